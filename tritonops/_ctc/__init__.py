@@ -1,0 +1,1 @@
+"""Connectionist temporal classification: loss, gradient and greedy decoding."""

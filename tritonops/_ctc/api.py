@@ -1,0 +1,81 @@
+"""The public CTC functions."""
+
+import functools
+from typing import Any
+
+import torch
+
+from tritonops._ctc import losses, reference
+from tritonops._ctc.arguments import Integers, check_input_lengths, check_scores
+from tritonops.runtime.devices import runs_kernels
+from tritonops.runtime.faults import raise_reported
+
+
+def ctc(
+    activations: torch.Tensor,
+    labels: Integers,
+    input_lengths: Integers,
+    label_lengths: Integers | None = None,
+    *,
+    blank: int = 0,
+    zero_infinity: bool = False,
+) -> torch.Tensor:
+    """The CTC loss of each sequence, in nats, from logits (T, N, A). The softmax happens inside.
+
+    `labels` is padded (N, L) or flat (1-D, with `label_lengths`). Without `label_lengths`, negative
+    entries are padding, wherever they stand. Labels and lengths may be lists, arrays, or tensors on
+    either side. A sequence with no alignment has gradient 0 and loss inf, or 0 with `zero_infinity`.
+    16-bit logits give float32 losses.
+    """
+    solver = _solver("ctc", activations)
+    return losses.from_logits(solver, activations, labels, input_lengths, label_lengths, blank, zero_infinity)
+
+
+def ctc_loss(
+    log_probs: torch.Tensor,
+    targets: Integers,
+    input_lengths: Integers,
+    target_lengths: Integers,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> torch.Tensor:
+    """`torch.nn.functional.ctc_loss`, with the true gradient for `log_probs`.
+
+    torch adds `exp(log_probs)` to that gradient; behind a `log_softmax` the two agree.
+    """
+    solver = _solver("ctc_loss", log_probs)
+    return losses.from_log_probs(
+        solver, log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
+    )
+
+
+def ctc_greedy_decode(
+    activations: torch.Tensor, input_lengths: Integers | None = None, *, blank: int = 0
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Each frame's best symbol, with repeats merged and blanks dropped.
+
+    Returns the tokens (N, T), padded with -1, and their counts (N,), both int64.
+    """
+    op = "ctc_greedy_decode"
+    blank = check_scores(op, activations, blank)
+    if not runs_kernels(op, activations):
+        return reference.ctc_greedy_decode(activations, input_lengths, blank=blank)
+    raise_reported()
+    if input_lengths is not None:
+        input_lengths = check_input_lengths(op, activations, input_lengths, on_host=False)
+    return _launchers().greedy_decode(activations, input_lengths, blank)
+
+
+def _solver(op: str, scores: torch.Tensor) -> losses.Solver:
+    if not isinstance(scores, torch.Tensor) or not runs_kernels(op, scores):
+        return reference.SOLVER
+    raise_reported()
+    return _launchers()
+
+
+@functools.cache
+def _launchers() -> Any:
+    from tritonops._ctc import launchers  # imports Triton, which the references do without
+
+    return launchers

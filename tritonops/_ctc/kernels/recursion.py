@@ -1,0 +1,215 @@
+"""The CTC recursion: one program for each sequence and direction, running side by side.
+
+The backward direction is the forward one on the problem reversed in time and in label order.
+Values are base-2 logarithms. They are shifted back to zero every few frames, with the shifts summed
+in float64, so that float32 keeps its precision over thousands of frames. The gradient normalises
+each frame by itself, and never needs the shifts.
+"""
+
+import triton
+import triton.language as tl
+
+from tritonops._ctc.kernels.labels import locate_labels, pack_labels, read_input_length
+from tritonops._ctc.kernels.workspace import (
+    ALIGNED,
+    LN_2,
+    NEVER,
+    NO_ALIGNMENT,
+    UNDEFINED,
+    finite_or_zero,
+    frame_statistics,
+    log_add,
+    sections,
+    to_base_2,
+)
+from tritonops.runtime.device_functions import widen
+
+
+@triton.jit
+def _column_symbols(symbols, columns, count, backward):
+    """Each column's label, and whether a path may come to it straight from the label before."""
+    places = tl.where(backward, count - 1 - columns, columns)
+    labels = tl.load(symbols + places, mask=columns < count, other=0)
+    earlier = tl.load(symbols + places + tl.where(backward, 1, -1), mask=(columns > 0) & (columns < count), other=0)
+    return labels, labels != earlier
+
+
+@triton.jit
+def _load_frame(source, step, label_offsets, has_label, SOFTMAX: tl.constexpr):
+    """Raw scores. Past the end comes a frame that is surely blank, which changes no total."""
+    first_row, row_step, first_peak, peak_step, blank_offset, frames = source
+    live = step < frames
+    row = first_row + step * row_step
+    labels = tl.load(row + label_offsets, mask=has_label & live, other=NEVER)
+    blank = tl.load(row + blank_offset, mask=live, other=0)
+    if SOFTMAX:
+        peak = tl.load(first_peak + step * peak_step, mask=live, other=0)
+    else:
+        peak = tl.zeros([], first_peak.dtype.element_ty)
+    return labels, blank, peak
+
+
+@triton.jit
+def _advance(blanks, labels, earlier_labels, may_skip, frame, backward):
+    """One frame on. Returns the new states, then the values to keep for the gradient."""
+    label_scores, blank_score, peak = frame
+    into_blanks = log_add(blanks, earlier_labels)
+    into_labels = log_add(labels, tl.where(may_skip, into_blanks, blanks))
+    blanks = into_blanks + to_base_2(widen(blank_score) - peak)
+    labels = into_labels + to_base_2(widen(label_scores) - peak)
+    # Only one direction may count a frame's own score.
+    return blanks, labels, tl.where(backward, into_blanks, blanks), tl.where(backward, into_labels, labels)
+
+
+@triton.jit
+def _keep(lattice, step, columns, count, wanted, blanks, labels):
+    row = lattice + tl.cast(step, tl.int64) * (2 * (count + 1)) + columns
+    tl.store(row, blanks, mask=wanted & (columns <= count))
+    tl.store(row + (count + 1), labels, mask=wanted & (columns < count))
+
+
+@triton.jit
+def _run_in_registers(
+    source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames,
+    SOFTMAX: tl.constexpr, BLOCK: tl.constexpr, UNROLL: tl.constexpr,
+):  # fmt: skip
+    """Log2 of the summed scores of all paths. Frames are loaded UNROLL ahead to hide their latency."""
+    columns = tl.arange(0, BLOCK)
+    has_label = columns < count
+    column_labels, may_skip = _column_symbols(symbols, columns, count, backward)
+    label_offsets = column_labels.to(tl.int64) * symbol_stride
+    previous = tl.maximum(columns - 1, 0)
+    labels = tl.full([BLOCK], NEVER, lattice.dtype.element_ty)
+    blanks = tl.where(columns == 0, 0.0, labels)
+    shifted = tl.zeros([], tl.float64)
+
+    ahead = ()
+    for i in tl.static_range(UNROLL):
+        ahead = ahead + (_load_frame(source, i, label_offsets, has_label, SOFTMAX),)
+    # One frame past the end brings every finished path into the last blank.
+    for start in range(0, frames + 1, UNROLL):
+        ready = ahead
+        ahead = ()
+        for i in tl.static_range(UNROLL):
+            ahead = ahead + (_load_frame(source, start + UNROLL + i, label_offsets, has_label, SOFTMAX),)
+        for i in tl.static_range(UNROLL):
+            earlier = tl.where(columns == 0, NEVER, tl.gather(labels, previous, 0))
+            blanks, labels, kept_blanks, kept_labels = _advance(blanks, labels, earlier, may_skip, ready[i], backward)
+            _keep(lattice, start + i, columns, count, start + i < kept_frames, kept_blanks, kept_labels)
+        shift = finite_or_zero(tl.max(tl.maximum(blanks, labels)))
+        blanks -= shift
+        labels -= shift
+        shifted += shift.to(tl.float64)
+    return shifted + tl.sum(tl.where(columns == count, blanks, 0.0)).to(tl.float64)
+
+
+@triton.jit
+def _run_through_memory(
+    source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames, ring,
+    SOFTMAX: tl.constexpr, BLOCK: tl.constexpr,
+):  # fmt: skip
+    """The same for any number of labels: two frames of states take turns in `ring`."""
+    pitch = count + 1
+    shift = tl.zeros([], lattice.dtype.element_ty)
+    shifted = tl.zeros([], tl.float64)
+    for step in range(0, frames + 1):
+        old, new = ring + (step % 2) * 2 * pitch, ring + ((step + 1) % 2) * 2 * pitch
+        highest = tl.full([BLOCK], NEVER, lattice.dtype.element_ty)
+        shifted += shift.to(tl.float64)
+        for start in range(0, pitch, BLOCK):
+            columns = start + tl.arange(0, BLOCK)
+            column_labels, may_skip = _column_symbols(symbols, columns, count, backward)
+            frame = _load_frame(source, step, column_labels.to(tl.int64) * symbol_stride, columns < count, SOFTMAX)
+            known = (columns < pitch) & (step > 0)
+            blanks = tl.load(old + columns, mask=known, other=NEVER) - shift
+            blanks = tl.where(columns + step == 0, 0.0, blanks)
+            labels = tl.load(old + pitch + columns, mask=known, other=NEVER) - shift
+            earlier = tl.load(old + pitch + columns - 1, mask=known & (columns > 0), other=NEVER) - shift
+            blanks, labels, kept_blanks, kept_labels = _advance(blanks, labels, earlier, may_skip, frame, backward)
+            _keep(lattice, step, columns, count, step < kept_frames, kept_blanks, kept_labels)
+            tl.store(new + columns, blanks, mask=columns < pitch)
+            tl.store(new + pitch + columns, labels, mask=columns < pitch)
+            highest = tl.maximum(highest, tl.maximum(blanks, labels))
+        shift = finite_or_zero(tl.max(highest))
+        tl.debug_barrier()
+    return shifted + tl.load(ring + ((frames + 1) % 2) * 2 * pitch + count).to(tl.float64)
+
+
+@triton.jit
+def _sum_in_float64(values, size, BLOCK: tl.constexpr):
+    total = tl.zeros([BLOCK], tl.float64)
+    for start in range(0, size, BLOCK):
+        entries = start + tl.arange(0, BLOCK)
+        total += tl.load(values + entries, mask=entries < size, other=0).to(tl.float64)
+    return tl.sum(total)
+
+
+@triton.jit(
+    do_not_specialize=[
+        "scores", "labels", "input_lengths", "label_lengths", "T", "N", "A", "frame_stride", "batch_stride",
+        "label_row_stride", "label_stride", "width", "longest", "columns", "input_length_stride",
+        "label_length_stride", "blank", "flat", "zero_infinity", "per_label",
+    ]
+)  # fmt: skip
+def recursion_kernel(
+    scores, labels, input_lengths, label_lengths, workspace, losses, fault,
+    T, N, A, frame_stride, batch_stride, symbol_stride,
+    label_row_stride, label_stride, width, longest, columns, input_length_stride, label_length_stride,
+    blank, flat, zero_infinity, per_label,
+    SOFTMAX: tl.constexpr, BLOCK: tl.constexpr, UNROLL: tl.constexpr, IN_REGISTERS: tl.constexpr,
+):  # fmt: skip
+    """The grid is (N, 2) to keep both lattices for the gradient, or (N, 1) for the losses alone."""
+    sequence = tl.program_id(0).to(tl.int64)
+    direction = tl.program_id(1)
+    backward = direction == 1
+    headers, symbols, rings, lattices = sections(workspace, T, N, columns)
+    peaks, log_sums = frame_statistics(workspace, T, N, sequence)
+
+    frames, bad_frames = read_input_length(input_lengths + sequence * input_length_stride, T, fault)
+    before, span, bad_span = locate_labels(label_lengths, label_length_stride, sequence, N, width, flat, fault, BLOCK)
+    first_column = sequence + tl.where(flat != 0, before, sequence * longest)
+    symbols += first_column
+    # Both directions write the same labels to the same place.
+    count, bad_label = pack_labels(
+        labels + sequence * label_row_stride + before * label_stride, label_stride, span, symbols, A, blank, fault,
+        label_lengths is None, BLOCK,
+    )  # fmt: skip
+    tl.store(symbols + count, blank, mask=~bad_span)
+    tl.debug_barrier()
+    bad = bad_frames | bad_span | bad_label
+
+    log_total = tl.full([], NEVER, tl.float64)
+    if ~bad & (count <= frames):
+        first_frame = tl.where(backward, frames - 1, 0).to(tl.int64)
+        heading = tl.where(backward, -1, 1).to(tl.int64)
+        source = (
+            scores + sequence * batch_stride + first_frame * frame_stride, heading * frame_stride,
+            peaks + first_frame, heading, tl.cast(blank, tl.int64) * symbol_stride, frames,
+        )  # fmt: skip
+        lattice = lattices + (first_column * 4 + tl.cast(direction * 2, tl.int64) * (count + 1)) * T
+        kept_frames = tl.where(tl.num_programs(1) == 2, frames, 0)
+        if IN_REGISTERS:
+            log_total = _run_in_registers(
+                source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames, SOFTMAX, BLOCK, UNROLL
+            )
+        else:
+            ring = rings + first_column * 8 + direction * 4 * (count + 1)
+            log_total = _run_through_memory(
+                source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames, ring, SOFTMAX, BLOCK
+            )
+
+    if direction == 0:
+        loss = 0.0 - log_total
+        if SOFTMAX:
+            loss += _sum_in_float64(log_sums, frames, BLOCK)
+            loss = tl.where(loss < 0, 0.0, loss)  # rounding must not make a probability exceed 1
+        loss *= tl.full([], LN_2, tl.float64)
+        loss /= tl.where(per_label != 0, tl.maximum(count, 1), 1).to(tl.float64)
+        loss = tl.where(bad, float("nan"), loss).to(losses.dtype.element_ty)
+        status = tl.where(loss != loss, UNDEFINED, tl.where(loss == float("inf"), NO_ALIGNMENT, ALIGNED))
+        tl.store(losses + sequence, tl.where((status == NO_ALIGNMENT) & (zero_infinity != 0), 0.0, loss))
+        header = headers + sequence * 4
+        tl.store(header, tl.where(bad, T, frames))
+        tl.store(header + 1, count)
+        tl.store(header + 2, first_column.to(tl.int32))
+        tl.store(header + 3, status)

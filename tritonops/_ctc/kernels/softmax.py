@@ -1,0 +1,34 @@
+"""The softmax of each frame, kept as two numbers so that log-probabilities are never stored."""
+
+import triton
+import triton.language as tl
+
+from tritonops._ctc.kernels.workspace import NEVER, finite_or_zero, frame_statistics, to_base_2
+from tritonops.runtime.device_functions import widen
+
+
+@triton.jit(
+    do_not_specialize=["input_lengths", "T", "N", "A", "frame_stride", "batch_stride", "length_stride"]
+)
+def softmax_kernel(
+    scores, input_lengths, workspace, T, N, A, frame_stride, batch_stride, symbol_stride, length_stride,
+    VECTOR: tl.constexpr, BLOCK_R: tl.constexpr, BLOCK_A: tl.constexpr,
+):  # fmt: skip
+    """A and the first two strides come divided by VECTOR, which proves to Triton that loads align."""
+    rows = tl.program_id(0).to(tl.int64) * BLOCK_R + tl.arange(0, BLOCK_R)
+    frame, sequence = rows // N, rows % N
+    live = (frame < T) & (frame < tl.load(input_lengths + sequence * length_stride).to(tl.int64))
+    starts = scores + (frame * frame_stride + sequence * batch_stride)[:, None] * VECTOR
+    peak = tl.full([BLOCK_R], NEVER, workspace.dtype.element_ty)
+    total = tl.zeros_like(peak)
+    for start in range(0, A * VECTOR, BLOCK_A):
+        symbols = start + tl.arange(0, BLOCK_A)[None, :]
+        inside = live[:, None] & (symbols < A * VECTOR)
+        logits = widen(tl.load(starts + symbols.to(tl.int64) * symbol_stride, mask=inside, other=NEVER))
+        new_peak = tl.maximum(peak, tl.max(logits, 1))
+        shift = finite_or_zero(new_peak)
+        total = total * tl.exp2(to_base_2(peak - shift)) + tl.sum(tl.exp2(to_base_2(logits - shift[:, None])), 1)
+        peak = new_peak
+    peaks, log_sums = frame_statistics(workspace, T, N, sequence)
+    tl.store(peaks + frame, peak, mask=live)
+    tl.store(log_sums + frame, tl.log2(total), mask=live)

@@ -1,0 +1,67 @@
+"""The one scratch buffer that the CTC kernels share, and their base-2 arithmetic.
+
+A column is a label together with the blank before it; a sequence of L labels has L + 1 columns.
+In order, counted in elements of the buffer:
+
+    peaks, log_sums   (N, T) each   a frame's largest logit, and log2 of its sum of exp(logit - peak)
+    headers           (N, 4)        integers: frames, labels, first column, status
+    symbols           (columns,)    integers: each sequence's labels, then the blank
+    rings             (columns, 8)  two frames of each direction, for sequences too long for registers
+    lattices          (columns, 4T) for each sequence (direction, frame, blank or label, column)
+"""
+
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+ALIGNED = tl.constexpr(0)
+NO_ALIGNMENT = tl.constexpr(1)
+UNDEFINED = tl.constexpr(2)  # bad input, or a NaN
+
+LOG2_E = tl.constexpr(1.4426950408889634)
+LN_2 = tl.constexpr(0.6931471805599453)
+NEVER = tl.constexpr(float("-inf"))
+
+
+def workspace_size(T: int, N: int, columns: int, with_lattices: bool) -> int:
+    return 2 * N * T + 4 * N + 9 * columns + (4 * T * columns if with_lattices else 0)
+
+
+@triton.jit
+def frame_statistics(workspace, T, N, sequence):
+    """Pointers to the sequence's peaks and log-sums."""
+    peaks = workspace + sequence * T
+    return peaks, peaks + tl.cast(N, tl.int64) * T
+
+
+@triton.jit
+def sections(workspace, T, N, columns):
+    """Pointers to the headers, symbols, rings and lattices."""
+    headers = workspace + tl.cast(N, tl.int64) * T * 2
+    symbols = headers + tl.cast(N, tl.int64) * 4
+    rings = symbols + columns
+    lattices = rings + tl.cast(columns, tl.int64) * 8
+    return headers.to(tl.pointer_type(tl.int32)), symbols.to(tl.pointer_type(tl.int32)), rings, lattices
+
+
+@triton.jit
+def to_base_2(natural):
+    return natural * tl.full([], LOG2_E, natural.dtype)
+
+
+@triton.jit
+def finite_or_zero(peak):
+    """A shift that is safe to subtract: -inf minus -inf is NaN."""
+    return tl.where(peak == NEVER, 0.0, peak)
+
+
+@triton.jit
+def log_add(a, b):
+    """log2(2**a + 2**b)."""
+    high = tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
+    gap = tl.minimum(a, b) - finite_or_zero(high)
+    if a.dtype == tl.float32:
+        # One instruction, and within 2**-22 on arguments from 1 to 2.
+        return high + libdevice.fast_log2f(1.0 + tl.exp2(gap))
+    else:
+        return high + tl.log2(1.0 + tl.exp2(gap))

@@ -1,0 +1,140 @@
+"""CTC in plain torch, with the recursion in float64.
+
+A sequence of L labels has 2L + 1 states: a blank before, between and after the labels.
+"""
+
+import math
+
+import numpy as np
+import torch
+
+from tritonops._ctc import losses
+from tritonops._ctc.arguments import Integers, Problem, check_input_lengths, check_scores, labels_in_use
+
+
+def ctc(
+    activations: torch.Tensor,
+    labels: Integers,
+    input_lengths: Integers,
+    label_lengths: Integers | None = None,
+    *,
+    blank: int = 0,
+    zero_infinity: bool = False,
+) -> torch.Tensor:
+    """See `tritonops.ctc`."""
+    return losses.from_logits(SOLVER, activations, labels, input_lengths, label_lengths, blank, zero_infinity)
+
+
+def ctc_loss(
+    log_probs: torch.Tensor,
+    targets: Integers,
+    input_lengths: Integers,
+    target_lengths: Integers,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> torch.Tensor:
+    """See `tritonops.ctc_loss`."""
+    return losses.from_log_probs(
+        SOLVER, log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
+    )
+
+
+def ctc_greedy_decode(
+    activations: torch.Tensor, input_lengths: Integers | None = None, *, blank: int = 0
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """See `tritonops.ctc_greedy_decode`."""
+    blank = check_scores("ctc_greedy_decode", activations, blank)
+    best = activations.argmax(2).T
+    emits = best != blank
+    emits[:, 1:] &= best[:, 1:] != best[:, :-1]
+    frames = torch.arange(best.shape[1], device=best.device)
+    if input_lengths is not None:
+        lengths = check_input_lengths("ctc_greedy_decode", activations, input_lengths, on_host=True)
+        emits &= frames < torch.tensor(lengths.tolist(), device=best.device)[:, None]
+    counts = emits.sum(1)
+    tokens = best.new_full(best.shape, -1)
+    tokens[frames < counts[:, None]] = best[emits]
+    return tokens, counts
+
+
+class _Reference:
+    ON_HOST = True
+
+    def forward(self, scores: torch.Tensor, problem: Problem, keep: bool) -> tuple[torch.Tensor, torch.Tensor]:
+        """The losses and, if `keep`, their gradient."""
+        T, N, _ = scores.shape
+        device = scores.device
+        states, counts = (torch.from_numpy(array).to(device) for array in _states(problem, N))
+        lengths = torch.tensor(problem.input_lengths.tolist(), dtype=torch.int64, device=device)
+        frames, positions = torch.arange(T, device=device), torch.arange(states.shape[1], device=device)
+        in_time = (frames[:, None] < lengths)[..., None]
+        last = 2 * counts[:, None]
+
+        log_probs = scores.detach().double()
+        if problem.softmax:
+            log_probs = log_probs.log_softmax(2)
+        symbols = states.expand(T, -1, -1)
+        emissions = log_probs.gather(2, symbols).masked_fill(~in_time | (positions > last), -math.inf)
+
+        arrivals = _arrivals(emissions, states)
+        total = arrivals[lengths, torch.arange(N, device=device), last[:, 0]]
+        feasible = total != -math.inf
+        scale = 1 / counts.clamp(min=1).double() if problem.per_label else total.new_ones(N)
+        loss = (-total).clamp(min=0) if problem.softmax else -total
+        if problem.zero_infinity:
+            loss = torch.where(feasible, loss, 0)
+        dtype = torch.promote_types(scores.dtype, torch.float32)
+        loss = (loss * scale + 0.0).to(dtype)
+        if not keep:
+            return loss, loss.new_empty(0)
+
+        # The backward variables are the forward ones of the problem reversed in time and in state.
+        mirrored_states = torch.where(positions <= last, last - positions, positions)
+        mirrored_frames = torch.where(in_time[..., 0], lengths - 1 - frames[:, None], frames[:, None])
+
+        def mirror(lattice: torch.Tensor) -> torch.Tensor:
+            lattice = lattice.gather(2, mirrored_states.expand_as(lattice))
+            return lattice.gather(0, mirrored_frames[..., None].expand_as(lattice))
+
+        departures = mirror(_arrivals(mirror(emissions), states.gather(1, mirrored_states))[:T])
+        occupancy = (arrivals[:T] + emissions + departures - total[:, None]).exp()
+        gradient = log_probs.exp() if problem.softmax else torch.zeros_like(log_probs)
+        gradient.scatter_add_(2, symbols, -occupancy)
+        return loss, torch.where(in_time & feasible[:, None], gradient * scale[:, None], 0).to(dtype)
+
+    def backward(self, scores: torch.Tensor, problem: Problem, kept: torch.Tensor, g: torch.Tensor) -> torch.Tensor:
+        g = g[:, None]
+        return torch.where((g == 0) | (kept == 0), 0, kept * g).to(scores.dtype)
+
+
+SOLVER = _Reference()
+
+
+def _states(problem: Problem, N: int) -> tuple[np.ndarray, np.ndarray]:
+    """The symbol of each state (N, 2 * longest + 1), and the label counts."""
+    labels = np.asarray(problem.labels)
+    if labels.ndim == 1:
+        counts = np.array(problem.label_lengths)
+    else:
+        used = labels_in_use(labels, problem.label_lengths)
+        labels, counts = labels[used], used.sum(1)
+    longest = counts.max(initial=0)
+    states = np.full((N, 2 * longest + 1), problem.blank)
+    states[:, 1::2][np.arange(longest) < counts[:, None]] = labels
+    return states, counts
+
+
+def _arrivals(emissions: torch.Tensor, states: torch.Tensor) -> torch.Tensor:
+    """Entry [t, n, s]: the log-probability of the paths of t frames that may go on to state s."""
+    T, N, S = emissions.shape
+    no_skip = emissions.new_zeros(N, S)
+    no_skip[:, 2:].masked_fill_(states[:, 2:] == states[:, :-2], -math.inf)
+    arrivals = emissions.new_full((T + 1, N, S), -math.inf)
+    arrivals[0, :, :2] = 0
+    padded = emissions.new_full((N, S + 2), -math.inf)
+    stay, advance, skip = padded[:, 2:], padded[:, 1:-1], padded[:, :-2]
+    for t in range(T):
+        torch.add(arrivals[t], emissions[t], out=stay)
+        torch.logaddexp(torch.logaddexp(stay, advance), skip + no_skip, out=arrivals[t + 1])
+    return arrivals

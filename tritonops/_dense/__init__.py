@@ -1,0 +1,1 @@
+"""Dense matrix-vector and outer products."""

@@ -1,0 +1,129 @@
+"""The public dense products, and their gradients.
+
+Each backward pass is written with the same products, so they differentiate to any order.
+"""
+
+import functools
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from tritonops._dense import reference
+from tritonops._dense.checks import check_gemv, check_ger, check_outer
+from tritonops.runtime.devices import runs_kernels
+from tritonops.runtime.faults import raise_reported
+from tritonops.runtime.gradients import needs_autograd
+
+
+def gemv(
+    A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None = None, *, alpha: float = 1, beta: float = 1
+) -> torch.Tensor:
+    """`alpha * A @ x + beta * y` as a new tensor, for A (M, K) with any strides, x (K,) and y (M,).
+
+    With `beta=0` the values of y are not read.
+    """
+    check_gemv(A, x, y, alpha, beta)
+    if not runs_kernels("gemv", A):
+        return reference.gemv(A, x, y, alpha=alpha, beta=beta)
+    raise_reported()
+    if needs_autograd(A, x, y):
+        return _Gemv.apply(A, x, y, alpha, beta)
+    return _launchers().gemv(A, x, y, alpha, beta)
+
+
+def outer(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+    """The matrix `x[i] * y[j]`."""
+    check_outer(x, y)
+    if not runs_kernels("outer", x):
+        return reference.outer(x, y)
+    raise_reported()
+    return _Outer.apply(x, y, 1) if needs_autograd(x, y) else _launchers().outer(x, y, 1)
+
+
+def ger_(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, *, alpha: float = 1) -> torch.Tensor:
+    """`A += alpha * outer(x, y)` in one pass. Returns A. x and y may be views of A."""
+    check_ger(A, x, y, alpha)
+    if not runs_kernels("ger_", A):
+        return reference.ger_(A, x, y, alpha=alpha)
+    raise_reported()
+    x, y = _apart_from(A, x), _apart_from(A, y)
+    if needs_autograd(A, x, y):
+        return _Ger.apply(A, x, y, alpha)
+    torch.autograd.graph.increment_version(A)  # so that a graph that saved A notices
+    _launchers().ger_(A, x, y, alpha)
+    return A
+
+
+@functools.cache
+def _launchers() -> ModuleType:
+    from tritonops._dense import launchers  # imports Triton, which the references do without
+
+    return launchers
+
+
+def _apart_from(A: torch.Tensor, vector: torch.Tensor) -> torch.Tensor:
+    ours, theirs = A.untyped_storage(), vector.untyped_storage()
+    overlaps = -theirs.nbytes() < theirs.data_ptr() - ours.data_ptr() < ours.nbytes()
+    return vector.clone() if overlaps else vector
+
+
+class _Gemv(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None, alpha: float, beta: float
+    ) -> torch.Tensor:
+        wants_A, wants_x = ctx.needs_input_grad[:2]
+        ctx.save_for_backward(A if wants_x else None, x if wants_A else None)
+        ctx.scales = alpha, beta
+        return _launchers().gemv(A, x, y, alpha, beta)
+
+    @staticmethod
+    def backward(ctx: Any, g: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        A, x = ctx.saved_tensors
+        alpha, beta = ctx.scales
+        return (
+            None if x is None else _Outer.apply(g, x, alpha),
+            None if A is None else gemv(A.T, g, alpha=alpha),
+            beta * g if ctx.needs_input_grad[2] else None,
+            None,
+            None,
+        )
+
+
+def _save_factors(ctx: Any, x: torch.Tensor, y: torch.Tensor, alpha: float) -> None:
+    wants_x, wants_y = ctx.needs_input_grad[-3:-1]
+    ctx.save_for_backward(x if wants_y else None, y if wants_x else None)
+    ctx.alpha = alpha
+
+
+def _factor_gradients(ctx: Any, g: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+    x, y = ctx.saved_tensors
+    return (
+        None if y is None else gemv(g, y, alpha=ctx.alpha),
+        None if x is None else gemv(g.T, x, alpha=ctx.alpha),
+    )
+
+
+class _Outer(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: torch.Tensor, y: torch.Tensor, alpha: float) -> torch.Tensor:
+        _save_factors(ctx, x, y, alpha)
+        return _launchers().outer(x, y, alpha)
+
+    @staticmethod
+    def backward(ctx: Any, g: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        return *_factor_gradients(ctx, g), None
+
+
+class _Ger(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, alpha: float) -> torch.Tensor:
+        _save_factors(ctx, x, y, alpha)
+        ctx.mark_dirty(A)
+        _launchers().ger_(A, x, y, alpha)
+        return A
+
+    @staticmethod
+    def backward(ctx: Any, g: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
+        return g, *_factor_gradients(ctx, g), None

@@ -1,0 +1,1 @@
+"""Launching, device limits and fault reports. Private: every use of Triton's internals is here."""

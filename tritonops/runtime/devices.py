@@ -1,0 +1,59 @@
+"""Where kernels run, and the arithmetic of covering a problem with blocks."""
+
+import functools
+import os
+import sys
+
+import numpy as np
+import torch
+
+# A captured copy reads its source again at every replay, so the source must never be reused.
+_captured_sources: list[torch.Tensor] = []
+
+
+def interpreting() -> bool:
+    """Whether Triton runs under its interpreter in this process, or will once it is imported."""
+    if "triton" in sys.modules:
+        return _imported_as_interpreter()
+    return os.environ.get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y")
+
+
+@functools.cache
+def _imported_as_interpreter() -> bool:
+    import triton.language as tl
+
+    return type(tl.sum).__name__ == "InterpretedFunction"
+
+
+def runs_kernels(op: str, tensor: torch.Tensor) -> bool:
+    """True for the kernels, False for the reference."""
+    if tensor.is_cuda:
+        return True
+    if not tensor.is_cpu:
+        raise ValueError(f"{op}: tensors must be on a CUDA device or the CPU, not {tensor.device}")
+    return interpreting()
+
+
+@functools.cache
+def multiprocessors(device: torch.device) -> int:
+    # The interpreter pays by the program; four is enough to reach the paths that split work.
+    return torch.cuda.get_device_properties(device).multi_processor_count if device.type == "cuda" else 4
+
+
+def upload(values: np.ndarray, device: torch.device) -> torch.Tensor:
+    """Copy a host array to `device` without waiting for the work already queued there."""
+    source = torch.from_numpy(values)
+    if device.type != "cuda":
+        return source.clone()
+    source = source.pin_memory()
+    if torch.cuda.is_current_stream_capturing():
+        _captured_sources.append(source)
+    return source.to(device, non_blocking=True)
+
+
+def ceil_div(size: int, block: int) -> int:
+    return -(-size // block)
+
+
+def ceil_pow2(size: int) -> int:
+    return 1 << max(size - 1, 0).bit_length()

@@ -1,0 +1,134 @@
+"""Bad input that only a kernel can see, reported without waiting for the device.
+
+The kernel keeps its accesses in bounds and writes one word, `value << 8 | kind`, to pinned host
+memory. The host looks at the word later and raises.
+"""
+
+import threading
+from collections import deque
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+import torch
+
+# For each kind of fault: the exception, and a message that may mention {value}.
+Messages = Mapping[int, tuple[type[Exception], str]]
+
+_WORDS_A_PAGE = 256
+_lock = threading.RLock()
+
+
+class _Word:
+    def __init__(self, tensor: torch.Tensor) -> None:
+        self.tensor = tensor
+        self._host = tensor.numpy().data
+
+    def take(self, op: str, messages: Messages) -> Exception | None:
+        word = self._host[0]
+        if not word:
+            return None
+        self._host[0] = 0
+        exception, message = messages[word & 255]
+        return exception(f"{op}: {message.format(value=word >> 8)}")
+
+
+_free_words: list[_Word] = []
+
+
+def _new_word() -> _Word:
+    with _lock:
+        if not _free_words:
+            # Two elements a word keep every address 16-byte aligned, so one kernel serves all.
+            pinned = torch.cuda.is_available()
+            page = torch.zeros(_WORDS_A_PAGE, 2, dtype=torch.int64, device="cpu", pin_memory=pinned)
+            _free_words.extend(map(_Word, page))
+        return _free_words.pop()
+
+
+class Verdict:
+    """Whether one launch met bad input. `error` is final once `settled` is true."""
+
+    def __init__(self, op: str, messages: Messages, device: torch.device) -> None:
+        self.settled = False
+        self.error: Exception | None = None
+        self.word = _new_word()
+        self._op, self._messages, self._device = op, messages, device
+        self._finished: torch.cuda.Event | None = None
+
+    def wait(self) -> None:
+        if not self.settled and self._finished is not None:
+            self._finished.synchronize()
+        self._settle()
+
+    def _launched(self) -> None:
+        if self._device.type != "cuda":
+            self._settle()
+            return
+        self._finished = torch.cuda.Event()
+        self._finished.record(torch.cuda.current_stream(self._device))
+        with _lock:
+            while _in_flight and _in_flight[0]._has_finished():
+                _in_flight.popleft()._settle()
+            _in_flight.append(self)
+
+    def _has_finished(self) -> bool:
+        return self.settled or self._finished is None or self._finished.query()
+
+    def _settle(self) -> None:
+        with _lock:
+            if not self.settled:
+                self.error = self.word.take(self._op, self._messages)
+                self.settled = True
+                _free_words.append(self.word)
+
+
+_in_flight: deque[Verdict] = deque()
+_collector: ContextVar[list[Verdict] | None] = ContextVar("fault collector", default=None)
+# One word for each op, never freed: a CUDA graph may hold its address.
+_standing: dict[str, tuple[_Word, Messages]] = {}
+_devices_used: set[torch.device] = set()
+
+
+@contextmanager
+def collecting() -> Iterator[list[Verdict]]:
+    """Give each launch in the block a verdict of its own, for the caller to raise when it sees fit."""
+    verdicts: list[Verdict] = []
+    token = _collector.set(verdicts)
+    try:
+        yield verdicts
+    finally:
+        _collector.reset(token)
+        for verdict in verdicts:
+            verdict._launched()
+
+
+def fault_word(op: str, messages: Messages, device: torch.device) -> torch.Tensor:
+    """The word that the next launch of `op` reports to."""
+    verdicts = _collector.get()
+    if verdicts is not None:
+        verdicts.append(Verdict(op, messages, device))
+        return verdicts[-1].word.tensor
+    _devices_used.add(device)
+    if op not in _standing:
+        with _lock:
+            _standing.setdefault(op, (_new_word(), messages))
+    return _standing[op][0].tensor
+
+
+def raise_reported() -> None:
+    """Raise a fault that an earlier launch has reported by now."""
+    if _collector.get() is None:
+        for op, (word, messages) in tuple(_standing.items()):
+            error = word.take(op, messages)
+            if error is not None:
+                error.add_note("A kernel found this in its input, which may belong to an earlier call.")
+                raise error
+
+
+def check_errors() -> None:
+    """Wait for the GPU, then raise if a kernel has met a bad label or length since the last report."""
+    for device in tuple(_devices_used):
+        if device.type == "cuda":
+            torch.cuda.synchronize(device)
+    raise_reported()

@@ -1,0 +1,174 @@
+"""Run kernels under Triton's interpreter, mended where it differs from compiled code."""
+
+import inspect
+import threading
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+import torch
+import triton.language as tl
+from triton.language.extra import libdevice
+from triton.runtime import interpreter as triton_interpreter
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """A picklable stand-in for a tensor, with all that Triton specialises on."""
+
+    dtype: torch.dtype
+    misalignment: int
+
+    def data_ptr(self) -> int:
+        return self.misalignment
+
+
+@dataclass(frozen=True)
+class Specialisation:
+    """One launch, reduced to what a compiler needs to build the same kernel for a GPU."""
+
+    kernel: Any
+    args: tuple[Any, ...]
+    options: tuple[tuple[str, Any], ...]
+
+
+launched: set[Specialisation] = set()
+
+# The interpreter keeps its program index and its patches of `tl` in globals.
+_lock = threading.RLock()
+_patched_modules: set[int] | None = None
+
+
+def run(kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict[str, Any]) -> bool:
+    """Interpret one launch. Returns whether a GPU would have had to compile for it."""
+    global _patched_modules
+    with _lock, np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "All-NaN", RuntimeWarning)
+        _patched_modules = set()
+        try:
+            kernel[tuple(grid)](*args, **options)
+        finally:
+            _patched_modules = None
+        if not isinstance(kernel, triton_interpreter.InterpretedFunction):
+            return False
+        before = len(launched)
+        launched.add(Specialisation(kernel, _representatives(kernel, args), tuple(options.items())))
+        return len(launched) > before
+
+
+def _representatives(kernel: Any, args: Sequence[Any]) -> tuple[Any, ...]:
+    """One fixed value for each class of arguments that share a compiled kernel."""
+    unspecialised = kernel.kwargs.get("do_not_specialize") or ()
+    any_alignment = kernel.kwargs.get("do_not_specialize_on_alignment") or ()
+    values = []
+    for param, arg in zip(inspect.signature(kernel.fn).parameters.values(), args):
+        plain = param.name in unspecialised
+        if "constexpr" in str(param.annotation):
+            pass
+        elif isinstance(arg, torch.Tensor):
+            aligned = plain or param.name in any_alignment or arg.data_ptr() % 16 == 0
+            arg = Pointer(arg.dtype, 0 if aligned else 8)
+        elif type(arg) is float:
+            arg = 0.5
+        elif type(arg) is int and (plain or arg != 1):
+            narrow = -(2**31) <= arg < 2**31 or param.annotation is not param.empty
+            arg = (0 if narrow else 2**32) + (3 if plain or arg % 16 else 16)
+        values.append(arg)
+    return tuple(values)
+
+
+def _mend_index() -> None:
+    # Triton 3.6 calls int() on a one-element vector, which NumPy 2.4 refuses.
+    original = triton_interpreter._patch_lang_tensor
+
+    def patch(tensor: Any, scope: Any) -> None:
+        original(tensor, scope)
+        scope.set_attr(tensor, "__index__", lambda self: int(self.handle.data.item()))
+
+    triton_interpreter._patch_lang_tensor = patch
+
+
+def _mend_wide_arguments() -> None:
+    # Arguments from 2**31 to 2**32 are typed int64 but held as uint32.
+    original = triton_interpreter._implicit_cvt
+
+    def convert(arg: Any) -> Any:
+        value = original(arg)
+        if type(arg) is int and 2**31 <= arg < 2**32:
+            value.handle.data = value.handle.data.astype(np.int64)
+        return value
+
+    triton_interpreter._implicit_cvt = convert
+
+
+def _mend_comparisons() -> None:
+    # A comparison keeps its operands' type, so broadcasting a scalar one gives numbers, not booleans.
+    original = triton_interpreter.InterpreterBuilder.binary_op
+
+    def binary_op(builder: Any, left: Any, right: Any, op: Any) -> Any:
+        result = original(builder, left, right, op)
+        if result.data.dtype == np.bool_:
+            result.dtype = tl.int1
+        return result
+
+    triton_interpreter.InterpreterBuilder.binary_op = binary_op
+
+
+def _mend_bfloat16() -> None:
+    # The interpreter truncates, and loses subnormals; a GPU rounds to nearest.
+    original = triton_interpreter.InterpreterBuilder.cast_impl
+
+    def cast(builder: Any, source: Any, target: Any) -> Any:
+        kinds = (source.dtype.scalar, target.scalar)
+        if kinds == (tl.float32, tl.bfloat16):
+            data = source.data.astype(ml_dtypes.bfloat16).view(np.uint16)
+        elif kinds == (tl.bfloat16, tl.float32):
+            data = source.data.view(ml_dtypes.bfloat16).astype(np.float32)
+        else:
+            return original(builder, source, target)
+        return triton_interpreter.TensorHandle(data, target.scalar)
+
+    triton_interpreter.InterpreterBuilder.cast_impl = cast
+
+
+def _patch_once_a_launch() -> None:
+    # Each call of a helper patches all of `tl` again, which takes most of a small kernel's time.
+    original = triton_interpreter.InterpretedFunction.__call__
+
+    def call(helper: Any, *args: Any, **kwargs: Any) -> Any:
+        if _patched_modules is not None:
+            if id(helper.fn.__globals__) in _patched_modules:
+                return helper.rewrite()(*args, **kwargs)
+            _patched_modules.add(id(helper.fn.__globals__))
+        return original(helper, *args, **kwargs)
+
+    triton_interpreter.InterpretedFunction.__call__ = call
+
+
+def _supply_libdevice() -> None:
+    def shim(function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*args: Any) -> Any:
+            widest = max(args, key=lambda arg: len(arg.shape))
+            data = function(*(arg.handle.data for arg in args))
+            kind = tl.block_type(widest.dtype, list(data.shape)) if widest.shape else widest.dtype
+            return tl.tensor(triton_interpreter.TensorHandle(data, widest.dtype), kind)
+
+        return call
+
+    same = "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh cbrt hypot rint trunc fmod"
+    numpy_names = {name: name for name in [*same.split(), "nextafter", "copysign", "ldexp"]}
+    numpy_names |= {f"a{name}": f"arc{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()}
+    numpy_names |= {"pow": "power", "fast_log2f": "log2"}
+    for name, numpy_name in numpy_names.items():
+        setattr(libdevice, name, shim(getattr(np, numpy_name)))
+
+
+_mend_index()
+_mend_wide_arguments()
+_mend_comparisons()
+_mend_bfloat16()
+_patch_once_a_launch()
+_supply_libdevice()

@@ -1,0 +1,155 @@
+"""Launch a Triton kernel without paying for Triton's dispatch on every call."""
+
+import linecache
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+from tritonops.runtime.devices import interpreting
+
+
+@dataclass(slots=True)
+class Counts:
+    launches: int = 0
+    compiles: int = 0
+
+
+counts = Counts()
+
+_Direct = Callable[[Sequence[int], Sequence[Any]], None]
+_direct_calls: dict[tuple[Any, ...], _Direct] = {}
+_binaries: dict[int, Any] = {}
+# By id, as hashing a kernel takes a lock. Holding the kernel keeps its id from being reused.
+_constexpr_flags: dict[int, tuple[Any, tuple[bool, ...]]] = {}
+
+
+def launch(kernel: Any, grid: Sequence[int], *args: Any, **options: Any) -> None:
+    """Run `kernel[grid](*args, **options)` on the tensors' device and its current stream.
+
+    The first call of each specialisation goes through Triton; later ones call the compiled kernel
+    directly. Pass run-time arguments by position. `options` are constexprs and Triton's launch
+    options. An empty grid launches nothing.
+    """
+    if not 1 <= len(grid) <= 3:
+        raise ValueError(f"launch: a grid has 1 to 3 axes, got {tuple(grid)}")
+    grid = (*grid, 1, 1)[:3]
+    if 0 in grid:
+        return
+    counts.launches += 1
+    if interpreting():
+        _interpret(kernel, grid, args, options)
+        return
+
+    known = _constexpr_flags.get(id(kernel))
+    if known is None:
+        flags = tuple(param.is_constexpr for param in getattr(kernel, "params", ()))
+        known = _constexpr_flags[id(kernel)] = (kernel, flags)
+
+    # The key holds all that Triton specialises on: a compiled kernel checks nothing.
+    key: list[Any] = [id(kernel), *options.items(), *map(type, options.values())]
+    raw = []
+    device = -1
+    direct = len(args) <= len(known[1])
+    for arg, is_constexpr in zip(args, known[1]):
+        if is_constexpr:
+            key.append((type(arg), arg))
+        elif type(arg) is int:
+            key.append(-1 if arg == 1 else (arg & 15 == 0) + (0 if -(2**31) <= arg < 2**31 else _width(arg)))
+        elif isinstance(arg, torch.Tensor):
+            index, pointer = arg.get_device(), arg.data_ptr()
+            key.append((arg.dtype, index, pointer & 15 == 0))
+            if index >= 0:  # host tensors stay objects, so that Triton refuses those that are not pinned
+                device, arg = index, pointer
+        else:
+            direct = direct and (arg is None or type(arg) in (float, bool))
+            key.append(type(arg))
+        raw.append(arg)
+
+    call = _direct_calls.get(tuple(key)) if direct else None
+    if call is not None:
+        call(grid, raw)
+        return
+    call = _launch_through_triton(kernel, grid, args, options)
+    if direct and device >= 0 and call is not None:
+        _direct_calls[tuple(key)] = call
+
+
+class RepeatedLaunch:
+    """A launch that is repeated with other addresses and values, but never another specialisation.
+
+    The caller promises that: tensors come first, are 16-byte aligned and keep their dtypes and
+    device, and the kernel specialises on no other argument.
+    """
+
+    def __init__(self, kernel: Any, programs: int, **options: Any) -> None:
+        self._kernel = kernel
+        self._grid = (programs, 1, 1)
+        self._options = options
+        self._call: _Direct | None = None
+
+    def __call__(self, tensors: list[torch.Tensor], numbers: list[int]) -> None:
+        counts.launches += 1
+        if self._call is not None:
+            self._call(self._grid, [tensor.data_ptr() for tensor in tensors] + numbers)
+        elif interpreting():
+            _interpret(self._kernel, self._grid, (*tensors, *numbers), self._options)
+        else:
+            self._call = _launch_through_triton(self._kernel, self._grid, (*tensors, *numbers), self._options)
+
+
+def kernel_from_source(source: str, name: str, label: str) -> Any:
+    """The kernel `name` defined by `source`. `label` must be unique to the source."""
+    filename = f"<{label}>"
+    # Triton reads a kernel's text through linecache; an entry with no mtime is never expired.
+    linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
+    namespace: dict[str, Any] = {"__name__": label}
+    exec(compile(source, filename, "exec"), namespace)
+    kernel = namespace[name]
+    if interpreting():
+        kernel.rewrite()  # reads the text now, while it is certain to be there
+    return kernel
+
+
+def _width(value: int) -> int:
+    return 4 if value >= 2**63 else 2
+
+
+def _interpret(kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict[str, Any]) -> None:
+    from tritonops.runtime import interpreter
+
+    counts.compiles += interpreter.run(kernel, grid, args, options)
+
+
+def _launch_through_triton(
+    kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict[str, Any]
+) -> _Direct | None:
+    """Launch by the public route, and return a direct call for this specialisation if there is one."""
+    devices = {arg.device for arg in args if isinstance(arg, torch.Tensor) and arg.is_cuda}
+    if len(devices) > 1:
+        raise ValueError(f"launch: tensors are on different devices: {', '.join(sorted(map(str, devices)))}")
+    if not torch.cuda.is_available():
+        raise RuntimeError("launch: no GPU is available; set TRITON_INTERPRET=1 to interpret the kernel")
+    device = devices.pop().index if devices else torch.cuda.current_device()
+    with torch.cuda.device(device):
+        binary = kernel[tuple(grid)](*args, **options)
+    if id(binary) not in _binaries:
+        _binaries[id(binary)] = binary
+        counts.compiles += 1
+
+    named = getattr(kernel, "params", ())[len(args) :]
+    if not hasattr(binary, "packed_metadata") or not all(param.is_constexpr for param in named):
+        return None
+    constants = [options.get(param.name, param.default) for param in named]
+    run, function, metadata = binary.run, binary.function, binary.packed_metadata
+    current_device, current_stream = torch._C._cuda_getDevice, torch._C._cuda_getCurrentRawStream
+
+    def call(grid: Sequence[int], raw: Sequence[Any]) -> None:
+        if current_device() == device:
+            run(*grid, current_stream(device), function, metadata, None, None, None, *raw, *constants)
+        else:
+            with torch.cuda.device(device):
+                call(grid, raw)
+
+    return call

@@ -1,0 +1,92 @@
+"""Compile, with no GPU, the kernels that an interpreted process launched.
+
+Triton fixes its mode at import, so `save` runs in the interpreted process and
+`python -m tritonops.runtime.offline FILE...` in another, without TRITON_INTERPRET.
+"""
+
+import importlib
+import linecache
+import os
+import pickle
+import sys
+import traceback
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import triton
+from triton.backends.compiler import GPUTarget
+
+from tritonops.runtime.launcher import kernel_from_source
+
+ARCHITECTURES = (80, 90)
+
+# Module, kernel name, source text if generated, arguments, options.
+_Record = tuple[str, str, str | None, tuple[Any, ...], tuple[tuple[str, Any], ...]]
+
+
+def save(path: Path, packages: tuple[str, ...]) -> None:
+    """Write the launches of generated kernels, and of those defined in `packages`."""
+    from tritonops.runtime.interpreter import launched
+
+    records: list[_Record] = []
+    for launch in launched:
+        function = launch.kernel.fn
+        filename = function.__code__.co_filename
+        source = "".join(linecache.getlines(filename)) if filename.startswith("<") else None
+        if source or function.__module__.startswith(packages):
+            args = tuple(vars(arg) if hasattr(arg, "data_ptr") else arg for arg in launch.args)
+            records.append((function.__module__, function.__name__, source, args, launch.options))
+    path.write_bytes(pickle.dumps(records))
+
+
+class _Tensor:
+    def __init__(self, dtype: Any, misalignment: int) -> None:
+        self.dtype = dtype
+        self.data_ptr = lambda: misalignment
+
+
+class _AbsentGPU:
+    def __init__(self, architecture: int) -> None:
+        self._architecture = architecture
+
+    def get_current_device(self) -> int:
+        return self._architecture  # Triton keeps one kernel cache for each device
+
+    def get_current_stream(self, device: int) -> int:
+        return 0
+
+    def get_current_target(self) -> Any:
+        return GPUTarget("cuda", self._architecture, 32)
+
+
+def compile_record(record: _Record, architecture: int) -> Any:
+    module, name, source, args, options = record
+    triton.runtime.driver.set_active(_AbsentGPU(architecture))
+    kernel = kernel_from_source(source, name, module) if source else getattr(importlib.import_module(module), name)
+    args = tuple(_Tensor(**arg) if isinstance(arg, dict) else arg for arg in args)
+    return kernel.warmup(*args, grid=(1,), **dict(options))
+
+
+def _failure(record: _Record) -> str:
+    try:
+        for architecture in ARCHITECTURES:
+            compile_record(record, architecture)
+    except Exception:
+        return f"{record[0]}.{record[1]} {record[3:]}\n{record[2] or ''}\n{traceback.format_exc(limit=-1)}"
+    return ""
+
+
+def main(paths: list[str]) -> int:
+    records = {repr(record): record for path in paths for record in pickle.loads(Path(path).read_bytes())}
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        failures = [text for text in pool.map(_failure, records.values(), chunksize=4) if text]
+    for text in failures[:5]:
+        print(text)
+    targets = " and ".join(f"sm_{architecture}" for architecture in ARCHITECTURES)
+    print(f"{len(records) - len(failures)} of {len(records)} kernel specialisations compile for {targets}")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(sys.argv[1:]))
