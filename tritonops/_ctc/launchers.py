@@ -8,7 +8,7 @@ import torch
 from tritonops._ctc import tiling
 from tritonops._ctc.arguments import FAULTS, Placed, Problem
 from tritonops._ctc.kernels.decode import best_symbol_kernel, collapse_kernel
-from tritonops._ctc.kernels.gradient import gradient_kernel
+from tritonops._ctc.kernels.gradient import gradient_kernel, shares_kernel
 from tritonops._ctc.kernels.recursion import recursion_kernel
 from tritonops._ctc.kernels.softmax import softmax_kernel
 from tritonops._ctc.kernels.workspace import workspace_size
@@ -38,7 +38,7 @@ def forward(scores: torch.Tensor, problem: Problem, keep: bool) -> tuple[torch.T
         rows, symbols, warps = tiling.frame_tiling(A)
         vector = _vector_width(scores) if rows == 1 else 1
         launch(
-            softmax_kernel, (ceil_div(T * N, rows),),
+            softmax_kernel, (ceil_div(T, rows) * N,),
             scores, input_lengths, workspace, T, N, A // vector,
             frame_stride // vector, batch_stride // vector, symbol_stride, length_stride,
             VECTOR=vector, BLOCK_R=rows, BLOCK_A=symbols, num_warps=warps,
@@ -64,17 +64,30 @@ def forward(scores: torch.Tensor, problem: Problem, keep: bool) -> tuple[torch.T
 def backward(scores: torch.Tensor, problem: Problem, workspace: torch.Tensor, g: torch.Tensor) -> torch.Tensor:
     T, N, A = scores.shape
     gradient = torch.empty_like(scores)  # in the scores' axis order, so a transpose behind it is free
+    columns = _columns(problem, N)
     blocks = tiling.gradient_tiling(A)
-    vector = min(_vector_width(scores), _vector_width(gradient)) if blocks.symbols else 1
+    shares = places = None
+    vector = 1
+    if A > tiling.WIDEST_ONE_HOT:
+        vector = min(_vector_width(scores), _vector_width(gradient))
+        shares = workspace.new_empty(columns * T)
+        places = workspace.new_empty(N * A, dtype=torch.int32)
+        compact = tiling.SHARES_TILING
+        launch(
+            shares_kernel, (ceil_div(T, compact.frames) * N,),
+            workspace, shares, places, T, N, A, columns, problem.blank,
+            BLOCK_T=compact.frames, BLOCK_L=compact.columns, BLOCK_S=compact.symbols,
+            num_warps=compact.warps, num_stages=1,
+        )  # fmt: skip
     strides, out_strides = scores.stride(), gradient.stride()
     launch(
         gradient_kernel, (ceil_div(T, blocks.frames) * N,),
-        scores, workspace, g, gradient, T, N, A // vector,
+        scores, workspace, shares, places, g, gradient, T, N, A // vector,
         strides[0] // vector, strides[1] // vector, strides[2],
         out_strides[0] // vector, out_strides[1] // vector, out_strides[2],
-        g.stride(0), _columns(problem, N), problem.blank, int(problem.per_label),
-        SOFTMAX=problem.softmax, VECTOR=vector, BLOCK_T=blocks.frames, BLOCK_L=blocks.states,
-        BLOCK_S=blocks.slots, BLOCK_A=blocks.symbols, num_warps=blocks.warps, num_stages=1,
+        g.stride(0), columns, problem.blank, int(problem.per_label),
+        SOFTMAX=problem.softmax, VECTOR=vector, BLOCK_T=blocks.frames, BLOCK_L=blocks.columns,
+        BLOCK_A=blocks.symbols, num_warps=blocks.warps, num_stages=1,
     )  # fmt: skip
     return gradient
 
@@ -88,7 +101,7 @@ def greedy_decode(scores: torch.Tensor, lengths: Placed | None, blank: int) -> t
     counts = torch.empty(N, dtype=torch.int64, device=device)
     rows, symbols, warps = tiling.frame_tiling(A)
     launch(
-        best_symbol_kernel, (ceil_div(T * N, rows),), scores, best, T, N, A, *scores.stride(),
+        best_symbol_kernel, (ceil_div(T, rows) * N,), scores, best, T, N, A, *scores.stride(),
         BLOCK_R=rows, BLOCK_A=symbols, num_warps=warps,
     )  # fmt: skip
     launch(

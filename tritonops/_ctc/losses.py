@@ -5,7 +5,7 @@ from typing import Any, Protocol
 import torch
 
 from tritonops._ctc.arguments import Integers, Problem, describe
-from tritonops.runtime.gradients import needs_autograd
+from tritonops.runtime.gradients import apply, needs_autograd
 
 
 class Solver(Protocol):
@@ -64,7 +64,7 @@ def from_log_probs(
 
 def _solve(solver: Solver, scores: torch.Tensor, problem: Problem) -> torch.Tensor:
     if needs_autograd(scores):
-        return _Loss.apply(scores, (solver, problem))
+        return apply(_Loss, scores, (solver, problem))
     return solver.forward(scores, problem, False)[0]
 
 

@@ -1,4 +1,7 @@
-"""Block shapes for the CTC kernels. Few buckets, so that batches of any size share few kernels."""
+"""Block shapes for the CTC kernels, from a sweep on an H100.
+
+There are few buckets, so that batches of any size share few kernels.
+"""
 
 from typing import NamedTuple
 
@@ -6,6 +9,8 @@ from tritonops.runtime.devices import ceil_pow2
 
 # The most labels, plus one, whose states stay in registers. Longer ones go through memory.
 WIDEST_IN_REGISTERS = 2048
+# The largest alphabet whose gradient is one kernel, with a one-hot matrix over all its symbols.
+WIDEST_ONE_HOT = 128
 
 
 class RecursionTiling(NamedTuple):
@@ -17,25 +22,29 @@ class RecursionTiling(NamedTuple):
 
 class GradientTiling(NamedTuple):
     frames: int
-    states: int
-    slots: int
+    columns: int
     symbols: int
     warps: int
+
+
+SHARES_TILING = GradientTiling(16, 16, 128, 1)
 
 
 def recursion_tiling(longest: int, double: bool) -> RecursionTiling:
     block = max(ceil_pow2(longest + 1), 32)
     if block > WIDEST_IN_REGISTERS:
         return RecursionTiling(WIDEST_IN_REGISTERS, 16, 1, False)
-    return RecursionTiling(block, min(block // 32, 16), 2 if double else 8, True)
+    # One column a thread is fastest up to 16 warps. Those get 128 registers each, and spill at 8 frames ahead.
+    unroll = 2 if double or block > 1024 else 4 if block > 256 else 8
+    return RecursionTiling(block, min(block // 32, 16), unroll, True)
 
 
 def frame_tiling(alphabet: int) -> tuple[int, int, int]:
     """Frames and symbols in a tile, and warps, for the passes that reduce each frame."""
-    return (32, 32, 4) if alphabet <= 32 else (8, 128, 4) if alphabet <= 128 else (1, 512, 1)
+    return (32, 32, 4) if alphabet <= 32 else (8, 128, 4) if alphabet <= 128 else (1, 1024, 4)
 
 
 def gradient_tiling(alphabet: int) -> GradientTiling:
-    if alphabet <= 128:
-        return GradientTiling(16, 64, 32 if alphabet <= 32 else 128, 0, 4)
-    return GradientTiling(16, 64, 128, 256, 4)
+    if alphabet <= 32:
+        return GradientTiling(16, 32, 32, 1)
+    return SHARES_TILING if alphabet <= WIDEST_ONE_HOT else GradientTiling(1, 0, 1024, 4)

@@ -19,36 +19,72 @@ def _store_result(out, total, rows, keep, y, y_stride, alpha, beta):
     tl.store(out + rows, total.to(out.dtype.element_ty), mask=keep)
 
 
+@triton.jit
+def _row_block(A, block, row_stride, width, BLOCK_M: tl.constexpr, PEEL: tl.constexpr):
+    """A block's rows, and the first column and length of the part of them that tiles cover.
+
+    PEEL is 0, or the elements in 16 bytes when rows are contiguous but do not start on such a boundary.
+    Rows that lie PEEL apart are off it by the same amount, so a block takes those, and its tiles
+    begin at their first boundary.
+    """
+    block = block.to(tl.int64)
+    if PEEL:
+        rows = (block // PEEL * BLOCK_M + tl.arange(0, BLOCK_M)) * PEEL + block % PEEL
+        offset = A.to(tl.int64) // (16 // PEEL) + block % PEEL * row_stride
+        head = (PEEL - offset % PEEL) % PEEL
+        return rows, head, (width - head) // PEEL * PEEL
+    else:
+        return block * BLOCK_M + tl.arange(0, BLOCK_M), tl.zeros([], tl.int64), tl.cast(width, tl.int64)
+
+
+@triton.jit
+def _peeled_columns(head, body, width, PEEL: tl.constexpr):
+    """The few columns before and after the tiles, and which lanes hold one."""
+    lanes = tl.arange(0, 2 * PEEL)[None, :]
+    columns = tl.where(lanes < PEEL, lanes, head + body + lanes - PEEL)
+    return columns, tl.where(lanes < PEEL, lanes < head, columns < width)
+
+
 @triton.jit(do_not_specialize=["y_stride", "splits"])
 def gemv_kernel(
     A, x, y, out, M, K, row_stride, column_stride, x_stride, y_stride, splits,
     alpha: tl.float64, beta: tl.float64,
-    SPLIT: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_K: tl.constexpr,
+    SPLIT: tl.constexpr, PEEL: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_K: tl.constexpr,
+    STAGES: tl.constexpr,
 ):  # fmt: skip
     """Dot BLOCK_M rows with x. With SPLIT, take every `splits`-th tile and store a partial sum."""
-    program = tl.program_id(0)
+    block = tl.program_id(0)
+    split = tl.zeros([], tl.int64)
+    step = tl.full([], BLOCK_K, tl.int64)
     if SPLIT:
-        row_blocks = tl.num_programs(0) // splits
-        split = program // row_blocks
-        program = program % row_blocks
-        step = splits * BLOCK_K
-    else:
-        split = 0
-        step = BLOCK_K
-    rows = program.to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)
+        blocks = tl.num_programs(0) // splits
+        split += block // blocks
+        block %= blocks
+        step *= splits
+    rows, head, body = _row_block(A, block, row_stride, K, BLOCK_M, PEEL)
     keep = rows < M
     row_starts = A + rows[:, None] * row_stride
-    lanes = tl.arange(0, BLOCK_K)[None, :]
-    total = widen(tl.zeros([BLOCK_M, BLOCK_K], A.dtype.element_ty))
-    for start in range(tl.cast(split, tl.int64) * BLOCK_K, tl.cast(K, tl.int64), tl.cast(step, tl.int64)):
-        columns = tl.cast(start, tl.int64) + lanes
-        inside = columns < K
-        tile = tl.load(row_starts + columns * column_stride, mask=keep[:, None] & inside, other=0)
-        total += widen(tile) * widen(tl.load(x + columns * x_stride, mask=inside, other=0))
+    products = widen(tl.zeros([BLOCK_M, BLOCK_K], A.dtype.element_ty))
+    policy: tl.constexpr = "evict_first" if STAGES == 1 else ""
+    for start in tl.range(split * BLOCK_K, body, step, num_stages=STAGES):
+        places = tl.cast(start, tl.int64) + tl.arange(0, BLOCK_K)[None, :]
+        inside = places < body
+        tile = row_starts + (head + places) * column_stride
+        if PEEL:
+            tile = tl.multiple_of(tile, [1, 16])
+        # A is read once; x is read by every block and should stay cached.
+        values = tl.load(tile, mask=keep[:, None] & inside, other=0, eviction_policy=policy)
+        products += widen(values) * widen(tl.load(x + (head + places) * x_stride, mask=inside, other=0))
+    total = tl.sum(products, 1)
+    if PEEL:
+        columns, used = _peeled_columns(head, body, K, PEEL)
+        used &= split == 0
+        edges = widen(tl.load(row_starts + columns, mask=keep[:, None] & used, other=0))
+        total += tl.sum(edges * widen(tl.load(x + columns * x_stride, mask=used, other=0)), 1)
     if SPLIT:
-        tl.store(out + tl.cast(split, tl.int64) * M + rows, tl.sum(total, 1), mask=keep)
+        tl.store(out + split * M + rows, total, mask=keep)
     else:
-        _store_result(out, tl.sum(total, 1), rows, keep, y, y_stride, alpha, beta)
+        _store_result(out, total, rows, keep, y, y_stride, alpha, beta)
 
 
 @triton.jit(do_not_specialize=["M", "y_stride", "splits"])
@@ -66,21 +102,31 @@ def gemv_finish_kernel(
     _store_result(out, tl.sum(total, 0), rows, keep, y, y_stride, alpha, beta)
 
 
-@triton.jit(do_not_specialize=["M", "x_stride"])
+@triton.jit
+def _store_products(tile, left, y_pointers, keep, used, alpha, ACCUMULATE: tl.constexpr):
+    values = _scale(left * widen(tl.load(y_pointers, mask=used, other=0)), alpha)
+    if ACCUMULATE:
+        values += widen(tl.load(tile, mask=keep & used, other=0))
+    tl.store(tile, values.to(tile.dtype.element_ty), mask=keep & used)
+
+
+@triton.jit(do_not_specialize=["M", "x_stride", "column_blocks"])
 def outer_kernel(
-    A, x, y, M, N, row_stride, column_stride, x_stride, y_stride, alpha: tl.float64,
-    ACCUMULATE: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
+    A, x, y, M, N, row_stride, column_stride, x_stride, y_stride, column_blocks, alpha: tl.float64,
+    ACCUMULATE: tl.constexpr, PEEL: tl.constexpr, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr,
 ):  # fmt: skip
     """Store alpha * (x[i] * y[j]) in one tile of A, or add it to the tile."""
-    column_blocks = tl.cdiv(tl.cast(N, tl.int64), BLOCK_N).to(tl.int32)
-    program = tl.program_id(0)
-    rows = (program // column_blocks).to(tl.int64) * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
-    columns = (program % column_blocks).to(tl.int64) * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
-    left = widen(tl.load(x + rows * x_stride, mask=rows < M, other=0))
-    right = widen(tl.load(y + columns * y_stride, mask=columns < N, other=0))
-    tile = A + rows * row_stride + columns * column_stride
-    inside = (rows < M) & (columns < N)
-    values = _scale(left * right, alpha)
-    if ACCUMULATE:
-        values += widen(tl.load(tile, mask=inside, other=0))
-    tl.store(tile, values.to(A.dtype.element_ty), mask=inside)
+    rows, head, body = _row_block(A, tl.program_id(0) // column_blocks, row_stride, N, BLOCK_M, PEEL)
+    start = (tl.program_id(0) % column_blocks).to(tl.int64) * BLOCK_N
+    places = start + tl.arange(0, BLOCK_N)[None, :]
+    keep = rows[:, None] < M
+    left = widen(tl.load(x + rows[:, None] * x_stride, mask=keep, other=0))
+    row_starts = A + rows[:, None] * row_stride
+    tile = row_starts + (head + places) * column_stride
+    if PEEL:
+        tile = tl.multiple_of(tile, [1, 16])
+    _store_products(tile, left, y + (head + places) * y_stride, keep, places < body, alpha, ACCUMULATE)
+    if PEEL:
+        if start == 0:
+            columns, used = _peeled_columns(head, body, N, PEEL)
+            _store_products(row_starts + columns, left, y + columns * y_stride, keep, used, alpha, ACCUMULATE)

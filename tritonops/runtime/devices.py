@@ -7,6 +7,8 @@ import sys
 import numpy as np
 import torch
 
+# The driver takes smaller copies from pageable memory at once, in half the time that pinning needs.
+_INLINE_COPY_BYTES = 32768
 # A captured copy reads its source again at every replay, so the source must never be reused.
 _captured_sources: list[torch.Tensor] = []
 
@@ -45,9 +47,11 @@ def upload(values: np.ndarray, device: torch.device) -> torch.Tensor:
     source = torch.from_numpy(values)
     if device.type != "cuda":
         return source.clone()
-    source = source.pin_memory()
     if torch.cuda.is_current_stream_capturing():
+        source = source.pin_memory()
         _captured_sources.append(source)
+    elif values.nbytes > _INLINE_COPY_BYTES:
+        source = source.pin_memory()
     return source.to(device, non_blocking=True)
 
 

@@ -1,5 +1,7 @@
 """When a call must go through torch's autograd."""
 
+from typing import Any
+
 import torch
 from torch.autograd import forward_ad
 
@@ -14,3 +16,10 @@ def needs_autograd(*tensors: torch.Tensor | None) -> bool:
             if tensor is not None and tensor.requires_grad:
                 return True
     return False
+
+
+def apply(function: type[torch.autograd.Function], *args: Any) -> Any:
+    """`function.apply(*args)`, less its Python preamble, which only torch.func's transforms need."""
+    if torch._C._are_functorch_transforms_active():
+        return function.apply(*args)
+    return super(torch.autograd.Function, function).apply(*args)  # type: ignore[misc]

@@ -117,6 +117,13 @@ def _mend_comparisons() -> None:
     triton_interpreter.InterpreterBuilder.binary_op = binary_op
 
 
+def _mend_extrema() -> None:
+    # Unless told to propagate NaN, compiled minimum and maximum drop it.
+    builder = triton_interpreter.InterpreterBuilder
+    builder.create_minnumf = lambda self, left, right: self.binary_op(left, right, np.fmin)
+    builder.create_maxnumf = lambda self, left, right: self.binary_op(left, right, np.fmax)
+
+
 def _mend_bfloat16() -> None:
     # The interpreter truncates, and loses subnormals; a GPU rounds to nearest.
     original = triton_interpreter.InterpreterBuilder.cast_impl
@@ -169,6 +176,7 @@ def _supply_libdevice() -> None:
 _mend_index()
 _mend_wide_arguments()
 _mend_comparisons()
+_mend_extrema()
 _mend_bfloat16()
 _patch_once_a_launch()
 _supply_libdevice()

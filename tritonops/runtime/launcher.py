@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from tritonops.runtime.devices import interpreting
 
@@ -19,10 +20,12 @@ class Counts:
 counts = Counts()
 
 _Direct = Callable[[Sequence[int], Sequence[Any]], None]
-_direct_calls: dict[tuple[Any, ...], _Direct] = {}
-_binaries: dict[int, Any] = {}
+# Direct calls by specialisation; the constexpr and the other specialising positions; the kernel.
+_Positions = tuple[dict[tuple[Any, ...], _Direct], list[int], list[int], Any]
 # By id, as hashing a kernel takes a lock. Holding the kernel keeps its id from being reused.
-_constexpr_flags: dict[int, tuple[Any, tuple[bool, ...]]] = {}
+_specialising: dict[tuple[int, int], _Positions] = {}
+_binaries: dict[int, Any] = {}
+_INTEGERS = ("i32", "i64", "u32", "u64")
 
 
 def launch(kernel: Any, grid: Sequence[int], *args: Any, **options: Any) -> None:
@@ -32,48 +35,61 @@ def launch(kernel: Any, grid: Sequence[int], *args: Any, **options: Any) -> None
     directly. Pass run-time arguments by position. `options` are constexprs and Triton's launch
     options. An empty grid launches nothing.
     """
-    if not 1 <= len(grid) <= 3:
-        raise ValueError(f"launch: a grid has 1 to 3 axes, got {tuple(grid)}")
-    grid = (*grid, 1, 1)[:3]
+    if len(grid) != 3:
+        if not 0 < len(grid) < 3:
+            raise ValueError(f"launch: a grid has 1 to 3 axes, got {tuple(grid)}")
+        grid = (*grid, 1, 1)[:3]
     if 0 in grid:
         return
     counts.launches += 1
-    if interpreting():
-        _interpret(kernel, grid, args, options)
-        return
-
-    known = _constexpr_flags.get(id(kernel))
+    known = _specialising.get((id(kernel), len(args)))
     if known is None:
-        flags = tuple(param.is_constexpr for param in getattr(kernel, "params", ()))
-        known = _constexpr_flags[id(kernel)] = (kernel, flags)
+        if interpreting():
+            _interpret(kernel, grid, args, options)
+            return
+        known = _specialising[id(kernel), len(args)] = _specialising_positions(kernel, len(args))
 
     # The key holds all that Triton specialises on: a compiled kernel checks nothing.
-    key: list[Any] = [id(kernel), *options.items(), *map(type, options.values())]
-    raw = []
-    device = -1
-    direct = len(args) <= len(known[1])
-    for arg, is_constexpr in zip(args, known[1]):
-        if is_constexpr:
-            key.append((type(arg), arg))
+    direct_calls, constexprs, variables, _ = known
+    key: list[Any] = [*options.items(), *map(type, options.values())]
+    raw = list(args)
+    on_device = False
+    for position in constexprs:
+        key += type(args[position]), args[position]
+    for position in variables:
+        arg = args[position]
+        if isinstance(arg, Tensor):
+            device, pointer = arg.get_device(), arg.data_ptr()
+            key += arg.dtype, device, pointer & 15 == 0
+            if device >= 0:  # host tensors stay objects, so that Triton refuses those that are not pinned
+                raw[position] = pointer
+                on_device = True
         elif type(arg) is int:
-            key.append(-1 if arg == 1 else (arg & 15 == 0) + (0 if -(2**31) <= arg < 2**31 else _width(arg)))
-        elif isinstance(arg, torch.Tensor):
-            index, pointer = arg.get_device(), arg.data_ptr()
-            key.append((arg.dtype, index, pointer & 15 == 0))
-            if index >= 0:  # host tensors stay objects, so that Triton refuses those that are not pinned
-                device, arg = index, pointer
-        else:
-            direct = direct and (arg is None or type(arg) in (float, bool))
+            key += int, arg == 1, arg & 15 == 0, -(2**31) <= arg < 2**31, arg < 2**63
+        elif arg is None or type(arg) in (float, bool):
             key.append(type(arg))
-        raw.append(arg)
+        else:
+            _launch_through_triton(kernel, grid, args, options)
+            return
 
-    call = _direct_calls.get(tuple(key)) if direct else None
+    call = direct_calls.get(tuple(key))
     if call is not None:
         call(grid, raw)
         return
     call = _launch_through_triton(kernel, grid, args, options)
-    if direct and device >= 0 and call is not None:
-        _direct_calls[tuple(key)] = call
+    if call is not None and on_device:
+        direct_calls[tuple(key)] = call
+
+
+def _specialising_positions(kernel: Any, count: int) -> _Positions:
+    params = getattr(kernel, "params", ())[:count]
+    constexprs = [i for i, param in enumerate(params) if param.is_constexpr]
+    fixed = [
+        i
+        for i, param in enumerate(params)
+        if param.annotation_type.startswith("fp") or (param.annotation_type in _INTEGERS and param.do_not_specialize)
+    ]
+    return {}, constexprs, [i for i in range(len(params)) if i not in constexprs + fixed], kernel
 
 
 class RepeatedLaunch:
@@ -112,10 +128,6 @@ def kernel_from_source(source: str, name: str, label: str) -> Any:
     return kernel
 
 
-def _width(value: int) -> int:
-    return 4 if value >= 2**63 else 2
-
-
 def _interpret(kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict[str, Any]) -> None:
     from tritonops.runtime import interpreter
 
@@ -138,8 +150,10 @@ def _launch_through_triton(
         _binaries[id(binary)] = binary
         counts.compiles += 1
 
-    named = getattr(kernel, "params", ())[len(args) :]
-    if not hasattr(binary, "packed_metadata") or not all(param.is_constexpr for param in named):
+    if not hasattr(kernel, "params") or not hasattr(binary, "packed_metadata"):
+        return None  # an autotuner, or a Triton whose compiled kernels are not as we know them
+    named = kernel.params[len(args) :]
+    if not all(param.is_constexpr for param in named):
         return None
     constants = [options.get(param.name, param.default) for param in named]
     run, function, metadata = binary.run, binary.function, binary.packed_metadata

@@ -13,8 +13,8 @@ def best_symbol_kernel(
     scores, best, T, N, A, frame_stride, batch_stride, symbol_stride, BLOCK_R: tl.constexpr, BLOCK_A: tl.constexpr
 ):
     """As NumPy's argmax: the first NaN if there is one, else the first maximum."""
-    rows = tl.program_id(0).to(tl.int64) * BLOCK_R + tl.arange(0, BLOCK_R)
-    frame, sequence = rows // N, rows % N
+    sequence = (tl.program_id(0) % N).to(tl.int64)
+    frame = (tl.program_id(0) // N).to(tl.int64) * BLOCK_R + tl.arange(0, BLOCK_R)
     starts = scores + (frame * frame_stride + sequence * batch_stride)[:, None]
     peaks = widen(tl.full([BLOCK_R, BLOCK_A], NEVER, tl.float32).to(scores.dtype.element_ty))
     places = tl.zeros([BLOCK_R, BLOCK_A], tl.int32)

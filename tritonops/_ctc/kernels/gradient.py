@@ -32,14 +32,18 @@ def _add_by_symbol(weights, one_hot, totals):
 
 
 @triton.jit
-def _shares(rows, live, symbols, count, slots, blank, BLOCK_T: tl.constexpr, BLOCK_L: tl.constexpr):
+def _shares(lattice, T, frame, header, symbols, slots, blank, BLOCK_T: tl.constexpr, BLOCK_L: tl.constexpr):
     """For each frame, the share of all paths that emit each of the symbols `slots`."""
-    forward, backward = rows
+    frames, count, _, status = header
+    live = frame < frames
+    forward = lattice + frame * (2 * (count + 1))
+    backward = lattice + (frames - 1 - frame + T) * (2 * (count + 1))
+    any_live = (status == ALIGNED) & (tl.min(frame) < frames)
     peak = tl.full([BLOCK_T], NEVER, forward.dtype.element_ty)
     on_blank = tl.zeros_like(peak)
     on_labels = tl.zeros_like(peak)
     by_symbol = tl.zeros([BLOCK_T, slots.shape[0]], peak.dtype)
-    for start in range(0, count + 1, BLOCK_L):
+    for start in range(0, tl.where(any_live, count + 1, 0), BLOCK_L):
         columns = start + tl.arange(0, BLOCK_L)
         across = columns[None, :]
         has_blank, has_label = live & (across <= count), live & (across < count)
@@ -60,17 +64,47 @@ def _shares(rows, live, symbols, count, slots, blank, BLOCK_T: tl.constexpr, BLO
 
 
 @triton.jit
-def _store_gradient(source, target, symbols, inside, shares, SOFTMAX: tl.constexpr):
-    starts, symbol_stride, peak, log_sum, live = source
-    out_starts, out_stride, in_batch, scale, otherwise = target
-    symbols = symbols.to(tl.int64)[None, :]
-    if SOFTMAX:
-        logits = widen(tl.load(starts + symbols * symbol_stride, mask=live & inside[None, :], other=0))
-        gradient = tl.exp2(to_base_2(logits - peak) - log_sum) - shares
-    else:
-        gradient = tl.zeros_like(peak) - shares
-    gradient = tl.where(live, gradient * scale, otherwise).to(out_starts.dtype.element_ty)
-    tl.store(out_starts + symbols * out_stride, gradient, mask=in_batch & inside[None, :])
+def _frames_of_program(workspace, T, N, columns, BLOCK_T: tl.constexpr):
+    """The sequence, the frames as a column, the header, and pointers to the symbols and lattices."""
+    sequence = (tl.program_id(0) % N).to(tl.int64)
+    frame = (tl.program_id(0) // N).to(tl.int64) * BLOCK_T + tl.arange(0, BLOCK_T)[:, None]
+    headers, symbols, _, lattices = sections(workspace, T, N, columns)
+    header = headers + sequence * 4
+    first_column = tl.load(header + 2).to(tl.int64)
+    header = tl.load(header), tl.load(header + 1), first_column, tl.load(header + 3)
+    return sequence, frame, header, symbols + first_column, lattices + first_column * 4 * T
+
+
+@triton.jit(do_not_specialize=["T", "N", "A", "columns", "blank"])
+def shares_kernel(
+    workspace, shares, places, T: tl.int32, N: tl.int32, A: tl.int32, columns: tl.int64, blank: tl.int32,
+    BLOCK_T: tl.constexpr, BLOCK_L: tl.constexpr, BLOCK_S: tl.constexpr,
+):  # fmt: skip
+    """For a large alphabet, of which paths use few symbols: the shares of those alone.
+
+    `shares` gets (frame, column) for each sequence, and `places` (N, A) a column of each symbol, or -1.
+    """
+    sequence, frame, header, symbols, lattice = _frames_of_program(workspace, T, N, columns, BLOCK_T)
+    frames, count, first_column, status = header
+    first_frame = (tl.program_id(0) // N) * BLOCK_T
+    if (status == ALIGNED) & (first_frame < frames):
+        rows = shares + first_column * T + frame * (count + 1)
+        for start in range(0, count + 1, BLOCK_S):
+            column = start + tl.arange(0, BLOCK_S)
+            slots = tl.load(symbols + column, mask=column <= count, other=0)
+            values = _shares(lattice, T, frame, header, symbols, slots, blank, BLOCK_T, BLOCK_L)
+            tl.store(rows + column[None, :], values, mask=(frame < frames) & (column <= count)[None, :])
+        if first_frame == 0:
+            places += sequence * A
+            for start in range(0, A, 1024):
+                alphabet = start + tl.arange(0, 1024)
+                tl.store(places + alphabet, -1, mask=alphabet < A)
+            tl.debug_barrier()
+            # Columns with the same label hold the same shares, so any of them may win.
+            for start in range(0, count + 1, BLOCK_S):
+                column = start + tl.arange(0, BLOCK_S)
+                slots = tl.load(symbols + column, mask=column <= count, other=0)
+                tl.store(places + slots, column, mask=column <= count)
 
 
 @triton.jit(
@@ -80,55 +114,44 @@ def _store_gradient(source, target, symbols, inside, shares, SOFTMAX: tl.constex
     ]
 )  # fmt: skip
 def gradient_kernel(
-    scores, workspace, upstream, out, T, N, A, frame_stride, batch_stride, symbol_stride,
-    out_frame_stride, out_batch_stride, out_symbol_stride, upstream_stride, columns, blank, per_label,
-    SOFTMAX: tl.constexpr, VECTOR: tl.constexpr, BLOCK_T: tl.constexpr, BLOCK_L: tl.constexpr,
-    BLOCK_S: tl.constexpr, BLOCK_A: tl.constexpr,
+    scores, workspace, shares, places, upstream, out, T: tl.int32, N: tl.int32, A: tl.int32,
+    frame_stride: tl.int64, batch_stride: tl.int64, symbol_stride, out_frame_stride: tl.int64,
+    out_batch_stride: tl.int64, out_symbol_stride, upstream_stride: tl.int64, columns: tl.int64,
+    blank: tl.int32, per_label: tl.int32, SOFTMAX: tl.constexpr, VECTOR: tl.constexpr,
+    BLOCK_T: tl.constexpr, BLOCK_L: tl.constexpr, BLOCK_A: tl.constexpr,
 ):  # fmt: skip
-    """BLOCK_T frames of one sequence. BLOCK_A is 0 if the alphabet fits in BLOCK_S slots.
+    """BLOCK_T frames of one sequence. `shares` and `places` are None if the alphabet fits in BLOCK_A.
 
     A and the frame and batch strides come divided by VECTOR.
     """
-    sequence = (tl.program_id(0) % N).to(tl.int64)
-    frame = (tl.program_id(0) // N).to(tl.int64) * BLOCK_T + tl.arange(0, BLOCK_T)[:, None]
-    headers, symbols, _, lattices = sections(workspace, T, N, columns)
-    header = headers + sequence * 4
-    frames, count, status = tl.load(header), tl.load(header + 1), tl.load(header + 3)
-    first_column = tl.load(header + 2).to(tl.int64)
-    symbols += first_column
-
+    sequence, frame, header, symbols, lattice = _frames_of_program(workspace, T, N, columns, BLOCK_T)
+    frames, count, first_column, status = header
     scale = tl.load(upstream + sequence * upstream_stride).to(workspace.dtype.element_ty)
     scale /= tl.where(per_label != 0, tl.maximum(count, 1), 1).to(scale.dtype)
     wanted = (frame < frames) & (scale != 0)
     live = wanted & (status == ALIGNED)
     otherwise = tl.where(wanted & (status == UNDEFINED), float("nan"), 0.0).to(scale.dtype)
-    peaks, log_sums = frame_statistics(workspace, T, N, sequence)
-    source = (
-        scores + (frame * frame_stride + sequence * batch_stride) * VECTOR, symbol_stride,
-        tl.load(peaks + frame, mask=live & SOFTMAX, other=0), tl.load(log_sums + frame, mask=live & SOFTMAX, other=0),
-        live,
-    )  # fmt: skip
-    target = (
-        out + (frame * out_frame_stride + sequence * out_batch_stride) * VECTOR, out_symbol_stride,
-        frame < T, scale, otherwise,
-    )  # fmt: skip
-    lattice, pitch = lattices + first_column * 4 * T, 2 * (count + 1)
-    rows = (lattice + frame * pitch, lattice + (frames - 1 - frame + T) * pitch)
-    # With nothing live, the loops over columns make no turn.
-    count = tl.where((status == ALIGNED) & ((tl.program_id(0) // N) * BLOCK_T < frames), count, -1)
+    if SOFTMAX:
+        peaks, log_sums = frame_statistics(workspace, T, N, sequence)
+        peak = tl.load(peaks + frame, mask=live, other=0)
+        log_sum = tl.load(log_sums + frame, mask=live, other=0)
+    scores += (frame * frame_stride + sequence * batch_stride) * VECTOR
+    out += (frame * out_frame_stride + sequence * out_batch_stride) * VECTOR
 
-    if BLOCK_A == 0:
-        slots = tl.arange(0, BLOCK_S)
-        shares = _shares(rows, live, symbols, count, slots, blank, BLOCK_T, BLOCK_L)
-        _store_gradient(source, target, slots, slots < A, shares, SOFTMAX)
-    else:
-        for start in range(0, A * VECTOR, BLOCK_A):
-            alphabet = start + tl.arange(0, BLOCK_A)
-            _store_gradient(source, target, alphabet, alphabet < A * VECTOR, 0.0, SOFTMAX)
-        tl.debug_barrier()
-        # Overwrite the few symbols that paths use. Columns with the same label store the same value.
-        for start in range(0, count + 1, BLOCK_S):
-            places = start + tl.arange(0, BLOCK_S)
-            slots = tl.load(symbols + places, mask=places <= count, other=0)
-            shares = _shares(rows, live, symbols, count, slots, blank, BLOCK_T, BLOCK_L)
-            _store_gradient(source, target, slots, places <= count, shares, SOFTMAX)
+    if shares is None:
+        share = _shares(lattice, T, frame, header, symbols, tl.arange(0, BLOCK_A), blank, BLOCK_T, BLOCK_L)
+    for start in range(0, A * VECTOR, BLOCK_A):
+        alphabet = (start + tl.arange(0, BLOCK_A)[None, :]).to(tl.int64)
+        inside = start + tl.arange(0, BLOCK_A)[None, :] < A * VECTOR
+        if SOFTMAX:
+            logits = widen(tl.load(scores + alphabet * symbol_stride, mask=live & inside, other=0))
+        if shares is not None:
+            column = tl.load(places + sequence * A * VECTOR + alphabet, mask=inside, other=-1)
+            row = shares + first_column * T + frame * (count + 1)
+            gradient = 0.0 - tl.load(row + column, mask=live & (column >= 0), other=0)
+        else:
+            gradient = 0.0 - share
+        if SOFTMAX:
+            gradient += tl.exp2(to_base_2(logits - peak) - log_sum)
+        gradient = tl.where(live, gradient * scale, otherwise).to(out.dtype.element_ty)
+        tl.store(out + alphabet * out_symbol_stride, gradient, mask=(frame < T) & inside)

@@ -35,18 +35,30 @@ def _column_symbols(symbols, columns, count, backward):
 
 
 @triton.jit
-def _load_frame(source, step, label_offsets, has_label, SOFTMAX: tl.constexpr):
+def _load_frame(cursor, has_label, SOFTMAX: tl.constexpr):
     """Raw scores. Past the end comes a frame that is surely blank, which changes no total."""
-    first_row, row_step, first_peak, peak_step, blank_offset, frames = source
-    live = step < frames
-    row = first_row + step * row_step
-    labels = tl.load(row + label_offsets, mask=has_label & live, other=NEVER)
-    blank = tl.load(row + blank_offset, mask=live, other=0)
+    label_scores, blank_score, peak, frames_left = cursor
+    live = frames_left > 0
     if SOFTMAX:
-        peak = tl.load(first_peak + step * peak_step, mask=live, other=0)
+        shift = tl.load(peak, mask=live, other=0)
     else:
-        peak = tl.zeros([], first_peak.dtype.element_ty)
-    return labels, blank, peak
+        shift = tl.zeros([], peak.dtype.element_ty)
+    return tl.load(label_scores, mask=has_label & live, other=NEVER), tl.load(blank_score, mask=live, other=0), shift
+
+
+@triton.jit
+def _cursor(source, label_offsets):
+    """Pointers to the first frame's scores and peak, and the number of frames."""
+    row, peak, blank_offset, frames = source[:4]
+    return row + label_offsets, row + blank_offset, peak, frames
+
+
+@triton.jit
+def _move(cursor, source, steps):
+    label_scores, blank_score, peak, frames_left = cursor
+    row_step, peak_step = source[4:]
+    distance = row_step * steps
+    return label_scores + distance, blank_score + distance, peak + peak_step * steps, frames_left - steps
 
 
 @triton.jit
@@ -62,8 +74,7 @@ def _advance(blanks, labels, earlier_labels, may_skip, frame, backward):
 
 
 @triton.jit
-def _keep(lattice, step, columns, count, wanted, blanks, labels):
-    row = lattice + tl.cast(step, tl.int64) * (2 * (count + 1)) + columns
+def _keep(row, columns, count, wanted, blanks, labels):
     tl.store(row, blanks, mask=wanted & (columns <= count))
     tl.store(row + (count + 1), labels, mask=wanted & (columns < count))
 
@@ -77,7 +88,8 @@ def _run_in_registers(
     columns = tl.arange(0, BLOCK)
     has_label = columns < count
     column_labels, may_skip = _column_symbols(symbols, columns, count, backward)
-    label_offsets = column_labels.to(tl.int64) * symbol_stride
+    cursor = _cursor(source, column_labels.to(tl.int64) * symbol_stride)
+    row = lattice + columns
     previous = tl.maximum(columns - 1, 0)
     labels = tl.full([BLOCK], NEVER, lattice.dtype.element_ty)
     blanks = tl.where(columns == 0, 0.0, labels)
@@ -85,17 +97,20 @@ def _run_in_registers(
 
     ahead = ()
     for i in tl.static_range(UNROLL):
-        ahead = ahead + (_load_frame(source, i, label_offsets, has_label, SOFTMAX),)
+        ahead = ahead + (_load_frame(cursor, has_label, SOFTMAX),)
+        cursor = _move(cursor, source, 1)
     # One frame past the end brings every finished path into the last blank.
     for start in range(0, frames + 1, UNROLL):
         ready = ahead
         ahead = ()
         for i in tl.static_range(UNROLL):
-            ahead = ahead + (_load_frame(source, start + UNROLL + i, label_offsets, has_label, SOFTMAX),)
+            ahead = ahead + (_load_frame(cursor, has_label, SOFTMAX),)
+            cursor = _move(cursor, source, 1)
         for i in tl.static_range(UNROLL):
             earlier = tl.where(columns == 0, NEVER, tl.gather(labels, previous, 0))
             blanks, labels, kept_blanks, kept_labels = _advance(blanks, labels, earlier, may_skip, ready[i], backward)
-            _keep(lattice, start + i, columns, count, start + i < kept_frames, kept_blanks, kept_labels)
+            _keep(row, columns, count, start + i < kept_frames, kept_blanks, kept_labels)
+            row += 2 * (count + 1)
         shift = finite_or_zero(tl.max(tl.maximum(blanks, labels)))
         blanks -= shift
         labels -= shift
@@ -119,18 +134,20 @@ def _run_through_memory(
         for start in range(0, pitch, BLOCK):
             columns = start + tl.arange(0, BLOCK)
             column_labels, may_skip = _column_symbols(symbols, columns, count, backward)
-            frame = _load_frame(source, step, column_labels.to(tl.int64) * symbol_stride, columns < count, SOFTMAX)
+            cursor = _cursor(source, column_labels.to(tl.int64) * symbol_stride)
+            frame = _load_frame(_move(cursor, source, step), columns < count, SOFTMAX)
             known = (columns < pitch) & (step > 0)
             blanks = tl.load(old + columns, mask=known, other=NEVER) - shift
             blanks = tl.where(columns + step == 0, 0.0, blanks)
             labels = tl.load(old + pitch + columns, mask=known, other=NEVER) - shift
             earlier = tl.load(old + pitch + columns - 1, mask=known & (columns > 0), other=NEVER) - shift
             blanks, labels, kept_blanks, kept_labels = _advance(blanks, labels, earlier, may_skip, frame, backward)
-            _keep(lattice, step, columns, count, step < kept_frames, kept_blanks, kept_labels)
+            _keep(lattice + columns, columns, count, step < kept_frames, kept_blanks, kept_labels)
             tl.store(new + columns, blanks, mask=columns < pitch)
             tl.store(new + pitch + columns, labels, mask=columns < pitch)
             highest = tl.maximum(highest, tl.maximum(blanks, labels))
         shift = finite_or_zero(tl.max(highest))
+        lattice += 2 * pitch
         tl.debug_barrier()
     return shifted + tl.load(ring + ((frames + 1) % 2) * 2 * pitch + count).to(tl.float64)
 
@@ -152,11 +169,12 @@ def _sum_in_float64(values, size, BLOCK: tl.constexpr):
     ]
 )  # fmt: skip
 def recursion_kernel(
-    scores, labels, input_lengths, label_lengths, workspace, losses, fault,
-    T, N, A, frame_stride, batch_stride, symbol_stride,
-    label_row_stride, label_stride, width, longest, columns, input_length_stride, label_length_stride,
-    blank, flat, zero_infinity, per_label,
-    SOFTMAX: tl.constexpr, BLOCK: tl.constexpr, UNROLL: tl.constexpr, IN_REGISTERS: tl.constexpr,
+    scores, labels, input_lengths, label_lengths, workspace, losses, fault, T: tl.int32, N: tl.int32,
+    A: tl.int32, frame_stride: tl.int64, batch_stride: tl.int64, symbol_stride, label_row_stride: tl.int64,
+    label_stride: tl.int64, width: tl.int64, longest: tl.int64, columns: tl.int64,
+    input_length_stride: tl.int64, label_length_stride: tl.int64, blank: tl.int32, flat: tl.int32,
+    zero_infinity: tl.int32, per_label: tl.int32, SOFTMAX: tl.constexpr, BLOCK: tl.constexpr,
+    UNROLL: tl.constexpr, IN_REGISTERS: tl.constexpr,
 ):  # fmt: skip
     """The grid is (N, 2) to keep both lattices for the gradient, or (N, 1) for the losses alone."""
     sequence = tl.program_id(0).to(tl.int64)
@@ -183,8 +201,8 @@ def recursion_kernel(
         first_frame = tl.where(backward, frames - 1, 0).to(tl.int64)
         heading = tl.where(backward, -1, 1).to(tl.int64)
         source = (
-            scores + sequence * batch_stride + first_frame * frame_stride, heading * frame_stride,
-            peaks + first_frame, heading, tl.cast(blank, tl.int64) * symbol_stride, frames,
+            scores + sequence * batch_stride + first_frame * frame_stride, peaks + first_frame,
+            tl.cast(blank, tl.int64) * symbol_stride, frames, heading * frame_stride, heading,
         )  # fmt: skip
         lattice = lattices + (first_column * 4 + tl.cast(direction * 2, tl.int64) * (count + 1)) * T
         kept_frames = tl.where(tl.num_programs(1) == 2, frames, 0)

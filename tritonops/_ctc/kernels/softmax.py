@@ -11,13 +11,14 @@ from tritonops.runtime.device_functions import widen
     do_not_specialize=["input_lengths", "T", "N", "A", "frame_stride", "batch_stride", "length_stride"]
 )
 def softmax_kernel(
-    scores, input_lengths, workspace, T, N, A, frame_stride, batch_stride, symbol_stride, length_stride,
-    VECTOR: tl.constexpr, BLOCK_R: tl.constexpr, BLOCK_A: tl.constexpr,
+    scores, input_lengths, workspace, T: tl.int32, N: tl.int32, A: tl.int32, frame_stride: tl.int64,
+    batch_stride: tl.int64, symbol_stride, length_stride: tl.int64, VECTOR: tl.constexpr,
+    BLOCK_R: tl.constexpr, BLOCK_A: tl.constexpr,
 ):  # fmt: skip
     """A and the first two strides come divided by VECTOR, which proves to Triton that loads align."""
-    rows = tl.program_id(0).to(tl.int64) * BLOCK_R + tl.arange(0, BLOCK_R)
-    frame, sequence = rows // N, rows % N
-    live = (frame < T) & (frame < tl.load(input_lengths + sequence * length_stride).to(tl.int64))
+    sequence = (tl.program_id(0) % N).to(tl.int64)
+    frame = (tl.program_id(0) // N).to(tl.int64) * BLOCK_R + tl.arange(0, BLOCK_R)
+    live = frame < tl.minimum(tl.load(input_lengths + sequence * length_stride).to(tl.int64), T)
     starts = scores + (frame * frame_stride + sequence * batch_stride)[:, None] * VECTOR
     peak = tl.full([BLOCK_R], NEVER, workspace.dtype.element_ty)
     total = tl.zeros_like(peak)

@@ -59,7 +59,7 @@ def finite_or_zero(peak):
 def log_add(a, b):
     """log2(2**a + 2**b)."""
     high = tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
-    gap = tl.minimum(a, b) - finite_or_zero(high)
+    gap = tl.minimum(tl.abs(a - b) * -1.0, 0.0)  # the minimum drops the NaN of -inf minus -inf
     if a.dtype == tl.float32:
         # One instruction, and within 2**-22 on arguments from 1 to 2.
         return high + libdevice.fast_log2f(1.0 + tl.exp2(gap))
