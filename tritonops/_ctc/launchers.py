@@ -130,7 +130,7 @@ def _on_device(device: torch.device, *integers: Placed | None) -> list[Any]:
     on_host = [values for values in integers if isinstance(values, np.ndarray)]
     if not on_host:
         return list(integers)
-    packed = upload(np.concatenate(on_host, axis=None), device)
+    packed = upload(torch.from_numpy(np.concatenate(on_host, axis=None)), device)
     pieces = iter(packed.split_with_sizes([values.size for values in on_host]))
     placed: list[Any] = []
     for values in integers:

@@ -4,7 +4,6 @@ import functools
 import os
 import sys
 
-import numpy as np
 import torch
 
 # The driver takes smaller copies from pageable memory at once, in half the time that pinning needs.
@@ -42,17 +41,21 @@ def multiprocessors(device: torch.device) -> int:
     return torch.cuda.get_device_properties(device).multi_processor_count if device.type == "cuda" else 4
 
 
-def upload(values: np.ndarray, device: torch.device) -> torch.Tensor:
-    """Copy a host array to `device` without waiting for the work already queued there."""
-    source = torch.from_numpy(values)
+def upload(source: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy a host tensor to `device` without waiting for the work already queued there."""
     if device.type != "cuda":
         return source.clone()
     if torch.cuda.is_current_stream_capturing():
-        source = source.pin_memory()
+        source = _pinned_copy(source)
         _captured_sources.append(source)
-    elif values.nbytes > _INLINE_COPY_BYTES:
-        source = source.pin_memory()
+    elif source.nbytes > _INLINE_COPY_BYTES or source.is_pinned():
+        source = _pinned_copy(source)
     return source.to(device, non_blocking=True)
+
+
+def _pinned_copy(source: torch.Tensor) -> torch.Tensor:
+    # pin_memory() would return a source that is pinned already, and its owner may change it at once.
+    return torch.empty_like(source, pin_memory=True).copy_(source)
 
 
 def ceil_div(size: int, block: int) -> int:

@@ -1,0 +1,1 @@
+"""The Array handle: a mutable cell and a view of it."""

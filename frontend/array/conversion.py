@@ -1,0 +1,79 @@
+"""From anything array-like to an Array. Host data is copied at the call."""
+
+from typing import Any
+
+import numpy as np
+
+from frontend.array.geometry import View, copy_order
+from frontend.array.handle import Array, node_of, view_of, wrap, wrap_in_order, wrap_permuted
+from frontend.backends.devices import resolve
+from frontend.graph.dtypes import as_dtype
+from frontend.graph.elementwise import cast
+from frontend.graph.node import Node, scalar
+from frontend.graph.promotion import promote
+from frontend.graph.structure import concatenate, transfer
+from frontend.graph.views import reshape
+from frontend.runtime.transfer import from_host
+
+
+def convert(value: Any, dtype: Any = None, device: str | None = None) -> Array:
+    """`value` itself if it is an Array of `dtype`. `device` is a resolved name, and places host data only."""
+    if isinstance(value, Array):
+        if dtype is None or value.dtype == dtype:
+            return value
+        return wrap_in_order(cast(node_of(value), as_dtype(dtype)), copy_order(view_of(value)))
+    inner = first_array(value)
+    if inner is not None:
+        return wrap(_stacked(value, None if dtype is None else as_dtype(dtype), inner.device))
+    values = host_array(value, dtype)
+    device = device or resolve()
+    if values.ndim == 0:
+        return wrap(scalar(values[()], values.dtype, device))
+    order = None if values.flags.c_contiguous else copy_order(View((), values.shape, values.strides))
+    return wrap_permuted(from_host(values if order is None else values.transpose(order), device), order)
+
+
+def convert_all(*values: Any) -> list[Array]:
+    """Host data goes to the device of the first Array."""
+    device = common_device(values)
+    return [convert(value, None, device) for value in values]
+
+
+def common_device(values: Any) -> str:
+    inner = first_array(values)
+    return resolve() if inner is None else inner.device
+
+
+def moved(array: Array, device: str) -> Array:
+    if array.device == device:
+        return array
+    return wrap_in_order(transfer(node_of(array), device), copy_order(view_of(array)))
+
+
+def host_array(value: Any, dtype: Any = None) -> np.ndarray:
+    """`numpy.asarray`, held to the dtypes that arrays may have."""
+    if hasattr(value, "_mask") and isinstance(value, np.ma.MaskedArray):
+        raise TypeError("masked arrays are not supported, as the mask would be lost; pass x.filled(...)")
+    values = np.asarray(value, None if dtype is None else as_dtype(dtype))
+    return np.asarray(values, as_dtype(values.dtype))
+
+
+def first_array(value: Any) -> Array | None:
+    """The first Array in nested lists and tuples."""
+    if isinstance(value, Array):
+        return value
+    if isinstance(value, list | tuple):
+        for item in value:
+            if type(item) not in (int, float) and (inner := first_array(item)) is not None:
+                return inner
+    return None
+
+
+def _stacked(value: Any, dtype: np.dtype | None, device: str) -> Node:
+    """Nested sequences of arrays are joined on the device, so that they stay lazy and keep their gradients."""
+    items = [convert(item, dtype, device) for item in value]
+    shapes = dict.fromkeys(item.shape for item in items)
+    if len(shapes) > 1:
+        raise ValueError(f"array: the sequence is ragged, with shapes {' '.join(map(str, shapes))}")
+    common = promote(*dict.fromkeys(item.dtype for item in items))
+    return concatenate([reshape(cast(node_of(item), common), (1, *item.shape)) for item in items], 0)

@@ -1,0 +1,198 @@
+"""The Array: a cell that holds the current value, and a view of that cell."""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from frontend.array.geometry import Order, View, is_rearrangement, whole
+from frontend.graph.location import caller
+from frontend.graph.node import Hold, Node
+from frontend.graph.types import Shape
+from frontend.graph.views import PERMUTE, ViewStep, inverse_permutation, permute, reshape, view, write
+from frontend.runtime.flush import flush_if_due
+
+
+class Flags(NamedTuple):
+    c_contiguous: bool
+    f_contiguous: bool
+    writeable: bool
+
+    def __getitem__(self, name: Any) -> Any:
+        return getattr(self, name.lower()) if isinstance(name, str) else tuple.__getitem__(self, name)
+
+
+class Array:
+    """A lazy array with NumPy's interface. Make one with `array`, `zeros` and their like."""
+
+    __slots__ = ("__weakref__", "_cell", "_is_scalar", "_view")
+    __module__ = "frontend"
+    _cell: Hold
+    _view: View | None  # None for the whole cell
+    _is_scalar: bool  # it stands for what NumPy returns as a scalar
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        raise TypeError("Array cannot be called: use frontend.array, asarray, zeros or empty")
+
+    @property
+    def shape(self) -> Shape:
+        return self._cell.node.type.shape if self._view is None else self._view.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._cell.node.type.dtype
+
+    @property
+    def device(self) -> str:
+        return self._cell.node.type.device
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> Shape:
+        """The strides, in bytes, that NumPy would give this array."""
+        return tuple(stride * self.itemsize for stride in view_of(self).strides)
+
+    @property
+    def flags(self) -> Flags:
+        layout = view_of(self)
+        flags = layout.as_phantom().flags
+        return Flags(flags.c_contiguous, flags.f_contiguous, layout.writeable and not self._is_scalar)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise TypeError("len() of unsized object")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator["Array"]:
+        if not self.shape:
+            raise TypeError("iteration over a 0-d array")
+        return (self[position] for position in range(self.shape[0]))
+
+    if TYPE_CHECKING:  # frontend/__init__.py binds the methods and operators
+        _Operator = Callable[..., "Array"]
+        __getitem__: _Operator
+        __setitem__: Callable[..., None]
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __matmul__ = __getitem__
+        __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = __getitem__
+        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __rmatmul__ = __getitem__
+        __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __pos__ = __abs__ = __invert__ = __getitem__
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+def handle(cell: Hold, layout: View | None, is_scalar: bool = False) -> Array:
+    array = object.__new__(Array)
+    array._cell, array._view, array._is_scalar = cell, layout, is_scalar
+    return array
+
+
+def wrap(node: Node, is_scalar: bool = False) -> Array:
+    """A new, row-major array with this value."""
+    if node.position is None:
+        node.position = caller()
+    array = handle(Hold(node), None, is_scalar)
+    flush_if_due(node)
+    return array
+
+
+def result(node: Node) -> Array:
+    """As `wrap`, for a function that NumPy has return a scalar in place of a 0-d array."""
+    return wrap(node, not node.type.shape)
+
+
+def wrap_permuted(node: Node, order: Order | None) -> Array:
+    """A new array whose axes lie in memory in `order`. `node` has its axes in that order too."""
+    array = wrap(node)
+    if order is not None:
+        array._view = whole(node.shape).then(ViewStep(PERMUTE, inverse_permutation(order)))
+    return array
+
+
+def wrap_in_order(node: Node, order: Order | None) -> Array:
+    """A new array with this value, whose axes lie in memory in `order`."""
+    return wrap(node) if order is None else wrap_permuted(permute(node, order), order)
+
+
+def node_of(array: Array) -> Node:
+    """The array's value now. Later writes do not change it."""
+    layout = array._view
+    return array._cell.node if layout is None else view(array._cell.node, layout.steps)
+
+
+def view_of(array: Array) -> View:
+    return array._view or whole(array._cell.node.type.shape)
+
+
+def alias(array: Array, layout: View) -> Array:
+    """Another view of the array's cell."""
+    cell = Hold(array._cell.node) if array._is_scalar else array._cell  # a scalar shares with nothing
+    return handle(cell, layout if layout.steps or not layout.writeable else None)
+
+
+def viewed(array: Array, *steps: ViewStep) -> Array:
+    """The view that `steps` give. They must need no copy."""
+    layout = view_of(array)
+    for step in steps:
+        after = layout.then(step)
+        assert after is not None
+        layout = after
+    return alias(array, layout)
+
+
+def require_writeable(array: Array) -> None:
+    if array._is_scalar:
+        raise TypeError("a scalar does not support assignment; index with [..., i] to get a 0-d view")
+    if array._view is not None and not array._view.writeable:
+        raise ValueError("assignment destination is read-only")
+
+
+def require_same_device(op: str, first: str, second: str) -> None:
+    if first != second:
+        raise ValueError(f"{op}: operands are on different devices, {first} and {second}; move one with to_device")
+
+
+def assign(array: Array, value: Node) -> None:
+    """Write `value`, which has the array's shape and dtype, to the array and so to all its aliases."""
+    require_writeable(array)
+    require_same_device("assignment", array.device, value.type.device)
+    base, layout = array._cell.node, array._view
+    if layout is not None and is_rearrangement(layout):
+        value = _rearranged_back(value, layout, base.shape)
+    elif layout is not None:
+        if value.type.size == 0:
+            return
+        value = write(base, layout.steps, value)
+    replace(array, value)
+
+
+def replace(array: Array, node: Node) -> None:
+    """Give the array's whole cell a new value."""
+    if node.position is None:
+        node.position = caller()
+    array._cell.replace(node)
+    flush_if_due(node)
+
+
+def _rearranged_back(value: Node, layout: View, shape: Shape) -> Node:
+    shapes = [shape]
+    for step in layout.steps[:-1]:
+        shapes.append(tuple(shapes[-1][axis] for axis in step.params) if step.op is PERMUTE else step.params)
+    for step, before in zip(reversed(layout.steps), reversed(shapes)):
+        value = permute(value, inverse_permutation(step.params)) if step.op is PERMUTE else reshape(value, before)
+    return value

@@ -1,0 +1,113 @@
+"""Reading and assigning with square brackets."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from frontend.array.conversion import convert
+from frontend.array.handle import (
+    Array,
+    assign,
+    node_of,
+    replace,
+    require_same_device,
+    require_writeable,
+    result,
+    view_of,
+    viewed,
+    wrap,
+)
+from frontend.array.keys import Key, parse
+from frontend.graph.dtypes import BOOL, INT64
+from frontend.graph.elementwise import cast, where
+from frontend.graph.indexing import SCATTER, gather, last_occurrences, scatter
+from frontend.graph.node import Node
+from frontend.graph.types import Shape, broadcasts_to
+from frontend.graph.views import broadcast, inverse_permutation, permute, reshape
+
+
+def getitem(array: Array, key: Any) -> Array:
+    parsed = parse(array, key, for_writing=False)
+    part = viewed(array, *parsed.steps)
+    if not parsed.indices:
+        return result(node_of(part)) if parsed.is_element else part
+    indices = _on_device(parsed, array.device)
+    taken = gather(node_of(part), _index_nodes(indices, parsed.shape))
+    return wrap(permute(taken, _result_axes(parsed, len(taken.shape))), parsed.is_element)
+
+
+def setitem(array: Array, key: Any, value: Any) -> None:
+    require_writeable(array)
+    if not isinstance(value, Array):
+        value = convert(value, array.dtype, array.device)
+    require_same_device("assignment", array.device, value.device)
+    if _is_leading_mask(array, key) and value.size == 1 and value.ndim <= 1:
+        _fill_where(array, convert(key, None, array.device), value)
+        return
+    parsed = parse(array, key, for_writing=True)
+    part = viewed(array, *parsed.steps)
+    if parsed.indices:
+        _scatter(part, parsed, value)
+    elif value._cell is not part._cell or view_of(value) != view_of(part):  # `a[i] += v` has written already
+        assign(part, _fitted(value, part.shape, array.dtype))
+
+
+def _is_leading_mask(array: Array, key: Any) -> bool:
+    return isinstance(key, Array | np.ndarray) and key.dtype == BOOL and key.shape == array.shape[: key.ndim]
+
+
+def _fill_where(array: Array, mask: Array, value: Array) -> None:
+    """No indices are needed, and so no wait."""
+    chosen = reshape(node_of(mask), mask.shape + (1,) * (array.ndim - mask.ndim))
+    assign(array, where(chosen, _fitted(value, (), array.dtype), node_of(array)))
+
+
+def _fitted(value: Array, shape: Shape, dtype: np.dtype) -> Node:
+    extra = max(value.ndim - len(shape), 0)
+    if math.prod(value.shape[:extra]) != 1 or not broadcasts_to(value.shape[extra:], shape):
+        raise ValueError(f"assignment: could not broadcast input array from shape {value.shape} into shape {shape}")
+    return broadcast(cast(reshape(node_of(value), value.shape[extra:]), dtype), shape)
+
+
+def _result_axes(key: Key, rank: int) -> tuple[int, ...]:
+    """The permutation from a gather's axes, the index shape first, to NumPy's."""
+    indexed, before = len(key.shape), key.position
+    return (*range(indexed, indexed + before), *range(indexed), *range(indexed + before, rank))
+
+
+def _on_device(key: Key, device: str) -> list[Array]:
+    return [convert(indices, INT64, device) for indices in key.indices]
+
+
+def _index_nodes(indices: list[Array], shape: Shape) -> list[Node]:
+    return [broadcast(node_of(array), shape) for array in indices]
+
+
+def _scatter(part: Array, key: Key, value: Array) -> None:
+    sizes, rest = part.shape[: len(key.indices)], part.shape[len(key.indices) :]
+    indices = _on_device(key, part.device)
+    # Equal values may race. But only one of them may get the gradient.
+    contested = key.may_repeat and math.prod(key.shape) > 1 and (value.size > 1 or bool(value._cell.node.marks))
+    last = _last_occurrences(key, indices, sizes) if contested else None
+
+    axes = _result_axes(key, len(key.shape + rest))
+    values = _fitted(value, tuple((key.shape + rest)[axis] for axis in axes), part.dtype)
+    if values.type.size == 0:
+        return
+    values = permute(values, inverse_permutation(axes))
+    keep = None if last is None else reshape(node_of(last), key.shape + (1,) * len(rest))
+    replace(part, scatter(SCATTER, part._cell.node, view_of(part).steps, values, _index_nodes(indices, key.shape), keep))
+
+
+def _last_occurrences(key: Key, indices: list[Array], sizes: Shape) -> Array | None:
+    """Which indices win their place, or None if all do."""
+    if not all(isinstance(array, np.ndarray) for array in key.indices):
+        return wrap(last_occurrences(_index_nodes(indices, key.shape), sizes))
+    places = np.ravel_multi_index(tuple(map(np.asarray, key.indices)), sizes).ravel()
+    _, from_the_end = np.unique(places[::-1], return_index=True)
+    if from_the_end.size == places.size:
+        return None
+    last = np.zeros(places.size, bool)
+    last[places.size - 1 - from_the_end] = True
+    return convert(last.reshape(key.shape), None, indices[0].device)

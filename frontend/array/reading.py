@@ -1,0 +1,93 @@
+"""From an Array to values on the host: NumPy arrays, Python numbers and text. Each runs the pending work."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from frontend.array.handle import Array, node_of
+from frontend.autodiff.recording import is_followed
+from frontend.graph.dtypes import BFLOAT16, kind
+from frontend.runtime.transfer import to_host
+
+
+def read(array: Array) -> np.ndarray:
+    return to_host(node_of(array))
+
+
+def refuse_if_watched(array: Array, what: str) -> None:
+    if is_followed(array._cell.node):
+        raise TypeError(
+            f"{what} of a watched value would drop its gradient in silence. Use .item() or "
+            "stop_gradient(x) if that is meant, or stay with frontend's functions."
+        )
+
+
+def to_numpy(array: Array, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    if copy is False:
+        raise ValueError("a lazy array cannot be given to NumPy without a copy")
+    refuse_if_watched(array, "numpy.asarray")
+    return np.asarray(read(array), dtype)
+
+
+def item(array: Array, *index: Any) -> Any:
+    """One element as a Python number. It works on watched values."""
+    if not index and array.size != 1:
+        raise ValueError(f"item: can only convert an array of size 1, not of shape {array.shape}")
+    return read(array).item(*index)
+
+
+def tolist(array: Array) -> Any:
+    return read(array).tolist()
+
+
+def _only_element(array: Array, what: str) -> Any:
+    if array.shape:
+        raise TypeError(f"{what}: only 0-dimensional arrays can be converted, not shape {array.shape}")
+    return read(array).item()
+
+
+def to_bool(array: Array) -> bool:
+    if array.size != 1:
+        raise ValueError(f"the truth value of an array of shape {array.shape} is ambiguous: use a.any() or a.all()")
+    return bool(read(array).item())
+
+
+def to_int(array: Array) -> int:
+    return int(_only_element(array, "int"))
+
+
+def to_float(array: Array) -> float:
+    refuse_if_watched(array, "float")
+    return float(_only_element(array, "float"))
+
+
+def to_index(array: Array) -> int:
+    if kind(array.dtype) not in "iu":
+        raise TypeError(f"only integer arrays can be used as an index, not {array.dtype}")
+    return operator.index(_only_element(array, "index"))
+
+
+def to_hash(array: Array) -> int:
+    if not array._is_scalar:
+        raise TypeError("unhashable type: 'Array'")
+    return hash(item(array))
+
+
+def _shown(array: Array) -> Any:
+    values = read(array)
+    return values[()] if array._is_scalar else values
+
+
+def to_repr(array: Array) -> str:
+    return repr(_shown(array))
+
+
+def to_str(array: Array) -> str:
+    return str(_shown(array))
+
+
+def to_format(array: Array, spec: str) -> str:
+    if spec and array.dtype == BFLOAT16 and not array.shape:
+        return format(item(array), spec)
+    return format(_shown(array), spec)

@@ -1,0 +1,1 @@
+"""The tape and its backward walk, on nodes."""

@@ -1,0 +1,1 @@
+"""How each device stores arrays and runs steps. torch and Triton are imported only when one needs them."""

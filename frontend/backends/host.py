@@ -1,0 +1,116 @@
+"""The `cpu` device: each step is one NumPy call."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from frontend.backends.backend import BoundStep, counts, plugin_results, value_of, wrong_result
+from frontend.compiler import linear
+from frontend.compiler.plan import Invocation, Number, Step, Strided
+from frontend.graph.dtypes import FLOAT32, HALVES
+from frontend.graph.elementwise import CAST
+from frontend.graph.primitive import Kind, Primitive
+from frontend.graph.types import Type
+
+_Fetch = Callable[[list[Any], list[Any]], Any]
+
+
+class HostBackend:
+    def upload(self, values: np.ndarray) -> np.ndarray:
+        return np.array(values, order="C")
+
+    def download(self, data: np.ndarray, type: Type) -> np.ndarray:
+        return data.reshape(type.shape).copy()
+
+    def nonzero(self, data: np.ndarray, type: Type) -> list[np.ndarray]:
+        return [np.ascontiguousarray(indices) for indices in np.nonzero(data.reshape(type.shape))]
+
+    def synchronize(self) -> None:
+        """Steps have finished when they return."""
+
+    def bind(self, step: Step, types: Sequence[Type]) -> BoundStep:
+        call = step.work
+        assert isinstance(call, Invocation)
+        op = call.op
+        numbers = op.numbers if op else ()
+        fetches = [_fetcher(operand, i in numbers) for i, operand in enumerate(call.operands)]
+        finish = _copy(call) if op is None else _plugin(op, call) if op.foreign else _builtin(op, call)
+
+        def run(slots: list[Any], dynamic: list[Any]) -> None:
+            counts.launches += 1
+            finish(slots, [fetch(slots, dynamic) for fetch in fetches])
+
+        return BoundStep(run)
+
+
+def _fetcher(operand: Strided | Number, as_python_number: bool) -> _Fetch:
+    if isinstance(operand, Number):
+        value, stretched = value_of(operand), operand.shape
+        if stretched:
+            return lambda slots, dynamic: np.broadcast_to(value(dynamic), stretched)
+        if as_python_number:
+            return lambda slots, dynamic: value(dynamic).item()
+        return lambda slots, dynamic: np.asarray(value(dynamic))
+    slot, type, strides, offset = operand
+    shape, dtype, itemsize = type.shape, type.dtype, type.dtype.itemsize
+    if type.size == 0:
+        return lambda slots, dynamic: np.empty(shape, dtype)
+    strides = tuple(stride * itemsize for stride in strides)
+    return lambda slots, dynamic: np.ndarray(
+        shape, dtype, slots[slot], linear.evaluate(offset, dynamic) * itemsize, strides
+    )
+
+
+def _copy(call: Invocation) -> Callable[[list[Any], list[Any]], None]:
+    ((slot, _),) = call.results
+
+    def finish(slots: Any, operands: list[Any]) -> None:
+        slots[slot] = np.array(operands[0], order="C")
+
+    return finish
+
+
+def _builtin(op: Primitive, call: Invocation) -> Callable[[list[Any], list[Any]], None]:
+    ((slot, type),) = call.results
+    form, params = op.numpy, call.params
+    computes = op.kind in (Kind.ELEMENTWISE, Kind.REDUCE, Kind.CALL) and op is not CAST
+
+    def finish(slots: Any, operands: list[Any]) -> None:
+        if computes:
+            operands = [x.astype(FLOAT32) if x.dtype in HALVES else x for x in operands]
+        if op.overwrites is not None:
+            form(params, *operands)
+        elif isinstance(form, np.ufunc):
+            out = np.empty(type.shape, type.dtype) if slots[slot] is None else slots[slot].reshape(type.shape)
+            slots[slot] = form(*operands, out=out, casting="unsafe")
+        else:
+            slots[slot] = np.asarray(form(params, *operands), type.dtype, order="C")
+
+    return finish
+
+
+def _plugin(op: Primitive, call: Invocation) -> Callable[[list[Any], list[Any]], None]:
+    needed = tuple(slot is not None for slot, _ in call.results)
+    types = dict(call.results)
+
+    def finish(slots: list[Any], operands: list[Any]) -> None:
+        arrays = [operand for operand in operands if isinstance(operand, np.ndarray)]
+        for position, operand in enumerate(operands):
+            if isinstance(operand, np.ndarray) and position != op.overwrites:
+                operand.flags.writeable = False
+        returned = op.numpy(call.params, needed, *operands)
+        if op.overwrites is not None:
+            if returned is not None and returned is not operands[op.overwrites]:
+                np.copyto(operands[op.overwrites], returned, casting="no")
+            return
+        for slot, value in plugin_results(op.name, returned, call.results, call.several).items():
+            type = types[slot]
+            if not isinstance(value, np.ndarray | np.generic) or (value.shape, value.dtype) != (type.shape, type.dtype):
+                raise wrong_result(op.name, value, type)
+            result = np.asarray(value, order="C")
+            shared = not result.flags.writeable or any(np.may_share_memory(result, other) for other in arrays)
+            slots[slot] = result.copy() if shared else result
+            arrays.append(result)
+
+    return finish

@@ -1,0 +1,1 @@
+"""Triton functions that generated kernels call."""

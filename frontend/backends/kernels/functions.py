@@ -1,0 +1,157 @@
+"""Elementwise functions with NumPy's results, where Triton's own operators differ or are missing."""
+
+import triton
+import triton.language as tl
+from triton.language.extra import libdevice
+
+from tritonops.runtime.device_functions import report
+
+
+@triton.jit
+def divide(x, y):
+    if x.dtype == tl.float32:
+        return tl.div_rn(x, y)  # the operator is approximate
+    else:
+        return x / y
+
+
+@triton.jit
+def sqrt(x):
+    if x.dtype == tl.float32:
+        return tl.sqrt_rn(x)
+    else:
+        return tl.sqrt(x)
+
+
+@triton.jit
+def times_root(power, x):
+    """power * sqrt(x), with pow's signs at -0 and -inf."""
+    return tl.abs(power * sqrt(tl.where(x == float("-inf"), float("inf"), x)))
+
+
+@triton.jit
+def chain(g, partial):
+    product = g * partial
+    return tl.where((g == 0) & (product != product), 0.0, product)
+
+
+@triton.jit
+def sign(x):
+    signs = (x > 0).to(tl.int32) - (x < 0).to(tl.int32)
+    return tl.where(x != x, x, signs.to(x.dtype))
+
+
+@triton.jit
+def signbit(x):
+    if x.dtype == tl.float32:
+        return x.to(tl.int32, bitcast=True) < 0
+    else:
+        return x.to(tl.int64, bitcast=True) < 0
+
+
+@triton.jit
+def float_divmod(x, y):
+    zero = tl.zeros_like(y)
+    left = libdevice.fmod(x, y)
+    quotient = divide(x - left, y)
+    crosses = (left != 0) & ((y < 0) != (left < 0))
+    quotient = tl.where(crosses, quotient - 1, quotient)
+    left = tl.where(crosses, left + y, tl.where(left == 0, libdevice.copysign(zero, y), left))
+    whole = tl.floor(quotient)
+    whole = tl.where(quotient - whole > 0.5, whole + 1, whole)  # the quotient is whole but for rounding
+    plain = divide(x, y)
+    return tl.where(y == 0, plain, tl.where(quotient == 0, libdevice.copysign(zero, plain), whole)), left
+
+
+@triton.jit
+def _safe_divisor(y):
+    """1 in place of 0 and -1, at which the hardware's result is undefined."""
+    if y.dtype.is_int_signed():
+        return tl.where((y == 0) | (y == -1), 1, y)
+    else:
+        return tl.where(y == 0, 1, y)
+
+
+@triton.jit
+def integer_fmod(x, y):
+    return x % _safe_divisor(y)
+
+
+@triton.jit
+def integer_divmod(x, y):
+    """Rounds down, where Triton rounds to zero. Division by zero gives zeros."""
+    divisor = _safe_divisor(y)
+    quotient, left = x // divisor, x % divisor
+    if x.dtype.is_int_signed():
+        crosses = (left != 0) & ((y < 0) != (left < 0))
+        quotient = tl.where(y == -1, 0 - x, tl.where(crosses, quotient - 1, quotient))
+        left = tl.where(crosses, left + y, left)
+    return tl.where(y == 0, 0, quotient), left
+
+
+@triton.jit
+def _as_tiles(x, y):
+    """Both in one shape, which a loop needs of what it carries."""
+    zeros = tl.zeros_like(x) + tl.zeros_like(y) + tl.zeros([1, 1], x.dtype)
+    return x + zeros, y + zeros
+
+
+@triton.jit
+def integer_power(base, exponent):
+    base, exponent = _as_tiles(base, exponent)
+    result = tl.zeros_like(base) + 1
+    while tl.max((exponent > 0).to(tl.int32)) > 0:
+        result = tl.where((exponent & 1) != 0, result * base, result)
+        base = base * base
+        exponent = exponent >> 1
+    return result
+
+
+@triton.jit
+def gcd(x, y):
+    x, y = _as_tiles(x, y)
+    while tl.max((y != 0).to(tl.int32)) > 0:
+        left = integer_fmod(x, y)
+        x = tl.where(y != 0, y, x)
+        y = left
+    return tl.where(x < 0, 0 - x, x)
+
+
+@triton.jit
+def _shift_fits(count):
+    return (count >= 0) & (count < count.dtype.primitive_bitwidth)
+
+
+@triton.jit
+def left_shift(x, count):
+    fits = _shift_fits(count)
+    return tl.where(fits, x << tl.where(fits, count, 0), 0)
+
+
+@triton.jit
+def right_shift(x, count):
+    fits = _shift_fits(count)
+    return tl.where(fits, x >> tl.where(fits, count, 0), 0 - (x < 0).to(x.dtype))
+
+
+@triton.jit
+def _gap(x, y):
+    return tl.where(x == y, 0.0, 0 - tl.abs(x - y))  # equal infinities have no difference
+
+
+@triton.jit
+def logaddexp(x, y):
+    return tl.maximum(x, y) + libdevice.log1p(libdevice.exp(_gap(x, y)))
+
+
+@triton.jit
+def logaddexp2(x, y):
+    return tl.maximum(x, y) + libdevice.log1p(libdevice.exp2(_gap(x, y))) * 1.4426950408889634
+
+
+@triton.jit
+def in_range(x, low, high, fault, mask):
+    """Clamps x, so that whatever uses it stays in bounds, and reports if that changed it."""
+    clamped = tl.minimum(tl.maximum(x, low), high)
+    report(fault, (clamped != x) & mask, 1, x)
+    return clamped

@@ -1,0 +1,37 @@
+"""Between NumPy's arrays and dtypes, and torch's."""
+
+import functools
+
+import numpy as np
+import torch
+
+from frontend.graph.dtypes import BFLOAT16
+
+
+@functools.cache
+def torch_dtype(dtype: np.dtype) -> torch.dtype:
+    return getattr(torch, dtype.name)
+
+
+def as_tensor(values: np.ndarray) -> torch.Tensor:
+    """A tensor on the same memory if torch can describe it, else on a copy. Treat it as `values` is."""
+    if min(values.strides, default=0) < 0:
+        values = values.copy()
+    elif not values.flags.writeable:  # torch warns of these, although nothing will be written
+        values = np.asarray(_Writable(values)).view(values.dtype)
+    if values.dtype == BFLOAT16:
+        return torch.from_numpy(values.view(np.int16)).view(torch.bfloat16)
+    return torch.from_numpy(values)
+
+
+def as_numpy(tensor: torch.Tensor) -> np.ndarray:
+    """An array on the memory of a CPU tensor."""
+    tensor = tensor.detach()
+    return tensor.view(torch.int16).numpy().view(BFLOAT16) if tensor.dtype == torch.bfloat16 else tensor.numpy()
+
+
+class _Writable:
+    def __init__(self, values: np.ndarray) -> None:
+        self._owner = values
+        interface = values.__array_interface__
+        self.__array_interface__ = {**interface, "data": (interface["data"][0], False)}

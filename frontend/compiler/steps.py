@@ -1,0 +1,245 @@
+"""Turn each stored node into steps: a generated loop, or a call."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from frontend.compiler import linear
+from frontend.compiler.fusion import MOST_NODES_IN_A_KERNEL, Fusion, is_generated, loop_operands
+from frontend.compiler.layouts import Layout, dense_layout
+from frontend.compiler.loops import Body, number_of
+from frontend.compiler.plan import (
+    Address,
+    Compute,
+    Count,
+    Invocation,
+    Load,
+    Loop,
+    Number,
+    Reduction,
+    Step,
+    Store,
+    Strided,
+    Value,
+)
+from frontend.graph.dtypes import INT64
+from frontend.graph.node import Node
+from frontend.graph.primitive import RECOMPUTABLE, Kind
+from frontend.graph.reductions import ARGMAX, ARGMIN
+from frontend.graph.types import dense_strides
+from frontend.graph.views import axis_slice, update_steps
+
+
+class Lowering:
+    def __init__(self, nodes: Sequence[Node], origins: dict[Node, int], fusion: Fusion, fuse: bool) -> None:
+        self.slots = {node: slot for slot, node in enumerate(nodes)}
+        self.steps: list[Step] = []
+        # Operands that read the buffer which their op overwrites, at other places than it writes.
+        self.overlapping: set[Node] = set()
+        self._origins, self._fusion, self._fuse = origins, fusion, fuse
+        self._completed_by: dict[int, int] = {}
+        self._open: dict[tuple[str, tuple[int, ...]], int] = {}  # the last elementwise step of each shape
+        self._parts: dict[Node, dict[int, int]] = {}
+        for node in nodes:
+            if node.op.kind is Kind.PART:
+                self._parts.setdefault(node.args[0], {})[node.params] = self.slots[node]
+        for node in nodes:
+            if node in fusion.stored and node.op.kind not in (Kind.INPUT, Kind.PART):
+                for step in self._steps_of(node):
+                    self._completed_by.update(dict.fromkeys(step.completes, len(self.steps)))
+                    self.steps.append(step)
+
+    def _steps_of(self, node: Node) -> Iterator[Step]:
+        kind = node.op.kind
+        if node.op.overwrites is not None:
+            yield from self._update(node)
+        elif not is_generated(node):
+            yield self._call(node)
+        elif kind is Kind.REDUCE:
+            yield self._reduction(node)
+        elif kind is Kind.CONCATENATE:
+            yield from self._concatenation(node)
+        else:
+            step = self._elementwise(node)
+            if not (self._fuse and kind in RECOMPUTABLE and self._join_earlier(step)):
+                yield step
+
+    def _step(self, node: Node, work: Loop | Invocation, name: str | None = None) -> Step:
+        slot = self.slots[node]
+        if name is None:
+            name = _loop_name(work.body, node) if isinstance(work, Loop) else node.op.name
+        return Step(name, node.type.device, work, self._origins[node], [slot], [slot])
+
+    def _elementwise(self, node: Node) -> Step:
+        body, slot, index = Body(self._fusion, self.slots), self.slots[node], linear.every_axis(node.shape)
+        value = body.compute(node, index)
+        store = Store(body.address(slot, dense_layout(node), index), value)
+        step = self._step(node, Loop(node.shape, tuple(body.values), (store,)))
+        step.is_copy = isinstance(body.values[value], Load) and len(body.values) == 1
+        step.may_overwrite[slot] = _read_in_step(body.values, store.address)
+        return step
+
+    def _join_earlier(self, step: Step) -> bool:
+        """Make `step` another output of the last loop of its shape, if they read some of the same data."""
+        loop = step.work
+        assert isinstance(loop, Loop)
+        earlier_place = self._open.get((step.device, loop.shape))
+        if earlier_place is not None and self._merge(earlier_place, step):
+            return True
+        self._open[step.device, loop.shape] = len(self.steps)
+        return False
+
+    def _merge(self, place: int, step: Step) -> bool:
+        earlier = self.steps[place]
+        first, second = earlier.work, step.work
+        assert isinstance(first, Loop) and isinstance(second, Loop)
+        available = {store.address: store.value for store in first.stores}
+        loads = [value.address for value in second.body if isinstance(value, Load)]
+        ready = all(address in available or self._completed_by.get(address.slot, -1) < place for address in loads)
+        if not ready or step.reads().isdisjoint(earlier.reads() | set(earlier.produces)):
+            return False
+        body = Body(self._fusion, self.slots)
+        body.merge(list(first.body), {})
+        places = body.merge(list(second.body), available)
+        if len(body.values) + len(first.stores) > MOST_NODES_IN_A_KERNEL:
+            return False
+        (store,) = second.stores
+        stores = (*first.stores, store._replace(value=places[store.value]))
+        earlier.work = Loop(first.shape, tuple(body.values), stores)
+        earlier.name, earlier.origin, earlier.is_copy = _loop_name(body.values), step.origin, False
+        earlier.produces += step.produces
+        earlier.completes += step.completes
+        earlier.may_overwrite |= step.may_overwrite
+        safe = _read_in_step(body.values, store.address)
+        for slot, candidates in earlier.may_overwrite.items():
+            earlier.may_overwrite[slot] = [candidate for candidate in candidates if candidate in safe]
+        self._completed_by[step.completes[0]] = place
+        return True
+
+    def _reduction(self, node: Node) -> Step:
+        body = Body(self._fusion, self.slots)
+        ((operand, index),) = loop_operands(node)
+        value, position = body.operand(operand, index), None
+        if node.op in (ARGMAX, ARGMIN):
+            reduced = tuple(operand.shape[axis] for axis in node.params)
+            order = linear.combine([index[axis] for axis in node.params], dense_strides(reduced))
+            position = body.add(Count(INT64, order))
+        kept = tuple(form for axis, form in enumerate(index) if axis not in node.params)
+        store = Store(body.address(self.slots[node], dense_layout(node), kept), value)
+        reduction = Reduction(str(node.op.triton), node.params, position)
+        return self._step(node, Loop(operand.shape, tuple(body.values), (store,), reduction))
+
+    def _concatenation(self, node: Node) -> Iterator[Step]:
+        slot, axis, start = self.slots[node], node.params, 0
+        for number, (part, index) in enumerate(loop_operands(node)):
+            body = Body(self._fusion, self.slots)
+            layout = dense_layout(node).through([axis_slice(len(node.shape), axis, start, part.shape[axis])])
+            assert layout is not None
+            store = Store(body.address(slot, layout, index), body.operand(part, index))
+            step = self._step(node, Loop(part.shape, tuple(body.values), (store,)))
+            step.produces = [slot] if number == 0 else []
+            step.completes = [slot] if number == len(node.args) - 1 else []
+            start += part.shape[axis]
+            yield step
+
+    def _update(self, node: Node) -> Iterator[Step]:
+        """A copy of the base, then the change to the copy. The memory plan drops the copy where it can."""
+        slot, position = self.slots[node], node.op.overwrites
+        assert position is not None
+        base = self._fusion.layout(node.args[position]).source
+        target: Layout | None = dense_layout(node)
+        if node.op.kind is Kind.UPDATE:
+            target = dense_layout(node).through(update_steps(node.params, node.dynamic))
+        assert target is not None
+        others = node.args[:position] + node.args[position + 1 :]
+
+        if is_generated(node):
+            body = Body(self._fusion, self.slots)
+            operands = list(loop_operands(node))
+            value, *rest = (body.operand(operand, index) for operand, index in operands)
+            index = operands[0][1]
+            indexed = len(node.args[3].shape) if rest else 0
+            address = body.address(slot, target, index[indexed:], tuple(rest[1:]))
+            store = Store(address, value, str(node.op.triton or "store"), rest[0] if rest else None)
+            change = self._step(node, Loop(node.args[1].shape, tuple(body.values), (store,)))
+            in_step = not rest and self.slots[base] in _read_in_step(body.values, address)
+            overlaps = self.slots[base] in change.reads() and not in_step
+            if overlaps:
+                self.overlapping.update(arg for arg in others if arg.op.kind is not Kind.SCALAR)
+        else:
+            change = self._call(node, (position, self._strided(target)))
+            sharing = [arg for arg in others if self._source(arg) is base]
+            self.overlapping.update(sharing)
+            overlaps = bool(sharing)
+        change.produces = []
+
+        copy = self._step(node, self._copy(base, node), "copy")
+        copy.completes, copy.is_copy = [], True
+        copy.may_overwrite[slot] = [] if overlaps else [self.slots[base]]
+        yield copy
+        yield change
+
+    def _copy(self, source: Node, node: Node) -> Loop | Invocation:
+        size, slot = node.type.size, self.slots[node]
+        if node.type.device == "cpu":
+            return Invocation(None, (), (self._strided(dense_layout(source)),), ((slot, source.type),))
+        (form,) = linear.every_axis((size,))
+        return Loop((size,), (Load(node.dtype, Address(self.slots[source], form)),), (Store(Address(slot, form), 0),))
+
+    def _call(self, node: Node, destination: tuple[int, Strided] | None = None) -> Step:
+        kind, slot = node.op.kind, self.slots[node]
+        if kind in (Kind.VIEW, Kind.SCALAR):
+            operand = number_of(node) if kind is Kind.SCALAR else self._operand(node, self._fusion.view_layout(node))
+            step = self._step(node, Invocation(None, (), (operand,), ((slot, node.type),)), "copy")
+            step.is_copy = isinstance(operand, Strided)
+            return step
+
+        operands = [self._call_operand(node, position) for position in range(len(node.args))]
+        if destination is not None:
+            operands[destination[0]] = destination[1]
+        parts = self._parts.get(node, {})
+        results = [(parts.get(i), part) for i, part in enumerate(node.type.parts)] or [(slot, node.type)]
+        step = self._step(node, Invocation(node.op, node.params, tuple(operands), tuple(results), bool(node.type.parts)))
+        step.produces = step.completes = [slot for slot, _ in results if slot is not None]
+        if isinstance(node.op.numpy, np.ufunc):
+            whole = self._strided(dense_layout(node))
+            views = [operand for operand in operands if isinstance(operand, Strided)]
+            elsewhere = {view.slot for view in views if view[1:] != whole[1:]}
+            step.may_overwrite[slot] = [view.slot for view in views if view.slot not in elsewhere]
+        return step
+
+    def _call_operand(self, node: Node, position: int) -> Strided | Number:
+        arg = node.args[position]
+        if arg.op.kind is Kind.SCALAR and (position in node.op.numbers or arg not in self._fusion.stored):
+            return number_of(arg)
+        return self._operand(arg, self._fusion.layout(arg))
+
+    def _operand(self, node: Node, layout: Layout) -> Strided | Number:
+        if layout.source not in self._fusion.stored:
+            return number_of(layout.source)._replace(shape=node.shape)
+        return self._strided(layout)
+
+    def _source(self, arg: Node) -> Node:
+        return arg if arg.op.kind is Kind.SCALAR else self._fusion.layout(arg).source
+
+    def _strided(self, layout: Layout) -> Strided:
+        source = layout.source
+        return Strided(self.slots[source], source.type.with_shape(layout.shape), layout.strides, layout.offset)
+
+
+def _read_in_step(values: Sequence[Value], written: Address) -> list[int]:
+    """The slots that a body reads only at the place where each iteration writes."""
+    loads = [value.address for value in values if isinstance(value, Load)]
+    elsewhere = {load.slot for load in loads if load.form != written.form or load.indirect}
+    return list(dict.fromkeys(load.slot for load in loads if load.slot not in elsewhere))
+
+
+def _loop_name(body: Sequence[Value], root: Node | None = None) -> str:
+    names = [
+        value.op.name if isinstance(value, Compute) else "gather"
+        for value in body
+        if isinstance(value, Compute) or (isinstance(value, Load) and value.address.indirect)
+    ]
+    if root is not None and root.op.kind not in RECOMPUTABLE:
+        names.append(root.op.name)
+    return "+".join(dict.fromkeys(names)) or ("copy" if any(isinstance(value, Load) for value in body) else "fill")

@@ -1,0 +1,1 @@
+"""Immutable nodes, interned types and the primitives."""

@@ -1,0 +1,266 @@
+"""Elementwise primitives. Operands broadcast, and all have one dtype unless an entry says otherwise.
+
+In a Triton expression, {0} and {1} are the operands, `fx` is `backends.kernels.functions`, and 16-bit
+floats arrive as float32. Derivatives are the partial ones, by operand; see `per_operand`.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from frontend.graph.dtypes import BOOL, FLOAT32, FLOAT64, UINT64, kind, working_dtype
+from frontend.graph.node import Node, apply, operators, scalar
+from frontend.graph.primitive import Kind, Primitive, Reverse, per_operand
+from frontend.graph.types import Type, array_type, broadcast_shapes
+
+Operand = Node | float
+
+
+class Elementwise:
+    """Records one primitive. A Python number among the operands takes the dtype of the last node."""
+
+    def __init__(
+        self, name: str, triton: Any, reverse: Reverse | None, numpy: Any = None, result: np.dtype | None = None
+    ) -> None:
+        def type_rule(params: tuple[()], *types: Type) -> Type:
+            shape = broadcast_shapes(name, *(type.shape for type in types))
+            return array_type(shape, result or types[-1].dtype, types[0].device)
+
+        numpy = numpy or getattr(np, name)
+        self.primitive = Primitive(name, Kind.ELEMENTWISE, type_rule, numpy, triton, reverse=reverse)
+        operators[name] = self
+
+    def __call__(self, *operands: Any) -> Node:
+        for operand in operands:
+            if type(operand) is not Node:
+                like = next(node.type for node in reversed(operands) if type(node) is Node)
+                operands = tuple(x if type(x) is Node else scalar(x, like.dtype, like.device) for x in operands)
+                break
+        return apply(self.primitive, operands)
+
+
+def _times(g: Node, partial: Operand) -> Node:
+    if isinstance(partial, Node):
+        return chain(g, partial)
+    return g if partial == 1 else -g if partial == -1 else g * partial
+
+
+def _op(name: str, triton: Any, *partials: Callable[..., Operand] | None, numpy: Any = None) -> Elementwise:
+    return Elementwise(name, triton, per_operand(*partials, then=_times), numpy)
+
+
+def _test(name: str, triton: Any) -> Elementwise:
+    return Elementwise(name, triton, None, result=BOOL)
+
+
+def _library(name: str, partial: Callable[..., Operand] | None) -> Elementwise:
+    return _op(name, f"libdevice.{name.replace('arc', 'a')}({{0}})", partial)
+
+
+def constant(value: float, like: Node) -> Node:
+    return scalar(value, like.dtype, like.type.device)
+
+
+def _numpy_chain(params: tuple[()], g: np.ndarray, partial: np.ndarray) -> np.ndarray:
+    product = np.asarray(g * partial)
+    if np.isnan(product.min(initial=0)):
+        np.copyto(product, 0, where=(g == 0) & np.isnan(product))
+    return product
+
+
+# g * partial, but zero wherever g is: an unselected or masked entry must not turn a gradient into NaN.
+# A `where` would do that too, but would hide the partial from second derivatives at g = 0.
+chain: Elementwise = _op("chain", "fx.chain({0}, {1})", lambda y: y, lambda x: x, numpy=_numpy_chain)
+
+add = _op("add", {"b": "{0} | {1}", "iuf": "{0} + {1}"}, lambda: 1, lambda: 1)
+subtract = _op("subtract", "{0} - {1}", lambda: 1, lambda: -1)
+_PRODUCT = {"b": "{0} & {1}", "iuf": "{0} * {1}"}
+multiply = _op("multiply", _PRODUCT, lambda y: y, lambda x: x)
+# A column times a row. It fuses like any product, and has its own name so that rewrites can find it.
+outer = _op("outer", _PRODUCT, lambda y: y, lambda x: x, numpy=np.multiply)
+divide = _op("divide", "fx.divide({0}, {1})", lambda y: 1 / y, lambda y, out: -out / y)
+# Triton's minus is 0 - x, which loses the sign of a zero.
+negative = _op("negative", {"f": "{0} * -1.0", "iu": "0 - {0}"}, lambda: -1)
+absolute = _op("absolute", {"bu": "{0}", "if": "tl.abs({0})"}, lambda x: sign(x))
+sign: Elementwise = _op("sign", "fx.sign({0})", None)
+copysign: Elementwise = _op(
+    "copysign", "libdevice.copysign({0}, {1})", lambda x, y: sign(x) * copysign(1, y), None
+)
+floor_divide: Elementwise = _op(
+    "floor_divide", {"f": "fx.float_divmod({0}, {1})[0]", "iu": "fx.integer_divmod({0}, {1})[0]"}, None, None
+)
+remainder = _op(
+    "remainder",
+    {"f": "fx.float_divmod({0}, {1})[1]", "iu": "fx.integer_divmod({0}, {1})[1]"},
+    lambda: 1,
+    lambda x, y: -floor_divide(x, y),
+)
+fmod = _op(
+    "fmod",
+    {"f": "libdevice.fmod({0}, {1})", "iu": "fx.integer_fmod({0}, {1})"},
+    lambda: 1,
+    lambda x, y, out: rint((out - x) / y),
+)
+gcd = _op("gcd", "fx.gcd({0}, {1})")
+power: Elementwise = _op(
+    "power",
+    {"f": "libdevice.pow({0}, {1})", "iu": "fx.integer_power({0}, {1})"},
+    lambda x, y: y * power(x, where(equal(x, 0) & equal(y, 0), 1, y - 1)),
+    lambda x, out: out * log(where(equal(x, 0), 1, x)),
+)
+sqrt = _op("sqrt", "fx.sqrt({0})", lambda out: 0.5 / out)
+cbrt = _library("cbrt", lambda out: (1 / 3) / (out * out))
+hypot: Elementwise = _op(
+    "hypot",
+    "libdevice.hypot({0}, {1})",
+    lambda x, out: x / where(equal(out, 0), 1, out),
+    lambda y, out: y / where(equal(out, 0), 1, out),
+)
+
+exp: Elementwise = _library("exp", lambda out: out)
+exp2 = _library("exp2", lambda out: out * math.log(2))
+expm1 = _library("expm1", lambda x: exp(x))
+log: Elementwise = _library("log", lambda x: 1 / x)
+log2 = _library("log2", lambda x: (1 / math.log(2)) / x)
+log10 = _library("log10", lambda x: (1 / math.log(10)) / x)
+log1p = _library("log1p", lambda x: 1 / (1 + x))
+
+
+def _share(x: Node, y: Node, exponential: Elementwise) -> Node:
+    return 1 / (1 + exponential(where(equal(x, y) & equal(absolute(x), math.inf), 0, y - x)))
+
+
+logaddexp = _op("logaddexp", "fx.logaddexp({0}, {1})", lambda x, y: _share(x, y, exp), lambda x, y: _share(y, x, exp))
+logaddexp2 = _op(
+    "logaddexp2", "fx.logaddexp2({0}, {1})", lambda x, y: _share(x, y, exp2), lambda x, y: _share(y, x, exp2)
+)
+
+sin: Elementwise = _library("sin", lambda x: cos(x))
+cos: Elementwise = _library("cos", lambda x: -sin(x))
+tan = _library("tan", lambda out: 1 + out * out)
+arcsin = _library("arcsin", lambda x: 1 / sqrt((1 - x) * (1 + x)))
+arccos = _library("arccos", lambda x: -1 / sqrt((1 - x) * (1 + x)))
+arctan = _library("arctan", lambda x: 1 / (1 + x * x))
+arctan2 = _op(
+    "arctan2",
+    "libdevice.atan2({0}, {1})",
+    lambda x, y: y / (radius := hypot(x, y)) / radius,
+    lambda x, y: -x / (radius := hypot(x, y)) / radius,
+)
+sinh: Elementwise = _library("sinh", lambda x: cosh(x))
+cosh: Elementwise = _library("cosh", lambda x: sinh(x))
+tanh = _library("tanh", lambda out: 1 - out * out)
+arcsinh = _library("arcsinh", lambda x: 1 / hypot(x, 1))
+arccosh = _library("arccosh", lambda x: 1 / (sqrt(x - 1) * sqrt(x + 1)))
+arctanh = _library("arctanh", lambda x: 1 / ((1 - x) * (1 + x)))
+
+floor = _op("floor", {"f": "tl.floor({0})", "biu": "{0}"}, None)
+ceil = _op("ceil", {"f": "tl.ceil({0})", "biu": "{0}"}, None)
+trunc = _op("trunc", {"f": "libdevice.trunc({0})", "biu": "{0}"}, None)
+rint: Elementwise = _library("rint", None)
+
+equal: Elementwise = _test("equal", "{0} == {1}")
+not_equal = _test("not_equal", "{0} != {1}")
+less = _test("less", {"b": "~{0} & {1}", "iuf": "{0} < {1}"})
+less_equal = _test("less_equal", {"b": "~{0} | {1}", "iuf": "{0} <= {1}"})
+signbit = _test("signbit", "fx.signbit({0})")
+
+bitwise_and = _op("bitwise_and", "{0} & {1}")
+bitwise_or = _op("bitwise_or", "{0} | {1}")
+bitwise_xor = _op("bitwise_xor", "{0} ^ {1}")
+invert = _op("invert", {"b": "~{0}", "iu": "0 - {0} - 1"})
+left_shift = _op("left_shift", "fx.left_shift({0}, {1})")
+right_shift = _op("right_shift", "fx.right_shift({0}, {1})")
+
+
+def is_result(x: Node, out: Node) -> Node:
+    """Where x is the value that a maximum or minimum chose, a NaN included."""
+    return equal(x, out) | (not_equal(x, x) & not_equal(out, out))
+
+
+def _extremum(name: str, logical: str, comparison: str, nan: str) -> Elementwise:
+    def share(g: Node, x: Node, y: Node, out: Node) -> Node:
+        return where(is_result(x, out), where(is_result(y, out), g * 0.5, g), 0)
+
+    call = f"tl.{comparison}({{0}}, {{1}}"
+    triton = {"b": f"{{0}} {logical} {{1}}", "iu": f"{call})", "f": f"{call}, tl.PropagateNan.{nan})"}
+    return Elementwise(name, triton, per_operand(share, lambda g, x, y, out: share(g, y, x, out)))
+
+
+maximum = _extremum("maximum", "|", "maximum", "ALL")
+minimum = _extremum("minimum", "&", "minimum", "ALL")
+fmax = _extremum("fmax", "|", "maximum", "NONE")
+fmin = _extremum("fmin", "&", "minimum", "NONE")
+
+# The first operand is boolean.
+where: Elementwise = Elementwise(
+    "where",
+    "tl.where({0}, {1}, {2})",
+    per_operand(None, lambda g, x: where(x, g, 0), lambda g, x: where(x, 0, g)),
+    lambda params, condition, x, y: np.where(condition, x, y),
+)
+
+
+def _triton_cast(target: np.dtype, source: np.dtype) -> str:
+    if target == BOOL:
+        return "{0}.to(tl.int8) != 0" if source == BOOL else "{0} != 0"
+    if kind(source) == "f" and kind(target) in "iu":
+        # A GPU saturates; the wider step wraps negative numbers as NumPy does.
+        wrapped = f"{{0}}.to(tl.int64).to(tl.{target.name})"
+        return f"tl.where({{0}} < 0, {wrapped}, {{0}}.to(tl.uint64))" if target == UINT64 else wrapped
+    if source == FLOAT64 and target == np.float16:
+        return "{0}.to(tl.float16).to(tl.float32)"  # by way of float32 it would round twice
+    return f"{{0}}.to(tl.{working_dtype(target).name})"
+
+
+def _numpy_cast(target: np.dtype, x: np.ndarray) -> np.ndarray:
+    return (x.astype(FLOAT32) if target.kind == "V" else x).astype(target)
+
+
+CAST = Primitive(
+    "astype",
+    Kind.ELEMENTWISE,
+    lambda target, x: x.with_dtype(target),
+    _numpy_cast,
+    _triton_cast,
+    reverse=per_operand(lambda g, call: cast(g, call.types[0].dtype)),
+)
+
+
+def cast(x: Node, dtype: np.dtype) -> Node:
+    return x if x.type.dtype == dtype else apply(CAST, (x,), dtype)
+
+
+def _triton_fixed_power(exponent: float, dtype: np.dtype) -> str:
+    whole = int(abs(exponent))
+    factors = ["{0}"] * whole if whole < 4 else ["({0} * {0})"] * 2
+    product = " * ".join(factors) or "tl.zeros_like({0}) + 1"
+    if exponent != int(exponent):
+        product = f"fx.times_root({product}, {{0}})"
+    return product if exponent >= 0 else f"fx.divide(tl.zeros_like({{0}}) + 1, {product})"
+
+
+LARGEST_FIXED_EXPONENT = 4
+# A small whole or half exponent is structure: products and a root cost a fraction of pow.
+FIXED_POWER = Primitive(
+    "fixed_power",
+    Kind.ELEMENTWISE,
+    lambda exponent, x: x,
+    lambda exponent, x: x * x if exponent == 2 else np.power(x, x.dtype.type(exponent)),
+    _triton_fixed_power,
+    reverse=per_operand(
+        lambda x, call: call.params * fixed_power(x, call.params - 1) if call.params else constant(0, x), then=_times
+    ),
+)
+
+
+def fixed_power(x: Node, exponent: float) -> Node:
+    if exponent == 1:
+        return x
+    if exponent == 0.5:
+        return sqrt(x)
+    if abs(exponent) > LARGEST_FIXED_EXPONENT:
+        return power(x, exponent)
+    return apply(FIXED_POWER, (x,), float(exponent))

@@ -1,0 +1,64 @@
+"""The matrix product. Its operands have equal batch axes and one dtype."""
+
+from typing import Any
+
+import numpy as np
+
+from frontend.graph import settings
+from frontend.graph.dtypes import BOOL
+from frontend.graph.elementwise import outer
+from frontend.graph.node import Node, apply
+from frontend.graph.primitive import Kind, Primitive, per_operand
+from frontend.graph.reductions import MAX, SUM, reduce
+from frontend.graph.views import permute, reshape, zeros
+
+
+def _torch_matmul(tf32: bool, a: Any, b: Any) -> Any:
+    import torch
+
+    # With `out`, autocast leaves the call alone.
+    out = a.new_empty((*a.shape[:-1], b.shape[-1]))
+    # torch reads its precision from globals, which are the user's to set for their own code.
+    flags = torch.backends.cuda.matmul
+    flag, wanted = {
+        torch.float16: ("allow_fp16_reduced_precision_reduction", False),
+        torch.bfloat16: ("allow_bf16_reduced_precision_reduction", False),
+    }.get(a.dtype, ("fp32_precision", "tf32" if tf32 else "ieee"))
+    before = getattr(flags, flag)
+    if before == wanted or (before, wanted) == ("none", "ieee"):
+        return torch.matmul(a, b, out=out)
+    setattr(flags, flag, wanted)
+    try:
+        return torch.matmul(a, b, out=out)
+    finally:
+        setattr(flags, flag, before)
+
+
+def _transposed(x: Node) -> Node:
+    rank = len(x.shape)
+    return permute(x, (*range(rank - 2), rank - 1, rank - 2))
+
+
+MATMUL = Primitive(
+    "matmul",
+    Kind.CALL,
+    lambda tf32, a, b: a.with_shape((*a.shape[:-1], b.shape[-1])),
+    lambda tf32, a, b: np.matmul(a, b),
+    torch=_torch_matmul,
+    reverse=per_operand(
+        lambda g, y, call: matmul(g, _transposed(y), call.params),
+        lambda g, x, call: matmul(_transposed(x), g, call.params),
+    ),
+)
+
+
+def matmul(a: Node, b: Node, tf32: bool | None = None) -> Node:
+    if a.shape[-1] == 1:
+        return outer(a, b)
+    if a.type.size == 0 or b.type.size == 0:
+        return zeros(a.type.with_shape((*a.shape[:-1], b.shape[-1])))
+    if not a.type.is_float and a.type.device != "cpu":
+        # cuBLAS has no integers, and the products fuse into their sum.
+        products = reshape(a, (*a.shape, 1)) * reshape(b, (*b.shape[:-2], 1, *b.shape[-2:]))
+        return reduce(MAX if a.dtype == BOOL else SUM, products, (len(a.shape) - 1,))
+    return apply(MATMUL, (a, b), settings.current().tf32 if tf32 is None else tf32)

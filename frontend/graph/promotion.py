@@ -1,0 +1,51 @@
+"""NumPy's type promotion, extended to bfloat16: it ranks as float16, and the two meet in float32.
+
+A Python `int` or `float` is passed as that type, and is weak: it adapts to the arrays beside it.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from frontend.graph.dtypes import BFLOAT16, FLOAT16, FLOAT32, as_dtype
+
+
+def _is(spec: Any, dtype: np.dtype) -> bool:
+    return isinstance(spec, np.dtype) and spec == dtype
+
+
+def _without_bfloat16(specs: Sequence[Any]) -> tuple[list[Any], np.dtype]:
+    """The specs as NumPy should see them, and what a float16 in its answer means."""
+    if not any(_is(spec, BFLOAT16) for spec in specs):
+        return list(specs), FLOAT16
+    stand_in = FLOAT32 if any(_is(spec, FLOAT16) for spec in specs) else FLOAT16
+    return [stand_in if _is(spec, BFLOAT16) else spec for spec in specs], BFLOAT16
+
+
+# `typed`, because the dtype float64 equals the type float.
+@functools.lru_cache(maxsize=None, typed=True)
+def promote(*specs: Any) -> np.dtype:
+    plain, half = _without_bfloat16(specs)
+    dtype = np.result_type(*(spec if isinstance(spec, np.dtype) else spec() for spec in plain))
+    return half if dtype == FLOAT16 else as_dtype(dtype)
+
+
+@functools.lru_cache(maxsize=None, typed=True)
+def loop_dtypes(ufunc: np.ufunc, result: np.dtype | None, *specs: Any) -> tuple[np.dtype, ...]:
+    """The dtypes that `ufunc` casts its operands to."""
+    (*plain, wanted), half = _without_bfloat16((*specs, result))
+    outputs = [None] * ufunc.nout
+    options: dict[str, Any] = {} if wanted is None else {"signature": (*[None] * ufunc.nin, *[wanted] * ufunc.nout)}
+    try:
+        dtypes = ufunc.resolve_dtypes((*plain, *outputs), **options)
+    except TypeError as error:
+        named = ", ".join(getattr(spec, "__name__", str(spec)) for spec in specs)
+        raise TypeError(f"{ufunc.__name__}: not supported for {named}. {error}") from None
+    return tuple(half if dtype == FLOAT16 else as_dtype(dtype) for dtype in dtypes[: ufunc.nin])
+
+
+def casts_within_kind(source: np.dtype, target: np.dtype) -> bool:
+    """NumPy's 'same_kind' rule."""
+    return np.can_cast(*(FLOAT16 if dtype == BFLOAT16 else dtype for dtype in (source, target)), "same_kind")

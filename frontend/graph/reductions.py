@@ -1,0 +1,100 @@
+"""Primitives that reduce axes away. Their parameter is the sorted tuple of those axes."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from frontend.graph.dtypes import FLOAT32, FLOAT64, INT64, working_dtype
+from frontend.graph.elementwise import cast, chain, is_result, where
+from frontend.graph.node import Node, apply
+from frontend.graph.primitive import Call, Kind, Primitive, per_operand
+from frontend.graph.structure import concatenate
+from frontend.graph.types import Shape, Type, array_type
+from frontend.graph.views import axis_slice, broadcast, full, inverse_permutation, permute, reshape, view
+
+Axes = tuple[int, ...]
+
+# NumPy adds pairwise only along contiguous memory. Elsewhere a float32 sum of more terms drifts visibly.
+_LONGEST_NAIVE_SUM = 1024
+
+
+def _reduction(
+    name: str, numpy: Callable[..., Any], gradient: Callable[..., Node] | None, result: np.dtype | None = None
+) -> Primitive:
+    def type_rule(axes: Axes, x: Type) -> Type:
+        shape = tuple(size for axis, size in enumerate(x.shape) if axis not in axes)
+        return array_type(shape, result or x.dtype, x.device)
+
+    return Primitive(name, Kind.REDUCE, type_rule, numpy, name, reverse=per_operand(gradient))
+
+
+def reduce(op: Primitive, x: Node, axes: Axes) -> Node:
+    if x.type.size == 0:  # so no kernel meets an empty axis; callers refuse an empty maximum
+        return full(op.type_rule(axes, x.type), op is PROD)
+    return apply(op, (x,), axes)
+
+
+def kept_shape(shape: Shape, axes: Axes) -> Shape:
+    return tuple(1 if axis in axes else size for axis, size in enumerate(shape))
+
+
+def sum_to(g: Node, shape: Shape) -> Node:
+    """Undo a broadcast from `shape`."""
+    if g.type.shape == shape:
+        return g
+    padded = (1,) * (len(g.shape) - len(shape)) + shape
+    axes = tuple(axis for axis, (size, wanted) in enumerate(zip(g.shape, padded)) if size != wanted)
+    return reshape(reduce(SUM, g, axes) if axes else g, shape)
+
+
+def _unreduced(value: Node, call: Call) -> Node:
+    return reshape(value, kept_shape(call.types[0].shape, call.params))
+
+
+def _numpy_sum(axes: Axes, x: np.ndarray) -> np.ndarray:
+    pairwise = x.flags.c_contiguous and axes == tuple(range(x.ndim - len(axes), x.ndim))
+    drifts = x.dtype == FLOAT32 and not pairwise and math.prod(x.shape[axis] for axis in axes) > _LONGEST_NAIVE_SUM
+    return np.add.reduce(x, axes, FLOAT64 if drifts else x.dtype)
+
+
+def _extremum_gradient(g: Node, x: Node, out: Node, call: Call) -> Node:
+    chosen = is_result(x, _unreduced(out, call))
+    working = working_dtype(g.dtype)
+    ties = reduce(SUM, cast(chosen, working), call.params)
+    return where(chosen, _unreduced(cast(cast(g, working) / ties, g.dtype), call), 0)
+
+
+def _product_of_others(rows: Node) -> Node:
+    """For each element, the product of the rest of its row. Halving needs no division, so zeros are exact."""
+    count, length = rows.shape
+    if length <= 1:
+        return full(rows.type, 1)
+    half = (length + 1) // 2
+    if length % 2:
+        rows = concatenate([rows, full(rows.type.with_shape((count, 1)), 1)], 1)
+    left, right = (view(rows, [axis_slice(2, 1, start, half)]) for start in (0, half))
+    rest = _product_of_others(left * right)
+    return view(concatenate([rest * right, rest * left], 1), [axis_slice(2, 1, 0, length)])
+
+
+def _product_gradient(g: Node, x: Node, call: Call) -> Node:
+    order = [axis for axis in range(len(x.shape)) if axis not in call.params] + list(call.params)
+    moved = permute(cast(x, working_dtype(x.dtype)), order)
+    rows = reshape(moved, (g.type.size, math.prod(x.shape[axis] for axis in call.params)))
+    others = permute(reshape(_product_of_others(rows), moved.shape), inverse_permutation(order))
+    return cast(chain(cast(_unreduced(g, call), others.dtype), others), x.dtype)
+
+
+def _numpy_position(find: Callable[..., Any]) -> Callable[[Axes, np.ndarray], np.ndarray]:
+    return lambda axes, x: find(x, axes[0] if len(axes) == 1 else None)
+
+
+SUM: Primitive = _reduction("sum", _numpy_sum, lambda g, call: broadcast(_unreduced(g, call), call.types[0].shape))
+PROD = _reduction("prod", lambda axes, x: np.multiply.reduce(x, axes, x.dtype), _product_gradient)
+MAX = _reduction("max", lambda axes, x: np.maximum.reduce(x, axes), _extremum_gradient)
+MIN = _reduction("min", lambda axes, x: np.minimum.reduce(x, axes), _extremum_gradient)
+# Over one axis, or over all of them in row-major order.
+ARGMAX = _reduction("argmax", _numpy_position(np.argmax), None, INT64)
+ARGMIN = _reduction("argmin", _numpy_position(np.argmin), None, INT64)

@@ -1,0 +1,21 @@
+"""The settings in force. `frontend.config` changes them."""
+
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    device: str | None = None  # None: FRONTEND_DEVICE, else a GPU if there is one
+    eager: bool = False
+    exclude: frozenset[str] = frozenset()
+    deterministic: bool = False
+    tf32: bool = False
+
+
+kept = Settings()  # for every thread that is in no `with config(...)` block
+scoped: ContextVar[Settings | None] = ContextVar("frontend settings", default=None)
+
+
+def current() -> Settings:
+    return scoped.get() or kept

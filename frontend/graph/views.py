@@ -1,0 +1,156 @@
+"""Primitives that rearrange elements without computing, and the write that goes through them."""
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frontend.graph.node import Node, apply, scalar
+from frontend.graph.primitive import Call, Kind, Primitive, per_operand
+from frontend.graph.types import Shape, Type, broadcasts_to
+
+
+class ViewStep(NamedTuple):
+    op: Primitive
+    params: Any
+    starts: tuple[Any, ...] | None = None  # a slice's, for the axes that it cuts
+
+
+Steps = tuple[ViewStep, ...]
+
+
+def _reshaped(shape: Shape, x: Type) -> Type:
+    assert math.prod(shape) == x.size
+    return x.with_shape(shape)
+
+
+def _broadcast(shape: Shape, x: Type) -> Type:
+    if not broadcasts_to(x.shape, shape):
+        raise ValueError(f"broadcast_to: could not broadcast shape {x.shape} to {shape}")
+    return x.with_shape(shape)
+
+
+def _sliced(cuts: tuple[tuple[int, int] | None, ...], x: Type) -> Type:
+    return x.with_shape(tuple(cut[0] if cut else size for cut, size in zip(cuts, x.shape)))
+
+
+def _slice_gradient(g: Node, call: Call) -> Node:
+    return write(zeros(call.types[0]), (ViewStep(SLICE, call.params, call.dynamic),), g)
+
+
+IDENTITY = Primitive("identity", Kind.VIEW, lambda params, x: x, reverse=per_operand(lambda g: g))
+RESHAPE = Primitive(
+    "reshape", Kind.VIEW, _reshaped, reverse=per_operand(lambda g, call: reshape(g, call.types[0].shape))
+)
+PERMUTE = Primitive(
+    "permute",
+    Kind.VIEW,
+    lambda axes, x: x.with_shape(tuple(x.shape[axis] for axis in axes)),
+    reverse=per_operand(lambda g, call: permute(g, inverse_permutation(call.params))),
+)
+# The backward walk sums a gradient back to its operand's shape.
+BROADCAST = Primitive("broadcast", Kind.VIEW, _broadcast, reverse=per_operand(lambda g: g))
+# For each axis, None to keep it whole or (length, step). The starts are dynamic.
+SLICE: Primitive = Primitive("slice", Kind.VIEW, _sliced, reverse=per_operand(_slice_gradient))
+
+
+def reshape(x: Node, shape: Shape) -> Node:
+    return x if x.type.shape == shape else apply(RESHAPE, (x,), shape)
+
+
+def permute(x: Node, axes: Sequence[int]) -> Node:
+    axes = tuple(axes)
+    return x if axes == tuple(range(len(axes))) else apply(PERMUTE, (x,), axes)
+
+
+def broadcast(x: Node, shape: Shape) -> Node:
+    return x if x.type.shape == shape else apply(BROADCAST, (x,), shape)
+
+
+def axis_slice(rank: int, axis: int, start: int, length: int) -> ViewStep:
+    return ViewStep(SLICE, tuple((length, 1) if i == axis else None for i in range(rank)), (start,))
+
+
+def view(x: Node, steps: Sequence[ViewStep]) -> Node:
+    for op, params, starts in steps:
+        x = apply(op, (x,), params, starts)
+    return x
+
+
+def full(type: Type, value: Any) -> Node:
+    return broadcast(scalar(value, type.dtype, type.device), type.shape)
+
+
+def zeros(type: Type) -> Node:
+    return full(type, 0)
+
+
+def detached(x: Node) -> Node:
+    """A new node with x's value that no tape follows."""
+    args = x.args  # read once: another thread may be storing x
+    return Node(IDENTITY, args if x.op is IDENTITY and args else (x,), (), x.type)
+
+
+def inverse_permutation(axes: Sequence[int]) -> tuple[int, ...]:
+    return tuple(sorted(range(len(axes)), key=axes.__getitem__))
+
+
+def update(op: Primitive, base: Node, steps: Sequence[ViewStep], *operands: Node) -> Node:
+    """Record an op of kind UPDATE on the part of `base` that `steps` select."""
+    structure = tuple([(step.op, step.params) for step in steps])
+    return apply(op, (base, *operands), structure, tuple([step.starts for step in steps]))
+
+
+def update_steps(params: Any, dynamic: Any) -> Steps:
+    """The steps that `update` was given."""
+    return tuple(ViewStep(op, step_params, starts) for (op, step_params), starts in zip(params, dynamic))
+
+
+def _overwritten_gradient(g: Node, call: Call) -> Node:
+    return write(g, update_steps(call.params, call.dynamic), zeros(call.types[1]))
+
+
+WRITE: Primitive = Primitive(
+    "write",
+    Kind.UPDATE,
+    lambda params, base, value: base,
+    lambda params, destination, value: np.copyto(destination, value),
+    reverse=per_operand(_overwritten_gradient, lambda g, call: view(g, update_steps(call.params, call.dynamic))),
+    overwrites=0,
+)
+
+
+def write(base: Node, steps: Sequence[ViewStep], value: Node) -> Node:
+    """`base`, with `value` in the part that `steps` select. `value` has that part's shape and dtype."""
+    return update(WRITE, base, steps, value)
+
+
+def phantom(shape: Shape, strides: Shape, offset: int = 0) -> np.ndarray:
+    """An array of bytes with this layout and no memory, to ask NumPy about. Never read it."""
+
+    class Interface:
+        __array_interface__ = {  # noqa: RUF012
+            "shape": shape, "strides": strides, "typestr": "|u1", "data": (2**40 + offset, True), "version": 3,
+        }  # fmt: skip
+
+    return np.asarray(Interface())
+
+
+@functools.lru_cache(maxsize=4096)
+def strides_after(op: Primitive, params: Any, shape: Shape, strides: Shape) -> Shape | None:
+    """The strides of a view of memory laid out by `shape` and `strides`, or None if it needs a copy."""
+    if op is PERMUTE:
+        return tuple(strides[axis] for axis in params)
+    if op is SLICE:
+        return tuple(stride * cut[1] if cut else stride for cut, stride in zip(params, strides))
+    if op is BROADCAST:
+        kept = (0 if size == 1 else stride for size, stride in zip(shape, strides))
+        return (0,) * (len(params) - len(shape)) + tuple(kept)
+    if op is RESHAPE:
+        try:
+            return phantom(shape, strides).reshape(params, copy=False).strides
+        except ValueError:
+            return None
+    return strides

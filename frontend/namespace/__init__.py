@@ -1,0 +1,1 @@
+"""NumPy's promotion, broadcasting and signatures, composed from primitives."""

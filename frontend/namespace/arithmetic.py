@@ -1,0 +1,133 @@
+"""Arithmetic, rounding and bitwise ufuncs."""
+
+import builtins
+import operator
+from typing import Any
+
+import numpy as np
+
+from frontend.array.conversion import convert
+from frontend.array.handle import Array
+from frontend.array.reading import read
+from frontend.graph import elementwise as ops
+from frontend.graph.dtypes import BOOL, FLOAT64, UINT64, kind
+from frontend.graph.indexing import Complaint, in_range, require_in_range
+from frontend.graph.node import Node
+from frontend.graph.promotion import loop_dtypes
+from frontend.namespace.arguments import deliver
+from frontend.namespace.mapping import Operands, as_ufunc, ufunc
+
+add = ufunc("add", ops.add)
+subtract = ufunc("subtract", ops.subtract)
+multiply = ufunc("multiply", ops.multiply)
+divide = true_divide = ufunc("divide", ops.divide)
+floor_divide = ufunc("floor_divide", ops.floor_divide)
+remainder = mod = ufunc("remainder", ops.remainder)
+fmod = ufunc("fmod", ops.fmod)
+negative = ufunc("negative", ops.negative)
+positive = ufunc("positive", lambda x: x)
+conjugate = conj = ufunc("conjugate", lambda x: x)
+absolute = abs = ufunc("absolute", ops.absolute)
+fabs = ufunc("fabs", ops.absolute)
+sign = ufunc("sign", ops.sign)
+copysign = ufunc("copysign", ops.copysign)
+square = ufunc("square", lambda x: x * x)
+sqrt = ufunc("sqrt", ops.sqrt)
+cbrt = ufunc("cbrt", ops.cbrt)
+hypot = ufunc("hypot", ops.hypot)
+maximum = ufunc("maximum", ops.maximum)
+minimum = ufunc("minimum", ops.minimum)
+fmax = ufunc("fmax", ops.fmax)
+fmin = ufunc("fmin", ops.fmin)
+gcd = ufunc("gcd", ops.gcd)
+lcm = ufunc("lcm", lambda x, y: ops.floor_divide(ops.absolute(x), ops.gcd(x, y)) * ops.absolute(y))
+heaviside = ufunc("heaviside", lambda x, y: ops.where(ops.equal(x, 0), y, ops.maximum(ops.sign(x), 0)))
+reciprocal = ufunc("reciprocal", lambda x: 1 / x if x.type.is_float else ops.where(ops.equal(ops.absolute(x), 1), x, 0))
+float_power = ufunc("float_power", ops.power)
+
+floor = ufunc("floor", ops.floor)
+ceil = ufunc("ceil", ops.ceil)
+trunc = ufunc("trunc", ops.trunc)
+rint = ufunc("rint", ops.rint)
+
+bitwise_and = ufunc("bitwise_and", ops.bitwise_and)
+bitwise_or = ufunc("bitwise_or", ops.bitwise_or)
+bitwise_xor = ufunc("bitwise_xor", ops.bitwise_xor)
+invert = bitwise_not = bitwise_invert = ufunc("invert", ops.invert)
+left_shift = bitwise_left_shift = ufunc("left_shift", ops.left_shift)
+right_shift = bitwise_right_shift = ufunc("right_shift", ops.right_shift)
+
+
+def _count_bits(x: Node) -> Node:
+    # By way of its own unsigned type, the magnitude of the most negative integer is right too.
+    bits = ops.cast(ops.cast(ops.absolute(x), np.dtype(f"u{x.dtype.itemsize}")), UINT64)
+    for width, mask in ((1, 0x5555555555555555), (2, 0x3333333333333333), (4, 0x0F0F0F0F0F0F0F0F)):
+        bits = (bits & mask) + (ops.right_shift(bits, width) & mask)
+    return ops.cast(ops.right_shift(bits * 0x0101010101010101, 56), np.dtype(np.uint8))
+
+
+bitwise_count = ufunc("bitwise_count", _count_bits)
+
+_NEGATIVE_POWER = Complaint("power", ValueError, "integers to negative integer powers are not allowed, got {value}")
+
+
+def _power(operands: Operands, dtype: np.dtype | None) -> Array:
+    dtypes = loop_dtypes(np.power, dtype, *operands.specs)
+    exponent = operands.values[1]
+    is_float = kind(dtypes[0]) == "f"
+    if not is_float and (not isinstance(exponent, Array) or exponent.device == "cpu"):
+        values = read(exponent) if isinstance(exponent, Array) else np.asarray(exponent)
+        require_in_range(_NEGATIVE_POWER, values, 0, np.inf)
+    elif kind(dtypes[1]) == "i":
+        largest = np.iinfo(dtypes[1]).max
+        return operands.map(lambda x, y: ops.power(x, in_range(y, 0, largest, _NEGATIVE_POWER)), dtypes)
+    if not isinstance(exponent, Array):
+        exponent = float(exponent)
+        if builtins.abs(exponent) <= ops.LARGEST_FIXED_EXPONENT and (2 * exponent).is_integer():
+            return operands.map(lambda x, _: ops.fixed_power(x, exponent), dtypes)
+    return operands.map(ops.power, dtypes)
+
+
+power = pow = as_ufunc("power", _power)
+
+
+def divmod(x: Any, y: Any, /) -> tuple[Array, Array]:
+    return floor_divide(x, y), remainder(x, y)
+
+
+def modf(x: Any, /) -> tuple[Array, Array]:
+    """The fractional and the whole part."""
+
+    def fraction(x: Node) -> Node:
+        # Negating twice gives a zero the sign of x. copysign would lose the gradient there.
+        part = ops.where(ops.equal(ops.absolute(x), np.inf), 0, x - ops.trunc(x))
+        return ops.where(ops.signbit(x), -(0 - part), part)
+
+    operands = Operands("modf", (x,))
+    dtypes = loop_dtypes(np.modf, None, *operands.specs)
+    return operands.map(fraction, dtypes), operands.map(ops.trunc, dtypes)
+
+
+def round(a: Any, decimals: int = 0, out: Any = None) -> Array:
+    """Round half to even, at `decimals` places."""
+    a, decimals = convert(a), operator.index(decimals)
+    scale = 10.0 ** builtins.abs(decimals)
+
+    def rounded(x: Node) -> Node:
+        if decimals == 0:
+            return ops.rint(x)
+        return ops.rint(x * scale) / scale if decimals > 0 else ops.rint(x / scale) * scale
+
+    operands = Operands("round", (a,))
+    if a.dtype == BOOL:
+        value = rint(a)
+    elif kind(a.dtype) == "f":
+        value = operands.map(rounded, [a.dtype])
+    elif decimals >= 0:
+        value = positive(a)
+    else:
+        value = operands.map(lambda x: ops.cast(rounded(x), a.dtype), [FLOAT64])
+    return deliver("round", value, out)
+
+
+around = round

@@ -1,0 +1,174 @@
+"""Functions that make arrays."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from frontend.array.conversion import convert, first_array, host_array, moved
+from frontend.array.geometry import Order, copy_order
+from frontend.array.handle import Array, node_of, view_of, wrap, wrap_in_order
+from frontend.array.reading import to_numpy
+from frontend.backends.devices import resolve
+from frontend.graph import elementwise as ops
+from frontend.graph import views
+from frontend.graph.dtypes import BOOL, FLOAT64, INT64, as_dtype, kind, working_dtype
+from frontend.graph.node import scalar
+from frontend.graph.promotion import promote
+from frontend.graph.structure import iota
+from frontend.namespace.arguments import as_shape
+from frontend.namespace.mapping import Operands
+from frontend.namespace.shaping import reshape
+
+
+def _axis_order(op: str, order: str | None, rank: int, like: Array | None = None) -> Order | None:
+    if like is not None and order in ("K", None):
+        return copy_order(view_of(like)) if like._view is not None and like.ndim == rank else None
+    if like is not None and order == "A":
+        order = "F" if like.flags.f_contiguous and not like.flags.c_contiguous else "C"
+    if order not in ("C", "F", None):
+        raise ValueError(f"{op}: order {order!r} is not supported here")
+    return tuple(reversed(range(rank))) if order == "F" and rank > 1 else None
+
+
+def _copied(op: str, a: Array, dtype: Any, order: str | None) -> Array:
+    node = node_of(a) if dtype is None else ops.cast(node_of(a), as_dtype(dtype))
+    return wrap_in_order(node, _axis_order(op, order, a.ndim, a))
+
+
+def array(
+    object: Any, dtype: Any = None, *, copy: bool | None = True, order: str | None = "K", ndmin: int = 0, device: Any = None
+) -> Array:
+    """An array of `object`, on `device` or else on the default device. Host data is copied at the call."""
+    place = None if device is None else resolve(device)
+    a = convert(object, dtype, place)
+    a = a if place is None else moved(a, place)
+    reordered = order in ("C", "F") and not a.flags[f"{order}_contiguous"]
+    if copy is False and (a is not object or reordered):
+        raise ValueError("array: unable to avoid a copy, and copy=False was given")
+    if reordered or (a is object and (copy or a._is_scalar)):
+        a = _copied("array", a, None, order)
+    return a if a.ndim >= ndmin else reshape(a, (1,) * (ndmin - a.ndim) + a.shape)
+
+
+def asarray(a: Any, dtype: Any = None, order: str | None = None, *, device: Any = None, copy: bool | None = None) -> Array:
+    """As `array`, but an Array that already fits is returned as it is."""
+    return array(a, dtype, copy=copy, order=order, device=device)
+
+
+def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+def copy(a: Any, order: str = "K") -> Array:
+    return _copied("copy", convert(a), None, order)
+
+
+def astype(x: Any, dtype: Any, /, order: str = "K", *, copy: bool = True, device: Any = None) -> Array:
+    converted = array(convert(x), dtype, copy=copy or None, order=order, device=device)
+    converted._is_scalar = isinstance(x, Array) and x._is_scalar
+    return converted
+
+
+def to_device(x: Array, device: Any, /) -> Array:
+    """The array on another device. Its gradient travels back the same way."""
+    return moved(x, resolve(device))
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Array:
+    shape = as_shape("full", shape)
+    value = asarray(fill_value, dtype, device=device)
+    return wrap_in_order(views.broadcast(node_of(value), shape), _axis_order("full", order, len(shape)))
+
+
+def _constant(op: str, value: int, shape: Any, dtype: Any, order: str, device: Any, like: Array | None = None) -> Array:
+    shape = as_shape(op, shape)
+    node = views.broadcast(scalar(value, as_dtype(dtype), resolve(device)), shape)
+    return wrap_in_order(node, _axis_order(op, order, len(shape), like))
+
+
+def zeros(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Array:
+    return _constant("zeros", 0, shape, dtype, order, device)
+
+
+def ones(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Array:
+    return _constant("ones", 1, shape, dtype, order, device)
+
+
+def empty(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Array:
+    """Its contents are unspecified."""
+    return _constant("empty", 0, shape, dtype, order, device)
+
+
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
+) -> Array:
+    a = convert(a)
+    shape = a.shape if shape is None else as_shape("full_like", shape)
+    value = asarray(fill_value, a.dtype if dtype is None else dtype, device=a.device if device is None else device)
+    return wrap_in_order(views.broadcast(node_of(value), shape), _axis_order("full_like", order, len(shape), a))
+
+
+def zeros_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None) -> Array:
+    return full_like(a, 0, dtype, order, shape=shape, device=device)
+
+
+def ones_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None) -> Array:
+    return full_like(a, 1, dtype, order, shape=shape, device=device)
+
+
+def empty_like(prototype: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None) -> Array:
+    """Its contents are unspecified."""
+    return full_like(prototype, 0, dtype, order, shape=shape, device=device)
+
+
+def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None) -> Array:
+    if stop is None:
+        if start is None:
+            raise TypeError("arange: stop is required")
+        start, stop = None, start
+    given = (0 if start is None else start, stop, 1 if step is None else step)
+    start, stop, step = (to_numpy(x)[()] if isinstance(x, Array) else x for x in given)
+    dtype = promote(INT64, *(host_array(x).dtype for x in (start, stop, step))) if dtype is None else as_dtype(dtype)
+    start, stop, step = (x.item() if isinstance(x, np.integer) else x for x in (start, stop, step))
+    if step == 0:
+        raise ZeroDivisionError("arange: step is zero")
+    if not math.isfinite((stop - start) / step):
+        raise ValueError(f"arange: cannot count from {start} to {stop} by {step}")
+    size = max(math.ceil((stop - start) / step), 0)
+    if size <= 2 or dtype == BOOL:
+        return asarray(np.arange(start, stop, step, dtype), device=device)
+    # As NumPy does: the first two elements, rounded, fix the spacing.
+    working = working_dtype(dtype) if kind(dtype) == "f" else INT64
+    first, second = np.array([start, start + step], dtype).astype(working)
+    return wrap(ops.cast(ops.cast(iota(size, resolve(device)), working) * (second - first) + first, dtype))
+
+
+def linspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None, *, device: Any = None
+) -> Any:
+    (num,) = as_shape("linspace", num)
+    inner = first_array((start, stop))
+    place = resolve(device) if device is not None or inner is None else inner.device
+    working = promote(*Operands("linspace", (start, stop)).specs, float)
+    start, stop = (asarray(end, working, device=place) for end in (start, stop))
+    intervals, span = num - 1 if endpoint else num, stop - start
+    step = span / intervals if intervals > 0 else full((), math.nan, device=place)
+    counts = reshape(arange(num, dtype=working, device=place), (num,) + (1,) * span.ndim)
+    values = counts * (step if intervals > 0 else span) + start
+    if endpoint and num > 1:
+        values[-1] = stop
+    if dtype is not None:
+        values = astype(values // 1 if kind(as_dtype(dtype)) in "iu" else values, dtype, copy=False)
+    return (values, step) if retstep else values
+
+
+def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = FLOAT64, order: str = "C", *, device: Any = None) -> Array:
+    rows, columns = as_shape("eye", (N, N if M is None else M))
+    place = resolve(device)
+    on_diagonal = ops.equal(views.reshape(iota(rows, place), (rows, 1)) + k, iota(columns, place))
+    return wrap_in_order(ops.cast(on_diagonal, as_dtype(dtype)), _axis_order("eye", order, 2))
+
+
+def identity(n: int, dtype: Any = None, *, device: Any = None) -> Array:
+    return eye(n, dtype=dtype, device=device)

@@ -1,0 +1,69 @@
+"""Methods and operators whose signatures differ from those of the functions behind them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from frontend.array.handle import Array
+from frontend.array.reading import item
+from frontend.namespace import arithmetic, creation, reductions, shaping
+
+_OPERAND_TYPES = (Array, int, float, complex, np.ndarray, np.generic, list, tuple, range)
+
+
+def binary(function: Callable[..., Any]) -> Callable[[Array, Any], Any]:
+    return lambda self, other: function(self, other) if isinstance(other, _OPERAND_TYPES) else NotImplemented
+
+
+def reflected(function: Callable[..., Any]) -> Callable[[Array, Any], Any]:
+    return lambda self, other: function(other, self) if isinstance(other, _OPERAND_TYPES) else NotImplemented
+
+
+def in_place(function: Callable[..., Any]) -> Callable[[Array, Any], Any]:
+    def operate(self: Array, other: Any) -> Any:
+        if self._is_scalar or not isinstance(other, _OPERAND_TYPES):
+            return NotImplemented  # Python then rebinds the name to `self op other`
+        return function(self, other, out=self)
+
+    return operate
+
+
+def reshape(self: Array, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+    return shaping.reshape(self, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+
+def transpose(self: Array, *axes: Any) -> Array:
+    return shaping.transpose(self, axes[0] if len(axes) == 1 else axes or None)
+
+
+def flatten(self: Array, order: str = "C") -> Array:
+    return creation.copy(shaping.ravel(self, order))
+
+
+def copy(self: Array, order: str = "C") -> Array:
+    duplicate = creation.copy(self, order)
+    duplicate._is_scalar = self._is_scalar
+    return duplicate
+
+
+def standard_copy(self: Array, memo: Any = None) -> Array:
+    return copy(self, "K")
+
+
+def reduce_for_pickle(self: Array) -> Any:
+    raise TypeError("arrays cannot be pickled; pickle numpy.asarray(x)")
+
+
+def fill(self: Array, value: Any) -> None:
+    self[...] = value
+
+
+def contains(self: Array, value: Any) -> bool:
+    return bool(reductions.any(self == value))
+
+
+def builtin_round(self: Array, ndigits: int | None = None) -> Any:
+    if self.shape:
+        raise TypeError(f"round: an array of shape {self.shape} is not a number; use frontend.round")
+    return round(item(self)) if ndigits is None else arithmetic.round(self, ndigits)

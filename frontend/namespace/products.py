@@ -1,0 +1,67 @@
+"""Matrix, inner and outer products."""
+
+import math
+from typing import Any
+
+from frontend.array.conversion import convert_all
+from frontend.array.handle import Array, node_of, result, wrap
+from frontend.graph import elementwise, products
+from frontend.graph.node import Node
+from frontend.graph.promotion import promote
+from frontend.graph.types import broadcast_shapes
+from frontend.graph.views import broadcast, permute, reshape
+from frontend.namespace.arguments import deliver
+from frontend.namespace.arithmetic import multiply
+
+
+def _promoted(*operands: Any) -> list[Node]:
+    arrays = convert_all(*operands)
+    dtype = promote(*(array.dtype for array in arrays))
+    return [elementwise.cast(node_of(array), dtype) for array in arrays]
+
+
+def _require_match(op: str, a: Node, b: Node) -> None:
+    if not a.shape or not b.shape:
+        raise ValueError(f"{op}: operands need at least one dimension, got shapes {a.shape} and {b.shape}")
+    left, right = a.shape[-1], b.shape[-2:][0]
+    if left != right:
+        raise ValueError(f"{op}: shapes {a.shape} and {b.shape} are not aligned: {left} != {right}")
+
+
+def _rows_times(a: Node, b: Node) -> Node:
+    """Every row of `a` times one matrix or vector. As one product, its gradient for `b` needs no sum."""
+    matrix = reshape(b, (b.shape[0], math.prod(b.shape[1:])))
+    rows = reshape(a, (math.prod(a.shape[:-1]), a.shape[-1]))
+    return reshape(products.matmul(rows, matrix), a.shape[:-1] + b.shape[1:])
+
+
+def matmul(x1: Any, x2: Any, /, out: Any = None) -> Array:
+    """Float32 products are IEEE unless `config(tf32=True)` is in force."""
+    a, b = _promoted(x1, x2)
+    _require_match("matmul", a, b)
+    if len(b.shape) <= 2:
+        return deliver("matmul", result(_rows_times(a, b)), out)
+    matrices = reshape(a, (1, *a.shape)) if len(a.shape) == 1 else a
+    try:
+        batch = broadcast_shapes("matmul", matrices.shape[:-2], b.shape[:-2])
+    except ValueError:
+        raise ValueError(f"matmul: the batch axes of shapes {a.shape} and {b.shape} do not broadcast") from None
+    product = products.matmul(broadcast(matrices, batch + matrices.shape[-2:]), broadcast(b, batch + b.shape[-2:]))
+    return deliver("matmul", wrap(reshape(product, batch + a.shape[-2:-1] + b.shape[-1:])), out)
+
+
+def dot(a: Any, b: Any, out: Any = None) -> Array:
+    a, b = convert_all(a, b)
+    if not a.shape or not b.shape:
+        return deliver("dot", multiply(a, b), out)
+    left, right = _promoted(a, b)
+    _require_match("dot", left, right)
+    if b.ndim > 2:
+        right = permute(right, (b.ndim - 2, *range(b.ndim - 2), b.ndim - 1))
+    return deliver("dot", result(_rows_times(left, right)), out)
+
+
+def outer(a: Any, b: Any, out: Any = None) -> Array:
+    left, right = _promoted(a, b)
+    product = elementwise.outer(reshape(left, (left.type.size, 1)), reshape(right, (1, right.type.size)))
+    return deliver("outer", wrap(product), out)

@@ -1,0 +1,44 @@
+"""Softmax and its relatives, free of overflow. 16-bit floats are computed in float32."""
+
+import math
+from typing import Any
+
+from frontend.array.conversion import convert
+from frontend.array.handle import Array
+from frontend.graph.dtypes import FLOAT64, kind, working_dtype
+from frontend.namespace import logic, reductions
+from frontend.namespace.arguments import as_axes
+from frontend.namespace.transcendental import exp, log
+from frontend.transforms.tape import stop_gradient
+
+
+def _shifted(op: str, x: Any, axis: Any) -> tuple[Array, Any, Any]:
+    """x less its maximum, that maximum, and the result's dtype. The shift cancels, so it needs no gradient."""
+    x = convert(x)
+    dtype = x.dtype if kind(x.dtype) == "f" else FLOAT64
+    x = convert(x, working_dtype(dtype))
+    if math.prod(x.shape[one] for one in as_axes(op, axis, x.ndim)) == 0:
+        return x, 0.0, dtype
+    peak = reductions.max(stop_gradient(x), axis, keepdims=True)
+    peak = logic.where(logic.isinf(peak), 0, peak)
+    return x - peak, peak, dtype
+
+
+def softmax(x: Any, axis: Any = -1) -> Array:
+    shifted, _, dtype = _shifted("softmax", x, axis)
+    weights = exp(shifted)
+    return convert(weights / reductions.sum(weights, axis, keepdims=True), dtype)
+
+
+def log_softmax(x: Any, axis: Any = -1) -> Array:
+    shifted, _, dtype = _shifted("log_softmax", x, axis)
+    return convert(shifted - log(reductions.sum(exp(shifted), axis, keepdims=True)), dtype)
+
+
+def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Array:
+    """log(sum(exp(x))) over `axis`, by default all axes."""
+    shifted, peak, dtype = _shifted("logsumexp", x, axis)
+    total = log(reductions.sum(exp(shifted), axis, keepdims=keepdims))
+    if isinstance(peak, Array):
+        total = total + peak.reshape(total.shape)
+    return total.astype(dtype, copy=False)

@@ -1,0 +1,1 @@
+"""The plugin API, and the families of tritonops bound through it."""

@@ -1,0 +1,30 @@
+"""Reach a function of tritonops without importing torch before it is needed."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+
+def implementations(call: Callable[..., Any]) -> dict[str, Any]:
+    """`gpu` and `reference` for `primitive`, from `call(ops, *tensors, **static)`.
+
+    `ops` is `tritonops` or `tritonops.reference`, which have the same functions.
+    """
+
+    def gpu(*operands: Any, **static: Any) -> Any:
+        import tritonops
+
+        return call(tritonops, *operands, **static)
+
+    def reference(*operands: Any, **static: Any) -> Any:
+        import tritonops
+        from frontend.backends.tensors import as_numpy, as_tensor
+
+        tensors = [as_tensor(x) if isinstance(x, np.ndarray) else x for x in operands]
+        returned = call(tritonops.reference, *tensors, **static)
+        if isinstance(returned, tuple):
+            return tuple(None if tensor is None else as_numpy(tensor) for tensor in returned)
+        return None if returned is None else as_numpy(returned)
+
+    return {"gpu": gpu, "reference": reference}

@@ -1,0 +1,157 @@
+"""`primitive`: the one public way to add an op."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frontend.array.conversion import convert_all
+from frontend.array.handle import Array, node_of, result, wrap
+from frontend.autodiff.recording import save_parts
+from frontend.graph.dtypes import as_dtype
+from frontend.graph.elementwise import cast
+from frontend.graph.node import PART, Hold, Node, apply
+from frontend.graph.primitive import OUTPUT, Call, Kind, Primitive, Reverse
+from frontend.graph.types import Type, array_type, broadcasts_to, tuple_type
+from frontend.namespace.arguments import as_shape
+from frontend.runtime.flush import flush
+from frontend.runtime.plans import forget_plans
+
+
+class ArraySpec(NamedTuple):
+    """An array's shape and dtype, as type rules take and return them."""
+
+    shape: tuple[int, ...]
+    dtype: Any
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+class Static(dict[str, Any]):
+    """A call's keyword arguments, as a key. 1, 1.0 and True are different ones, and so are the two zeros."""
+
+    def __init__(self, op: str, arguments: dict[str, Any]) -> None:
+        super().__init__(arguments)
+        self._key = tuple(sorted((name, _exactly(value)) for name, value in arguments.items()))
+        try:
+            self._hash = hash(self._key)
+        except TypeError as error:
+            raise TypeError(f"{op}: keyword arguments must be hashable; pass arrays by position ({error})") from None
+
+    def __hash__(self) -> int:  # type: ignore[override]
+        return self._hash
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Static) and self._key == other._key
+
+
+def _exactly(value: Any) -> Any:
+    if isinstance(value, Array):
+        return []  # a scalar array can be hashed, but its gradient would be lost
+    if isinstance(value, tuple):
+        return tuple(map(_exactly, value))
+    return type(value), repr(value) if isinstance(value, float | np.floating) else value
+
+
+def primitive(
+    name: str,
+    *,
+    type_rule: Callable[..., Any],
+    gpu: Callable[..., Any],
+    reference: Callable[..., Any],
+    vjp: Callable[..., Sequence[Any]] | None = None,
+    saves_inputs: Sequence[int] | None = None,
+    saves_outputs: Sequence[int] | None = None,
+    overwrites: int | None = None,
+    numbers: Sequence[int] = (),
+    skips_outputs: bool = False,
+    effect: bool = False,
+) -> Callable[..., Any]:
+    """Define an op, and return the function that records it: `op(*arrays, **static)`.
+
+    Keyword arguments of a call are static: they must be hashable, and every rule receives them.
+
+    type_rule(*specs, **static): the result's `ArraySpec`, or a list of them. It raises on bad input.
+    gpu(*tensors, **static): new torch tensors, from operands with any non-negative strides.
+    reference(*arrays, **static): the same on NumPy arrays, for the `cpu` device.
+    vjp(g, inputs, output, **static): a gradient or None for each input, written with frontend's
+        functions. For several outputs `g` and `output` are tuples, and `g` has None for unused ones.
+    saves_inputs, saves_outputs: the positions that `vjp` reads; it gets None for the rest. Default: all.
+    overwrites: the input that both implementations change in place, to make the result. They are
+        given a copy of it if its old value is still needed.
+    numbers: inputs that the implementations accept as Python numbers, when they are known on the host.
+    skips_outputs: the implementations take `needed`, a bool for each output, and may return None for
+        those that nothing will read.
+    effect: run at the call, exactly once.
+    """
+
+    def infer(static: Static, *types: Type) -> Type:
+        declared = type_rule(*(ArraySpec(type.shape, type.dtype) for type in types), **static)
+        several = not isinstance(declared, ArraySpec)
+        specs = declared if several else [declared]
+        if not isinstance(specs, list | tuple) or not specs or not all(isinstance(s, ArraySpec) for s in specs):
+            raise TypeError(f"{name}: the type rule must return an ArraySpec or a list of them, got {declared!r}")
+        parts = tuple(array_type(as_shape(name, s.shape), as_dtype(s.dtype), types[0].device) for s in specs)
+        if overwrites is not None and (several or parts[0] is not types[overwrites]):
+            raise TypeError(f"{name}: it overwrites input {overwrites}, so its one result must be a {types[overwrites]}")
+        return tuple_type(parts) if several else parts[0]
+
+    def form(function: Callable[..., Any]) -> Callable[..., Any]:
+        if skips_outputs:
+            return lambda static, needed, *operands: function(*operands, needed=needed, **static)
+        return lambda static, needed, *operands: function(*operands, **static)
+
+    def saves(wanted: Sequence[bool]) -> list[int]:
+        inputs = range(len(wanted)) if saves_inputs is None else saves_inputs
+        return [*inputs, *[OUTPUT] * (saves_outputs is None or 0 in saves_outputs)]
+
+    op = Primitive(
+        name,
+        Kind.CALL,
+        infer,
+        numpy=form(reference),
+        torch=form(gpu),
+        reverse=None if vjp is None else Reverse(saves, lambda *args: _run_vjp(name, vjp, *args)),
+        overwrites=overwrites,
+        numbers=tuple(numbers),
+        foreign=True,
+    )
+    forget_plans()  # rewrites may have put an earlier definition in them
+
+    def record(*operands: Any, **static: Any) -> Any:
+        if not operands:
+            raise TypeError(f"{name}: an op needs at least one array, to know its device")
+        arrays = convert_all(*operands)
+        node = apply(op, tuple(map(node_of, arrays)), Static(name, static))
+        nodes = [apply(PART, (node,), index) for index in range(len(node.type.parts))] or [node]
+        if node.type.parts and vjp is not None:
+            save_parts(node, nodes, range(len(nodes)) if saves_outputs is None else saves_outputs)
+        holds = [Hold(output) for output in nodes]  # all of them, before any can start a flush
+        outputs = tuple(result(hold.node) for hold in holds)
+        if effect:
+            flush(nodes)
+        return outputs if node.type.parts else outputs[0]
+
+    record.__name__ = record.__qualname__ = name
+    return record
+
+
+def _run_vjp(name: str, vjp: Callable[..., Any], g: Any, call: Call, wanted: Sequence[bool]) -> list[Node | None]:
+    def arrays(value: Any) -> Any:
+        return tuple(map(arrays, value)) if isinstance(value, list) else value and wrap(value)
+
+    returned = vjp(arrays(g), arrays(list(call.args)), arrays(call.out), **call.params)
+    if not isinstance(returned, tuple | list) or len(returned) != len(wanted):
+        raise TypeError(f"{name}: vjp must return a tuple of {len(wanted)} gradients, with None for any that is zero")
+    gradients: list[Node | None] = []
+    for position, (gradient, type, want) in enumerate(zip(returned, call.types, wanted)):
+        if gradient is None or not want:
+            gradients.append(None)
+        elif isinstance(gradient, Array) and broadcasts_to(type.shape, gradient.shape):
+            gradients.append(cast(node_of(gradient), type.dtype))
+        else:
+            got = f"shape {gradient.shape}" if isinstance(gradient, Array) else f"a {gradient.__class__.__name__}"
+            raise TypeError(f"{name}: vjp must return an Array of shape {type.shape} for input {position}, got {got}")
+    return gradients

@@ -1,0 +1,100 @@
+"""`rewrite`: replace a pattern in pending work by something faster."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from frontend.array.handle import Array, handle, node_of
+from frontend.compiler.program import DEAD, OWNED, WANTED
+from frontend.compiler.rewrites import Rewrite
+from frontend.graph import settings
+from frontend.graph.node import PLACEHOLDER, Hold, Node
+from frontend.graph.views import IDENTITY
+from frontend.runtime.plans import add_rewrite
+
+
+class Expression:
+    """One op in the work that is being planned."""
+
+    def __init__(self, node: Node, needs: dict[Node, int]) -> None:
+        self._needs, self._need = needs, needs.get(node, DEAD)
+        self._outermost = node
+        while node.op is IDENTITY and node.args:
+            node = node.args[0]
+            self._need = max(self._need, needs.get(node, DEAD))
+        self._node = node
+
+    @property
+    def op(self) -> str:
+        """The op's name: NumPy's or a plugin's, "input" for a stored array, or "scalar" for a number."""
+        return "input" if self._node.op is PLACEHOLDER else self._node.op.name
+
+    @property
+    def inputs(self) -> tuple["Expression", ...]:
+        return tuple(Expression(arg, self._needs) for arg in self._node.args)
+
+    @property
+    def static(self) -> dict[str, Any]:
+        """The keyword arguments of a plugin's op."""
+        return dict(self._node.params) if self._node.op.foreign else {}
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._node.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._node.dtype
+
+    @property
+    def device(self) -> str:
+        return self._node.type.device
+
+    @property
+    def is_held(self) -> bool:
+        """Whether an array or a tape still holds this value."""
+        return self._need >= OWNED
+
+    @property
+    def is_result(self) -> bool:
+        """Whether the plan must store this value, so that it cannot vanish inside a fused kernel."""
+        return self._need == WANTED
+
+    @property
+    def array(self) -> Array:
+        """The value, to build the replacement from. It cannot be read."""
+        return handle(Hold(self._outermost), None)
+
+
+Rule = Callable[[Expression], Array | None]
+
+
+def rewrite(name: str, *, needs: Sequence[str] = ()) -> Callable[[Rule], Rule]:
+    """Decorate a function from an `Expression` to an array of the same value, or to None to leave it be.
+
+    It sees each op once when a plan is made, after gradients have been recorded.
+    `config(exclude=...)` turns it off by `name`, or by any name in `needs`.
+    """
+    if not isinstance(name, str):
+        raise TypeError('rewrite needs a name: write @rewrite("name")')
+
+    def register(rule: Rule) -> Rule:
+        def on_nodes(node: Node, needed: dict[Node, int]) -> Node | None:
+            if node.op is IDENTITY:
+                return None
+            # Plans are shared, so a rule must not depend on the settings of whoever makes one.
+            token = settings.scoped.set(settings.Settings(device=node.type.device))
+            try:
+                replacement = rule(Expression(node, needed))
+            finally:
+                settings.scoped.reset(token)
+            if replacement is not None and not isinstance(replacement, Array):
+                raise TypeError(f"rewrite {name!r} must return an Array or None, got {type(replacement).__name__}")
+            return None if replacement is None else node_of(replacement)
+
+        identity = name, getattr(rule, "__module__", None), getattr(rule, "__qualname__", None)
+        add_rewrite(identity, Rewrite(name, tuple(needs), on_nodes))
+        return rule
+
+    return register

@@ -1,0 +1,1 @@
+"""When to flush, the plan cache, and running a plan."""

@@ -1,0 +1,120 @@
+"""Run pending work: when a value is read, and by itself before too much piles up."""
+
+import contextlib
+import threading
+from collections.abc import Iterable
+
+from frontend.graph import settings
+from frontend.graph.location import Position
+from frontend.graph.node import Node
+from frontend.graph.primitive import RECOMPUTABLE
+from frontend.graph.views import IDENTITY, RESHAPE
+from frontend.runtime.buffers import Unavailable
+from frontend.runtime.capture import Captured, capture
+from frontend.runtime.execute import execute
+from frontend.runtime.plans import BoundPlan, plan_for
+
+# A chain this long runs when it next reaches the line of the last cut, so that a loop repeats its plans.
+DEPTH_LIMIT = 256
+# Pending work runs when it alone keeps this many more bytes alive than its result would.
+PINNED_LIMIT = 2**28
+
+lock = threading.RLock()
+_last_cut: Position | None = None
+
+
+def holder(node: Node) -> Node:
+    """The node whose buffer holds, or will hold, the elements of `node` in their order."""
+    while (node.op is IDENTITY or node.op is RESHAPE) and (args := node.args):
+        node = args[0]
+    return node
+
+
+def flush(nodes: Iterable[Node]) -> None:
+    """Start all the work that `nodes` need. The caller must hold them."""
+    with lock:
+        nodes = list(nodes)
+        planned = prepare(nodes)
+        if planned is None:
+            return
+        bound, captured, has_extras = planned
+        try:
+            execute(bound, captured)
+        except Exception:
+            if not has_extras:
+                raise
+            # The fault may lie in a reader that nobody asked for.
+            del planned, captured
+            retry = prepare(nodes, take_readers=False)
+            if retry is not None:
+                execute(*retry[:2])
+
+
+def prepare(nodes: Iterable[Node], take_readers: bool = True) -> tuple[BoundPlan, Captured, bool] | None:
+    """The plan for `nodes`, if any is pending, and whether it computes other arrays to free a buffer."""
+    targets = {node for node in map(holder, nodes) if node.buffer is None}
+    if not targets:
+        return None
+    captured = capture(targets)
+    bound = plan_for(captured.program)
+    if bound.plan.blocked and take_readers:
+        planned = set(captured.nodes)
+        extras = {node for i in bound.plan.blocked for node in _readers_to_run(captured.nodes[i], targets, planned)}
+        if extras:
+            with contextlib.suppress(Unavailable):
+                wider = capture(targets | extras)
+                return plan_for(wider.program), wider, True
+    return bound, captured, False
+
+
+def _readers_to_run(buffer: Node, targets: set[Node], planned: set[Node]) -> list[Node]:
+    """Nodes that, once stored, leave `buffer` with no reader. None if a copy of it would move fewer bytes."""
+    budget = 2 * buffer.type.nbytes
+    found, seen, stack = [], set(), [buffer]
+    while stack:
+        for reference in tuple(stack.pop().readers):
+            reader = reference()
+            if reader is None or reader in seen or reader in targets:
+                continue
+            seen.add(reader)
+            recomputable = reader.op.kind in RECOMPUTABLE
+            if not recomputable and reader in planned:
+                continue
+            if reader.type.parts or (recomputable and not reader.owners):
+                stack.append(reader)
+                continue
+            budget -= reader.type.nbytes
+            if budget < 0 or holder(reader) is buffer:
+                return []
+            found.append(holder(reader))
+    return found
+
+
+def flush_if_due(node: Node) -> None:
+    """Called for each value that an array is given, once the array holds it."""
+    global _last_cut
+    if node.depth >= DEPTH_LIMIT and (node.position == _last_cut or node.depth >= 2 * DEPTH_LIMIT):
+        _last_cut = node.position
+    elif not (settings.current().eager or (node.pinned > PINNED_LIMIT and _pins_too_much(node))):
+        return
+    try:
+        flush([node])
+    except Unavailable:
+        node.depth = node.pinned = 0
+
+
+def _pins_too_much(node: Node) -> bool:
+    """`node.pinned` counts a buffer once for each path to it. This counts exactly, and corrects it."""
+    if node.buffer is not None:
+        return False
+    pinned, seen, stack = 0, {node}, [node]
+    while stack:
+        for arg in stack.pop().args:
+            if arg not in seen:
+                seen.add(arg)
+                stack.append(arg)
+                if arg.buffer is not None and not arg.owners:
+                    pinned += arg.type.nbytes
+    node.pinned = pinned
+    largest = max(other.type.nbytes for other in seen)
+    return pinned > PINNED_LIMIT + largest

@@ -1,0 +1,39 @@
+"""Values entering and leaving the graph."""
+
+import numpy as np
+
+from frontend.backends.devices import backend_of
+from frontend.graph.dtypes import INT64
+from frontend.graph.node import Hold, Node, stored
+from frontend.graph.types import array_type
+from frontend.runtime.buffers import Buffer, Unavailable
+from frontend.runtime.flush import flush, holder, lock
+
+
+def from_host(values: np.ndarray, device: str) -> Node:
+    """A stored copy of `values`, which has a supported dtype."""
+    buffer = Buffer(backend_of(device).upload(values), values.nbytes)
+    return stored(array_type(values.shape, values.dtype, device), buffer)
+
+
+def to_host(node: Node) -> np.ndarray:
+    hold = Hold(node)
+    return backend_of(node.type.device).download(_checked_buffer(hold).data, node.type)
+
+
+def nonzero(mask: Node) -> list[Node]:
+    """For each axis of a boolean `mask`, the indices of its true elements. Waits for them."""
+    hold, device = Hold(mask), mask.type.device
+    found = backend_of(device).nonzero(_checked_buffer(hold).data, mask.type)
+    types = [array_type((len(indices),), INT64, device) for indices in found]
+    return [stored(type, Buffer(indices, type.nbytes)) for indices, type in zip(found, types)]
+
+
+def _checked_buffer(hold: Hold) -> Buffer:
+    with lock:
+        flush([hold.node])
+        buffer = holder(hold.node).buffer
+    if buffer.data is None:
+        raise Unavailable("this array's value was lost when an update in place was interrupted")
+    buffer.raise_faults()
+    return buffer

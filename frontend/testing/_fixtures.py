@@ -1,0 +1,29 @@
+"""The pytest fixture."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from frontend.backends.devices import resolve
+from frontend.transforms.config import config
+
+
+def _kernel_device() -> Any:
+    """Chosen at import, as Triton must know that it interprets before the tests define their kernels."""
+    try:
+        resolve("cuda")
+        return "cuda"
+    except RuntimeError:
+        pass
+    try:
+        return resolve("interpret")
+    except RuntimeError as error:
+        return pytest.param("interpret", marks=pytest.mark.skip(reason=str(error)))
+
+
+@pytest.fixture(params=["cpu", _kernel_device()])
+def device(request: pytest.FixtureRequest) -> Iterator[str]:
+    """Makes each device in turn the default, and gives its full name."""
+    with config(device=request.param):
+        yield resolve()

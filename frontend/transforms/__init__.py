@@ -1,0 +1,1 @@
+"""Functions over user functions and containers: gradients, running, settings."""

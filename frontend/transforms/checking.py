@@ -1,0 +1,70 @@
+"""Check gradients against finite differences."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from frontend.array.conversion import common_device, convert
+from frontend.array.handle import Array
+from frontend.array.reading import read
+from frontend.graph.dtypes import FLOAT64, kind
+from frontend.transforms.gradients import vjp
+from frontend.transforms.trees import leaves, tree_map, with_leaves
+
+
+def check_grads(
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    order: int = 2,
+    *,
+    eps: float = 1e-6,
+    rtol: float = 1e-5,
+    atol: float = 1e-7,
+    seed: int = 0,
+) -> None:
+    """Raise AssertionError unless the derivatives of `f` at `args`, up to `order`, match central differences.
+
+    The check runs in float64, along one random direction for each array.
+    """
+    if order < 1:
+        raise ValueError(f"check_grads: order must be at least 1, got {order}")
+    rng = np.random.default_rng(seed)
+    device = common_device(leaves(args))
+    point = tuple(tree_map(lambda value: convert(value, FLOAT64, device), arg) for arg in args)
+    for derivative in range(1, order + 1):
+        f = _check_once(f, point, rng, eps, rtol, atol, derivative)
+
+
+def _check_once(
+    f: Callable[..., Any], point: tuple[Any, ...], rng: np.random.Generator, eps: float, rtol: float, atol: float, order: int
+) -> Callable[..., Any]:
+    """Returns the gradient that it checked, as a function."""
+
+    def call(values: Sequence[Array]) -> list[Array]:
+        results = map(convert, leaves(f(*with_leaves(point, [value.copy() for value in values]))))
+        return [result for result in results if kind(result.dtype) == "f"]
+
+    values = leaves(point)
+    results = call(values)
+    weights = [rng.standard_normal(result.shape) for result in results]
+
+    def gradient(*args: Any) -> Any:
+        return vjp(lambda *arrays: call(arrays), *leaves(args))[1](weights)
+
+    def projection(number: int, change: np.ndarray) -> list[np.ndarray]:
+        moved = call([value + change if i == number else value for i, value in enumerate(values)])
+        return [read(result) * weight for result, weight in zip(moved, weights)]
+
+    for number, (value, g) in enumerate(zip(values, gradient(*point))):
+        direction = rng.standard_normal(value.shape)
+        terms = read(g) * direction
+        above, below = projection(number, eps * direction), projection(number, -eps * direction)
+        estimate = sum(np.sum(a - b) for a, b in zip(above, below)) / (2 * eps)
+        rounding = np.finfo(np.float64).eps * sum(np.abs(a).sum() for a in above) / eps
+        if not abs(terms.sum() - estimate) <= atol + rtol * np.sqrt(np.sum(terms**2)) + rounding:
+            raise AssertionError(
+                f"check_grads: derivative {order} for array {number}, of shape {value.shape}, is {terms.sum()} "
+                f"along a random direction, but finite differences give {estimate}"
+            )
+    return gradient

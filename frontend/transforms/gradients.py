@@ -1,0 +1,138 @@
+"""Gradients of functions: `grad`, `value_and_grad` and `vjp`."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from frontend.array.conversion import common_device, convert
+from frontend.array.geometry import copy_order
+from frontend.array.handle import Array, assign, node_of, view_of, wrap_in_order
+from frontend.array.reading import read
+from frontend.graph.dtypes import kind
+from frontend.graph.node import Hold
+from frontend.namespace.arguments import as_integers
+from frontend.transforms.tape import Tape
+from frontend.transforms.trees import leaves, leaves_like, tree_map, with_leaves
+
+
+def value_and_grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """A function that gives `f`'s result, and the gradient of its sum for the arguments `argnums`.
+
+    Those may be nested lists, tuples and dicts of arrays. With `has_aux`, `f` returns `(result, aux)`.
+    """
+    numbers = as_integers(argnums)
+
+    @functools.wraps(f)
+    def wrapped(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        if not all(-len(args) <= number < len(args) for number in numbers):
+            raise TypeError(f"grad: argnums is {argnums}, but there are {len(args)} positional arguments")
+        positions = [number % len(args) for number in numbers]
+        tape = Tape()
+        returned, inputs = _call_watched("grad", tape, f, args, kwargs, positions)
+        if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
+            raise TypeError("grad: with has_aux, the function must return a pair (result, aux)")
+        value = returned[0] if has_aux else returned
+        if value is None:
+            raise TypeError("grad: the function returned None")
+        gradients = tape.gradient(tree_map(convert, value), tuple(inputs[position] for position in positions))
+        return returned, gradients if isinstance(argnums, Sequence) else gradients[0]
+
+    return wrapped
+
+
+def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+    """As `value_and_grad`, giving the gradient alone, or `(gradient, aux)` with `has_aux`."""
+    both = value_and_grad(f, argnums, has_aux)
+
+    @functools.wraps(f)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        returned, gradients = both(*args, **kwargs)
+        return (gradients, returned[1]) if has_aux else gradients
+
+    return wrapped
+
+
+def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """`f(*args)`, and a function from a gradient of that result to a tuple with one for each argument."""
+    tape = Tape(persistent=True)
+    with_results: list[Hold] = []
+
+    def recorded(*inputs: Any) -> Any:
+        result = tree_map(convert, f(*inputs))
+        with_results.extend(Hold(node_of(array)) for array in leaves(result))  # later writes must not count
+        return result
+
+    result, inputs = _call_watched("vjp", tape, recorded, args, {}, range(len(args)))
+    structure = tree_map(lambda _: 0, result)
+
+    def pull_back(cotangent: Any) -> tuple[Any, ...]:
+        seeds = []
+        for held, given in zip(with_results, leaves_like("vjp", structure, cotangent)):
+            type = held.node.type
+            if type.is_float:
+                g = convert(given, type.dtype, type.device)
+                if (g.shape, g.device) != (type.shape, type.device):
+                    raise ValueError(
+                        f"vjp: a result has shape {type.shape} on {type.device}, its gradient {g.shape} on {g.device}"
+                    )
+                seeds.append((held, Hold(node_of(g))))
+        return tape._pull_back(seeds, tuple(inputs.values()))
+
+    return result, pull_back
+
+
+def _call_watched(
+    op: str, tape: Tape, f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], positions: Sequence[int]
+) -> tuple[Any, dict[int, Any]]:
+    """Call `f` with a new, watched cell for each array at `positions`. Returns its result and those arguments."""
+    everything = leaves((args, kwargs))
+    device = common_device(everything)
+    originals = {position: leaves(args[position]) for position in positions}
+    inputs = {
+        position: with_leaves(args[position], [_fresh(op, leaf, device) for leaf in given])
+        for position, given in originals.items()
+    }
+    pairs = [pair for position, given in originals.items() for pair in zip(given, leaves(inputs[position]))]
+    with tape:
+        tape.watch(inputs)
+        before = [(fresh._cell.node.serial, _version(original)) for original, fresh in pairs]
+        # `f` gets containers of its own: it may rebind their items.
+        passed = [tree_map(lambda x: x, inputs[i]) if i in inputs else arg for i, arg in enumerate(args)]
+        returned = f(*passed, **kwargs)
+
+        written = [(pair, old) for pair, (serial, old) in zip(pairs, before) if pair[1]._cell.node.serial != serial]
+        for (original, _), version in written:
+            if _version(original) != version or sum(_overlap(original, other) for other in everything) > 1:
+                raise ValueError(f"{op}: the function wrote to an argument that it also reaches under another name")
+        for (original, fresh), _ in written:
+            if isinstance(original, Array):
+                assign(original, node_of(fresh))
+            elif isinstance(original, np.ndarray):
+                original[...] = read(fresh)
+    return returned, inputs
+
+
+def _fresh(op: str, value: Any, device: str) -> Array:
+    array = convert(value, None, device)
+    if kind(array.dtype) != "f":
+        raise TypeError(f"{op}: only floating-point arguments have gradients, not {array.dtype}")
+    layout = view_of(array)
+    fresh = wrap_in_order(node_of(array), copy_order(layout) if array._view else None)
+    fresh._is_scalar = array._is_scalar or isinstance(value, float | np.generic)
+    if not layout.writeable:
+        fresh._view = view_of(fresh)._replace(writeable=False)
+    return fresh
+
+
+def _version(value: Any) -> int | None:
+    return value._cell.node.serial if isinstance(value, Array) else None
+
+
+def _overlap(first: Any, second: Any) -> bool:
+    if isinstance(first, Array) and isinstance(second, Array) and first._cell is second._cell:
+        first, second = view_of(first).as_phantom(), view_of(second).as_phantom()
+    return isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and np.shares_memory(first, second)

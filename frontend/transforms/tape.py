@@ -1,0 +1,129 @@
+"""The Tape: record in a `with` block, then ask for gradients."""
+
+from collections.abc import Sequence
+from types import TracebackType
+from typing import Any, NamedTuple
+
+from frontend.array.conversion import convert
+from frontend.array.geometry import copy_order
+from frontend.array.handle import Array, node_of, replace, view_of, wrap, wrap_in_order
+from frontend.autodiff.backward import backward
+from frontend.autodiff.recording import UNRECORDED, Entry, Recording
+from frontend.graph.dtypes import kind
+from frontend.graph.node import Hold, Node
+from frontend.graph.views import detached, full, view
+from frontend.transforms.trees import leaves, tree_map, with_leaves
+
+
+class _Watch(NamedTuple):
+    array: Array  # held, so that its id stays its own
+    entry: Entry
+
+
+class Tape:
+    """Records the ops on watched arrays while it is open.
+
+        with Tape() as tape:
+            tape.watch(w)
+            loss = f(w)
+        g = tape.gradient(loss, w)
+
+    `gradient` releases the tape, unless it is persistent.
+    """
+
+    def __init__(self, persistent: bool = False) -> None:
+        self._persistent = persistent
+        self._recording = Recording()
+        self._watches: dict[int, _Watch] = {}  # by the id of the array, and of its cell
+
+    def __enter__(self) -> "Tape":
+        self._require_unreleased()
+        if self._recording.is_open:
+            raise RuntimeError("this tape is already open")
+        self._recording.is_open = True
+        return self
+
+    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+        self._recording.is_open = False
+
+    def __del__(self) -> None:
+        if hasattr(self, "_recording"):
+            self._recording.release()
+
+    def watch(self, *trees: Any) -> None:
+        """Follow these arrays, and their aliases, from the values that they have now."""
+        self._require_unreleased()
+        arrays = leaves(trees)
+        for array in arrays:
+            _require_differentiable("watch", array)
+        for array in arrays:
+            known = self._watches.get(id(array._cell))
+            if known is None or known.entry is not self._recording.entry_of(array._cell.node):
+                replace(array, self._recording.watch(array._cell.node))
+            entry = self._recording.entry_of(array._cell.node)
+            assert entry is not None
+            self._watches[id(array)] = self._watches[id(array._cell)] = _Watch(array, entry)
+
+    def gradient(self, y: Any, wrt: Any) -> Any:
+        """The gradient of the sum of `y` for each array in `wrt`, at the value that it had when watched."""
+        outputs = leaves(y)
+        for output in outputs:
+            _require_differentiable("gradient", output)
+        nodes = [node_of(output) for output in outputs]
+        return self._pull_back([(Hold(node), Hold(full(node.type, 1))) for node in nodes], wrt)
+
+    def _pull_back(self, seeds: Sequence[tuple[Hold, Hold]], wrt: Any) -> Any:
+        """`seeds` pairs each result with its gradient."""
+        self._require_unreleased()
+        recording, arrays = self._recording, leaves(wrt)
+        sources = [self._source(array) for array in arrays]
+        starts = [(recording.entry_of(result.node), g.node) for result, g in seeds]
+        if any(entry is UNRECORDED for entry, _ in starts):
+            raise RuntimeError("gradient: part of this result was computed while the tape was not open")
+        entries = list(recording.entries)
+        recording.is_released = not self._persistent  # so the walk is not recorded on its own tape
+        try:
+            gradients = backward(entries, [(entry, g) for entry, g in starts if entry is not None], sources)
+        finally:
+            if not self._persistent:
+                recording.release()
+                self._watches.clear()
+        return with_leaves(wrt, [_like(array, g.node) for array, g in zip(arrays, gradients)])
+
+    def _source(self, array: Any) -> Entry:
+        _require_differentiable("gradient", array)
+        watch = self._watches.get(id(array)) or self._watches.get(id(array._cell))
+        if watch is None:
+            raise ValueError(f"gradient: the {array.dtype} array of shape {array.shape} is not watched by this tape")
+        layout = view_of(array)
+        if any(stride == 0 and size > 1 for size, stride in zip(layout.shape, layout.strides)):
+            raise ValueError("gradient: a broadcast view repeats elements; ask for the array behind it, or copy it")
+        return watch.entry
+
+    def _require_unreleased(self) -> None:
+        if self._recording.is_released:
+            raise RuntimeError("this tape was released by gradient(); use Tape(persistent=True) to ask again")
+
+
+def _require_differentiable(op: str, value: Any) -> None:
+    if not isinstance(value, Array):
+        raise TypeError(f"{op}: expected frontend arrays, got {type(value).__name__}")
+    if kind(value.dtype) != "f":
+        raise TypeError(f"{op}: only floating-point arrays have gradients, not {value.dtype}")
+
+
+def _like(array: Array, of_cell: Node) -> Array:
+    """The array's part of its cell's gradient, laid out as the array is."""
+    if array._view is None:
+        return wrap(of_cell, array._is_scalar)
+    return wrap_in_order(view(of_cell, array._view.steps), copy_order(array._view))
+
+
+def stop_gradient(tree: Any) -> Any:
+    """Copies of the arrays in `tree` that no tape follows."""
+
+    def stop(value: Any) -> Array:
+        array = convert(value)
+        return _like(array, detached(array._cell.node))
+
+    return tree_map(stop, tree)

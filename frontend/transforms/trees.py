@@ -1,0 +1,45 @@
+"""Nested lists, tuples and dicts. None is an empty container; anything else is a leaf."""
+
+import copy
+from collections.abc import Callable, Iterable
+from typing import Any
+
+
+def leaves(tree: Any) -> list[Any]:
+    found: list[Any] = []
+    tree_map(found.append, tree)
+    return found
+
+
+def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
+    if tree is None:
+        return None
+    if isinstance(tree, dict):
+        mapped = copy.copy(tree)  # keeps the class, and a defaultdict's factory
+        for key, value in tree.items():
+            mapped[key] = tree_map(function, value)
+        return mapped
+    if isinstance(tree, list | tuple):
+        items = [tree_map(function, item) for item in tree]
+        return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
+    return function(tree)
+
+
+def with_leaves(tree: Any, values: Iterable[Any]) -> Any:
+    remaining = iter(values)
+    return tree_map(lambda _: next(remaining), tree)
+
+
+def leaves_like(op: str, model: Any, tree: Any) -> list[Any]:
+    """The parts of `tree` that stand where `model` has its leaves."""
+    if model is None:
+        return []
+    if isinstance(model, dict):
+        if isinstance(tree, dict) and tree.keys() == model.keys():
+            return [leaf for key in model for leaf in leaves_like(op, model[key], tree[key])]
+        raise ValueError(f"{op}: expected a dict with keys {list(model)}")
+    if isinstance(model, list | tuple):
+        if isinstance(tree, list | tuple) and len(tree) == len(model):
+            return [leaf for part, other in zip(model, tree) for leaf in leaves_like(op, part, other)]
+        raise ValueError(f"{op}: expected a sequence of {len(model)} items")
+    return [tree]

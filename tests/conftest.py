@@ -1,0 +1,67 @@
+"""With a GPU the kernels run on it. Without one they are interpreted, and their launches are kept for compiling."""
+
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+
+from frontend.testing import device, guarded_memory  # noqa: F401
+
+HAS_GPU = torch.cuda.is_available() and not os.environ.get("TRITON_INTERPRET")
+
+torch.set_num_threads(1)  # the workers already fill the cores
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _guarded(request):
+    """Every fresh tensor starts as NaN, and a write past its end fails the test."""
+    if request.node.get_closest_marker("unguarded"):
+        yield
+    else:
+        with guarded_memory():
+            yield
+
+
+@pytest.fixture
+def kernels():
+    """Makes the device that runs Triton kernels the default, and gives its name."""
+    import frontend as fnp
+
+    with fnp.config(device="cuda" if HAS_GPU else "interpret"):
+        yield fnp.zeros(()).device
+
+
+@pytest.fixture
+def on():
+    """The torch device on which tritonops runs its kernels."""
+    return torch.device("cuda" if HAS_GPU else "cpu")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.get_closest_marker("gpu") and not HAS_GPU:
+            item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+
+
+def pytest_addoption(parser):
+    parser.addoption("--keep-launches", type=Path, help="a folder for the launches of interpreted kernels")
+    parser.addoption("--programs", type=int, help="how many random programs to run on each device")
+
+
+def pytest_sessionfinish(session):
+    folder = session.config.getoption("--keep-launches")
+    if folder and not HAS_GPU:
+        from tritonops.runtime import offline
+
+        folder.mkdir(parents=True, exist_ok=True)
+        offline.save(folder / f"{os.getpid()}.pickle", packages=("tritonops.", "frontend."))
