@@ -37,8 +37,9 @@ def assign_buffers(
         planned.append(step)
 
     last_use = {slot: step for step in planned for slot in (*step.produces, *step.completes, *step.reads())}
+    not_freed = kept | inputs | {old for step in planned for old in step.overwrites.values()}
     for slot, step in last_use.items():
-        if slot not in kept and slot not in inputs:
+        if slot not in not_freed:
             step.frees.append(slot)
     return planned, blocked
 
