@@ -4,6 +4,7 @@ A program is written while NumPy runs it, so each line fits the shapes before it
 by odd constants, so that rounding cannot decide a comparison and finite differences meet no kink.
 """
 
+import functools
 import math
 import random
 from dataclasses import dataclass, field
@@ -53,6 +54,7 @@ class Program:
         return "\n".join([f"# {name}: {value.shape}" for name, value in self.inputs.items()] + self.lines)
 
 
+@functools.cache
 def generate(seed):
     return _Writer(seed).program
 
@@ -75,12 +77,12 @@ class _Writer:
 
     def attempt(self, line):
         """Keep the line unless it makes values huge. NumPy must accept it."""
-        self.program.lines.append(line.replace("NEW", f"v{len(self.program.lines) + 3}"))
-        values, _ = self.program.run(np, self.program.fresh_inputs())
-        if all(x.size <= 400 and x.ndim <= 4 and (abs(x) < 100).all() for x in values.values()):
-            self.values = values
+        line = line.replace("NEW", f"v{len(self.program.lines) + 3}")
+        self.values, _ = Program({}, [line]).run(np, self.values)
+        if all(x.size <= 512 and x.ndim <= 4 and (abs(x) < 100).all() for x in self.values.values()):
+            self.program.lines.append(line)
         else:
-            self.program.lines.pop()
+            self.values, _ = self.program.run(np, self.program.fresh_inputs())
 
     def shape(self, least=0):
         return tuple(self.random.choice([0] + [1, 2, 3, 4, 5, 8] * 4) for _ in range(self.random.randint(least, 3)))

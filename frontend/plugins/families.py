@@ -1,9 +1,12 @@
 """Reach a function of tritonops without importing torch before it is needed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
+
+_LEAST_FOR_THREADS = 2**20
 
 
 def implementations(call: Callable[..., Any]) -> dict[str, Any]:
@@ -22,9 +25,23 @@ def implementations(call: Callable[..., Any]) -> dict[str, Any]:
         from frontend.backends.tensors import as_numpy, as_tensor
 
         tensors = [as_tensor(x) if isinstance(x, np.ndarray) else x for x in operands]
-        returned = call(tritonops.reference, *tensors, **static)
+        with _threads_for(operands[0].size):
+            returned = call(tritonops.reference, *tensors, **static)
         if isinstance(returned, tuple):
             return tuple(None if tensor is None else as_numpy(tensor) for tensor in returned)
         return None if returned is None else as_numpy(returned)
 
     return {"gpu": gpu, "reference": reference}
+
+
+@contextmanager
+def _threads_for(size: int) -> Iterator[None]:
+    """torch's threads and NumPy's both spin while idle, so taking turns on small arrays doubles the time."""
+    import torch
+
+    threads = torch.get_num_threads()
+    torch.set_num_threads(threads if size >= _LEAST_FOR_THREADS else 1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

@@ -14,7 +14,7 @@ _captured_sources: list[torch.Tensor] = []
 
 def interpreting() -> bool:
     """Whether Triton runs under its interpreter in this process, or will once it is imported."""
-    if "triton" in sys.modules:
+    if sys.modules.get("triton"):
         return _imported_as_interpreter()
     return os.environ.get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y")
 

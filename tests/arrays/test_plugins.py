@@ -1,0 +1,199 @@
+"""Users' own ops and rewrites, and `check_op` on them."""
+
+import numpy as np
+import pytest
+import torch
+import triton
+import triton.language as tl
+
+import frontend as fnp
+import tritonops
+from frontend.runtime import plans
+from frontend.testing import assert_close, check_op
+
+
+@triton.jit
+def square_kernel(out, total, x, n, stride, FAULT: tl.constexpr):
+    places = tl.program_id(0) * 2048 + tl.arange(0, 2048)
+    inside = places < n
+    offsets = places if FAULT == "stride" else places * stride
+    if FAULT == "load mask":
+        values = tl.load(x + offsets)
+    else:
+        values = tl.load(x + offsets, mask=inside, other=0)
+    tl.store(out + places, values * values, mask=None if FAULT == "store mask" else inside)
+    tl.store(total, tl.sum(values))
+
+
+def square_and_sum(fault=None):
+    def gpu(x):
+        out, total = torch.empty(len(x), dtype=x.dtype, device=x.device), x.new_empty(())
+        tritonops.launch(square_kernel, (1,), out, total, x, len(x), x.stride(0), FAULT=fault)
+        return out, total
+
+    return fnp.primitive(
+        "square_and_sum",
+        type_rule=lambda x: [x, fnp.ArraySpec((), x.dtype)],
+        gpu=gpu,
+        reference=lambda x: (x * x, x.sum()),
+        vjp=lambda g, inputs, outputs: [(2.1 if fault == "gradient" else 2) * g[0] * inputs[0] + g[1]],
+    )
+
+
+def in_numpy(x):
+    return x * x, x.sum()
+
+
+SHAPES = [[(7,)], [(1031,)]]
+
+
+def test_check_op_passes_a_right_kernel(device):
+    check_op(square_and_sum(), in_numpy, shapes=SHAPES, dtypes=["float32"])
+
+
+def test_check_op_sweeps_by_itself():
+    check_op(lambda a, b: fnp.tanh(a * b).sum(-1), lambda a, b: np.tanh(a * b).sum(-1), device="cpu", dtypes=["float16", "bfloat16", "float32", "float64", "int32"])
+    check_op(fnp.matmul, np.matmul, shapes=lambda n: [(3, n), (n,)], device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("fault", "symptom"),
+    [("load mask", "elements are wrong"), ("store mask", "wrote past the end"), ("stride", "stepped"), ("gradient", "the gradient for operand 0")],
+)
+def test_check_op_catches_a_planted_fault_and_its_reproducer_runs(kernels, fault, symptom):
+    op = square_and_sum(fault)
+    with pytest.raises(AssertionError, match=symptom) as caught:
+        check_op(op, in_numpy, shapes=SHAPES, dtypes=["float32"])
+    with pytest.raises(AssertionError, match=symptom):
+        exec(str(caught.value).splitlines()[-1].strip(), {"check_op": check_op, "square_and_sum": op, "in_numpy": in_numpy})
+
+
+def test_assert_close_is_tight():
+    assert_close(np.float32([1 + 2**-23]), [1.0])
+    for actual, expected in [(np.float32([1.00001]), [1.0]), (np.float32([np.nan]), [1.0]), (np.float32([1]), [np.inf]), (np.ones(2), np.ones(1))]:
+        with pytest.raises(AssertionError):
+            assert_close(actual, expected)
+
+
+def define(name, function, **options):
+    """An op whose one implementation suits both tensors and NumPy arrays."""
+    return fnp.primitive(name, **{"type_rule": lambda x, *rest, **static: x, "gpu": function, "reference": function, **options})
+
+
+def test_static_arguments_and_second_derivatives(device):
+    scale = define("scale", lambda x, by: x * by, vjp=lambda g, inputs, output, by: [scale(g, by=by)], saves_inputs=(), saves_outputs=())
+    x = fnp.array([1.0, 2.0])
+    assert [np.signbit(np.asarray(scale(x, by=by)))[0] for by in (0.0, -0.0)] == [False, True]
+    assert fnp.grad(fnp.grad(lambda x: scale(x, by=3) ** 2))(x).tolist() == [18, 18]
+    with pytest.raises(TypeError, match="scale: keyword arguments must be hashable"):
+        scale(x, by=x[0])
+
+
+def test_an_op_with_no_derivative_is_refused_by_name(device):
+    with pytest.raises(NotImplementedError, match="opaque has no derivative"):
+        fnp.grad(define("opaque", lambda x: x + 1))(fnp.ones(2))
+
+
+def test_an_overwritten_input_is_copied_only_if_it_is_needed(device):
+    def double(x):
+        x *= 2
+
+    op = define("double", double, overwrites=0)
+    x = fnp.array([1.0, 2.0])
+    assert (op(x).tolist(), x.tolist()) == ([2, 4], [1, 2])
+    x = op(x)
+    assert [(step.name, step.inplace) for step in fnp.explain(x).steps] == [("double", True)]
+    assert x.tolist() == [2, 4]
+
+
+def test_a_result_that_aliases_its_input_is_copied(device):
+    x = fnp.array([1.0, 2.0])
+    y = fnp.compute(define("same", lambda x: x)(x))
+    y += 1
+    assert (y.tolist(), x.tolist()) == ([2, 3], [1, 2])
+
+
+def test_an_effect_runs_once_at_the_call(device):
+    calls = []
+    y = define("log", lambda x: calls.append(1) or x + 0, effect=True)(fnp.ones(2))
+    assert calls == [1]
+    assert (y + 1).tolist() == [2, 2] and calls == [1]
+
+
+def test_a_wrong_result_is_refused(device):
+    with pytest.raises(TypeError, match=r"short: the type rule declares float64\[3\]"):
+        define("short", lambda x: x[:2])(fnp.ones(3)).tolist()
+
+
+def test_a_failure_in_mid_plan_loses_nothing(device):
+    failures = [MemoryError("no room")]
+
+    def flaky(x):
+        if failures:
+            raise failures.pop()
+        return x + 0
+
+    w = fnp.array([1.0, 2.0])
+    w += 1
+    y = define("flaky", flaky)(w)
+    with pytest.raises(MemoryError, match=f"while running flaky, recorded at {__file__}"):
+        y.tolist()
+    assert y.tolist() == w.tolist() == [2, 3]
+
+
+def test_a_failing_reader_does_not_fail_an_update(device):
+    w = fnp.array([1.0, 2.0])
+    broken = define("broken", lambda x: 1 / 0)(w)
+    w += 1
+    assert w.tolist() == [2, 3]
+    with pytest.raises(ZeroDivisionError):
+        broken.tolist()
+
+
+def test_an_interrupted_update_raises_when_read(device):
+    def half_done(x):
+        x[0] = 9
+        raise KeyboardInterrupt
+
+    x = define("half_done", half_done, overwrites=0)(fnp.array([1.0, 2.0]))
+    with pytest.raises(KeyboardInterrupt):
+        x.tolist()
+    with pytest.raises(RuntimeError, match="lost"):
+        x.tolist()
+
+
+@pytest.fixture
+def own_rewrites(monkeypatch):
+    monkeypatch.setattr(plans, "_rewrites", dict(plans._rewrites))
+    yield
+    plans.forget_plans()
+
+
+def test_a_rewrite_fires_can_be_excluded_and_follows_redefinition(device, own_rewrites):
+    ops = {"fast": define("fast", lambda x: x * 0 + 1)}
+
+    @fnp.rewrite("use_fast")
+    def use_fast(e):
+        return ops["fast"](e.inputs[0].array) if e.op == "cbrt" else None
+
+    x = fnp.array([8.0])
+    assert fnp.cbrt(x).item() == 1
+    with fnp.config(exclude="use_fast"):
+        assert fnp.cbrt(x).item() == 2
+    ops["fast"] = define("fast", lambda x: x * 0 + 5)
+    assert fnp.cbrt(x).item() == 5
+
+
+def test_a_rewrite_may_return_an_input_or_use_constants(device, own_rewrites):
+    fnp.rewrite("drop")(lambda e: e.inputs[0].array if e.op == "rint" else None)
+    fnp.rewrite("halve")(lambda e: e.inputs[0].array[::-1] * 0.5 if e.op == "floor" else None)
+    x = fnp.array([8.0, 2.0])
+    y = fnp.compute(fnp.rint(x))
+    y += 1
+    assert (y.tolist(), x.tolist(), fnp.floor(x).tolist()) == ([9, 3], [8, 2], [1, 4])
+
+
+def test_a_rewrite_that_changes_the_type_is_refused(own_rewrites):
+    fnp.rewrite("shrink")(lambda e: e.array.sum() if e.op == "rint" else None)
+    with pytest.raises(TypeError, match="rewrite 'shrink' replaced rint"):
+        fnp.rint(fnp.ones(2, device="cpu")).tolist()
