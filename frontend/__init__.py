@@ -1,6 +1,6 @@
 """NumPy's interface on lazy arrays: ops are recorded, fused into GPU kernels, and have gradients.
 
-    import frontend as fnp
+import frontend as fnp
 """
 
 # fmt: off
@@ -95,7 +95,14 @@ def _bind_array() -> None:
         attributes[f"__{name}__"] = methods.binary(function)
         attributes[f"__r{name}__"] = methods.reflected(function)
         attributes[f"__i{name}__"] = methods.in_place(function)
-    comparisons = {"eq": equal, "ne": not_equal, "lt": less, "le": less_equal, "gt": greater, "ge": greater_equal}
+    comparisons = {
+        "eq": equal,
+        "ne": not_equal,
+        "lt": less,
+        "le": less_equal,
+        "gt": greater,
+        "ge": greater_equal,
+    }
     attributes |= {f"__{name}__": methods.binary(function) for name, function in comparisons.items()}
 
     dispatcher = dispatch.Dispatcher({name: globals()[name] for name in __all__})
@@ -118,7 +125,9 @@ def _bind_array() -> None:
         "sum swapaxes var"
     )
     attributes |= {name: globals()[name] for name in as_functions.split()}
-    attributes |= {name: getattr(methods, name) for name in ("copy", "fill", "flatten", "reshape", "transpose")}
+    attributes |= {
+        name: getattr(methods, name) for name in ("copy", "fill", "flatten", "reshape", "transpose")
+    }
     attributes |= {"item": reading.item, "tolist": reading.tolist, "to_device": creation.to_device}
     attributes |= {"T": property(transpose), "mT": property(matrix_transpose)}
     for name, attribute in attributes.items():

@@ -57,7 +57,11 @@ class Generator:
 
 
 def default_rng(seed: Any = None) -> Generator:
-    return seed if isinstance(seed, Generator) else Generator(np.random.default_rng(_on_host(seed)).bit_generator)
+    return (
+        seed
+        if isinstance(seed, Generator)
+        else Generator(np.random.default_rng(_on_host(seed)).bit_generator)
+    )
 
 
 def _on_host(value: Any) -> Any:

@@ -42,7 +42,12 @@ class Program:
     def run(self, xp, inputs, reading=True):
         """The variables at the end, and copies of what was read on the way."""
         reads = []
-        scope = {"xp": xp, "np": np, "read": lambda x: reads.append(np.array(x)) if reading else None, **inputs}
+        scope = {
+            "xp": xp,
+            "np": np,
+            "read": lambda x: reads.append(np.array(x)) if reading else None,
+            **inputs,
+        }
         scope["elsewhere"] = lambda x: x.copy() if xp is np else x.to_device("cpu").copy().to_device(x.device)
         exec("\n".join(self.lines), scope)
         return {name: value for name, value in scope.items() if name[0] == "v"}, reads
@@ -85,14 +90,18 @@ class _Writer:
             self.values, _ = self.program.run(np, self.program.fresh_inputs())
 
     def shape(self, least=0):
-        return tuple(self.random.choice([0] + [1, 2, 3, 4, 5, 8] * 4) for _ in range(self.random.randint(least, 3)))
+        return tuple(
+            self.random.choice([0] + [1, 2, 3, 4, 5, 8] * 4) for _ in range(self.random.randint(least, 3))
+        )
 
     def fitting(self, shape, onto=False):
         """A variable that broadcasts with `shape`, or onto it."""
         names = []
         for name, value in self.values.items():
             pairs = list(zip(value.shape[::-1], shape[::-1]))
-            if all(a in (1, b) or (b == 1 and not onto) for a, b in pairs) and (value.ndim <= len(shape) or not onto):
+            if all(a in (1, b) or (b == 1 and not onto) for a, b in pairs) and (
+                value.ndim <= len(shape) or not onto
+            ):
                 names.append(name)
         return self.random.choice(names) if names else "xp.asarray(.37)"
 
@@ -107,7 +116,11 @@ class _Writer:
         for size in self.values[x].shape:
             start, stop = (self.random.choice(["", self.random.randint(-size, size)]) for _ in range(2))
             choices = [":", "::-1", f"{start}:{stop}:{self.random.choice([1, 1, 2, -1, -2])}", "1:", ":-1"]
-            items.append(self.random.choice(choices + [str(self.random.randrange(-size, size))] * 2 if size else choices))
+            items.append(
+                self.random.choice(
+                    choices + [str(self.random.randrange(-size, size))] * 2 if size else choices
+                )
+            )
             items += ["None"] * (self.random.random() < 0.07)
         return ", ".join(items) or "..."
 
@@ -134,11 +147,26 @@ class _Writer:
     def view(self, x):
         value = self.values[x]
         axes = self.random.sample(range(value.ndim), value.ndim)
-        shape = self.random.choice([(value.size,), value.shape[::-1], (1, *value.shape), (*value.shape[2:], math.prod(value.shape[:2]))])
+        shape = self.random.choice(
+            [
+                (value.size,),
+                value.shape[::-1],
+                (1, *value.shape),
+                (*value.shape[2:], math.prod(value.shape[:2])),
+            ]
+        )
         if not isinstance(value, np.ndarray):
             return f"NEW = xp.asarray({x}).reshape({shape})"
         sliced = f"{x}[{self.basic_key(x)}]"
-        views = [sliced, sliced, sliced, f"{x}.transpose({axes})", f"{x}.T", f"{x}.reshape({shape})", f"{x}.ravel()"]
+        views = [
+            sliced,
+            sliced,
+            sliced,
+            f"{x}.transpose({axes})",
+            f"{x}.T",
+            f"{x}.reshape({shape})",
+            f"{x}.ravel()",
+        ]
         return "NEW = " + self.random.choice([*views, f"xp.broadcast_to({x}, {(2, *value.shape)})"])
 
     def write(self, x):
@@ -154,7 +182,13 @@ class _Writer:
     def overlap(self, x):
         value = self.values[x]
         if self.is_writeable(x) and value.ndim and len(value):
-            lines = [f"{x}[1:] += {x}[:-1]", f"{x}[:-1] = {x}[1:]", f"{x}[::-1] -= .5*{x}", f"{x}[::-1] = {x}", f"{x} *= {x}[0]"]
+            lines = [
+                f"{x}[1:] += {x}[:-1]",
+                f"{x}[:-1] = {x}[1:]",
+                f"{x}[::-1] -= .5*{x}",
+                f"{x}[::-1] = {x}",
+                f"{x} *= {x}[0]",
+            ]
             if value.ndim == 2 and value.size:
                 lines += [f"{x} += .3*xp.outer({x}[:, 0], {x}[-1])", f"{x} -= xp.outer({x}[:, -1], {x}[0])"]
             return self.random.choice(lines)
@@ -177,7 +211,9 @@ class _Writer:
             vector = self.fitting(value.shape[-1:], onto=True)
             vector = f"xp.broadcast_to({vector}, {value.shape[-1:]})"
             lines = [f"{x} @ {vector}", f"xp.outer({x}, {vector})", f"xp.dot({x}, {vector})"]
-            lines += [f"{x} @ xp.swapaxes({x}, -1, -2)", f"{vector} @ xp.swapaxes({x}, -1, -2)"] * (value.ndim > 1)
+            lines += [f"{x} @ xp.swapaxes({x}, -1, -2)", f"{vector} @ xp.swapaxes({x}, -1, -2)"] * (
+                value.ndim > 1
+            )
             return f"NEW = xp.tanh({self.random.choice(lines)}).copy()"
 
     def join(self, x):
@@ -195,7 +231,9 @@ class _Writer:
         key = self.advanced_key(x)
         if key and self.is_writeable(x):
             shape = self.shape_of(f"{x}[{key}]")
-            distinct = f"{self.fitting(shape, onto=True)} + xp.arange({math.prod(shape)}).reshape({shape}) / 9"
+            distinct = (
+                f"{self.fitting(shape, onto=True)} + xp.arange({math.prod(shape)}).reshape({shape}) / 9"
+            )
             return f"{x}[{key}] {self.random.choice(['=', '=', '+='])} {distinct}"
 
     def mask(self, x):
@@ -206,7 +244,13 @@ class _Writer:
 
     def create(self, x):
         shape = self.shape()
-        return "NEW = " + self.random.choice([f"xp.zeros({shape})", f"xp.ones_like({x})", f"xp.arange({math.prod(shape)}.).reshape({shape}) / 7"])
+        return "NEW = " + self.random.choice(
+            [
+                f"xp.zeros({shape})",
+                f"xp.ones_like({x})",
+                f"xp.arange({math.prod(shape)}.).reshape({shape}) / 7",
+            ]
+        )
 
     def copy(self, x):
         return "NEW = " + self.random.choice([f"{x}.copy()", f"xp.copy({x})", f"elsewhere({x})"])

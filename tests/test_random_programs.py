@@ -28,7 +28,10 @@ def check_values(seed):
     got, reads = program.run(fnp, program.fresh_inputs(fnp.array))
     order = random.Random(seed).sample(list(got), len(got))
     fnp.compute([got[name] for name in order[: seed % 4]])
-    for name, actual, wanted in [*((name, got[name], expected[name]) for name in order), *zip("r" * 50, reads, expected_reads)]:
+    for name, actual, wanted in [
+        *((name, got[name], expected[name]) for name in order),
+        *zip("r" * 50, reads, expected_reads),
+    ]:
         assert actual.dtype == wanted.dtype, f"{name} in program {seed}:\n{program}"
         # Up to 50 ops each amplify the rounding of values as large as 100.
         assert_close(actual, wanted, magnitude=1e4, err_msg=f"{name} in program {seed}:\n{program}")
@@ -44,14 +47,19 @@ def check_gradient(seed):
     gradient = fnp.compute(fnp.grad(loss)(program.fresh_inputs(fnp.array)))
     direction = {name: rng.standard_normal(x.shape) for name, x in program.inputs.items()}
     above, below = (
-        loss({name: x + step * direction[name] for name, x in program.inputs.items()}, np) for step in (1e-7, -1e-7)
+        loss({name: x + step * direction[name] for name, x in program.inputs.items()}, np)
+        for step in (1e-7, -1e-7)
     )
     slope = sum((np.asarray(gradient[name]) * direction[name]).sum() for name in direction)
-    assert_allclose(slope, (above - below) / 2e-7, rtol=1e-5, atol=1e-4, err_msg=f"program {seed}:\n{program}")
+    assert_allclose(
+        slope, (above - below) / 2e-7, rtol=1e-5, atol=1e-4, err_msg=f"program {seed}:\n{program}"
+    )
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
-@pytest.mark.parametrize("settings", [{}, {"exclude": ["fuse", "inplace"]}, {"eager": True}], ids=["fused", "unfused", "eager"])
+@pytest.mark.parametrize(
+    "settings", [{}, {"exclude": ["fuse", "inplace"]}, {"eager": True}], ids=["fused", "unfused", "eager"]
+)
 def test_values(request, device, settings, batch):
     chosen = seeds(request, device, batch)
     if settings and device == "interpret" and batch % 5 and not request.config.getoption("--programs"):
@@ -71,7 +79,11 @@ def test_gradients(request, device, batch):
 def test_the_generator_reaches_every_primitive(kernels):
     defined = set()
     for module in (elementwise, indexing, node, products, reductions, structure, views):
-        defined |= {getattr(value, "primitive", value) for value in vars(module).values() if isinstance(value, Primitive | elementwise.Elementwise)}
+        defined |= {
+            getattr(value, "primitive", value)
+            for value in vars(module).values()
+            if isinstance(value, Primitive | elementwise.Elementwise)
+        }
     reached, layouts = set(), set()
     original = node.Node.__init__
 
@@ -84,10 +96,21 @@ def test_the_generator_reaches_every_primitive(kernels):
         for seed in range(PROGRAMS["cpu"]):
             program = generate(seed)
             reads_masks = any("> .0123]" in line for line in program.lines)
-            with fnp.config(device="cpu" if reads_masks else kernels, deterministic=seed % 3 == 0), mock.patch("frontend.array.handle.flush_if_due"):
-                fnp.grad(lambda inputs, run=program.run: list(run(fnp, inputs, False)[0].values()))(program.fresh_inputs(fnp.array))
+            with (
+                fnp.config(device="cpu" if reads_masks else kernels, deterministic=seed % 3 == 0),
+                mock.patch("frontend.array.handle.flush_if_due"),
+            ):
+                fnp.grad(lambda inputs, run=program.run: list(run(fnp, inputs, False)[0].values()))(
+                    program.fresh_inputs(fnp.array)
+                )
             for value in program.run(np, program.fresh_inputs())[0].values():
-                layouts |= {"empty"} if value.size == 0 else {"negative"} if min(value.strides, default=0) < 0 else set()
+                layouts |= (
+                    {"empty"}
+                    if value.size == 0
+                    else {"negative"}
+                    if min(value.strides, default=0) < 0
+                    else set()
+                )
             layouts |= {"overlap" for line in program.lines if "[1:] += " in line and "[:-1]" in line}
     assert defined - reached <= {node.PLACEHOLDER, node.PART}  # those belong to rewrites and plugins
     assert layouts == {"empty", "negative", "overlap"}
@@ -122,5 +145,11 @@ def test_catches_a_buffer_overwritten_under_its_readers(fresh_plans):
 
 
 def test_catches_a_reshape_that_copies_where_numpy_aliases(fresh_plans):
-    with fnp.config(device="cpu"), mock.patch("frontend.namespace.shaping.alias", lambda a, layout: fnp.array(np.asarray(a).reshape(layout.shape))):
+    with (
+        fnp.config(device="cpu"),
+        mock.patch(
+            "frontend.namespace.shaping.alias",
+            lambda a, layout: fnp.array(np.asarray(a).reshape(layout.shape)),
+        ),
+    ):
         assert first_failure(PROGRAMS["cpu"]) is not None

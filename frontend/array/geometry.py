@@ -37,7 +37,9 @@ class View(NamedTuple):
             shape = tuple([cut[0] if cut else size for cut, size in zip(params, self.shape)])
             moved = [stride for cut, stride in zip(params, self.strides) if cut]
             offset += sum([start * stride for start, stride in zip(starts or (), moved)])
-        return View(_appended(self.steps, step), shape, strides, offset, self.writeable and op is not BROADCAST)
+        return View(
+            _appended(self.steps, step), shape, strides, offset, self.writeable and op is not BROADCAST
+        )
 
     def as_phantom(self) -> np.ndarray:
         return phantom(self.shape, self.strides, self.offset)
@@ -108,7 +110,9 @@ def _copy(operands: list[np.ndarray], _: None) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=1024)
-def _order(function: Callable[[Any, Any], np.ndarray], argument: Any, *outlines: tuple[Shape, Shape]) -> Order | None:
+def _order(
+    function: Callable[[Any, Any], np.ndarray], argument: Any, *outlines: tuple[Shape, Shape]
+) -> Order | None:
     """Run NumPy on miniatures of the operands, and see what it chooses."""
     miniatures = []
     for shape, ranks in outlines:

@@ -88,7 +88,9 @@ class Array:
         _Operator = Callable[..., "Array"]
         __getitem__: _Operator
         __setitem__: Callable[..., None]
-        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __matmul__ = __getitem__
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __matmul__ = (
+            __getitem__
+        )
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = __getitem__
         __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __rmatmul__ = __getitem__
         __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __pos__ = __abs__ = __invert__ = __getitem__
@@ -164,7 +166,9 @@ def require_writeable(array: Array) -> None:
 
 def require_same_device(op: str, first: str, second: str) -> None:
     if first != second:
-        raise ValueError(f"{op}: operands are on different devices, {first} and {second}; move one with to_device")
+        raise ValueError(
+            f"{op}: operands are on different devices, {first} and {second}; move one with to_device"
+        )
 
 
 def assign(array: Array, value: Node) -> None:
@@ -194,5 +198,7 @@ def _rearranged_back(value: Node, layout: View, shape: Shape) -> Node:
     for step in layout.steps[:-1]:
         shapes.append(tuple(shapes[-1][axis] for axis in step.params) if step.op is PERMUTE else step.params)
     for step, before in zip(reversed(layout.steps), reversed(shapes)):
-        value = permute(value, inverse_permutation(step.params)) if step.op is PERMUTE else reshape(value, before)
+        value = (
+            permute(value, inverse_permutation(step.params)) if step.op is PERMUTE else reshape(value, before)
+        )
     return value

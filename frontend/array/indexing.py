@@ -66,7 +66,9 @@ def _fill_where(array: Array, mask: Array, value: Array) -> None:
 def _fitted(value: Array, shape: Shape, dtype: np.dtype) -> Node:
     extra = max(value.ndim - len(shape), 0)
     if math.prod(value.shape[:extra]) != 1 or not broadcasts_to(value.shape[extra:], shape):
-        raise ValueError(f"assignment: could not broadcast input array from shape {value.shape} into shape {shape}")
+        raise ValueError(
+            f"assignment: could not broadcast input array from shape {value.shape} into shape {shape}"
+        )
     return broadcast(cast(reshape(node_of(value), value.shape[extra:]), dtype), shape)
 
 
@@ -88,7 +90,9 @@ def _scatter(part: Array, key: Key, value: Array) -> None:
     sizes, rest = part.shape[: len(key.indices)], part.shape[len(key.indices) :]
     indices = _on_device(key, part.device)
     # Equal values may race. But only one of them may get the gradient.
-    contested = key.may_repeat and math.prod(key.shape) > 1 and (value.size > 1 or bool(value._cell.node.marks))
+    contested = (
+        key.may_repeat and math.prod(key.shape) > 1 and (value.size > 1 or bool(value._cell.node.marks))
+    )
     last = _last_occurrences(key, indices, sizes) if contested else None
 
     axes = _result_axes(key, len(key.shape + rest))
@@ -97,7 +101,12 @@ def _scatter(part: Array, key: Key, value: Array) -> None:
         return
     values = permute(values, inverse_permutation(axes))
     keep = None if last is None else reshape(node_of(last), key.shape + (1,) * len(rest))
-    replace(part, scatter(SCATTER, part._cell.node, view_of(part).steps, values, _index_nodes(indices, key.shape), keep))
+    replace(
+        part,
+        scatter(
+            SCATTER, part._cell.node, view_of(part).steps, values, _index_nodes(indices, key.shape), keep
+        ),
+    )
 
 
 def _last_occurrences(key: Key, indices: list[Array], sizes: Shape) -> Array | None:

@@ -36,7 +36,9 @@ def parse(array: Array, key: Any, for_writing: bool) -> Key:
     if dots > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
     if used > len(shape):
-        raise IndexError(f"too many indices: array of shape {shape} is {len(shape)}-dimensional, but {used} were indexed")
+        raise IndexError(
+            f"too many indices: array of shape {shape} is {len(shape)}-dimensional, but {used} were indexed"
+        )
     is_element = len(items) == len(shape) and all(_is_single(item) for item in items)
     if not (is_element or for_writing or any(_is_array(item) and not _is_scalar(item) for item in items)):
         # NumPy's scalars give views, and a view needs its offset now.
@@ -74,7 +76,11 @@ def parse(array: Array, key: Any, for_writing: bool) -> Key:
                 starts.append(item % shape[axis])
                 continue
             covered = shape[axis : axis + _axes_used(item)]
-            pending += [(found, None) for found in _true_places(item, covered, axis)] if _is_mask(item) else [(item, axis)]
+            pending += (
+                [(found, None) for found in _true_places(item, covered, axis)]
+                if _is_mask(item)
+                else [(item, axis)]
+            )
             cuts += [None] * len(covered)
             selected += range(len(sizes), len(sizes) + max(len(covered), 1))
             sizes += covered or (1,)  # a lone boolean adds an axis
@@ -85,13 +91,20 @@ def parse(array: Array, key: Any, for_writing: bool) -> Key:
     if not pending:
         return Key(steps, [], (), 0, is_element, False)
     if selected != list(range(len(selected))):
-        steps.append(ViewStep(PERMUTE, (*selected, *(axis for axis in range(len(sizes)) if axis not in selected))))
+        steps.append(
+            ViewStep(PERMUTE, (*selected, *(axis for axis in range(len(sizes)) if axis not in selected)))
+        )
     try:
         common = broadcast_shapes("index", *(indices.shape for indices, _ in pending))
     except ValueError:
         listed = " ".join(str(indices.shape) for indices, _ in pending)
-        raise IndexError(f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed}") from None
-    indices = [found if axis is None or 0 in common else _checked(found, axis, shape[axis]) for found, axis in pending]
+        raise IndexError(
+            f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed}"
+        ) from None
+    indices = [
+        found if axis is None or 0 in common else _checked(found, axis, shape[axis])
+        for found, axis in pending
+    ]
     adjacent = advanced[-1] - advanced[0] == len(advanced) - 1
     may_repeat = all(axis is not None or found.size == 1 for found, axis in pending) or len(common) > 1
     return Key(steps, indices, common, position if adjacent else 0, is_element, may_repeat)
@@ -104,13 +117,17 @@ def _classified(item: Any, device: str) -> Any:
     if first_array(item) is not None:
         item = convert(item)
         require_same_device("index", device, item.device)
-    elif hasattr(item, "__index__") and not hasattr(item, "__len__") and not isinstance(item, bool | np.bool_):
+    elif (
+        hasattr(item, "__index__") and not hasattr(item, "__len__") and not isinstance(item, bool | np.bool_)
+    ):
         return operator.index(item)
     elif not isinstance(item, np.ndarray):
         item = np.asarray(item)
         item = item if item.size else item.astype(INT64)
     if kind(item.dtype) not in "biu":
-        raise IndexError(f"only integers, slices, ..., None and integer or boolean arrays are valid indices, not {item.dtype}")
+        raise IndexError(
+            f"only integers, slices, ..., None and integer or boolean arrays are valid indices, not {item.dtype}"
+        )
     return item
 
 
@@ -136,7 +153,9 @@ def _axes_used(item: Any) -> int:
 
 def _true_places(mask: IndexArray, covered: Shape, axis: int) -> list[Any]:
     if mask.shape != covered:
-        raise IndexError(f"boolean index of shape {mask.shape} does not match the sizes {covered} from axis {axis} on")
+        raise IndexError(
+            f"boolean index of shape {mask.shape} does not match the sizes {covered} from axis {axis} on"
+        )
     if isinstance(mask, np.ndarray) or not mask.shape:
         return list(np.nonzero(np.atleast_1d(mask if isinstance(mask, np.ndarray) else read(mask))))
     return [wrap(found) for found in nonzero(node_of(mask))]

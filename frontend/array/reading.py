@@ -49,7 +49,9 @@ def _only_element(array: Array, what: str) -> Any:
 
 def to_bool(array: Array) -> bool:
     if array.size != 1:
-        raise ValueError(f"the truth value of an array of shape {array.shape} is ambiguous: use a.any() or a.all()")
+        raise ValueError(
+            f"the truth value of an array of shape {array.shape} is ambiguous: use a.any() or a.all()"
+        )
     return bool(read(array).item())
 
 

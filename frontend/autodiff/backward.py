@@ -11,7 +11,9 @@ from frontend.graph.reductions import sum_to
 from frontend.graph.views import zeros
 
 
-def backward(entries: Sequence[Entry], seeds: Sequence[tuple[Entry, Node]], sources: Sequence[Entry]) -> list[Hold]:
+def backward(
+    entries: Sequence[Entry], seeds: Sequence[tuple[Entry, Node]], sources: Sequence[Entry]
+) -> list[Hold]:
     """The gradient for each of `sources`, given the gradients `seeds` of some results."""
     on_a_path = set(sources)
     for entry in entries:
@@ -26,7 +28,9 @@ def backward(entries: Sequence[Entry], seeds: Sequence[tuple[Entry, Node]], sour
 
     kept = set(sources)
     for entry in reversed(entries):
-        incoming: Any = parts.pop(entry, None) or (gradients.get if entry in kept else gradients.pop)(entry, None)
+        incoming: Any = parts.pop(entry, None) or (gradients.get if entry in kept else gradients.pop)(
+            entry, None
+        )
         wanted = [parent in on_a_path for parent in entry.parents]
         if incoming is None or not any(wanted):
             continue
@@ -61,5 +65,11 @@ def _operand_gradients(entry: Entry, incoming: Any, wanted: Sequence[bool]) -> S
         out = [saved.get((OUTPUT, index)) for index in indices]
     else:
         g, out = incoming.node, saved.get(OUTPUT)
-    call = Call([saved.get(position) for position in range(len(wanted))], out, entry.types, entry.params, entry.dynamic)
+    call = Call(
+        [saved.get(position) for position in range(len(wanted))],
+        out,
+        entry.types,
+        entry.params,
+        entry.dynamic,
+    )
     return entry.op.reverse.gradients(g, call, wanted)

@@ -41,7 +41,9 @@ class Kernel(NamedTuple):
     complaint: Complaint | None  # if there is one, a fault word follows the slots
 
 
-def generate(loop: Loop, types: Sequence[Type], processors: int) -> tuple[list[Kernel], list[tuple[int, np.dtype]]]:
+def generate(
+    loop: Loop, types: Sequence[Type], processors: int
+) -> tuple[list[Kernel], list[tuple[int, np.dtype]]]:
     """The kernels that run `loop`, and the size and dtype of each temporary between them."""
     if 0 in loop.shape:
         return [], []
@@ -90,11 +92,15 @@ class _Writer:
     def kernel(self) -> Kernel:
         tiling, reduction = self._tiling, self._loop.reduction
         for group in "yx":
-            self._before.append(f"n{group} = {self._size(extent(self._groups[group]), group == tiling.vectorised)}")
+            self._before.append(
+                f"n{group} = {self._size(extent(self._groups[group]), group == tiling.vectorised)}"
+            )
         across = self._size(tiling.splits) if reduction else f"tl.cdiv(nx, {tiling.columns})"
         self._before += [f"across = {across}", f"program = tl.program_id(0).to({self._index})"]
         if tiling.y or reduction:
-            self._before.append(f"y = program // across * {tiling.rows} + tl.arange(0, {tiling.rows})[:, None]")
+            self._before.append(
+                f"y = program // across * {tiling.rows} + tl.arange(0, {tiling.rows})[:, None]"
+            )
             self._split_group("y", self._before)
         first = "start" if reduction else f"program{' % across' if tiling.y else ''} * {tiling.columns}"
         self._inside.append(f"x = {first} + tl.arange(0, {tiling.columns})[None, :]")
@@ -137,7 +143,9 @@ class _Writer:
     def _offset(self, form: Linear) -> tuple[str, set[str]]:
         """A name for the form's value, and the groups that it varies along."""
         if form not in self._offsets:
-            dims = [(group, f"{group}{i}", dim) for group in "yx" for i, dim in enumerate(self._groups[group])]
+            dims = [
+                (group, f"{group}{i}", dim) for group in "yx" for i, dim in enumerate(self._groups[group])
+            ]
             fixed = linear.fixed_part(form)
             vectors = self._is_aligned(form, [dim for _, _, dim in dims])
             terms, varies = [], set()
@@ -221,14 +229,19 @@ class _Writer:
         name, shape = reduction.name.removeprefix("arg"), f"[{tiling.rows}, {tiling.columns}]"
         # Booleans are reduced as int8, which Triton can shuffle.
         value = f"v{store.value}" + ".to(tl.int8)" * (dtype == BOOL)
-        start = [f"total = tl.full({shape}, {_identity(name, dtype)}, tl.{'int8' if dtype == BOOL else dtype.name})"]
+        start = [
+            f"total = tl.full({shape}, {_identity(name, dtype)}, tl.{'int8' if dtype == BOOL else dtype.name})"
+        ]
         if reduction.position is None:
             turn = f"total = tl.where(xin, rx.{name}_step(total, {value}), total)"
             finish, results = f"result = rx.{name}_finish(total)", ["result"]
         else:
             start.append(f"place = tl.full({shape}, rx.NOWHERE, tl.int64)")
             turn = f"total, place = rx.pick_step(total, place, {value}, v{reduction.position}, xin, {name == 'max'})"
-            finish, results = f"result, where = rx.pick_finish(total, place, {name == 'max'})", ["result", "where"]
+            finish, results = (
+                f"result, where = rx.pick_finish(total, place, {name == 'max'})",
+                ["result", "where"],
+            )
 
         offset, _ = self._offset(store.address.form)
         targets = [(store.address.slot, results[-1])]
@@ -242,7 +255,14 @@ class _Writer:
             for slot, result in targets
         ]
         loop = f"for start in range(program % across * {tiling.columns}, nx, across * {tiling.columns}):"
-        return [*self._before, *start, loop, *(f"    {line}" for line in (*self._inside, turn)), finish, *stores]
+        return [
+            *self._before,
+            *start,
+            loop,
+            *(f"    {line}" for line in (*self._inside, turn)),
+            finish,
+            *stores,
+        ]
 
     def _narrowed(self, value: str, slot: int) -> str:
         dtype = self._buffers[slot][1]

@@ -55,7 +55,9 @@ def _interpreting() -> bool:
 
 def _open(name: str) -> str:
     if name == "interpret":
-        if any(other.startswith("cuda") for other in _backends) or ("triton" in sys.modules and not _interpreting()):
+        if any(other.startswith("cuda") for other in _backends) or (
+            "triton" in sys.modules and not _interpreting()
+        ):
             raise RuntimeError(
                 "device 'interpret' needs a process of its own: Triton is already set to compile for a GPU. "
                 "Set TRITON_INTERPRET=1 before starting Python."
@@ -75,9 +77,13 @@ def _open(name: str) -> str:
 def _cuda_name(name: str) -> str:
     count = _gpu_count()
     if not count:
-        raise RuntimeError(f"device {name!r} was asked for, but no GPU is available to torch; use device='cpu'")
+        raise RuntimeError(
+            f"device {name!r} was asked for, but no GPU is available to torch; use device='cpu'"
+        )
     if _interpreting():
-        raise RuntimeError(f"device {name!r} cannot be used in a process where Triton interprets (TRITON_INTERPRET=1)")
+        raise RuntimeError(
+            f"device {name!r} cannot be used in a process where Triton interprets (TRITON_INTERPRET=1)"
+        )
     import torch
 
     index = int(name[5:]) if ":" in name else torch.cuda.current_device()

@@ -101,7 +101,9 @@ class TritonBackend:
         assert op is not None
         if op.overwrites is not None and (returned is None or returned is operands[op.overwrites]):
             return
-        taken = {operand.untyped_storage().data_ptr() for operand in operands if isinstance(operand, torch.Tensor)}
+        taken = {
+            operand.untyped_storage().data_ptr() for operand in operands if isinstance(operand, torch.Tensor)
+        }
         for slot, value in plugin_results(op.name, returned, call.results, call.several).items():
             type = types[slot]
             expected = (type.shape, torch_dtype(type.dtype), self._device)
@@ -120,14 +122,22 @@ class _Launch:
         self._kernel, self._device = kernel, device
         self._numbers = [0 if callable(number) else number for number in kernel.numbers]
         self._dynamic = [(place, number) for place, number in enumerate(kernel.numbers) if callable(number)]
-        self._launch: launcher.RepeatedLaunch | None = None  # made at the first run: `explain` needs no Triton
+        self._launch: launcher.RepeatedLaunch | None = (
+            None  # made at the first run: `explain` needs no Triton
+        )
 
-    def __call__(self, slots: list[Any], temporaries: list[Any], dynamic: list[Any]) -> Sequence[Verdict] | None:
+    def __call__(
+        self, slots: list[Any], temporaries: list[Any], dynamic: list[Any]
+    ) -> Sequence[Verdict] | None:
         kernel = self._kernel
         if self._launch is None:
             # No contraction and no flushing of subnormals: a node must have one value wherever it is computed.
             self._launch = launcher.RepeatedLaunch(
-                _load(kernel.source), kernel.programs, enable_fp_fusion=False, enable_reflect_ftz=False, num_stages=1
+                _load(kernel.source),
+                kernel.programs,
+                enable_fp_fusion=False,
+                enable_reflect_ftz=False,
+                num_stages=1,
             )
         tensors = [slots[slot] if slot >= 0 else temporaries[~slot] for slot in kernel.slots]
         numbers = self._numbers.copy()
@@ -140,7 +150,9 @@ class _Launch:
         else:
             op, exception, message = kernel.complaint
             with faults.collecting() as verdicts:
-                self._launch([*tensors, faults.fault_word(op, {1: (exception, message)}, self._device)], numbers)
+                self._launch(
+                    [*tensors, faults.fault_word(op, {1: (exception, message)}, self._device)], numbers
+                )
         counts.compiles += launcher.counts.compiles - compiles
         return verdicts
 
@@ -158,4 +170,6 @@ def _fetcher(operand: Strided | Number) -> Callable[[list[Any], list[Any]], Any]
     slot, type, strides, offset = operand
     if type.size == 0:
         return lambda slots, dynamic: slots[slot].new_empty(type.shape)
-    return lambda slots, dynamic: slots[slot].as_strided(type.shape, strides, linear.evaluate(offset, dynamic))
+    return lambda slots, dynamic: slots[slot].as_strided(
+        type.shape, strides, linear.evaluate(offset, dynamic)
+    )

@@ -106,7 +106,10 @@ def _plugin(op: Primitive, call: Invocation) -> Callable[[list[Any], list[Any]],
             return
         for slot, value in plugin_results(op.name, returned, call.results, call.several).items():
             type = types[slot]
-            if not isinstance(value, np.ndarray | np.generic) or (value.shape, value.dtype) != (type.shape, type.dtype):
+            if not isinstance(value, np.ndarray | np.generic) or (value.shape, value.dtype) != (
+                type.shape,
+                type.dtype,
+            ):
                 raise wrong_result(op.name, value, type)
             result = np.asarray(value, order="C")
             shared = not result.flags.writeable or any(np.may_share_memory(result, other) for other in arrays)

@@ -27,7 +27,9 @@ def as_tensor(values: np.ndarray) -> torch.Tensor:
 def as_numpy(tensor: torch.Tensor) -> np.ndarray:
     """An array on the memory of a CPU tensor."""
     tensor = tensor.detach()
-    return tensor.view(torch.int16).numpy().view(BFLOAT16) if tensor.dtype == torch.bfloat16 else tensor.numpy()
+    return (
+        tensor.view(torch.int16).numpy().view(BFLOAT16) if tensor.dtype == torch.bfloat16 else tensor.numpy()
+    )
 
 
 class _Writable:

@@ -72,7 +72,9 @@ def _collapsed(dims: list[Dim], lead: Linear) -> list[Dim]:
     """In the memory order of `lead`, with neighbours merged wherever every form runs straight across them."""
     merged: list[Dim] = []
     for dim in sorted(dims, key=lambda dim: -_distance(dim, lead)):
-        if merged and all(merged[-1].strides[form] == stride * dim.size for form, stride in dim.strides.items()):
+        if merged and all(
+            merged[-1].strides[form] == stride * dim.size for form, stride in dim.strides.items()
+        ):
             dim = Dim(merged.pop().size * dim.size, dim.strides)
         merged.append(dim)
     return merged
@@ -94,7 +96,9 @@ def _tile_map(dims: list[Dim], loads: list[Linear]) -> Tiling:
             # A transposed operand is read along one side of a square tile, and written along the other.
             crosses = any(abs(dim.strides[form]) == 1 < abs(inner.strides[form]) for form in loads)
             if crosses and min(dim.size, inner.size) >= 16:
-                return Tiling([*(other for other in outer if other is not dim), dim], [inner], 32, 32, vectorised)
+                return Tiling(
+                    [*(other for other in outer if other is not dim), dim], [inner], 32, 32, vectorised
+                )
         if not vectorised and inner.size >= 512:  # flattened, it would cost a division for each element
             return Tiling(outer, [inner], 4, 256, "")
     return Tiling([], dims, 1, 1024, vectorised)
@@ -110,4 +114,6 @@ def _tile_reduction(kept: list[Dim], reduced: list[Dim], lead: Linear, processor
     columns = _REDUCTION_TILE // rows
     turns = _blocks(reduced, columns)
     to_fill_the_device = min(_PROGRAMS_A_PROCESSOR * processors // _blocks(kept, rows), turns // 8)
-    return Tiling(kept, reduced, rows, columns, vectorised, max(to_fill_the_device, -(-turns // _LONGEST_RUN)))
+    return Tiling(
+        kept, reduced, rows, columns, vectorised, max(to_fill_the_device, -(-turns // _LONGEST_RUN))
+    )

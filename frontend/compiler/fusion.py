@@ -74,51 +74,65 @@ class Fusion:
         """For a view, in terms of what it is a view of, even if it is stored itself."""
         return self._views[node]
 
-    def _in_memory(self, node: Node) -> Layout:
-        layout = self._views.get(node) or dense_layout(node)
-        self.stored.add(layout.source)
-        return layout
+    def _operand_layout(self, arg: Node, user: Node) -> Layout:
+        if arg in self._views and self._is_read_late(arg, user):
+            self.stored.add(arg)
+        return self._views[arg] if arg in self._views and arg not in self.stored else dense_layout(arg)
+
+    def _is_read_late(self, view: Node, user: Node) -> bool:
+        """Whether a small view would keep its whole buffer from being updated in place, unless taken first."""
+        source = self._views[view].source
+        update = self._first_update.get(source)
+        return (
+            update is not None
+            and view.serial < update.serial < user.serial
+            and view.type.size < source.type.size
+        )
 
     def _store_what_must_be(self, node: Node, fuse: bool) -> None:
         kind = node.op.kind
         if kind is Kind.VIEW:
-            arg = node.args[0]
-            layout = (self._views.get(arg) or dense_layout(arg)).through([step_of(node)])
-            if layout is None:
-                self.stored.add(arg)
-                layout = dense_layout(arg).through([step_of(node)])
-                assert layout is not None
-            self._views[node] = layout
-            if operand_index(node, linear.every_axis(node.shape)) is None:
-                self.stored.add(layout.source)
-            elif node.type.device == "cpu" and layout.source.op.kind is not Kind.SCALAR:
-                self.stored.add(layout.source)
+            self._place_view(node)
             return
         if kind is Kind.SCALAR:
             return
         if kind not in RECOMPUTABLE or not fuse or not is_generated(node):
             self.stored.add(node)
         if kind is Kind.GATHER:
-            self._in_memory(node.args[0])
+            self.stored.add(self._operand_layout(node.args[0], node).source)
         if not is_generated(node) and kind is not Kind.PART:
             for position in range(len(node.args)):
                 self._pass_to_call(node, position)
         if node.op.overwrites is not None:
             base = node.args[node.op.overwrites]
-            layout = self._views.get(base) or dense_layout(base)
-            self.stored.add(layout.source if layout.is_whole() else base)
+            self._store_whole(base, node)
             self._first_update.setdefault(self.layout(base).source, node)
+
+    def _place_view(self, node: Node) -> None:
+        arg = node.args[0]
+        layout = self._operand_layout(arg, node).through([step_of(node)])
+        if layout is None:
+            self.stored.add(arg)
+            layout = dense_layout(arg).through([step_of(node)])
+            assert layout is not None
+        self._views[node] = layout
+        needs_strides = operand_index(node, linear.every_axis(node.shape)) is None
+        if needs_strides or (node.type.device == "cpu" and layout.source.op.kind is not Kind.SCALAR):
+            self.stored.add(layout.source)
+
+    def _store_whole(self, arg: Node, user: Node) -> None:
+        layout = self._operand_layout(arg, user)
+        self.stored.add(layout.source if layout.is_whole() else arg)
 
     def _pass_to_call(self, node: Node, position: int) -> None:
         arg = node.args[position]
-        layout = self._views.get(arg) or dense_layout(arg)
+        layout = self._operand_layout(arg, node)
         if node.op is TRANSFER:
-            self.stored.add(layout.source if layout.is_whole() else arg)
+            self._store_whole(arg, node)
         elif layout.source.op.kind is Kind.SCALAR:
             # NumPy can broadcast a number by itself, and a plugin may ask for one.
-            if node.type.device == "cpu" or (position in node.op.numbers and arg is layout.source):
-                return
-            self.stored.add(arg)
+            if node.type.device != "cpu" and not (position in node.op.numbers and arg is layout.source):
+                self.stored.add(arg)
         elif arg.type.device != "cpu" and min(layout.strides, default=0) < 0:
             self.stored.add(arg)  # torch has no negative strides
         else:
@@ -155,13 +169,9 @@ class Fusion:
         if kind in (Kind.SCALAR, Kind.IOTA):
             return False
         if kind is Kind.VIEW:
-            source = self._views[node].source
-            # Taken now, a small part of a buffer lets an update of the whole go in place.
-            update = self._first_update.get(source)
-            if update is not None and node.type.size < source.type.size:
-                if any(node.serial < update.serial < root.serial for root, _ in uses):
-                    return True
-            return any(sizes[root] > 2 * MOST_NODES_IN_A_KERNEL for root, _ in uses)
+            return any(
+                self._is_read_late(node, root) or sizes[root] > 2 * MOST_NODES_IN_A_KERNEL for root, _ in uses
+            )
         if any(sizes[root] > MOST_NODES_IN_A_KERNEL for root, _ in uses):
             return True
         # Used at several indices of one kernel, as in a stencil, the work doubles at every level.

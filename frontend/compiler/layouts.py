@@ -90,5 +90,3 @@ def _split_index(index: Index, shape: Shape, operand_shape: Shape) -> Index | No
             return None
         result.append(form)
     return tuple(result)
-
-

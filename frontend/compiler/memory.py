@@ -18,9 +18,12 @@ def assign_buffers(
         # An update is a copy and a change; the change may read the base as well.
         begins_update = not step.completes and step.is_copy
         for slot, candidates in step.may_overwrite.items() if inplace else ():
-            for candidate in candidates:
+            for candidate in sorted(candidates, key=lambda candidate: candidate not in inputs):
                 old, new = types[candidate], types[slot]
-                fits = (old.size, old.dtype) == (new.size, new.dtype) and candidate not in step.overwrites.values()
+                fits = (old.size, old.dtype) == (
+                    new.size,
+                    new.dtype,
+                ) and candidate not in step.overwrites.values()
                 if not fits or last_read[candidate] > place + begins_update:
                     continue
                 if candidate not in kept:

@@ -14,7 +14,9 @@ from frontend.graph.primitive import Kind
 
 def compile_program(program: Program, rewrites: Sequence[Rewrite], exclude: frozenset[str]) -> Plan:
     graph = rewritten(program, [r for r in rewrites if r.name not in exclude and exclude.isdisjoint(r.needs)])
-    wanted = {graph.homes[position] for position, instruction in enumerate(program) if instruction[-1] == WANTED}
+    wanted = {
+        graph.homes[position] for position, instruction in enumerate(program) if instruction[-1] == WANTED
+    }
     nodes = _reachable(graph, wanted)
 
     fuse = "fuse" not in exclude
@@ -25,7 +27,8 @@ def compile_program(program: Program, rewrites: Sequence[Rewrite], exclude: froz
         lowering = Lowering(nodes, graph.origins, fusion, fuse)
     slots = lowering.slots
 
-    inputs, homes = {}, {}
+    inputs: dict[int, int] = {}
+    homes: dict[int, int] = {}
     for position, home in enumerate(graph.homes):
         if home in slots and home in fusion.stored and not home.type.parts:
             (inputs if program[position][0] is INPUT else homes)[position] = slots[home]
@@ -34,7 +37,9 @@ def compile_program(program: Program, rewrites: Sequence[Rewrite], exclude: froz
     outputs = {position: slot for position, slot in homes.items() if needed[position]}
     kept = {slot for position, slot in (inputs | outputs).items() if needed[position]}
     types = [node.type for node in nodes]
-    steps, blocked = assign_buffers(lowering.steps, types, set(inputs.values()), kept, "inplace" not in exclude)
+    steps, blocked = assign_buffers(
+        lowering.steps, types, set(inputs.values()), kept, "inplace" not in exclude
+    )
     sources, source_bits = _fault_sources(nodes, slots)
     return Plan(
         steps=steps,
@@ -42,7 +47,9 @@ def compile_program(program: Program, rewrites: Sequence[Rewrite], exclude: froz
         inputs=inputs,
         homes=homes,
         outputs=outputs,
-        passed_over=[p for p, need in enumerate(needed) if need and p not in outputs and program[p][0] is not INPUT],
+        passed_over=[
+            p for p, need in enumerate(needed) if need and p not in outputs and program[p][0] is not INPUT
+        ],
         blocked=[p for p, slot in inputs.items() if slot in blocked and program[p][-1] < OWNED],
         sources=sources,
         source_bits=source_bits,
@@ -58,7 +65,9 @@ def _reachable(graph: Graph, wanted: set[Node]) -> list[Node]:
             reached.update(node.args)
     # An unneeded output with readers in the plan was reached through them.
     reached.update(
-        node for node in graph.origins if node.op.kind is Kind.PART and node.args[0] in reached and graph.needs[node]
+        node
+        for node in graph.origins
+        if node.op.kind is Kind.PART and node.args[0] in reached and graph.needs[node]
     )
     return [node for node in graph.origins if node in reached]
 

@@ -34,7 +34,13 @@ def rewritten(program: Program, rewrites: Sequence[Rewrite]) -> Graph:
         if op is INPUT:
             node = placeholder(type)
         else:
-            node = Node(op, tuple(graph.images[operand] for operand in operands), params, type, _symbols(op, params, slots))
+            node = Node(
+                op,
+                tuple(graph.images[operand] for operand in operands),
+                params,
+                type,
+                _symbols(op, params, slots),
+            )
         node.depth = node.pinned = 0  # nothing here is pending work, and it must not start a flush
         graph.needs[node] = need
         image = node if op is INPUT or type.parts else _rewrite(node, rewrites, graph.needs)
@@ -58,7 +64,9 @@ def _symbols(op: Any, params: Any, slots: Any) -> Any:
     if op is SLICE:
         return starts(params, slots)
     if op.kind is Kind.UPDATE:
-        return tuple(None if first is None else starts(cuts, first) for (_, cuts), first in zip(params, slots))
+        return tuple(
+            None if first is None else starts(cuts, first) for (_, cuts), first in zip(params, slots)
+        )
     return None
 
 

@@ -95,7 +95,9 @@ class Lowering:
         assert isinstance(first, Loop) and isinstance(second, Loop)
         available = {store.address: store.value for store in first.stores}
         loads = [value.address for value in second.body if isinstance(value, Load)]
-        ready = all(address in available or self._completed_by.get(address.slot, -1) < place for address in loads)
+        ready = all(
+            address in available or self._completed_by.get(address.slot, -1) < place for address in loads
+        )
         if not ready or step.reads().isdisjoint(earlier.reads() | set(earlier.produces)):
             return False
         body = Body(self._fusion, self.slots)
@@ -184,12 +186,18 @@ class Lowering:
         if node.type.device == "cpu":
             return Invocation(None, (), (self._strided(dense_layout(source)),), ((slot, source.type),))
         (form,) = linear.every_axis((size,))
-        return Loop((size,), (Load(node.dtype, Address(self.slots[source], form)),), (Store(Address(slot, form), 0),))
+        return Loop(
+            (size,), (Load(node.dtype, Address(self.slots[source], form)),), (Store(Address(slot, form), 0),)
+        )
 
     def _call(self, node: Node, destination: tuple[int, Strided] | None = None) -> Step:
         kind, slot = node.op.kind, self.slots[node]
         if kind in (Kind.VIEW, Kind.SCALAR):
-            operand = number_of(node) if kind is Kind.SCALAR else self._operand(node, self._fusion.view_layout(node))
+            operand = (
+                number_of(node)
+                if kind is Kind.SCALAR
+                else self._operand(node, self._fusion.view_layout(node))
+            )
             step = self._step(node, Invocation(None, (), (operand,), ((slot, node.type),)), "copy")
             step.is_copy = isinstance(operand, Strided)
             return step
@@ -199,7 +207,9 @@ class Lowering:
             operands[destination[0]] = destination[1]
         parts = self._parts.get(node, {})
         results = [(parts.get(i), part) for i, part in enumerate(node.type.parts)] or [(slot, node.type)]
-        step = self._step(node, Invocation(node.op, node.params, tuple(operands), tuple(results), bool(node.type.parts)))
+        step = self._step(
+            node, Invocation(node.op, node.params, tuple(operands), tuple(results), bool(node.type.parts))
+        )
         step.produces = step.completes = [slot for slot, _ in results if slot is not None]
         if isinstance(node.op.numpy, np.ufunc):
             whole = self._strided(dense_layout(node))
@@ -224,7 +234,9 @@ class Lowering:
 
     def _strided(self, layout: Layout) -> Strided:
         source = layout.source
-        return Strided(self.slots[source], source.type.with_shape(layout.shape), layout.strides, layout.offset)
+        return Strided(
+            self.slots[source], source.type.with_shape(layout.shape), layout.strides, layout.offset
+        )
 
 
 def _read_in_step(values: Sequence[Value], written: Address) -> list[int]:
@@ -242,4 +254,6 @@ def _loop_name(body: Sequence[Value], root: Node | None = None) -> str:
     ]
     if root is not None and root.op.kind not in RECOMPUTABLE:
         names.append(root.op.name)
-    return "+".join(dict.fromkeys(names)) or ("copy" if any(isinstance(value, Load) for value in body) else "fill")
+    return "+".join(dict.fromkeys(names)) or (
+        "copy" if any(isinstance(value, Load) for value in body) else "fill"
+    )

@@ -16,7 +16,7 @@ FLOAT64 = np.dtype(np.float64)
 HALVES = frozenset((FLOAT16, BFLOAT16))
 FLOATS = HALVES | {FLOAT32, FLOAT64}
 _INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
-_SUPPORTED = {dtype: dtype for dtype in (BOOL, *_INTEGERS, *FLOATS)}
+_SUPPORTED: dict[Any, Any] = {dtype: dtype for dtype in (BOOL, *_INTEGERS, *FLOATS)}
 
 
 def as_dtype(spec: Any) -> np.dtype:

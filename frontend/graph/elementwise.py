@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from frontend.graph.dtypes import BOOL, FLOAT32, FLOAT64, UINT64, kind, working_dtype
+from frontend.graph.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, UINT64, kind, working_dtype
 from frontend.graph.node import Node, apply, operators, scalar
 from frontend.graph.primitive import Kind, Primitive, Reverse, per_operand
 from frontend.graph.types import Type, array_type, broadcast_shapes
@@ -22,7 +22,12 @@ class Elementwise:
     """Records one primitive. A Python number among the operands takes the dtype of the last node."""
 
     def __init__(
-        self, name: str, triton: Any, reverse: Reverse | None, numpy: Any = None, result: np.dtype | None = None
+        self,
+        name: str,
+        triton: Any,
+        reverse: Reverse | None,
+        numpy: Any = None,
+        result: np.dtype | None = None,
     ) -> None:
         def type_rule(params: tuple[()], *types: Type) -> Type:
             shape = broadcast_shapes(name, *(type.shape for type in types))
@@ -36,7 +41,9 @@ class Elementwise:
         for operand in operands:
             if type(operand) is not Node:
                 like = next(node.type for node in reversed(operands) if type(node) is Node)
-                operands = tuple(x if type(x) is Node else scalar(x, like.dtype, like.device) for x in operands)
+                operands = tuple(
+                    x if type(x) is Node else scalar(x, like.dtype, like.device) for x in operands
+                )
                 break
         return apply(self.primitive, operands)
 
@@ -132,7 +139,9 @@ def _share(x: Node, y: Node, exponential: Elementwise) -> Node:
     return 1 / (1 + exponential(where(equal(x, y) & equal(absolute(x), math.inf), 0, y - x)))
 
 
-logaddexp = _op("logaddexp", "fx.logaddexp({0}, {1})", lambda x, y: _share(x, y, exp), lambda x, y: _share(y, x, exp))
+logaddexp = _op(
+    "logaddexp", "fx.logaddexp({0}, {1})", lambda x, y: _share(x, y, exp), lambda x, y: _share(y, x, exp)
+)
 logaddexp2 = _op(
     "logaddexp2", "fx.logaddexp2({0}, {1})", lambda x, y: _share(x, y, exp2), lambda x, y: _share(y, x, exp2)
 )
@@ -216,7 +225,7 @@ def _triton_cast(target: np.dtype, source: np.dtype) -> str:
 
 
 def _numpy_cast(target: np.dtype, x: np.ndarray) -> np.ndarray:
-    return (x.astype(FLOAT32) if target.kind == "V" else x).astype(target)
+    return (x.astype(FLOAT32) if BFLOAT16 in (target, x.dtype) else x).astype(target)
 
 
 CAST = Primitive(
@@ -251,7 +260,8 @@ FIXED_POWER = Primitive(
     lambda exponent, x: x * x if exponent == 2 else np.power(x, x.dtype.type(exponent)),
     _triton_fixed_power,
     reverse=per_operand(
-        lambda x, call: call.params * fixed_power(x, call.params - 1) if call.params else constant(0, x), then=_times
+        lambda x, call: call.params * fixed_power(x, call.params - 1) if call.params else constant(0, x),
+        then=_times,
     ),
 )
 

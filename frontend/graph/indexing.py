@@ -78,7 +78,9 @@ def gather(x: Node, indices: Sequence[Node]) -> Node:
 
 
 def _numpy_scatter(store: Callable[..., Any]) -> Callable[..., None]:
-    def run(params: Any, destination: np.ndarray, values: np.ndarray, keep: np.ndarray, *indices: Any) -> None:
+    def run(
+        params: Any, destination: np.ndarray, values: np.ndarray, keep: np.ndarray, *indices: Any
+    ) -> None:
         if not keep.all():
             keep = keep.reshape(indices[0].shape)
             values, indices = values[keep], tuple(index[keep] for index in indices)
@@ -101,7 +103,14 @@ def _scatter(
 
     reverse = Reverse(lambda wanted: range(2, len(wanted)), gradients)
     return Primitive(
-        name, Kind.UPDATE, lambda params, base, *rest: base, _numpy_scatter(store), mode, torch, reverse, overwrites=0
+        name,
+        Kind.UPDATE,
+        lambda params, base, *rest: base,
+        _numpy_scatter(store),
+        mode,
+        torch,
+        reverse,
+        overwrites=0,
     )
 
 

@@ -37,7 +37,9 @@ def loop_dtypes(ufunc: np.ufunc, result: np.dtype | None, *specs: Any) -> tuple[
     """The dtypes that `ufunc` casts its operands to."""
     (*plain, wanted), half = _without_bfloat16((*specs, result))
     outputs = [None] * ufunc.nout
-    options: dict[str, Any] = {} if wanted is None else {"signature": (*[None] * ufunc.nin, *[wanted] * ufunc.nout)}
+    options: dict[str, Any] = (
+        {} if wanted is None else {"signature": (*[None] * ufunc.nin, *[wanted] * ufunc.nout)}
+    )
     try:
         dtypes = ufunc.resolve_dtypes((*plain, *outputs), **options)
     except TypeError as error:
@@ -48,4 +50,5 @@ def loop_dtypes(ufunc: np.ufunc, result: np.dtype | None, *specs: Any) -> tuple[
 
 def casts_within_kind(source: np.dtype, target: np.dtype) -> bool:
     """NumPy's 'same_kind' rule."""
-    return np.can_cast(*(FLOAT16 if dtype == BFLOAT16 else dtype for dtype in (source, target)), "same_kind")
+    source, target = (FLOAT16 if dtype == BFLOAT16 else dtype for dtype in (source, target))
+    return np.can_cast(source, target, "same_kind")

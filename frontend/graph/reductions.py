@@ -55,7 +55,9 @@ def _unreduced(value: Node, call: Call) -> Node:
 
 def _numpy_sum(axes: Axes, x: np.ndarray) -> np.ndarray:
     pairwise = x.flags.c_contiguous and axes == tuple(range(x.ndim - len(axes), x.ndim))
-    drifts = x.dtype == FLOAT32 and not pairwise and math.prod(x.shape[axis] for axis in axes) > _LONGEST_NAIVE_SUM
+    drifts = (
+        x.dtype == FLOAT32 and not pairwise and math.prod(x.shape[axis] for axis in axes) > _LONGEST_NAIVE_SUM
+    )
     return np.add.reduce(x, axes, FLOAT64 if drifts else x.dtype)
 
 
@@ -91,7 +93,9 @@ def _numpy_position(find: Callable[..., Any]) -> Callable[[Axes, np.ndarray], np
     return lambda axes, x: find(x, axes[0] if len(axes) == 1 else None)
 
 
-SUM: Primitive = _reduction("sum", _numpy_sum, lambda g, call: broadcast(_unreduced(g, call), call.types[0].shape))
+SUM: Primitive = _reduction(
+    "sum", _numpy_sum, lambda g, call: broadcast(_unreduced(g, call), call.types[0].shape)
+)
 PROD = _reduction("prod", lambda axes, x: np.multiply.reduce(x, axes, x.dtype), _product_gradient)
 MAX = _reduction("max", lambda axes, x: np.maximum.reduce(x, axes), _extremum_gradient)
 MIN = _reduction("min", lambda axes, x: np.minimum.reduce(x, axes), _extremum_gradient)

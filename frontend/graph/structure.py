@@ -20,7 +20,9 @@ def iota(size: int, device: str) -> Node:
 def _joined(axis: int, *parts: Type) -> Type:
     first = parts[0].shape
     for part in parts:
-        if len(part.shape) != len(first) or any(a != b for i, (a, b) in enumerate(zip(part.shape, first)) if i != axis):
+        if len(part.shape) != len(first) or any(
+            a != b for i, (a, b) in enumerate(zip(part.shape, first)) if i != axis
+        ):
             raise ValueError(f"concatenate: shapes {first} and {part.shape} differ outside axis {axis}")
     return parts[0].with_shape((*first[:axis], sum(part.shape[axis] for part in parts), *first[axis + 1 :]))
 

@@ -117,7 +117,9 @@ WRITE: Primitive = Primitive(
     Kind.UPDATE,
     lambda params, base, value: base,
     lambda params, destination, value: np.copyto(destination, value),
-    reverse=per_operand(_overwritten_gradient, lambda g, call: view(g, update_steps(call.params, call.dynamic))),
+    reverse=per_operand(
+        _overwritten_gradient, lambda g, call: view(g, update_steps(call.params, call.dynamic))
+    ),
     overwrites=0,
 )
 

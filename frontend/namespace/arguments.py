@@ -15,7 +15,7 @@ from frontend.graph.views import broadcast
 
 def as_integers(values: Any) -> tuple[int, ...]:
     """One integer or a sequence of them, as a tuple."""
-    if isinstance(values, tuple | list | range) or getattr(values, "ndim", 0):
+    if isinstance(values, tuple | list | range) or getattr(values, "ndim", 0) > 0:
         return tuple(map(operator.index, values))
     return (operator.index(values),)
 
@@ -55,7 +55,9 @@ def deliver(op: str, value: Array, out: Any, *, broadcasts: bool = False) -> Any
     if value.shape != out.shape and not (broadcasts and broadcasts_to(value.shape, out.shape)):
         raise ValueError(f"{op}: a result of shape {value.shape} does not fit an output of shape {out.shape}")
     if value.dtype != out.dtype and not casts_within_kind(value.dtype, out.dtype):
-        raise TypeError(f"{op}: cannot cast the result from {value.dtype} to {out.dtype} with casting rule 'same_kind'")
+        raise TypeError(
+            f"{op}: cannot cast the result from {value.dtype} to {out.dtype} with casting rule 'same_kind'"
+        )
     if isinstance(out, np.ndarray):
         out[...] = to_numpy(value)
     else:

@@ -42,7 +42,9 @@ fmin = ufunc("fmin", ops.fmin)
 gcd = ufunc("gcd", ops.gcd)
 lcm = ufunc("lcm", lambda x, y: ops.floor_divide(ops.absolute(x), ops.gcd(x, y)) * ops.absolute(y))
 heaviside = ufunc("heaviside", lambda x, y: ops.where(ops.equal(x, 0), y, ops.maximum(ops.sign(x), 0)))
-reciprocal = ufunc("reciprocal", lambda x: 1 / x if x.type.is_float else ops.where(ops.equal(ops.absolute(x), 1), x, 0))
+reciprocal = ufunc(
+    "reciprocal", lambda x: 1 / x if x.type.is_float else ops.where(ops.equal(ops.absolute(x), 1), x, 0)
+)
 float_power = ufunc("float_power", ops.power)
 
 floor = ufunc("floor", ops.floor)
@@ -68,7 +70,9 @@ def _count_bits(x: Node) -> Node:
 
 bitwise_count = ufunc("bitwise_count", _count_bits)
 
-_NEGATIVE_POWER = Complaint("power", ValueError, "integers to negative integer powers are not allowed, got {value}")
+_NEGATIVE_POWER = Complaint(
+    "power", ValueError, "integers to negative integer powers are not allowed, got {value}"
+)
 
 
 def _power(operands: Operands, dtype: np.dtype | None) -> Array:

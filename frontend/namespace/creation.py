@@ -37,7 +37,13 @@ def _copied(op: str, a: Array, dtype: Any, order: str | None) -> Array:
 
 
 def array(
-    object: Any, dtype: Any = None, *, copy: bool | None = True, order: str | None = "K", ndmin: int = 0, device: Any = None
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    ndmin: int = 0,
+    device: Any = None,
 ) -> Array:
     """An array of `object`, on `device` or else on the default device. Host data is copied at the call."""
     place = None if device is None else resolve(device)
@@ -51,7 +57,9 @@ def array(
     return a if a.ndim >= ndmin else reshape(a, (1,) * (ndmin - a.ndim) + a.shape)
 
 
-def asarray(a: Any, dtype: Any = None, order: str | None = None, *, device: Any = None, copy: bool | None = None) -> Array:
+def asarray(
+    a: Any, dtype: Any = None, order: str | None = None, *, device: Any = None, copy: bool | None = None
+) -> Array:
     """As `array`, but an Array that already fits is returned as it is."""
     return array(a, dtype, copy=copy, order=order, device=device)
 
@@ -81,7 +89,9 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, de
     return wrap_in_order(views.broadcast(node_of(value), shape), _axis_order("full", order, len(shape)))
 
 
-def _constant(op: str, value: int, shape: Any, dtype: Any, order: str, device: Any, like: Array | None = None) -> Array:
+def _constant(
+    op: str, value: int, shape: Any, dtype: Any, order: str, device: Any, like: Array | None = None
+) -> Array:
     shape = as_shape(op, shape)
     node = views.broadcast(scalar(value, as_dtype(dtype), resolve(device)), shape)
     return wrap_in_order(node, _axis_order(op, order, len(shape), like))
@@ -105,11 +115,17 @@ def full_like(
 ) -> Array:
     a = convert(a)
     shape = a.shape if shape is None else as_shape("full_like", shape)
-    value = asarray(fill_value, a.dtype if dtype is None else dtype, device=a.device if device is None else device)
-    return wrap_in_order(views.broadcast(node_of(value), shape), _axis_order("full_like", order, len(shape), a))
+    value = asarray(
+        fill_value, a.dtype if dtype is None else dtype, device=a.device if device is None else device
+    )
+    return wrap_in_order(
+        views.broadcast(node_of(value), shape), _axis_order("full_like", order, len(shape), a)
+    )
 
 
-def zeros_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None) -> Array:
+def zeros_like(
+    a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
+) -> Array:
     return full_like(a, 0, dtype, order, shape=shape, device=device)
 
 
@@ -117,19 +133,27 @@ def ones_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None,
     return full_like(a, 1, dtype, order, shape=shape, device=device)
 
 
-def empty_like(prototype: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None) -> Array:
+def empty_like(
+    prototype: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
+) -> Array:
     """Its contents are unspecified."""
     return full_like(prototype, 0, dtype, order, shape=shape, device=device)
 
 
-def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None) -> Array:
+def arange(
+    start: Any = None, stop: Any = None, step: Any = None, dtype: Any = None, *, device: Any = None
+) -> Array:
     if stop is None:
         if start is None:
             raise TypeError("arange: stop is required")
         start, stop = None, start
     given = (0 if start is None else start, stop, 1 if step is None else step)
     start, stop, step = (to_numpy(x)[()] if isinstance(x, Array) else x for x in given)
-    dtype = promote(INT64, *(host_array(x).dtype for x in (start, stop, step))) if dtype is None else as_dtype(dtype)
+    dtype = (
+        promote(INT64, *(host_array(x).dtype for x in (start, stop, step)))
+        if dtype is None
+        else as_dtype(dtype)
+    )
     start, stop, step = (x.item() if isinstance(x, np.integer) else x for x in (start, stop, step))
     if step == 0:
         raise ZeroDivisionError("arange: step is zero")
@@ -137,7 +161,7 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
         raise ValueError(f"arange: cannot count from {start} to {stop} by {step}")
     size = max(math.ceil((stop - start) / step), 0)
     if size <= 2 or dtype == BOOL:
-        return asarray(np.arange(start, stop, step, dtype), device=device)
+        return asarray(np.arange(start, stop, step, dtype=dtype), device=device)
     # As NumPy does: the first two elements, rounded, fix the spacing.
     working = working_dtype(dtype) if kind(dtype) == "f" else INT64
     first, second = np.array([start, start + step], dtype).astype(working)
@@ -145,7 +169,14 @@ def arange(start: Any = None, stop: Any = None, step: Any = None, dtype: Any = N
 
 
 def linspace(
-    start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None, *, device: Any = None
+    start: Any,
+    stop: Any,
+    num: int = 50,
+    endpoint: bool = True,
+    retstep: bool = False,
+    dtype: Any = None,
+    *,
+    device: Any = None,
 ) -> Any:
     (num,) = as_shape("linspace", num)
     inner = first_array((start, stop))
@@ -163,7 +194,9 @@ def linspace(
     return (values, step) if retstep else values
 
 
-def eye(N: int, M: int | None = None, k: int = 0, dtype: Any = FLOAT64, order: str = "C", *, device: Any = None) -> Array:
+def eye(
+    N: int, M: int | None = None, k: int = 0, dtype: Any = FLOAT64, order: str = "C", *, device: Any = None
+) -> Array:
     rows, columns = as_shape("eye", (N, N if M is None else M))
     place = resolve(device)
     on_diagonal = ops.equal(views.reshape(iota(rows, place), (rows, 1)) + k, iota(columns, place))

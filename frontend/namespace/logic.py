@@ -35,7 +35,9 @@ def _comparison(name: str, compare: _Formula) -> Ufunc:
                 if type(value) is int and not np.iinfo(common).min <= value <= np.iinfo(common).max:
                     operands.values[position] = math.inf if value > 0 else -math.inf
                     return operands.map(compare, [FLOAT64, FLOAT64])
-        elif common == FLOAT64 and all(isinstance(spec, np.dtype) and kind(spec) in "iu" for spec in operands.specs):
+        elif common == FLOAT64 and all(
+            isinstance(spec, np.dtype) and kind(spec) in "iu" for spec in operands.specs
+        ):
             widest = [UINT64 if spec == UINT64 else INT64 for spec in operands.specs]
             return operands.map(lambda x, y: _compare_mixed_signs(compare, x, y), widest)
         return operands.map(compare, [common, common])
@@ -103,7 +105,9 @@ def where(condition: Any, *choices: Any) -> Any:
     return chosen
 
 
-def clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Array:
+def clip(
+    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+) -> Array:
     """Limit `a` to a range. At a bound, the gradient is split evenly between `a` and the bound."""
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
         raise ValueError("clip: give each bound once, as a_min and a_max or as min and max")

@@ -73,7 +73,9 @@ def as_ufunc(name: str, compute: Callable[[Operands, Any], Array]) -> Ufunc:
     def function(*operands: Any, out: Any = None, dtype: Any = None) -> Array:
         if len(operands) != arity:
             if len(operands) != arity + 1 or out is not None:
-                raise TypeError(f"{name} takes {arity} operands and an optional output, but got {len(operands)}")
+                raise TypeError(
+                    f"{name} takes {arity} operands and an optional output, but got {len(operands)}"
+                )
             operands, out = operands[:-1], operands[-1]
         value = compute(Operands(name, operands), None if dtype is None else as_dtype(dtype))
         return value if out is None else deliver(name, value, out, broadcasts=True)

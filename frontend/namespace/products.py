@@ -45,8 +45,12 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Array:
     try:
         batch = broadcast_shapes("matmul", matrices.shape[:-2], b.shape[:-2])
     except ValueError:
-        raise ValueError(f"matmul: the batch axes of shapes {a.shape} and {b.shape} do not broadcast") from None
-    product = products.matmul(broadcast(matrices, batch + matrices.shape[-2:]), broadcast(b, batch + b.shape[-2:]))
+        raise ValueError(
+            f"matmul: the batch axes of shapes {a.shape} and {b.shape} do not broadcast"
+        ) from None
+    product = products.matmul(
+        broadcast(matrices, batch + matrices.shape[-2:]), broadcast(b, batch + b.shape[-2:])
+    )
     return deliver("matmul", wrap(reshape(product, batch + a.shape[-2:-1] + b.shape[-1:])), out)
 
 

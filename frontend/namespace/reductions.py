@@ -18,7 +18,9 @@ from frontend.graph.views import full, reshape
 from frontend.namespace.arguments import as_axes, as_axis, deliver
 
 
-def reduced(op: str, formula: Callable[[Node, Axes], Node], a: Any, axis: Any, out: Any, keepdims: bool) -> Array:
+def reduced(
+    op: str, formula: Callable[[Node, Axes], Node], a: Any, axis: Any, out: Any, keepdims: bool
+) -> Array:
     """`formula`, which reduces the given axes away, with NumPy's arguments and layout."""
     a = convert(a)
     axes = () if not a.shape and axis in (0, -1) else tuple(sorted(as_axes(op, axis, a.ndim)))
@@ -71,7 +73,9 @@ def prod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims:
 
 def _extreme(op: Primitive, x: Node, axes: Axes) -> Node:
     if _count(x, axes) == 0:
-        raise ValueError(f"{op.name}: axes {axes} of shape {x.shape} are empty, and the operation has no identity")
+        raise ValueError(
+            f"{op.name}: axes {axes} of shape {x.shape} are empty, and the operation has no identity"
+        )
     return reduce(op, x, axes) if axes else full(x.type.with_dtype(INT64), 0) if op in (ARGMAX, ARGMIN) else x
 
 
@@ -145,10 +149,14 @@ def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims:
     return reduced("mean", _statistic(_mean, dtype), a, axis, out, keepdims)
 
 
-def var(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False) -> Array:
+def var(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False
+) -> Array:
     return reduced("var", _statistic(lambda x, axes: _variance(x, axes, ddof), dtype), a, axis, out, keepdims)
 
 
-def std(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False) -> Array:
+def std(
+    a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False
+) -> Array:
     formula = _statistic(lambda x, axes: ops.sqrt(_variance(x, axes, ddof)), dtype)
     return reduced("std", formula, a, axis, out, keepdims)

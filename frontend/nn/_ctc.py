@@ -68,7 +68,9 @@ def ctc_greedy_decode(activations: Any, input_lengths: Any = None, *, blank: int
     return primitives.greedy_decode(scores, _either(lengths, checked), blank=blank)
 
 
-def _losses(op: str, scores: Array, labels: Any, frames: Any, counts: Any, blank: int, zero_infinity: bool) -> Array:
+def _losses(
+    op: str, scores: Array, labels: Any, frames: Any, counts: Any, blank: int, zero_infinity: bool
+) -> Array:
     from tritonops._ctc.arguments import describe
 
     labels, frames, counts = (_placed(op, values, scores.device) for values in (labels, frames, counts))

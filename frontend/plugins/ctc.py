@@ -13,7 +13,9 @@ def _loss_types(scores: ArraySpec, *integers: ArraySpec, **static: Any) -> list[
     return [ArraySpec(scores.shape[1:2], working_dtype(scores.dtype)), scores]
 
 
-def _run_loss(ops: Any, scores: Any, *integers: Any, needed: tuple[bool, bool], softmax: bool, **options: Any) -> Any:
+def _run_loss(
+    ops: Any, scores: Any, *integers: Any, needed: tuple[bool, bool], softmax: bool, **options: Any
+) -> Any:
     import torch
 
     def losses(scores: Any) -> Any:
@@ -31,7 +33,9 @@ def _run_loss(ops: Any, scores: Any, *integers: Any, needed: tuple[bool, bool], 
 
 def _loss_vjp(g: Any, inputs: Any, outputs: Any, *, softmax: bool, **options: Any) -> list[Array | None]:
     if g[1] is not None:
-        raise NotImplementedError(f"{'ctc' if softmax else 'ctc_loss'}: the second derivative is not implemented")
+        raise NotImplementedError(
+            f"{'ctc' if softmax else 'ctc_loss'}: the second derivative is not implemented"
+        )
     upstream = node_of(g[0][:, None])
     unit = cast(node_of(outputs[1]), upstream.dtype)
     # An infinite loss may send an infinite gradient, and its own is still zero.
@@ -55,5 +59,7 @@ greedy_decode = primitive(
         ArraySpec(scores.shape[1::-1], INT64),
         ArraySpec(scores.shape[1:2], INT64),
     ],
-    **implementations(lambda ops, scores, *lengths, blank: ops.ctc_greedy_decode(scores, *lengths, blank=blank)),
+    **implementations(
+        lambda ops, scores, *lengths, blank: ops.ctc_greedy_decode(scores, *lengths, blank=blank)
+    ),
 )

@@ -27,7 +27,9 @@ def _run_ger(ops: Any, A: Any, x: Any, y: Any, alpha: float = 1.0, *, sign: int)
     ops.ger_(A, x, y, alpha=sign * alpha)
 
 
-_ger = primitive("ger_", type_rule=lambda A, *rest, sign: A, overwrites=0, numbers=(3,), **implementations(_run_ger))
+_ger = primitive(
+    "ger_", type_rule=lambda A, *rest, sign: A, overwrites=0, numbers=(3,), **implementations(_run_ger)
+)
 
 
 @rewrite("gemv")

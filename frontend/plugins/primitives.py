@@ -38,7 +38,9 @@ class Static(dict[str, Any]):
         try:
             self._hash = hash(self._key)
         except TypeError as error:
-            raise TypeError(f"{op}: keyword arguments must be hashable; pass arrays by position ({error})") from None
+            raise TypeError(
+                f"{op}: keyword arguments must be hashable; pass arrays by position ({error})"
+            ) from None
 
     def __hash__(self) -> int:  # type: ignore[override]
         return self._hash
@@ -91,11 +93,19 @@ def primitive(
         declared = type_rule(*(ArraySpec(type.shape, type.dtype) for type in types), **static)
         several = not isinstance(declared, ArraySpec)
         specs = declared if several else [declared]
-        if not isinstance(specs, list | tuple) or not specs or not all(isinstance(s, ArraySpec) for s in specs):
-            raise TypeError(f"{name}: the type rule must return an ArraySpec or a list of them, got {declared!r}")
+        if (
+            not isinstance(specs, list | tuple)
+            or not specs
+            or not all(isinstance(s, ArraySpec) for s in specs)
+        ):
+            raise TypeError(
+                f"{name}: the type rule must return an ArraySpec or a list of them, got {declared!r}"
+            )
         parts = tuple(array_type(as_shape(name, s.shape), as_dtype(s.dtype), types[0].device) for s in specs)
         if overwrites is not None and (several or parts[0] is not types[overwrites]):
-            raise TypeError(f"{name}: it overwrites input {overwrites}, so its one result must be a {types[overwrites]}")
+            raise TypeError(
+                f"{name}: it overwrites input {overwrites}, so its one result must be a {types[overwrites]}"
+            )
         return tuple_type(parts) if several else parts[0]
 
     def form(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -138,13 +148,17 @@ def primitive(
     return record
 
 
-def _run_vjp(name: str, vjp: Callable[..., Any], g: Any, call: Call, wanted: Sequence[bool]) -> list[Node | None]:
+def _run_vjp(
+    name: str, vjp: Callable[..., Any], g: Any, call: Call, wanted: Sequence[bool]
+) -> list[Node | None]:
     def arrays(value: Any) -> Any:
         return tuple(map(arrays, value)) if isinstance(value, list) else value and wrap(value)
 
     returned = vjp(arrays(g), arrays(list(call.args)), arrays(call.out), **call.params)
     if not isinstance(returned, tuple | list) or len(returned) != len(wanted):
-        raise TypeError(f"{name}: vjp must return a tuple of {len(wanted)} gradients, with None for any that is zero")
+        raise TypeError(
+            f"{name}: vjp must return a tuple of {len(wanted)} gradients, with None for any that is zero"
+        )
     gradients: list[Node | None] = []
     for position, (gradient, type, want) in enumerate(zip(returned, call.types, wanted)):
         if gradient is None or not want:
@@ -152,6 +166,12 @@ def _run_vjp(name: str, vjp: Callable[..., Any], g: Any, call: Call, wanted: Seq
         elif isinstance(gradient, Array) and broadcasts_to(type.shape, gradient.shape):
             gradients.append(cast(node_of(gradient), type.dtype))
         else:
-            got = f"shape {gradient.shape}" if isinstance(gradient, Array) else f"a {gradient.__class__.__name__}"
-            raise TypeError(f"{name}: vjp must return an Array of shape {type.shape} for input {position}, got {got}")
+            got = (
+                f"shape {gradient.shape}"
+                if isinstance(gradient, Array)
+                else f"a {gradient.__class__.__name__}"
+            )
+            raise TypeError(
+                f"{name}: vjp must return an Array of shape {type.shape} for input {position}, got {got}"
+            )
     return gradients

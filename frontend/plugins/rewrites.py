@@ -90,7 +90,9 @@ def rewrite(name: str, *, needs: Sequence[str] = ()) -> Callable[[Rule], Rule]:
             finally:
                 settings.scoped.reset(token)
             if replacement is not None and not isinstance(replacement, Array):
-                raise TypeError(f"rewrite {name!r} must return an Array or None, got {type(replacement).__name__}")
+                raise TypeError(
+                    f"rewrite {name!r} must return an Array or None, got {type(replacement).__name__}"
+                )
             return None if replacement is None else node_of(replacement)
 
         identity = name, getattr(rule, "__module__", None), getattr(rule, "__qualname__", None)

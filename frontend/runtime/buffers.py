@@ -21,7 +21,7 @@ class Fault(NamedTuple):
 
 def still_possible(faults: Iterable[Fault]) -> tuple[Fault, ...]:
     """Without repeats, and without launches that are known to have gone well. One failure is enough."""
-    unsettled = {}
+    unsettled: dict[Fault, None] = {}
     for fault in faults:
         if not fault.verdict.settled:
             unsettled[fault] = None

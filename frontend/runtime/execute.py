@@ -48,15 +48,21 @@ def execute(bound: BoundPlan, captured: Captured) -> None:
             step = plan.steps[finished]
             error.add_note(f"while running {step.name}, recorded at {decode(captured.position(step.origin))}")
         # Keep all that is complete, so that a retry needs no input that has been overwritten.
-        complete = {slot for step in plan.steps[:finished] for slot in step.completes if slots[slot] is not None}
-        _commit(plan, captured, slots, suspects, {i: slot for i, slot in plan.homes.items() if slot in complete})
+        complete = {
+            slot for step in plan.steps[:finished] for slot in step.completes if slots[slot] is not None
+        }
+        _commit(
+            plan, captured, slots, suspects, {i: slot for i, slot in plan.homes.items() if slot in complete}
+        )
         raise
     _commit(plan, captured, slots, suspects, plan.outputs)
     for instruction in plan.passed_over:
         nodes[instruction].passed_over = True
 
 
-def _commit(plan: Plan, captured: Captured, slots: list[Any], suspects: _Suspects, results: Mapping[int, int]) -> None:
+def _commit(
+    plan: Plan, captured: Captured, slots: list[Any], suspects: _Suspects, results: Mapping[int, int]
+) -> None:
     nodes = captured.nodes
     for instruction, slot in plan.inputs.items():
         if slots[slot] is None:
@@ -64,6 +70,8 @@ def _commit(plan: Plan, captured: Captured, slots: list[Any], suspects: _Suspect
     for instruction, slot in results.items():
         faults: tuple[Fault, ...] = ()
         if suspects:
-            faults = still_possible(fault for bit, some in suspects if bit & plan.sources[slot] for fault in some)
+            faults = still_possible(
+                fault for bit, some in suspects if bit & plan.sources[slot] for fault in some
+            )
         node = nodes[instruction]
         node.store(Buffer(slots[slot], node.type.nbytes, faults))

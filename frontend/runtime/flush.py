@@ -59,7 +59,9 @@ def prepare(nodes: Iterable[Node], take_readers: bool = True) -> tuple[BoundPlan
     bound = plan_for(captured.program)
     if bound.plan.blocked and take_readers:
         planned = set(captured.nodes)
-        extras = {node for i in bound.plan.blocked for node in _readers_to_run(captured.nodes[i], targets, planned)}
+        extras = {
+            node for i in bound.plan.blocked for node in _readers_to_run(captured.nodes[i], targets, planned)
+        }
         if extras:
             with contextlib.suppress(Unavailable):
                 wider = capture(targets | extras)

@@ -47,7 +47,9 @@ assert_array_max_ulp = _accepting_arrays(np.testing.assert_array_max_ulp)
 assert_equal = _accepting_arrays(np.testing.assert_equal)
 
 
-def assert_close(actual: Any, expected: Any, *, magnitude: Any = 0.0, ulps: float = 4, err_msg: str = "") -> None:
+def assert_close(
+    actual: Any, expected: Any, *, magnitude: Any = 0.0, ulps: float = 4, err_msg: str = ""
+) -> None:
     """Compare with a float64 reference, allowing only for the rounding of `actual`'s dtype.
 
     A float may be off by `ulps` roundings of its own size, plus as many of `magnitude` in the dtype
@@ -65,7 +67,9 @@ def assert_close(actual: Any, expected: Any, *, magnitude: Any = 0.0, ulps: floa
     own, working = ml_dtypes.finfo(actual.dtype), np.finfo(working_dtype(actual.dtype))
     with np.errstate(all="ignore"):
         got, wanted = actual.astype(FLOAT64), expected.astype(FLOAT64)
-        allowed = max(ulps * float(working.eps), float(own.eps)) * np.maximum(abs(wanted), float(own.smallest_normal))
+        allowed = max(ulps * float(working.eps), float(own.eps)) * np.maximum(
+            abs(wanted), float(own.smallest_normal)
+        )
         allowed = allowed + ulps * float(working.eps) * np.asarray(on_host(magnitude), FLOAT64)
         right = np.isfinite(wanted) & (abs(got - wanted) <= allowed)
         right |= (got == wanted.astype(actual.dtype).astype(FLOAT64)) | (np.isnan(got) & np.isnan(wanted))

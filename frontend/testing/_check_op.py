@@ -57,13 +57,17 @@ def check_op(
         raise ValueError("check_op: there is nothing to check, as shapes, dtypes or layouts is empty")
     for case, dtype, layout in cases:
         rng = np.random.default_rng(seed)
-        values = [np.asarray(sample(rng, shape) if sample else _normal(rng, shape, dtype), dtype) for shape in case]
+        values = [
+            np.asarray(sample(rng, shape) if sample else _normal(rng, shape, dtype), dtype) for shape in case
+        ]
         try:
             with config(device=device), contextlib.nullcontext() if device == "cpu" else guarded_memory():
                 _check_case(op, numpy_fn, values, layout, gradients and kind(dtype) == "f", rng)
         except Exception as error:
             names = [getattr(function, "__name__", "...") for function in (op, numpy_fn)]
-            options = f", sample={getattr(sample, '__name__', '...')}" * bool(sample) + ", gradients=False" * (not gradients)
+            options = f", sample={getattr(sample, '__name__', '...')}" * bool(
+                sample
+            ) + ", gradients=False" * (not gradients)
             raise AssertionError(
                 f"{type(error).__name__}: {error}\nTo reproduce:\n"
                 f"    check_op({', '.join(names)}, shapes=[{list(case)}], dtypes=[{dtype.name!r}], "
@@ -140,7 +144,9 @@ def _check_case(
             reference([x + sign * _STEP * direction if i == number else x for i, x in enumerate(exact)])
             for sign in (1, -1)
         )
-        estimate = sum(np.sum(w * np.subtract(a, b, dtype=FLOAT64)) for w, a, b in zip(weights, above, below)) / (2 * _STEP)
+        estimate = sum(
+            np.sum(w * np.subtract(a, b, dtype=FLOAT64)) for w, a, b in zip(weights, above, below)
+        ) / (2 * _STEP)
         terms = read(gradient).astype(FLOAT64) * direction
         precision = 16 * float(ml_dtypes.finfo(gradient.dtype).eps) + 100 * _STEP
         if not abs(terms.sum() - estimate) <= precision * (np.sqrt(np.sum(terms**2)) + 0.01):

@@ -26,7 +26,7 @@ def guarded_memory() -> Iterator[None]:
             plain = type(tensor) is torch.Tensor and not (tensor.is_meta or tensor.requires_grad)
             if not plain or kwargs.get("pin_memory") or not tensor.numel():
                 return tensor
-            size = tensor.untyped_storage().nbytes()
+            size = tensor.nbytes
             memory = torch.full((size + _GUARD_BYTES,), _POISON, dtype=torch.uint8, device=tensor.device)
             if size <= _LARGEST_GUARDED:
                 bands.append((memory[size:].fill_(_GUARD), f"{tensor.dtype}{list(tensor.shape)}"))
@@ -40,4 +40,6 @@ def guarded_memory() -> Iterator[None]:
         yield
     for band, description in bands:
         if not bool((band == _GUARD).all()):
-            raise AssertionError(f"a kernel wrote past the end of a {description}: is a store's mask missing?")
+            raise AssertionError(
+                f"a kernel wrote past the end of a {description}: is a store's mask missing?"
+            )

@@ -37,7 +37,13 @@ def check_grads(
 
 
 def _check_once(
-    f: Callable[..., Any], point: tuple[Any, ...], rng: np.random.Generator, eps: float, rtol: float, atol: float, order: int
+    f: Callable[..., Any],
+    point: tuple[Any, ...],
+    rng: np.random.Generator,
+    eps: float,
+    rtol: float,
+    atol: float,
+    order: int,
 ) -> Callable[..., Any]:
     """Returns the gradient that it checked, as a function."""
 

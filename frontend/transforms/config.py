@@ -52,7 +52,9 @@ def _checked(changes: dict[str, Any]) -> dict[str, Any]:
             checked[name] = names = frozenset([value] if isinstance(value, str) else value or ())
             if not names <= rewrite_names():
                 unknown, rewrites = sorted(names - rewrite_names()), sorted(rewrite_names())
-                raise ValueError(f"config: no rewrite is named {', '.join(unknown)}; there are {', '.join(rewrites)}")
+                raise ValueError(
+                    f"config: no rewrite is named {', '.join(unknown)}; there are {', '.join(rewrites)}"
+                )
         elif value in (True, False):
             checked[name] = bool(value)
         else:

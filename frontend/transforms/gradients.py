@@ -44,7 +44,9 @@ def value_and_grad(
     return wrapped
 
 
-def grad(f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False) -> Callable[..., Any]:
+def grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., Any]:
     """As `value_and_grad`, giving the gradient alone, or `(gradient, aux)` with `has_aux`."""
     both = value_and_grad(f, argnums, has_aux)
 
@@ -86,7 +88,12 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
 
 
 def _call_watched(
-    op: str, tape: Tape, f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any], positions: Sequence[int]
+    op: str,
+    tape: Tape,
+    f: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    positions: Sequence[int],
 ) -> tuple[Any, dict[int, Any]]:
     """Call `f` with a new, watched cell for each array at `positions`. Returns its result and those arguments."""
     everything = leaves((args, kwargs))
@@ -104,10 +111,14 @@ def _call_watched(
         passed = [tree_map(lambda x: x, inputs[i]) if i in inputs else arg for i, arg in enumerate(args)]
         returned = f(*passed, **kwargs)
 
-        written = [(pair, old) for pair, (serial, old) in zip(pairs, before) if pair[1]._cell.node.serial != serial]
+        written = [
+            (pair, old) for pair, (serial, old) in zip(pairs, before) if pair[1]._cell.node.serial != serial
+        ]
         for (original, _), version in written:
             if _version(original) != version or sum(_overlap(original, other) for other in everything) > 1:
-                raise ValueError(f"{op}: the function wrote to an argument that it also reaches under another name")
+                raise ValueError(
+                    f"{op}: the function wrote to an argument that it also reaches under another name"
+                )
         for (original, fresh), _ in written:
             if isinstance(original, Array):
                 assign(original, node_of(fresh))
@@ -135,4 +146,6 @@ def _version(value: Any) -> int | None:
 def _overlap(first: Any, second: Any) -> bool:
     if isinstance(first, Array) and isinstance(second, Array) and first._cell is second._cell:
         first, second = view_of(first).as_phantom(), view_of(second).as_phantom()
-    return isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and np.shares_memory(first, second)
+    return (
+        isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and np.shares_memory(first, second)
+    )

@@ -43,7 +43,9 @@ class Tape:
         self._recording.is_open = True
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, traceback: TracebackType | None) -> None:
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
         self._recording.is_open = False
 
     def __del__(self) -> None:
@@ -94,10 +96,14 @@ class Tape:
         _require_differentiable("gradient", array)
         watch = self._watches.get(id(array)) or self._watches.get(id(array._cell))
         if watch is None:
-            raise ValueError(f"gradient: the {array.dtype} array of shape {array.shape} is not watched by this tape")
+            raise ValueError(
+                f"gradient: the {array.dtype} array of shape {array.shape} is not watched by this tape"
+            )
         layout = view_of(array)
         if any(stride == 0 and size > 1 for size, stride in zip(layout.shape, layout.strides)):
-            raise ValueError("gradient: a broadcast view repeats elements; ask for the array behind it, or copy it")
+            raise ValueError(
+                "gradient: a broadcast view repeats elements; ask for the array behind it, or copy it"
+            )
         return watch.entry
 
     def _require_unreleased(self) -> None:

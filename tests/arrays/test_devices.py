@@ -14,8 +14,14 @@ from frontend.testing import assert_array_equal
 
 
 def run_python(script, **environment):
-    base = {name: value for name, value in os.environ.items() if name not in ("TRITON_INTERPRET", "FRONTEND_DEVICE")}
-    return subprocess.run([sys.executable, "-c", script], env=base | environment, capture_output=True, text=True, check=False)
+    base = {
+        name: value
+        for name, value in os.environ.items()
+        if name not in ("TRITON_INTERPRET", "FRONTEND_DEVICE")
+    }
+    return subprocess.run(
+        [sys.executable, "-c", script], env=base | environment, capture_output=True, text=True, check=False
+    )
 
 
 def test_to_device_moves_an_array_and_its_gradient(kernels):
@@ -25,7 +31,10 @@ def test_to_device_moves_an_array_and_its_gradient(kernels):
     assert (value.tolist(), gradient.tolist()) == ([[4], [1]], [[2, 4]])
 
 
-@pytest.mark.parametrize("statement", ["a + b", "a @ b", "a[...] = b", "a[b > 0]", "fnp.stack([a, b])", "a[a > 0] = b[0]", "fnp.outer(a, b)"])
+@pytest.mark.parametrize(
+    "statement",
+    ["a + b", "a @ b", "a[...] = b", "a[b > 0]", "fnp.stack([a, b])", "a[a > 0] = b[0]", "fnp.outer(a, b)"],
+)
 def test_mixing_devices_names_both(kernels, statement):
     with pytest.raises(ValueError, match=f"{kernels} and cpu"):
         exec(statement, {"fnp": fnp, "a": fnp.ones(2), "b": fnp.ones(2, device="cpu")})
@@ -41,7 +50,9 @@ def test_cuda_without_a_gpu_says_so():
 
 
 def test_the_environment_sets_the_default_and_torch_loads_late():
-    script = "import sys, frontend as f; print((f.ones(2) + 1).sum(), f.ones(1).device, 'torch' in sys.modules)"
+    script = (
+        "import sys, frontend as f; print((f.ones(2) + 1).sum(), f.ones(1).device, 'torch' in sys.modules)"
+    )
     assert run_python(script, FRONTEND_DEVICE="cpu").stdout.split() == ["4.0", "cpu", "False"]
     assert run_python(script, FRONTEND_DEVICE="interpret").stdout.split() == ["4.0", "interpret", "True"]
 
@@ -68,8 +79,14 @@ def test_set_outlives_a_block(monkeypatch):
     assert settings.current().tf32 and not settings.current().eager
 
 
-def test_float32_products_are_ieee_whatever_torch_is_set_to(device, monkeypatch):
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+@pytest.fixture
+def torch_allows_tf32():
+    torch.backends.cuda.matmul.allow_tf32 = True
+    yield
+    torch.backends.cuda.matmul.allow_tf32 = False
+
+
+def test_float32_products_are_ieee_whatever_torch_is_set_to(device, torch_allows_tf32):
     A = fnp.array(np.full((256, 256), 1 + 2**-12, np.float32))
     with torch.autocast("cuda" if "cuda" in device else "cpu"):
         assert_array_equal(A @ fnp.ones((256, 256), np.float32), 256.0625)
@@ -93,7 +110,9 @@ def test_a_bad_index_on_the_device_fails_its_results_only(kernels):
     target[indices] = 0
     fnp.compute(bad, good, target)
     for result in (bad, bad, bad.sum(), bad[0], bad.to_device("cpu")):
-        with pytest.raises(IndexError, match=rf"{10**12} is out of bounds for axis 0 with size 3 .*:{line}\)"):
+        with pytest.raises(
+            IndexError, match=rf"{10**12} is out of bounds for axis 0 with size 3 .*:{line}\)"
+        ):
             result.tolist()
     with pytest.raises(IndexError):
         target.tolist()

@@ -181,7 +181,9 @@ def test_writes_to_an_argument_reach_the_caller(cpu):
 
 
 def test_vjp(cpu):
-    result, pull_back = fnp.vjp(lambda x, y: {"product": x * y, "count": (x > 0).sum()}, fnp.array([1.0, 2]), 3.0)
+    result, pull_back = fnp.vjp(
+        lambda x, y: {"product": x * y, "count": (x > 0).sum()}, fnp.array([1.0, 2]), 3.0
+    )
     result["product"] *= 100
     for weight in (1, 2):
         gx, gy = pull_back({"count": None, "product": [weight, 0]})
@@ -192,7 +194,13 @@ def test_vjp(cpu):
 
 def test_reading_under_a_tape(cpu):
     def f(x):
-        assert (bool(x > 0), int(x), x.item(), f"{x:.1f}", float(fnp.stop_gradient(x))) == (True, 2, 2.5, "2.5", 2.5)
+        assert (bool(x > 0), int(x), x.item(), f"{x:.1f}", float(fnp.stop_gradient(x))) == (
+            True,
+            2,
+            2.5,
+            "2.5",
+            2.5,
+        )
         for escape in (float, math.sin, np.asarray, np.sort, fnp.random.default_rng(0).normal):
             with pytest.raises(TypeError, match=r"\.item\(\) or stop_gradient"):
                 escape(x * 1)

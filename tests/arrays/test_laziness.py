@@ -57,7 +57,12 @@ def test_scalars_rebind_and_refuse_assignment(device):
 
 def test_a_failed_write_changes_nothing(device):
     a = fnp.array([1, 2, 3], np.int8)
-    for key, value, error in [(0, 300, OverflowError), ([0, 3], 0, IndexError), (slice(2), [1, 2, 3], ValueError), (a > 1, [1, 2, 3], ValueError)]:
+    for key, value, error in [
+        (0, 300, OverflowError),
+        ([0, 3], 0, IndexError),
+        (slice(2), [1, 2, 3], ValueError),
+        (a > 1, [1, 2, 3], ValueError),
+    ]:
         with pytest.raises(error):
             a[key] = value
     with pytest.raises(ValueError, match="read-only"):
@@ -73,7 +78,9 @@ def test_the_last_of_repeated_indices_wins(device, place):
     assert_array_equal(a, expected)
 
 
-@pytest.mark.parametrize("statement", ["a[1:] += a[:-1]", "a[...] = a.T", "a += a[::-1]", "a += 2 * xp.outer(a[:, 0], a[0])"])
+@pytest.mark.parametrize(
+    "statement", ["a[1:] += a[:-1]", "a[...] = a.T", "a += a[::-1]", "a += 2 * xp.outer(a[:, 0], a[0])"]
+)
 def test_overlapping_updates_of_many_blocks(device, statement):
     values = np.random.default_rng(0).standard_normal((70, 70) if device != "cuda:0" else (1500, 1500))
     actual = fnp.array(values)

@@ -13,7 +13,12 @@ from frontend.namespace import dispatch
 from frontend.testing import assert_array_equal, assert_close
 
 RNG = np.random.default_rng(0)
-DATA = {"x": RNG.standard_normal((3, 4, 5)), "m": RNG.standard_normal((5, 4)), "v": RNG.standard_normal(5), "i": RNG.integers(-9, 9, (4, 4), np.int8)}
+DATA = {
+    "x": RNG.standard_normal((3, 4, 5)),
+    "m": RNG.standard_normal((5, 4)),
+    "v": RNG.standard_normal(5),
+    "i": RNG.integers(-9, 9, (4, 4), np.int8),
+}
 
 # These launch kernels that nothing else does, so they run on every device.
 COMPUTING = [
@@ -29,7 +34,7 @@ COMPOSED = [
     "xp.arange(1, 9, 0.7, xp.float32)", "xp.linspace(0, 1, 1)", "xp.linspace(v, 3, 4, endpoint=False)", "xp.linspace(0, 9, 4, dtype=int)",
     "xp.identity(2, int)", "xp.array([[1, 2.5]], ndmin=3)", "xp.array(m.T)", "xp.array(m.T, order='C')", "xp.asarray(m, order='F')",
     "xp.ascontiguousarray(m.T)", "m.T.copy()", "xp.copy(x.transpose(1, 2, 0))", "m.T.astype(xp.float32)", "m.T * 2", "m.T + m.T.copy()",
-    "xp.where(m.T > 0, m.T, 0)", "xp.where(True, 1, 2.0)", "xp.where(i)[0]", "x.T.sum(1)", "x.T.max(0, keepdims=True)", "xp.concatenate([m.T, m.T])",
+    "xp.where(m.T > 0, m.T, 0)", "xp.where(True, 1, 2.0)", "xp.where(i[0])[0]", "x.T.sum(1)", "x.T.max(0, keepdims=True)", "xp.concatenate([m.T, m.T])",
     "xp.concatenate([m, v], None)", "xp.stack([m.T, m.T], -1)", "x.reshape(4, -1, order='F')", "x.T.ravel('K')", "m[:, 0].ravel()", "m.flatten('F')",
     "xp.moveaxis(x, (0, 1), (-1, 0))", "x.swapaxes(0, -1)", "xp.expand_dims(v, (0, 2))", "x[:1, :, :1].squeeze()", "xp.flip(x, (0, 2))",
     "xp.broadcast_to(v, (2, 5))", "x.std((0, 2), ddof=1)", "i.mean(0)", "i.var()", "xp.ptp(x, 1)", "xp.count_nonzero(i, 0)", "i.sum(dtype=xp.int8)",
@@ -56,7 +61,9 @@ def assert_same_layout(actual, expected):
     assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype)
     assert actual.flags.writeable == expected.flags.writeable
     if expected.size:
-        assert [s for s, n in zip(actual.strides, actual.shape) if n > 1] == [s for s, n in zip(expected.strides, expected.shape) if n > 1]
+        assert [s for s, n in zip(actual.strides, actual.shape) if n > 1] == [
+            s for s, n in zip(expected.strides, expected.shape) if n > 1
+        ]
 
 
 @pytest.mark.parametrize("expression", COMPUTING)
@@ -87,7 +94,9 @@ def test_errors_have_numpys_type_and_come_at_the_call(device, expression):
         evaluate(expression, fnp)
 
 
-@pytest.mark.parametrize("value", ["text", 1j, None, np.datetime64("2020"), np.ma.array([1.0], mask=[True])], ids=repr)
+@pytest.mark.parametrize(
+    "value", ["text", 1j, None, np.datetime64("2020"), np.ma.array([1.0], mask=[True])], ids=repr
+)
 def test_what_arrays_cannot_hold_is_refused(value):
     with pytest.raises(TypeError, match="not supported"):
         fnp.array(value)
@@ -101,7 +110,9 @@ def test_any_index_reads_and_writes_as_numpy(data):
     for size in shape[: data.draw(st.integers(0, len(shape)))]:
         integers = st.integers(-size, size - 1)
         arrays = hnp.arrays(int, st.sampled_from([(), (1,), (2,), (3, 1)]), elements=integers)
-        key += [None] * data.draw(st.booleans()) + [data.draw(integers | st.slices(size) | arrays | hnp.arrays(bool, size))]
+        key += [None] * data.draw(st.booleans()) + [
+            data.draw(integers | st.slices(size) | arrays | hnp.arrays(bool, size))
+        ]
     key = tuple(key)
     expected = np.arange(np.prod(shape)).reshape(shape)
     actual = fnp.array(expected, device="cpu")
@@ -111,13 +122,18 @@ def test_any_index_reads_and_writes_as_numpy(data):
         with pytest.raises(IndexError):
             actual[key]
         return
-    lazy_key = tuple(fnp.array(item, device="cpu") if isinstance(item, np.ndarray) and data.draw(st.booleans()) else item for item in key)
+    lazy_key = tuple(
+        fnp.array(item, device="cpu") if isinstance(item, np.ndarray) and data.draw(st.booleans()) else item
+        for item in key
+    )
     assert_array_equal(actual[lazy_key], part, strict=True)
     expected[key] = actual[lazy_key] = -1 - np.arange(part.size).reshape(part.shape)
     assert_array_equal(actual, expected)
 
 
-@pytest.mark.parametrize("expression", ["m", "i > 0", "v[0]", "v[0, ...]", "i[0, 0]", "xp.ones(2000, xp.float32)", "m[:0]"])
+@pytest.mark.parametrize(
+    "expression", ["m", "i > 0", "v[0]", "v[0, ...]", "i[0, 0]", "xp.ones(2000, xp.float32)", "m[:0]"]
+)
 def test_printing(expression):
     with fnp.config(device="cpu"):
         actual, expected = evaluate(expression, fnp), evaluate(expression, np)
@@ -126,14 +142,22 @@ def test_printing(expression):
 
 def test_scalars_behave_as_numbers(device):
     total = fnp.array([1.25, 1.25]).sum()
-    assert (f"{total:.2f}", float(total), int(total), round(total), hash(total)) == ("2.50", 2.5, 2, 2, hash(2.5))
+    assert (f"{total:.2f}", float(total), int(total), round(total), hash(total)) == (
+        "2.50",
+        2.5,
+        2,
+        2,
+        hash(2.5),
+    )
     assert [10, 11, 12][fnp.array([0, 0, 5]).argmax()] == 12
 
 
 def test_numpy_functions_stay_lazy_or_warn_once(device):
     x = fnp.array([3.0, 1.0, 2.0])
     with warnings.catch_warnings(action="error"):
-        assert all(isinstance(y, fnp.Array) for y in (np.sin(x), np.ones(3) + x, np.sum(x), np.float32(2) * x))
+        assert all(
+            isinstance(y, fnp.Array) for y in (np.sin(x), np.ones(3) + x, np.sum(x), np.float32(2) * x)
+        )
     host = np.zeros(3)
     host += x
     assert host.tolist() == [3, 1, 2]

@@ -40,7 +40,9 @@ def test_a_chain_over_views_is_one_kernel(kernels):
     a, b = stored(40, 48), stored(48, 41)
     y = fnp.tanh(a * 2 + b.T[1:]) - a[::-1, :1]
     assert counts_of(y)["launches"] == 1
-    assert_close(y, np.tanh(np.asarray(a, float) * 2 + np.asarray(b).T[1:]) - np.asarray(a)[::-1, :1], magnitude=9)
+    assert_close(
+        y, np.tanh(np.asarray(a, float) * 2 + np.asarray(b).T[1:]) - np.asarray(a)[::-1, :1], magnitude=9
+    )
 
 
 def test_producers_and_gathers_fuse_into_a_reduction(kernels):
@@ -121,7 +123,11 @@ def test_an_update_overwrites_while_the_loss_and_gradient_are_held(device):
     address = W._cell.node.args[0].buffer.data
     assert fnp.explain(W).steps[-1].inplace
     fnp.compute(W)
-    assert np.shares_memory(W._cell.node.buffer.data, address) if device == "cpu" else W._cell.node.buffer.data is address
+    assert (
+        np.shares_memory(W._cell.node.buffer.data, address)
+        if device == "cpu"
+        else W._cell.node.buffer.data is address
+    )
     expected = 2 * inputs.T @ inputs @ before + 2 * before
     assert_close(g, expected, magnitude=500)
     assert_close(W, before - 0.1 * expected, magnitude=50)
@@ -149,7 +155,9 @@ def test_products_with_a_vector_reach_gemv(device):
         assert names(A @ x) == ["matmul"]
 
 
-@pytest.mark.parametrize("update", ["A += 0.3 * product", "A -= product * 0.3", "A = A - product", "A = product + A"])
+@pytest.mark.parametrize(
+    "update", ["A += 0.3 * product", "A -= product * 0.3", "A = A - product", "A = product + A"]
+)
 def test_a_rank_one_update_is_one_pass_in_place(device, update):
     A, x, y = stored(30, 20), stored(30), stored(20)
     host = {"A": np.asarray(A), "product": np.outer(np.asarray(x), np.asarray(y))}

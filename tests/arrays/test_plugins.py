@@ -52,36 +52,62 @@ def test_check_op_passes_a_right_kernel(device):
 
 
 def test_check_op_sweeps_by_itself():
-    check_op(lambda a, b: fnp.tanh(a * b).sum(-1), lambda a, b: np.tanh(a * b).sum(-1), device="cpu", dtypes=["float16", "bfloat16", "float32", "float64", "int32"])
+    check_op(
+        lambda a, b: fnp.tanh(a * b).sum(-1),
+        lambda a, b: np.tanh(a * b).sum(-1),
+        device="cpu",
+        dtypes=["float16", "bfloat16", "float32", "float64", "int32"],
+    )
     check_op(fnp.matmul, np.matmul, shapes=lambda n: [(3, n), (n,)], device="cpu")
 
 
 @pytest.mark.parametrize(
     ("fault", "symptom"),
-    [("load mask", "elements are wrong"), ("store mask", "wrote past the end"), ("stride", "stepped"), ("gradient", "the gradient for operand 0")],
+    [
+        ("load mask", "elements are wrong"),
+        ("store mask", "wrote past the end"),
+        ("stride", "stepped"),
+        ("gradient", "the gradient for operand 0"),
+    ],
 )
 def test_check_op_catches_a_planted_fault_and_its_reproducer_runs(kernels, fault, symptom):
     op = square_and_sum(fault)
     with pytest.raises(AssertionError, match=symptom) as caught:
         check_op(op, in_numpy, shapes=SHAPES, dtypes=["float32"])
     with pytest.raises(AssertionError, match=symptom):
-        exec(str(caught.value).splitlines()[-1].strip(), {"check_op": check_op, "square_and_sum": op, "in_numpy": in_numpy})
+        exec(
+            str(caught.value).splitlines()[-1].strip(),
+            {"check_op": check_op, "square_and_sum": op, "in_numpy": in_numpy},
+        )
 
 
 def test_assert_close_is_tight():
     assert_close(np.float32([1 + 2**-23]), [1.0])
-    for actual, expected in [(np.float32([1.00001]), [1.0]), (np.float32([np.nan]), [1.0]), (np.float32([1]), [np.inf]), (np.ones(2), np.ones(1))]:
+    for actual, expected in [
+        (np.float32([1.00001]), [1.0]),
+        (np.float32([np.nan]), [1.0]),
+        (np.float32([1]), [np.inf]),
+        (np.ones(2), np.ones(1)),
+    ]:
         with pytest.raises(AssertionError):
             assert_close(actual, expected)
 
 
 def define(name, function, **options):
     """An op whose one implementation suits both tensors and NumPy arrays."""
-    return fnp.primitive(name, **{"type_rule": lambda x, *rest, **static: x, "gpu": function, "reference": function, **options})
+    return fnp.primitive(
+        name, **{"type_rule": lambda x, *rest, **static: x, "gpu": function, "reference": function, **options}
+    )
 
 
 def test_static_arguments_and_second_derivatives(device):
-    scale = define("scale", lambda x, by: x * by, vjp=lambda g, inputs, output, by: [scale(g, by=by)], saves_inputs=(), saves_outputs=())
+    scale = define(
+        "scale",
+        lambda x, by: x * by,
+        vjp=lambda g, inputs, output, by: [scale(g, by=by)],
+        saves_inputs=(),
+        saves_outputs=(),
+    )
     x = fnp.array([1.0, 2.0])
     assert [np.signbit(np.asarray(scale(x, by=by)))[0] for by in (0.0, -0.0)] == [False, True]
     assert fnp.grad(fnp.grad(lambda x: scale(x, by=3) ** 2))(x).tolist() == [18, 18]

@@ -14,7 +14,9 @@ GEOMETRIES = [
 def check(name, values, axis, key=...):
     actual = getattr(fnp.array(values)[key], name)(axis)
     exact = values[key].astype(np.float64) if values.dtype.kind in "fV" else values[key]
-    assert actual.dtype == (values.dtype if values.dtype == fnp.bfloat16 and "arg" not in name else getattr(values, name)().dtype)
+    assert actual.dtype == (
+        values.dtype if values.dtype == fnp.bfloat16 and "arg" not in name else getattr(values, name)().dtype
+    )
     assert_close(actual, getattr(exact, name)(axis), magnitude=np.abs(exact).sum(axis) * (name == "sum"))
 
 
@@ -85,7 +87,17 @@ def test_more_rows_than_a_grid_axis_holds(device):
 @pytest.mark.gpu
 @pytest.mark.parametrize("name", ["sum", "max", "argmax"])
 @pytest.mark.parametrize("dtype", [np.float32, fnp.bfloat16])
-@pytest.mark.parametrize(("shape", "axis"), [((2**24 + 1,), 0), ((2**21, 8), 0), ((2**21, 8), 1), ((4096, 4096), 0), ((4099, 4099), 1), ((64, 1000, 65), 1)])
+@pytest.mark.parametrize(
+    ("shape", "axis"),
+    [
+        ((2**24 + 1,), 0),
+        ((2**21, 8), 0),
+        ((2**21, 8), 1),
+        ((4096, 4096), 0),
+        ((4099, 4099), 1),
+        ((64, 1000, 65), 1),
+    ],
+)
 def test_real_sizes(kernels, name, dtype, shape, axis):
     check(name, np.random.default_rng(0).standard_normal(shape, np.float32).astype(dtype), axis)
 

@@ -8,10 +8,27 @@ import pytest
 import frontend as fnp
 from frontend.testing import assert_array_equal, assert_close
 
-UFUNCS = sorted({getattr(np, name).__name__ for name in fnp.__all__ if isinstance(getattr(np, name, None), np.ufunc)} - {"matmul"})
-DTYPES = [np.dtype(name) for name in "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64".split()]
+UFUNCS = sorted(
+    {getattr(np, name).__name__ for name in fnp.__all__ if isinstance(getattr(np, name, None), np.ufunc)}
+    - {"matmul"}
+)
+DTYPES = [
+    np.dtype(name)
+    for name in "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64".split()
+]
 # Their results are not rounded, or are defined by the operands' own precision: NumPy in that dtype is the judge.
-EXACT = {"floor_divide", "remainder", "divmod", "fmod", "add", "subtract", "multiply", "divide", "sqrt", "square"}
+EXACT = {
+    "floor_divide",
+    "remainder",
+    "divmod",
+    "fmod",
+    "add",
+    "subtract",
+    "multiply",
+    "divide",
+    "sqrt",
+    "square",
+}
 
 
 def edge_values(dtype):
@@ -62,16 +79,26 @@ def test_values_at_the_edges(device, dtype):
             exact, lazy = grid[:arity], arrays[:arity]
             if name == "power" and dtype.kind == "i":
                 exact, lazy = [grid[0], np.maximum(grid[1], 0)], [arrays[0], fnp.maximum(arrays[1], 0)]
+            if name == "reciprocal" and dtype.kind == "i":  # NumPy's 1 // 0 depends on the processor
+                exact, lazy = [grid[0] | 1], [arrays[0] | 1]
             results[name] = as_tuple(getattr(fnp, name)(*lazy)), exact
     fnp.compute([actual for actual, _ in results.values()])
     for name, (actuals, exact) in results.items():
         for actual, (expected, expected_dtype) in zip(actuals, expectations(name, exact), strict=True):
             assert actual.dtype == expected_dtype, name
             # logaddexp adds a logarithm to its larger operand, and the two may cancel.
-            assert_close(actual, expected, ulps=0 if name in EXACT else 4, magnitude=float("logadd" in name), err_msg=name)
+            assert_close(
+                actual,
+                expected,
+                ulps=0 if name in EXACT else 4,
+                magnitude=float("logadd" in name),
+                err_msg=name,
+            )
             if expected.dtype.kind == "f" and name not in ("maximum", "minimum", "fmax", "fmin"):
                 zero = expected == 0
-                assert_array_equal(np.signbit(np.asarray(actual)[zero]), np.signbit(expected[zero]), err_msg=name)
+                assert_array_equal(
+                    np.signbit(np.asarray(actual)[zero]), np.signbit(expected[zero]), err_msg=name
+                )
 
 
 @pytest.mark.parametrize("name", UFUNCS)
@@ -87,7 +114,9 @@ def test_result_dtypes_and_refusals_are_numpys(name):
                 with pytest.raises(TypeError):
                     getattr(fnp, name)(*lazy)
             else:
-                assert [x.dtype for x in as_tuple(getattr(fnp, name)(*lazy))] == [x.dtype for x in as_tuple(expected)], given
+                assert [x.dtype for x in as_tuple(getattr(fnp, name)(*lazy))] == [
+                    x.dtype for x in as_tuple(expected)
+                ], given
 
 
 def test_bfloat16_ranks_as_float16():
@@ -97,7 +126,11 @@ def test_bfloat16_ranks_as_float16():
 
 @pytest.mark.parametrize("source", [*DTYPES, np.dtype(fnp.bfloat16)], ids=str)
 def test_casts(device, source):
-    values = np.array([0, 1, 2.5, 3.5, 100.7, -0.5, -3.7, 1 + 2**-11 + 2**-30]) if source.kind in "fV" else edge_values(source)
+    values = (
+        np.array([0, 1, 2.5, 3.5, 100.7, -0.5, -3.7, 1 + 2**-11 + 2**-30])
+        if source.kind in "fV"
+        else edge_values(source)
+    )
     values = values.astype(source)
     array = fnp.array(values)
     targets = [*DTYPES, fnp.bfloat16]
@@ -118,7 +151,14 @@ def test_small_exponents_behave_as_pow(device, dtype):
             assert_close(actual, values.astype(np.float64) ** exponent, err_msg=str(exponent))
 
 
-@pytest.mark.parametrize("name", [name for name in UFUNCS if "d" in getattr(np, name).types[-1] + "".join(t[-1] for t in getattr(np, name).types)])
+@pytest.mark.parametrize(
+    "name",
+    [
+        name
+        for name in UFUNCS
+        if "d" in getattr(np, name).types[-1] + "".join(t[-1] for t in getattr(np, name).types)
+    ],
+)
 def test_derivatives_to_second_order(name):
     rng = np.random.default_rng(0)
     x = rng.uniform(1.1, 3, 6) if name == "arccosh" else rng.uniform(0.1, 0.9, 6)

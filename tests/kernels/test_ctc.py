@@ -37,16 +37,34 @@ def check_batch(ops, on, shape, dtype=torch.float32, form="padded", blank=0, lay
         "host": (labels[used].int().cpu(), frames.int().cpu(), counts.cpu().numpy()),
         "mixed": (labels.T.contiguous().T, frames.tolist(), counts.repeat_interleave(2)[::2]),
     }[form]
-    losses, gradient = with_gradient(ops.ctc, logits, *arguments, upstream=upstream, blank=blank, zero_infinity=True)
+    losses, gradient = with_gradient(
+        ops.ctc, logits, *arguments, upstream=upstream, blank=blank, zero_infinity=True
+    )
     expected, expected_gradient = by_torch(logits, labels, frames, counts, upstream, blank)
     assert (losses.dtype, gradient.dtype) == (upstream.dtype, dtype)
     assert_close(losses, expected, magnitude=shape[0])
     # Each frame rounds a logarithm, and both the count and the size of those grow with T.
-    assert_close(gradient, expected_gradient, magnitude=shape[0] * upstream.abs()[:, None], ulps=4 if dtype != torch.float64 else 64)
+    assert_close(
+        gradient,
+        expected_gradient,
+        magnitude=shape[0] * upstream.abs()[:, None],
+        ulps=4 if dtype != torch.float64 else 64,
+    )
     return gradient
 
 
-@pytest.mark.parametrize("shape", [(50, 15, 20, 1), (10, 5, 5, 9), (1, 1, 2, 1), (17, 0, 3, 2), (70, 33, 100, 2), (20, 6, 1031, 2), (9, 3, 1032, 2)])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (50, 15, 20, 1),
+        (10, 5, 5, 9),
+        (1, 1, 2, 1),
+        (17, 0, 3, 2),
+        (70, 33, 100, 2),
+        (20, 6, 1031, 2),
+        (9, 3, 1032, 2),
+    ],
+)
 def test_matches_torch(ops, on, shape):
     check_batch(ops, on, shape)
 
@@ -92,7 +110,9 @@ def test_matches_brute_force(ops, on, T, labels, seed):
 
 
 def test_gradient_is_the_derivative_of_the_loss(ops, on):
-    expected = np.array([[-0.583941606, -0.416058394, 0], [-0.124087591, -0.875912409, 0], [-0.788321168, -0.211678832, 0]])
+    expected = np.array(
+        [[-0.583941606, -0.416058394, 0], [-0.124087591, -0.875912409, 0], [-0.788321168, -0.211678832, 0]]
+    )
     loss, gradient = of_log_probs(ops, on, LOG_PROBS, [1])
     assert_allclose(loss, 1.2946271726, atol=1e-10)
     assert_allclose(gradient, expected, atol=1e-9)
@@ -159,7 +179,9 @@ def test_known_batch(ops, on):
 
 def test_negative_labels_are_dropped_wherever_they_stand(ops, on):
     scores = torch.tensor([[0.1, 0.6, 0.1, 0.1, 0.1], [0.1, 0.1, 0.6, 0.1, 0.1]], device=on)[:, None]
-    assert_allclose(ops.ctc(scores, torch.tensor([[-1, 1, -7, 2, -1]], device=on), [2]), [2.462858], atol=1e-5)
+    assert_allclose(
+        ops.ctc(scores, torch.tensor([[-1, 1, -7, 2, -1]], device=on), [2]), [2.462858], atol=1e-5
+    )
 
 
 def test_rounding_never_makes_the_loss_negative(ops, on):
@@ -189,7 +211,9 @@ def test_a_nan_shows_in_its_own_sequence_only(ops, on):
 def test_a_large_offset_in_the_logits_costs_no_precision(ops, on):
     logits, *integers, upstream = (x.to(on) for x in random_batch(12, 4, 5, 2))
     logits = (logits + 1e5).float()
-    assert_close(ops.ctc(logits, *integers, zero_infinity=True), by_torch(logits, *integers, upstream)[0], magnitude=12)
+    assert_close(
+        ops.ctc(logits, *integers, zero_infinity=True), by_torch(logits, *integers, upstream)[0], magnitude=12
+    )
 
 
 def test_an_empty_batch(ops, on):
@@ -239,7 +263,9 @@ def test_bad_values_on_the_host_raise_at_the_call(ops, on, integers, message):
 def test_bad_values_on_the_device_are_reported_once(on, integers, message):
     scores = torch.zeros(3, 2, 3, device=on)
     with pytest.raises(ValueError, match=f"ctc: .*{message}"):
-        losses, gradient = with_gradient(tritonops.ctc, scores, *(x and torch.tensor(x, device=on) for x in integers))
+        losses, gradient = with_gradient(
+            tritonops.ctc, scores, *(x and torch.tensor(x, device=on) for x in integers)
+        )
         assert losses[0].isnan() and gradient[:, 0].isnan().all()
         tritonops.check_errors()
     tritonops.check_errors()

@@ -15,14 +15,19 @@ SHAPES = [(1, 1), (7, 33), (3, 9000), (1040, 16), (19, 521)]
 
 def operands(on, shape, dtype=torch.float32):
     generator = torch.Generator(on).manual_seed(0)
-    return [(3 * torch.randn(size, generator=generator, device=on)).to(dtype) for size in (shape, shape[1], shape[0])]
+    return [
+        (3 * torch.randn(size, generator=generator, device=on)).to(dtype)
+        for size in (shape, shape[1], shape[0])
+    ]
 
 
 def check_gemv(ops, A, x, y):
     exact, vector, added = A.double(), x.double(), y.double()
     result = ops.gemv(A, x, y, alpha=2, beta=-3)
     assert result.dtype == A.dtype
-    assert_close(result, 2 * exact @ vector - 3 * added, magnitude=2 * exact.abs() @ vector.abs() + 3 * added.abs())
+    assert_close(
+        result, 2 * exact @ vector - 3 * added, magnitude=2 * exact.abs() @ vector.abs() + 3 * added.abs()
+    )
 
 
 def check_rank_one(ops, A, right, left):
@@ -35,7 +40,8 @@ def check_rank_one(ops, A, right, left):
 
 @pytest.mark.parametrize(
     ("shape", "layout"),
-    [(shape, layout) for shape in SHAPES for layout in ("rows", "columns")] + [((19, 521), "offset"), ((7, 33), "stepped")],
+    [(shape, layout) for shape in SHAPES for layout in ("rows", "columns")]
+    + [((19, 521), "offset"), ((7, 33), "stepped")],
 )
 def test_shapes_and_strides(ops, on, shape, layout):
     A, x, y = operands(on, shape)
@@ -141,7 +147,9 @@ def test_bad_input_raises_and_changes_nothing(ops, on, call, error, message):
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 @pytest.mark.parametrize("layout", ["rows", "columns"])
-@pytest.mark.parametrize("shape", [(4096, 4096), (300000, 64), (64, 300000), (1031, 8195), (1, 10**6), (10**6, 3)])
+@pytest.mark.parametrize(
+    "shape", [(4096, 4096), (300000, 64), (64, 300000), (1031, 8195), (1, 10**6), (10**6, 3)]
+)
 def test_real_sizes_repeat_bit_for_bit(on, shape, layout, dtype):
     A, x, y = operands(on, shape, dtype)
     A = LAYOUTS[layout](A)

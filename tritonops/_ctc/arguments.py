@@ -81,7 +81,9 @@ def describe(
     symbols = _integers(op, "labels", labels, scores, on_host)
     flat = symbols.ndim == 1
     if not flat and (symbols.ndim != 2 or symbols.shape[0] != N):
-        raise ValueError(f"{op}: labels must be flat or (N, L) with N = {N}, got shape {tuple(symbols.shape)}")
+        raise ValueError(
+            f"{op}: labels must be flat or (N, L) with N = {N}, got shape {tuple(symbols.shape)}"
+        )
     if flat and label_lengths is None:
         raise ValueError(f"{op}: flat labels, of shape {tuple(symbols.shape)}, need label_lengths")
 

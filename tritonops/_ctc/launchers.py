@@ -61,7 +61,9 @@ def forward(scores: torch.Tensor, problem: Problem, keep: bool) -> tuple[torch.T
     return losses, workspace
 
 
-def backward(scores: torch.Tensor, problem: Problem, workspace: torch.Tensor, g: torch.Tensor) -> torch.Tensor:
+def backward(
+    scores: torch.Tensor, problem: Problem, workspace: torch.Tensor, g: torch.Tensor
+) -> torch.Tensor:
     T, N, A = scores.shape
     gradient = torch.empty_like(scores)  # in the scores' axis order, so a transpose behind it is free
     columns = _columns(problem, N)
@@ -92,7 +94,9 @@ def backward(scores: torch.Tensor, problem: Problem, workspace: torch.Tensor, g:
     return gradient
 
 
-def greedy_decode(scores: torch.Tensor, lengths: Placed | None, blank: int) -> tuple[torch.Tensor, torch.Tensor]:
+def greedy_decode(
+    scores: torch.Tensor, lengths: Placed | None, blank: int
+) -> tuple[torch.Tensor, torch.Tensor]:
     T, N, A = scores.shape
     device = scores.device
     (input_lengths,) = _on_device(device, lengths)

@@ -11,10 +11,14 @@ from tritonops.runtime.gradients import apply, needs_autograd
 class Solver(Protocol):
     ON_HOST: bool  # it reads labels and lengths on the host
 
-    def forward(self, scores: torch.Tensor, problem: Problem, keep: bool) -> tuple[torch.Tensor, torch.Tensor]:
+    def forward(
+        self, scores: torch.Tensor, problem: Problem, keep: bool
+    ) -> tuple[torch.Tensor, torch.Tensor]:
         """The losses and, if `keep`, what `backward` needs."""
 
-    def backward(self, scores: torch.Tensor, problem: Problem, kept: torch.Tensor, g: torch.Tensor) -> torch.Tensor:
+    def backward(
+        self, scores: torch.Tensor, problem: Problem, kept: torch.Tensor, g: torch.Tensor
+    ) -> torch.Tensor:
         """The gradient for the scores."""
 
 

@@ -61,7 +61,9 @@ def ctc_greedy_decode(
 class _Reference:
     ON_HOST = True
 
-    def forward(self, scores: torch.Tensor, problem: Problem, keep: bool) -> tuple[torch.Tensor, torch.Tensor]:
+    def forward(
+        self, scores: torch.Tensor, problem: Problem, keep: bool
+    ) -> tuple[torch.Tensor, torch.Tensor]:
         """The losses and, if `keep`, their gradient."""
         T, N, _ = scores.shape
         device = scores.device
@@ -103,7 +105,9 @@ class _Reference:
         gradient.scatter_add_(2, symbols, -occupancy)
         return loss, torch.where(in_time & feasible[:, None], gradient * scale[:, None], 0).to(dtype)
 
-    def backward(self, scores: torch.Tensor, problem: Problem, kept: torch.Tensor, g: torch.Tensor) -> torch.Tensor:
+    def backward(
+        self, scores: torch.Tensor, problem: Problem, kept: torch.Tensor, g: torch.Tensor
+    ) -> torch.Tensor:
         g = g[:, None]
         return torch.where((g == 0) | (kept == 0), 0, kept * g).to(scores.dtype)
 

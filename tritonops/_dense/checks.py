@@ -28,7 +28,9 @@ def check_ger(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, alpha: float) -
     if A.shape != (x.shape[0], y.shape[0]):
         raise ValueError(f"ger_: A {tuple(A.shape)} does not match x {tuple(x.shape)} and y {tuple(y.shape)}")
     if _may_overlap_itself(A):
-        raise ValueError(f"ger_: elements of A may share memory (shape {tuple(A.shape)}, strides {A.stride()})")
+        raise ValueError(
+            f"ger_: elements of A may share memory (shape {tuple(A.shape)}, strides {A.stride()})"
+        )
     owner = A if A._base is None else A._base
     if owner.is_leaf and owner.requires_grad and torch.is_grad_enabled():
         raise RuntimeError("ger_: A is a leaf that requires grad; update it under torch.no_grad()")

@@ -14,7 +14,9 @@ def gemv(
         # torch has no integer matrix product on CUDA.
         result = alpha * (_widen(A) @ _widen(x) if A.is_floating_point() else (A * x).sum(1))
     if y is not None:
-        result = result + (beta * _widen(y) if beta else y.masked_fill(torch.ones_like(y, dtype=torch.bool), 0))
+        result = result + (
+            beta * _widen(y) if beta else y.masked_fill(torch.ones_like(y, dtype=torch.bool), 0)
+        )
     return result.to(A.dtype)
 
 

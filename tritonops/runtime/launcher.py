@@ -87,7 +87,8 @@ def _specialising_positions(kernel: Any, count: int) -> _Positions:
     fixed = [
         i
         for i, param in enumerate(params)
-        if param.annotation_type.startswith("fp") or (param.annotation_type in _INTEGERS and param.do_not_specialize)
+        if param.annotation_type.startswith("fp")
+        or (param.annotation_type in _INTEGERS and param.do_not_specialize)
     ]
     return {}, constexprs, [i for i in range(len(params)) if i not in constexprs + fixed], kernel
 

@@ -63,7 +63,9 @@ class _AbsentGPU:
 def compile_record(record: _Record, architecture: int) -> Any:
     module, name, source, args, options = record
     triton.runtime.driver.set_active(_AbsentGPU(architecture))
-    kernel = kernel_from_source(source, name, module) if source else getattr(importlib.import_module(module), name)
+    kernel = (
+        kernel_from_source(source, name, module) if source else getattr(importlib.import_module(module), name)
+    )
     args = tuple(_Tensor(**arg) if isinstance(arg, dict) else arg for arg in args)
     return kernel.warmup(*args, grid=(1,), **dict(options))
 

@@ -10,7 +10,16 @@ from tritonops.runtime.device_functions import widen
 
 @triton.jit(do_not_specialize=["T", "N"])
 def best_symbol_kernel(
-    scores, best, T, N, A, frame_stride, batch_stride, symbol_stride, BLOCK_R: tl.constexpr, BLOCK_A: tl.constexpr
+    scores,
+    best,
+    T,
+    N,
+    A,
+    frame_stride,
+    batch_stride,
+    symbol_stride,
+    BLOCK_R: tl.constexpr,
+    BLOCK_A: tl.constexpr,
 ):
     """As NumPy's argmax: the first NaN if there is one, else the first maximum."""
     sequence = (tl.program_id(0) % N).to(tl.int64)

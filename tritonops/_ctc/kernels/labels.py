@@ -38,7 +38,9 @@ def locate_labels(label_lengths, length_stride, sequence, N, width, flat, fault,
             misfits = tl.zeros([], tl.int32)
             for start in range(0, N, BLOCK):
                 others = (start + tl.arange(0, BLOCK)).to(tl.int64)
-                lengths = tl.load(label_lengths + others * length_stride, mask=others < N, other=0).to(tl.int64)
+                lengths = tl.load(label_lengths + others * length_stride, mask=others < N, other=0).to(
+                    tl.int64
+                )
                 misfits += tl.sum(((lengths < 0) | (lengths > width)).to(tl.int32))
                 before += tl.sum(tl.where(others < sequence, lengths, 0))
                 total += tl.sum(lengths)
@@ -49,7 +51,9 @@ def locate_labels(label_lengths, length_stride, sequence, N, width, flat, fault,
 
 
 @triton.jit
-def pack_labels(source, stride, span, packed, A, blank, fault, DROP_NEGATIVE: tl.constexpr, BLOCK: tl.constexpr):
+def pack_labels(
+    source, stride, span, packed, A, blank, fault, DROP_NEGATIVE: tl.constexpr, BLOCK: tl.constexpr
+):
     """Copy the labels to `packed`. Returns their count, and whether any is bad."""
     count = tl.zeros([], tl.int32)
     faults = tl.zeros([BLOCK], tl.int32)

@@ -30,7 +30,9 @@ def _column_symbols(symbols, columns, count, backward):
     """Each column's label, and whether a path may come to it straight from the label before."""
     places = tl.where(backward, count - 1 - columns, columns)
     labels = tl.load(symbols + places, mask=columns < count, other=0)
-    earlier = tl.load(symbols + places + tl.where(backward, 1, -1), mask=(columns > 0) & (columns < count), other=0)
+    earlier = tl.load(
+        symbols + places + tl.where(backward, 1, -1), mask=(columns > 0) & (columns < count), other=0
+    )
     return labels, labels != earlier
 
 
@@ -43,7 +45,11 @@ def _load_frame(cursor, has_label, SOFTMAX: tl.constexpr):
         shift = tl.load(peak, mask=live, other=0)
     else:
         shift = tl.zeros([], peak.dtype.element_ty)
-    return tl.load(label_scores, mask=has_label & live, other=NEVER), tl.load(blank_score, mask=live, other=0), shift
+    return (
+        tl.load(label_scores, mask=has_label & live, other=NEVER),
+        tl.load(blank_score, mask=live, other=0),
+        shift,
+    )
 
 
 @triton.jit
@@ -96,19 +102,21 @@ def _run_in_registers(
     shifted = tl.zeros([], tl.float64)
 
     ahead = ()
-    for i in tl.static_range(UNROLL):
+    for _ in tl.static_range(UNROLL):
         ahead = ahead + (_load_frame(cursor, has_label, SOFTMAX),)
         cursor = _move(cursor, source, 1)
     # One frame past the end brings every finished path into the last blank.
     for start in range(0, frames + 1, UNROLL):
         ready = ahead
         ahead = ()
-        for i in tl.static_range(UNROLL):
+        for _ in tl.static_range(UNROLL):
             ahead = ahead + (_load_frame(cursor, has_label, SOFTMAX),)
             cursor = _move(cursor, source, 1)
         for i in tl.static_range(UNROLL):
             earlier = tl.where(columns == 0, NEVER, tl.gather(labels, previous, 0))
-            blanks, labels, kept_blanks, kept_labels = _advance(blanks, labels, earlier, may_skip, ready[i], backward)
+            blanks, labels, kept_blanks, kept_labels = _advance(
+                blanks, labels, earlier, may_skip, ready[i], backward
+            )
             _keep(row, columns, count, start + i < kept_frames, kept_blanks, kept_labels)
             row += 2 * (count + 1)
         shift = finite_or_zero(tl.max(tl.maximum(blanks, labels)))
@@ -141,7 +149,9 @@ def _run_through_memory(
             blanks = tl.where(columns + step == 0, 0.0, blanks)
             labels = tl.load(old + pitch + columns, mask=known, other=NEVER) - shift
             earlier = tl.load(old + pitch + columns - 1, mask=known & (columns > 0), other=NEVER) - shift
-            blanks, labels, kept_blanks, kept_labels = _advance(blanks, labels, earlier, may_skip, frame, backward)
+            blanks, labels, kept_blanks, kept_labels = _advance(
+                blanks, labels, earlier, may_skip, frame, backward
+            )
             _keep(lattice + columns, columns, count, step < kept_frames, kept_blanks, kept_labels)
             tl.store(new + columns, blanks, mask=columns < pitch)
             tl.store(new + pitch + columns, labels, mask=columns < pitch)
@@ -184,7 +194,9 @@ def recursion_kernel(
     peaks, log_sums = frame_statistics(workspace, T, N, sequence)
 
     frames, bad_frames = read_input_length(input_lengths + sequence * input_length_stride, T, fault)
-    before, span, bad_span = locate_labels(label_lengths, label_length_stride, sequence, N, width, flat, fault, BLOCK)
+    before, span, bad_span = locate_labels(
+        label_lengths, label_length_stride, sequence, N, width, flat, fault, BLOCK
+    )
     first_column = sequence + tl.where(flat != 0, before, sequence * longest)
     symbols += first_column
     # Both directions write the same labels to the same place.
@@ -208,12 +220,32 @@ def recursion_kernel(
         kept_frames = tl.where(tl.num_programs(1) == 2, frames, 0)
         if IN_REGISTERS:
             log_total = _run_in_registers(
-                source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames, SOFTMAX, BLOCK, UNROLL
+                source,
+                symbols,
+                symbol_stride,
+                count,
+                frames,
+                backward,
+                lattice,
+                kept_frames,
+                SOFTMAX,
+                BLOCK,
+                UNROLL,
             )
         else:
             ring = rings + first_column * 8 + direction * 4 * (count + 1)
             log_total = _run_through_memory(
-                source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames, ring, SOFTMAX, BLOCK
+                source,
+                symbols,
+                symbol_stride,
+                count,
+                frames,
+                backward,
+                lattice,
+                kept_frames,
+                ring,
+                SOFTMAX,
+                BLOCK,
             )
 
     if direction == 0:

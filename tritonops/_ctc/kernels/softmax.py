@@ -28,7 +28,9 @@ def softmax_kernel(
         logits = widen(tl.load(starts + symbols.to(tl.int64) * symbol_stride, mask=inside, other=NEVER))
         new_peak = tl.maximum(peak, tl.max(logits, 1))
         shift = finite_or_zero(new_peak)
-        total = total * tl.exp2(to_base_2(peak - shift)) + tl.sum(tl.exp2(to_base_2(logits - shift[:, None])), 1)
+        total = total * tl.exp2(to_base_2(peak - shift)) + tl.sum(
+            tl.exp2(to_base_2(logits - shift[:, None])), 1
+        )
         peak = new_peak
     peaks, log_sums = frame_statistics(workspace, T, N, sequence)
     tl.store(peaks + frame, peak, mask=live)

@@ -1,0 +1,79 @@
+"""What the GPU benchmarks share: skipping, warm-up, synchronisation and the memory floor."""
+
+import functools
+import importlib
+import os
+import statistics
+import time
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares the card with torch
+
+Call = Callable[[], Any]
+
+
+def peer_module(name: str) -> Any:
+    """An optional library. asv reads NotImplementedError as "skip"."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise NotImplementedError(f"{name} is not installed") from error
+
+
+def require_gpu() -> None:
+    if not torch.cuda.is_available():
+        raise NotImplementedError("there is no GPU")
+
+
+def finish(result: Any) -> None:
+    if hasattr(result, "block_until_ready"):  # JAX queues work from a thread of its own
+        result.block_until_ready()
+    torch.cuda.synchronize()
+
+
+def microseconds(call: Call, rounds: int = 5, seconds_a_round: float = 0.04) -> float:
+    """Wall time of back-to-back calls ending in one synchronisation, so that host time counts: the median round."""
+
+    def timed(calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls):
+            result = call()
+        finish(result)
+        return (time.perf_counter() - start) / calls
+
+    timed(1)
+    calls = max(1, round(seconds_a_round / timed(2)))
+    return 1e6 * statistics.median(timed(calls) for _ in range(rounds))
+
+
+@functools.cache
+def copy_bandwidth() -> float:
+    """Bytes read and written in a microsecond by a large copy. A workload's floor is its bytes over this."""
+    source = torch.randn(2**28, device="cuda")
+    target = torch.empty_like(source)
+    return 2 * source.nbytes / microseconds(lambda: target.copy_(source))
+
+
+class _GPUBenchmark:
+    """A subclass gives `params`, with the implementation last, and `prepare`, which returns the call to time."""
+
+    timeout = 180  # torch.compile is slow to start
+    rounds, repeat = 1, 5
+
+    def prepare(self, *params: Any) -> Call:
+        raise NotImplementedError
+
+    def setup(self, *params: Any) -> None:
+        require_gpu()
+        self.call = self.prepare(*params)
+        self.result = self.call()
+
+    def timer(self) -> float:
+        finish(self.result)
+        return time.perf_counter()
+
+    def time_call(self, *params: Any) -> None:
+        self.result = self.call()
