@@ -29,7 +29,9 @@ class TritonBackend:
         if values.nbytes > _LARGEST_STAGED_UPLOAD:
             counts.syncs += 1
             return source.to(self._device, copy=True)
-        return devices.upload(source, self._device)
+        # The copy is not waited for, so memory that is pinned, and so read late, must not be the user's.
+        pinned = self._device.type == "cuda" and source.is_pinned()
+        return devices.upload(source.clone() if pinned else source, self._device)
 
     def download(self, data: torch.Tensor, type: Type) -> np.ndarray:
         counts.syncs += 1
@@ -134,7 +136,7 @@ class _Launch:
             # No contraction and no flushing of subnormals: a node must have one value wherever it is computed.
             self._launch = launcher.RepeatedLaunch(
                 _load(kernel.source),
-                kernel.programs,
+                (kernel.programs,),
                 enable_fp_fusion=False,
                 enable_reflect_ftz=False,
                 num_stages=1,
@@ -146,13 +148,12 @@ class _Launch:
         counts.launches += 1
         compiles, verdicts = launcher.counts.compiles, None
         if kernel.complaint is None:
-            self._launch(tensors, numbers)
+            self._launch(*tensors, numbers=numbers)
         else:
             op, exception, message = kernel.complaint
             with faults.collecting() as verdicts:
-                self._launch(
-                    [*tensors, faults.fault_word(op, {1: (exception, message)}, self._device)], numbers
-                )
+                word = faults.fault_word(op, {1: (exception, message)}, self._device)
+                self._launch(*tensors, word, numbers=numbers)
         counts.compiles += launcher.counts.compiles - compiles
         return verdicts
 

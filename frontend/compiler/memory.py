@@ -17,7 +17,8 @@ def assign_buffers(
     for place, step in enumerate(steps):
         # An update is a copy and a change; the change may read the base as well.
         begins_update = not step.completes and step.is_copy
-        for slot, candidates in step.may_overwrite.items() if inplace else ():
+        # Later outputs choose first: in `w -= f(w)`, the new w comes after any held f(w).
+        for slot, candidates in reversed(step.may_overwrite.items()) if inplace else ():
             for candidate in sorted(candidates, key=lambda candidate: candidate not in inputs):
                 old, new = types[candidate], types[slot]
                 fits = (old.size, old.dtype) == (

@@ -121,7 +121,7 @@ sqrt = _op("sqrt", "fx.sqrt({0})", lambda out: 0.5 / out)
 cbrt = _library("cbrt", lambda out: (1 / 3) / (out * out))
 hypot: Elementwise = _op(
     "hypot",
-    "libdevice.hypot({0}, {1})",
+    "fx.hypot({0}, {1})",
     lambda x, out: x / where(equal(out, 0), 1, out),
     lambda y, out: y / where(equal(out, 0), 1, out),
 )

@@ -1,5 +1,6 @@
 """CTC on arrays. tritonops checks the arguments, here at the call wherever the host knows them."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -74,15 +75,16 @@ def _losses(
     from tritonops._ctc.arguments import describe
 
     labels, frames, counts = (_placed(op, values, scores.device) for values in (labels, frames, counts))
+    blank, zero_infinity, softmax = operator.index(blank), bool(zero_infinity), op == "ctc"
+    call = op, blank, zero_infinity, softmax, False
     problem = describe(
-        op, _outline(scores), _outline(labels), _outline(frames), _outline(counts), blank, zero_infinity,
-        softmax=op == "ctc", per_label=False, on_host=False,
-    )  # fmt: skip
+        _outline(scores), _outline(labels), _outline(frames), _outline(counts), call, on_host=False
+    )
     labels, counts = _either(labels, problem.labels), _either(counts, problem.label_lengths)
     if isinstance(counts, np.ndarray):
         labels = _narrowest_padding(labels, counts, problem.longest)
     integers = [labels, _either(frames, problem.input_lengths), *([] if counts is None else [counts])]
-    options = {"softmax": problem.softmax, "blank": problem.blank, "zero_infinity": problem.zero_infinity}
+    options = {"softmax": softmax, "blank": blank, "zero_infinity": zero_infinity}
     return primitives.losses_and_gradients(scores, *integers, **options)[0]
 
 

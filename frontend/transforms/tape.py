@@ -71,7 +71,12 @@ class Tape:
         outputs = leaves(y)
         for output in outputs:
             _require_differentiable("gradient", output)
-        nodes = [node_of(output) for output in outputs]
+        # A result may be a view, and taking its value is one more op to record.
+        was_open, self._recording.is_open = self._recording.is_open, True
+        try:
+            nodes = [node_of(output) for output in outputs]
+        finally:
+            self._recording.is_open = was_open
         return self._pull_back([(Hold(node), Hold(full(node.type, 1))) for node in nodes], wrt)
 
     def _pull_back(self, seeds: Sequence[tuple[Hold, Hold]], wrt: Any) -> Any:

@@ -67,6 +67,7 @@ def test_check_grads_can_fail(cpu):
         (lambda x: fnp.maximum(x, x), [2], [1]),
         (lambda x: fnp.clip(x, 0, 1), [0, 0.5, 1, 2], [0.5, 1, 0.5, 0]),
         (lambda x: x.max(), [7, 7, 2, 7], [1 / 3, 1 / 3, 0, 1 / 3]),
+        (lambda x: (x * x)[:0:-1], [1, 2, 3], [0, 4, 6]),
         (lambda x: x.prod(), [3, 0, 2, 5], [0, 30, 0, 0]),
         (lambda x: fnp.ones((0, 3)) @ x, [1, 2, 3], [0, 0, 0]),
         (lambda x: fnp.nn.logsumexp(x), [-np.inf, 0, math.log(3)], [0, 0.25, 0.75]),

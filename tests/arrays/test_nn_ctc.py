@@ -40,7 +40,7 @@ def test_the_gradient_is_computed_only_for_a_tape(kernels):
         tape.watch(x)
         fnp.stats(reset=True)
         fnp.compute(fnp.nn.ctc(x, [[1]], [3]))
-    assert (*launches, fnp.stats()["launches"]) == (2, 2, 3)
+    assert (*launches, fnp.stats()["launches"]) == (1, 1, 2)
 
 
 def test_ctc_loss(device):

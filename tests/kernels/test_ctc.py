@@ -90,6 +90,21 @@ def test_transposed_logits_get_a_gradient_in_their_own_layout(on, order, alphabe
     assert gradient.permute(order).is_contiguous()
 
 
+def test_a_plan_serves_only_calls_with_its_own_layout(on):
+    for layout in (
+        lambda x: x,
+        lambda x: x,
+        lambda x: x.mT.contiguous().mT,
+        lambda x: torch.cat([x, x], 2)[..., :6],
+    ):
+        for form in ("padded", "mixed", "lists"):
+            check_batch(tritonops, on, (12, 5, 6, 4), form=form, layout=layout)
+
+
+def test_more_frames_than_the_recursion_normalises_itself(on):
+    check_batch(tritonops, on, (260, 3, 4, 1))
+
+
 def test_labels_too_long_for_registers(on, monkeypatch):
     monkeypatch.setattr(tiling, "WIDEST_IN_REGISTERS", 32)
     check_batch(tritonops, on, (60, 40, 9, 2))

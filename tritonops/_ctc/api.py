@@ -27,8 +27,10 @@ def ctc(
     either side. A sequence with no alignment has gradient 0 and loss inf, or 0 with `zero_infinity`.
     16-bit logits give float32 losses.
     """
-    solver = _solver("ctc", activations)
-    return losses.from_logits(solver, activations, labels, input_lengths, label_lengths, blank, zero_infinity)
+    planner = _planner("ctc", activations)
+    return losses.from_logits(
+        planner, activations, labels, input_lengths, label_lengths, blank, zero_infinity
+    )
 
 
 def ctc_loss(
@@ -44,9 +46,9 @@ def ctc_loss(
 
     torch adds `exp(log_probs)` to that gradient; behind a `log_softmax` the two agree.
     """
-    solver = _solver("ctc_loss", log_probs)
+    planner = _planner("ctc_loss", log_probs)
     return losses.from_log_probs(
-        solver, log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
+        planner, log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
     )
 
 
@@ -67,11 +69,11 @@ def ctc_greedy_decode(
     return _launchers().greedy_decode(activations, input_lengths, blank)
 
 
-def _solver(op: str, scores: torch.Tensor) -> losses.Solver:
+def _planner(op: str, scores: torch.Tensor) -> losses.Planner:
     if not isinstance(scores, torch.Tensor) or not runs_kernels(op, scores):
-        return reference.SOLVER
+        return reference.plan_for
     raise_reported()
-    return _launchers()
+    return _launchers().plan_for
 
 
 @functools.cache

@@ -25,18 +25,16 @@ FAULTS: Messages = {
 _FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
-class Problem(NamedTuple):
-    """All of a CTC call but the scores."""
+# The op's name, the blank, zero_infinity, whether the scores are logits and not log-probabilities, and
+# whether each loss is divided by its label count. A plain tuple, as one is made at every call.
+Options = tuple[str, int, bool, bool, bool]
 
-    op: str
+
+class Problem(NamedTuple):
     labels: Placed
     input_lengths: Placed
     label_lengths: Placed | None
     longest: int  # no sequence has more labels
-    blank: int
-    zero_infinity: bool
-    softmax: bool  # the scores are logits, not log-probabilities
-    per_label: bool  # each loss is divided by its label count
 
 
 def check_scores(op: str, scores: torch.Tensor, blank: int) -> int:
@@ -62,20 +60,17 @@ def check_input_lengths(op: str, scores: torch.Tensor, lengths: Integers, on_hos
 
 
 def describe(
-    op: str,
     scores: torch.Tensor,
     labels: Integers,
     input_lengths: Integers,
     label_lengths: Integers | None,
-    blank: int,
-    zero_infinity: bool,
+    options: Options,
     *,
-    softmax: bool,
-    per_label: bool,
     on_host: bool,
 ) -> Problem:
     """With `on_host`, integers on the device are fetched, and so checked at once."""
-    blank = check_scores(op, scores, blank)
+    op, blank = options[:2]
+    check_scores(op, scores, blank)
     _, N, A = scores.shape
     frames = check_input_lengths(op, scores, input_lengths, on_host)
     symbols = _integers(op, "labels", labels, scores, on_host)
@@ -98,7 +93,7 @@ def describe(
         _largest(op, used, A - 1, BAD_LABEL, f"A = {A}")
         if (used == blank).any():
             raise _fault(op, BLANK_LABEL, blank, f"blank = {blank}")
-    return Problem(op, symbols, frames, counts, longest, blank, bool(zero_infinity), softmax, per_label)
+    return Problem(symbols, frames, counts, longest)
 
 
 def labels_in_use(padded: np.ndarray, counts: Any) -> np.ndarray:

@@ -1,12 +1,17 @@
-"""Allocate and launch for the CTC kernels: two launches forward, one backward."""
+"""Allocate and launch for the CTC kernels.
+
+A small batch takes the GPU a fraction of the time that Python needs to describe it. So all that
+follows from shapes, strides and dtypes is worked out once, in a plan, and looked up afterwards.
+"""
 
 from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from tritonops._ctc import tiling
-from tritonops._ctc.arguments import FAULTS, Placed, Problem
+from tritonops._ctc.arguments import FAULTS, Options, Placed, describe
 from tritonops._ctc.kernels.decode import best_symbol_kernel, collapse_kernel
 from tritonops._ctc.kernels.gradient import gradient_kernel, shares_kernel
 from tritonops._ctc.kernels.recursion import recursion_kernel
@@ -14,84 +19,144 @@ from tritonops._ctc.kernels.softmax import softmax_kernel
 from tritonops._ctc.kernels.workspace import workspace_size
 from tritonops.runtime.devices import ceil_div, upload
 from tritonops.runtime.faults import fault_word, raise_reported
-from tritonops.runtime.launcher import launch
+from tritonops.runtime.launcher import RepeatedLaunch, launch
 
-ON_HOST = False
+_MOST_PLANS = 4096
+_plans: dict[tuple[Any, ...], "_Plan"] = {}
 
 
-def forward(scores: torch.Tensor, problem: Problem, keep: bool) -> tuple[torch.Tensor, torch.Tensor]:
-    T, N, A = scores.shape
-    device = scores.device
-    dtype = torch.float64 if scores.dtype is torch.float64 else torch.float32
-    columns = _columns(problem, N)
-    losses = torch.empty(N, dtype=dtype, device=device)
-    workspace = torch.empty(workspace_size(T, N, columns, keep), dtype=dtype, device=device)
-    if N == 0:
+def plan_for(scores: Tensor, labels: Any, frames: Any, counts: Any, options: Options) -> tuple["_Plan", Any]:
+    """The plan for a call, and its labels and lengths on the device."""
+    integers = labels, frames, counts
+    if type(labels) is Tensor and type(frames) is Tensor and (counts is None or type(counts) is Tensor):
+        # Only tensors on the device have plans, and those were checked when the plan was made.
+        plan = _plans.get(_signature(scores, integers, options, labels.shape[-1:]))
+        if plan is not None:
+            return plan, integers
+    problem = describe(scores, labels, frames, counts, options, on_host=False)
+    labels, frames, counts = placed = _on_device(scores.device, *problem[:3])
+    signature = _signature(scores, placed, options, (problem.longest,))
+    plan = _plans.get(signature)
+    if plan is None:
+        if len(_plans) >= _MOST_PLANS:
+            _plans.clear()
+        plan = _plans[signature] = _Plan(scores, labels, frames, counts, problem.longest, options)
+    return plan, placed
+
+
+def _signature(scores: Tensor, integers: Any, options: Options, longest: tuple[int, ...]) -> tuple[Any, ...]:
+    labels, frames, counts = integers
+    return (
+        options, longest, scores.shape, scores.stride(), scores.dtype, scores.get_device(), scores.data_ptr() & 15,
+        labels.shape, labels.stride(), labels.dtype, labels.get_device(),
+        frames.shape, frames.stride(), frames.dtype, frames.get_device(),
+        counts is None or (counts.shape, counts.stride(), counts.dtype, counts.get_device()),
+    )  # fmt: skip
+
+
+class _Plan:
+    def __init__(
+        self,
+        scores: Tensor,
+        labels: Tensor,
+        frames: Tensor,
+        counts: Tensor | None,
+        longest: int,
+        options: Options,
+    ) -> None:
+        self.op, blank, zero_infinity, softmax, per_label = self._options = options
+        T, N, A = scores.shape
+        self._device, self._batch, self._interpreted = scores.device, N, not scores.is_cuda
+        self._dtype = torch.float64 if scores.dtype is torch.float64 else torch.float32
+        flat = labels.ndim == 1
+        # Room for every label, and for each sequence's last blank.
+        self._columns = columns = N + (labels.shape[0] if flat else N * longest)
+        self._sizes = [workspace_size(T, N, columns, with_lattices) for with_lattices in (False, True)]
+        frame_stride, batch_stride, symbol_stride = scores.stride()
+
+        self._softmax: RepeatedLaunch | None = None
+        softmax_inside = softmax and tiling.is_softmax_inside(T, A)
+        if softmax and not softmax_inside:
+            rows, symbols, warps = tiling.frame_tiling(A)
+            vector = _vector_width(scores) if rows == 1 else 1
+            self._softmax = RepeatedLaunch(
+                softmax_kernel, (ceil_div(T, rows) * N,),
+                (T, N, A // vector, frame_stride // vector, batch_stride // vector, symbol_stride, frames.stride(0)),
+                VECTOR=vector, BLOCK_R=rows, BLOCK_A=symbols, num_warps=warps,
+            )  # fmt: skip
+
+        blocks = tiling.recursion_tiling(min(longest, T), self._dtype is torch.float64)
+        numbers = (
+            T, N, A, frame_stride, batch_stride, symbol_stride,
+            0 if flat else labels.stride(0), labels.stride(-1), labels.shape[-1], longest, columns,
+            frames.stride(0), 0 if counts is None else counts.stride(0),
+            blank, int(flat), int(zero_infinity), int(per_label), int(softmax_inside),
+        )  # fmt: skip
+        self._recursions = [
+            RepeatedLaunch(
+                recursion_kernel, (N, directions), numbers, SOFTMAX=softmax, BLOCK=blocks.block,
+                UNROLL=blocks.unroll, IN_REGISTERS=blocks.in_registers, num_warps=blocks.warps, num_stages=1,
+            )
+            for directions in (1, 2)
+        ]  # fmt: skip
+        self._backwards: dict[Any, tuple[RepeatedLaunch | None, RepeatedLaunch]] = {}
+
+    def forward(self, scores: Tensor, integers: Any, keep: bool) -> tuple[Tensor, Tensor]:
+        labels, frames, counts = integers
+        dtype, device = self._dtype, self._device
+        losses = torch.empty(self._batch, dtype=dtype, device=device)
+        workspace = torch.empty(self._sizes[keep], dtype=dtype, device=device)
+        if self._softmax is not None:
+            self._softmax(scores, frames, workspace)
+        self._recursions[keep](
+            scores, labels, frames, counts, workspace, losses, fault_word(self.op, FAULTS, device)
+        )
+        if self._interpreted:
+            raise_reported()  # the interpreter has already finished
         return losses, workspace
-    labels, input_lengths, label_lengths = _on_device(
-        device, problem.labels, problem.input_lengths, problem.label_lengths
-    )
-    frame_stride, batch_stride, symbol_stride = scores.stride()
-    length_stride = input_lengths.stride(0)
 
-    if problem.softmax:
-        rows, symbols, warps = tiling.frame_tiling(A)
-        vector = _vector_width(scores) if rows == 1 else 1
-        launch(
-            softmax_kernel, (ceil_div(T, rows) * N,),
-            scores, input_lengths, workspace, T, N, A // vector,
-            frame_stride // vector, batch_stride // vector, symbol_stride, length_stride,
-            VECTOR=vector, BLOCK_R=rows, BLOCK_A=symbols, num_warps=warps,
+    def backward(self, scores: Tensor, workspace: Tensor, g: Tensor) -> Tensor:
+        gradient = torch.empty_like(scores)  # in the scores' axis order, so a transpose behind it is free
+        layout = g.stride(), scores.stride(), scores.data_ptr() & 15  # hooks on saved tensors may move them
+        launches = self._backwards.get(layout)
+        if launches is None:
+            launches = self._backwards[layout] = self._plan_backward(scores, gradient, g)
+        find_shares, write_gradient = launches
+        shares = places = None
+        if find_shares is not None:
+            T, N, A = scores.shape
+            shares = workspace.new_empty(self._columns * T)
+            places = workspace.new_empty(N * A, dtype=torch.int32)
+            find_shares(workspace, shares, places)
+        write_gradient(scores, workspace, shares, places, g, gradient)
+        return gradient
+
+    def _plan_backward(
+        self, scores: Tensor, gradient: Tensor, g: Tensor
+    ) -> tuple[RepeatedLaunch | None, RepeatedLaunch]:
+        _, blank, _, softmax, per_label = self._options
+        T, N, A = scores.shape
+        find_shares, vector = None, 1
+        if A > tiling.WIDEST_ONE_HOT:
+            vector = min(_vector_width(scores), _vector_width(gradient))
+            blocks = tiling.SHARES_TILING
+            find_shares = RepeatedLaunch(
+                shares_kernel, (ceil_div(T, blocks.frames) * N,), (T, N, A, self._columns, blank),
+                BLOCK_T=blocks.frames, BLOCK_L=blocks.columns, BLOCK_S=blocks.symbols,
+                num_warps=blocks.warps, num_stages=1,
+            )  # fmt: skip
+        blocks = tiling.gradient_tiling(A)
+        strides, out_strides = scores.stride(), gradient.stride()
+        numbers = (
+            T, N, A // vector, strides[0] // vector, strides[1] // vector, strides[2],
+            out_strides[0] // vector, out_strides[1] // vector, out_strides[2],
+            g.stride(0), self._columns, blank, int(per_label),
         )  # fmt: skip
-
-    flat = labels.ndim == 1
-    blocks = tiling.recursion_tiling(min(problem.longest, T), dtype is torch.float64)
-    launch(
-        recursion_kernel, (N, 2 if keep else 1),
-        scores, labels, input_lengths, label_lengths, workspace, losses, fault_word(problem.op, FAULTS, device),
-        T, N, A, frame_stride, batch_stride, symbol_stride,
-        0 if flat else labels.stride(0), labels.stride(-1), labels.shape[-1], problem.longest, columns,
-        length_stride, 0 if label_lengths is None else label_lengths.stride(0),
-        problem.blank, int(flat), int(problem.zero_infinity), int(problem.per_label),
-        SOFTMAX=problem.softmax, BLOCK=blocks.block, UNROLL=blocks.unroll, IN_REGISTERS=blocks.in_registers,
-        num_warps=blocks.warps, num_stages=1,
-    )  # fmt: skip
-    if not scores.is_cuda:
-        raise_reported()  # the interpreter has already finished
-    return losses, workspace
-
-
-def backward(
-    scores: torch.Tensor, problem: Problem, workspace: torch.Tensor, g: torch.Tensor
-) -> torch.Tensor:
-    T, N, A = scores.shape
-    gradient = torch.empty_like(scores)  # in the scores' axis order, so a transpose behind it is free
-    columns = _columns(problem, N)
-    blocks = tiling.gradient_tiling(A)
-    shares = places = None
-    vector = 1
-    if A > tiling.WIDEST_ONE_HOT:
-        vector = min(_vector_width(scores), _vector_width(gradient))
-        shares = workspace.new_empty(columns * T)
-        places = workspace.new_empty(N * A, dtype=torch.int32)
-        compact = tiling.SHARES_TILING
-        launch(
-            shares_kernel, (ceil_div(T, compact.frames) * N,),
-            workspace, shares, places, T, N, A, columns, problem.blank,
-            BLOCK_T=compact.frames, BLOCK_L=compact.columns, BLOCK_S=compact.symbols,
-            num_warps=compact.warps, num_stages=1,
+        return find_shares, RepeatedLaunch(
+            gradient_kernel, (ceil_div(T, blocks.frames) * N,), numbers, SOFTMAX=softmax, VECTOR=vector,
+            BLOCK_T=blocks.frames, BLOCK_L=blocks.columns, BLOCK_A=blocks.symbols,
+            num_warps=blocks.warps, num_stages=1,
         )  # fmt: skip
-    strides, out_strides = scores.stride(), gradient.stride()
-    launch(
-        gradient_kernel, (ceil_div(T, blocks.frames) * N,),
-        scores, workspace, shares, places, g, gradient, T, N, A // vector,
-        strides[0] // vector, strides[1] // vector, strides[2],
-        out_strides[0] // vector, out_strides[1] // vector, out_strides[2],
-        g.stride(0), columns, problem.blank, int(problem.per_label),
-        SOFTMAX=problem.softmax, VECTOR=vector, BLOCK_T=blocks.frames, BLOCK_L=blocks.columns,
-        BLOCK_A=blocks.symbols, num_warps=blocks.warps, num_stages=1,
-    )  # fmt: skip
-    return gradient
 
 
 def greedy_decode(
@@ -115,11 +180,6 @@ def greedy_decode(
     if not scores.is_cuda:
         raise_reported()
     return tokens, counts
-
-
-def _columns(problem: Problem, N: int) -> int:
-    """Room for every label, and for each sequence's last blank."""
-    return N + (problem.labels.shape[0] if problem.labels.ndim == 1 else N * problem.longest)
 
 
 def _vector_width(tensor: torch.Tensor) -> int:

@@ -1,29 +1,31 @@
 """The two signatures of the loss and their autograd, over either the kernels or the reference."""
 
+import operator
+from collections.abc import Callable
 from typing import Any, Protocol
 
 import torch
 
-from tritonops._ctc.arguments import Integers, Problem, describe
+from tritonops._ctc.arguments import Integers, Options
 from tritonops.runtime.gradients import apply, needs_autograd
 
 
-class Solver(Protocol):
-    ON_HOST: bool  # it reads labels and lengths on the host
+class Plan(Protocol):
+    op: str
 
-    def forward(
-        self, scores: torch.Tensor, problem: Problem, keep: bool
-    ) -> tuple[torch.Tensor, torch.Tensor]:
+    def forward(self, scores: torch.Tensor, integers: Any, keep: bool) -> tuple[torch.Tensor, torch.Tensor]:
         """The losses and, if `keep`, what `backward` needs."""
 
-    def backward(
-        self, scores: torch.Tensor, problem: Problem, kept: torch.Tensor, g: torch.Tensor
-    ) -> torch.Tensor:
+    def backward(self, scores: torch.Tensor, kept: torch.Tensor, g: torch.Tensor) -> torch.Tensor:
         """The gradient for the scores."""
 
 
+# Checks the scores, labels, input lengths and label lengths. Gives a plan, and the integers for it.
+Planner = Callable[[torch.Tensor, Integers, Integers, Integers | None, Options], tuple[Plan, Any]]
+
+
 def from_logits(
-    solver: Solver,
+    planner: Planner,
     activations: torch.Tensor,
     labels: Integers,
     input_lengths: Integers,
@@ -31,15 +33,12 @@ def from_logits(
     blank: int,
     zero_infinity: bool,
 ) -> torch.Tensor:
-    problem = describe(
-        "ctc", activations, labels, input_lengths, label_lengths, blank, zero_infinity,
-        softmax=True, per_label=False, on_host=solver.ON_HOST,
-    )  # fmt: skip
-    return _solve(solver, activations, problem)
+    options = "ctc", operator.index(blank), bool(zero_infinity), True, False
+    return _solve(activations, planner(activations, labels, input_lengths, label_lengths, options))
 
 
 def from_log_probs(
-    solver: Solver,
+    planner: Planner,
     log_probs: torch.Tensor,
     targets: Integers,
     input_lengths: Integers,
@@ -56,37 +55,33 @@ def from_log_probs(
         targets = torch.atleast_2d(torch.as_tensor(targets))
         input_lengths = torch.as_tensor(input_lengths).reshape(-1)
         target_lengths = torch.as_tensor(target_lengths).reshape(-1)
-    problem = describe(
-        "ctc_loss", log_probs, targets, input_lengths, target_lengths, blank, zero_infinity,
-        softmax=False, per_label=reduction == "mean", on_host=solver.ON_HOST,
-    )  # fmt: skip
-    losses = _solve(solver, log_probs, problem)
+    options = "ctc_loss", operator.index(blank), bool(zero_infinity), False, reduction == "mean"
+    losses = _solve(log_probs, planner(log_probs, targets, input_lengths, target_lengths, options))
     if reduction == "none":
         return losses[0] if unbatched else losses
     return losses.mean() if reduction == "mean" else losses.sum()
 
 
-def _solve(solver: Solver, scores: torch.Tensor, problem: Problem) -> torch.Tensor:
+def _solve(scores: torch.Tensor, planned: tuple[Plan, Any]) -> torch.Tensor:
     if needs_autograd(scores):
-        return apply(_Loss, scores, (solver, problem))
-    return solver.forward(scores, problem, False)[0]
+        return apply(_Loss, scores, planned)
+    plan, integers = planned
+    return plan.forward(scores, integers, False)[0]
 
 
 class _Loss(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, scores: torch.Tensor, call: tuple[Solver, Problem]) -> torch.Tensor:
-        solver, problem = ctx.call = call
-        losses, kept = solver.forward(scores, problem, True)
+    def forward(ctx: Any, scores: torch.Tensor, planned: tuple[Plan, Any]) -> torch.Tensor:
+        ctx.plan, integers = planned
+        losses, kept = ctx.plan.forward(scores, integers, True)
         ctx.save_for_backward(scores, kept)
         return losses
 
     @staticmethod
     def backward(ctx: Any, g: torch.Tensor) -> tuple[torch.Tensor, None]:
-        solver, problem = ctx.call
-        scores, kept = ctx.saved_tensors
         if torch.is_grad_enabled():
-            return _Gradient.apply(scores, kept, g, ctx.call), None
-        return solver.backward(scores, problem, kept, g), None
+            return _Gradient.apply(*ctx.saved_tensors, g, ctx.plan), None
+        return ctx.plan.backward(*ctx.saved_tensors, g), None
 
 
 class _Gradient(torch.autograd.Function):
@@ -94,11 +89,10 @@ class _Gradient(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, scores: torch.Tensor, kept: torch.Tensor, g: torch.Tensor, call: tuple[Solver, Problem]
+        ctx: Any, scores: torch.Tensor, kept: torch.Tensor, g: torch.Tensor, plan: Plan
     ) -> torch.Tensor:
-        solver, problem = call
-        ctx.op = problem.op
-        return solver.backward(scores, problem, kept, g)
+        ctx.op = plan.op
+        return plan.backward(scores, kept, g)
 
     @staticmethod
     def backward(ctx: Any, g: torch.Tensor) -> None:

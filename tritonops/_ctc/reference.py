@@ -9,7 +9,15 @@ import numpy as np
 import torch
 
 from tritonops._ctc import losses
-from tritonops._ctc.arguments import Integers, Problem, check_input_lengths, check_scores, labels_in_use
+from tritonops._ctc.arguments import (
+    Integers,
+    Options,
+    Problem,
+    check_input_lengths,
+    check_scores,
+    describe,
+    labels_in_use,
+)
 
 
 def ctc(
@@ -22,7 +30,9 @@ def ctc(
     zero_infinity: bool = False,
 ) -> torch.Tensor:
     """See `tritonops.ctc`."""
-    return losses.from_logits(SOLVER, activations, labels, input_lengths, label_lengths, blank, zero_infinity)
+    return losses.from_logits(
+        plan_for, activations, labels, input_lengths, label_lengths, blank, zero_infinity
+    )
 
 
 def ctc_loss(
@@ -36,7 +46,7 @@ def ctc_loss(
 ) -> torch.Tensor:
     """See `tritonops.ctc_loss`."""
     return losses.from_log_probs(
-        SOLVER, log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
+        plan_for, log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
     )
 
 
@@ -58,8 +68,9 @@ def ctc_greedy_decode(
     return tokens, counts
 
 
-class _Reference:
-    ON_HOST = True
+class _Plan:
+    def __init__(self, options: Options) -> None:
+        self.op, self._blank, self._zero_infinity, self._softmax, self._per_label = options
 
     def forward(
         self, scores: torch.Tensor, problem: Problem, keep: bool
@@ -67,14 +78,14 @@ class _Reference:
         """The losses and, if `keep`, their gradient."""
         T, N, _ = scores.shape
         device = scores.device
-        states, counts = (torch.from_numpy(array).to(device) for array in _states(problem, N))
+        states, counts = (torch.from_numpy(array).to(device) for array in _states(problem, N, self._blank))
         lengths = torch.tensor(problem.input_lengths.tolist(), dtype=torch.int64, device=device)
         frames, positions = torch.arange(T, device=device), torch.arange(states.shape[1], device=device)
         in_time = (frames[:, None] < lengths)[..., None]
         last = 2 * counts[:, None]
 
         log_probs = scores.detach().double()
-        if problem.softmax:
+        if self._softmax:
             log_probs = log_probs.log_softmax(2)
         symbols = states.expand(T, -1, -1)
         emissions = log_probs.gather(2, symbols).masked_fill(~in_time | (positions > last), -math.inf)
@@ -82,9 +93,9 @@ class _Reference:
         arrivals = _arrivals(emissions, states)
         total = arrivals[lengths, torch.arange(N, device=device), last[:, 0]]
         feasible = total != -math.inf
-        scale = 1 / counts.clamp(min=1).double() if problem.per_label else total.new_ones(N)
-        loss = (-total).clamp(min=0) if problem.softmax else -total
-        if problem.zero_infinity:
+        scale = 1 / counts.clamp(min=1).double() if self._per_label else total.new_ones(N)
+        loss = (-total).clamp(min=0) if self._softmax else -total
+        if self._zero_infinity:
             loss = torch.where(feasible, loss, 0)
         dtype = torch.promote_types(scores.dtype, torch.float32)
         loss = (loss * scale + 0.0).to(dtype)
@@ -101,21 +112,22 @@ class _Reference:
 
         departures = mirror(_arrivals(mirror(emissions), states.gather(1, mirrored_states))[:T])
         occupancy = (arrivals[:T] + emissions + departures - total[:, None]).exp()
-        gradient = log_probs.exp() if problem.softmax else torch.zeros_like(log_probs)
+        gradient = log_probs.exp() if self._softmax else torch.zeros_like(log_probs)
         gradient.scatter_add_(2, symbols, -occupancy)
         return loss, torch.where(in_time & feasible[:, None], gradient * scale[:, None], 0).to(dtype)
 
-    def backward(
-        self, scores: torch.Tensor, problem: Problem, kept: torch.Tensor, g: torch.Tensor
-    ) -> torch.Tensor:
+    def backward(self, scores: torch.Tensor, kept: torch.Tensor, g: torch.Tensor) -> torch.Tensor:
         g = g[:, None]
         return torch.where((g == 0) | (kept == 0), 0, kept * g).to(scores.dtype)
 
 
-SOLVER = _Reference()
+def plan_for(
+    scores: torch.Tensor, labels: Integers, frames: Integers, counts: Integers | None, options: Options
+) -> tuple[_Plan, Problem]:
+    return _Plan(options), describe(scores, labels, frames, counts, options, on_host=True)
 
 
-def _states(problem: Problem, N: int) -> tuple[np.ndarray, np.ndarray]:
+def _states(problem: Problem, N: int, blank: int) -> tuple[np.ndarray, np.ndarray]:
     """The symbol of each state (N, 2 * longest + 1), and the label counts."""
     labels = np.asarray(problem.labels)
     if labels.ndim == 1:
@@ -124,7 +136,7 @@ def _states(problem: Problem, N: int) -> tuple[np.ndarray, np.ndarray]:
         used = labels_in_use(labels, problem.label_lengths)
         labels, counts = labels[used], used.sum(1)
     longest = counts.max(initial=0)
-    states = np.full((N, 2 * longest + 1), problem.blank)
+    states = np.full((N, 2 * longest + 1), blank)
     states[:, 1::2][np.arange(longest) < counts[:, None]] = labels
     return states, counts
 

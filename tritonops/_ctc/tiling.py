@@ -11,6 +11,7 @@ from tritonops.runtime.devices import ceil_pow2
 WIDEST_IN_REGISTERS = 2048
 # The largest alphabet whose gradient is one kernel, with a one-hot matrix over all its symbols.
 WIDEST_ONE_HOT = 128
+SMALL_ALPHABET = 32
 
 
 class RecursionTiling(NamedTuple):
@@ -39,12 +40,17 @@ def recursion_tiling(longest: int, double: bool) -> RecursionTiling:
     return RecursionTiling(block, min(block // 32, 16), unroll, True)
 
 
+def is_softmax_inside(frames: int, alphabet: int) -> bool:
+    """Whether the recursion finds the softmax itself. For so little work, that beats a launch of its own."""
+    return frames <= 256 and alphabet <= SMALL_ALPHABET
+
+
 def frame_tiling(alphabet: int) -> tuple[int, int, int]:
     """Frames and symbols in a tile, and warps, for the passes that reduce each frame."""
-    return (32, 32, 4) if alphabet <= 32 else (8, 128, 4) if alphabet <= 128 else (1, 1024, 4)
+    return (32, 32, 4) if alphabet <= SMALL_ALPHABET else (8, 128, 4) if alphabet <= 128 else (1, 1024, 4)
 
 
 def gradient_tiling(alphabet: int) -> GradientTiling:
-    if alphabet <= 32:
+    if alphabet <= SMALL_ALPHABET:
         return GradientTiling(16, 32, 32, 1)
     return SHARES_TILING if alphabet <= WIDEST_ONE_HOT else GradientTiling(1, 0, 1024, 4)

@@ -42,20 +42,15 @@ def multiprocessors(device: torch.device) -> int:
 
 
 def upload(source: torch.Tensor, device: torch.device) -> torch.Tensor:
-    """Copy a host tensor to `device` without waiting for the work already queued there."""
+    """Copy a tensor in pageable memory to `device` without waiting for the work already queued there."""
     if device.type != "cuda":
         return source.clone()
     if torch.cuda.is_current_stream_capturing():
-        source = _pinned_copy(source)
+        source = source.pin_memory()
         _captured_sources.append(source)
-    elif source.nbytes > _INLINE_COPY_BYTES or source.is_pinned():
-        source = _pinned_copy(source)
+    elif source.nbytes > _INLINE_COPY_BYTES:
+        source = source.pin_memory()
     return source.to(device, non_blocking=True)
-
-
-def _pinned_copy(source: torch.Tensor) -> torch.Tensor:
-    # pin_memory() would return a source that is pinned already, and its owner may change it at once.
-    return torch.empty_like(source, pin_memory=True).copy_(source)
 
 
 def ceil_div(size: int, block: int) -> int:

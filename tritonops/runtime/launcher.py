@@ -35,18 +35,25 @@ def launch(kernel: Any, grid: Sequence[int], *args: Any, **options: Any) -> None
     directly. Pass run-time arguments by position. `options` are constexprs and Triton's launch
     options. An empty grid launches nothing.
     """
-    if len(grid) != 3:
-        if not 0 < len(grid) < 3:
-            raise ValueError(f"launch: a grid has 1 to 3 axes, got {tuple(grid)}")
-        grid = (*grid, 1, 1)[:3]
+    _launch(kernel, _three_axes(grid), args, options)
+
+
+def _three_axes(grid: Sequence[int]) -> Sequence[int]:
+    if not 1 <= len(grid) <= 3:
+        raise ValueError(f"launch: a grid has 1 to 3 axes, got {tuple(grid)}")
+    return (*grid, 1, 1)[:3]
+
+
+def _launch(kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict[str, Any]) -> _Direct | None:
+    """Returns the direct call that would repeat this launch, if there is one."""
     if 0 in grid:
-        return
+        return None
     counts.launches += 1
     known = _specialising.get((id(kernel), len(args)))
     if known is None:
         if interpreting():
             _interpret(kernel, grid, args, options)
-            return
+            return None
         known = _specialising[id(kernel), len(args)] = _specialising_positions(kernel, len(args))
 
     # The key holds all that Triton specialises on: a compiled kernel checks nothing.
@@ -70,15 +77,16 @@ def launch(kernel: Any, grid: Sequence[int], *args: Any, **options: Any) -> None
             key.append(type(arg))
         else:
             _launch_through_triton(kernel, grid, args, options)
-            return
+            return None
 
     call = direct_calls.get(tuple(key))
     if call is not None:
         call(grid, raw)
-        return
+        return call
     call = _launch_through_triton(kernel, grid, args, options)
     if call is not None and on_device:
         direct_calls[tuple(key)] = call
+    return call
 
 
 def _specialising_positions(kernel: Any, count: int) -> _Positions:
@@ -94,26 +102,26 @@ def _specialising_positions(kernel: Any, count: int) -> _Positions:
 
 
 class RepeatedLaunch:
-    """A launch that is repeated with other addresses and values, but never another specialisation.
+    """A launch that is repeated on other tensors, which come before `numbers` in the kernel's arguments.
 
-    The caller promises that: tensors come first, are 16-byte aligned and keep their dtypes and
-    device, and the kernel specialises on no other argument.
+    The caller promises that the specialisation never changes: tensors keep their dtype, device and
+    alignment, and the kernel does not specialise on the numbers that a call gives afresh.
     """
 
-    def __init__(self, kernel: Any, programs: int, **options: Any) -> None:
-        self._kernel = kernel
-        self._grid = (programs, 1, 1)
-        self._options = options
+    def __init__(self, kernel: Any, grid: Sequence[int], numbers: Sequence[int] = (), **options: Any) -> None:
+        self._kernel, self._grid, self._numbers, self._options = kernel, _three_axes(grid), numbers, options
         self._call: _Direct | None = None
 
-    def __call__(self, tensors: list[torch.Tensor], numbers: list[int]) -> None:
+    def __call__(self, *tensors: Tensor | None, numbers: Sequence[int] = ()) -> None:
+        if self._call is None:
+            self._call = _launch(
+                self._kernel, self._grid, (*tensors, *(numbers or self._numbers)), self._options
+            )
+            return
         counts.launches += 1
-        if self._call is not None:
-            self._call(self._grid, [tensor.data_ptr() for tensor in tensors] + numbers)
-        elif interpreting():
-            _interpret(self._kernel, self._grid, (*tensors, *numbers), self._options)
-        else:
-            self._call = _launch_through_triton(self._kernel, self._grid, (*tensors, *numbers), self._options)
+        raw = [None if tensor is None else tensor.data_ptr() for tensor in tensors]
+        raw += numbers or self._numbers
+        self._call(self._grid, raw)
 
 
 def kernel_from_source(source: str, name: str, label: str) -> Any:

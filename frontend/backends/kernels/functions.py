@@ -30,6 +30,13 @@ def times_root(power, x):
 
 
 @triton.jit
+def hypot(x, y):
+    """The library's last-place error takes the largest float to infinity."""
+    longer = tl.maximum(tl.abs(x), tl.abs(y), tl.PropagateNan.ALL)
+    return tl.where(tl.minimum(tl.abs(x), tl.abs(y)) < longer * 1e-9, longer, libdevice.hypot(x, y))
+
+
+@triton.jit
 def chain(g, partial):
     product = g * partial
     return tl.where((g == 0) & (product != product), 0.0, product)

@@ -10,6 +10,7 @@ import triton
 import triton.language as tl
 
 from tritonops._ctc.kernels.labels import locate_labels, pack_labels, read_input_length
+from tritonops._ctc.kernels.softmax import softmax_of_sequence
 from tritonops._ctc.kernels.workspace import (
     ALIGNED,
     LN_2,
@@ -175,7 +176,7 @@ def _sum_in_float64(values, size, BLOCK: tl.constexpr):
     do_not_specialize=[
         "scores", "labels", "input_lengths", "label_lengths", "T", "N", "A", "frame_stride", "batch_stride",
         "label_row_stride", "label_stride", "width", "longest", "columns", "input_length_stride",
-        "label_length_stride", "blank", "flat", "zero_infinity", "per_label",
+        "label_length_stride", "blank", "flat", "zero_infinity", "per_label", "softmax_inside",
     ]
 )  # fmt: skip
 def recursion_kernel(
@@ -183,7 +184,8 @@ def recursion_kernel(
     A: tl.int32, frame_stride: tl.int64, batch_stride: tl.int64, symbol_stride, label_row_stride: tl.int64,
     label_stride: tl.int64, width: tl.int64, longest: tl.int64, columns: tl.int64,
     input_length_stride: tl.int64, label_length_stride: tl.int64, blank: tl.int32, flat: tl.int32,
-    zero_infinity: tl.int32, per_label: tl.int32, SOFTMAX: tl.constexpr, BLOCK: tl.constexpr,
+    zero_infinity: tl.int32, per_label: tl.int32,
+    softmax_inside: tl.int32, SOFTMAX: tl.constexpr, BLOCK: tl.constexpr,
     UNROLL: tl.constexpr, IN_REGISTERS: tl.constexpr,
 ):  # fmt: skip
     """The grid is (N, 2) to keep both lattices for the gradient, or (N, 1) for the losses alone."""
@@ -199,12 +201,16 @@ def recursion_kernel(
     )
     first_column = sequence + tl.where(flat != 0, before, sequence * longest)
     symbols += first_column
-    # Both directions write the same labels to the same place.
+    # Both directions write the same labels, and the same softmax, to the same place.
     count, bad_label = pack_labels(
         labels + sequence * label_row_stride + before * label_stride, label_stride, span, symbols, A, blank, fault,
         label_lengths is None, BLOCK,
     )  # fmt: skip
     tl.store(symbols + count, blank, mask=~bad_span)
+    if SOFTMAX:
+        if softmax_inside != 0:
+            first_row = scores + sequence * batch_stride
+            softmax_of_sequence(first_row, frame_stride, symbol_stride, frames, A, peaks, log_sums, BLOCK)
     tl.debug_barrier()
     bad = bad_frames | bad_span | bad_label
 

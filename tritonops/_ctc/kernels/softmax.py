@@ -3,8 +3,31 @@
 import triton
 import triton.language as tl
 
+from tritonops._ctc import tiling
 from tritonops._ctc.kernels.workspace import NEVER, finite_or_zero, frame_statistics, to_base_2
 from tritonops.runtime.device_functions import widen
+
+
+_SMALL_ALPHABET = tl.constexpr(tiling.SMALL_ALPHABET)
+
+
+@triton.jit
+def softmax_of_sequence(scores, frame_stride, symbol_stride, frames, A, peaks, log_sums, BLOCK: tl.constexpr):
+    """For a small alphabet, inside one program. Each thread takes a frame, so none waits for another."""
+    for start in range(0, frames, BLOCK):
+        frame = start + tl.arange(0, BLOCK)
+        row = scores + frame.to(tl.int64) * frame_stride
+        peak = tl.full([BLOCK], NEVER, peaks.dtype.element_ty)
+        logits = ()
+        for symbol in tl.static_range(_SMALL_ALPHABET):
+            logits = logits + (widen(tl.load(row, mask=(frame < frames) & (symbol < A), other=NEVER)),)
+            peak = tl.maximum(peak, logits[symbol])
+            row += symbol_stride
+        total = tl.zeros_like(peak)
+        for symbol in tl.static_range(_SMALL_ALPHABET):
+            total += tl.exp2(to_base_2(logits[symbol] - peak))
+        tl.store(peaks + frame, peak, mask=frame < frames)
+        tl.store(log_sums + frame, tl.log2(total), mask=frame < frames)
 
 
 @triton.jit(
