@@ -35,7 +35,7 @@ def finish(result: Any) -> None:
 
 
 def microseconds(call: Call, rounds: int = 5, seconds_a_round: float = 0.04) -> float:
-    """Wall time of back-to-back calls ending in one synchronisation, so that host time counts: the median round."""
+    """The median over rounds of back-to-back calls that end in one synchronisation. Host time counts."""
 
     def timed(calls: int) -> float:
         start = time.perf_counter()
@@ -58,7 +58,7 @@ def copy_bandwidth() -> float:
 
 
 class _GPUBenchmark:
-    """A subclass gives `params`, with the implementation last, and `prepare`, which returns the call to time."""
+    """A subclass gives `params`, the implementation last, and `prepare`, which returns the call to time."""
 
     timeout = 180  # torch.compile is slow to start
     rounds, repeat = 1, 5

@@ -53,9 +53,7 @@ def _print_header(*names: str) -> None:
 
 def main(only: Sequence[str]) -> None:
     require_gpu()
-    print(
-        f"{torch.cuda.get_device_name()}, torch {torch.__version__}, copy at {copy_bandwidth() / 1e6:.2f} TB/s"
-    )
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {copy_bandwidth() / 1e6:.2f} TB/s")
 
     RandomBatches().prepare("tritonops")()
     print(f"500 random CTC batches compiled {counts.compiles} kernels")

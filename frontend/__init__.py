@@ -116,13 +116,13 @@ def _bind_array() -> None:
         "copy": methods.standard_copy, "deepcopy": methods.standard_copy, "reduce": methods.reduce_for_pickle,
         "array": reading.to_numpy,
         "array_ufunc": lambda self, *args, **kwargs: dispatcher.ufunc(*args, **kwargs),
-        "array_function": lambda self, function, types, args, kwargs: dispatcher.function(function, args, kwargs),
+        "array_function": lambda self, func, types, args, kwargs: dispatcher.function(func, args, kwargs),
     }  # fmt: skip
     attributes |= {f"__{name}__": function for name, function in special.items()}
 
     as_functions = (
-        "all any argmax argmin astype clip conj conjugate dot max mean min nonzero prod ravel round squeeze std "
-        "sum swapaxes var"
+        "all any argmax argmin astype clip conj conjugate dot max mean min nonzero prod ravel round "
+        "squeeze std sum swapaxes var"
     )
     attributes |= {name: globals()[name] for name in as_functions.split()}
     attributes |= {

@@ -1,4 +1,4 @@
-"""With a GPU the kernels run on it. Without one they are interpreted, and their launches are kept for compiling."""
+"""Kernels run on the GPU. Without one they are interpreted, and their launches are kept for compiling."""
 
 import os
 from pathlib import Path

@@ -22,7 +22,7 @@ def brute_force(log_probs, labels, blank=0):
 
 
 def random_batch(T, L, A, N, seed=0, blank=0):
-    """Logits, padded labels, input lengths, label lengths and upstream gradients. The first sequence is full."""
+    """Logits, padded labels, both kinds of length and upstream gradients. The first sequence is full."""
     rng = np.random.default_rng(seed)
     labels = (blank + rng.integers(1, A, (N, L))) % A
     frames, counts = rng.integers(T // 2, T + 1, N), rng.integers(0, L + 1, N)

@@ -22,11 +22,12 @@ UNARY = [
 ]  # fmt: skip
 BINARY = [
     "{x} + {y}", "{x} - {y}", "{x} * {y}", "{x} / (1 + {y}*{y})", "({x} + .0123) // (1.1 + {y}*{y})",
-    "({x} + .0123) % (1.1 + {y}*{y})", "xp.fmod({x} + .0123, 1.1 + {y}*{y})", "(2 + xp.sin({x})) ** xp.tanh({y})",
-    "xp.maximum({x}, {y} + .0123)", "xp.minimum({x}, {y} + .0123)", "xp.fmax({x}, {y} + .0123)",
-    "xp.fmin({x}, {y} + .0123)", "xp.hypot({x}, 2 + xp.sin({y}))", "xp.arctan2({x}, 2 + xp.sin({y}))",
-    "xp.copysign({x} + .0123, {y} + .0123)", "xp.logaddexp({x}, {y})", "xp.logaddexp2({x}, {y})",
-    "xp.where({x} > {y} + .0123, {x}, 2*{y})", "xp.where(({x} <= .0123) | ~({y} < .0123), {y}, .5)",
+    "({x} + .0123) % (1.1 + {y}*{y})", "xp.fmod({x} + .0123, 1.1 + {y}*{y})",
+    "(2 + xp.sin({x})) ** xp.tanh({y})", "xp.maximum({x}, {y} + .0123)", "xp.minimum({x}, {y} + .0123)",
+    "xp.fmax({x}, {y} + .0123)", "xp.fmin({x}, {y} + .0123)", "xp.hypot({x}, 2 + xp.sin({y}))",
+    "xp.arctan2({x}, 2 + xp.sin({y}))", "xp.copysign({x} + .0123, {y} + .0123)", "xp.logaddexp({x}, {y})",
+    "xp.logaddexp2({x}, {y})", "xp.where({x} > {y} + .0123, {x}, 2*{y})",
+    "xp.where(({x} <= .0123) | ~({y} < .0123), {y}, .5)",
     "xp.where(xp.signbit({x} + .0123) ^ xp.isnan({y}), {x}, {y})",
     "{x} * (({i} & 3) + ({j} | 1) - ({i} ^ {j}) + ~{j})", "{y} + (({i} << 2) >> 1) % 5 - xp.gcd({i}, {j})",
     "{x} * ({i} == {j}) + {j} // 2 + 2 ** ({i} % 3)",
@@ -177,7 +178,8 @@ class _Writer:
 
     def update(self, x):
         if self.is_writeable(x) or not isinstance(self.values[x], np.ndarray):
-            return f"{x} {self.random.choice(['+=', '-=', '*='])} {self.fitting(self.values[x].shape, onto=True)}"
+            operator = self.random.choice(["+=", "-=", "*="])
+            return f"{x} {operator} {self.fitting(self.values[x].shape, onto=True)}"
 
     def overlap(self, x):
         value = self.values[x]

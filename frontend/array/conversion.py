@@ -70,7 +70,7 @@ def first_array(value: Any) -> Array | None:
 
 
 def _stacked(value: Any, dtype: np.dtype | None, device: str) -> Node:
-    """Nested sequences of arrays are joined on the device, so that they stay lazy and keep their gradients."""
+    """Nested sequences of arrays are joined on the device, so they stay lazy and keep their gradients."""
     items = [convert(item, dtype, device) for item in value]
     shapes = dict.fromkeys(item.shape for item in items)
     if len(shapes) > 1:

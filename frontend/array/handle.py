@@ -85,14 +85,13 @@ class Array:
         return (self[position] for position in range(self.shape[0]))
 
     if TYPE_CHECKING:  # frontend/__init__.py binds the methods and operators
-        _Operator = Callable[..., "Array"]
-        __getitem__: _Operator
+
+        def __getitem__(self, *operands: Any) -> "Array": ...
+
         __setitem__: Callable[..., None]
-        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __matmul__ = (
-            __getitem__
-        )
+        __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __getitem__
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = __getitem__
-        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __rmatmul__ = __getitem__
+        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __matmul__ = __rmatmul__ = __getitem__
         __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __pos__ = __abs__ = __invert__ = __getitem__
 
         def __getattr__(self, name: str) -> Any: ...

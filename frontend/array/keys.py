@@ -126,7 +126,7 @@ def _classified(item: Any, device: str) -> Any:
         item = item if item.size else item.astype(INT64)
     if kind(item.dtype) not in "biu":
         raise IndexError(
-            f"only integers, slices, ..., None and integer or boolean arrays are valid indices, not {item.dtype}"
+            f"an index holds integers, slices, ..., None and integer or boolean arrays, not {item.dtype}"
         )
     return item
 

@@ -229,15 +229,15 @@ class _Writer:
         name, shape = reduction.name.removeprefix("arg"), f"[{tiling.rows}, {tiling.columns}]"
         # Booleans are reduced as int8, which Triton can shuffle.
         value = f"v{store.value}" + ".to(tl.int8)" * (dtype == BOOL)
-        start = [
-            f"total = tl.full({shape}, {_identity(name, dtype)}, tl.{'int8' if dtype == BOOL else dtype.name})"
-        ]
+        lanes = "int8" if dtype == BOOL else dtype.name
+        start = [f"total = tl.full({shape}, {_identity(name, dtype)}, tl.{lanes})"]
         if reduction.position is None:
             turn = f"total = tl.where(xin, rx.{name}_step(total, {value}), total)"
             finish, results = f"result = rx.{name}_finish(total)", ["result"]
         else:
             start.append(f"place = tl.full({shape}, rx.NOWHERE, tl.int64)")
-            turn = f"total, place = rx.pick_step(total, place, {value}, v{reduction.position}, xin, {name == 'max'})"
+            candidate = f"{value}, v{reduction.position}"
+            turn = f"total, place = rx.pick_step(total, place, {candidate}, xin, {name == 'max'})"
             finish, results = (
                 f"result, where = rx.pick_finish(total, place, {name == 'max'})",
                 ["result", "where"],

@@ -133,7 +133,7 @@ class _Launch:
     ) -> Sequence[Verdict] | None:
         kernel = self._kernel
         if self._launch is None:
-            # No contraction and no flushing of subnormals: a node must have one value wherever it is computed.
+            # No contraction and no flushing of subnormals: a node has one value wherever it is computed.
             self._launch = launcher.RepeatedLaunch(
                 _load(kernel.source),
                 (kernel.programs,),

@@ -80,7 +80,7 @@ class Fusion:
         return self._views[arg] if arg in self._views and arg not in self.stored else dense_layout(arg)
 
     def _is_read_late(self, view: Node, user: Node) -> bool:
-        """Whether a small view would keep its whole buffer from being updated in place, unless taken first."""
+        """Whether a small view would keep its buffer from being updated in place, unless taken first."""
         source = self._views[view].source
         update = self._first_update.get(source)
         return (

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,13 +132,8 @@ def write(base: Node, steps: Sequence[ViewStep], value: Node) -> Node:
 
 def phantom(shape: Shape, strides: Shape, offset: int = 0) -> np.ndarray:
     """An array of bytes with this layout and no memory, to ask NumPy about. Never read it."""
-
-    class Interface:
-        __array_interface__ = {  # noqa: RUF012
-            "shape": shape, "strides": strides, "typestr": "|u1", "data": (2**40 + offset, True), "version": 3,
-        }  # fmt: skip
-
-    return np.asarray(Interface())
+    interface = {"shape": shape, "strides": strides, "typestr": "|u1", "data": (2**40 + offset, True)}
+    return np.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
 
 
 @functools.lru_cache(maxsize=4096)

@@ -13,7 +13,7 @@ from frontend.transforms.tape import stop_gradient
 
 
 def _shifted(op: str, x: Any, axis: Any) -> tuple[Array, Any, Any]:
-    """x less its maximum, that maximum, and the result's dtype. The shift cancels, so it needs no gradient."""
+    """x less its maximum, that maximum, and the result's dtype. The shift cancels, so has no gradient."""
     x = convert(x)
     dtype = x.dtype if kind(x.dtype) == "f" else FLOAT64
     x = convert(x, working_dtype(dtype))

@@ -76,6 +76,7 @@ def assert_close(
     if not right.all():
         first = tuple(int(i) for i in np.argwhere(~right)[0])
         raise AssertionError(
-            f"{(~right).sum()} of {right.size} {actual.dtype} elements are wrong. At {first}: got {got[first]!r}, "
+            f"{(~right).sum()} of {right.size} {actual.dtype} elements are wrong. "
+            f"At {first}: got {got[first]!r}, "
             f"expected {wanted[first]!r} within {np.broadcast_to(allowed, got.shape)[first]:.3g}. {err_msg}"
         )

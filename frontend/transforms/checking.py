@@ -70,7 +70,7 @@ def _check_once(
         rounding = np.finfo(np.float64).eps * sum(np.abs(a).sum() for a in above) / eps
         if not abs(terms.sum() - estimate) <= atol + rtol * np.sqrt(np.sum(terms**2)) + rounding:
             raise AssertionError(
-                f"check_grads: derivative {order} for array {number}, of shape {value.shape}, is {terms.sum()} "
-                f"along a random direction, but finite differences give {estimate}"
+                f"check_grads: derivative {order} for array {number}, of shape {value.shape}, is "
+                f"{terms.sum()} along a random direction, but finite differences give {estimate}"
             )
     return gradient

@@ -79,7 +79,8 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
                 g = convert(given, type.dtype, type.device)
                 if (g.shape, g.device) != (type.shape, type.device):
                     raise ValueError(
-                        f"vjp: a result has shape {type.shape} on {type.device}, its gradient {g.shape} on {g.device}"
+                        f"vjp: a result has shape {type.shape} on {type.device}, "
+                        f"its gradient {g.shape} on {g.device}"
                     )
                 seeds.append((held, Hold(node_of(g))))
         return tape._pull_back(seeds, tuple(inputs.values()))
@@ -95,7 +96,7 @@ def _call_watched(
     kwargs: dict[str, Any],
     positions: Sequence[int],
 ) -> tuple[Any, dict[int, Any]]:
-    """Call `f` with a new, watched cell for each array at `positions`. Returns its result and those arguments."""
+    """Call `f` with a new, watched cell for each array at `positions`. Returns its result and those."""
     everything = leaves((args, kwargs))
     device = common_device(everything)
     originals = {position: leaves(args[position]) for position in positions}

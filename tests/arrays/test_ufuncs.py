@@ -16,7 +16,7 @@ DTYPES = [
     np.dtype(name)
     for name in "bool int8 uint8 int16 uint16 int32 uint32 int64 uint64 float16 float32 float64".split()
 ]
-# Their results are not rounded, or are defined by the operands' own precision: NumPy in that dtype is the judge.
+# These must give the very bits that NumPy gives in the same dtype.
 EXACT = {
     "floor_divide",
     "remainder",

@@ -138,8 +138,8 @@ def test_gradient_is_the_derivative_of_the_loss(ops, on):
 @pytest.mark.parametrize(
     ("frames", "labels", "blank", "expected"),
     [
-        (2, [1, 1], 0, np.inf), (3, [1, 1], 0, 5.1159958098), (2, [1, 2], 0, 2.8134107168), (3, [], 0, 3.2188758249),
-        (0, [], 0, 0), (0, [1], 0, np.inf), (3, [0, 1], 2, 1.5896352851),
+        (2, [1, 1], 0, np.inf), (3, [1, 1], 0, 5.1159958098), (2, [1, 2], 0, 2.8134107168),
+        (3, [], 0, 3.2188758249), (0, [], 0, 0), (0, [1], 0, np.inf), (3, [0, 1], 2, 1.5896352851),
     ],
 )  # fmt: skip
 def test_feasibility_and_empty_sequences(ops, on, frames, labels, blank, expected):

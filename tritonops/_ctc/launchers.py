@@ -47,7 +47,8 @@ def plan_for(scores: Tensor, labels: Any, frames: Any, counts: Any, options: Opt
 def _signature(scores: Tensor, integers: Any, options: Options, longest: tuple[int, ...]) -> tuple[Any, ...]:
     labels, frames, counts = integers
     return (
-        options, longest, scores.shape, scores.stride(), scores.dtype, scores.get_device(), scores.data_ptr() & 15,
+        options, longest,
+        scores.shape, scores.stride(), scores.dtype, scores.get_device(), scores.data_ptr() & 15,
         labels.shape, labels.stride(), labels.dtype, labels.get_device(),
         frames.shape, frames.stride(), frames.dtype, frames.get_device(),
         counts is None or (counts.shape, counts.stride(), counts.dtype, counts.get_device()),
@@ -81,7 +82,8 @@ class _Plan:
             vector = _vector_width(scores) if rows == 1 else 1
             self._softmax = RepeatedLaunch(
                 softmax_kernel, (ceil_div(T, rows) * N,),
-                (T, N, A // vector, frame_stride // vector, batch_stride // vector, symbol_stride, frames.stride(0)),
+                (T, N, A // vector, frame_stride // vector, batch_stride // vector, symbol_stride,
+                 frames.stride(0)),
                 VECTOR=vector, BLOCK_R=rows, BLOCK_A=symbols, num_warps=warps,
             )  # fmt: skip
 
@@ -173,8 +175,9 @@ def greedy_decode(
         best_symbol_kernel, (ceil_div(T, rows) * N,), scores, best, T, N, A, *scores.stride(),
         BLOCK_R=rows, BLOCK_A=symbols, num_warps=warps,
     )  # fmt: skip
+    fault = fault_word("ctc_greedy_decode", FAULTS, device)
     launch(
-        collapse_kernel, (N,), best, input_lengths, tokens, counts, fault_word("ctc_greedy_decode", FAULTS, device),
+        collapse_kernel, (N,), best, input_lengths, tokens, counts, fault,
         T, 0 if input_lengths is None else input_lengths.stride(0), blank, BLOCK=512,
     )  # fmt: skip
     if not scores.is_cuda:

@@ -35,7 +35,7 @@ def recursion_tiling(longest: int, double: bool) -> RecursionTiling:
     block = max(ceil_pow2(longest + 1), 32)
     if block > WIDEST_IN_REGISTERS:
         return RecursionTiling(WIDEST_IN_REGISTERS, 16, 1, False)
-    # One column a thread is fastest up to 16 warps. Those get 128 registers each, and spill at 8 frames ahead.
+    # One column a thread is fastest up to 16 warps. Those have 128 registers, too few for 8 frames ahead.
     unroll = 2 if double or block > 1024 else 4 if block > 256 else 8
     return RecursionTiling(block, min(block // 32, 16), unroll, True)
 

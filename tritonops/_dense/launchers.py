@@ -23,7 +23,8 @@ def gemv(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None, alpha: float,
         gemv_kernel, (tiling.row_blocks(M) * splits,),
         A, x, y if splits == 1 else None, partials, M, K, *A.stride(), x.stride(0), y_stride, splits,
         float(alpha), float(beta),
-        SPLIT=splits > 1, PEEL=tiling.peel, STAGES=tiling.stages, BLOCK_M=tiling.rows, BLOCK_K=tiling.columns, num_warps=tiling.warps,
+        SPLIT=splits > 1, PEEL=tiling.peel, STAGES=tiling.stages,
+        BLOCK_M=tiling.rows, BLOCK_K=tiling.columns, num_warps=tiling.warps,
     )  # fmt: skip
     if splits > 1:
         block, depth = (2, 1024) if splits > 256 else (16, 128) if splits > 16 else (128, 16)

@@ -202,10 +202,10 @@ def recursion_kernel(
     first_column = sequence + tl.where(flat != 0, before, sequence * longest)
     symbols += first_column
     # Both directions write the same labels, and the same softmax, to the same place.
+    labels += sequence * label_row_stride + before * label_stride
     count, bad_label = pack_labels(
-        labels + sequence * label_row_stride + before * label_stride, label_stride, span, symbols, A, blank, fault,
-        label_lengths is None, BLOCK,
-    )  # fmt: skip
+        labels, label_stride, span, symbols, A, blank, fault, label_lengths is None, BLOCK
+    )
     tl.store(symbols + count, blank, mask=~bad_span)
     if SOFTMAX:
         if softmax_inside != 0:

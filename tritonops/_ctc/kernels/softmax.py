@@ -7,7 +7,6 @@ from tritonops._ctc import tiling
 from tritonops._ctc.kernels.workspace import NEVER, finite_or_zero, frame_statistics, to_base_2
 from tritonops.runtime.device_functions import widen
 
-
 _SMALL_ALPHABET = tl.constexpr(tiling.SMALL_ALPHABET)
 
 
