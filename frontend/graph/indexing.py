@@ -59,7 +59,7 @@ def _gathered(params: tuple[()], x: Type, *indices: Type) -> Type:
 def _gather_gradient(g: Node, call: Call, wanted: Sequence[bool]) -> list[Node | None]:
     x, indices = call.types[0], call.args[1:]
     working = working_dtype(x.dtype)
-    op = SORTED_SCATTER_ADD if settings.current().deterministic else SCATTER_ADD
+    op = SORTED_SCATTER_ADD if settings.is_deterministic() else SCATTER_ADD
     total = scatter(op, zeros(x.with_dtype(working)), (), cast(g, working), indices)
     return [cast(total, x.dtype), *[None] * len(indices)]
 

@@ -1,5 +1,6 @@
 """The settings in force. `frontend.config` changes them."""
 
+import sys
 from contextvars import ContextVar
 from dataclasses import dataclass
 
@@ -19,3 +20,8 @@ scoped: ContextVar[Settings | None] = ContextVar("frontend settings", default=No
 
 def current() -> Settings:
     return scoped.get() or kept
+
+
+def is_deterministic() -> bool:
+    torch = sys.modules.get("torch")
+    return current().deterministic or (torch is not None and torch.are_deterministic_algorithms_enabled())

@@ -9,8 +9,10 @@ from frontend.array.handle import Array, handle, node_of
 from frontend.compiler.program import DEAD, OWNED, WANTED
 from frontend.compiler.rewrites import Rewrite
 from frontend.graph import settings
+from frontend.graph.elementwise import FIXED_POWER
+from frontend.graph.primitive import Kind
 from frontend.graph.node import PLACEHOLDER, Hold, Node
-from frontend.graph.views import IDENTITY
+from frontend.graph.views import IDENTITY, PERMUTE
 from frontend.runtime.plans import add_rewrite
 
 
@@ -36,8 +38,11 @@ class Expression:
 
     @property
     def static(self) -> dict[str, Any]:
-        """The keyword arguments of a plugin's op."""
-        return dict(self._node.params) if self._node.op.foreign else {}
+        """A plugin's keyword arguments, a reduction's or permute's `axes`, a fixed_power's `exponent`."""
+        op, params = self._node.op, self._node.params
+        if op.kind is Kind.REDUCE or op is PERMUTE:
+            return {"axes": params}
+        return dict(params) if op.foreign else {"exponent": params} if op is FIXED_POWER else {}
 
     @property
     def shape(self) -> tuple[int, ...]:
