@@ -95,15 +95,11 @@ def _bind_array() -> None:
         attributes[f"__{name}__"] = methods.binary(function)
         attributes[f"__r{name}__"] = methods.reflected(function)
         attributes[f"__i{name}__"] = methods.in_place(function)
-    comparisons = {
-        "eq": equal,
-        "ne": not_equal,
-        "lt": less,
-        "le": less_equal,
-        "gt": greater,
-        "ge": greater_equal,
-    }
+    attributes["__mul__"] = methods.repeating(methods.binary(multiply))
+    attributes["__rmul__"] = methods.repeating(methods.reflected(multiply))
+    comparisons = {"lt": less, "le": less_equal, "gt": greater, "ge": greater_equal}
     attributes |= {f"__{name}__": methods.binary(function) for name, function in comparisons.items()}
+    attributes |= {"__eq__": methods.equality(equal, False), "__ne__": methods.equality(not_equal, True)}
 
     dispatcher = dispatch.Dispatcher({name: globals()[name] for name in __all__})
     special = {

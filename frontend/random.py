@@ -27,15 +27,15 @@ class Generator:
 
         @functools.wraps(method)
         def draw(*args: Any, **kwargs: Any) -> Any:
-            out = kwargs.get("out")
-            host = {key: _on_host(value) for key, value in kwargs.items()}
-            drawn = method(*map(_on_host, args), **host)
-            if isinstance(out, Array):
-                out[...] = drawn
-            if out is not None:
-                return out
+            given = [*args, *kwargs.values()]
+            host = [_on_host(value) for value in given]
+            drawn = method(*host[: len(args)], **dict(zip(kwargs, host[len(args) :])))
+            for out, copy in zip(given, host):
+                if copy is drawn and isinstance(copy, np.ndarray):  # NumPy returns its `out`
+                    out[...] = drawn
+                    return out
             if isinstance(drawn, np.ndarray) and drawn.dtype.kind in "biuf":
-                return convert(drawn, None, common_device([args, list(kwargs.values())]))
+                return convert(drawn, None, common_device(given))
             return drawn
 
         return draw
@@ -65,4 +65,4 @@ def default_rng(seed: Any = None) -> Generator:
 
 
 def _on_host(value: Any) -> Any:
-    return to_numpy(value)[()] if isinstance(value, Array) else value
+    return value if not isinstance(value, Array) else to_numpy(value) if value.shape else to_numpy(value)[()]

@@ -11,7 +11,9 @@ from frontend.runtime import plans
 
 ROOT = Path(__file__).parent.parent
 BLOCKS = re.compile(r"```python\n(.*?)```", re.DOTALL)
-PAGES = [page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCKS.search(page.read_text())]
+PAGES = [
+    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCKS.search(page.read_text())
+]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

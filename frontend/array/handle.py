@@ -143,7 +143,7 @@ def view_of(array: Array) -> View:
 def alias(array: Array, layout: View) -> Array:
     """Another view of the array's cell."""
     cell = Hold(array._cell.node) if array._is_scalar else array._cell  # a scalar shares with nothing
-    return handle(cell, layout if layout.steps or not layout.writeable else None)
+    return handle(cell, layout if layout.steps or array._view is not None else None)
 
 
 def viewed(array: Array, *steps: ViewStep) -> Array:

@@ -5,14 +5,20 @@ from typing import Any
 
 import numpy as np
 
+from frontend.array.geometry import copy_order
 from frontend.array.handle import Array, node_of
 from frontend.autodiff.recording import is_followed
 from frontend.graph.dtypes import BFLOAT16, kind
+from frontend.graph.views import inverse_permutation, permute
 from frontend.runtime.transfer import to_host
 
 
 def read(array: Array) -> np.ndarray:
-    return to_host(node_of(array))
+    """A copy on the host, with its axes in the array's own memory order."""
+    order = copy_order(array._view) if array._view is not None and array.ndim > 1 else None
+    if order is None:
+        return to_host(node_of(array))
+    return to_host(permute(node_of(array), order)).transpose(inverse_permutation(order))
 
 
 def refuse_if_watched(array: Array, what: str) -> None:

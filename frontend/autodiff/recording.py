@@ -40,14 +40,16 @@ class Recording:
         self.is_open = False
         self.is_released = False
 
-    def watch(self, x: Node) -> Node:
-        """A fresh node with x's value. Other tapes that follow x follow it too."""
+    def watch(self, x: Node) -> tuple[Node, Entry]:
+        """A fresh node with x's value, and its entry. Other tapes that follow x follow it too."""
         node = detached(x)
         for tape in tuple(x.marks or ()):
             tape.record(node, (x,))
-        if self.entry_of(node) in (None, UNRECORDED):
-            self._add(node, Entry(node, (x,), (None,)))
-        return node
+        entry = self.entry_of(node)
+        if entry is None or entry is UNRECORDED:
+            entry = Entry(node, (x,), (None,))
+            self._add(node, entry)
+        return node, entry
 
     def record(self, node: Node, args: Sequence[Node]) -> None:
         if self.is_released:

@@ -78,7 +78,8 @@ class _Writer:
         self._loop, self._tiling, self._buffers = loop, tiling, buffers
         self._groups = {"y": tiling.y, "x": tiling.x}
         largest = max(extent(tiling.y) * extent(tiling.x), *(size for size, _ in buffers.values()))
-        largest = max(largest, extent(tiling.y) * tiling.splits)
+        counted = [value.limit for value in loop.body if isinstance(value, Count)]
+        largest = max(largest, extent(tiling.y) * tiling.splits, *counted)
         self._index = "tl.int64" if largest > _LARGEST_NARROW_INDEX else "tl.int32"
         self._pointers: dict[int, str] = {}
         self._numbers: list[Argument] = []

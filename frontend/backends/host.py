@@ -100,9 +100,7 @@ def _plugin(op: Primitive, call: Invocation) -> Callable[[list[Any], list[Any]],
             if isinstance(operand, np.ndarray) and position != op.overwrites:
                 operand.flags.writeable = False
         returned = op.numpy(call.params, needed, *operands)
-        if op.overwrites is not None:
-            if returned is not None and returned is not operands[op.overwrites]:
-                np.copyto(operands[op.overwrites], returned, casting="no")
+        if op.overwrites is not None and (returned is None or returned is operands[op.overwrites]):
             return
         for slot, value in plugin_results(op.name, returned, call.results, call.several).items():
             type = types[slot]

@@ -9,7 +9,7 @@ from frontend.graph.node import Node
 from frontend.graph.primitive import RECOMPUTABLE, Kind
 from frontend.graph.structure import TRANSFER
 
-# Larger kernels take long to compile, and this bounds the recursion that builds one.
+# Larger kernels take long to compile.
 MOST_NODES_IN_A_KERNEL = 128
 # A value of more ops than this is stored if it would otherwise be computed several times over.
 _MOST_OPS_TO_REPEAT = 8

@@ -34,11 +34,17 @@ class Body:
 
     def operand(self, node: Node, index: Index) -> int:
         """An element of `node`, loaded if it is stored."""
-        if (node, index) not in self._known:
-            stored = node in self._fusion.stored and node.op.kind is not Kind.SCALAR
-            self._known[node, index] = (
-                self._load(self._fusion.layout(node), index) if stored else self.compute(node, index)
-            )
+        stack = [(node, index)]
+        while stack:
+            inner, at = element = stack[-1]
+            if element in self._known:
+                stack.pop()
+            elif inner in self._fusion.stored and inner.op.kind is not Kind.SCALAR:
+                self._known[element] = self._load(self._fusion.layout(inner), at)
+            elif missing := [operand for operand in operands_at(inner, at) if operand not in self._known]:
+                stack += reversed(missing)
+            else:
+                self._known[element] = self.compute(inner, at)
         return self._known[node, index]
 
     def compute(self, node: Node, index: Index) -> int:
@@ -47,7 +53,7 @@ class Body:
         if kind is Kind.SCALAR:
             return self.add(number_of(node))
         if kind is Kind.IOTA:
-            return self.add(Count(node.dtype, index[0]))
+            return self.add(Count(node.dtype, index[0], node.type.size))
         operands = tuple([self.operand(arg, inner) for arg, inner in operands_at(node, index)])
         if kind is Kind.VIEW:
             return operands[0] if operands else self._load(self._fusion.view_layout(node), index)

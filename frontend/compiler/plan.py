@@ -31,6 +31,7 @@ class Number(NamedTuple):
 class Count(NamedTuple):
     dtype: np.dtype
     form: Linear
+    limit: int  # its values lie below this
 
 
 class Compute(NamedTuple):

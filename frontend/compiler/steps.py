@@ -125,7 +125,7 @@ class Lowering:
         if node.op in (ARGMAX, ARGMIN):
             reduced = tuple(operand.shape[axis] for axis in node.params)
             order = linear.combine([index[axis] for axis in node.params], dense_strides(reduced))
-            position = body.add(Count(INT64, order))
+            position = body.add(Count(INT64, order, operand.type.size))
         kept = tuple(form for axis, form in enumerate(index) if axis not in node.params)
         store = Store(body.address(self.slots[node], dense_layout(node), kept), value)
         reduction = Reduction(str(node.op.triton), node.params, position)

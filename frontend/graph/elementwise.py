@@ -5,14 +5,14 @@ floats arrive as float32. Derivatives are the partial ones, by operand; see `per
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from frontend.graph.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, UINT64, kind, working_dtype
+from frontend.graph.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, HALVES, UINT64, kind, working_dtype
 from frontend.graph.node import Node, apply, operators, scalar
-from frontend.graph.primitive import Kind, Primitive, Reverse, per_operand
+from frontend.graph.primitive import Call, Kind, Primitive, Reverse, per_operand
 from frontend.graph.types import Type, array_type, broadcast_shapes
 
 Operand = Node | float
@@ -54,8 +54,22 @@ def _times(g: Node, partial: Operand) -> Node:
     return g if partial == 1 else -g if partial == -1 else g * partial
 
 
+def _in_working_dtype(rule: Reverse) -> Reverse:
+    """In float16 a partial such as 1 / x overflows long before its product with g does."""
+
+    def gradients(g: Node, call: Call, wanted: Sequence[bool]) -> Sequence[Node | None]:
+        if g.dtype not in HALVES or not (call.out or any(call.args)):
+            return rule.gradients(g, call, wanted)
+        wide_g, out, *args = (x and cast(x, FLOAT32) for x in (g, call.out, *call.args))
+        return [
+            x and cast(x, g.dtype) for x in rule.gradients(wide_g, call._replace(args=args, out=out), wanted)
+        ]
+
+    return Reverse(rule.saves, gradients)
+
+
 def _op(name: str, triton: Any, *partials: Callable[..., Operand] | None, numpy: Any = None) -> Elementwise:
-    return Elementwise(name, triton, per_operand(*partials, then=_times), numpy)
+    return Elementwise(name, triton, _in_working_dtype(per_operand(*partials, then=_times)), numpy)
 
 
 def _test(name: str, triton: Any) -> Elementwise:
@@ -259,9 +273,11 @@ FIXED_POWER = Primitive(
     lambda exponent, x: x,
     lambda exponent, x: x * x if exponent == 2 else np.power(x, x.dtype.type(exponent)),
     _triton_fixed_power,
-    reverse=per_operand(
-        lambda x, call: call.params * fixed_power(x, call.params - 1) if call.params else constant(0, x),
-        then=_times,
+    reverse=_in_working_dtype(
+        per_operand(
+            lambda x, call: call.params * fixed_power(x, call.params - 1) if call.params else constant(0, x),
+            then=_times,
+        )
     ),
 )
 

@@ -65,6 +65,7 @@ class Primitive:
     overwrites: int | None = None  # the operand whose buffer becomes the result
     numbers: tuple[int, ...] = ()  # operands that a call takes as Python numbers when they are scalars
     foreign: bool = False  # a plugin: its forms also take `needed`, and their results are checked
+    public: Any = None  # a plugin's function, by which rewrites know it
     known_types: dict[tuple[Any, ...], Type] = field(default_factory=dict)
 
     def __repr__(self) -> str:

@@ -72,7 +72,7 @@ def copy(a: Any, order: str = "K") -> Array:
     return _copied("copy", convert(a), None, order)
 
 
-def astype(x: Any, dtype: Any, /, order: str = "K", *, copy: bool = True, device: Any = None) -> Array:
+def astype(x: Any, /, dtype: Any, order: str = "K", *, copy: bool = True, device: Any = None) -> Array:
     converted = array(convert(x), dtype, copy=copy or None, order=order, device=device)
     converted._is_scalar = isinstance(x, Array) and x._is_scalar
     return converted

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import warnings
+from collections import deque
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -45,8 +46,10 @@ def _on_host(name: str, function: Callable[..., Any], args: Any, kwargs: dict[st
     fetched: dict[int, tuple[Array, np.ndarray, bytes]] = {}
 
     def fetch(value: Any) -> Any:
-        if type(value) in (list, tuple):
-            return type(value)(map(fetch, value))
+        if isinstance(value, tuple):
+            return tuple(map(fetch, value))
+        if isinstance(value, list | deque):
+            return list(map(fetch, value))
         if not isinstance(value, Array):
             return value
         if id(value) not in fetched:

@@ -20,6 +20,23 @@ def reflected(function: Callable[..., Any]) -> Callable[[Array, Any], Any]:
     return lambda self, other: function(other, self) if isinstance(other, _OPERAND_TYPES) else NotImplemented
 
 
+def repeating(multiply: Callable[[Array, Any], Any]) -> Callable[[Array, Any], Any]:
+    """`[0] * n` repeats the list when n is an integer scalar, and Python does that if we decline."""
+
+    def operate(self: Array, other: Any) -> Any:
+        repeats = self._is_scalar and isinstance(other, list | tuple) and self.dtype.kind in "iu"
+        return NotImplemented if repeats else multiply(self, other)
+
+    return operate
+
+
+def equality(compare: Callable[..., Any], otherwise: bool) -> Callable[[Array, Any], Any]:
+    operate = binary(compare)
+    return lambda self, other: (
+        creation.full_like(self, otherwise, bool) if other is None else operate(self, other)
+    )
+
+
 def in_place(function: Callable[..., Any]) -> Callable[[Array, Any], Any]:
     def operate(self: Array, other: Any) -> Any:
         if self._is_scalar or not isinstance(other, _OPERAND_TYPES):

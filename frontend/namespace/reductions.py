@@ -124,11 +124,13 @@ def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Array:
     return sum(convert(a, BOOL), axis, keepdims=keepdims)
 
 
-def _statistic(formula: Callable[[Node, Axes], Node], dtype: Any) -> Callable[[Node, Axes], Node]:
+def _statistic(formula: Callable[[Node, Axes], Node], dtype: Any, out: Any) -> Callable[[Node, Axes], Node]:
     """`formula`, computed in at least float32 and rounded once."""
 
     def compute(x: Node, axes: Axes) -> Node:
         wanted = as_dtype(dtype) if dtype is not None else x.dtype if x.type.is_float else FLOAT64
+        if dtype is None and out is not None and kind(out.dtype) == "f":
+            wanted = promote(wanted, out.dtype)
         if kind(wanted) == "f":
             return ops.cast(formula(ops.cast(x, working_dtype(wanted)), axes), wanted)
         return ops.cast(formula(ops.cast(ops.cast(x, wanted), FLOAT64), axes), wanted)
@@ -145,18 +147,25 @@ def _variance(x: Node, axes: Axes, ddof: float) -> Node:
     return _reduce(SUM, deviations * deviations, axes) / builtins.max(_count(x, axes) - ddof, 0)
 
 
+def _root(variance: Node) -> Node:
+    """With gradient 0 where the data is constant, as `abs` has at 0."""
+    return ops.where(ops.equal(variance, 0), 0, ops.sqrt(variance))
+
+
 def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Array:
-    return reduced("mean", _statistic(_mean, dtype), a, axis, out, keepdims)
+    return reduced("mean", _statistic(_mean, dtype, out), a, axis, out, keepdims)
 
 
 def var(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False
 ) -> Array:
-    return reduced("var", _statistic(lambda x, axes: _variance(x, axes, ddof), dtype), a, axis, out, keepdims)
+    return reduced(
+        "var", _statistic(lambda x, axes: _variance(x, axes, ddof), dtype, out), a, axis, out, keepdims
+    )
 
 
 def std(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False
 ) -> Array:
-    formula = _statistic(lambda x, axes: ops.sqrt(_variance(x, axes, ddof)), dtype)
+    formula = _statistic(lambda x, axes: _root(_variance(x, axes, ddof)), dtype, out)
     return reduced("std", formula, a, axis, out, keepdims)

@@ -51,7 +51,7 @@ def _is_column_major(op: str, a: Array, order: str) -> bool:
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
     a = convert(a)
     sizes = _resolved(a, shape)
-    if _is_column_major("reshape", a, order):
+    if _is_column_major("reshape", a, order) and a.shape:
         return transpose(reshape(transpose(a), sizes[::-1], copy=copy))
     layout = view_of(a)
     reshaped = None if copy else layout if sizes == layout.shape else layout.then(ViewStep(RESHAPE, sizes))
@@ -76,6 +76,8 @@ def transpose(a: Any, axes: Any = None) -> Array:
     order = tuple(reversed(range(a.ndim))) if axes is None else as_axes("transpose", axes, a.ndim)
     if len(order) != a.ndim:
         raise ValueError(f"transpose: axes {axes} don't match an array of shape {a.shape}")
+    if a._is_scalar:
+        return a
     return viewed(a) if order == tuple(range(a.ndim)) else viewed(a, ViewStep(PERMUTE, order))
 
 
@@ -120,7 +122,9 @@ def squeeze(a: Any, axis: Any = None) -> Array:
     axes = [place for place in as_axes("squeeze", axis, a.ndim) if axis is not None or a.shape[place] == 1]
     if any(a.shape[place] != 1 for place in axes):
         raise ValueError(f"squeeze: axis {axis} of shape {a.shape} does not have size one")
-    return reshape(a, [size for place, size in enumerate(a.shape) if place not in axes])
+    return (
+        a if a._is_scalar else reshape(a, [size for place, size in enumerate(a.shape) if place not in axes])
+    )
 
 
 def flip(m: Any, axis: Any = None) -> Array:

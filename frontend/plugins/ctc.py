@@ -25,8 +25,8 @@ def _run_loss(
 
     if not needed[1]:
         return losses(scores), None
-    with torch.enable_grad():
-        scores = scores.detach().requires_grad_()
+    with torch.inference_mode(False), torch.enable_grad():
+        scores = (scores.clone() if scores.is_inference() else scores.detach()).requires_grad_()
         loss = losses(scores)
         return loss, torch.autograd.grad(loss, scores, torch.ones_like(loss))[0]
 

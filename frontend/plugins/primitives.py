@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from frontend.array.conversion import convert_all
 from frontend.array.handle import Array, node_of, result, wrap
 from frontend.autodiff.recording import save_parts
@@ -54,7 +52,7 @@ def _exactly(value: Any) -> Any:
         return []  # a scalar array can be hashed, but its gradient would be lost
     if isinstance(value, tuple):
         return tuple(map(_exactly, value))
-    return type(value), repr(value) if isinstance(value, float | np.floating) else value
+    return type(value), value, repr(value)
 
 
 def primitive(
@@ -73,10 +71,11 @@ def primitive(
 ) -> Callable[..., Any]:
     """Define an op, and return the function that records it: `op(*arrays, **static)`.
 
-    Keyword arguments of a call are static: they must be hashable, and every rule receives them.
+    Keyword arguments of a call are static: hashable and never changed. Every rule receives them.
 
     type_rule(*specs, **static): the result's `ArraySpec`, or a list of them. It raises on bad input.
-    gpu(*tensors, **static): new torch tensors, from operands with any non-negative strides.
+    gpu(*tensors, **static): torch tensors, from operands with any non-negative strides. Results are
+        taken over and may be overwritten, so return none that you keep.
     reference(*arrays, **static): the same on NumPy arrays, for the `cpu` device.
     vjp(g, inputs, output, **static): a gradient or None for each input, written with frontend's
         functions. For several outputs `g` and `output` are tuples, and `g` has None for unused ones.
@@ -141,10 +140,11 @@ def primitive(
         holds = [Hold(output) for output in nodes]  # all of them, before any can start a flush
         outputs = tuple(result(hold.node) for hold in holds)
         if effect:
-            flush(nodes)
+            flush(nodes, take_readers=False)  # or a reader's failure would run it again
         return outputs if node.type.parts else outputs[0]
 
     record.__name__ = record.__qualname__ = name
+    op.public = record
     return record
 
 

@@ -10,8 +10,8 @@ from frontend.compiler.program import DEAD, OWNED, WANTED
 from frontend.compiler.rewrites import Rewrite
 from frontend.graph import settings
 from frontend.graph.elementwise import FIXED_POWER
-from frontend.graph.primitive import Kind
 from frontend.graph.node import PLACEHOLDER, Hold, Node
+from frontend.graph.primitive import Kind
 from frontend.graph.views import IDENTITY, PERMUTE
 from frontend.runtime.plans import add_rewrite
 
@@ -21,16 +21,16 @@ class Expression:
 
     def __init__(self, node: Node, needs: dict[Node, int]) -> None:
         self._needs, self._need = needs, needs.get(node, DEAD)
-        self._outermost = node
         while node.op is IDENTITY and node.args:
             node = node.args[0]
             self._need = max(self._need, needs.get(node, DEAD))
         self._node = node
 
     @property
-    def op(self) -> str:
-        """The op's name: NumPy's or a plugin's, "input" for a stored array, or "scalar" for a number."""
-        return "input" if self._node.op is PLACEHOLDER else self._node.op.name
+    def op(self) -> Any:
+        """A built-in op's name, "input" for a stored array, "scalar" for a number, or a plugin's function."""
+        op = self._node.op
+        return "input" if op is PLACEHOLDER else op.public or op.name
 
     @property
     def inputs(self) -> tuple["Expression", ...]:
@@ -69,7 +69,7 @@ class Expression:
     @property
     def array(self) -> Array:
         """The value, to build the replacement from. It cannot be read."""
-        return handle(Hold(self._outermost), None)
+        return handle(Hold(self._node), None)
 
 
 Rule = Callable[[Expression], Array | None]

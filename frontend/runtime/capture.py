@@ -53,6 +53,8 @@ def capture(targets: Collection[Node]) -> Captured:
     def need(node: Node) -> int:
         if node.owners:
             return OWNED
+        if len(node.readers) > len(pending):
+            return READ
         for reader in tuple(node.readers):
             if reader() not in pending:
                 return READ

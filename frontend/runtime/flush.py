@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from frontend.graph import settings
 from frontend.graph.location import Position
@@ -21,6 +21,7 @@ PINNED_LIMIT = 2**28
 
 lock = threading.RLock()
 _last_cut: Position | None = None
+_busy = False  # the holder of the lock is planning or running
 
 
 def holder(node: Node) -> Node:
@@ -30,24 +31,22 @@ def holder(node: Node) -> Node:
     return node
 
 
-def flush(nodes: Iterable[Node]) -> None:
+def flush(nodes: Iterable[Node], take_readers: bool = True) -> None:
     """Start all the work that `nodes` need. The caller must hold them."""
     with lock:
         nodes = list(nodes)
-        planned = prepare(nodes)
+        planned = prepare(nodes, take_readers)
         if planned is None:
             return
         bound, captured, has_extras = planned
         try:
-            execute(bound, captured)
+            with _exclusively():
+                execute(bound, captured)
         except Exception:
             if not has_extras:
                 raise
-            # The fault may lie in a reader that nobody asked for.
             del planned, captured
-            retry = prepare(nodes, take_readers=False)
-            if retry is not None:
-                execute(*retry[:2])
+            flush(nodes, take_readers=False)  # the fault may lie in a reader that nobody asked for
 
 
 def prepare(nodes: Iterable[Node], take_readers: bool = True) -> tuple[BoundPlan, Captured, bool] | None:
@@ -55,18 +54,32 @@ def prepare(nodes: Iterable[Node], take_readers: bool = True) -> tuple[BoundPlan
     targets = {node for node in map(holder, nodes) if node.buffer is None}
     if not targets:
         return None
-    captured = capture(targets)
-    bound = plan_for(captured.program)
-    if bound.plan.blocked and take_readers:
-        planned = set(captured.nodes)
-        extras = {
-            node for i in bound.plan.blocked for node in _readers_to_run(captured.nodes[i], targets, planned)
-        }
-        if extras:
-            with contextlib.suppress(Unavailable):
-                wider = capture(targets | extras)
-                return plan_for(wider.program), wider, True
-    return bound, captured, False
+    with _exclusively():
+        captured = capture(targets)
+        bound = plan_for(captured.program)
+        if bound.plan.blocked and take_readers:
+            planned, blocked = set(captured.nodes), [captured.nodes[i] for i in bound.plan.blocked]
+            extras = {node for buffer in blocked for node in _readers_to_run(buffer, targets, planned)}
+            if extras:
+                with contextlib.suppress(Exception):  # a reader that cannot be planned raises when it is read
+                    wider = capture(targets | extras)
+                    return plan_for(wider.program), wider, True
+        return bound, captured, False
+
+
+@contextlib.contextmanager
+def _exclusively() -> Iterator[None]:
+    """A flush inside another would overwrite buffers that the outer one still counts on."""
+    global _busy
+    if _busy:
+        raise Unavailable(
+            "a rewrite or an op's implementation cannot read a pending array; pass it as an operand"
+        )
+    _busy = True
+    try:
+        yield
+    finally:
+        _busy = False
 
 
 def _readers_to_run(buffer: Node, targets: set[Node], planned: set[Node]) -> list[Node]:

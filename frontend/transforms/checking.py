@@ -10,7 +10,7 @@ from frontend.array.handle import Array
 from frontend.array.reading import read
 from frontend.graph.dtypes import FLOAT64, kind
 from frontend.transforms.gradients import vjp
-from frontend.transforms.trees import leaves, tree_map, with_leaves
+from frontend.transforms.trees import leaves, with_leaves
 
 
 def check_grads(
@@ -25,13 +25,24 @@ def check_grads(
 ) -> None:
     """Raise AssertionError unless the derivatives of `f` at `args`, up to `order`, match central differences.
 
-    The check runs in float64, along one random direction for each array.
+    The check runs in float64, along one random direction for each floating-point array.
     """
     if order < 1:
         raise ValueError(f"check_grads: order must be at least 1, got {order}")
     rng = np.random.default_rng(seed)
     device = common_device(leaves(args))
-    point = tuple(tree_map(lambda value: convert(value, FLOAT64, device), arg) for arg in args)
+    if not isinstance(args, tuple | list):
+        raise TypeError(f"check_grads: args must be a tuple or list of arguments, not {type(args).__name__}")
+    given = leaves(args)
+    floats = [place for place, value in enumerate(given) if kind(convert(value, None, device).dtype) == "f"]
+    if not floats:
+        raise TypeError("check_grads: no argument is floating point")
+    point, whole = tuple(convert(given[place], FLOAT64, device) for place in floats), f
+
+    def of_floats(*values: Array) -> Any:
+        return whole(*with_leaves(tuple(args), (dict(enumerate(given)) | dict(zip(floats, values))).values()))
+
+    f = of_floats
     for derivative in range(1, order + 1):
         f = _check_once(f, point, rng, eps, rtol, atol, derivative)
 

@@ -39,7 +39,7 @@ def value_and_grad(
         if value is None:
             raise TypeError("grad: the function returned None")
         gradients = tape.gradient(tree_map(convert, value), tuple(inputs[position] for position in positions))
-        return returned, gradients if isinstance(argnums, Sequence) else gradients[0]
+        return returned, gradients if np.ndim(argnums) else gradients[0]
 
     return wrapped
 
@@ -107,20 +107,20 @@ def _call_watched(
     pairs = [pair for position, given in originals.items() for pair in zip(given, leaves(inputs[position]))]
     with tape:
         tape.watch(inputs)
-        before = [(fresh._cell.node.serial, _version(original)) for original, fresh in pairs]
+        versions = [_version(original) for original, _ in pairs]
         # `f` gets containers of its own: it may rebind their items.
         passed = [tree_map(lambda x: x, inputs[i]) if i in inputs else arg for i, arg in enumerate(args)]
         returned = f(*passed, **kwargs)
 
-        written = [
-            (pair, old) for pair, (serial, old) in zip(pairs, before) if pair[1]._cell.node.serial != serial
-        ]
-        for (original, _), version in written:
-            if _version(original) != version or sum(_overlap(original, other) for other in everything) > 1:
+        written = [(original, fresh) for original, fresh in pairs if not tape._is_unchanged(fresh)]
+        for (original, fresh), version in zip(pairs, versions):
+            here, elsewhere = not tape._is_unchanged(fresh), _version(original) != version
+            passed_twice = (here or elsewhere) and sum(_overlap(original, other) for other in everything) > 1
+            if passed_twice or (here and elsewhere):
                 raise ValueError(
                     f"{op}: the function wrote to an argument that it also reaches under another name"
                 )
-        for (original, fresh), _ in written:
+        for original, fresh in written:
             if isinstance(original, Array):
                 assign(original, node_of(fresh))
             elif isinstance(original, np.ndarray):
@@ -135,8 +135,10 @@ def _fresh(op: str, value: Any, device: str) -> Array:
     layout = view_of(array)
     fresh = wrap_in_order(node_of(array), copy_order(layout) if array._view else None)
     fresh._is_scalar = array._is_scalar or isinstance(value, float | np.generic)
-    if not layout.writeable:
-        fresh._view = view_of(fresh)._replace(writeable=False)
+    if array._view is not None:
+        # The argument's own strides decide what is a view inside `f`. A broadcast one has no gradient.
+        strides = layout.strides if layout.writeable else view_of(fresh).strides
+        fresh._view = view_of(fresh)._replace(strides=strides, writeable=layout.writeable)
     return fresh
 
 

@@ -11,7 +11,7 @@ from frontend.autodiff.backward import backward
 from frontend.autodiff.recording import UNRECORDED, Entry, Recording
 from frontend.graph.dtypes import kind
 from frontend.graph.node import Hold, Node
-from frontend.graph.views import detached, full, view
+from frontend.graph.views import IDENTITY, detached, full, view
 from frontend.transforms.trees import leaves, tree_map, with_leaves
 
 
@@ -35,6 +35,7 @@ class Tape:
         self._persistent = persistent
         self._recording = Recording()
         self._watches: dict[int, _Watch] = {}  # by the id of the array, and of its cell
+        self._watched_again: set[int] = set()  # cells that were watched at two values
 
     def __enter__(self) -> "Tape":
         self._require_unreleased()
@@ -59,12 +60,23 @@ class Tape:
         for array in arrays:
             _require_differentiable("watch", array)
         for array in arrays:
-            known = self._watches.get(id(array._cell))
-            if known is None or known.entry is not self._recording.entry_of(array._cell.node):
-                replace(array, self._recording.watch(array._cell.node))
-            entry = self._recording.entry_of(array._cell.node)
-            assert entry is not None
-            self._watches[id(array)] = self._watches[id(array._cell)] = _Watch(array, entry)
+            cell = id(array._cell)
+            if not self._is_unchanged(array):
+                if cell in self._watches:
+                    self._watched_again.add(cell)
+                node, entry = self._recording.watch(array._cell.node)
+                replace(array, node)
+                self._watches[cell] = _Watch(array, entry)
+            self._watches[id(array)] = _Watch(array, self._watches[cell].entry)
+
+    def _is_unchanged(self, array: Array) -> bool:
+        """Whether its cell is watched, and has not been written since. Other tapes' watches do not count."""
+        known, entry = self._watches.get(id(array._cell)), self._recording.entry_of(array._cell.node)
+        while known is not None and isinstance(entry, Entry):
+            if entry is known.entry:
+                return True
+            entry = entry.parents[0] if entry.op is IDENTITY else None
+        return False
 
     def gradient(self, y: Any, wrt: Any) -> Any:
         """The gradient of the sum of `y` for each array in `wrt`, at the value that it had when watched."""
@@ -103,6 +115,10 @@ class Tape:
         if watch is None:
             raise ValueError(
                 f"gradient: the {array.dtype} array of shape {array.shape} is not watched by this tape"
+            )
+        if id(array) not in self._watches and id(array._cell) in self._watched_again:
+            raise ValueError(
+                "gradient: aliases of this array were watched at different values; ask for one of them"
             )
         layout = view_of(array)
         if any(stride == 0 and size > 1 for size, stride in zip(layout.shape, layout.strides)):

@@ -68,6 +68,7 @@ def test_check_grads_can_fail(cpu):
         (lambda x: fnp.clip(x, 0, 1), [0, 0.5, 1, 2], [0.5, 1, 0.5, 0]),
         (lambda x: x.max(), [7, 7, 2, 7], [1 / 3, 1 / 3, 0, 1 / 3]),
         (lambda x: (x * x)[:0:-1], [1, 2, 3], [0, 4, 6]),
+        (lambda x: x / (x.std() + 0.5), [1, 1], [2, 2]),
         (lambda x: x.prod(), [3, 0, 2, 5], [0, 30, 0, 0]),
         (lambda x: fnp.ones((0, 3)) @ x, [1, 2, 3], [0, 0, 0]),
         (lambda x: fnp.nn.logsumexp(x), [-np.inf, 0, math.log(3)], [0, 0.25, 0.75]),
@@ -179,6 +180,57 @@ def test_writes_to_an_argument_reach_the_caller(cpu):
     assert x.tolist() == [2, 2]
     fnp.grad(f)(x[:1], x[1:])
     assert x.tolist() == [4, 2]
+
+
+def test_a_write_through_an_undifferentiated_twin_is_refused(cpu):
+    def f(a, b):
+        b *= 2
+        return a * b
+
+    x = fnp.array([1.0, 2.0])
+    with pytest.raises(ValueError, match="another name"):
+        fnp.grad(f)(x, x)
+
+
+def test_an_argument_keeps_its_strides(cpu):
+    def f(v):
+        v[...].reshape(-1)[0] = 0  # a copy, as the rows of v are apart
+        v[1].reshape(2, 1)[0] = 1  # a view
+        return (v * v).sum()
+
+    x = fnp.arange(1.0, 7).reshape(2, 3)
+    value, gradient = fnp.value_and_grad(f)(x[:, :2])
+    assert (value, gradient.tolist(), x.tolist()) == (31, [[2, 4], [0, 10]], [[1, 2, 3], [1, 5, 6]])
+
+
+def test_watching_again_loses_nothing(cpu):
+    x = fnp.array([1.0, 2.0])
+    alias = x[:]
+    with fnp.Tape(persistent=True) as tape:
+        tape.watch(x)
+        y = x * x
+        with fnp.Tape() as other:
+            other.watch(x)
+        tape.watch(x)
+        y = y + x
+        x[1] = 0
+        tape.watch(x[:1])
+    assert tape.gradient(y, x).tolist() == [3, 5]
+    with pytest.raises(ValueError, match="watched at different values"):
+        tape.gradient(y, alias)
+
+
+@pytest.mark.parametrize(
+    ("function", "at"), [(fnp.log, 1e-5), (lambda x: 1 / x, 0.003), (lambda x: x**-1, 0.003)]
+)
+def test_a_float16_partial_may_exceed_float16(cpu, function, at):
+    narrow = fnp.array([at], np.float16)
+    expected = fnp.grad(lambda x: function(x) / 1024)(narrow.astype(float))
+    assert_allclose(fnp.grad(lambda x: function(x) / 1024)(narrow), expected, rtol=2e-3)
+
+
+def test_check_grads_leaves_integers_alone(cpu):
+    fnp.check_grads(lambda x, i, n: x[i] ** n, (fnp.array([1.0, 2]), fnp.array([0, 1, 1]), 3))
 
 
 def test_vjp(cpu):

@@ -109,6 +109,17 @@ def test_a_chain_longer_than_a_kernel(device):
     assert y.tolist() == [700, 701]
 
 
+def test_a_long_chain_of_views_needs_no_deep_stack(device):
+    x = fnp.array([1.0, 2.0])
+    for _ in range(250):
+        x = x[::-1].copy()
+
+    def from_deep_down(depth):
+        return from_deep_down(depth - 1) if depth else (x + 1).tolist()
+
+    assert from_deep_down(600) == [2, 3]
+
+
 def test_shared_subexpressions_are_not_expanded(device):
     def doubled(e):
         for _ in range(60):

@@ -1,5 +1,6 @@
 """One expression, evaluated under both libraries."""
 
+import collections
 import warnings
 
 import numpy as np
@@ -30,6 +31,8 @@ COMPUTING = [
     "xp.array([v[0], 2, v[1]])", "xp.isclose(v, v + 1e-9)", "xp.full((2, 3), True)",
 ]  # fmt: skip
 COMPOSED = [
+    "v == None", "v.astype(dtype=int)", "v[0].T", "v[0].squeeze()", "v[0].reshape(1, 1, order='F')",
+    "xp.array([1e8, 1, -1e8], xp.float32).mean(out=xp.zeros(()))",
     "xp.zeros((2, 0, 3), xp.int16)", "xp.ones(3, order='F')", "xp.ones((2, 3), order='F')",
     "xp.zeros_like(m.T)", "xp.full((2, 5), v)", "xp.full_like(i, 2.7)",
     "xp.ones_like(x, shape=4, dtype=bool)", "xp.arange(5)", "xp.arange(9, 2, -2, xp.uint8)",
@@ -150,6 +153,10 @@ def test_printing(expression):
     assert (repr(actual), str(actual), f"{actual}") == (repr(expected), str(expected), f"{expected}")
 
 
+def test_a_fused_arange_counts_past_32_bits(kernels):
+    assert fnp.arange(2**33)[-1 :: -(2**32)].tolist() == [2**33 - 1, 2**32 - 1]
+
+
 def test_scalars_behave_as_numbers(device):
     total = fnp.array([1.25, 1.25]).sum()
     assert (f"{total:.2f}", float(total), int(total), round(total), hash(total)) == (
@@ -160,6 +167,7 @@ def test_scalars_behave_as_numbers(device):
         hash(2.5),
     )
     assert [10, 11, 12][fnp.array([0, 0, 5]).argmax()] == 12
+    assert [0] * fnp.array([True, True]).sum() == [0, 0]
 
 
 def test_numpy_functions_stay_lazy_or_warn_once(device):
@@ -178,6 +186,8 @@ def test_numpy_functions_stay_lazy_or_warn_once(device):
     with pytest.warns(RuntimeWarning, match="numpy.add.at"):
         np.add.at(x, [0, 0], 1)
     assert x.tolist() == [5, 1, 2]
+    with pytest.warns(RuntimeWarning, match="numpy.vstack"):
+        assert np.vstack(collections.deque([x, x])).shape == (2, 3)
 
 
 def test_random_gives_numpys_stream_fixed_at_the_call(device):
@@ -188,6 +198,9 @@ def test_random_gives_numpys_stream_fixed_at_the_call(device):
     assert_array_equal(first, expected[0])
     assert first.device == device and not (first - first).any()
     assert ours.integers(9) == theirs.integers(9)
+    x, y = fnp.zeros((2, 3)), np.zeros((2, 3))
+    ours.random(None, float, x.T), theirs.random(None, float, y.T)
+    assert_array_equal(x, y)
     x, y = fnp.arange(9), np.arange(9)
     ours.shuffle(x), theirs.shuffle(y)
     assert_array_equal(x, y)

@@ -43,6 +43,12 @@ def test_the_gradient_is_computed_only_for_a_tape(kernels):
     assert (*launches, fnp.stats()["launches"]) == (1, 1, 2)
 
 
+def test_torchs_inference_mode_does_not_matter(device):
+    with torch.inference_mode():
+        gradient = fnp.grad(lambda x: fnp.nn.ctc_loss(x, [1], 3, 1))(fnp.array(LOG_PROBS))
+        assert_allclose(gradient, brute_force(LOG_PROBS, [1])[1], atol=1e-14)
+
+
 def test_ctc_loss(device):
     value, gradient = fnp.value_and_grad(lambda x: fnp.nn.ctc_loss(x, [1, 2], 3, 2))(fnp.array(LOG_PROBS))
     expected, expected_gradient = brute_force(LOG_PROBS, [1, 2])

@@ -174,6 +174,11 @@ def test_a_rank_one_update_is_one_pass_in_place(device, update):
     assert_array_equal(lazy["product"], host["product"])
 
 
+def test_a_watched_rate_is_still_a_number_to_ger(device):
+    x = fnp.array([1.0, 2.0])
+    assert fnp.grad(lambda rate: (fnp.array(np.ones((2, 2))) - rate * fnp.outer(x, x)) ** 2)(0.5) == 7
+
+
 def test_a_16_bit_rank_one_update_is_one_pass_in_place(kernels):
     A, x, y = (stored(*shape, dtype=np.float16) for shape in ((30, 20), (30,), (20,)))
     expected = np.asarray(A) + 0.3 * np.outer(np.asarray(x), np.asarray(y))

@@ -146,7 +146,32 @@ def test_an_effect_runs_once_at_the_call(device):
     assert (y + 1).tolist() == [2, 2] and calls == [1]
 
 
+def test_a_failing_effect_is_not_repeated(device):
+    calls, w = [], fnp.array(np.ones(8))
+    total = w.sum()
+    w += 1
+    with pytest.raises(ZeroDivisionError):
+        define("fails", lambda x: calls.append(1) or 1 / 0, effect=True)(w)
+    assert (calls, total) == ([1], 8)
+
+
+def test_an_implementation_may_not_read_pending_arrays(device):
+    w = fnp.array([1.0, 2.0])
+    w += 1
+    y = define("peeks", lambda x: x * w[0].item())(fnp.ones(2))
+    with pytest.raises(RuntimeError, match="cannot read a pending array"):
+        (y + w).tolist()
+    assert w.tolist() == [2, 3]
+
+
+def test_a_plugin_may_have_the_name_of_a_built_in_op(device):
+    op = define("outer", lambda x, y: x + y, type_rule=lambda x, y: fnp.ArraySpec((2, 2), x.dtype))
+    assert op(fnp.full((2, 1), 3.0), fnp.full((1, 2), 4.0)).tolist() == [[7, 7], [7, 7]]
+
+
 def test_a_wrong_result_is_refused(device):
+    with pytest.raises(TypeError, match="total: the type rule declares"):
+        define("total", lambda x: x.sum(), overwrites=0)(fnp.ones(3)).tolist()
     with pytest.raises(TypeError, match=r"short: the type rule declares float64\[3\]"):
         define("short", lambda x: x[:2])(fnp.ones(3)).tolist()
 
@@ -217,6 +242,14 @@ def test_a_rewrite_may_return_an_input_or_use_constants(device, own_rewrites):
     y = fnp.compute(fnp.rint(x))
     y += 1
     assert (y.tolist(), x.tolist(), fnp.floor(x).tolist()) == ([9, 3], [8, 2], [1, 4])
+
+
+def test_a_rewrite_cannot_read_a_number(own_rewrites):
+    fnp.rewrite("peek")(
+        lambda e: e.inputs[0].array if e.op == "multiply" and float(e.inputs[1].array) else None
+    )
+    with pytest.raises(RuntimeError, match="cannot read a pending array"):
+        (fnp.array([1.0], device="cpu") * 5.0).tolist()
 
 
 def test_a_rewrite_that_changes_the_type_is_refused(own_rewrites):

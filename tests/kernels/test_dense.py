@@ -125,6 +125,7 @@ def test_forward_mode_is_refused_not_dropped(on):
     [
         (lambda ops, A, v: ops.gemv(A, v[:2]), ValueError, r"gemv: A \(3, 3\) does not match x \(2,\)"),
         (lambda ops, A, v: ops.gemv(A, v, v[:2]), ValueError, r"does not match y \(2,\)"),
+        (lambda ops, A, v: ops.gemv(A, (v * 1j).conj().imag), ValueError, "x is negated lazily"),
         (lambda ops, A, v: ops.gemv(v, v), ValueError, "A must be 2-D"),
         (lambda ops, A, v: ops.gemv(A, v.double()), TypeError, "float32 but x is torch.float64"),
         (lambda ops, A, v: ops.gemv(A, v.to("meta")), ValueError, "but x is on meta"),

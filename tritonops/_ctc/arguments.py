@@ -43,6 +43,8 @@ def check_scores(op: str, scores: torch.Tensor, blank: int) -> int:
         raise TypeError(f"{op}: the activations must be a tensor, not {type(scores).__name__}")
     if scores.dtype not in _FLOATS:
         raise TypeError(f"{op}: the activations must be floating point, not {scores.dtype}")
+    if scores.is_neg():
+        raise ValueError(f"{op}: the activations are negated lazily; call resolve_neg()")
     if scores.ndim != 3:
         raise ValueError(f"{op}: the activations must be (T, N, A), got shape {tuple(scores.shape)}")
     blank = operator.index(blank)

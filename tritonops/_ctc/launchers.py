@@ -47,7 +47,7 @@ def plan_for(scores: Tensor, labels: Any, frames: Any, counts: Any, options: Opt
 def _signature(scores: Tensor, integers: Any, options: Options, longest: tuple[int, ...]) -> tuple[Any, ...]:
     labels, frames, counts = integers
     return (
-        options, longest,
+        options, longest, scores.is_neg(),
         scores.shape, scores.stride(), scores.dtype, scores.get_device(), scores.data_ptr() & 15,
         labels.shape, labels.stride(), labels.dtype, labels.get_device(),
         frames.shape, frames.stride(), frames.dtype, frames.get_device(),

@@ -85,7 +85,7 @@ class _Gemv(torch.autograd.Function):
         return (
             None if x is None else _Outer.apply(g, x, alpha),
             None if A is None else gemv(A.T, g, alpha=alpha),
-            beta * g if ctx.needs_input_grad[2] else None,
+            (beta * g if beta else torch.zeros_like(g)) if ctx.needs_input_grad[2] else None,
             None,
             None,
         )

@@ -55,6 +55,8 @@ def _check_operands(op: str, operands: dict[str, torch.Tensor]) -> None:
         rank = 2 if name == "A" else 1
         if tensor.ndim != rank:
             raise ValueError(f"{op}: {name} must be {rank}-D, got shape {tuple(tensor.shape)}")
+        if tensor.is_neg():
+            raise ValueError(f"{op}: {name} is negated lazily, which kernels cannot see; call resolve_neg()")
         if tensor.dtype != first.dtype:
             raise TypeError(f"{op}: {first_name} is {first.dtype} but {name} is {tensor.dtype}")
         if tensor.device != first.device:
