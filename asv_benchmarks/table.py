@@ -1,6 +1,6 @@
 """Time every kernel workload beside its peers in one process, and print the tables of docs/performance.md.
 
-python -m asv_benchmarks.table [IMPLEMENTATION...]
+python -m asv_benchmarks.table [PEER...]
 """
 
 import itertools
@@ -51,43 +51,41 @@ def _print_header(*names: str) -> None:
     _print_row(*["---"] * len(names))
 
 
-def main(only: Sequence[str]) -> None:
-    require_gpu()
-    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {copy_bandwidth() / 1e6:.2f} TB/s")
-
-    RandomBatches().prepare("tritonops")()
-    print(f"500 random CTC batches compiled {counts.compiles} kernels")
+def _print_ctc(peers: Sequence[str]) -> None:
     _print_header(
-        "ctc T, L, A, N", "ours", "ours, lists", "eager", "best peer", "speed-up", "speed-up, lists"
+        "ctc T, L, A, N", "ours", "ours, lists", "best peer", "speed-up", "with lists", "one thread"
     )
-    for name, benchmark, workload in [
-        *((str(s)[1:-1], CTC, [s]) for s in CTC.params[0]),
-        ("500 random", RandomBatches, []),
-    ]:
-        times = _times(benchmark, workload, only, rounds=5 if workload else 1)
+    rows = [(str(shape)[1:-1], CTC, [shape]) for shape in CTC.params[0]]
+    for name, benchmark, workload in [*rows, ("500 random", RandomBatches, [])]:
+        times = _times(benchmark, workload, peers, rounds=5 if workload else 1)
         peer, peer_name = _best_peer(times)
         ours = times["tritonops"], times["tritonops-lists"]
-        _print_row(
-            name, *ours, times["eager"], f"{peer:.0f} {peer_name}", *(f"{peer / time:.1f}" for time in ours)
-        )
+        with torch.autograd.set_multithreading_enabled(False):
+            alone = _times(benchmark, workload, ["eager", "cudnn"], rounds=5 if workload else 1)
+        ratios = [*(peer / time for time in ours), _best_peer(alone)[0] / alone["tritonops"]]
+        _print_row(name, *ours, f"{peer:.0f} {peer_name}", *(f"{ratio:.1f}" for ratio in ratios))
 
+
+def _print_dense(peers: Sequence[str]) -> None:
     _print_header("workload", "floor", "ours", "eager", "best peer", "ours / floor", "ours / peer")
     for benchmark, passes in ((Gemv, 1), (Ger, 2), (Outer, 1)):
         for shape, dtype, *rest in itertools.product(*benchmark.params[:-1]):
             floor = passes * math.prod(shape) * getattr(torch, dtype).itemsize / copy_bandwidth()
-            times = _times(benchmark, (shape, dtype, *rest), only)
+            times = _times(benchmark, (shape, dtype, *rest), peers)
             ours, (peer, peer_name) = times["tritonops"], _best_peer(times)
             name = " ".join([benchmark.__name__.lower(), "x".join(map(str, shape)), dtype, *rest])
-            _print_row(
-                name,
-                floor,
-                ours,
-                times["eager"],
-                f"{peer:.0f} {peer_name}",
-                f"{ours / floor:.2f}",
-                f"{ours / peer:.2f}",
-            )
+            ratios = f"{ours / floor:.2f}", f"{ours / peer:.2f}"
+            _print_row(name, floor, ours, times["eager"], f"{peer:.0f} {peer_name}", *ratios)
+
+
+def main(peers: Sequence[str]) -> None:
+    require_gpu()
+    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {copy_bandwidth() / 1e6:.2f} TB/s")
+    RandomBatches().prepare("tritonops")()
+    print(f"500 random CTC batches compiled {counts.compiles} kernels")
+    _print_ctc(peers)
+    _print_dense(peers)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main(sys.argv[1:] and ["eager", *sys.argv[1:]])

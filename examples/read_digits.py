@@ -23,7 +23,8 @@ DIGIT_WIDTHS, WIDEST_GAP = (7, 8, 9), 3
 PITCH = max(DIGIT_WIDTHS) + WIDEST_GAP
 BLANK = 10  # the digits are their own labels
 LAYERS = (HEIGHT * WINDOW, 256, 128, BLANK + 1)
-NOISE = 0.25
+NOISE = 0.15
+VARIANTS = 30  # of each training image
 
 Parameters = list[np.Array]
 
@@ -70,6 +71,17 @@ def stretch(images: numpy.ndarray, width: int) -> numpy.ndarray:
     centres = numpy.linspace(0, size - 1, width)
     weights = numpy.maximum(1 - abs(centres[:, None] - numpy.arange(size)), 0)
     return weights @ images.transpose(0, 2, 1)
+
+
+def distort(images: numpy.ndarray, rng: numpy.random.Generator) -> numpy.ndarray:
+    """VARIANTS copies of the images, each slightly slanted, scaled and moved, as another hand might write."""
+    images = numpy.tile(images.astype(numpy.float32), (VARIANTS, 1, 1))
+    pixels = numpy.arange(HEIGHT) - (HEIGHT - 1) / 2
+    grid = numpy.stack(numpy.meshgrid(pixels, pixels, indexing="ij")).reshape(2, -1)
+    warps = numpy.eye(2) + rng.normal(0, 0.08, (len(images), 2, 2))
+    sources = warps @ grid + rng.normal(0, 0.2, (len(images), 2, 1))
+    rows, columns = (numpy.maximum(1 - abs(sources[:, axis, :, None] - pixels), 0) for axis in (0, 1))
+    return ((rows @ images) * columns).sum(2).reshape(images.shape)
 
 
 def logits(parameters: Parameters, pixels: np.Array) -> np.Array:
@@ -137,7 +149,7 @@ def save_picture(strings: Strings, readings: list[str], path: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=int, default=2000)
+    parser.add_argument("--steps", type=int, default=4000)
     parser.add_argument("--batch", type=int, default=32)
     parser.add_argument("--picture", type=Path, default=Path("read_digits.png"))
     options = parser.parse_args()
@@ -145,7 +157,9 @@ def main() -> None:
     host_rng = numpy.random.default_rng(options.seed)
     data = load_digits()
     held_out, seen = numpy.split(host_rng.permutation(len(data.images)), [len(data.images) // 5])
-    training, testing = (Handwriting(data.images[i] / 16, data.target[i], host_rng) for i in (seen, held_out))
+    images, digits = data.images / 16, data.target
+    training = Handwriting(distort(images[seen], host_rng), numpy.tile(digits[seen], VARIANTS), host_rng)
+    testing = Handwriting(images[held_out], digits[held_out], host_rng)
 
     start = time.perf_counter()
     parameters = train(training, options.steps, options.batch, np.random.default_rng([options.seed, 1]))

@@ -72,7 +72,8 @@ class _Plan:
         flat = labels.ndim == 1
         # Room for every label, and for each sequence's last blank.
         self._columns = columns = N + (labels.shape[0] if flat else N * longest)
-        self._sizes = [workspace_size(T, N, columns, with_lattices) for with_lattices in (False, True)]
+        one_hot = A <= tiling.WIDEST_ONE_HOT
+        self._sizes = [workspace_size(T, N, A, columns, keep, keep and not one_hot) for keep in (False, True)]
         frame_stride, batch_stride, symbol_stride = scores.stride()
 
         self._softmax: RepeatedLaunch | None = None
@@ -101,7 +102,16 @@ class _Plan:
             )
             for directions in (1, 2)
         ]  # fmt: skip
-        self._backwards: dict[Any, tuple[RepeatedLaunch | None, RepeatedLaunch]] = {}
+
+        self._shares: RepeatedLaunch | None = None
+        if not one_hot:
+            tile = tiling.SHARES_TILING
+            self._shares = RepeatedLaunch(
+                shares_kernel, (ceil_div(T, tile.frames) * N,), (T, N, A, columns, blank),
+                BLOCK_T=tile.frames, BLOCK_L=tile.columns, BLOCK_S=tile.symbols,
+                num_warps=tile.warps, num_stages=1,
+            )  # fmt: skip
+        self._gradients: dict[Any, RepeatedLaunch] = {}
 
     def forward(self, scores: Tensor, integers: Any, keep: bool) -> tuple[Tensor, Tensor]:
         labels, frames, counts = integers
@@ -113,6 +123,8 @@ class _Plan:
         self._recursions[keep](
             scores, labels, frames, counts, workspace, losses, fault_word(self.op, FAULTS, device)
         )
+        if keep and self._shares is not None:
+            self._shares(workspace)
         if self._interpreted:
             raise_reported()  # the interpreter has already finished
         return losses, workspace
@@ -120,33 +132,17 @@ class _Plan:
     def backward(self, scores: Tensor, workspace: Tensor, g: Tensor) -> Tensor:
         gradient = torch.empty_like(scores)  # in the scores' axis order, so a transpose behind it is free
         layout = g.stride(), scores.stride(), scores.data_ptr() & 15  # hooks on saved tensors may move them
-        launches = self._backwards.get(layout)
-        if launches is None:
-            launches = self._backwards[layout] = self._plan_backward(scores, gradient, g)
-        find_shares, write_gradient = launches
-        shares = places = None
-        if find_shares is not None:
-            T, N, A = scores.shape
-            shares = workspace.new_empty(self._columns * T)
-            places = workspace.new_empty(N * A, dtype=torch.int32)
-            find_shares(workspace, shares, places)
-        write_gradient(scores, workspace, shares, places, g, gradient)
+        write_gradient = self._gradients.get(layout)
+        if write_gradient is None:
+            write_gradient = self._gradients[layout] = self._plan_gradient(scores, gradient, g)
+        write_gradient(scores, workspace, g, gradient)
         return gradient
 
-    def _plan_backward(
-        self, scores: Tensor, gradient: Tensor, g: Tensor
-    ) -> tuple[RepeatedLaunch | None, RepeatedLaunch]:
+    def _plan_gradient(self, scores: Tensor, gradient: Tensor, g: Tensor) -> RepeatedLaunch:
         _, blank, _, softmax, per_label = self._options
         T, N, A = scores.shape
-        find_shares, vector = None, 1
-        if A > tiling.WIDEST_ONE_HOT:
-            vector = min(_vector_width(scores), _vector_width(gradient))
-            blocks = tiling.SHARES_TILING
-            find_shares = RepeatedLaunch(
-                shares_kernel, (ceil_div(T, blocks.frames) * N,), (T, N, A, self._columns, blank),
-                BLOCK_T=blocks.frames, BLOCK_L=blocks.columns, BLOCK_S=blocks.symbols,
-                num_warps=blocks.warps, num_stages=1,
-            )  # fmt: skip
+        one_hot = self._shares is None
+        vector = 1 if one_hot else min(_vector_width(scores), _vector_width(gradient))
         blocks = tiling.gradient_tiling(A)
         strides, out_strides = scores.stride(), gradient.stride()
         numbers = (
@@ -154,9 +150,9 @@ class _Plan:
             out_strides[0] // vector, out_strides[1] // vector, out_strides[2],
             g.stride(0), self._columns, blank, int(per_label),
         )  # fmt: skip
-        return find_shares, RepeatedLaunch(
+        return RepeatedLaunch(
             gradient_kernel, (ceil_div(T, blocks.frames) * N,), numbers, SOFTMAX=softmax, VECTOR=vector,
-            BLOCK_T=blocks.frames, BLOCK_L=blocks.columns, BLOCK_A=blocks.symbols,
+            BLOCK_T=blocks.frames, BLOCK_L=blocks.columns, BLOCK_A=blocks.symbols, ONE_HOT=one_hot,
             num_warps=blocks.warps, num_stages=1,
         )  # fmt: skip
 

@@ -14,6 +14,7 @@ from tritonops._ctc.kernels.workspace import (
     finite_or_zero,
     frame_statistics,
     sections,
+    share_sections,
     to_base_2,
 )
 from tritonops.runtime.device_functions import widen
@@ -77,13 +78,11 @@ def _frames_of_program(workspace, T, N, columns, BLOCK_T: tl.constexpr):
 
 @triton.jit(do_not_specialize=["T", "N", "A", "columns", "blank"])
 def shares_kernel(
-    workspace, shares, places, T: tl.int32, N: tl.int32, A: tl.int32, columns: tl.int64, blank: tl.int32,
+    workspace, T: tl.int32, N: tl.int32, A: tl.int32, columns: tl.int64, blank: tl.int32,
     BLOCK_T: tl.constexpr, BLOCK_L: tl.constexpr, BLOCK_S: tl.constexpr,
 ):  # fmt: skip
-    """For a large alphabet, of which paths use few symbols: the shares of those alone.
-
-    `shares` gets (frame, column) for each sequence, and `places` (N, A) a column of each symbol, or -1.
-    """
+    """For a large alphabet, of which paths use few symbols: the shares of those alone, and their places."""
+    shares, places = share_sections(workspace, T, N, columns)
     sequence, frame, header, symbols, lattice = _frames_of_program(workspace, T, N, columns, BLOCK_T)
     frames, count, first_column, status = header
     first_frame = (tl.program_id(0) // N) * BLOCK_T
@@ -114,13 +113,13 @@ def shares_kernel(
     ]
 )  # fmt: skip
 def gradient_kernel(
-    scores, workspace, shares, places, upstream, out, T: tl.int32, N: tl.int32, A: tl.int32,
+    scores, workspace, upstream, out, T: tl.int32, N: tl.int32, A: tl.int32,
     frame_stride: tl.int64, batch_stride: tl.int64, symbol_stride, out_frame_stride: tl.int64,
     out_batch_stride: tl.int64, out_symbol_stride, upstream_stride: tl.int64, columns: tl.int64,
     blank: tl.int32, per_label: tl.int32, SOFTMAX: tl.constexpr, VECTOR: tl.constexpr,
-    BLOCK_T: tl.constexpr, BLOCK_L: tl.constexpr, BLOCK_A: tl.constexpr,
+    BLOCK_T: tl.constexpr, BLOCK_L: tl.constexpr, BLOCK_A: tl.constexpr, ONE_HOT: tl.constexpr,
 ):  # fmt: skip
-    """BLOCK_T frames of one sequence. `shares` and `places` are None if the alphabet fits in BLOCK_A.
+    """BLOCK_T frames of one sequence. With ONE_HOT the alphabet fits in BLOCK_A; else shares_kernel has run.
 
     A and the frame and batch strides come divided by VECTOR.
     """
@@ -138,14 +137,16 @@ def gradient_kernel(
     scores += (frame * frame_stride + sequence * batch_stride) * VECTOR
     out += (frame * out_frame_stride + sequence * out_batch_stride) * VECTOR
 
-    if shares is None:
+    if ONE_HOT:
         share = _shares(lattice, T, frame, header, symbols, tl.arange(0, BLOCK_A), blank, BLOCK_T, BLOCK_L)
+    else:
+        shares, places = share_sections(workspace, T, N, columns)
     for start in range(0, A * VECTOR, BLOCK_A):
         alphabet = (start + tl.arange(0, BLOCK_A)[None, :]).to(tl.int64)
         inside = start + tl.arange(0, BLOCK_A)[None, :] < A * VECTOR
         if SOFTMAX:
             logits = widen(tl.load(scores + alphabet * symbol_stride, mask=live & inside, other=0))
-        if shares is not None:
+        if not ONE_HOT:
             column = tl.load(places + sequence * A * VECTOR + alphabet, mask=inside, other=-1)
             row = shares + first_column * T + frame * (count + 1)
             gradient = 0.0 - tl.load(row + column, mask=live & (column >= 0), other=0)

@@ -8,6 +8,11 @@ In order, counted in elements of the buffer:
     symbols           (columns,)    integers: each sequence's labels, then the blank
     rings             (columns, 8)  two frames of each direction, for sequences too long for registers
     lattices          (columns, 4T) for each sequence (direction, frame, blank or label, column)
+
+A large alphabet, of which paths use few symbols, adds:
+
+    shares            (columns, T)  for each sequence (frame, column): the share of paths that emit its symbol
+    places            (N, A)        integers, 16-byte aligned: a column that has each symbol, or -1
 """
 
 import triton
@@ -23,8 +28,9 @@ LN_2 = tl.constexpr(0.6931471805599453)
 NEVER = tl.constexpr(float("-inf"))
 
 
-def workspace_size(T: int, N: int, columns: int, with_lattices: bool) -> int:
-    return 2 * N * T + 4 * N + 9 * columns + (4 * T * columns if with_lattices else 0)
+def workspace_size(T: int, N: int, A: int, columns: int, lattices: bool, shares: bool) -> int:
+    size = 2 * N * T + 4 * N + 9 * columns + 4 * T * columns * lattices
+    return size + T * columns + 3 + N * A if shares else size
 
 
 @triton.jit
@@ -42,6 +48,15 @@ def sections(workspace, T, N, columns):
     rings = symbols + columns
     lattices = rings + tl.cast(columns, tl.int64) * 8
     return headers.to(tl.pointer_type(tl.int32)), symbols.to(tl.pointer_type(tl.int32)), rings, lattices
+
+
+@triton.jit
+def share_sections(workspace, T, N, columns):
+    """Pointers to the shares and places."""
+    T, N, columns = tl.cast(T, tl.int64), tl.cast(N, tl.int64), tl.cast(columns, tl.int64)
+    start = 2 * N * T + 4 * N + 9 * columns + 4 * T * columns
+    places = workspace + (start + T * columns + 3) // 4 * 4
+    return workspace + start, places.to(tl.pointer_type(tl.int32))
 
 
 @triton.jit
