@@ -12,8 +12,7 @@ import torch
 
 from tritonops.runtime.launcher import counts
 
-from .bench_ctc import CTC, RandomBatches
-from .bench_dense import Gemv, Ger, Outer
+from . import bench_ctc, bench_dense  # as modules, or asv would find their classes twice
 from .common import copy_bandwidth, microseconds, require_gpu
 
 
@@ -55,8 +54,8 @@ def _print_ctc(peers: Sequence[str]) -> None:
     _print_header(
         "ctc T, L, A, N", "ours", "ours, lists", "best peer", "speed-up", "with lists", "one thread"
     )
-    rows = [(str(shape)[1:-1], CTC, [shape]) for shape in CTC.params[0]]
-    for name, benchmark, workload in [*rows, ("500 random", RandomBatches, [])]:
+    rows = [(str(shape)[1:-1], bench_ctc.CTC, [shape]) for shape in bench_ctc.CTC.params[0]]
+    for name, benchmark, workload in [*rows, ("500 random", bench_ctc.RandomBatches, [])]:
         times = _times(benchmark, workload, peers, rounds=5 if workload else 1)
         peer, peer_name = _best_peer(times)
         ours = times["tritonops"], times["tritonops-lists"]
@@ -68,7 +67,7 @@ def _print_ctc(peers: Sequence[str]) -> None:
 
 def _print_dense(peers: Sequence[str]) -> None:
     _print_header("workload", "floor", "ours", "eager", "best peer", "ours / floor", "ours / peer")
-    for benchmark, passes in ((Gemv, 1), (Ger, 2), (Outer, 1)):
+    for benchmark, passes in ((bench_dense.Gemv, 1), (bench_dense.Ger, 2), (bench_dense.Outer, 1)):
         for shape, dtype, *rest in itertools.product(*benchmark.params[:-1]):
             floor = passes * math.prod(shape) * getattr(torch, dtype).itemsize / copy_bandwidth()
             times = _times(benchmark, (shape, dtype, *rest), peers)
@@ -81,7 +80,7 @@ def _print_dense(peers: Sequence[str]) -> None:
 def main(peers: Sequence[str]) -> None:
     require_gpu()
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {copy_bandwidth() / 1e6:.2f} TB/s")
-    RandomBatches().prepare("tritonops")()
+    bench_ctc.RandomBatches().prepare("tritonops")()
     print(f"500 random CTC batches compiled {counts.compiles} kernels")
     _print_ctc(peers)
     _print_dense(peers)

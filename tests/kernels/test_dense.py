@@ -59,6 +59,15 @@ def test_dtypes(ops, on, dtype):
     check_rank_one(ops, A, x, y)
 
 
+def test_a_gemv_plan_serves_only_its_own_layout(on):
+    A, x, y = operands(on, (33, 4112))
+    shifted = torch.cat([x, x])[1 : len(x) + 1]
+    for _ in range(2):
+        for matrix, vector in ((A[:32], x), (A[1:], x), (A[:32], shifted), (A[:32].T.contiguous().T, x)):
+            check_gemv(tritonops, matrix, vector, y[1:])
+            assert_array_equal(tritonops.gemv(matrix, vector, alpha=2), 2 * tritonops.gemv(matrix, vector))
+
+
 def test_ger_leaves_the_neighbours_of_a_view_alone(ops, on):
     whole = torch.zeros(12, 700, device=on)
     ops.ger_(whole[1:-1, 3:-2], torch.ones(10, device=on), torch.ones(695, device=on))

@@ -1,39 +1,62 @@
 """Allocate and launch for the dense kernels. Arguments are already checked."""
 
+from typing import Any
+
 import torch
 
 from tritonops._dense.kernels import gemv_finish_kernel, gemv_kernel, outer_kernel
 from tritonops._dense.tiling import gemv_tiling, is_row_major, outer_tiling
 from tritonops.runtime.devices import ceil_div
-from tritonops.runtime.launcher import launch
+from tritonops.runtime.launcher import RepeatedLaunch, launch
+
+_MOST_PLANS = 4096
+# A 100 MB product takes less time than Python needs to choose its tiles, so that is done once a layout.
+_gemv_plans: dict[tuple[Any, ...], "_GemvPlan"] = {}
 
 
 def gemv(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None, alpha: float, beta: float) -> torch.Tensor:
-    M, K = A.shape
-    out = A.new_empty(M)
-    if M == 0:
-        return out
+    if A.shape[0] == 0:
+        return A.new_empty(0)
     if beta == 0:
         y = None
-    y_stride = 0 if y is None else y.stride(0)
-    tiling = gemv_tiling(A)
-    splits = tiling.splits
-    partials = A.new_empty(splits * M, dtype=_sum_dtype(A.dtype)) if splits > 1 else out
-    launch(
-        gemv_kernel, (tiling.row_blocks(M) * splits,),
-        A, x, y if splits == 1 else None, partials, M, K, *A.stride(), x.stride(0), y_stride, splits,
-        float(alpha), float(beta),
-        SPLIT=splits > 1, PEEL=tiling.peel, STAGES=tiling.stages,
-        BLOCK_M=tiling.rows, BLOCK_K=tiling.columns, num_warps=tiling.warps,
+    layout = (
+        A.shape, A.stride(), A.dtype, A.get_device(), A.data_ptr() & 15, x.stride(), x.data_ptr() & 15,
+        y is None or (y.stride(), y.data_ptr() & 15),
     )  # fmt: skip
-    if splits > 1:
-        block, depth = (2, 1024) if splits > 256 else (16, 128) if splits > 16 else (128, 16)
-        launch(
-            gemv_finish_kernel, (ceil_div(M, block),),
-            partials, y, out, M, y_stride, splits, float(alpha), float(beta),
-            BLOCK_M=block, BLOCK_S=depth,
+    plan = _gemv_plans.get(layout)
+    if plan is None:
+        if len(_gemv_plans) >= _MOST_PLANS:
+            _gemv_plans.clear()
+        plan = _gemv_plans[layout] = _GemvPlan(A, x, y)
+    return plan(A, x, y, (float(alpha), float(beta)))
+
+
+class _GemvPlan:
+    def __init__(self, A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None) -> None:
+        M, K = A.shape
+        tiling = gemv_tiling(A)
+        splits, y_stride = tiling.splits, 0 if y is None else y.stride(0)
+        self._rows, self._splits, self._sum_dtype = M, splits, _sum_dtype(A.dtype)
+        self._sizes = M, K, *A.stride(), x.stride(0), y_stride, splits
+        self._products = RepeatedLaunch(
+            gemv_kernel, (tiling.row_blocks(M) * splits,), SPLIT=splits > 1, PEEL=tiling.peel,
+            STAGES=tiling.stages, BLOCK_M=tiling.rows, BLOCK_K=tiling.columns, num_warps=tiling.warps,
         )  # fmt: skip
-    return out
+        block, depth = (2, 1024) if splits > 256 else (16, 128) if splits > 16 else (128, 16)
+        self._finish_sizes = M, y_stride, splits
+        self._finish = RepeatedLaunch(gemv_finish_kernel, (ceil_div(M, block),), BLOCK_M=block, BLOCK_S=depth)
+
+    def __call__(
+        self, A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None, scales: tuple[float, float]
+    ) -> torch.Tensor:
+        out = A.new_empty(self._rows)
+        if self._splits == 1:
+            self._products(A, x, y, out, numbers=self._sizes + scales)
+        else:
+            partials = A.new_empty(self._splits * self._rows, dtype=self._sum_dtype)
+            self._products(A, x, None, partials, numbers=self._sizes + scales)
+            self._finish(partials, y, out, numbers=self._finish_sizes + scales)
+        return out
 
 
 def outer(x: torch.Tensor, y: torch.Tensor, alpha: float) -> torch.Tensor:

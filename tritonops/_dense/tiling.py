@@ -59,7 +59,9 @@ def _column_major_tiling(A: torch.Tensor) -> tuple[Tiling, int]:
     if M >= 1024 and K <= 256:
         return Tiling(1024, 2), 1
     if M >= 1024 and not _is_aligned(A.T):
-        return Tiling(1024, tile // 1024, warps=8, stages=3), 2
+        if A.element_size() == 2:
+            return Tiling(1024, tile // 1024, warps=8, stages=3), 2
+        return Tiling(512, tile // 512), 4
     return Tiling(128, tile // 128), 4
 
 

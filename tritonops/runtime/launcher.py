@@ -108,18 +108,20 @@ class RepeatedLaunch:
     alignment, and the kernel does not specialise on the numbers that a call gives afresh.
     """
 
-    def __init__(self, kernel: Any, grid: Sequence[int], numbers: Sequence[int] = (), **options: Any) -> None:
+    def __init__(
+        self, kernel: Any, grid: Sequence[int], numbers: Sequence[float] = (), **options: Any
+    ) -> None:
         self._kernel, self._grid, self._numbers, self._options = kernel, _three_axes(grid), numbers, options
         self._call: _Direct | None = None
 
-    def __call__(self, *tensors: Tensor | None, numbers: Sequence[int] = ()) -> None:
+    def __call__(self, *tensors: Tensor | None, numbers: Sequence[float] = ()) -> None:
         if self._call is None:
             self._call = _launch(
                 self._kernel, self._grid, (*tensors, *(numbers or self._numbers)), self._options
             )
             return
         counts.launches += 1
-        raw = [None if tensor is None else tensor.data_ptr() for tensor in tensors]
+        raw: list[Any] = [None if tensor is None else tensor.data_ptr() for tensor in tensors]
         raw += numbers or self._numbers
         self._call(self._grid, raw)
 
