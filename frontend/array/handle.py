@@ -9,7 +9,7 @@ import numpy as np
 from frontend.array.geometry import Order, View, is_rearrangement, whole
 from frontend.graph.location import caller
 from frontend.graph.node import Hold, Node
-from frontend.graph.types import Shape
+from frontend.graph.types import Shape, require_same_device
 from frontend.graph.views import PERMUTE, ViewStep, inverse_permutation, permute, reshape, view, write
 from frontend.runtime.flush import flush_if_due
 
@@ -161,13 +161,6 @@ def require_writeable(array: Array) -> None:
         raise TypeError("a scalar does not support assignment; index with [..., i] to get a 0-d view")
     if array._view is not None and not array._view.writeable:
         raise ValueError("assignment destination is read-only")
-
-
-def require_same_device(op: str, first: str, second: str) -> None:
-    if first != second:
-        raise ValueError(
-            f"{op}: operands are on different devices, {first} and {second}; move one with to_device"
-        )
 
 
 def assign(array: Array, value: Node) -> None:

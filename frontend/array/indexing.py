@@ -11,7 +11,6 @@ from frontend.array.handle import (
     assign,
     node_of,
     replace,
-    require_same_device,
     require_writeable,
     result,
     view_of,
@@ -23,7 +22,7 @@ from frontend.graph.dtypes import BOOL, INT64
 from frontend.graph.elementwise import cast, where
 from frontend.graph.indexing import SCATTER, gather, last_occurrences, scatter
 from frontend.graph.node import Node
-from frontend.graph.types import Shape, broadcasts_to
+from frontend.graph.types import Shape, broadcasts_to, require_same_device
 from frontend.graph.views import broadcast, inverse_permutation, permute, reshape
 
 

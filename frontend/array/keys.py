@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend.array.conversion import convert, first_array
-from frontend.array.handle import Array, node_of, require_same_device, wrap
+from frontend.array.handle import Array, node_of, wrap
 from frontend.array.reading import read
 from frontend.graph.dtypes import BOOL, INT64, kind
 from frontend.graph.elementwise import cast, less, where
 from frontend.graph.indexing import Complaint, in_range, require_in_range
-from frontend.graph.types import Shape, broadcast_shapes
+from frontend.graph.types import Shape, broadcast_shapes, require_same_device
 from frontend.graph.views import PERMUTE, RESHAPE, SLICE, ViewStep
 from frontend.runtime.transfer import nonzero
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from frontend.graph.location import Position
 from frontend.graph.primitive import Kind, Primitive
-from frontend.graph.types import Type, array_type
+from frontend.graph.types import Type, array_type, require_same_device
 
 _next_serial = itertools.count().__next__
 _REMEMBERED_TYPES = 4096
@@ -130,10 +130,7 @@ def apply(op: Primitive, args: tuple[Node, ...], params: Any = (), dynamic: Any 
 
 
 def _infer(op: Primitive, key: tuple[Any, ...]) -> Type:
-    devices = dict.fromkeys(type.device for type in key[1:])
-    if len(devices) > 1:
-        listed = " and ".join(devices)
-        raise ValueError(f"{op.name}: operands are on different devices, {listed}; move one with to_device")
+    require_same_device(op.name, *(type.device for type in key[1:]))
     type = op.type_rule(*key)
     if len(op.known_types) >= _REMEMBERED_TYPES:
         op.known_types.clear()

@@ -51,6 +51,12 @@ def tuple_type(parts: tuple[Type, ...]) -> Type:
         return _interned.setdefault(parts, Type((), parts[0].dtype, parts[0].device, parts))
 
 
+def require_same_device(op: str, *devices: str) -> None:
+    if len(set(devices)) > 1:
+        listed = " and ".join(dict.fromkeys(devices))
+        raise ValueError(f"{op}: operands are on different devices, {listed}; move one with to_device")
+
+
 def broadcast_shapes(op: str, *shapes: Shape) -> Shape:
     rank = max(map(len, shapes))
     result = []

@@ -31,9 +31,8 @@ def _axis_order(op: str, order: str | None, rank: int, like: Array | None = None
     return tuple(reversed(range(rank))) if order == "F" and rank > 1 else None
 
 
-def _copied(op: str, a: Array, dtype: Any, order: str | None) -> Array:
-    node = node_of(a) if dtype is None else ops.cast(node_of(a), as_dtype(dtype))
-    return wrap_in_order(node, _axis_order(op, order, a.ndim, a))
+def _copied(op: str, a: Array, order: str | None) -> Array:
+    return wrap_in_order(node_of(a), _axis_order(op, order, a.ndim, a))
 
 
 def array(
@@ -53,7 +52,7 @@ def array(
     if copy is False and (a is not object or reordered):
         raise ValueError("array: unable to avoid a copy, and copy=False was given")
     if reordered or (a is object and (copy or a._is_scalar)):
-        a = _copied("array", a, None, order)
+        a = _copied("array", a, order)
     return a if a.ndim >= ndmin else reshape(a, (1,) * (ndmin - a.ndim) + a.shape)
 
 
@@ -69,7 +68,7 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
 
 
 def copy(a: Any, order: str = "K") -> Array:
-    return _copied("copy", convert(a), None, order)
+    return _copied("copy", convert(a), order)
 
 
 def astype(x: Any, /, dtype: Any, order: str = "K", *, copy: bool = True, device: Any = None) -> Array:
@@ -89,12 +88,10 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, de
     return wrap_in_order(views.broadcast(node_of(value), shape), _axis_order("full", order, len(shape)))
 
 
-def _constant(
-    op: str, value: int, shape: Any, dtype: Any, order: str, device: Any, like: Array | None = None
-) -> Array:
+def _constant(op: str, value: int, shape: Any, dtype: Any, order: str, device: Any) -> Array:
     shape = as_shape(op, shape)
     node = views.broadcast(scalar(value, as_dtype(dtype), resolve(device)), shape)
-    return wrap_in_order(node, _axis_order(op, order, len(shape), like))
+    return wrap_in_order(node, _axis_order(op, order, len(shape)))
 
 
 def zeros(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Array:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from frontend.array.conversion import convert, first_array
-from frontend.array.handle import Array, require_same_device
+from frontend.array.handle import Array
 from frontend.array.reading import read
+from frontend.graph.types import require_same_device
 from frontend.namespace.arithmetic import maximum
 from frontend.namespace.shaping import reshape
 from frontend.plugins import ctc as primitives

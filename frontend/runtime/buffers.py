@@ -40,6 +40,10 @@ class Buffer:
         counts.live_bytes += nbytes
         counts.peak_bytes = max(counts.peak_bytes, counts.live_bytes)
 
+    def require_intact(self) -> None:
+        if self.data is None:
+            raise Unavailable("this array's value was lost when an update in place was interrupted")
+
     def raise_faults(self) -> None:
         for verdict, position in self.faults:
             verdict.wait()

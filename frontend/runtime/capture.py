@@ -23,7 +23,8 @@ class Captured(NamedTuple):
 
     def position(self, instruction: int) -> Position | None:
         """The user's line. The inner nodes of a composed op take that of its result."""
-        for node in self.nodes[instruction:]:
+        for place in range(instruction, len(self.nodes)):
+            node = self.nodes[place]
             if node.position is not None and node.buffer is None:
                 return node.position
         return self.nodes[instruction].position
@@ -72,8 +73,7 @@ def capture(targets: Collection[Node]) -> Captured:
         for arg in node.args:
             place = places.get(arg)
             if place is None:
-                if arg.buffer.data is None:
-                    raise Unavailable("this array's value was lost when an update in place was interrupted")
+                arg.buffer.require_intact()
                 place = places[arg] = len(program)
                 program.append((INPUT, (), arg.type, (), None, need(arg)))
             operands.append(place)

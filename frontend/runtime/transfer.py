@@ -6,7 +6,7 @@ from frontend.backends.devices import backend_of
 from frontend.graph.dtypes import INT64
 from frontend.graph.node import Hold, Node, stored
 from frontend.graph.types import array_type
-from frontend.runtime.buffers import Buffer, Unavailable
+from frontend.runtime.buffers import Buffer
 from frontend.runtime.flush import flush, holder, lock
 
 
@@ -33,7 +33,6 @@ def _checked_buffer(hold: Hold) -> Buffer:
     with lock:
         flush([hold.node])
         buffer = holder(hold.node).buffer
-    if buffer.data is None:
-        raise Unavailable("this array's value was lost when an update in place was interrupted")
+    buffer.require_intact()
     buffer.raise_faults()
     return buffer

@@ -112,7 +112,7 @@ def _call_watched(
         passed = [tree_map(lambda x: x, inputs[i]) if i in inputs else arg for i, arg in enumerate(args)]
         returned = f(*passed, **kwargs)
 
-        written = [(original, fresh) for original, fresh in pairs if not tape._is_unchanged(fresh)]
+        written = []
         for (original, fresh), version in zip(pairs, versions):
             here, elsewhere = not tape._is_unchanged(fresh), _version(original) != version
             passed_twice = (here or elsewhere) and sum(_overlap(original, other) for other in everything) > 1
@@ -120,6 +120,8 @@ def _call_watched(
                 raise ValueError(
                     f"{op}: the function wrote to an argument that it also reaches under another name"
                 )
+            if here:
+                written.append((original, fresh))
         for original, fresh in written:
             if isinstance(original, Array):
                 assign(original, node_of(fresh))
