@@ -19,10 +19,9 @@ from tritonops._ctc.kernels.softmax import softmax_kernel
 from tritonops._ctc.kernels.workspace import workspace_size
 from tritonops.runtime.devices import ceil_div, upload
 from tritonops.runtime.faults import fault_word, raise_reported
-from tritonops.runtime.launcher import RepeatedLaunch, launch
+from tritonops.runtime.launcher import PlanCache, RepeatedLaunch, launch
 
-_MOST_PLANS = 4096
-_plans: dict[tuple[Any, ...], "_Plan"] = {}
+_plans: PlanCache["_Plan"] = PlanCache()
 
 
 def plan_for(scores: Tensor, labels: Any, frames: Any, counts: Any, options: Options) -> tuple["_Plan", Any]:
@@ -38,9 +37,7 @@ def plan_for(scores: Tensor, labels: Any, frames: Any, counts: Any, options: Opt
     signature = _signature(scores, placed, options, (problem.longest,))
     plan = _plans.get(signature)
     if plan is None:
-        if len(_plans) >= _MOST_PLANS:
-            _plans.clear()
-        plan = _plans[signature] = _Plan(scores, labels, frames, counts, problem.longest, options)
+        plan = _plans.keep(signature, _Plan(scores, labels, frames, counts, problem.longest, options))
     return plan, placed
 
 

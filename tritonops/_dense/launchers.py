@@ -1,17 +1,13 @@
 """Allocate and launch for the dense kernels. Arguments are already checked."""
 
-from typing import Any
-
 import torch
 
 from tritonops._dense.kernels import gemv_finish_kernel, gemv_kernel, outer_kernel
 from tritonops._dense.tiling import gemv_tiling, is_row_major, outer_tiling
 from tritonops.runtime.devices import ceil_div
-from tritonops.runtime.launcher import RepeatedLaunch, launch
+from tritonops.runtime.launcher import PlanCache, RepeatedLaunch, launch
 
-_MOST_PLANS = 4096
-# A 100 MB product takes less time than Python needs to choose its tiles, so that is done once a layout.
-_gemv_plans: dict[tuple[Any, ...], "_GemvPlan"] = {}
+_gemv_plans: PlanCache["_GemvPlan"] = PlanCache()
 
 
 def gemv(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None, alpha: float, beta: float) -> torch.Tensor:
@@ -23,11 +19,7 @@ def gemv(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None, alpha: float,
         A.shape, A.stride(), A.dtype, A.get_device(), A.data_ptr() & 15, x.stride(), x.data_ptr() & 15,
         y is None or (y.stride(), y.data_ptr() & 15),
     )  # fmt: skip
-    plan = _gemv_plans.get(layout)
-    if plan is None:
-        if len(_gemv_plans) >= _MOST_PLANS:
-            _gemv_plans.clear()
-        plan = _gemv_plans[layout] = _GemvPlan(A, x, y)
+    plan = _gemv_plans.get(layout) or _gemv_plans.keep(layout, _GemvPlan(A, x, y))
     return plan(A, x, y, (float(alpha), float(beta)))
 
 

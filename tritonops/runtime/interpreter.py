@@ -141,6 +141,24 @@ def _mend_bfloat16() -> None:
     triton_interpreter.InterpreterBuilder.cast_impl = cast
 
 
+def _scan_in_tree_order() -> None:
+    # The interpreter folds from the left, one element at a time: slow, and blind to a combiner's grouping.
+    def scan(self: Any, tensors: Sequence[Any]) -> list[Any]:
+        def moved(arrays: list[np.ndarray], by: int) -> list[Any]:
+            return [self.to_tensor(np.roll(data, by, -1), like.dtype) for data, like in zip(arrays, tensors)]
+
+        arrays = [np.moveaxis(tensor.handle.data, self.axis, -1).copy() for tensor in tensors]
+        reach = 1
+        while reach < arrays[0].shape[-1]:
+            combined = self.combine_fn(*moved(arrays, reach), *moved(arrays, 0))
+            for data, tensor in zip(arrays, combined if isinstance(combined, tuple) else [combined]):
+                data[..., reach:] = np.broadcast_to(tensor.handle.data, data.shape)[..., reach:]
+            reach *= 2
+        return [self.to_tensor(np.moveaxis(data, -1, self.axis), like.dtype) for data, like in zip(arrays, tensors)]
+
+    triton_interpreter.ScanOps.generic_scan = scan
+
+
 def _patch_once_a_launch() -> None:
     # Each call of a helper patches all of `tl` again, which takes most of a small kernel's time.
     original = triton_interpreter.InterpretedFunction.__call__
@@ -168,7 +186,7 @@ def _supply_libdevice() -> None:
     same = "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh cbrt hypot rint trunc fmod"
     numpy_names = {name: name for name in [*same.split(), "nextafter", "copysign", "ldexp"]}
     numpy_names |= {f"a{name}": f"arc{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()}
-    numpy_names |= {"pow": "power", "fast_log2f": "log2"}
+    numpy_names |= {"pow": "power", "fast_log2f": "log2", "fast_expf": "exp"}
     for name, numpy_name in numpy_names.items():
         setattr(libdevice, name, shim(getattr(np, numpy_name)))
 
@@ -178,5 +196,6 @@ _mend_wide_arguments()
 _mend_comparisons()
 _mend_extrema()
 _mend_bfloat16()
+_scan_in_tree_order()
 _patch_once_a_launch()
 _supply_libdevice()

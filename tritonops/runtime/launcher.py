@@ -1,9 +1,9 @@
 """Launch a Triton kernel without paying for Triton's dispatch on every call."""
 
 import linecache
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
@@ -26,6 +26,8 @@ _Positions = tuple[dict[tuple[Any, ...], _Direct], list[int], list[int], Any]
 _specialising: dict[tuple[int, int], _Positions] = {}
 _binaries: dict[int, Any] = {}
 _INTEGERS = ("i32", "i64", "u32", "u64")
+_MOST_PLANS = 4096
+_Plan = TypeVar("_Plan")
 
 
 def launch(kernel: Any, grid: Sequence[int], *args: Any, **options: Any) -> None:
@@ -124,6 +126,16 @@ class RepeatedLaunch:
         raw: list[Any] = [None if tensor is None else tensor.data_ptr() for tensor in tensors]
         raw += numbers or self._numbers
         self._call(self._grid, raw)
+
+
+class PlanCache(dict[Hashable, _Plan]):
+    """Launches by the layout of their tensors: many kernels take less time than Python needs to tile them."""
+
+    def keep(self, key: Hashable, plan: _Plan) -> _Plan:
+        if len(self) >= _MOST_PLANS:
+            self.clear()
+        self[key] = plan
+        return plan
 
 
 def kernel_from_source(source: str, name: str, label: str) -> Any:

@@ -1,0 +1,1 @@
+"""Cumulative ops and the linear recurrence, all on one scan skeleton."""

@@ -1,0 +1,91 @@
+"""Argument checks and dtypes, shared by the kernels and the references."""
+
+import math
+import numbers
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+_UNSIGNED = (torch.uint8, torch.uint16, torch.uint32, torch.uint64)
+_DTYPES = frozenset((*_FLOATS, *_UNSIGNED, torch.bool, torch.int8, torch.int16, torch.int32, torch.int64))
+
+
+class Scan(NamedTuple):
+    kind: str
+    axis: int
+    reverse: bool
+    exclusive: bool = False
+
+
+def identity(kind: str, dtype: torch.dtype) -> float:
+    """What an exclusive scan starts with."""
+    if kind in ("sum", "prod"):
+        return int(kind == "prod")
+    if dtype.is_floating_point:
+        return math.inf if kind == "min" else -math.inf
+    low, high = (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+    return high if kind == "min" else low
+
+
+def accumulated_dtype(dtype: torch.dtype) -> torch.dtype:
+    """NumPy's dtype for sums and products."""
+    return dtype if dtype.is_floating_point else torch.uint64 if dtype in _UNSIGNED else torch.int64
+
+
+def check_tensor(op: str, name: str, tensor: Any) -> None:
+    if not isinstance(tensor, Tensor):
+        raise TypeError(f"{op}: {name} must be a tensor, not {type(tensor).__name__}")
+    if tensor.dtype not in _DTYPES:
+        raise TypeError(f"{op}: {name} is {tensor.dtype}, which is not supported")
+
+
+def checked_axis(op: str, axis: Any, rank: int) -> int:
+    try:
+        axis = operator.index(axis)
+    except TypeError:
+        raise TypeError(f"{op}: axis must be an integer, not {type(axis).__name__}") from None
+    if not -rank <= axis < rank:
+        raise np.exceptions.AxisError(axis, rank, op)  # a ValueError and an IndexError
+    return axis % rank
+
+
+def recurrence_operands(a: Any, b: Any, axis: Any, initial: Any) -> tuple[Tensor, Tensor, Tensor | None, int]:
+    """The operands in one dtype and one shape, `initial` too, and the axis."""
+    op = "linear_recurrence"
+    given = {"a": a, "b": b} if initial is None else {"a": a, "b": b, "initial": initial}
+    tensors = {name: value for name, value in given.items() if not isinstance(value, numbers.Real)} or {"b": b}
+    lead_name, lead = next(iter(tensors.items()))
+    for name, tensor in tensors.items():
+        check_tensor(op, name, tensor)
+        if tensor.device != lead.device:
+            raise ValueError(f"{op}: {lead_name} is on {lead.device} but {name} is on {tensor.device}")
+    dtype = lead.dtype
+    for tensor in tensors.values():
+        dtype = torch.promote_types(dtype, tensor.dtype)
+    if not dtype.is_floating_point:
+        whole = all(isinstance(value, Tensor | numbers.Integral) for value in given.values())
+        dtype = accumulated_dtype(dtype) if whole else torch.float64
+
+    def converted(value: Any) -> Tensor:
+        if isinstance(value, Tensor):
+            return value.resolve_neg().to(dtype)
+        return lead.new_full((), value, dtype=dtype)
+
+    a, b = converted(a), converted(b)
+    if a.shape != b.shape:
+        try:
+            a, b = torch.broadcast_tensors(a, b)
+        except RuntimeError:
+            raise ValueError(f"{op}: a {tuple(a.shape)} and b {tuple(b.shape)} do not broadcast") from None
+    axis = checked_axis(op, axis, b.ndim)
+    if initial is not None:
+        initial, step = converted(initial), (*b.shape[:axis], *b.shape[axis + 1 :])
+        try:
+            initial = initial.expand(step).unsqueeze(axis)
+        except RuntimeError:
+            raise ValueError(f"{op}: initial {tuple(initial.shape)} does not fit one step, {step}") from None
+    return a, b, initial, axis

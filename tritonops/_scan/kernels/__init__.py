@@ -1,0 +1,1 @@
+"""The scan skeleton, and the kernels built on it."""

@@ -1,0 +1,165 @@
+"""The kernel of every built-in scan and of its gradient: what each loads and stores around the skeleton."""
+
+import triton
+import triton.language as tl
+
+from tritonops._scan.kernels.combiners import begin, chain, combiner, end, gap, same, working
+from tritonops._scan.kernels.skeleton import scan
+
+
+@triton.jit
+def _strides(outer, middle, inner, step, ALIGNED: tl.constexpr, TILING: tl.constexpr, INDEX: tl.constexpr):
+    """An aligned operand's come as counts of vectors, so the compiler knows them for multiples of one."""
+    UNIT: tl.constexpr = TILING.vector if ALIGNED else 1
+    outer, middle = tl.cast(outer, INDEX) * UNIT, tl.cast(middle, INDEX) * UNIT
+    inner, step = tl.cast(inner, INDEX) * UNIT, tl.cast(step, INDEX) * UNIT
+    if ALIGNED and TILING.across:
+        inner = tl.full([], 1, INDEX)
+    elif ALIGNED:
+        step = tl.full([], 1, INDEX)
+    return outer, middle, inner, step
+
+
+@triton.jit
+def _lane_start(operand, sizes, y, OPTIONS: tl.constexpr):
+    pointer, strides = operand
+    if OPTIONS.lane_axes == 1:
+        return pointer + y * strides[2]
+    elif OPTIONS.lane_axes == 2:
+        return pointer + (y // sizes[1] * strides[1] + y % sizes[1] * strides[2])
+    else:
+        rest = y // sizes[1]
+        return pointer + (rest // sizes[0] * strides[0] + rest % sizes[0] * strides[1] + y % sizes[1] * strides[2])
+
+
+@triton.jit
+def _exists(at, LATER: tl.constexpr, OPTIONS: tl.constexpr):
+    """Whether there is a step that much later, in the order of the forward scan."""
+    sizes, _, x, _, _ = at
+    if (LATER > 0) != OPTIONS.reverse:
+        return x < sizes[2] - 1
+    else:
+        return x > 0
+
+
+@triton.jit
+def _get(operand, at, LATER: tl.constexpr, other, OPTIONS: tl.constexpr):
+    """The operand -1, 0 or 1 steps later, or `other` past either end."""
+    sizes, y, x, yin, xin = at
+    start = _lane_start(operand, sizes, y, OPTIONS)
+    if LATER == 0:
+        return working(tl.load(start + x * operand[1][3], mask=yin & xin))
+    else:
+        exists = _exists(at, LATER, OPTIONS)
+        place = x - LATER if OPTIONS.reverse else x + LATER
+        return tl.where(exists, working(tl.load(start + place * operand[1][3], mask=yin & xin & exists)), other)
+
+
+@triton.jit
+def _put(operand, at, values, OPTIONS: tl.constexpr):
+    sizes, y, x, yin, xin = at
+    places = _lane_start(operand, sizes, y, OPTIONS) + x * operand[1][3]
+    tl.store(places, values.to(places.dtype.element_ty), mask=yin & xin)
+
+
+@triton.jit
+def _initial(initial, at, OPTIONS: tl.constexpr):
+    sizes, y, _, yin, _ = at
+    if OPTIONS.has_initial:
+        return working(tl.load(_lane_start(initial, sizes, y, OPTIONS), mask=yin))
+    else:
+        return 0
+
+
+@triton.jit
+def _load_forward(context, y, x, yin, xin, OPTIONS: tl.constexpr):
+    sizes, first, second, initial, _, _, _ = context
+    at = sizes, y, x, yin, xin
+    value = _get(first, at, -1 if OPTIONS.exclusive else 0, OPTIONS.identity, OPTIONS)
+    if OPTIONS.kind == "recurrence" or OPTIONS.kind == "adjoint":
+        term = _get(second, at, 0, 0, OPTIONS)
+        if OPTIONS.has_initial:
+            term = tl.where(_exists(at, -1, OPTIONS), term, chain(_initial(initial, at, OPTIONS), value) + term)
+        return begin((value, term), tl.constexpr(OPTIONS.kind))
+    else:
+        return begin((value,), tl.constexpr(OPTIONS.kind))
+
+
+@triton.jit
+def _store_forward(context, y, x, yin, xin, state, OPTIONS: tl.constexpr):
+    _put(context[4], (context[0], y, x, yin, xin), end(state, tl.constexpr(OPTIONS.kind)), OPTIONS)
+
+
+# A gradient is a scan the other way. It reads an exclusive result, and the gradient for one, a step
+# later, which makes them those of the inclusive scan.
+
+
+@triton.jit
+def _load_backward(context, y, x, yin, xin, OPTIONS: tl.constexpr):
+    sizes, operand, incoming, _, result, _, _ = context
+    at = sizes, y, x, yin, xin
+    NOW: tl.constexpr = 1 if OPTIONS.exclusive else 0
+    g = _get(incoming, at, NOW, 0, OPTIONS)
+    if OPTIONS.combines == "adjoint":
+        return _get(operand, at, 1, 0, OPTIONS), g
+    else:
+        return _get(result, at, NOW, 0, OPTIONS), g
+
+
+@triton.jit
+def _store_backward(context, y, x, yin, xin, state, OPTIONS: tl.constexpr):
+    sizes, operand, _, initial, result, gradient, second_gradient = context
+    at = sizes, y, x, yin, xin
+    BEFORE: tl.constexpr = 0 if OPTIONS.exclusive else -1
+    level, total = state
+    if OPTIONS.kind == "prod":
+        _put(gradient, at, chain(total, _get(result, at, BEFORE, 1, OPTIONS)), OPTIONS)
+    elif OPTIONS.kind == "logsumexp":
+        value = _get(operand, at, 0, 0, OPTIONS)
+        share = tl.exp(gap(value, level))
+        _put(gradient, at, tl.where(value == float("-inf"), 0.0, chain(total, share)), OPTIONS)
+    elif OPTIONS.combines == "segmented_sum":
+        repeats = _exists(at, -1, OPTIONS) & same(level, _get(result, at, BEFORE, 0, OPTIONS))
+        _put(gradient, at, tl.where(repeats, 0.0, total), OPTIONS)
+    else:
+        _put(second_gradient, at, total, OPTIONS)
+        if OPTIONS.wants_first:
+            for_a = chain(total, _get(result, at, -1, _initial(initial, at, OPTIONS), OPTIONS))
+            if not OPTIONS.has_initial:
+                for_a = tl.where(_exists(at, -1, OPTIONS), for_a, 0.0)
+            _put(gradient, at, for_a, OPTIONS)
+
+
+_NUMBERS = ["lanes", "middle", "inner", "length", *(f"{operand}{i}" for operand in "abcd" for i in range(4))]
+
+
+@triton.jit(do_not_specialize=_NUMBERS)
+def scan_kernel(
+    first, second, initial, result, gradient, second_gradient, board,
+    lanes: tl.int64, middle: tl.int64, inner: tl.int64, length: tl.int64,
+    a0: tl.int64, a1: tl.int64, a2: tl.int64, a3: tl.int64,
+    b0: tl.int64, b1: tl.int64, b2: tl.int64, b3: tl.int64,
+    c0: tl.int64, c1: tl.int64, c2: tl.int64, c3: tl.int64,
+    d0: tl.int64, d1: tl.int64, d2: tl.int64, d3: tl.int64,
+    TILING: tl.constexpr, OPTIONS: tl.constexpr,
+):  # fmt: skip
+    """Lanes have up to three axes. Each operand has their strides and the scan's; the last three share theirs."""
+    INDEX: tl.constexpr = tl.int64 if OPTIONS.wide else tl.int32
+    LANE_UNIT: tl.constexpr = TILING.vector if TILING.across else 1
+    STEP_UNIT: tl.constexpr = 1 if TILING.across or TILING.ragged else TILING.vector
+    lanes, length = tl.cast(lanes, INDEX) * LANE_UNIT, tl.cast(length, INDEX) * STEP_UNIT
+    dense = _strides(d0, d1, d2, d3, OPTIONS.aligned & 8, TILING, INDEX)
+    context = (
+        (tl.cast(middle, INDEX), tl.cast(inner, INDEX) * LANE_UNIT, length),
+        (first, _strides(a0, a1, a2, a3, OPTIONS.aligned & 1, TILING, INDEX)),
+        (second, _strides(b0, b1, b2, b3, OPTIONS.aligned & 2, TILING, INDEX)),
+        (initial, _strides(c0, c1, c2, c3, OPTIONS.aligned & 4, TILING, INDEX)),
+        (result, dense),
+        (gradient, dense),
+        (second_gradient, dense),
+    )
+    combine: tl.constexpr = combiner(OPTIONS.combines)
+    if OPTIONS.backward:
+        scan(_load_backward, combine, _store_backward, context, lanes, length, board, TILING, OPTIONS)
+    else:
+        scan(_load_forward, combine, _store_forward, context, lanes, length, board, TILING, OPTIONS)

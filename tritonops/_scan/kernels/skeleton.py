@@ -1,0 +1,133 @@
+"""The one scan that every kernel is built on, hand-written or generated.
+
+A lane is one sequence to scan. A tile is [RUNS, LANES, RUN]: RUNS runs of RUN consecutive steps, for
+each of LANES lanes. Triton lays the last axis out last, so a run lies in one thread's registers, or is
+one vector load. Runs are scanned by themselves, and only their totals cross threads.
+
+The caller supplies three functions:
+  load(context, y, x, yin, xin, OPTIONS) gives the state at lane y and position x, where both are inside;
+  combine(*earlier, *later) gives a state, and need not commute or have an identity;
+  store(context, y, x, yin, xin, state, OPTIONS) takes the inclusive results.
+"""
+
+import triton
+import triton.language as tl
+
+from tritonops._scan.kernels.lookback import look_back
+from tritonops._scan.kernels.states import after, blank, flipped, pick, previous, running, select, spread, transposed, with_axis
+
+
+@triton.jit
+def _runs(tile, TILING: tl.constexpr):
+    return (tile * TILING.runs + tl.arange(0, TILING.runs)[:, None, None]) * TILING.run
+
+
+@triton.jit
+def _positions(tile, length, TILING: tl.constexpr):
+    """Where a tile's steps lie along the axis, and which exist. Those that do not come last in the scan."""
+    run, place = _runs(tile, TILING), tl.arange(0, TILING.run)[None, None, :]
+    inside = run + place < length if TILING.across or TILING.vector < TILING.run else run < length
+    if TILING.flips:  # a vector is loaded forwards
+        return length - TILING.run - run + place, inside
+    elif TILING.reverse:
+        return length - 1 - run - place, inside
+    else:
+        return run + place, inside
+
+
+@triton.jit
+def _edge_positions(tile, length, TILING: tl.constexpr):
+    """For a length that is not whole vectors. Those start at position 0, so in reverse the first is short."""
+    run, place = _runs(tile, TILING), tl.arange(0, TILING.run)[None, None, :]
+    if TILING.reverse:
+        missing, place = (0 - length) & (TILING.run - 1), TILING.run - 1 - place
+        step = tl.where(run == 0, place, run + place - missing)
+        return length - 1 - step, (step < length) & (place + missing < run + TILING.run)
+    else:
+        return run + place, run + place < length
+
+
+@triton.jit
+def _last_places(tile, length, TILING: tl.constexpr):
+    """Where each run ends."""
+    if TILING.ragged and TILING.reverse:
+        return tl.where(_runs(tile, TILING) == 0, (length - 1) % TILING.run, TILING.run - 1)
+    else:
+        return TILING.run - 1
+
+
+@triton.jit
+def _scan_tile(state, tile, length, combine: tl.constexpr, TILING: tl.constexpr):
+    """Each run scanned by itself; the total of the runs before each; and the tile's total."""
+    state = spread(state, TILING)
+    if TILING.flips:
+        state = flipped(state, TILING.run)
+    state = running(state, 2, combine)
+    totals = pick(state, tl.arange(0, TILING.run)[None, None, :] == _last_places(tile, length, TILING), 2)
+    is_last = tl.arange(0, TILING.runs) == TILING.runs - 1
+    if TILING.runs == 1:
+        return state, totals, pick(totals, True, 0)
+    elif TILING.across:
+        totals = running(totals, 0, combine)
+        return state, previous(totals, 0), pick(totals, is_last[:, None], 0)
+    else:  # turned, the totals stay in the threads that made them
+        totals = running(transposed(totals), 1, combine)
+        return state, transposed(previous(totals, 1)), pick(totals, is_last[None, :], 1)
+
+
+@triton.jit
+def _complete(state, earlier, carry, carries, combine: tl.constexpr, TILING: tl.constexpr):
+    """Add in the earlier runs and, if it `carries`, the earlier tiles."""
+    later, carry = tl.arange(0, TILING.runs)[:, None] > 0, with_axis(carry, 0)
+    earlier = select(later, after(carry, carries, earlier, combine), carry)
+    state = after(with_axis(earlier, 2), (later | carries)[:, :, None], state, combine)
+    if TILING.flips:
+        state = flipped(state, TILING.run)
+    return state
+
+
+@triton.jit
+def scan(
+    load: tl.constexpr, combine: tl.constexpr, store: tl.constexpr, context, lanes, length, board,
+    TILING: tl.constexpr, OPTIONS: tl.constexpr,
+):  # fmt: skip
+    """`lanes` and `length` have the dtype of every index. `board` is for a TILING with a window."""
+    tiles = tl.cdiv(length, TILING.run * TILING.runs)
+    if TILING.window:
+        # By ticket, a tile waits only for tiles that have already started.
+        ticket = tl.atomic_add(board, 1, sem="relaxed").to(length.dtype)
+        blocks = tl.cdiv(lanes, TILING.lanes)
+        block, tile = ticket % blocks, ticket // blocks
+    else:
+        block, tile = tl.program_id(0).to(length.dtype), tl.cast(0, length.dtype)
+    y = block * TILING.lanes + tl.arange(0, TILING.lanes)[None, :, None]
+    yin = y < lanes
+
+    x, xin = _positions(tile, tl.cdiv(length, TILING.run) * TILING.run if TILING.ragged else length, TILING)
+    if TILING.walks:
+        carry = blank(load(context, y, x, yin, xin, OPTIONS), TILING.lanes)  # the load itself is dropped
+        for turn in tl.range(tiles, num_stages=TILING.stages):
+            x, xin = _positions(tl.cast(turn, length.dtype), length, TILING)
+            state, earlier, total = _scan_tile(load(context, y, x, yin, xin, OPTIONS), 0, length, combine, TILING)
+            store(context, y, x, yin, xin, _complete(state, earlier, carry, turn > 0, combine, TILING), OPTIONS)
+            carry = after(carry, turn > 0, total, combine)
+    else:
+        # A mask that cuts a vector makes every access scalar, so only the tiles at the ends get one.
+        if TILING.ragged and ((tile == 0) | (tile == tiles - 1)):
+            edge_x, edge_xin = _edge_positions(tile, length, TILING)
+            state = spread(load(context, y, edge_x, yin, edge_xin, OPTIONS), TILING)
+        else:
+            state = spread(load(context, y, x, yin, xin, OPTIONS), TILING)
+        state, earlier, total = _scan_tile(state, tile, length, combine, TILING)
+        if TILING.window:
+            room = (2 * tiles + 32) * TILING.lanes  # for every level of the tree
+            mine = board + 2 + block * room
+            carry = look_back(mine, blocks * room, total, tile, tiles, combine, TILING.lanes, TILING.window)
+            state = _complete(state, earlier, carry, tile > 0, combine, TILING)
+        else:
+            state = _complete(state, earlier, total, False, combine, TILING)
+        if TILING.ragged and ((tile == 0) | (tile == tiles - 1)):
+            edge_x, edge_xin = _edge_positions(tile, length, TILING)
+            store(context, y, edge_x, yin, edge_xin, state, OPTIONS)
+        else:
+            store(context, y, x, yin, xin, state, OPTIONS)

@@ -1,0 +1,137 @@
+"""Allocate and launch for the scan kernels. Arguments are already checked, and broadcast to one shape."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tritonops._scan.arguments import Scan, identity
+from tritonops._scan.kernels.scans import scan_kernel
+from tritonops._scan.kinds import GRADIENT_KINDS, state_words
+from tritonops._scan.tiling import LARGEST_NARROW_INDEX, Problem, scan_tiling
+from tritonops.runtime.devices import multiprocessors
+from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
+
+_LANE_AXES = 3
+
+
+@dataclass(frozen=True)
+class Options:
+    """The constants of `scan_kernel`, but for its tiling."""
+
+    kind: str
+    combines: str
+    backward: bool
+    reverse: bool
+    exclusive: bool
+    identity: float
+    has_initial: bool
+    wants_first: bool
+    lane_axes: int
+    aligned: int  # a bit for each set of strides
+    wide: bool
+
+
+def forward(scan: Scan, first: Tensor, second: Tensor | None, initial: Tensor | None, dtype: Any) -> Tensor:
+    result = torch.empty_like(first if second is None else second, dtype=dtype)
+    _run(scan, first, second, initial, result, None, None)
+    return result
+
+
+def backward(
+    scan: Scan, first: Tensor, g: Tensor, initial: Tensor | None, result: Tensor, wants_first: bool
+) -> tuple[Tensor | None, Tensor | None]:
+    """The gradients for the first operand and for a recurrence's second. `result` is dense."""
+    gradient = torch.empty_like(result, dtype=g.dtype) if wants_first else None
+    second_gradient = torch.empty_like(result) if scan.kind in ("recurrence", "adjoint") else None
+    _run(scan, first, g, initial, result, gradient, second_gradient)
+    return gradient, second_gradient
+
+
+_plans: PlanCache["_Plan"] = PlanCache()
+
+
+def _run(scan: Scan, *tensors: Any) -> None:
+    result = tensors[3]
+    if result.numel() == 0:
+        return
+    layouts = [None if t is None else (t.stride(), t.dtype, t.data_ptr() & 15) for t in tensors]
+    key = (scan, result.shape, result.get_device(), *layouts)
+    plan = _plans.get(key)
+    if plan is None:
+        if len(_lane_axes(scan.axis, tensors[:4])) > _LANE_AXES:
+            copies = [t if t is None else _laid_out_like(result, t) for t in tensors[:3]]
+            _run(scan, *copies, *tensors[3:])
+            return
+        plan = _plans.keep(key, _Plan(scan, tensors))
+    plan(tensors)
+
+
+def _laid_out_like(result: Tensor, tensor: Tensor) -> Tensor:
+    return torch.empty_like(result, dtype=tensor.dtype).copy_(tensor)
+
+
+def _lane_axes(axis: int, operands: Sequence[Any]) -> list[tuple[int, list[int]]]:
+    """The size and each operand's stride, in the result's memory order, with neighbours merged if they can be."""
+    result = operands[-1]
+    merged: list[tuple[int, list[int]]] = []
+    for lane_axis in sorted(range(result.ndim), key=lambda i: -result.stride(i)):
+        size, strides = result.shape[lane_axis], [0 if t is None else t.stride(lane_axis) for t in operands]
+        if lane_axis != axis and size > 1:
+            if merged and merged[-1][1] == [stride * size for stride in strides]:
+                size *= merged.pop()[0]
+            merged.append((size, strides))
+    return merged
+
+
+class _Plan:
+    def __init__(self, scan: Scan, tensors: Sequence[Any]) -> None:
+        operands, result = tensors[:4], tensors[3]
+        backward = tensors[4] is not None or tensors[5] is not None
+        axes = _lane_axes(scan.axis, operands)
+        used = max(len(axes), 1)
+        axes = [(1, [0] * 4)] * (_LANE_AXES - len(axes)) + axes
+        sizes, length = [size for size, _ in axes], result.shape[scan.axis]
+        lanes = math.prod(sizes)
+        across = axes[-1][1][-1] == 1
+
+        kind = "integer_prod" if scan.kind == "prod" and not result.is_floating_point() else scan.kind
+        combines = GRADIENT_KINDS[kind] if backward else kind
+        words = state_words(combines, result.itemsize if result.is_floating_point() else 8)
+        reads = [t for t in (*tensors[:2], result if backward else None) if t is not None]
+        problem = Problem(
+            lanes, length, sizes[-1] if across else 1, scan.reverse != backward, words,
+            sum(tensor.itemsize for tensor in reads), result.itemsize,
+        )  # fmt: skip
+        tiling = scan_tiling(problem, multiprocessors(result.device))
+        lane_unit, step_unit = (tiling.vector, 1) if across else (1, 1 if tiling.ragged else tiling.vector)
+        numbers = [lanes // lane_unit, sizes[1], sizes[2] // lane_unit, length // step_unit]
+
+        aligned, reach = 0, lanes * length
+        for place, tensor in enumerate(operands):
+            strides = [*(by_operand[place] for _, by_operand in axes), 0 if tensor is None else tensor.stride(scan.axis)]
+            reach = max(reach, sum(size * stride for size, stride in zip([*sizes, length], strides)))
+            *others, neighbour = [*strides[:2], strides[3], strides[2]] if across else strides
+            if neighbour == 1 and all(stride % tiling.vector == 0 for stride in others):
+                aligned |= 1 << place
+                strides = [stride // tiling.vector for stride in strides]
+            numbers += strides
+
+        self._board = tiling.board_size(problem)
+        options = Options(
+            kind, combines, backward, scan.reverse, scan.exclusive,
+            identity(scan.kind, tensors[0].dtype) if scan.exclusive else 0, tensors[2] is not None,
+            tensors[4] is not None, used, aligned, max(reach, self._board) > LARGEST_NARROW_INDEX,
+        )  # fmt: skip
+        self._launch = RepeatedLaunch(
+            scan_kernel, (tiling.programs(problem),), numbers,
+            TILING=tiling, OPTIONS=options, num_warps=tiling.warps, maxnreg=tiling.registers,
+        )  # fmt: skip
+
+    def __call__(self, tensors: Sequence[Any]) -> None:
+        result = tensors[3]
+        board = result.new_zeros(self._board, dtype=torch.int64) if self._board else None
+        self._launch(*(result if tensor is None else tensor for tensor in tensors), board)

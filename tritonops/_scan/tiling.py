@@ -1,0 +1,130 @@
+"""Choose how a scan is spread over the GPU, from its shape. The numbers were measured on an H200.
+
+Short lanes fit one tile. Long ones are walked, tile after tile, if there are enough of them to fill the
+device. Otherwise every tile gets a program of its own, and looks back at the others.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from tritonops.runtime.devices import ceil_div, ceil_pow2
+
+VECTOR = 4
+LARGEST_NARROW_INDEX = 2**31 - 2**24  # leaves room for the masked lanes of the last tiles
+# A walk adds one tile's total after another, which is where rounding piles up.
+_LONGEST_WALK = 128
+# So few tiles take less time in turn than the launch that zeroes a board.
+_SHORT_WALK = 16
+_PREFETCH_BYTES = 2**16  # of shared memory, which every GPU has
+
+
+class Problem(NamedTuple):
+    lanes: int
+    length: int
+    abreast: int  # how many lanes lie side by side in memory; 1 if steps do
+    reverse: bool
+    words: int  # a state's size, in 32-bit words
+    loaded: int  # bytes read for each element
+    itemsize: int  # of the widest array
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """The skeleton's constants. A tile has `runs` runs of `run` steps for each of `lanes` lanes."""
+
+    run: int
+    lanes: int
+    runs: int
+    warps: int
+    across: bool  # neighbours in memory are lanes, not steps
+    vector: int  # the count of those neighbours is a multiple of this
+    reverse: bool
+    walks: bool = False  # one program takes every tile of its lanes, in turn
+    window: int = 0  # or each takes one tile, and looks back over this many at a time
+    stages: int = 1  # a walk has this many tiles in flight
+    registers: int | None = None  # a limit, so that more programs are resident
+    ragged: bool = False  # vectors are used although the length is not a multiple of one
+
+    @property
+    def flips(self) -> bool:
+        return self.reverse and self.vector > 1 and not self.across
+
+    def tiles(self, length: int) -> int:
+        return ceil_div(length, self.run * self.runs)
+
+    def programs(self, problem: Problem) -> int:
+        return ceil_div(problem.lanes, self.lanes) * (self.tiles(problem.length) if self.window else 1)
+
+    def board_size(self, problem: Problem) -> int:
+        """How many zeroed int64 the look-back needs."""
+        lanes = ceil_div(problem.lanes, self.lanes) * self.lanes
+        return 2 + problem.words * lanes * (2 * self.tiles(problem.length) + 32) if self.window else 0
+
+
+def scan_tiling(problem: Problem, processors: int) -> Tiling:
+    return (_columns if problem.abreast > 1 else _rows)(problem, processors)
+
+
+def _rows(problem: Problem, processors: int) -> Tiling:
+    lanes, length, _, reverse, words, loaded, itemsize = problem
+    vector, light = VECTOR if length % VECTOR == 0 else 1, words == 1
+    run = 2 if itemsize == 8 else 4  # 16 bytes
+
+    def tiling(steps: int, lanes: int = 1, warps: int = 4, vector: int = vector) -> Tiling:
+        # Loaded one by one, neighbours are in different threads, and Triton's scan of a whole row does best.
+        own = run if vector > 1 or steps <= 32 else min(steps, 512)
+        return Tiling(own, lanes, steps // own, warps, False, vector, reverse)
+
+    held = 1024 if words <= 4 else 512
+    if length <= 256:
+        steps = max(ceil_pow2(length), 8)
+        return tiling(steps, held // steps)
+
+    walk = tiling(2048 if light and vector == 1 and length > 4096 else held)
+    if length <= 512 or (not light and lanes >= 16 * processors and length <= 256 * _LONGEST_WALK):
+        walk = tiling(256, warps=1)  # nothing crosses warps, which halves a heavy combiner's work
+    if _suits_a_walk(walk, problem, 4 * processors):
+        return _walking(walk, problem, 3)
+
+    lean = light and loaded <= 4
+    steps = 8192 if lean else 4096 if light else 2048 if words <= 4 else 512
+    ragged = lanes == 1 and vector == 1
+    one = tiling(steps, vector=VECTOR) if ragged else tiling(steps if vector > 1 else min(steps, 4096))
+    return replace(one, window=128, ragged=ragged, registers=128 if lean else None)
+
+
+def _columns(problem: Problem, processors: int) -> Tiling:
+    lanes, length, abreast, reverse, words, _, _ = problem
+    vector = VECTOR if abreast % VECTOR == 0 else 1
+
+    def tiling(width: int, held: int, warps: int = 4) -> Tiling:
+        """Each thread holds `held` elements."""
+        width = min(width, ceil_pow2(abreast))
+        # Narrower than a 32-byte sector, neighbouring threads must take neighbouring steps.
+        run = 1 if width < 8 else max(held // vector, 1)
+        return Tiling(run, width, max(32 * warps * held // (width * run), 1), warps, True, vector, reverse)
+
+    held = 32 if words <= 2 and vector > 1 else 16 if words <= 4 else 4
+    if length <= 16:
+        run = 4 if length <= 4 else min(held, 16)
+        return Tiling(run, 128 if run > 4 else 256, 1, 4, True, vector, reverse, walks=length > run)
+    if length <= 128:
+        return _walking(Tiling(4, 64, 8 if vector > 1 else 2, 4, True, vector, reverse), problem, 2)
+
+    wide = lanes >= 64 * processors
+    walk = tiling(64 if wide else 32, held, 8 if wide and words == 1 and vector > 1 else 4)
+    if _suits_a_walk(walk, problem, processors):
+        return _walking(walk, problem, 2)
+    one = tiling(16, 64 if words == 1 else held)
+    return replace(one, window=128 // one.lanes)
+
+
+def _suits_a_walk(tiling: Tiling, problem: Problem, programs_to_fill: int) -> bool:
+    fills = tiling.programs(problem) >= programs_to_fill
+    return tiling.tiles(problem.length) <= (_LONGEST_WALK if fills else _SHORT_WALK)
+
+
+def _walking(tiling: Tiling, problem: Problem, stages: int) -> Tiling:
+    tile_bytes = tiling.run * tiling.runs * tiling.lanes * max(problem.loaded, 1)
+    fitting = min(stages, 1 + _PREFETCH_BYTES // tile_bytes)
+    return replace(tiling, walks=True, stages=fitting if tiling.vector > 1 else 1)
