@@ -4,29 +4,17 @@ import torch
 
 import tritonops
 
-from .common import Call, _GPUBenchmark, peer_module
+from .common import Call, _GPUBenchmark, handed_to, staged
 
 DTYPES = ["float32", "bfloat16"]
 IMPLEMENTATIONS = ["tritonops", "eager", "compile", "jax", "cupy"]
 
 
 def _random(implementation: str, dtype: str, *shapes: tuple[int, ...]) -> list:
-    tensors = [torch.randn(shape, device="cuda", dtype=getattr(torch, dtype)) for shape in shapes]
-    torch.cuda.synchronize()
-    if implementation == "jax":
-        return [peer_module("jax.numpy").from_dlpack(tensor).copy() for tensor in tensors]
-    if implementation == "cupy":
-        if dtype == "bfloat16":
-            raise NotImplementedError("CuPy has no bfloat16 products")
-        return [peer_module("cupy").from_dlpack(tensor) for tensor in tensors]
-    return tensors
-
-
-def _staged(implementation: str, function: Call, **jit_options: object) -> Call:
-    if implementation == "compile":
-        torch.compiler.reset()  # or it stops compiling after a few shapes
-        return torch.compile(function, dynamic=False)
-    return peer_module("jax").jit(function, **jit_options) if implementation == "jax" else function
+    if (implementation, dtype) == ("cupy", "bfloat16"):
+        raise NotImplementedError("CuPy has no bfloat16 products")
+    tensors = (torch.randn(shape, device="cuda", dtype=getattr(torch, dtype)) for shape in shapes)
+    return handed_to(implementation, *tensors)
 
 
 class Gemv(_GPUBenchmark):
@@ -43,7 +31,7 @@ class Gemv(_GPUBenchmark):
         A, x = _random(implementation, dtype, shape, (shape[0 if transposed else 1],))
         if implementation == "tritonops":
             return lambda: tritonops.gemv(A.T if transposed else A, x)
-        function = _staged(implementation, lambda A, x: (A.T if transposed else A) @ x)
+        function = staged(implementation, lambda A, x: (A.T if transposed else A) @ x)
         return lambda: function(A, x)
 
 
@@ -56,14 +44,14 @@ class Ger(_GPUBenchmark):
         if implementation == "tritonops":
             return lambda: tritonops.ger_(A, x, y, alpha=1e-3)
         if implementation in ("eager", "compile"):
-            in_place = _staged(implementation, lambda A, x, y: A.addr_(x, y, alpha=1e-3))
+            in_place = staged(implementation, lambda A, x, y: A.addr_(x, y, alpha=1e-3))
             return lambda: in_place(A, x, y)
 
         def updated(A, x, y):
             A += 1e-3 * x[:, None] * y
             return A
 
-        function = _staged(implementation, updated, donate_argnums=0)
+        function = staged(implementation, updated, donate_argnums=0)
 
         def call():
             nonlocal A
@@ -80,5 +68,5 @@ class Outer(_GPUBenchmark):
         x, y = _random(implementation, dtype, shape[:1], shape[1:])
         if implementation == "tritonops":
             return lambda: tritonops.outer(x, y)
-        function = _staged(implementation, lambda x, y: x[:, None] * y)
+        function = staged(implementation, lambda x, y: x[:, None] * y)
         return lambda: function(x, y)

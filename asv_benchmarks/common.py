@@ -23,6 +23,25 @@ def peer_module(name: str) -> Any:
         raise NotImplementedError(f"{name} is not installed") from error
 
 
+def handed_to(implementation: str, *tensors: torch.Tensor) -> list[Any]:
+    """The tensors as that library's arrays."""
+    torch.cuda.synchronize()
+    if implementation == "jax":
+        return [peer_module("jax.numpy").from_dlpack(tensor).copy() for tensor in tensors]
+    if implementation == "cupy":
+        return [peer_module("cupy").from_dlpack(tensor) for tensor in tensors]
+    if implementation == "frontend":
+        return [peer_module("frontend").array(tensor.cpu().numpy(), device="cuda") for tensor in tensors]
+    return list(tensors)
+
+
+def staged(implementation: str, function: Callable[..., Any], **jit_options: object) -> Callable[..., Any]:
+    if implementation == "compile":
+        torch.compiler.reset()  # or it stops compiling after a few shapes
+        return torch.compile(function, dynamic=False)
+    return peer_module("jax").jit(function, **jit_options) if implementation == "jax" else function
+
+
 def require_gpu() -> None:
     if not torch.cuda.is_available():
         raise NotImplementedError("there is no GPU")

@@ -1,8 +1,11 @@
 """Time every kernel workload beside its peers in one process, and print the tables of docs/performance.md.
 
-python -m asv_benchmarks.table [PEER...]
+python -m asv_benchmarks.table [SECTION...] [PEER...]
+
+The sections are ctc, dense, scans and loops. By default it times all of them, and every peer.
 """
 
+import gc
 import itertools
 import math
 import sys
@@ -12,8 +15,10 @@ import torch
 
 from tritonops.runtime.launcher import counts
 
-from . import bench_ctc, bench_dense  # as modules, or asv would find their classes twice
+from . import bench_ctc, bench_dense, bench_loops, bench_scans  # as modules, or asv would list them twice
 from .common import copy_bandwidth, microseconds, require_gpu
+
+_OURS = ("tritonops", "frontend", "associative_scan")
 
 
 def _times(
@@ -21,7 +26,7 @@ def _times(
 ) -> dict[str, float]:
     times = {}
     for implementation in benchmark.params[-1]:
-        if implementation.startswith("tritonops") or not only or implementation in only:
+        if implementation.startswith(_OURS) or not only or implementation in only:
             try:
                 times[implementation] = microseconds(
                     benchmark().prepare(*workload, implementation), **options
@@ -32,7 +37,7 @@ def _times(
 
 
 def _best_peer(times: dict[str, float]) -> tuple[float, str]:
-    return min((time, name) for name, time in times.items() if not name.startswith("tritonops"))
+    return min((time, name) for name, time in times.items() if not name.startswith(_OURS))
 
 
 def _print_row(*cells: object) -> None:
@@ -51,6 +56,9 @@ def _print_header(*names: str) -> None:
 
 
 def _print_ctc(peers: Sequence[str]) -> None:
+    before = counts.compiles
+    bench_ctc.RandomBatches().prepare("tritonops")()
+    print(f"500 random CTC batches compiled {counts.compiles - before} kernels")
     _print_header(
         "ctc T, L, A, N", "ours", "ours, lists", "best peer", "speed-up", "with lists", "one thread"
     )
@@ -77,14 +85,51 @@ def _print_dense(peers: Sequence[str]) -> None:
             _print_row(name, floor, ours, times["eager"], f"{peer:.0f} {peer_name}", *ratios)
 
 
-def main(peers: Sequence[str]) -> None:
+def _print_scans(peers: Sequence[str]) -> None:
+    _print_header("workload", "floor", "ours", "frontend", "best peer", "ours / floor", "speed-up")
+    rows = [
+        (f"cumsum {'x'.join(map(str, shape))} axis {axis}", bench_scans.Cumsum, [(shape, axis)], 2, shape)
+        for shape, axis in bench_scans.Cumsum.params[0]
+    ]
+    gradient, recurrence = bench_scans.ScanGradient, bench_scans.LinearRecurrence
+    rows += [(f"{op} f+b 8192x16384 axis 1", gradient, [op], 5, gradient.shape) for op in gradient.params[0]]
+    rows += [("linear_recurrence 8x4096x2048 axis 1", recurrence, [], 3, recurrence.shape)]
+    for name, benchmark, workload, passes, shape in rows:
+        floor, times = passes * math.prod(shape) * 4 / copy_bandwidth(), _times(benchmark, workload, peers)
+        ours, (peer, peer_name) = times["tritonops"], _best_peer(times)
+        ratios = f"{ours / floor:.2f}", f"{peer / ours:.1f}"
+        _print_row(name, floor, ours, times["frontend"], f"{peer:.0f} {peer_name}", *ratios)
+    print(f"\nThe recurrence through associative_scan: {times['associative_scan']:.0f}")
+
+
+def _print_loops(peers: Sequence[str]) -> None:
+    _print_header("workload, f+b", "ours", "peer", "speed-up")
+    rows = [
+        (f"gru T, B, n = {str(shape)[1:-1]}", bench_scans.GRU, shape) for shape in bench_scans.GRU.params[0]
+    ]
+    rows += [(f"scan, {steps} small steps", bench_loops.SmallSteps, steps) for steps in (1000, 10000)]
+    for name, benchmark, workload in rows:
+        times = _times(benchmark, [workload], [])
+        ours, (peer, peer_name) = times[benchmark.params[-1][0]], _best_peer(times)
+        _print_row(name, ours, f"{peer:.0f} {peer_name}", f"{peer / ours:.1f}")
+    _print_header("scan, wide layer f+b", "ours", "peak MB")
+    for steps in bench_loops.WideLayer.params[0]:
+        layer = bench_loops.WideLayer()
+        gc.collect()  # the peak counts all that the process holds
+        layer.setup(steps, "frontend")
+        _print_row(
+            f"{steps} steps", microseconds(layer.call), layer.track_peak_memory(steps, "frontend") / 1e6
+        )
+
+
+def main(words: Sequence[str]) -> None:
     require_gpu()
+    sections = {"ctc": _print_ctc, "dense": _print_dense, "scans": _print_scans, "loops": _print_loops}
+    peers = [word for word in words if word not in sections]
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {copy_bandwidth() / 1e6:.2f} TB/s")
-    bench_ctc.RandomBatches().prepare("tritonops")()
-    print(f"500 random CTC batches compiled {counts.compiles} kernels")
-    _print_ctc(peers)
-    _print_dense(peers)
+    for name in [word for word in words if word in sections] or sections:
+        sections[name](peers and ["eager", *peers])
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] and ["eager", *sys.argv[1:]])
+    main(sys.argv[1:])

@@ -33,6 +33,7 @@ from frontend.namespace.products import dot, matmul, outer
 from frontend.namespace.reductions import (
     all, amax, amin, any, argmax, argmin, count_nonzero, max, mean, min, prod, ptp, std, sum, var,
 )
+from frontend.namespace.scans import cumprod, cumsum, cumulative_prod, cumulative_sum
 from frontend.namespace.shaping import (
     broadcast_to, concat, concatenate, expand_dims, flip, matrix_transpose, moveaxis, ndim, permute_dims,
     ravel, reshape, shape, size, squeeze, stack, swapaxes, transpose,
@@ -45,10 +46,12 @@ from frontend.namespace.transcendental import (
 from frontend.plugins import dense as _dense  # noqa: F401  (registers its rewrites)
 from frontend.plugins.primitives import ArraySpec, primitive
 from frontend.plugins.rewrites import Expression, rewrite
+from frontend.transforms.associative import associative_scan
 from frontend.transforms.checking import check_grads
 from frontend.transforms.config import config
 from frontend.transforms.gradients import grad, value_and_grad, vjp
 from frontend.transforms.running import compute, explain, stats, synchronize
+from frontend.transforms.scan import scan, until
 from frontend.transforms.tape import Tape, stop_gradient
 
 ndarray = Array
@@ -57,25 +60,26 @@ __all__ = [
     "Array", "ArraySpec", "Expression", "Tape", "abs", "absolute", "acos", "acosh", "add", "all",
     "allclose", "amax", "amin", "any", "arange", "arccos", "arccosh", "arcsin", "arcsinh", "arctan",
     "arctan2", "arctanh", "argmax", "argmin", "around", "array", "array_equal", "asarray",
-    "ascontiguousarray", "asin", "asinh", "astype", "atan", "atan2", "atanh", "bfloat16", "bitwise_and",
-    "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not", "bitwise_or",
-    "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_to", "cbrt", "ceil", "check_grads",
-    "clip", "compute", "concat", "concatenate", "config", "conj", "conjugate", "copy", "copysign", "cos",
-    "cosh", "count_nonzero", "deg2rad", "degrees", "divide", "divmod", "dot", "dtype", "e", "empty",
-    "empty_like", "equal", "exp", "exp2", "expand_dims", "explain", "expm1", "eye", "fabs", "finfo", "flip",
-    "float16", "float32", "float64", "float_power", "floating", "floor", "floor_divide", "fmax", "fmin",
-    "fmod", "full", "full_like", "gcd", "grad", "greater", "greater_equal", "heaviside", "hypot",
-    "identity", "iinfo", "inf", "int16", "int32", "int64", "int8", "integer", "intp", "invert", "isclose",
-    "isfinite", "isinf", "isnan", "issubdtype", "lcm", "left_shift", "less", "less_equal", "linspace",
-    "log", "log10", "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or",
-    "logical_xor", "matmul", "matrix_transpose", "max", "maximum", "mean", "min", "minimum", "mod", "modf",
-    "moveaxis", "multiply", "nan", "ndarray", "ndim", "negative", "newaxis", "nn", "nonzero", "not_equal",
-    "ones", "ones_like", "outer", "permute_dims", "pi", "positive", "pow", "power", "primitive", "prod",
-    "ptp", "rad2deg", "radians", "random", "ravel", "reciprocal", "remainder", "reshape", "result_type",
-    "rewrite", "right_shift", "rint", "round", "shape", "sign", "signbit", "sin", "sinh", "size", "sqrt",
+    "ascontiguousarray", "asin", "asinh", "associative_scan", "astype", "atan", "atan2", "atanh",
+    "bfloat16", "bitwise_and", "bitwise_count", "bitwise_invert", "bitwise_left_shift", "bitwise_not",
+    "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bool", "bool_", "broadcast_to", "cbrt", "ceil",
+    "check_grads", "clip", "compute", "concat", "concatenate", "config", "conj", "conjugate", "copy",
+    "copysign", "cos", "cosh", "count_nonzero", "cumprod", "cumsum", "cumulative_prod", "cumulative_sum",
+    "deg2rad", "degrees", "divide", "divmod", "dot", "dtype", "e", "empty", "empty_like", "equal", "exp",
+    "exp2", "expand_dims", "explain", "expm1", "eye", "fabs", "finfo", "flip", "float16", "float32",
+    "float64", "float_power", "floating", "floor", "floor_divide", "fmax", "fmin", "fmod", "full",
+    "full_like", "gcd", "grad", "greater", "greater_equal", "heaviside", "hypot", "identity", "iinfo",
+    "inf", "int16", "int32", "int64", "int8", "integer", "intp", "invert", "isclose", "isfinite", "isinf",
+    "isnan", "issubdtype", "lcm", "left_shift", "less", "less_equal", "linspace", "log", "log10", "log1p",
+    "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul",
+    "matrix_transpose", "max", "maximum", "mean", "min", "minimum", "mod", "modf", "moveaxis", "multiply",
+    "nan", "ndarray", "ndim", "negative", "newaxis", "nn", "nonzero", "not_equal", "ones", "ones_like",
+    "outer", "permute_dims", "pi", "positive", "pow", "power", "primitive", "prod", "ptp", "rad2deg",
+    "radians", "random", "ravel", "reciprocal", "remainder", "reshape", "result_type", "rewrite",
+    "right_shift", "rint", "round", "scan", "shape", "sign", "signbit", "sin", "sinh", "size", "sqrt",
     "square", "squeeze", "stack", "stats", "std", "stop_gradient", "subtract", "sum", "swapaxes",
     "synchronize", "tan", "tanh", "transpose", "true_divide", "trunc", "uint16", "uint32", "uint64",
-    "uint8", "value_and_grad", "var", "vjp", "where", "zeros", "zeros_like",
+    "uint8", "until", "value_and_grad", "var", "vjp", "where", "zeros", "zeros_like",
 ]
 # fmt: on
 
@@ -117,8 +121,8 @@ def _bind_array() -> None:
     attributes |= {f"__{name}__": function for name, function in special.items()}
 
     as_functions = (
-        "all any argmax argmin astype clip conj conjugate dot max mean min nonzero prod ravel round "
-        "squeeze std sum swapaxes var"
+        "all any argmax argmin astype clip conj conjugate cumprod cumsum dot max mean min nonzero prod "
+        "ravel round squeeze std sum swapaxes var"
     )
     attributes |= {name: globals()[name] for name in as_functions.split()}
     attributes |= {

@@ -8,6 +8,7 @@ import numpy as np
 from frontend.array.conversion import common_device, convert
 from frontend.array.handle import Array
 from frontend.array.reading import to_numpy
+from frontend.graph import staging
 
 __all__ = ["Generator", "default_rng"]
 
@@ -27,6 +28,7 @@ class Generator:
 
         @functools.wraps(method)
         def draw(*args: Any, **kwargs: Any) -> Any:
+            _refuse_in_a_step()
             given = [*args, *kwargs.values()]
             host = [_on_host(value) for value in given]
             drawn = method(*host[: len(args)], **dict(zip(kwargs, host[len(args) :])))
@@ -41,12 +43,14 @@ class Generator:
         return draw
 
     def permutation(self, x: Any, axis: int = 0) -> Any:
+        _refuse_in_a_step()
         if isinstance(x, Array) and x.shape:  # as a gather, it stays on the device and has a gradient
             order = self._numpy.permutation(x.shape[axis])
             return x[(slice(None),) * (axis % x.ndim) + (order,)]
         return self.__getattr__("permutation")(x, axis)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
+        _refuse_in_a_step()
         if isinstance(x, Array):
             x[...] = self.permutation(x, axis)
         else:
@@ -62,6 +66,10 @@ def default_rng(seed: Any = None) -> Generator:
         if isinstance(seed, Generator)
         else Generator(np.random.default_rng(_on_host(seed)).bit_generator)
     )
+
+
+def _refuse_in_a_step() -> None:
+    staging.refuse("draw random numbers", "draw them beforehand, and pass them in")
 
 
 def _on_host(value: Any) -> Any:

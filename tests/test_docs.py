@@ -1,4 +1,4 @@
-"""The code in the manual runs, and so does the example."""
+"""The code in the manual runs, and so do the examples."""
 
 import re
 import subprocess
@@ -27,12 +27,27 @@ def test_code_blocks_run(kernels, page, tmp_path, monkeypatch):
         plans.forget_plans()
 
 
-def test_the_digits_example_learns(tmp_path, monkeypatch):
+@pytest.fixture
+def run_example(tmp_path, monkeypatch):
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("FRONTEND_DEVICE", "cpu")
-    picture = tmp_path / "digits.png"
-    command = [sys.executable, ROOT / "examples/read_digits.py", "--steps", "500", "--picture", picture]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert int(re.match(r"read (\d+) of 1000", printed)[1]) > 500
-    assert picture.read_bytes().startswith(b"\x89PNG")
+
+    def run(name, steps):
+        picture = tmp_path / "picture.png"
+        command = [sys.executable, ROOT / "examples" / name, "--steps", str(steps), "--picture", picture]
+        printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
+        assert picture.read_bytes().startswith(b"\x89PNG")
+        return printed
+
+    return run
+
+
+def test_the_digits_example_learns(run_example):
+    assert int(re.match(r"read (\d+) of 1000", run_example("read_digits.py", 500))[1]) > 500
+
+
+def test_the_text_example_beats_counting(run_example):
+    scores = re.search(r"recurrent (\S+), unigram (\S+), bigram (\S+)", run_example("predict_text.py", 100))
+    recurrent, unigram, bigram = map(float, scores.groups())
+    assert recurrent < bigram < unigram

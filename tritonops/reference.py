@@ -5,4 +5,18 @@ from tritonops._dense.reference import gemv, ger_, outer
 from tritonops._gru.reference import gru
 from tritonops._scan.reference import cummax, cummin, cumprod, cumsum, linear_recurrence, logcumsumexp
 
-__all__ = ["ctc", "ctc_greedy_decode", "ctc_loss", "cummax", "cummin", "cumprod", "cumsum", "gemv", "ger_", "gru", "linear_recurrence", "logcumsumexp", "outer"]
+__all__ = [
+    "ctc",
+    "ctc_greedy_decode",
+    "ctc_loss",
+    "cummax",
+    "cummin",
+    "cumprod",
+    "cumsum",
+    "gemv",
+    "ger_",
+    "gru",
+    "linear_recurrence",
+    "logcumsumexp",
+    "outer",
+]

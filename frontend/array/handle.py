@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from frontend.array.geometry import Order, View, is_rearrangement, whole
+from frontend.graph import staging
 from frontend.graph.location import caller
 from frontend.graph.node import Hold, Node
 from frontend.graph.types import Shape, require_same_device
@@ -159,8 +160,12 @@ def viewed(array: Array, *steps: ViewStep) -> Array:
 def require_writeable(array: Array) -> None:
     if array._is_scalar:
         raise TypeError("a scalar does not support assignment; index with [..., i] to get a 0-d view")
+    stage = staging.current.get()
     if array._view is not None and not array._view.writeable:
-        raise ValueError("assignment destination is read-only")
+        hint = "; in a step, x[i] for a computed i is a read-only copy, so write x[i] = x[i] + v"
+        raise ValueError(f"assignment destination is read-only{hint if stage else ''}")
+    if stage is not None and array._cell.serial < stage.start:
+        staging.refuse("write to an array from outside it", "write to a copy, and carry state in the outputs")
 
 
 def assign(array: Array, value: Node) -> None:

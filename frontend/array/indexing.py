@@ -33,7 +33,10 @@ def getitem(array: Array, key: Any) -> Array:
         return result(node_of(part)) if parsed.is_element else part
     indices = _on_device(parsed, array.device)
     taken = gather(node_of(part), _index_nodes(indices, parsed.shape))
-    return wrap(permute(taken, _result_axes(parsed, len(taken.shape))), parsed.is_element)
+    copy = wrap(permute(taken, _result_axes(parsed, len(taken.shape))), parsed.is_element)
+    if parsed.lost_view:  # a write to it would not reach `array`
+        copy._view = view_of(copy)._replace(writeable=False)
+    return copy
 
 
 def setitem(array: Array, key: Any, value: Any) -> None:

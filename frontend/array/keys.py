@@ -1,5 +1,6 @@
 """Parse what stands between square brackets into view steps and index arrays."""
 
+import contextlib
 import operator
 from typing import Any, NamedTuple
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from frontend.array.conversion import convert, first_array
 from frontend.array.handle import Array, node_of, wrap
-from frontend.array.reading import read
+from frontend.array.reading import is_at_hand, read
 from frontend.graph.dtypes import BOOL, INT64, kind
 from frontend.graph.elementwise import cast, less, where
 from frontend.graph.indexing import Complaint, in_range, require_in_range
 from frontend.graph.types import Shape, broadcast_shapes, require_same_device
 from frontend.graph.views import PERMUTE, RESHAPE, SLICE, ViewStep
+from frontend.runtime.buffers import Unavailable
 from frontend.runtime.transfer import nonzero
 
 # In range and not negative. Those that the host knows stay there until they are used.
@@ -26,6 +28,7 @@ class Key(NamedTuple):
     position: int  # where that shape stands among the result's axes
     is_element: bool  # NumPy gives a scalar
     may_repeat: bool
+    lost_view: bool = False  # NumPy would give a view, but this is a copy
 
 
 def parse(array: Array, key: Any, for_writing: bool) -> Key:
@@ -40,9 +43,12 @@ def parse(array: Array, key: Any, for_writing: bool) -> Key:
             f"too many indices: array of shape {shape} is {len(shape)}-dimensional, but {used} were indexed"
         )
     is_element = len(items) == len(shape) and all(_is_single(item) for item in items)
+    lost_view = False
     if not (is_element or for_writing or any(_is_array(item) and not _is_scalar(item) for item in items)):
         # NumPy's scalars give views, and a view needs its offset now.
-        items = [operator.index(item) if _is_scalar(item) else item for item in items]
+        with contextlib.suppress(Unavailable):  # a step's own values are not known yet, so they gather
+            items = [operator.index(item) if _is_scalar(item) else item for item in items]
+        lost_view = any(map(_is_scalar, items))
     if not dots:
         items.append(Ellipsis)
 
@@ -107,7 +113,7 @@ def parse(array: Array, key: Any, for_writing: bool) -> Key:
     ]
     adjacent = advanced[-1] - advanced[0] == len(advanced) - 1
     may_repeat = all(axis is not None or found.size == 1 for found, axis in pending) or len(common) > 1
-    return Key(steps, indices, common, position if adjacent else 0, is_element, may_repeat)
+    return Key(steps, indices, common, position if adjacent else 0, is_element, may_repeat, lost_view)
 
 
 def _classified(item: Any, device: str) -> Any:
@@ -167,7 +173,7 @@ def _complaint(axis: int, size: int) -> Complaint:
 
 def _checked(indices: IndexArray, axis: int, size: int) -> IndexArray:
     complaint = _complaint(axis, size)
-    if isinstance(indices, Array) and (indices.device == "cpu" or size == 0):
+    if isinstance(indices, Array) and (is_at_hand(indices) or size == 0):
         indices = read(indices)
     if isinstance(indices, np.ndarray):
         values = require_in_range(complaint, indices.astype(INT64), -size, size - 1)

@@ -8,6 +8,7 @@ import numpy as np
 from frontend.array.geometry import copy_order
 from frontend.array.handle import Array, node_of
 from frontend.autodiff.recording import is_followed
+from frontend.graph import staging
 from frontend.graph.dtypes import BFLOAT16, kind
 from frontend.graph.views import inverse_permutation, permute
 from frontend.runtime.transfer import to_host
@@ -19,6 +20,11 @@ def read(array: Array) -> np.ndarray:
     if order is None:
         return to_host(node_of(array))
     return to_host(permute(node_of(array), order)).transpose(inverse_permutation(order))
+
+
+def is_at_hand(array: Array) -> bool:
+    """Whether reading it needs no wait for a device, so that bad values can be refused at the call."""
+    return array.device == "cpu" and staging.current.get() is None
 
 
 def refuse_if_watched(array: Array, what: str) -> None:

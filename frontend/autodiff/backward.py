@@ -8,13 +8,12 @@ from frontend.graph.location import decode
 from frontend.graph.node import PART, Hold, Node
 from frontend.graph.primitive import OUTPUT, Call
 from frontend.graph.reductions import sum_to
-from frontend.graph.views import zeros
 
 
 def backward(
     entries: Sequence[Entry], seeds: Sequence[tuple[Entry, Node]], sources: Sequence[Entry]
-) -> list[Hold]:
-    """The gradient for each of `sources`, given the gradients `seeds` of some results."""
+) -> list[Hold | None]:
+    """The gradient for each of `sources`, or None for zero, given the gradients `seeds` of some results."""
     on_a_path = set(sources)
     for entry in entries:
         if not on_a_path.isdisjoint(entry.parents):
@@ -42,7 +41,7 @@ def backward(
                 g = sum_to(g, parent.type.shape)
                 g.position = g.position or entry.position
                 _accumulate(gradients, parent, g)
-    return [gradients.get(source) or Hold(zeros(source.type)) for source in sources]
+    return [gradients.get(source) for source in sources]
 
 
 def _accumulate(gradients: dict[Entry, Hold], entry: Entry, g: Node) -> None:

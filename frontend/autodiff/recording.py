@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from frontend.graph.location import caller
-from frontend.graph.node import Hold, Node
+from frontend.graph.node import PART, Hold, Node, apply
 from frontend.graph.primitive import OUTPUT
 from frontend.graph.views import detached
 
@@ -26,7 +26,7 @@ class Entry:
         self.saved: dict[Any, Hold] = {}
         if self.op.reverse is not None:
             for position in self.op.reverse.saves([parent is not None for parent in parents]):
-                if position != OUTPUT or not node.type.parts:  # for those, see save_parts
+                if position != OUTPUT or not node.type.parts:  # for those, see outputs_of
                     self.saved[position] = Hold(node if position == OUTPUT else args[position])
 
 
@@ -84,8 +84,13 @@ def is_followed(node: Node) -> bool:
     return any(tape.is_open and not tape.is_released for tape in node.marks or ())
 
 
-def save_parts(whole: Node, parts: Sequence[Node], indices: Sequence[int]) -> None:
-    """Keep these outputs of a node that has several, on every tape that recorded it."""
-    for entry in (whole.marks or {}).values():
-        if entry is not UNRECORDED:
-            entry.saved.update({(OUTPUT, index): Hold(parts[index]) for index in indices})
+def outputs_of(whole: Node) -> list[Node]:
+    """The outputs of a node that has several. Tapes that recorded it keep those that its rule reads."""
+    op, count = whole.op, len(whole.type.parts)
+    parts = [apply(PART, (whole,), index) for index in range(count)]
+    if op.reverse is not None:
+        indices = range(count) if op.saved_parts is None else op.saved_parts(whole.params)
+        for entry in (whole.marks or {}).values():
+            if entry is not UNRECORDED:
+                entry.saved.update({(OUTPUT, index): Hold(parts[index]) for index in indices})
+    return parts

@@ -1,12 +1,12 @@
 """What the runtime asks of a device."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from frontend.compiler.plan import Number, Step
+from frontend.compiler.plan import Number, Plan, Step, Strided
 from frontend.compiler.program import Symbol
 from frontend.graph.types import Type
 
@@ -41,8 +41,45 @@ class BoundStep(NamedTuple):
     source: str | None = None
 
 
+class BoundPlan(NamedTuple):
+    plan: Plan
+    steps: list[BoundStep]
+    on_host: bool  # some step is NumPy's
+
+
+class Stacks(Protocol):
+    """What a loop asks of a device. Rows are two-dimensional, and each row can serve as a buffer."""
+
+    def fetcher(self, operand: Strided | Number) -> Callable[[list[Any], list[Any]], Any]:
+        """A function from the slots and the dynamic values to the operand, in its shape."""
+
+    def empty(self, count: int, type: Type) -> Any: ...
+
+    def of(self, values: Any) -> Any:
+        """The rows along the first axis, copied only if they must be."""
+
+    def dense(self, rows: Any) -> Any:
+        """All the rows as one buffer."""
+
+    def joined(self, buffers: Iterable[Any]) -> Any:
+        """A new buffer with these one after another, shaped as rows."""
+
+    def settle(self, row: Any, buffer: Any) -> None:
+        """Copy `buffer` to `row`, unless that is where it was computed."""
+
+    def copy(self, targets: Sequence[Any], sources: Sequence[Any]) -> None: ...
+
+    def can_record(self) -> bool: ...
+
+    def recorded(self, work: Callable[[], None]) -> Callable[[], Any]:
+        """A function that repeats the launches of `work`, which do not run now."""
+
+
 class Backend(Protocol):
     """Data is dense and row-major. Its shape means nothing: a type says how to read it."""
+
+    @property
+    def stacks(self) -> Stacks: ...
 
     def upload(self, values: np.ndarray) -> Any: ...
 

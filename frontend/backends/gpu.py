@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from frontend.backends.backend import BoundStep, Verdict, counts, plugin_results, value_of, wrong_result
-from frontend.backends.codegen import KERNEL_NAME, Kernel, generate
-from frontend.backends.tensors import as_numpy, as_tensor, torch_dtype
-from frontend.compiler import linear
-from frontend.compiler.plan import Invocation, Loop, Number, Step, Strided
+from frontend.backends.backend import BoundStep, Verdict, counts, plugin_results, wrong_result
+from frontend.backends.codegen import generate
+from frontend.backends.stacks import TensorStacks
+from frontend.backends.tensors import as_numpy, as_tensor, fetcher, torch_dtype
+from frontend.backends.writer import KERNEL_NAME, Kernel
+from frontend.compiler.plan import Invocation, Loop, Step
 from frontend.graph.types import Type
 from tritonops.runtime import devices, faults, launcher
 
@@ -23,6 +24,7 @@ _LARGEST_STAGED_UPLOAD = 2**25
 class TritonBackend:
     def __init__(self, name: str) -> None:
         self._device = torch.device("cpu" if name == "interpret" else name)
+        self.stacks = TensorStacks(self._device)
 
     def upload(self, values: np.ndarray) -> torch.Tensor:
         source = as_tensor(np.asarray(values, order="C"))
@@ -64,7 +66,8 @@ class TritonBackend:
             for slot, size, dtype in outputs:
                 if slots[slot] is None:
                     slots[slot] = torch.empty(size, dtype=dtype, device=device)
-            temporaries = [torch.empty(size, dtype=dtype, device=device) for size, dtype in partials]
+            allocate = torch.empty if loop.scan is None else torch.zeros
+            temporaries = [allocate(size, dtype=dtype, device=device) for size, dtype in partials]
             verdicts = None
             for launch in launches:
                 verdicts = launch(slots, temporaries, dynamic)
@@ -76,7 +79,7 @@ class TritonBackend:
         op, params = call.op, call.params
         assert op is not None and op.torch is not None
         form = op.torch
-        fetches = [_fetcher(operand) for operand in call.operands]
+        fetches = [fetcher(operand) for operand in call.operands]
         needed = tuple(slot is not None for slot, _ in call.results)
 
         def run_library(slots: Any, dynamic: list[Any]) -> None:
@@ -140,6 +143,7 @@ class _Launch:
                 enable_fp_fusion=False,
                 enable_reflect_ftz=False,
                 num_stages=1,
+                **kernel.options,
             )
         tensors = [slots[slot] if slot >= 0 else temporaries[~slot] for slot in kernel.slots]
         numbers = self._numbers.copy()
@@ -162,15 +166,3 @@ class _Launch:
 def _load(source: str) -> Any:
     digest = hashlib.sha256(source.encode()).hexdigest()[:20]
     return launcher.kernel_from_source(source, KERNEL_NAME, f"frontend_generated_{digest}")
-
-
-def _fetcher(operand: Strided | Number) -> Callable[[list[Any], list[Any]], Any]:
-    if isinstance(operand, Number):
-        value = value_of(operand)
-        return lambda slots, dynamic: value(dynamic).item()
-    slot, type, strides, offset = operand
-    if type.size == 0:
-        return lambda slots, dynamic: slots[slot].new_empty(type.shape)
-    return lambda slots, dynamic: slots[slot].as_strided(
-        type.shape, strides, linear.evaluate(offset, dynamic)
-    )

@@ -1,6 +1,6 @@
 """The `cpu` device: each step is one NumPy call."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,40 @@ from frontend.graph.types import Type
 _Fetch = Callable[[list[Any], list[Any]], Any]
 
 
+class HostStacks:
+    def fetcher(self, operand: Strided | Number) -> _Fetch:
+        return _fetcher(operand, False)
+
+    def empty(self, count: int, type: Type) -> np.ndarray:
+        return np.empty((count, type.size), type.dtype)
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        values = values if values[0].flags.c_contiguous else np.ascontiguousarray(values)
+        return values.reshape(len(values), values[0].size)
+
+    def dense(self, rows: np.ndarray) -> np.ndarray:
+        return rows
+
+    def joined(self, buffers: Iterable[np.ndarray]) -> np.ndarray:
+        return np.stack([buffer.reshape(-1) for buffer in buffers])
+
+    def settle(self, row: np.ndarray, buffer: np.ndarray) -> None:
+        row[:] = buffer.reshape(-1)  # NumPy skips a copy onto itself
+
+    def copy(self, targets: Sequence[np.ndarray], sources: Sequence[np.ndarray]) -> None:
+        for target, source in zip(targets, sources):
+            target[...] = source
+
+    def can_record(self) -> bool:
+        return False
+
+    def recorded(self, work: Callable[[], None]) -> Callable[[], None]:
+        return work
+
+
 class HostBackend:
+    stacks = HostStacks()
+
     def upload(self, values: np.ndarray) -> np.ndarray:
         return np.array(values, order="C")
 
@@ -74,7 +107,7 @@ def _copy(call: Invocation) -> Callable[[list[Any], list[Any]], None]:
 def _builtin(op: Primitive, call: Invocation) -> Callable[[list[Any], list[Any]], None]:
     ((slot, type),) = call.results
     form, params = op.numpy, call.params
-    computes = op.kind in (Kind.ELEMENTWISE, Kind.REDUCE, Kind.CALL) and op is not CAST
+    computes = op.kind in (Kind.ELEMENTWISE, Kind.REDUCE, Kind.SCAN, Kind.CALL) and op is not CAST
 
     def finish(slots: Any, operands: list[Any]) -> None:
         if computes:

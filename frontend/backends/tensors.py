@@ -1,10 +1,15 @@
 """Between NumPy's arrays and dtypes, and torch's."""
 
 import functools
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import torch
 
+from frontend.backends.backend import value_of
+from frontend.compiler import linear
+from frontend.compiler.plan import Number, Strided
 from frontend.graph.dtypes import BFLOAT16
 
 
@@ -29,6 +34,19 @@ def as_numpy(tensor: torch.Tensor) -> np.ndarray:
     tensor = tensor.detach()
     return (
         tensor.view(torch.int16).numpy().view(BFLOAT16) if tensor.dtype == torch.bfloat16 else tensor.numpy()
+    )
+
+
+def fetcher(operand: Strided | Number) -> Callable[[list[Any], list[Any]], Any]:
+    """A function from the slots and the dynamic values to a call's operand."""
+    if isinstance(operand, Number):
+        value = value_of(operand)
+        return lambda slots, dynamic: value(dynamic).item()
+    slot, type, strides, offset = operand
+    if type.size == 0:
+        return lambda slots, dynamic: slots[slot].new_empty(type.shape)
+    return lambda slots, dynamic: slots[slot].as_strided(
+        type.shape, strides, slots[slot].storage_offset() + linear.evaluate(offset, dynamic)
     )
 
 

@@ -42,7 +42,8 @@ def extent(dims: Sequence[Dim]) -> int:
     return math.prod(dim.size for dim in dims)
 
 
-def tile(loop: Loop, processors: int) -> Tiling:
+def _dims(loop: Loop) -> tuple[dict[int, Dim], list[Linear], list[Linear]]:
+    """The axes that are longer than one; the forms of the loads; and every form."""
     loads = [value.address.form for value in loop.body if isinstance(value, Load)]
     forms = [*loads, *(value.form for value in loop.body if isinstance(value, Count))]
     forms += [store.address.form for store in loop.stores]
@@ -52,6 +53,20 @@ def tile(loop: Loop, processors: int) -> Tiling:
         for axis, size in enumerate(loop.shape)
         if size > 1
     }
+    return dims, loads, forms
+
+
+def scan_dims(loop: Loop) -> tuple[list[Dim], list[Dim], int]:
+    """A scan's lanes, its steps, and how many lanes lie side by side in its result."""
+    assert loop.scan is not None
+    dims, lead = _dims(loop)[0], loop.stores[0].address.form
+    steps = [dims.pop(loop.scan.axis)] if loop.scan.axis in dims else []
+    lanes = _collapsed(list(dims.values()), lead)
+    return lanes, steps, lanes[-1].size if lanes and lanes[-1].strides[lead] == 1 else 1
+
+
+def tile(loop: Loop, processors: int) -> Tiling:
+    dims, loads, forms = _dims(loop)
     if loop.reduction is None:
         return _tile_map(_collapsed(list(dims.values()), loop.stores[0].address.form), loads)
 

@@ -32,6 +32,9 @@ def loop_operands(node: Node) -> Iterator[tuple[Node, Index]]:
             yield from ((indices, index[: len(indices.shape)]) for indices in rest[1:])
     elif kind in (Kind.REDUCE, Kind.CONCATENATE):
         yield from ((arg, linear.every_axis(arg.shape)) for arg in node.args)
+    elif kind is Kind.SCAN:
+        index = linear.every_axis(node.args[0].shape)
+        yield from ((arg, broadcast_index(index, arg.shape)) for arg in node.args)
     else:
         yield from operands_at(node, linear.every_axis(node.shape))
 
@@ -51,7 +54,7 @@ def operands_at(node: Node, index: Index) -> Iterator[tuple[Node, Index]]:
 def _iterations(node: Node) -> int:
     if node.op.kind is Kind.UPDATE:
         return node.args[1].type.size
-    return node.args[0].type.size if node.op.kind is Kind.REDUCE else node.type.size
+    return node.args[0].type.size if node.op.kind in (Kind.REDUCE, Kind.SCAN) else node.type.size
 
 
 class Fusion:

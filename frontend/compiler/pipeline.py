@@ -12,7 +12,10 @@ from frontend.graph.node import INPUT, Node
 from frontend.graph.primitive import Kind
 
 
-def compile_program(program: Program, rewrites: Sequence[Rewrite], exclude: frozenset[str]) -> Plan:
+def compile_program(
+    program: Program, rewrites: Sequence[Rewrite], exclude: frozenset[str], placed: bool
+) -> Plan:
+    """With `placed`, the caller has buffers ready for the results, so those take over no others."""
     graph = rewritten(program, [r for r in rewrites if r.name not in exclude and exclude.isdisjoint(r.needs)])
     wanted = {
         graph.homes[position] for position, instruction in enumerate(program) if instruction[-1] == WANTED
@@ -37,6 +40,9 @@ def compile_program(program: Program, rewrites: Sequence[Rewrite], exclude: froz
     outputs = {position: slot for position, slot in homes.items() if needed[position]}
     kept = {slot for position, slot in (inputs | outputs).items() if needed[position]}
     types = [node.type for node in nodes]
+    for step in lowering.steps if placed else ():
+        for slot in kept.intersection(step.completes):
+            step.may_overwrite.pop(slot, None)
     steps, blocked = assign_buffers(
         lowering.steps, types, set(inputs.values()), kept, "inplace" not in exclude
     )
@@ -90,8 +96,8 @@ def _fault_sources(nodes: Sequence[Node], slots: dict[Node, int]) -> tuple[list[
         mask = 0
         for arg in node.args:
             mask |= sources[slots[arg]]
-        plugin = node.args[0].op.foreign if node.op.kind is Kind.PART else node.op.foreign
-        if plugin or node.op.kind in (Kind.INPUT, Kind.CHECK):
+        reports = (node.args[0] if node.op.kind is Kind.PART else node).op.reports
+        if reports or node.op.kind in (Kind.INPUT, Kind.CHECK):
             bits[slot] = 1 << len(bits)
             mask |= bits[slot]
         sources.append(mask)

@@ -8,6 +8,7 @@ import numpy as np
 from frontend.compiler.linear import Linear
 from frontend.graph.primitive import Primitive
 from frontend.graph.types import Shape, Type
+from frontend.recurrences.subgraph import Subgraph
 
 
 class Address(NamedTuple):
@@ -57,6 +58,16 @@ class Reduction(NamedTuple):
     position: int | None = None  # the value that an arg-reduction picks
 
 
+class Scan(NamedTuple):
+    """In its loop, a store's `value` is a place in the combiner's results."""
+
+    combiner: str | Subgraph  # a built-in kind, or the user's
+    axis: int
+    reverse: bool
+    exclusive: bool
+    values: tuple[int, ...]  # what is scanned
+
+
 class Loop(NamedTuple):
     """One iteration space, to become one generated kernel."""
 
@@ -64,6 +75,7 @@ class Loop(NamedTuple):
     body: tuple[Value, ...]
     stores: tuple[Store, ...]
     reduction: Reduction | None = None
+    scan: Scan | None = None
 
 
 class Strided(NamedTuple):

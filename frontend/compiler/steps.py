@@ -17,6 +17,7 @@ from frontend.compiler.plan import (
     Loop,
     Number,
     Reduction,
+    Scan,
     Step,
     Store,
     Strided,
@@ -57,6 +58,8 @@ class Lowering:
             yield self._call(node)
         elif kind is Kind.REDUCE:
             yield self._reduction(node)
+        elif kind is Kind.SCAN:
+            yield self._scan(node)
         elif kind is Kind.CONCATENATE:
             yield from self._concatenation(node)
         else:
@@ -130,6 +133,18 @@ class Lowering:
         store = Store(body.address(self.slots[node], dense_layout(node), kept), value)
         reduction = Reduction(str(node.op.triton), node.params, position)
         return self._step(node, Loop(operand.shape, tuple(body.values), (store,), reduction))
+
+    def _scan(self, node: Node) -> Step:
+        body, first = Body(self._fusion, self.slots), node.args[0]
+        values = tuple(body.operand(operand, index) for operand, index in loop_operands(node))
+        combiner, direction = node.params if node.type.parts else (str(node.op.triton), node.params)
+        slots = self._parts[node] if node.type.parts else {0: self.slots[node]}
+        index = linear.every_axis(first.shape)
+        stores = tuple(Store(body.address(slot, dense_layout(first), index), i) for i, slot in slots.items())
+        scan = Scan(combiner, direction.axis, direction.reverse, direction.exclusive, values)
+        step = self._step(node, Loop(first.shape, tuple(body.values), stores, scan=scan))
+        step.produces = step.completes = list(slots.values())
+        return step
 
     def _concatenation(self, node: Node) -> Iterator[Step]:
         slot, axis, start = self.slots[node], node.params, 0

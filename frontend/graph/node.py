@@ -16,7 +16,7 @@ from frontend.graph.location import Position
 from frontend.graph.primitive import Kind, Primitive
 from frontend.graph.types import Type, array_type, require_same_device
 
-_next_serial = itertools.count().__next__
+next_serial = itertools.count().__next__
 _REMEMBERED_TYPES = 4096
 
 # Filled by `elementwise`, so that derivative rules can be written as formulas.
@@ -43,7 +43,7 @@ class Node:
         self.params = params
         self.type = type
         self.dynamic = dynamic  # a scalar's value or a slice's starts: never part of a plan's key
-        self.serial = _next_serial()  # operands always have lower ones
+        self.serial = next_serial()  # operands always have lower ones
         self.buffer: Any = None
         self.owners = 0  # the `Hold`s on this node
         self.readers: set[ref[Node]] = set()  # the pending nodes that have it as an operand
@@ -98,11 +98,12 @@ class Hold:
     node across anything that can flush must keep it in a Hold.
     """
 
-    __slots__ = ("node",)
+    __slots__ = ("node", "serial")
 
     def __init__(self, node: Node) -> None:
         node.owners += 1
         self.node = node
+        self.serial = next_serial()
 
     def replace(self, node: Node) -> None:
         node.owners += 1

@@ -2,7 +2,7 @@
 
 import enum
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ class Kind(enum.Enum):
     GATHER = enum.auto()
     CHECK = enum.auto()  # elementwise, but it must see every element exactly as it is
     REDUCE = enum.auto()
+    SCAN = enum.auto()
     UPDATE = enum.auto()  # its first operand, changed through a view
     CONCATENATE = enum.auto()
     CALL = enum.auto()  # a library routine or a plugin
@@ -63,8 +64,11 @@ class Primitive:
     torch: Callable[..., Any] | None = None  # a function of (params, *operands), for what is not generated
     reverse: Reverse | None = None
     overwrites: int | None = None  # the operand whose buffer becomes the result
-    numbers: tuple[int, ...] = ()  # operands that a call takes as Python numbers when they are scalars
+    numbers: Container[int] = ()  # operands that a call takes as Python numbers when they are scalars
     foreign: bool = False  # a plugin: its forms also take `needed`, and their results are checked
+    reports: bool = False  # a call whose launches may meet bad input
+    replayable: bool = False  # a call that only queues work on the device, so a CUDA graph can repeat it
+    saved_parts: Callable[[Any], Iterable[int]] | None = None  # the outputs that its rule reads; None is all
     public: Any = None  # a plugin's function, by which rewrites know it
     known_types: dict[tuple[Any, ...], Type] = field(default_factory=dict)
 

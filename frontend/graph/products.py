@@ -45,6 +45,7 @@ MATMUL = Primitive(
     lambda tf32, a, b: a.with_shape((*a.shape[:-1], b.shape[-1])),
     lambda tf32, a, b: np.matmul(a, b),
     torch=_torch_matmul,
+    replayable=True,
     reverse=per_operand(
         lambda g, y, call: matmul(g, _transposed(y), call.params),
         lambda g, x, call: matmul(_transposed(x), g, call.params),

@@ -41,6 +41,7 @@ def _slice_gradient(g: Node, call: Call) -> Node:
     return write(zeros(call.types[0]), (ViewStep(SLICE, call.params, call.dynamic),), g)
 
 
+STOPS_GRADIENT = "stops gradient"  # an identity's parameter
 IDENTITY = Primitive("identity", Kind.VIEW, lambda params, x: x, reverse=per_operand(lambda g: g))
 RESHAPE = Primitive(
     "reshape", Kind.VIEW, _reshaped, reverse=per_operand(lambda g, call: reshape(g, call.types[0].shape))
@@ -88,10 +89,19 @@ def zeros(type: Type) -> Node:
     return full(type, 0)
 
 
-def detached(x: Node) -> Node:
-    """A new node with x's value that no tape follows."""
+def detached(x: Node, stops_gradient: bool = False) -> Node:
+    """A new node with x's value that no tape follows. With `stops_gradient`, nor will one in a subgraph."""
     args = x.args  # read once: another thread may be storing x
-    return Node(IDENTITY, args if x.op is IDENTITY and args else (x,), (), x.type)
+    if x.op is IDENTITY and args:
+        return Node(IDENTITY, args, STOPS_GRADIENT if stops_gradient else x.params, x.type)
+    return Node(IDENTITY, (x,), STOPS_GRADIENT if stops_gradient else (), x.type)
+
+
+def holder(node: Node) -> Node:
+    """The node whose buffer holds, or will hold, the elements of `node` in their order."""
+    while (node.op is IDENTITY or node.op is RESHAPE) and (args := node.args):
+        node = args[0]
+    return node
 
 
 def inverse_permutation(axes: Sequence[int]) -> tuple[int, ...]:

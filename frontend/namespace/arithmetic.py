@@ -8,7 +8,7 @@ import numpy as np
 
 from frontend.array.conversion import convert
 from frontend.array.handle import Array
-from frontend.array.reading import read
+from frontend.array.reading import is_at_hand, read
 from frontend.graph import elementwise as ops
 from frontend.graph.dtypes import BOOL, FLOAT64, UINT64, kind
 from frontend.graph.indexing import Complaint, in_range, require_in_range
@@ -79,7 +79,7 @@ def _power(operands: Operands, dtype: np.dtype | None) -> Array:
     dtypes = loop_dtypes(np.power, dtype, *operands.specs)
     exponent = operands.values[1]
     is_float = kind(dtypes[0]) == "f"
-    if not is_float and (not isinstance(exponent, Array) or exponent.device == "cpu"):
+    if not is_float and (not isinstance(exponent, Array) or is_at_hand(exponent)):
         values = read(exponent) if isinstance(exponent, Array) else np.asarray(exponent)
         require_in_range(_NEGATIVE_POWER, values, 0, np.inf)
     elif kind(dtypes[1]) == "i":

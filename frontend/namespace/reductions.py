@@ -5,6 +5,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from frontend.array.conversion import convert
 from frontend.array.geometry import elementwise_order
 from frontend.array.handle import Array, node_of, result, view_of, wrap_in_order
@@ -50,13 +52,17 @@ def _truth(op: Primitive, x: Node, axes: Axes) -> Node:
     return _reduce(op, ops.cast(x, BOOL), axes)
 
 
-def _accumulated(op: Primitive, x: Node, axes: Axes, dtype: Any, out: Any) -> Node:
+def accumulated_dtype(source: np.dtype, dtype: Any = None, out: Any = None) -> np.dtype:
+    """NumPy's dtype for sums and products."""
     if dtype is not None:
-        dtype = as_dtype(dtype)
-    elif out is not None and kind(out.dtype) == "f":
-        dtype = promote(x.dtype, out.dtype)
-    else:
-        dtype = {"f": x.dtype, "u": UINT64}.get(kind(x.dtype), INT64)
+        return as_dtype(dtype)
+    if out is not None and kind(out.dtype) == "f":
+        return promote(source, out.dtype)
+    return {"f": source, "u": UINT64}.get(kind(source), INT64)
+
+
+def _accumulated(op: Primitive, x: Node, axes: Axes, dtype: Any, out: Any) -> Node:
+    dtype = accumulated_dtype(x.dtype, dtype, out)
     if dtype == BOOL:
         return _truth(MAX if op is SUM else MIN, x, axes)
     return _reduce(op, ops.cast(x, dtype), axes)

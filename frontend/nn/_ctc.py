@@ -7,7 +7,7 @@ import numpy as np
 
 from frontend.array.conversion import convert, first_array
 from frontend.array.handle import Array
-from frontend.array.reading import read
+from frontend.array.reading import is_at_hand, read
 from frontend.graph.types import require_same_device
 from frontend.namespace.arithmetic import maximum
 from frontend.namespace.shaping import reshape
@@ -94,7 +94,7 @@ def _placed(op: str, values: Any, device: str) -> Any:
     if first_array(values) is None:
         return values
     array = convert(values)
-    if array.device == "cpu":
+    if is_at_hand(array):
         return read(array)
     require_same_device(op, device, array.device)
     return array

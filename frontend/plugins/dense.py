@@ -14,12 +14,12 @@ from frontend.plugins.rewrites import Expression, rewrite
 _gemv = primitive(
     "gemv",
     type_rule=lambda A, x: ArraySpec(A.shape[:1], A.dtype),
-    **implementations(lambda ops, A, x: ops.gemv(A, x)),
+    **implementations(lambda ops, A, x: ops.gemv(A, x), replayable=True),
 )
 _outer = primitive(
     "outer",
     type_rule=lambda x, y: ArraySpec(x.shape + y.shape, x.dtype),
-    **implementations(lambda ops, x, y: ops.outer(x, y)),
+    **implementations(lambda ops, x, y: ops.outer(x, y), replayable=True),
 )
 
 

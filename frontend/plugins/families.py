@@ -9,10 +9,11 @@ import numpy as np
 _LEAST_FOR_THREADS = 2**20
 
 
-def implementations(call: Callable[..., Any]) -> dict[str, Any]:
+def implementations(call: Callable[..., Any], replayable: bool = False) -> dict[str, Any]:
     """`gpu` and `reference` for `primitive`, from `call(ops, *tensors, **static)`.
 
-    `ops` is `tritonops` or `tritonops.reference`, which have the same functions.
+    `ops` is `tritonops` or `tritonops.reference`, which have the same functions. A `replayable` call only
+    launches kernels, so a loop may repeat it as a CUDA graph.
     """
 
     def gpu(*operands: Any, **static: Any) -> Any:
@@ -31,6 +32,7 @@ def implementations(call: Callable[..., Any]) -> dict[str, Any]:
             return tuple(None if tensor is None else as_numpy(tensor) for tensor in returned)
         return None if returned is None else as_numpy(returned)
 
+    gpu._replayable = replayable  # type: ignore[attr-defined]
     return {"gpu": gpu, "reference": reference}
 
 

@@ -5,10 +5,11 @@ from typing import Any, NamedTuple
 
 from frontend.array.conversion import convert_all
 from frontend.array.handle import Array, node_of, result, wrap
-from frontend.autodiff.recording import save_parts
+from frontend.autodiff.recording import outputs_of
+from frontend.graph import staging
 from frontend.graph.dtypes import as_dtype
 from frontend.graph.elementwise import cast
-from frontend.graph.node import PART, Hold, Node, apply
+from frontend.graph.node import Hold, Node, apply
 from frontend.graph.primitive import OUTPUT, Call, Kind, Primitive, Reverse
 from frontend.graph.types import Type, array_type, broadcasts_to, tuple_type
 from frontend.namespace.arguments import as_shape
@@ -126,17 +127,20 @@ def primitive(
         overwrites=overwrites,
         numbers=tuple(numbers),
         foreign=True,
+        reports=True,
+        replayable=getattr(gpu, "_replayable", False),
+        saved_parts=None if saves_outputs is None else lambda static: saves_outputs,
     )
     forget_plans()  # rewrites may have put an earlier definition in them
 
     def record(*operands: Any, **static: Any) -> Any:
         if not operands:
             raise TypeError(f"{name}: an op needs at least one array, to know its device")
+        if effect:
+            staging.refuse(f"call {name}, which has an effect", "use a Python loop")
         arrays = convert_all(*operands)
         node = apply(op, tuple(map(node_of, arrays)), Static(name, static))
-        nodes = [apply(PART, (node,), index) for index in range(len(node.type.parts))] or [node]
-        if node.type.parts and vjp is not None:
-            save_parts(node, nodes, range(len(nodes)) if saves_outputs is None else saves_outputs)
+        nodes = outputs_of(node) if node.type.parts else [node]
         holds = [Hold(output) for output in nodes]  # all of them, before any can start a flush
         outputs = tuple(result(hold.node) for hold in holds)
         if effect:

@@ -40,7 +40,10 @@ def capture(targets: Collection[Node]) -> Captured:
         if node.op is PART:  # a call runs once, so it must yield every output that is still alive
             neighbours = [node.args[0], *filter(None, (reader() for reader in tuple(node.args[0].readers)))]
         elif node.op is PLACEHOLDER:
-            raise Unavailable("this array stands for a value that does not exist yet, and cannot be read")
+            raise Unavailable(
+                "this array stands for a value that does not exist yet, and cannot be read. In the function "
+                "of a scan, choose with where or until, and return what you want to see"
+            )
         for neighbour in neighbours:
             if neighbour.buffer is None and neighbour not in pending:
                 pending.add(neighbour)

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from frontend.backends.backend import counts
+from frontend.backends.backend import BoundPlan, counts
 from frontend.compiler.plan import Plan
 from frontend.graph.location import decode
 from frontend.runtime.buffers import Buffer, Fault, still_possible
 from frontend.runtime.capture import Captured
-from frontend.runtime.plans import BoundPlan
 
 # Possible faults, with the bit that marks the values which depend on each.
 _Suspects = list[tuple[int, tuple[Fault, ...]]]

@@ -4,15 +4,16 @@ import contextlib
 import threading
 from collections.abc import Iterable, Iterator
 
+from frontend.backends.backend import BoundPlan
 from frontend.graph import settings
 from frontend.graph.location import Position
 from frontend.graph.node import Node
 from frontend.graph.primitive import RECOMPUTABLE
-from frontend.graph.views import IDENTITY, RESHAPE
+from frontend.graph.views import holder
 from frontend.runtime.buffers import Unavailable
 from frontend.runtime.capture import Captured, capture
 from frontend.runtime.execute import execute
-from frontend.runtime.plans import BoundPlan, plan_for
+from frontend.runtime.plans import plan_for
 
 # A chain this long runs when it next reaches the line of the last cut, so that a loop repeats its plans.
 DEPTH_LIMIT = 256
@@ -22,13 +23,6 @@ PINNED_LIMIT = 2**28
 lock = threading.RLock()
 _last_cut: Position | None = None
 _busy = False  # the holder of the lock is planning or running
-
-
-def holder(node: Node) -> Node:
-    """The node whose buffer holds, or will hold, the elements of `node` in their order."""
-    while (node.op is IDENTITY or node.op is RESHAPE) and (args := node.args):
-        node = args[0]
-    return node
 
 
 def flush(nodes: Iterable[Node], take_readers: bool = True) -> None:

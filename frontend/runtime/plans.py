@@ -1,9 +1,9 @@
 """The plan cache, and the rewrites that plans are made with."""
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
-from frontend.backends.backend import BoundStep, counts
+from frontend.backends.backend import BoundPlan, BoundStep, counts
 from frontend.backends.devices import backend_of
 from frontend.compiler.pipeline import compile_program
 from frontend.compiler.plan import Invocation, Plan, Step, Strided
@@ -11,26 +11,22 @@ from frontend.compiler.program import Program
 from frontend.compiler.rewrites import BUILT_IN, Rewrite
 from frontend.graph import settings
 from frontend.graph.structure import TRANSFER
+from frontend.recurrences.loop import LOOP
+from frontend.runtime.loops import bind_loop
 
 _MOST_PLANS = 4096
 
 
-class BoundPlan(NamedTuple):
-    plan: Plan
-    steps: list[BoundStep]
-    on_host: bool  # some step is NumPy's
-
-
-_cache: dict[tuple[Program, frozenset[str]], BoundPlan] = {}
+_cache: dict[tuple[Program, frozenset[str], bool], BoundPlan] = {}
 _rewrites: dict[Hashable, Rewrite] = {}
 
 
-def plan_for(program: Program) -> BoundPlan:
-    key = (program, settings.current().exclude)
+def plan_for(program: Program, placed: bool = False) -> BoundPlan:
+    key = (program, settings.current().exclude, placed)
     bound = _cache.get(key)
     if bound is None:
         counts.plans += 1
-        plan = compile_program(program, list(_rewrites.values()), key[1])
+        plan = compile_program(program, list(_rewrites.values()), key[1], placed)
         steps = [_bind(step, plan) for step in plan.steps]
         bound = BoundPlan(plan, steps, any(step.device == "cpu" for step in plan.steps))
         if len(_cache) >= _MOST_PLANS:
@@ -56,6 +52,8 @@ def rewrite_names() -> set[str]:
 def _bind(step: Step, plan: Plan) -> BoundStep:
     if isinstance(step.work, Invocation) and step.work.op is TRANSFER:
         return _bind_transfer(step.work)
+    if isinstance(step.work, Invocation) and step.work.op is LOOP:
+        return bind_loop(step.work, lambda body: plan_for(body, placed=True))
     return backend_of(step.device).bind(step, plan.types)
 
 

@@ -6,8 +6,9 @@ from frontend.backends.devices import backend_of
 from frontend.graph.dtypes import INT64
 from frontend.graph.node import Hold, Node, stored
 from frontend.graph.types import array_type
+from frontend.graph.views import holder
 from frontend.runtime.buffers import Buffer
-from frontend.runtime.flush import flush, holder, lock
+from frontend.runtime.flush import flush, lock
 
 
 def from_host(values: np.ndarray, device: str) -> Node:

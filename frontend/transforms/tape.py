@@ -11,7 +11,7 @@ from frontend.autodiff.backward import backward
 from frontend.autodiff.recording import UNRECORDED, Entry, Recording
 from frontend.graph.dtypes import kind
 from frontend.graph.node import Hold, Node
-from frontend.graph.views import IDENTITY, detached, full, view
+from frontend.graph.views import IDENTITY, detached, full, view, zeros
 from frontend.transforms.trees import leaves, tree_map, with_leaves
 
 
@@ -107,7 +107,8 @@ class Tape:
             if not self._persistent:
                 recording.release()
                 self._watches.clear()
-        return with_leaves(wrt, [_like(array, g.node) for array, g in zip(arrays, gradients)])
+        totals = [g or Hold(zeros(source.type)) for g, source in zip(gradients, sources)]
+        return with_leaves(wrt, [_like(array, g.node) for array, g in zip(arrays, totals)])
 
     def _source(self, array: Any) -> Entry:
         _require_differentiable("gradient", array)
@@ -151,6 +152,6 @@ def stop_gradient(tree: Any) -> Any:
 
     def stop(value: Any) -> Array:
         array = convert(value)
-        return _like(array, detached(array._cell.node))
+        return _like(array, detached(array._cell.node, stops_gradient=True))
 
     return tree_map(stop, tree)

@@ -25,7 +25,15 @@ def gru(
     The inputs (T, B, n) include their projections and biases. `initial_state` is (n,) or (B, n).
     These gates are not those of `torch.nn.GRU`.
     """
-    operands = initial_state, inp_state, inp_update, inp_reset, state_to_state, state_to_update, state_to_reset
+    operands = (
+        initial_state,
+        inp_state,
+        inp_update,
+        inp_reset,
+        state_to_state,
+        state_to_update,
+        state_to_reset,
+    )
     check_tensors(operands)
     if not runs_kernels("gru", inp_state) or inp_state.numel() == 0:
         return reference.gru(*operands, return_sequence=return_sequence)
@@ -78,4 +86,6 @@ class _Gradients(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> None:
-        raise NotImplementedError("gru: the second derivative is not implemented; use tritonops.reference.gru")
+        raise NotImplementedError(
+            "gru: the second derivative is not implemented; use tritonops.reference.gru"
+        )

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 
 NAMES = (
-    "initial_state", "inp_state", "inp_update", "inp_reset", "state_to_state", "state_to_update", "state_to_reset",
+    "initial_state", "inp_state", "inp_update", "inp_reset",
+    "state_to_state", "state_to_update", "state_to_reset",
 )  # fmt: skip
 
 
@@ -18,7 +19,7 @@ def check_shapes(shapes: Sequence[tuple[int, ...]]) -> None:
     if len(shapes[1]) != 3:
         raise ValueError(f"gru: inp_state must be (T, B, n), got shape {shapes[1]}")
     steps, batch, n = shapes[1]
-    allowed = [[(n,), (batch, n)], *[[(steps, batch, n)]] * 3, *[[(n, n)]] * 3]
+    allowed: list[Any] = [[(n,), (batch, n)], *[[(steps, batch, n)]] * 3, *[[(n, n)]] * 3]
     for name, shape, wanted in zip(NAMES, shapes, allowed):
         if shape not in wanted:
             raise ValueError(

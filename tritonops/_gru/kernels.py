@@ -65,7 +65,10 @@ def _product(vectors, weights, first_slab, rows, columns, batch, n, TILING: tl.c
         total = tl.dot(part, first_slab, input_precision="ieee")
     if TILING.loops:
         for start in range(TILING.depth, n, TILING.depth):
-            part, slab = _part(vectors, start, rows, batch, n, TILING), _slab(weights, start, columns, n, TILING)
+            part, slab = (
+                _part(vectors, start, rows, batch, n, TILING),
+                _slab(weights, start, columns, n, TILING),
+            )
             if TILING.shares_sums:
                 total += tl.sum(slab * part, 0)
             else:
@@ -100,7 +103,10 @@ def gru_forward_kernel(
     """`states` starts with the initial one. `gated` is the state times the reset gate."""
     dtype: tl.constexpr = states.dtype.element_ty
     n = tl.cast(n, tl.int32) * TILING.vector
-    pitch, state_pitch = tl.cast(pitch, tl.int64) * TILING.vector, tl.cast(state_pitch, tl.int64) * TILING.vector
+    pitch, state_pitch = (
+        tl.cast(pitch, tl.int64) * TILING.vector,
+        tl.cast(state_pitch, tl.int64) * TILING.vector,
+    )
     tiles = tl.cdiv(batch, TILING.rows) * tl.cdiv(n, TILING.columns)
     for step in range(steps):
         t = tl.cast(step, tl.int64)

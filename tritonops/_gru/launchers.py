@@ -16,7 +16,11 @@ _COUNTER_SPACING = 16  # int64 to a cache line
 
 
 def forward(
-    initial: Tensor, inputs: Sequence[Tensor], weights: Sequence[Tensor], keeps_states: bool, keeps_gates: bool
+    initial: Tensor,
+    inputs: Sequence[Tensor],
+    weights: Sequence[Tensor],
+    keeps_states: bool,
+    keeps_gates: bool,
 ) -> tuple[Tensor, Tensor]:
     """The states from the initial one on, or just the last; and the gates (4, T, B, n), or scratch."""
     steps, batch, n = inputs[0].shape
@@ -36,7 +40,7 @@ def forward(
 
 
 def backward(g: Tensor, weights: Sequence[Tensor], states: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
-    """From the gradient for the last state or for all: those for each initial state and for the three inputs."""
+    """From the gradient for the last state or for all, those for the initial states and the inputs."""
     _, steps, batch, n = gates.shape
     carried = states.new_zeros((batch, n))
     if g.ndim == 2:

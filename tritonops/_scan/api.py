@@ -43,7 +43,12 @@ def logcumsumexp(
 
 
 def linear_recurrence(
-    a: Tensor | float, b: Tensor, axis: int = 0, *, initial: Tensor | float | None = None, reverse: bool = False
+    a: Tensor | float,
+    b: Tensor,
+    axis: int = 0,
+    *,
+    initial: Tensor | float | None = None,
+    reverse: bool = False,
 ) -> Tensor:
     """`h[t] = a[t] * h[t - 1] + b[t]` along `axis`, from `initial` or zero. With `reverse`, from `h[t + 1]`.
 

@@ -54,10 +54,12 @@ def checked_axis(op: str, axis: Any, rank: int) -> int:
 
 
 def recurrence_operands(a: Any, b: Any, axis: Any, initial: Any) -> tuple[Tensor, Tensor, Tensor | None, int]:
-    """The operands in one dtype and one shape, `initial` too, and the axis."""
+    """The operands broadcast together, and the axis. b has the result's dtype."""
     op = "linear_recurrence"
     given = {"a": a, "b": b} if initial is None else {"a": a, "b": b, "initial": initial}
-    tensors = {name: value for name, value in given.items() if not isinstance(value, numbers.Real)} or {"b": b}
+    tensors = {name: value for name, value in given.items() if not isinstance(value, numbers.Real)} or {
+        "b": b
+    }
     lead_name, lead = next(iter(tensors.items()))
     for name, tensor in tensors.items():
         check_tensor(op, name, tensor)
@@ -70,12 +72,13 @@ def recurrence_operands(a: Any, b: Any, axis: Any, initial: Any) -> tuple[Tensor
         whole = all(isinstance(value, Tensor | numbers.Integral) for value in given.values())
         dtype = accumulated_dtype(dtype) if whole else torch.float64
 
-    def converted(value: Any) -> Tensor:
+    def converted(value: Any, exact: bool = True) -> Tensor:
         if isinstance(value, Tensor):
             return value.resolve_neg().to(dtype)
-        return lead.new_full((), value, dtype=dtype)
+        # A number keeps all the digits that the scan has: in bfloat16 a decay of 0.999 would be 1.
+        return lead.new_full((), value, dtype=torch.float32 if exact and dtype.itemsize == 2 else dtype)
 
-    a, b = converted(a), converted(b)
+    a, b = converted(a), converted(b, exact=False)
     if a.shape != b.shape:
         try:
             a, b = torch.broadcast_tensors(a, b)

@@ -56,13 +56,17 @@ def shifted(x: Tensor, scan: Scan, later: int, fill: Tensor | float) -> Tensor:
 def _run(engine: Engine, scan: Scan, first: Tensor, second: Any = None, initial: Any = None) -> Tensor:
     if needs_autograd(first, second, initial):
         return apply(_Scan, first, second, initial, engine, scan)
-    return engine.forward(scan, first, second, initial, first.dtype)
+    return _forward(engine, scan, first, second, initial)
+
+
+def _forward(engine: Engine, scan: Scan, first: Tensor, second: Any, initial: Any) -> Tensor:
+    return engine.forward(scan, first, second, initial, (first if second is None else second).dtype)
 
 
 class _Scan(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, first: Tensor, second: Any, initial: Any, engine: Engine, scan: Scan) -> Tensor:
-        result = engine.forward(scan, first, second, initial, first.dtype)
+        result = _forward(engine, scan, first, second, initial)
         ctx.engine, ctx.scan = engine, scan
         if scan.kind != "sum":
             ctx.save_for_backward(first, initial, result)
@@ -91,11 +95,15 @@ class _Scan(torch.autograd.Function):
         return for_first, for_second if ctx.needs_input_grad[1] else None, for_initial, None, None
 
 
-def _by_scans(engine: Engine, scan: Scan, x: Tensor, g: Tensor, initial: Any, y: Tensor) -> tuple[Tensor, Any]:
+def _by_scans(
+    engine: Engine, scan: Scan, x: Tensor, g: Tensor, initial: Any, y: Tensor
+) -> tuple[Tensor, Any]:
     """The gradients as differentiable ops, so that there are derivatives of any order."""
 
     def adjoint(coefficients: Tensor) -> Tensor:
-        return _run(engine, Scan("adjoint", scan.axis, not scan.reverse), shifted(coefficients, scan, 1, 0), g)
+        return _run(
+            engine, Scan("adjoint", scan.axis, not scan.reverse), shifted(coefficients, scan, 1, 0), g
+        )
 
     if scan.exclusive:
         before, y, g = y, shifted(y, scan, 1, 0), shifted(g, scan, 1, 0)

@@ -75,7 +75,7 @@ def _laid_out_like(result: Tensor, tensor: Tensor) -> Tensor:
 
 
 def _lane_axes(axis: int, operands: Sequence[Any]) -> list[tuple[int, list[int]]]:
-    """The size and each operand's stride, in the result's memory order, with neighbours merged if they can be."""
+    """Each one's size and strides, in the result's memory order, with neighbours merged where they can."""
     result = operands[-1]
     merged: list[tuple[int, list[int]]] = []
     for lane_axis in sorted(range(result.ndim), key=lambda i: -result.stride(i)):
@@ -112,7 +112,10 @@ class _Plan:
 
         aligned, reach = 0, lanes * length
         for place, tensor in enumerate(operands):
-            strides = [*(by_operand[place] for _, by_operand in axes), 0 if tensor is None else tensor.stride(scan.axis)]
+            strides = [
+                *(by_operand[place] for _, by_operand in axes),
+                0 if tensor is None else tensor.stride(scan.axis),
+            ]
             reach = max(reach, sum(size * stride for size, stride in zip([*sizes, length], strides)))
             *others, neighbour = [*strides[:2], strides[3], strides[2]] if across else strides
             if neighbour == 1 and all(stride % tiling.vector == 0 for stride in others):

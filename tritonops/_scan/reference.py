@@ -37,7 +37,12 @@ def logcumsumexp(
 
 
 def linear_recurrence(
-    a: Tensor | float, b: Tensor, axis: int = 0, *, initial: Tensor | float | None = None, reverse: bool = False
+    a: Tensor | float,
+    b: Tensor,
+    axis: int = 0,
+    *,
+    initial: Tensor | float | None = None,
+    reverse: bool = False,
 ) -> Tensor:
     """See `tritonops.linear_recurrence`."""
     return recurrence(ENGINE, a, b, axis, initial, reverse)
@@ -67,7 +72,9 @@ def _forward(scan: Scan, first: Tensor, second: Any, initial: Tensor | None, dty
         y = {"sum": torch.cumsum, "prod": torch.cumprod, "logsumexp": torch.logcumsumexp}[scan.kind](x, 0)
     y = y.movedim(0, scan.axis)
     y = y.flip(scan.axis) if scan.reverse else y
-    return torch.empty_like(first if second is None else second, dtype=dtype).copy_(y ^ offset if offset else y)
+    return torch.empty_like(first if second is None else second, dtype=dtype).copy_(
+        y ^ offset if offset else y
+    )
 
 
 def _by_pairs(a: Tensor, b: Tensor) -> Tensor:

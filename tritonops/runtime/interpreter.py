@@ -154,7 +154,10 @@ def _scan_in_tree_order() -> None:
             for data, tensor in zip(arrays, combined if isinstance(combined, tuple) else [combined]):
                 data[..., reach:] = np.broadcast_to(tensor.handle.data, data.shape)[..., reach:]
             reach *= 2
-        return [self.to_tensor(np.moveaxis(data, -1, self.axis), like.dtype) for data, like in zip(arrays, tensors)]
+        return [
+            self.to_tensor(np.moveaxis(data, -1, self.axis), like.dtype)
+            for data, like in zip(arrays, tensors)
+        ]
 
     triton_interpreter.ScanOps.generic_scan = scan
 

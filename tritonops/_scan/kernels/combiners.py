@@ -114,7 +114,7 @@ def combiner(kind):
 
 @triton.jit
 def _split_exponent(x):
-    """x as a fraction in [1, 2) and a power of two. The power is a float, so that sums of them cannot wrap."""
+    """x as a fraction in [1, 2) and a power of two. That is a float, so that sums cannot wrap."""
     WIDE: tl.constexpr = x.dtype == tl.float64
     DIGITS: tl.constexpr = 52 if WIDE else 23
     BIAS: tl.constexpr = 1023 if WIDE else 127

@@ -60,7 +60,9 @@ def _wait_for(places, wanted, like, plane):
 
 
 @triton.jit
-def look_back(board, plane, total, tile, tiles, combine: tl.constexpr, LANES: tl.constexpr, WINDOW: tl.constexpr):
+def look_back(
+    board, plane, total, tile, tiles, combine: tl.constexpr, LANES: tl.constexpr, WINDOW: tl.constexpr
+):
     """Post this tile's `total`, and return that of all earlier tiles, if there are any.
 
     `board` is the part for these lanes. A state's words lie `plane` apart.

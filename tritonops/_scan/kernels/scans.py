@@ -29,7 +29,9 @@ def _lane_start(operand, sizes, y, OPTIONS: tl.constexpr):
         return pointer + (y // sizes[1] * strides[1] + y % sizes[1] * strides[2])
     else:
         rest = y // sizes[1]
-        return pointer + (rest // sizes[0] * strides[0] + rest % sizes[0] * strides[1] + y % sizes[1] * strides[2])
+        return pointer + (
+            rest // sizes[0] * strides[0] + rest % sizes[0] * strides[1] + y % sizes[1] * strides[2]
+        )
 
 
 @triton.jit
@@ -52,7 +54,9 @@ def _get(operand, at, LATER: tl.constexpr, other, OPTIONS: tl.constexpr):
     else:
         exists = _exists(at, LATER, OPTIONS)
         place = x - LATER if OPTIONS.reverse else x + LATER
-        return tl.where(exists, working(tl.load(start + place * operand[1][3], mask=yin & xin & exists)), other)
+        return tl.where(
+            exists, working(tl.load(start + place * operand[1][3], mask=yin & xin & exists)), other
+        )
 
 
 @triton.jit
@@ -79,7 +83,9 @@ def _load_forward(context, y, x, yin, xin, OPTIONS: tl.constexpr):
     if OPTIONS.kind == "recurrence" or OPTIONS.kind == "adjoint":
         term = _get(second, at, 0, 0, OPTIONS)
         if OPTIONS.has_initial:
-            term = tl.where(_exists(at, -1, OPTIONS), term, chain(_initial(initial, at, OPTIONS), value) + term)
+            term = tl.where(
+                _exists(at, -1, OPTIONS), term, chain(_initial(initial, at, OPTIONS), value) + term
+            )
         return begin((value, term), tl.constexpr(OPTIONS.kind))
     else:
         return begin((value,), tl.constexpr(OPTIONS.kind))
@@ -143,7 +149,7 @@ def scan_kernel(
     d0: tl.int64, d1: tl.int64, d2: tl.int64, d3: tl.int64,
     TILING: tl.constexpr, OPTIONS: tl.constexpr,
 ):  # fmt: skip
-    """Lanes have up to three axes. Each operand has their strides and the scan's; the last three share theirs."""
+    """An operand has strides for three axes of lanes and for the steps. The last three share theirs."""
     INDEX: tl.constexpr = tl.int64 if OPTIONS.wide else tl.int32
     LANE_UNIT: tl.constexpr = TILING.vector if TILING.across else 1
     STEP_UNIT: tl.constexpr = 1 if TILING.across or TILING.ragged else TILING.vector

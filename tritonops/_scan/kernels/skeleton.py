@@ -14,7 +14,18 @@ import triton
 import triton.language as tl
 
 from tritonops._scan.kernels.lookback import look_back
-from tritonops._scan.kernels.states import after, blank, flipped, pick, previous, running, select, spread, transposed, with_axis
+from tritonops._scan.kernels.states import (
+    after,
+    blank,
+    flipped,
+    pick,
+    previous,
+    running,
+    select,
+    spread,
+    transposed,
+    with_axis,
+)
 
 
 @triton.jit
@@ -108,8 +119,12 @@ def scan(
         carry = blank(load(context, y, x, yin, xin, OPTIONS), TILING.lanes)  # the load itself is dropped
         for turn in tl.range(tiles, num_stages=TILING.stages):
             x, xin = _positions(tl.cast(turn, length.dtype), length, TILING)
-            state, earlier, total = _scan_tile(load(context, y, x, yin, xin, OPTIONS), 0, length, combine, TILING)
-            store(context, y, x, yin, xin, _complete(state, earlier, carry, turn > 0, combine, TILING), OPTIONS)
+            state, earlier, total = _scan_tile(
+                load(context, y, x, yin, xin, OPTIONS), 0, length, combine, TILING
+            )
+            store(
+                context, y, x, yin, xin, _complete(state, earlier, carry, turn > 0, combine, TILING), OPTIONS
+            )
             carry = after(carry, turn > 0, total, combine)
     else:
         # A mask that cuts a vector makes every access scalar, so only the tiles at the ends get one.

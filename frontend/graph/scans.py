@@ -1,0 +1,132 @@
+"""The built-in scans. Operands have the result's shape, and the parameter is a `Direction`.
+
+Each is a kind of `tritonops._scan.kernels.combiners`, and its gradient is another, the other way.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from frontend.graph import host_scans
+from frontend.graph.dtypes import HALVES, working_dtype
+from frontend.graph.elementwise import absolute, cast, chain, equal, exp, is_result, where
+from frontend.graph.node import Node, apply
+from frontend.graph.primitive import OUTPUT, Call, Kind, Primitive, Reverse, per_operand
+from frontend.graph.structure import concatenate
+from frontend.graph.views import axis_slice, view, zeros
+
+
+class Direction(NamedTuple):
+    axis: int
+    reverse: bool
+    exclusive: bool = False
+
+    def opposite(self) -> "Direction":
+        return self._replace(reverse=not self.reverse)
+
+    def part(self, x: Node, start: int, count: int) -> Node:
+        """`count` steps from the one that is scanned `start`th. A negative start counts from the end."""
+        length = x.shape[self.axis]
+        start += length * (start < 0)
+        first = length - start - count if self.reverse else start
+        return view(x, [axis_slice(len(x.shape), self.axis, first, count)])
+
+    def without_first(self, x: Node) -> Node:
+        return self.part(x, 1, x.shape[self.axis] - 1)
+
+    def without_last(self, x: Node) -> Node:
+        return self.part(x, 0, x.shape[self.axis] - 1)
+
+    def joined(self, earlier: Node, later: Node) -> Node:
+        return concatenate([later, earlier] if self.reverse else [earlier, later], self.axis)
+
+
+def scan(op: Primitive, direction: Direction, *operands: Node) -> Node:
+    return apply(op, operands, direction) if operands[-1].type.size else zeros(operands[-1].type)
+
+
+def _scan(name: str, kind: str, reverse: Reverse) -> Primitive:
+    return Primitive(
+        name, Kind.SCAN, lambda direction, *types: types[-1], host_scans.form(kind), kind, reverse=reverse
+    )
+
+
+def _wide(x: Node) -> Node:
+    return cast(x, working_dtype(x.dtype))
+
+
+def _inclusive(gradients: Callable[..., Sequence[Node]], *saves: int) -> Reverse:
+    """A rule from one for the inclusive scan, in the working dtype: `gradients(g, direction, *saved)`."""
+
+    def rule(g: Node, call: Call, wanted: Sequence[bool]) -> list[Node]:
+        direction: Direction = call.params
+        saved = [call.out if place == OUTPUT else call.args[place] for place in saves]
+        if not direction.exclusive:
+            return [cast(x, g.dtype) for x in gradients(_wide(g), direction, *saved)]
+        # It is the inclusive scan of all but the last, one step later.
+        saved = [
+            (direction.without_first if place == OUTPUT else direction.without_last)(x)
+            for place, x in zip(saves, saved)
+        ]
+        nothing = zeros(direction.part(g, 0, 1).type)
+        if g.shape[direction.axis] == 1:
+            return [nothing] * len(wanted)
+        shorter = gradients(_wide(direction.without_first(g)), direction._replace(exclusive=False), *saved)
+        return [direction.joined(cast(x, g.dtype), nothing) for x in shorter]
+
+    return Reverse(lambda wanted: saves, rule)
+
+
+def _adjoint(g: Node, a: Node, direction: Direction) -> Node:
+    """r[t] = g[t] + a[t + 1] r[t + 1]. As an exclusive scan it needs no shifted copy of a."""
+    return g + scan(ADJOINT, direction.opposite()._replace(exclusive=True), a, chain(g, a))
+
+
+def _product_gradient(g: Node, direction: Direction, x: Node) -> list[Node]:
+    before = scan(CUMPROD, direction._replace(exclusive=True), _wide(x))
+    return [chain(_adjoint(g, _wide(x), direction), before)]
+
+
+def _extremum_gradient(g: Node, direction: Direction, out: Node) -> list[Node]:
+    total = scan(SEGMENTED_SUM, direction.opposite(), _wide(out), g)
+    repeats = is_result(direction.without_first(out), direction.without_last(out))
+    return [direction.joined(direction.part(total, 0, 1), where(repeats, 0, direction.without_first(total)))]
+
+
+def _logsumexp_gradient(g: Node, direction: Direction, x: Node, out: Node) -> list[Node]:
+    if out.dtype in HALVES:  # too coarse to take differences of
+        x = _wide(x)
+        out = scan(LOGCUMSUMEXP, direction, x)
+    share = exp(where(equal(x, out) & equal(absolute(x), math.inf), 0, x - out))
+    return [where(equal(x, -math.inf), 0, chain(scan(DECAYED_SUM, direction.opposite(), out, g), share))]
+
+
+def _recurrence_gradients(g: Node, direction: Direction, a: Node, out: Node) -> list[Node]:
+    total = _adjoint(g, _wide(a), direction)
+    for_a = chain(direction.without_first(total), _wide(direction.without_last(out)))
+    return [direction.joined(zeros(direction.part(total, 0, 1).type), for_a), total]
+
+
+def _decayed_gradients(g: Node, direction: Direction, level: Node, term: Node, out: Node) -> list[Node]:
+    for_term = scan(DECAYED_SUM, direction.opposite(), -level, g)
+    return [chain(g, out) - chain(for_term, term), for_term]
+
+
+CUMSUM: Primitive = _scan(
+    "cumsum", "sum", per_operand(lambda g, call: scan(CUMSUM, call.params.opposite(), g))
+)
+CUMPROD: Primitive = _scan("cumprod", "prod", _inclusive(_product_gradient, 0))
+CUMMAX = _scan("cummax", "max", _inclusive(_extremum_gradient, OUTPUT))
+CUMMIN = _scan("cummin", "min", _inclusive(_extremum_gradient, OUTPUT))
+LOGCUMSUMEXP: Primitive = _scan("logcumsumexp", "logsumexp", _inclusive(_logsumexp_gradient, 0, OUTPUT))
+# h[t] = a[t] h[t - 1] + b[t], from zero. In the adjoint, a zero h hides even a NaN in a.
+RECURRENCE = _scan("linear_recurrence", "recurrence", _inclusive(_recurrence_gradients, 0, OUTPUT))
+ADJOINT: Primitive = _scan("adjoint_recurrence", "adjoint", _inclusive(_recurrence_gradients, 0, OUTPUT))
+# The sum of the terms so far that have this one's key. Equal keys are adjacent.
+SEGMENTED_SUM: Primitive = _scan(
+    "segmented_sum",
+    "segmented_sum",
+    per_operand(None, lambda g, x, call: scan(SEGMENTED_SUM, call.params.opposite(), x, g)),
+)
+# The sum of the terms so far, each times exp(this level - its level). Levels never rise.
+DECAYED_SUM: Primitive = _scan("decayed_sum", "decayed_sum", _inclusive(_decayed_gradients, 0, 1, OUTPUT))

@@ -1,0 +1,30 @@
+"""The gated recurrent unit."""
+
+from typing import Any
+
+from frontend.array.conversion import convert, convert_all
+from frontend.array.handle import Array
+from frontend.graph.dtypes import FLOAT64, kind
+from frontend.graph.promotion import promote
+from frontend.namespace.shaping import broadcast_to
+from frontend.plugins.gru import result_and_gates
+
+
+def gru(
+    initial_state: Any, inp_state: Any, inp_update: Any, inp_reset: Any,
+    state_to_state: Any, state_to_update: Any, state_to_reset: Any, *, return_sequence: bool = False,
+) -> Array:  # fmt: skip
+    """`tritonops.gru` on arrays, which are promoted to one floating-point dtype."""
+    from tritonops._gru.arguments import check_shapes
+
+    arrays = convert_all(
+        initial_state, inp_state, inp_update, inp_reset, state_to_state, state_to_update, state_to_reset
+    )
+    check_shapes([array.shape for array in arrays])
+    dtype = promote(*(array.dtype for array in arrays))
+    initial, xs, *rest = (convert(array, dtype if kind(dtype) == "f" else FLOAT64) for array in arrays)
+    if xs.size == 0:
+        return (xs if return_sequence else broadcast_to(initial, xs.shape[1:])).copy()
+    return result_and_gates(
+        initial, xs, *rest, return_sequence=bool(return_sequence), shared=initial.ndim == 1
+    )[0]

@@ -1,0 +1,220 @@
+"""The general loop, and its gradient: another loop, the other way."""
+
+import sys
+from collections.abc import Sequence
+from typing import NamedTuple, TypeVar
+
+from frontend.autodiff.recording import outputs_of
+from frontend.graph.dtypes import INT64
+from frontend.graph.node import Node, apply, placeholder
+from frontend.graph.primitive import Call, Kind, Primitive, Reverse
+from frontend.graph.structure import concatenate
+from frontend.graph.types import Type, array_type, tuple_type
+from frontend.graph.views import SLICE, ViewStep, view, zeros
+from frontend.recurrences.step_sums import StepSums
+from frontend.recurrences.subgraph import Linearised, Subgraph, cut
+
+_Item = TypeVar("_Item")
+
+
+class State(NamedTuple):
+    """An output of the body that later steps read."""
+
+    output: int
+    lags: tuple[int, ...]  # how many steps back each of its taps lies
+
+    @property
+    def depth(self) -> int:
+        return max(self.lags)
+
+
+class Loop(NamedTuple):
+    """The operands are the sequences, each state's `depth` initial values, and what the body captured.
+
+    The body takes one row of each sequence, each state's taps, and the captured. The results are the
+    stack of each of its outputs, and then each state's last `depth` values.
+    """
+
+    body: Subgraph
+    steps: int
+    sequences: int
+    states: tuple[State, ...]
+    steps_back: int  # the gradient covers this many steps from the end
+    # The body's last output ends the loop. The stacks are then typed as one step, since their length
+    # is known only after it has run, and a final result counts the steps taken.
+    stops: bool = False
+
+    @property
+    def taps(self) -> list[tuple[int, int]]:
+        """The state and the lag of each."""
+        return [(number, lag) for number, state in enumerate(self.states) for lag in state.lags]
+
+    def split(self, operands: Sequence[_Item]) -> tuple[Sequence[_Item], Sequence[_Item], Sequence[_Item]]:
+        end = self.sequences + len(self.states)
+        return operands[: self.sequences], operands[self.sequences : end], operands[end:]
+
+
+def run_loop(loop: Loop, operands: Sequence[Node]) -> list[Node]:
+    return outputs_of(apply(LOOP, tuple(operands), loop))
+
+
+def rows(x: Node, start: int, count: int, step: int = 1) -> Node:
+    cuts = ((count, step), *[None] * (len(x.shape) - 1))
+    return x if (count, step) == (x.shape[0], 1) else view(x, [ViewStep(SLICE, cuts, (start,))])
+
+
+def stack_type(type: Type, count: int) -> Type:
+    return type.with_shape((count, *type.shape))
+
+
+def row_type(type: Type) -> Type:
+    return type.with_shape(type.shape[1:])
+
+
+def _newest_first(x: Node, count: int | None = None) -> Node:
+    return rows(x, x.shape[0] - 1, x.shape[0] if count is None else count, -1)
+
+
+def _padded(x: Node, before: int, after: int = 0) -> Node:
+    edges = [zeros(stack_type(row_type(x.type), count)) for count in (before, after)]
+    parts = [part for part in (edges[0], x, edges[1]) if part.shape[0]]
+    return concatenate(parts, 0) if before or after else x
+
+
+def _plus(total: Node | None, term: Node) -> Node:
+    return term if total is None else total + term
+
+
+def _types(loop: Loop, *operands: Type) -> Type:
+    outputs = [loop.body.type_of(output) for output in loop.body.outputs]
+    if loop.stops:
+        return tuple_type((*outputs[:-1], array_type((), INT64, operands[0].device)))
+    return tuple_type((*(stack_type(type, loop.steps) for type in outputs), *loop.split(operands)[1]))
+
+
+def _live_taps(loop: Loop, seeded: set[int], wanted: Sequence[bool]) -> list[int]:
+    """The taps that lie on a path from an operand that wants a gradient to an output that has one."""
+    influences, taps = loop.body.influences(), dict(enumerate(loop.taps, loop.sequences))
+    sequences, initials, captured = loop.split(wanted)
+    fed = {place for place, (state, _) in taps.items() if initials[state]}
+    fed |= {place for place, want in enumerate([*sequences, *[False] * len(taps), *captured]) if want}
+    feeding = set().union(*(influences[output] for output in seeded))
+    for _ in taps:  # each round that changes anything adds a tap
+        for place, (state, _) in taps.items():
+            sources = influences[loop.states[state].output]
+            if sources & fed:
+                fed.add(place)
+            if place in feeding:
+                feeding |= sources
+    return [place for place in taps if place in fed and place in feeding]
+
+
+def _gradients(g: Sequence[Node | None], call: Call, wanted: Sequence[bool]) -> list[Node | None]:
+    """Each step is computed again from the stacks of the states, so that no other is kept."""
+    loop: Loop = call.params
+    body, count, taps = loop.body, loop.steps_back, dict(enumerate(loop.taps, loop.sequences))
+    sequences, initials, captured = loop.split(call.args)
+    first_captured = loop.sequences + len(taps)
+    gradients: list[Node | None] = [None] * len(wanted)
+    if count == 0:
+        return gradients
+
+    incoming = list(g[: len(body.outputs)])
+    for number, (state, last) in enumerate(zip(loop.states, g[len(body.outputs) :])):
+        if last is not None:  # the end of the initial values and the stack, joined
+            history = _padded(last, loop.steps)
+            gradients[loop.sequences + number] = rows(history, 0, state.depth)
+            incoming[state.output] = _plus(incoming[state.output], rows(history, state.depth, loop.steps))
+    live = _live_taps(loop, {output for output, x in enumerate(incoming) if x is not None}, wanted)
+
+    # For each node that the backward step is given, all its values in the order of those steps.
+    pasts = [
+        concatenate(
+            [_newest_first(call.out[state.output], count), *_before(call.out[state.output], initial, count)],
+            0,
+        )
+        for state, initial in zip(loop.states, initials)
+    ]
+    stacks = [_newest_first(x, count) for x in sequences] + [
+        rows(pasts[i], lag, count) for i, lag in taps.values()
+    ]
+    given = {placeholder(row_type(stack.type)): stack for stack in stacks}
+    operand_of = {place: place for place in range(loop.sequences)}
+    operand_of |= {first_captured + i: len(wanted) - len(captured) + i for i in range(len(captured))}
+    asked = [place for place, operand in operand_of.items() if wanted[operand]]
+    step = Linearised(body, [*given, *captured], live + asked)
+    for state, past in zip(loop.states, pasts):
+        if body.outputs[state.output] >= len(body.inputs):
+            given[step.outputs[state.output]] = rows(past, 0, count)
+
+    seeds: dict[int, Node] = {}
+    for output, x in enumerate(incoming):
+        if x is not None:
+            seeds[output] = placeholder(row_type(x.type))
+            given[seeds[output]] = _newest_first(x, count)
+    returning = [placeholder(body.inputs[place]) for place in live]
+    for place, variable in zip(live, returning):
+        output = loop.states[taps[place][0]].output
+        seeds[output] = _plus(seeds.get(output), variable)
+    found = step.pull_back(seeds, live + asked)
+    step.release()
+
+    sums = StepSums(given, count)
+    states = [
+        State(sums.output(found.get(place) or zeros(body.inputs[place])), (taps[place][1],)) for place in live
+    ]
+    finishes = {
+        place: sums.stack(found[place]) for place in asked if place < loop.sequences and place in found
+    }
+    finishes |= sums.totals(
+        {place: found[place] for place in asked if place >= first_captured and place in found}
+    )
+    returning += [variable for variable, _ in sums.accumulators]
+    states += [State(output, (1,)) for _, output in sums.accumulators]
+    results = _run_backward(sums.outputs, given, returning, states, count)
+    lasts = results[len(sums.outputs) :]
+
+    for place, finish in finishes.items():
+        total = finish(results[: len(sums.outputs)], lasts[len(live) :])
+        is_sequence = place < loop.sequences
+        gradients[operand_of[place]] = (
+            _padded(_newest_first(total), loop.steps - count) if is_sequence else total
+        )
+    for place, last in zip(live, lasts):
+        # The last `lag` steps back read values from before them, of which these are initial ones.
+        (number, lag), skipped = taps[place], loop.steps - count
+        if lag > skipped:
+            term = _padded(_newest_first(last, lag - skipped), loop.states[number].depth - lag + skipped)
+            gradients[loop.sequences + number] = _plus(gradients[loop.sequences + number], term)
+    return gradients
+
+
+def _before(stack: Node, initial: Node, count: int) -> list[Node]:
+    """The values that a state had before its last `count` steps, newest first, as far as its taps reach."""
+    earlier = stack.shape[0] - count
+    reached = min(earlier, initial.shape[0])
+    return [rows(stack, earlier - 1, reached, -1)] * bool(reached) + [_newest_first(initial)]
+
+
+def _run_backward(
+    outputs: list[Node], given: dict[Node, Node], returning: list[Node], states: list[State], count: int
+) -> list[Node]:
+    if not outputs:
+        return []
+    used = cut(outputs, [*given, *returning])[0].used_inputs()
+    variables = [variable for place, variable in enumerate(given) if place in used]
+    body, captured = cut(outputs, variables + returning)
+    initials = [zeros(stack_type(variable.type, state.depth)) for variable, state in zip(returning, states)]
+    loop = Loop(body, count, len(variables), tuple(states), count)
+    return run_loop(loop, [*(given[variable] for variable in variables), *initials, *captured])
+
+
+LOOP: Primitive = Primitive(
+    "scan",
+    Kind.CALL,
+    _types,
+    reverse=Reverse(lambda wanted: range(len(wanted)), _gradients),
+    numbers=range(sys.maxsize),
+    reports=True,
+    saved_parts=lambda loop: [state.output for state in loop.states],
+)

@@ -1,0 +1,119 @@
+"""A function of nodes, cut out of the graph so that it can be a primitive's parameter."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from frontend.autodiff.backward import backward
+from frontend.autodiff.recording import Recording, outputs_of
+from frontend.graph.node import PART, SCALAR, Node, apply
+from frontend.graph.primitive import Primitive
+from frontend.graph.types import Type
+from frontend.graph.views import BROADCAST, IDENTITY, STOPS_GRADIENT, detached
+
+
+class Operation(NamedTuple):
+    op: Primitive
+    params: Any
+    type: Type
+    operands: tuple[int, ...]
+    starts: Any  # of slices
+
+
+class Subgraph(NamedTuple):
+    """Values are numbered: the inputs, then the operations. Scalars are inputs, so new ones plan nothing."""
+
+    inputs: tuple[Type, ...]
+    operations: tuple[Operation, ...]
+    outputs: tuple[int, ...]
+
+    def type_of(self, value: int) -> Type:
+        return (
+            self.inputs[value] if value < len(self.inputs) else self.operations[value - len(self.inputs)].type
+        )
+
+    def used_inputs(self) -> set[int]:
+        used = {*self.outputs, *(operand for operation in self.operations for operand in operation.operands)}
+        return {value for value in used if value < len(self.inputs)}
+
+    def influences(self) -> list[set[int]]:
+        """For each output, the inputs that its gradient can reach."""
+        reach = [{place} if type.is_float else set() for place, type in enumerate(self.inputs)]
+        for op, params, type, operands, _ in self.operations:
+            passes = type.is_float and not (op is IDENTITY and params == STOPS_GRADIENT)
+            reach.append(set().union(*(reach[operand] for operand in operands)) if passes else set())
+        return [reach[output] for output in self.outputs]
+
+
+def cut(outputs: Sequence[Node], variables: Sequence[Node]) -> tuple[Subgraph, list[Node]]:
+    """The work that depends on `variables`, and the other nodes that it reads: its last inputs."""
+    oldest = min((variable.serial for variable in variables), default=None)
+    varying, seen, stack = set(variables), set(variables), list(outputs)
+    while stack:
+        node = stack.pop()
+        if node not in seen and oldest is not None and node.serial > oldest:
+            seen.add(node)
+            stack += node.args
+
+    inner = []
+    for node in sorted(seen - varying, key=lambda node: node.serial):
+        if not varying.isdisjoint(node.args):
+            varying.add(node)
+            inner.append((node, node.args))
+    read = dict.fromkeys([*(arg for _, args in inner for arg in args), *outputs])
+    captured, fills = [], []
+    for node in (node for node in read if node not in varying):
+        args = node.args
+        if node.op is BROADCAST and args and args[0].op is SCALAR:  # inside, it needs no memory
+            fills.append((node, args))
+            node = args[0]
+        captured.append(node)
+    captured = list(dict.fromkeys(captured))
+
+    places = {
+        node: place
+        for place, node in enumerate([*variables, *captured, *(node for node, _ in fills + inner)])
+    }
+    operations = tuple(
+        Operation(node.op, node.params, node.type, tuple([places[arg] for arg in args]), node.dynamic)
+        for node, args in fills + inner
+    )
+    types = tuple([node.type for node in (*variables, *captured)])
+    return Subgraph(types, operations, tuple([places[node] for node in outputs])), captured
+
+
+def inline(subgraph: Subgraph, inputs: Sequence[Node]) -> list[Node]:
+    """Record the subgraph on `inputs`, which may have other sizes if it is elementwise."""
+    values: list[Any] = list(inputs)
+    for op, params, type, operands, starts in subgraph.operations:
+        args = tuple([values[operand] for operand in operands])
+        if op is PART:
+            values.append(args[0][params])
+        elif op is IDENTITY and params == STOPS_GRADIENT:
+            values.append(detached(args[0], stops_gradient=True))
+        else:
+            node = apply(op, args, params, starts)
+            values.append(outputs_of(node) if type.parts else node)
+    return [values[output] for output in subgraph.outputs]
+
+
+class Linearised:
+    """The subgraph recorded on `inputs`, under a tape of its own that follows those at `followed`."""
+
+    def __init__(self, subgraph: Subgraph, inputs: Sequence[Node], followed: Sequence[int]) -> None:
+        self._recording = Recording()
+        self._recording.is_open = True
+        watched = {place: self._recording.watch(inputs[place]) for place in followed}
+        self._sources = {place: entry for place, (_, entry) in watched.items()}
+        self.outputs = inline(subgraph, [watched[i][0] if i in watched else x for i, x in enumerate(inputs)])
+        self._ends = [self._recording.entry_of(output) for output in self.outputs]
+        self._entries = list(self._recording.entries)
+        self._recording.is_released = True  # so that the walks are not recorded on it
+
+    def pull_back(self, seeds: dict[int, Node], places: Sequence[int]) -> dict[int, Node]:
+        """From gradients for some outputs, those for the inputs at `places`. Zeros are left out."""
+        starts = [(end, g) for output, g in seeds.items() if (end := self._ends[output]) is not None]
+        found = backward(self._entries, starts, [self._sources[place] for place in places])
+        return {place: hold.node for place, hold in zip(places, found) if hold is not None}
+
+    def release(self) -> None:
+        self._recording.release()
