@@ -37,7 +37,8 @@ def _times(
 
 
 def _best_peer(times: dict[str, float]) -> tuple[float, str]:
-    return min((time, name) for name, time in times.items() if not name.startswith(_OURS))
+    peers = ((time, name) for name, time in times.items() if not name.startswith(_OURS))
+    return min(peers, default=(math.nan, "none"))
 
 
 def _print_row(*cells: object) -> None:

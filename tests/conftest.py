@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
+
 import pytest
 import torch
 from hypothesis import HealthCheck, settings
@@ -11,7 +13,7 @@ from frontend.testing import device, guarded_memory  # noqa: F401
 
 HAS_GPU = torch.cuda.is_available() and not os.environ.get("TRITON_INTERPRET")
 
-torch.set_num_threads(1)  # the workers already fill the cores
+torch.set_num_threads(1)
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -39,41 +39,39 @@ def _arrive(counter):
 
 
 @triton.jit
+def _inner(start, TILING: tl.constexpr):
+    """A stretch of the products' inner axis, as [splits, depth]."""
+    return start + tl.arange(0, TILING.splits)[:, None] * TILING.depth + tl.arange(0, TILING.depth)
+
+
+@triton.jit
 def _slab(weights, start, columns, n, TILING: tl.constexpr):
-    inner = (start + tl.arange(0, TILING.depth))[:, None]
-    if TILING.shares_sums:
-        inner = inner[:, :, None]
+    inner = _inner(start, TILING)[:, :, None]
     return tl.load(weights + inner.to(tl.int64) * n + columns, mask=(inner < n) & (columns < n), other=0.0)
 
 
 @triton.jit
-def _part(vectors, start, rows, batch, n, TILING: tl.constexpr):
-    inner = start + tl.arange(0, TILING.depth)
-    if TILING.shares_sums:
-        inner = inner[:, None, None]
+def _add_product(total, vectors, slab, start, rows, batch, n, TILING: tl.constexpr):
+    inner = _inner(start, TILING)[:, None, :]
     inside = (rows < batch)[:, None] & (inner < n)
-    return tl.load(vectors + rows[:, None] * n + inner, mask=inside, other=0.0, cache_modifier=".cg")
+    part = tl.load(vectors + rows[:, None] * n + inner, mask=inside, other=0.0, cache_modifier=".cg")
+    if TILING.depth == 1:
+        return total + slab * part
+    else:
+        return tl.dot(part, slab, total, input_precision="ieee", out_dtype=total.dtype)
 
 
 @triton.jit
 def _product(vectors, weights, first_slab, rows, columns, batch, n, TILING: tl.constexpr):
     """The first slab of the weights is loaded before the wait, which hides its latency."""
-    part = _part(vectors, 0, rows, batch, n, TILING)
-    if TILING.shares_sums:
-        total = tl.sum(first_slab * part, 0)
-    else:
-        total = tl.dot(part, first_slab, input_precision="ieee")
+    total = tl.full([TILING.splits, TILING.rows, TILING.columns], 0, first_slab.dtype)
     if TILING.loops:
-        for start in range(TILING.depth, n, TILING.depth):
-            part, slab = (
-                _part(vectors, start, rows, batch, n, TILING),
-                _slab(weights, start, columns, n, TILING),
-            )
-            if TILING.shares_sums:
-                total += tl.sum(slab * part, 0)
-            else:
-                total = tl.dot(part, slab, total, input_precision="ieee", out_dtype=total.dtype)
-    return total
+        for start in tl.range(0, n, TILING.splits * TILING.depth, num_stages=TILING.stages):
+            slab = _slab(weights, start, columns, n, TILING)
+            total = _add_product(total, vectors, slab, start, rows, batch, n, TILING)
+    else:
+        total = _add_product(total, vectors, first_slab, 0, rows, batch, n, TILING)
+    return tl.sum(total, 0)
 
 
 @triton.jit

@@ -11,7 +11,8 @@ class Tiling:
     columns: int
     depth: int  # how much of a product's inner axis is taken at once
     warps: int
-    shares_sums: bool  # a tile has too few outputs to give each thread its own
+    splits: int
+    stages: int
     vector: int  # the number of units is a multiple of this
     loops: bool  # there are more units than `depth`
 
