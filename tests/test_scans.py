@@ -250,7 +250,9 @@ def test_every_length_with_few_kernels(call, on):
         assert_array_equal(call("cumsum", x[:length]), np.cumsum(x[:length]))
         if on.type == "cuda":
             assert_array_equal(call("cumprod", x[:length], reverse=True), np.cumprod(x[:length][::-1])[::-1])
-    assert tritonops.runtime.launcher.counts.compiles - before <= 2 * 17  # 8 tiles, aligned or not, and one step
+    assert (
+        tritonops.runtime.launcher.counts.compiles - before <= 2 * 19
+    )  # 9 tiles, aligned or not, and one step
 
 
 @ON_GPU

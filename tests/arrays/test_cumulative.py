@@ -70,7 +70,7 @@ def test_new_lengths_and_scalars_seldom_compile(kernels):
     before = fnp.stats()["compiles"]
     for n in range(1, 301) if kernels != "interpret" else range(17, 33):
         assert abs(fnp.cumsum(fnp.ones(n) * (1 / n))[-1].item() - 1) < 1e-9
-    assert fnp.stats()["compiles"] - before <= (4 if kernels == "interpret" else 18)
+    assert fnp.stats()["compiles"] - before <= (4 if kernels == "interpret" else 20)
 
 
 def test_a_decay_keeps_its_digits_beside_16_bit_data(device):

@@ -55,18 +55,15 @@ def _add_product(total, vectors, slab, start, rows, batch, n, TILING: tl.constex
     inner = _inner(start, TILING)[:, None, :]
     inside = (rows < batch)[:, None] & (inner < n)
     part = tl.load(vectors + rows[:, None] * n + inner, mask=inside, other=0.0, cache_modifier=".cg")
-    if TILING.depth == 1:
-        return total + slab * part
-    else:
-        return tl.dot(part, slab, total, input_precision="ieee", out_dtype=total.dtype)
+    return tl.dot(part, slab, total, input_precision="ieee", out_dtype=total.dtype)
 
 
 @triton.jit
 def _product(vectors, weights, first_slab, rows, columns, batch, n, TILING: tl.constexpr):
-    """The first slab of the weights is loaded before the wait, which hides its latency."""
+    """If one slab holds all its weights, that was loaded before the wait, to hide its latency."""
     total = tl.full([TILING.splits, TILING.rows, TILING.columns], 0, first_slab.dtype)
     if TILING.loops:
-        for start in tl.range(0, n, TILING.splits * TILING.depth, num_stages=TILING.stages):
+        for start in tl.range(0, n, TILING.splits * TILING.depth, num_stages=3):
             slab = _slab(weights, start, columns, n, TILING)
             total = _add_product(total, vectors, slab, start, rows, batch, n, TILING)
     else:

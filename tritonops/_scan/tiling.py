@@ -49,6 +49,14 @@ class Tiling:
     def flips(self) -> bool:
         return self.reverse and self.vector > 1 and not self.across
 
+    @property
+    def runs_axis(self) -> int:
+        return int(self.across)
+
+    @property
+    def shape(self) -> tuple[int, int, int]:
+        return (self.lanes, self.runs, self.run) if self.across else (self.runs, self.lanes, self.run)
+
     def tiles(self, length: int) -> int:
         return ceil_div(length, self.run * self.runs)
 
@@ -77,7 +85,7 @@ def _rows(problem: Problem, processors: int) -> Tiling:
 
     held = 1024 if words <= 4 else 512
     if length <= 256:
-        steps = max(ceil_pow2(length), 8)
+        steps = max(ceil_pow2(length), 4)
         return tiling(steps, held // steps)
 
     walk = tiling(2048 if light and vector == 1 and length > 4096 else held)
@@ -86,11 +94,16 @@ def _rows(problem: Problem, processors: int) -> Tiling:
     if _suits_a_walk(walk, problem, 4 * processors):
         return _walking(walk, problem, 3)
 
-    lean = light and loaded <= 4
-    steps = 8192 if lean else 4096 if light else 2048 if words <= 4 else 512
+    # While a tile waits for others, the bytes that its neighbours on the processor hold keep memory busy.
+    if 4 * words <= max(itemsize, 4) and loaded <= 4 * words:
+        steps, registers = 8192 // words, 128
+    elif words == 2 and loaded <= 8:
+        steps, registers = 2048, 64
+    else:
+        steps, registers = 4096 if light else 2048 if words <= 4 else 512, None
     ragged = lanes == 1 and vector == 1
     one = tiling(steps, vector=VECTOR) if ragged else tiling(steps if vector > 1 else min(steps, 4096))
-    return replace(one, window=128, ragged=ragged, registers=128 if lean else None)
+    return replace(one, window=128, ragged=ragged, registers=registers)
 
 
 def _columns(problem: Problem, processors: int) -> Tiling:
@@ -104,7 +117,7 @@ def _columns(problem: Problem, processors: int) -> Tiling:
         run = 1 if width < 8 else max(held // vector, 1)
         return Tiling(run, width, max(32 * warps * held // (width * run), 1), warps, True, vector, reverse)
 
-    held = 32 if words <= 2 and vector > 1 else 16 if words <= 4 else 4
+    held = 32 if words == 1 or (words == 2 and vector > 1) else 16 if words <= 4 else 4
     if length <= 16:
         run = 4 if length <= 4 else min(held, 16)
         return Tiling(run, 128 if run > 4 else 256, 1, 4, True, vector, reverse, walks=length > run)
@@ -115,8 +128,8 @@ def _columns(problem: Problem, processors: int) -> Tiling:
     walk = tiling(64 if wide else 32, held, 8 if wide and words == 1 and vector > 1 else 4)
     if _suits_a_walk(walk, problem, processors):
         return _walking(walk, problem, 2)
-    one = tiling(16, 64 if words == 1 else held)
-    return replace(one, window=128 // one.lanes)
+    one = tiling(16 if vector > 1 else 64, 64 if words == 1 else held)
+    return replace(one, window=max(128 // one.lanes, 4))  # at least a word for each thread
 
 
 def _suits_a_walk(tiling: Tiling, problem: Problem, programs_to_fill: int) -> bool:

@@ -1,8 +1,9 @@
 """The one scan that every kernel is built on, hand-written or generated.
 
-A lane is one sequence to scan. A tile is [RUNS, LANES, RUN]: RUNS runs of RUN consecutive steps, for
-each of LANES lanes. Triton lays the last axis out last, so a run lies in one thread's registers, or is
-one vector load. Runs are scanned by themselves, and only their totals cross threads.
+A lane is one sequence to scan. A tile holds several runs of consecutive steps for each of several lanes.
+Its axes are the runs and the lanes, whichever is closer in memory first, and then the steps of a run.
+Triton spreads threads over them in that order, so a run lies in one thread's registers, or is one vector
+load. Runs are scanned by themselves, and only their totals cross threads.
 
 The caller supplies three functions:
   load(context, y, x, yin, xin, OPTIONS) gives the state at lane y and position x, where both are inside;
@@ -29,8 +30,13 @@ from tritonops._scan.kernels.states import (
 
 
 @triton.jit
+def _along(values, AXIS: tl.constexpr):
+    return values[None, :, None] if AXIS else values[:, None, None]
+
+
+@triton.jit
 def _runs(tile, TILING: tl.constexpr):
-    return (tile * TILING.runs + tl.arange(0, TILING.runs)[:, None, None]) * TILING.run
+    return _along(tile * TILING.runs + tl.arange(0, TILING.runs), TILING.runs_axis) * TILING.run
 
 
 @triton.jit
@@ -75,21 +81,20 @@ def _scan_tile(state, tile, length, combine: tl.constexpr, TILING: tl.constexpr)
         state = flipped(state, TILING.run)
     state = running(state, 2, combine)
     totals = pick(state, tl.arange(0, TILING.run)[None, None, :] == _last_places(tile, length, TILING), 2)
-    is_last = tl.arange(0, TILING.runs) == TILING.runs - 1
     if TILING.runs == 1:
-        return state, totals, pick(totals, True, 0)
-    elif TILING.across:
-        totals = running(totals, 0, combine)
-        return state, previous(totals, 0), pick(totals, is_last[:, None], 0)
-    else:  # turned, the totals stay in the threads that made them
-        totals = running(transposed(totals), 1, combine)
-        return state, transposed(previous(totals, 1)), pick(totals, is_last[None, :], 1)
+        return state, totals, pick(totals, True, TILING.runs_axis)
+    else:  # turned to Triton's default layout, the totals stay in the threads that made them
+        AXIS: tl.constexpr = 1 - TILING.runs_axis
+        totals = running(transposed(totals), AXIS, combine)
+        is_last = tl.expand_dims(tl.arange(0, TILING.runs) == TILING.runs - 1, TILING.runs_axis)
+        return state, transposed(previous(totals, AXIS)), pick(totals, is_last, AXIS)
 
 
 @triton.jit
 def _complete(state, earlier, carry, carries, combine: tl.constexpr, TILING: tl.constexpr):
     """Add in the earlier runs and, if it `carries`, the earlier tiles."""
-    later, carry = tl.arange(0, TILING.runs)[:, None] > 0, with_axis(carry, 0)
+    later = tl.expand_dims(tl.arange(0, TILING.runs) > 0, 1 - TILING.runs_axis)
+    carry = with_axis(carry, TILING.runs_axis)
     earlier = select(later, after(carry, carries, earlier, combine), carry)
     state = after(with_axis(earlier, 2), (later | carries)[:, :, None], state, combine)
     if TILING.flips:
@@ -111,7 +116,7 @@ def scan(
         block, tile = ticket % blocks, ticket // blocks
     else:
         block, tile = tl.program_id(0).to(length.dtype), tl.cast(0, length.dtype)
-    y = block * TILING.lanes + tl.arange(0, TILING.lanes)[None, :, None]
+    y = _along(block * TILING.lanes + tl.arange(0, TILING.lanes), 1 - TILING.runs_axis)
     yin = y < lanes
 
     x, xin = _positions(tile, tl.cdiv(length, TILING.run) * TILING.run if TILING.ragged else length, TILING)

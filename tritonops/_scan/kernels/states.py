@@ -70,7 +70,7 @@ def with_axis(state, AXIS: tl.constexpr):
 def spread(state, TILING: tl.constexpr):
     tiles = ()
     for i in tl.static_range(len(state)):
-        tiles = tiles + (tl.broadcast_to(state[i], TILING.runs, TILING.lanes, TILING.run),)
+        tiles = tiles + (tl.broadcast_to(state[i], TILING.shape[0], TILING.shape[1], TILING.run),)
     return tiles
 
 
