@@ -73,7 +73,7 @@ class _Writer:
         self.values = self.program.fresh_inputs()
         makers = [self.unary, self.binary, self.view, self.write, self.update] * 3 + [
             self.reduction, self.reduction, self.product, self.join, self.gather, self.scatter, self.mask,
-            self.create, self.copy, self.read, self.forget, self.overlap,
+            self.create, self.copy, self.read, self.forget, self.overlap, self.scan,
         ]  # fmt: skip
         length = self.random.randint(5, 50)
         while len(self.program.lines) < length:
@@ -194,6 +194,10 @@ class _Writer:
             if value.ndim == 2 and value.size:
                 lines += [f"{x} += .3*xp.outer({x}[:, 0], {x}[-1])", f"{x} -= xp.outer({x}[:, -1], {x}[0])"]
             return self.random.choice(lines)
+
+    def scan(self, x):
+        axis = self.random.choice([None, *range(self.values[x].ndim)])
+        return f"NEW = xp.{self.random.choice(['cumsum', 'cumprod'])}({x}, {axis})"
 
     def reduction(self, x):
         value, name = self.values[x], self.random.choice(REDUCTIONS)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from scan_cases import through_frontend, through_torch
+from torch.utils.checkpoint import checkpoint
 
 import frontend as fnp
 import tritonops
@@ -113,6 +114,13 @@ def test_tensors_must_agree_in_dtype(on):
     tensors = [torch.tensor(x, device=on) for x in operands(2, 3, 4)]
     with pytest.raises(TypeError, match=r"state_to_reset is torch\.float64"):
         tritonops.gru(*tensors[:-1], tensors[-1].double())
+
+
+def test_checkpointing_with_a_graph_of_the_gradient(on):
+    tensors = [torch.tensor(x, device=on, requires_grad=True) for x in operands(2, 1, 2)]
+    h = checkpoint(tritonops.gru, *tensors, use_reentrant=False)
+    gradients = torch.autograd.grad(h.sum(), tensors, create_graph=True)
+    assert all(map(torch.equal, gradients, torch.autograd.grad(tritonops.gru(*tensors).sum(), tensors)))
 
 
 def test_a_second_derivative_is_refused(on, device):

@@ -51,13 +51,19 @@ def test_recurrence_with_broadcast_coefficients_and_an_initial_state(call, rever
     check_scan(call, "linear_recurrence", [a[0, 0], b, b[:, 0, :1]], -2, reverse=reverse)
 
 
+INTERPRETED_DTYPES = [
+    ("cumprod", fnp.float16),
+    ("cumprod", fnp.float64),
+    ("logcumsumexp", fnp.bfloat16),
+    ("linear_recurrence", fnp.bfloat16),
+]
+
+
 @pytest.mark.parametrize(
     ("name", "dtype"),
     [
-        pytest.param(name, dtype, marks=() if (name, dtype) in few else ON_GPU)
-        for few in [[("cumprod", fnp.float16), ("logcumsumexp", fnp.bfloat16), ("cumprod", fnp.float64)]]
-        for name in SCANS
-        for dtype in (fnp.float16, fnp.bfloat16, fnp.float64)
+        pytest.param(*pair, marks=() if pair in INTERPRETED_DTYPES else ON_GPU)
+        for pair in itertools.product(SCANS, (fnp.float16, fnp.bfloat16, fnp.float64))
     ],
 )
 def test_float_dtypes(call, name, dtype):
@@ -119,6 +125,21 @@ def test_product_gradient_at_zeros(call):
     assert_array_equal(call("cumprod", floats(2, 3, nan), g=floats(1, 1, 0))[1], [4, 2, 0])
 
 
+@pytest.mark.parametrize(("dtype", "huge"), [(np.float32, 1e30), (np.float64, 1e300)])
+def test_an_overflow_past_a_zero_spoils_no_other_gradient(call, dtype, huge):
+    assert_array_equal(call("cumprod", dtype([1, 0, *[huge] * 5]), g=1)[1], [1, inf, 0, 0, 0, 0, 0])
+    assert_array_equal(call("cumprod", dtype([0, 0, *[huge] * 5]), g=1)[1], [1, 0, 0, 0, 0, 0, 0])
+
+
+@pytest.mark.parametrize("mask", [-1e9, -1e6, 1e5])
+def test_logcumsumexp_shares_a_gradient_among_large_elements(call, mask):
+    x = floats(mask, mask, mask, 0)
+    assert_close(call("logcumsumexp", x, g=floats(0, 0, 3, 0))[1], [1, 1, 1, 0])
+    assert_close(
+        call("logcumsumexp", x[::-1], g=floats(3, 0, 0, 0), reverse=True, exclusive=True)[1], [0, 1, 1, 1]
+    )
+
+
 def test_a_product_is_right_wherever_the_prefix_fits(call):
     assert_array_equal(call("cumprod", floats(0, *[1e30] * 6)), np.zeros(7))
     x = floats(1e-40, 1e-30, 1e-30, 1e35, 1e35, -1e30, 1e38)
@@ -172,7 +193,7 @@ def test_zeros_and_nans_in_a_recurrence(call):
 def test_accumulators_are_wide(call):
     assert call("cumsum", np.ones(5000, np.float16))[-1] == 5000
     tenths = np.full(10**6, 0.1, np.float32)
-    # Equal terms all round the same way: half a unit for each of the 64 warps' totals that a tile adds in turn.
+    # Equal terms all round the same way: half a unit for each of the 64 totals that a tile adds in turn.
     assert_close(call("cumsum", tenths), np.cumsum(tenths, dtype=np.float64), ulps=32)
 
 

@@ -160,11 +160,9 @@ def viewed(array: Array, *steps: ViewStep) -> Array:
 def require_writeable(array: Array) -> None:
     if array._is_scalar:
         raise TypeError("a scalar does not support assignment; index with [..., i] to get a 0-d view")
-    stage = staging.current.get()
     if array._view is not None and not array._view.writeable:
-        hint = "; in a step, x[i] for a computed i is a read-only copy, so write x[i] = x[i] + v"
-        raise ValueError(f"assignment destination is read-only{hint if stage else ''}")
-    if stage is not None and array._cell.serial < stage.start:
+        raise ValueError("assignment destination is read-only")
+    if staging.is_outside(array._cell.serial):
         staging.refuse("write to an array from outside it", "write to a copy, and carry state in the outputs")
 
 
@@ -187,6 +185,8 @@ def replace(array: Array, node: Node) -> None:
     if node.position is None:
         node.position = caller()
     array._cell.replace(node)
+    if (stage := staging.current.get()) is not None:
+        stage.propagate(array._cell)
     flush_if_due(node)
 
 

@@ -18,6 +18,7 @@ from frontend.array.handle import (
     wrap,
 )
 from frontend.array.keys import Key, parse
+from frontend.graph import staging
 from frontend.graph.dtypes import BOOL, INT64
 from frontend.graph.elementwise import cast, where
 from frontend.graph.indexing import SCATTER, gather, last_occurrences, scatter
@@ -31,12 +32,31 @@ def getitem(array: Array, key: Any) -> Array:
     part = viewed(array, *parsed.steps)
     if not parsed.indices:
         return result(node_of(part)) if parsed.is_element else part
-    indices = _on_device(parsed, array.device)
-    taken = gather(node_of(part), _index_nodes(indices, parsed.shape))
-    copy = wrap(permute(taken, _result_axes(parsed, len(taken.shape))), parsed.is_element)
-    if parsed.lost_view:  # a write to it would not reach `array`
-        copy._view = view_of(copy)._replace(writeable=False)
+    copy = wrap(_gathered(part, parsed), parsed.is_element)
+    if parsed.lost_view:
+        _mirror(copy, part, parsed)
     return copy
+
+
+def _gathered(part: Array, key: Key) -> Node:
+    taken = gather(node_of(part), _index_nodes(_on_device(key, part.device), key.shape))
+    return permute(taken, _result_axes(key, len(taken.shape)))
+
+
+def _mirror(copy: Array, part: Array, key: Key) -> None:
+    """Make a copy behave as the view that NumPy would give, for as long as a function is being recorded."""
+    cell, stage = copy._cell, staging.current.get()
+    cell.serial = part._cell.serial
+    copy._view = view_of(copy)._replace(writeable=view_of(part).writeable)
+    if stage is not None:
+        stage.mirrors.append(
+            staging.Mirror(
+                part._cell,
+                cell,
+                lambda: cell.replace(_gathered(part, key)),
+                lambda: _scatter(part, key, wrap(cell.node)),
+            )
+        )
 
 
 def setitem(array: Array, key: Any, value: Any) -> None:

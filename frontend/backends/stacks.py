@@ -1,5 +1,6 @@
 """A loop's sequences and stacks on torch's memory, and the replay of its steps as a CUDA graph."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -65,8 +66,11 @@ class TensorStacks:
                 graph.capture_begin(None if last is None else last.pool(), capture_error_mode="thread_local")
                 try:
                     work()
-                finally:
-                    graph.capture_end()
+                except BaseException:
+                    with contextlib.suppress(RuntimeError):  # which would hide the cause
+                        graph.capture_end()
+                    raise
+                graph.capture_end()
             self._recorders[key] = stream, graph
         launches, counts.launches = counts.launches - before, before
 

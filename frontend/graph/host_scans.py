@@ -36,7 +36,7 @@ def form(name: str) -> Callable[..., np.ndarray]:
             result = np.array(steps[1], dtype, order="C")
             if name == "recurrence" and dtype == FLOAT64:
                 np.copyto(result, np.nan, where=np.isnan(steps[0]))
-            _recur(_coefficients(name, steps[0].astype(dtype)), result, name == "segmented_sum")
+            _recur(_coefficients(name, steps[0].astype(dtype)), result, name)
         if direction.exclusive:
             result[1:] = result[:-1]
             result[0] = identity(name, dtype)
@@ -46,7 +46,7 @@ def form(name: str) -> Callable[..., np.ndarray]:
 
 
 def _coefficients(name: str, x: np.ndarray) -> np.ndarray:
-    if name in ("recurrence", "adjoint"):
+    if name in ("recurrence", "adjoint", "product_adjoint"):
         return x
     before = np.roll(x, 1, 0)
     if name == "segmented_sum":
@@ -54,13 +54,17 @@ def _coefficients(name: str, x: np.ndarray) -> np.ndarray:
     return np.exp(np.where(x == before, 0, x - before))
 
 
-def _recur(a: np.ndarray, h: np.ndarray, cuts: bool) -> None:
-    """h[t] += a[t] h[t - 1], in place. A zero h stays zero, and if it `cuts`, so does a zero a."""
+def _recur(a: np.ndarray, h: np.ndarray, name: str) -> None:
+    """h[t] += a[t] h[t - 1], in place. A zero h stays zero."""
 
     def times(state: np.ndarray, factor: np.ndarray) -> np.ndarray:
         product = state * factor
         if product.dtype == FLOAT64 and np.isnan(product).any():
-            product[(factor if cuts else state) == 0] = 0
+            product[state == 0] = 0
+            if name == "segmented_sum":
+                product[factor == 0] = 0
+            elif name == "product_adjoint":
+                product[(factor == 0) & np.isinf(state)] = 0
         return product
 
     if h[0].size >= _LANES_FOR_A_LOOP:
@@ -69,5 +73,5 @@ def _recur(a: np.ndarray, h: np.ndarray, cuts: bool) -> None:
     elif len(h) > 1:
         even = slice(0, len(h) - 1, 2)
         h[1::2] += times(h[even], a[1::2])
-        _recur(times(a[even], a[1::2]), h[1::2], cuts)
+        _recur(times(a[even], a[1::2]), h[1::2], name)
         h[2::2] += times(h[1:-1:2], a[2::2])

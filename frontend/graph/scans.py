@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from frontend.graph import host_scans
-from frontend.graph.dtypes import HALVES, working_dtype
+from frontend.graph.dtypes import working_dtype
 from frontend.graph.elementwise import absolute, cast, chain, equal, exp, is_result, where
 from frontend.graph.node import Node, apply
 from frontend.graph.primitive import OUTPUT, Call, Kind, Primitive, Reverse, per_operand
@@ -62,7 +62,9 @@ def _inclusive(gradients: Callable[..., Sequence[Node]], *saves: int) -> Reverse
         direction: Direction = call.params
         saved = [call.out if place == OUTPUT else call.args[place] for place in saves]
         if not direction.exclusive:
-            return [cast(x, g.dtype) for x in gradients(_wide(g), direction, *saved)]
+            return [
+                cast(x, type.dtype) for x, type in zip(gradients(_wide(g), direction, *saved), call.types)
+            ]
         # It is the inclusive scan of all but the last, one step later.
         saved = [
             (direction.without_first if place == OUTPUT else direction.without_last)(x)
@@ -77,14 +79,15 @@ def _inclusive(gradients: Callable[..., Sequence[Node]], *saves: int) -> Reverse
     return Reverse(lambda wanted: saves, rule)
 
 
-def _adjoint(g: Node, a: Node, direction: Direction) -> Node:
+def _adjoint(op: Primitive, g: Node, a: Node, direction: Direction) -> Node:
     """r[t] = g[t] + a[t + 1] r[t + 1]. As an exclusive scan it needs no shifted copy of a."""
-    return g + scan(ADJOINT, direction.opposite()._replace(exclusive=True), a, chain(g, a))
+    return g + scan(op, direction.opposite()._replace(exclusive=True), a, chain(g, a))
 
 
 def _product_gradient(g: Node, direction: Direction, x: Node) -> list[Node]:
     before = scan(CUMPROD, direction._replace(exclusive=True), _wide(x))
-    return [chain(_adjoint(g, _wide(x), direction), before)]
+    total = _adjoint(PRODUCT_ADJOINT, g, _wide(x), direction)
+    return [chain(where(equal(before, 0) & equal(absolute(total), math.inf), 0, total), before)]
 
 
 def _extremum_gradient(g: Node, direction: Direction, out: Node) -> list[Node]:
@@ -94,15 +97,16 @@ def _extremum_gradient(g: Node, direction: Direction, out: Node) -> list[Node]:
 
 
 def _logsumexp_gradient(g: Node, direction: Direction, x: Node, out: Node) -> list[Node]:
-    if out.dtype in HALVES:  # too coarse to take differences of
-        x = _wide(x)
-        out = scan(LOGCUMSUMEXP, direction, x)
+    x, out = _wide(x), _wide(out)
     share = exp(where(equal(x, out) & equal(absolute(x), math.inf), 0, x - out))
-    return [where(equal(x, -math.inf), 0, chain(scan(DECAYED_SUM, direction.opposite(), out, g), share))]
+    # sum(exp(x - out)). It would be 1, but results near -1e9 have no digits left for log(3).
+    scale = scan(DECAYED_SUM, direction, -out, share)
+    total = scan(DECAYED_SUM, direction.opposite(), out, chain(g, 1 / scale))
+    return [where(equal(x, -math.inf), 0, chain(total, share))]
 
 
 def _recurrence_gradients(g: Node, direction: Direction, a: Node, out: Node) -> list[Node]:
-    total = _adjoint(g, _wide(a), direction)
+    total = _adjoint(ADJOINT, g, _wide(a), direction)
     for_a = chain(direction.without_first(total), _wide(direction.without_last(out)))
     return [direction.joined(zeros(direction.part(total, 0, 1).type), for_a), total]
 
@@ -122,6 +126,10 @@ LOGCUMSUMEXP: Primitive = _scan("logcumsumexp", "logsumexp", _inclusive(_logsume
 # h[t] = a[t] h[t - 1] + b[t], from zero. In the adjoint, a zero h hides even a NaN in a.
 RECURRENCE = _scan("linear_recurrence", "recurrence", _inclusive(_recurrence_gradients, 0, OUTPUT))
 ADJOINT: Primitive = _scan("adjoint_recurrence", "adjoint", _inclusive(_recurrence_gradients, 0, OUTPUT))
+# For a product's gradient, in which a zero coefficient also absorbs an overflow.
+PRODUCT_ADJOINT: Primitive = _scan(
+    "product_adjoint", "product_adjoint", _inclusive(_recurrence_gradients, 0, OUTPUT)
+)
 # The sum of the terms so far that have this one's key. Equal keys are adjacent.
 SEGMENTED_SUM: Primitive = _scan(
     "segmented_sum",

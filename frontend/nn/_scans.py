@@ -64,11 +64,13 @@ def linear_recurrence(a: Any, b: Any, axis: int = 0, *, initial: Any = None, rev
     op = "linear_recurrence"
     operands = Operands(op, [a, b] if initial is None else [a, b, initial])
     dtype = accumulated_dtype(promote(*operands.specs))
-    # A number keeps all the digits that the scan has: in bfloat16 a decay of 0.999 would be 1.
     working = working_dtype(dtype)
+    # A number keeps all the digits that the scan has: in bfloat16 a decay of 0.999 would be 1.
+    # So does a first step with its initial value added. Otherwise b sets the dtype that the scan stores.
+    stored = dtype if initial is None and isinstance(operands.values[1], Array) else working
     a, b, *start = nodes = [
-        cast(node_of(value), working) if isinstance(value, Array) else scalar(value, working, operands.device)
-        for value in operands.values
+        cast(node_of(value), wanted) if isinstance(value, Array) else scalar(value, wanted, operands.device)
+        for value, wanted in zip(operands.values, (working, stored, working))
     ]
     require_same_device(op, *(x.type.device for x in nodes))
     try:

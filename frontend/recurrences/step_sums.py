@@ -24,6 +24,8 @@ from frontend.graph.views import (
 # Builds a value after the loop, from the stack of each output and the last value of each accumulator.
 Finish = Callable[[Sequence[Node], Sequence[Node]], Node]
 
+_SLACK = 8  # an LSTM's gates are four times its state
+
 
 class StepSums:
     """Collects the outputs of the backward step. `given` has the stacks of the nodes that it takes."""
@@ -88,9 +90,14 @@ class StepSums:
         stack = self.stack(summed)
         return lambda *results: reduce(SUM, stack(*results), (0, *(axis + 1 for axis in axes)))
 
+    def _are_small(self, product: Node) -> bool:
+        """Whether its factors are like the rows that are stacked anyway, or vectors beside their product."""
+        limit = max(_SLACK * max(row.type.size for row in self._given), product.type.size // _SLACK)
+        return all(factor.type.size <= limit for factor in product.args)
+
     def _after_loop(self, term: Node) -> Finish | None:
         """One product or one scatter of the stacked operands, in place of a matrix for every step."""
-        if term.op in (MATMUL, outer.primitive) and term.args:
+        if term.op in (MATMUL, outer.primitive) and term.args and self._are_small(term):
             left, right = map(self.stack, term.args)
             tf32 = term.params if term.op is MATMUL else None
             return lambda *results: matmul(_merged(left(*results), -1), _merged(right(*results), -2), tf32)

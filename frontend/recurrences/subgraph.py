@@ -7,6 +7,7 @@ from frontend.autodiff.backward import backward
 from frontend.autodiff.recording import Recording, outputs_of
 from frontend.graph.node import PART, SCALAR, Node, apply
 from frontend.graph.primitive import Primitive
+from frontend.graph.staging import staged
 from frontend.graph.types import Type
 from frontend.graph.views import BROADCAST, IDENTITY, STOPS_GRADIENT, detached
 
@@ -112,7 +113,8 @@ class Linearised:
     def pull_back(self, seeds: dict[int, Node], places: Sequence[int]) -> dict[int, Node]:
         """From gradients for some outputs, those for the inputs at `places`. Zeros are left out."""
         starts = [(end, g) for output, g in seeds.items() if (end := self._ends[output]) is not None]
-        found = backward(self._entries, starts, [self._sources[place] for place in places])
+        with staged("scan"):  # a plugin's rule is the user's code too
+            found = backward(self._entries, starts, [self._sources[place] for place in places])
         return {place: hold.node for place, hold in zip(places, found) if hold is not None}
 
     def release(self) -> None:

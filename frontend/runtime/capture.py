@@ -42,7 +42,8 @@ def capture(targets: Collection[Node]) -> Captured:
         elif node.op is PLACEHOLDER:
             raise Unavailable(
                 "this array stands for a value that does not exist yet, and cannot be read. In the function "
-                "of a scan, choose with where or until, and return what you want to see"
+                "of a scan, values cannot decide branches, shapes or slices, or go to NumPy: use where, "
+                "until or an index array, and return what you want to see"
             )
         for neighbour in neighbours:
             if neighbour.buffer is None and neighbour not in pending:

@@ -101,6 +101,8 @@ class _BoundLoop:
                 values.append(slots[self._output_slots[output]])
             if self._backend.download(slots[self._output_slots[stop]], self._types[stop].with_dtype(BOOL)):
                 break
+            if run.has_failed():  # the condition may now never hold
+                break
         results = {output: self._stacks.joined(values) for output, values in collected.items()}
         return results | {stop: self._backend.upload(np.array(taken, np.int64))}
 
@@ -200,6 +202,11 @@ class _Run:
         for slot, history in zip(self._state_slots, histories):
             history.append(slots[slot])
         return slots
+
+    def has_failed(self) -> bool:
+        for verdict in self.verdicts:
+            verdict.wait()
+        return any(verdict.error is not None for verdict in self.verdicts)
 
     def _suspect(self, verdicts: Sequence[Verdict]) -> None:
         self.reports = True

@@ -53,6 +53,6 @@ def _require_same_type(place: int, result: Type, given: Type) -> None:
     if result is not given:
         error = ValueError if result.dtype == given.dtype else TypeError
         raise error(
-            f"{_OP}: fn must keep the shape, dtype and device of elems, but for array {place} it took "
-            f"{given} on {given.device} and returned {result} on {result.device}"
+            f"{_OP}: fn must keep the shape, dtype and device of elems, but for a part of array {place} "
+            f"it took {given} on {given.device} and returned {result} on {result.device}"
         )

@@ -10,6 +10,7 @@ from frontend.array.conversion import common_device, convert
 from frontend.array.handle import Array, node_of, result, wrap
 from frontend.graph.dtypes import BOOL
 from frontend.graph.elementwise import cast
+from frontend.graph.location import caller
 from frontend.graph.node import Hold, Node, placeholder
 from frontend.graph.staging import staged
 from frontend.graph.types import Type, require_same_device
@@ -101,6 +102,7 @@ def _run_until(arranged: Callable[[int], tuple[Loop, list[Node]]], most: int) ->
     loop, operands = arranged(most)
     trial = loop._replace(stops=True)
     *ran, taken = map(Hold, run_loop(trial, [detached(x) for x in operands]))
+    taken.node.position = caller()
     try:
         count = int(to_host(taken.node))
     except Unavailable as error:
@@ -117,6 +119,14 @@ def _entries(given: Any) -> Sequence[Any]:
     return [] if given is None else given if isinstance(given, list | tuple) else [given]
 
 
+def _is_nested(value: Any) -> bool:
+    """Converted, a tuple of arrays would be stacked into one, which is not what its writer meant."""
+    return isinstance(value, dict) or (
+        isinstance(value, list | tuple)
+        and any(isinstance(leaf, Array | np.ndarray) for leaf in leaves(value))
+    )
+
+
 def _integer(name: str, value: Any) -> int:
     try:
         return operator.index(value)
@@ -126,6 +136,8 @@ def _integer(name: str, value: Any) -> int:
 
 def _unpacked(name: str, entry: Any, key: str, default: int) -> tuple[Any, tuple[int, ...]]:
     if not isinstance(entry, dict):
+        if _is_nested(entry):
+            raise TypeError(f"scan: {name} holds several arrays; give each an entry of its own")
         return entry, (default,)
     if key not in entry or not entry.keys() <= {key, "taps"}:
         raise ValueError(f"scan: {name} must have the key {key!r} and may have 'taps', got {list(entry)}")
@@ -197,7 +209,7 @@ def _returned(returned: Any, device: str) -> tuple[list[Node], Node | None]:
         if stop.size != 1:
             raise ValueError(f"scan: until needs one value, got shape {stop.shape}; use .any() or .all()")
         values = list(_entries(values[0])) if len(values) == 1 else values
-    if not values or any(value is None or isinstance(value, until | dict) for value in values):
+    if not values or any(value is None or isinstance(value, until) or _is_nested(value) for value in values):
         raise TypeError(
             "scan: fn must return an array for each output, and then, if it may stop, until(cond)"
         )

@@ -9,8 +9,9 @@ from frontend.array.geometry import copy_order
 from frontend.array.handle import Array, node_of, replace, view_of, wrap, wrap_in_order
 from frontend.autodiff.backward import backward
 from frontend.autodiff.recording import UNRECORDED, Entry, Recording
+from frontend.graph import staging
 from frontend.graph.dtypes import kind
-from frontend.graph.node import Hold, Node
+from frontend.graph.node import Hold, Node, next_serial
 from frontend.graph.views import IDENTITY, detached, full, view, zeros
 from frontend.transforms.trees import leaves, tree_map, with_leaves
 
@@ -33,6 +34,7 @@ class Tape:
 
     def __init__(self, persistent: bool = False) -> None:
         self._persistent = persistent
+        self._serial = next_serial()
         self._recording = Recording()
         self._watches: dict[int, _Watch] = {}  # by the id of the array, and of its cell
         self._watched_again: set[int] = set()  # cells that were watched at two values
@@ -56,6 +58,7 @@ class Tape:
     def watch(self, *trees: Any) -> None:
         """Follow these arrays, and their aliases, from the values that they have now."""
         self._require_unreleased()
+        self._refuse_in_a_step()
         arrays = leaves(trees)
         for array in arrays:
             _require_differentiable("watch", array)
@@ -80,6 +83,7 @@ class Tape:
 
     def gradient(self, y: Any, wrt: Any) -> Any:
         """The gradient of the sum of `y` for each array in `wrt`, at the value that it had when watched."""
+        self._refuse_in_a_step()
         outputs = leaves(y)
         for output in outputs:
             _require_differentiable("gradient", output)
@@ -127,6 +131,10 @@ class Tape:
                 "gradient: a broadcast view repeats elements; ask for the array behind it, or copy it"
             )
         return watch.entry
+
+    def _refuse_in_a_step(self) -> None:
+        if staging.is_outside(self._serial):  # it has not seen where the step's arguments come from
+            staging.refuse("use a tape from outside it", "use grad, or a new tape")
 
     def _require_unreleased(self) -> None:
         if self._recording.is_released:

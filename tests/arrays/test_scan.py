@@ -249,15 +249,63 @@ def test_until_takes_no_step_past_the_end(device):
         fnp.scan(lambda i: table[i], outputs_info=0, n_steps=9).tolist()
 
 
-def test_a_row_that_data_picks_can_be_assigned_but_is_no_view():
-    def count(i, totals):
-        totals[i] = totals[i] + 1
-        totals[i, 0] += 1
-        return totals
+def test_a_row_that_data_picks_is_a_view():
+    def program(scan, h):
+        def step(i, h):
+            row = h[i]
+            corner = row[1 - i]
+            h *= 0.5
+            h[i] += row[::-1]
+            corner[0] = 3
+            h[i, 0, 0] += 1
+            h[i], h[0] = h[0], h[i]
+            return h, row, corner
 
-    assert fnp.scan(count, np.array([1, 1, 0]), np.zeros((2, 2)))[-1].tolist() == [[2, 1], [4, 2]]
-    with pytest.raises(ValueError, match="read-only copy"):
-        fnp.scan(lambda i, totals: totals[i].fill(1), np.array([1]), np.zeros((2, 2)))
+        return scan(step, [fnp.array([1, 1, 0])], [h, None, None])
+
+    with fnp.config(device="cpu"):
+        check(program, [(2, 2, 2)], order=2)
+        outer = fnp.zeros((2, 2))
+        with pytest.raises(RuntimeError, match="cannot write to an array from outside"):
+            fnp.scan(lambda i: outer[i].fill(1), np.array([1]))
+
+
+def test_until_stops_at_a_bad_index(device):
+    table = fnp.arange(3.0)
+    with pytest.raises(IndexError, match="3 is out of bounds"):
+        fnp.scan(lambda i: (i + 1, fnp.until(table[i] > 5)), outputs_info=0, n_steps=10**12)
+
+
+def test_a_large_factor_of_a_step_is_not_stacked():
+    K, xs, v = np.random.default_rng(0).standard_normal((3, 200, 200))
+    with fnp.config(device="cpu"):
+        gradient = fnp.grad(lambda v: fnp.scan(lambda x: fnp.tanh(K + x) @ v, xs))(v[0])
+    assert not any(
+        "200, 200, 200" in result for step in fnp.explain(gradient).steps for result in step.results
+    )
+    assert_close(gradient, np.tanh(K + xs[:, None]).sum((0, 1), np.longdouble), magnitude=200**2)
+
+
+def test_a_weights_gradient_is_one_product_after_the_loop(kernels):
+    xs, h, U, V, b = map(fnp.array, (np.ones(shape) for shape in [(5, 2, 3), *RNN]))
+    gradients = fnp.grad(lambda weights: rnn(fnp.scan, xs, h, *weights))([U, V, b])
+    steps = fnp.explain(gradients).steps
+    assert [step.results for step in steps if step.name == "scan"] == [("float64[5, 2, 4]",)] * 2
+    assert [step.name for step in steps].count("matmul") == 2
+
+
+def test_outer_tapes_and_rules_cannot_act_once_for_all_steps():
+    xs, rng = fnp.ones(3), fnp.random.default_rng(0)
+    with fnp.Tape(persistent=True) as tape:
+        tape.watch(xs)
+        for step in (lambda x: tape.gradient(x * x, xs), tape.watch):
+            with pytest.raises(RuntimeError, match="cannot use a tape from outside"):
+                fnp.scan(step, xs)
+    noisy = fnp.primitive(
+        "noisy", type_rule=lambda x: x, gpu=abs, reference=abs, vjp=lambda g, *saved: [g + rng.normal()]
+    )
+    with pytest.raises(RuntimeError, match="cannot draw random numbers"):
+        fnp.grad(lambda xs: fnp.scan(noisy, xs))(xs)
 
 
 def test_zero_steps():
@@ -386,6 +434,7 @@ def test_what_a_step_may_not_do():
         ({"n_steps": -1}, ValueError, "n_steps must not be negative"),
         ({"n_steps": 2.0}, TypeError, "n_steps must be an integer"),
         ({"n_steps": 2, "truncate_gradient": -2}, ValueError, "truncate_gradient must be"),
+        ({"outputs_info": [(np.ones(2), np.ones(2))]}, TypeError, "holds several arrays"),
         ({"sequences": [1, 2]}, ValueError, r"sequences\[0\] has no axis"),
         ({"sequences": {"input": np.ones(2), "taps": [-1, 2]}}, ValueError, "too few for its taps"),
         ({"sequences": {"input": np.ones(2), "taps": []}}, ValueError, "has no taps"),
@@ -406,6 +455,6 @@ def test_bad_returns():
     xs = fnp.ones((3, 2))
     with pytest.raises(ValueError, match="until needs one value"):
         fnp.scan(lambda x: (x, fnp.until(x > 0)), xs)
-    for step in (lambda x: None, lambda x: (fnp.until(True), x), lambda x: (x, {})):
+    for step in (lambda x: None, lambda x: (fnp.until(True), x), lambda x: (x, {}), lambda x: ((x, x), x)):
         with pytest.raises(TypeError, match="fn must return an array for each output"):
             fnp.scan(step, xs)

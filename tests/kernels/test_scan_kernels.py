@@ -32,6 +32,7 @@ def test_numbers_as_operands_and_mixed_dtypes(ops, on):
     ones = torch.ones(3, device=on)
     assert_array_equal(ops.linear_recurrence(0.5, ones, initial=4), [3, 2.5, 2.25])
     assert ops.linear_recurrence(ones.half(), ones).dtype == torch.float32
+    assert_close(ops.linear_recurrence(ones.new_ones(300).half(), 1e-8), 1e-8 * np.arange(1, 301))
     # Rounded to bfloat16, this decay would be 1.
     assert_close(
         ops.linear_recurrence(0.999, ones.new_zeros(300).bfloat16(), initial=1), 0.999 ** np.arange(1, 301)
@@ -56,11 +57,19 @@ def test_second_derivatives(ops, on, name):
     assert torch.autograd.gradgradcheck(scan, [x.requires_grad_() for x in inputs], fast_mode=True)
 
 
+def test_second_derivatives_beside_large_elements(ops, on):
+    x = torch.tensor([-800.0, -800, 900, 2000], dtype=torch.float64, device=on)
+    hessian = torch.autograd.functional.hessian(lambda x: ops.logcumsumexp(x, exclusive=True)[1:].sum(), x)
+    assert_close(hessian, np.pad([[0.25, -0.25], [-0.25, 0.25]], (0, 2)), magnitude=1)
+
+
 def test_bad_operands(ops, on):
     with pytest.raises(TypeError, match="cumsum: x must be a tensor, not list"):
         ops.cumsum([1, 2])
     with pytest.raises(TypeError, match=r"cummax: x is torch\.complex64"):
         ops.cummax(torch.ones(2, dtype=torch.complex64, device=on))
+    with pytest.raises(OverflowError, match="-1 is negative"):
+        ops.linear_recurrence(-1, torch.ones(2, dtype=torch.uint8, device=on))
     with pytest.raises(ValueError, match="a is on meta but b"):
         ops.linear_recurrence(torch.ones(2, device="meta"), torch.ones(2, device=on))
 

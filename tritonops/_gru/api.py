@@ -62,27 +62,32 @@ class _Gru(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
-        from tritonops._gru import launchers
+        saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[5:]
+        return None, *(_Gradients.apply if torch.is_grad_enabled() else _gradients)(wanted, g, *saved)
 
-        states, gates, *operands = ctx.saved_tensors
-        if torch.is_grad_enabled():
-            return None, *_Gradients.apply(ctx, g, *operands)
-        for_initial, for_inputs = launchers.backward(g.resolve_neg(), operands[4:], states, gates)
-        before, gated = states[:-1].flatten(0, 1), gates[3].flatten(0, 1)
-        with torch.autocast(g.device.type, enabled=False):
-            for_weights = [
-                left.T @ right.flatten(0, 1) if wanted else None
-                for left, right, wanted in zip((gated, before, before), for_inputs, ctx.needs_input_grad[5:])
-            ]
-        return None, for_initial.sum_to_size(operands[0].shape), *for_inputs, *for_weights
+
+def _gradients(
+    wanted: tuple[bool, ...], g: Tensor, states: Tensor, gates: Tensor, *operands: Tensor
+) -> tuple[Tensor | None, ...]:
+    """`wanted` says which of the weights get one."""
+    from tritonops._gru import launchers
+
+    for_initial, for_inputs = launchers.backward(g.resolve_neg(), operands[4:], states, gates)
+    before, gated = states[:-1].flatten(0, 1), gates[3].flatten(0, 1)
+    with torch.autocast(g.device.type, enabled=False):
+        for_weights = [
+            left.T @ right.flatten(0, 1) if want else None
+            for left, right, want in zip((gated, before, before), for_inputs, wanted)
+        ]
+    return for_initial.sum_to_size(operands[0].shape), *for_inputs, *for_weights
 
 
 class _Gradients(torch.autograd.Function):
     """Ties the gradients to the operands, so that a second derivative is refused and not taken for zero."""
 
     @staticmethod
-    def forward(ctx: Any, forward_ctx: Any, g: Tensor, *operands: Tensor) -> tuple[Tensor | None, ...]:
-        return tuple(None if x is None else x.clone() for x in _Gru.backward(forward_ctx, g)[1:])
+    def forward(ctx: Any, *arguments: Any) -> tuple[Tensor | None, ...]:
+        return tuple(None if x is None else x.clone() for x in _gradients(*arguments))
 
     @staticmethod
     def backward(ctx: Any, *gradients: Tensor) -> None:

@@ -53,13 +53,15 @@ def checked_axis(op: str, axis: Any, rank: int) -> int:
     return axis % rank
 
 
-def recurrence_operands(a: Any, b: Any, axis: Any, initial: Any) -> tuple[Tensor, Tensor, Tensor | None, int]:
-    """The operands broadcast together, and the axis. b has the result's dtype."""
+def recurrence_operands(
+    a: Any, b: Any, axis: Any, initial: Any
+) -> tuple[Tensor, Tensor, Tensor | None, int, torch.dtype]:
+    """The operands broadcast together, the axis, and the result's dtype."""
     op = "linear_recurrence"
     given = {"a": a, "b": b} if initial is None else {"a": a, "b": b, "initial": initial}
-    tensors = {name: value for name, value in given.items() if not isinstance(value, numbers.Real)} or {
-        "b": b
-    }
+    tensors = {name: value for name, value in given.items() if not isinstance(value, numbers.Real)}
+    if not tensors:
+        raise TypeError(f"{op}: a or b must be a tensor")
     lead_name, lead = next(iter(tensors.items()))
     for name, tensor in tensors.items():
         check_tensor(op, name, tensor)
@@ -67,18 +69,23 @@ def recurrence_operands(a: Any, b: Any, axis: Any, initial: Any) -> tuple[Tensor
             raise ValueError(f"{op}: {lead_name} is on {lead.device} but {name} is on {tensor.device}")
     dtype = lead.dtype
     for tensor in tensors.values():
-        dtype = torch.promote_types(dtype, tensor.dtype)
+        try:
+            dtype = torch.promote_types(dtype, tensor.dtype)
+        except RuntimeError:
+            raise TypeError(f"{op}: torch has no common dtype for {dtype} and {tensor.dtype}") from None
     if not dtype.is_floating_point:
         whole = all(isinstance(value, Tensor | numbers.Integral) for value in given.values())
         dtype = accumulated_dtype(dtype) if whole else torch.float64
 
-    def converted(value: Any, exact: bool = True) -> Tensor:
+    def converted(value: Any) -> Tensor:
         if isinstance(value, Tensor):
             return value.resolve_neg().to(dtype)
+        if dtype == torch.uint64 and value < 0:
+            raise OverflowError(f"{op}: {value} is negative, but the tensors are unsigned")
         # A number keeps all the digits that the scan has: in bfloat16 a decay of 0.999 would be 1.
-        return lead.new_full((), value, dtype=torch.float32 if exact and dtype.itemsize == 2 else dtype)
+        return lead.new_full((), value, dtype=torch.float32 if dtype.itemsize == 2 else dtype)
 
-    a, b = converted(a), converted(b, exact=False)
+    a, b = converted(a), converted(b)
     if a.shape != b.shape:
         try:
             a, b = torch.broadcast_tensors(a, b)
@@ -91,4 +98,4 @@ def recurrence_operands(a: Any, b: Any, axis: Any, initial: Any) -> tuple[Tensor
             initial = initial.expand(step).unsqueeze(axis)
         except RuntimeError:
             raise ValueError(f"{op}: initial {tuple(initial.shape)} does not fit one step, {step}") from None
-    return a, b, initial, axis
+    return a, b, initial, axis, dtype

@@ -2,12 +2,13 @@
 
 # The kind of scan that each one's gradient is, the other way.
 GRADIENT_KINDS = {
-    "prod": "adjoint",
+    "prod": "product_adjoint",
     "max": "segmented_sum",
     "min": "segmented_sum",
     "logsumexp": "decayed_sum",
     "recurrence": "adjoint",
     "adjoint": "adjoint",
+    "product_adjoint": "adjoint",
 }
 
 

@@ -30,24 +30,28 @@ class Options:
     identity: float
     has_initial: bool
     wants_first: bool
+    has_scale: bool
     lane_axes: int
     aligned: int  # a bit for each set of strides
     wide: bool
 
 
-def forward(scan: Scan, first: Tensor, second: Tensor | None, initial: Tensor | None, dtype: Any) -> Tensor:
+def forward(
+    scan: Scan, first: Tensor, second: Any, initial: Any, dtype: torch.dtype, scale: Tensor | None = None
+) -> Tensor:
+    """`scale` is laid out as the result, and takes what logcumsumexp's gradient needs beside that."""
     result = torch.empty_like(first if second is None else second, dtype=dtype)
-    _run(scan, first, second, initial, result, None, None)
+    _run(scan, first, second, initial, result, None, None, scale)
     return result
 
 
 def backward(
-    scan: Scan, first: Tensor, g: Tensor, initial: Tensor | None, result: Tensor, wants_first: bool
+    scan: Scan, first: Tensor, g: Tensor, initial: Any, result: Tensor, scale: Any, wants_first: bool
 ) -> tuple[Tensor | None, Tensor | None]:
     """The gradients for the first operand and for a recurrence's second. `result` is dense."""
     gradient = torch.empty_like(result, dtype=g.dtype) if wants_first else None
-    second_gradient = torch.empty_like(result) if scan.kind in ("recurrence", "adjoint") else None
-    _run(scan, first, g, initial, result, gradient, second_gradient)
+    second_gradient = torch.empty_like(result) if GRADIENT_KINDS[scan.kind] == "adjoint" else None
+    _run(scan, first, g, initial, result, gradient, second_gradient, scale)
     return gradient, second_gradient
 
 
@@ -101,7 +105,7 @@ class _Plan:
         kind = "integer_prod" if scan.kind == "prod" and not result.is_floating_point() else scan.kind
         combines = GRADIENT_KINDS[kind] if backward else kind
         words = state_words(combines, result.itemsize if result.is_floating_point() else 8)
-        reads = [t for t in (*tensors[:2], result if backward else None) if t is not None]
+        reads = [t for t in (*tensors[:2], *[result, tensors[6]] * backward) if t is not None]
         problem = Problem(
             lanes, length, sizes[-1] if across else 1, scan.reverse != backward, words,
             sum(tensor.itemsize for tensor in reads), result.itemsize,
@@ -127,7 +131,8 @@ class _Plan:
         options = Options(
             kind, combines, backward, scan.reverse, scan.exclusive,
             identity(scan.kind, tensors[0].dtype) if scan.exclusive else 0, tensors[2] is not None,
-            tensors[4] is not None, used, aligned, max(reach, self._board) > LARGEST_NARROW_INDEX,
+            tensors[4] is not None, tensors[6] is not None, used, aligned,
+            max(reach, self._board) > LARGEST_NARROW_INDEX,
         )  # fmt: skip
         self._launch = RepeatedLaunch(
             scan_kernel, (tiling.programs(problem),), numbers,

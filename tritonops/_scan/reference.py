@@ -1,12 +1,14 @@
 """The scans in plain torch. Floats are computed in float64 and rounded once."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from tritonops._scan.arguments import Scan, identity
-from tritonops._scan.functions import Engine, chain, cumulative, recurrence, shifted
+from tritonops._scan.formulas import absorbing, chain, shifted
+from tritonops._scan.functions import Engine, cumulative, recurrence
 
 
 def cumsum(x: Tensor, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Tensor:
@@ -65,7 +67,7 @@ def _forward(scan: Scan, first: Tensor, second: Any, initial: Tensor | None, dty
             b = torch.where(x.isnan(), x, b)
         if initial is not None:
             b[:1] += chain(prepared(initial), x[:1])
-        y = _by_pairs(x, b)
+        y = _by_pairs(x, b, absorbing if scan.kind == "product_adjoint" else chain)
     elif scan.kind in ("max", "min"):
         y = getattr(torch, f"cum{scan.kind}")(x, 0).values
     else:
@@ -77,12 +79,12 @@ def _forward(scan: Scan, first: Tensor, second: Any, initial: Tensor | None, dty
     )
 
 
-def _by_pairs(a: Tensor, b: Tensor) -> Tensor:
+def _by_pairs(a: Tensor, b: Tensor, times: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
     """The recurrence along axis 0, from that of its odd steps. It overwrites b."""
     if len(b) > 1:
         even = slice(0, len(b) - 1, 2)
-        b[1::2] = _by_pairs(chain(a[even], a[1::2]), chain(b[even], a[1::2]) + b[1::2])
-        b[2::2] += chain(b[1:-1:2], a[2::2])
+        b[1::2] = _by_pairs(times(a[even], a[1::2]), times(b[even], a[1::2]) + b[1::2], times)
+        b[2::2] += times(b[1:-1:2], a[2::2])
     return b
 
 

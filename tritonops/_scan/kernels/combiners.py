@@ -23,6 +23,12 @@ def chain(g, factor):
 
 
 @triton.jit
+def absorbing(g, factor):
+    """As `chain`, and a zero factor absorbs an overflow."""
+    return tl.where((g == 0) | ((factor == 0) & (g == g)), 0.0, g * factor)
+
+
+@triton.jit
 def gap(x, y):
     return tl.where(x == y, 0.0, x - y)  # equal infinities have no difference
 
@@ -86,6 +92,12 @@ def _compose(a, b, later_a, later_b):
 
 
 @triton.jit
+def _compose_absorbing(a, b, later_a, later_b):
+    """For a product's gradient: what follows a zero may overflow, and the results before it do not care."""
+    return absorbing(a, later_a), absorbing(b, later_a) + later_b
+
+
+@triton.jit
 def _add_in_segment(key, total, later_key, later_total):
     return later_key, tl.where(same(key, later_key), total + later_total, later_total)
 
@@ -107,6 +119,7 @@ def combiner(kind):
         "logsumexp": _add_exponentials,
         "recurrence": _compose,
         "adjoint": _compose,
+        "product_adjoint": _compose_absorbing,
         "segmented_sum": _add_in_segment,
         "decayed_sum": _add_decayed,
     }[kind]

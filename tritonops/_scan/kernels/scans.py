@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from tritonops._scan.kernels.combiners import begin, chain, combiner, end, gap, same, working
+from tritonops._scan.kernels.combiners import absorbing, begin, chain, combiner, end, gap, same, working
 from tritonops._scan.kernels.skeleton import scan
 
 
@@ -77,10 +77,10 @@ def _initial(initial, at, OPTIONS: tl.constexpr):
 
 @triton.jit
 def _load_forward(context, y, x, yin, xin, OPTIONS: tl.constexpr):
-    sizes, first, second, initial, _, _, _ = context
+    sizes, first, second, initial, _, _, _, _ = context
     at = sizes, y, x, yin, xin
     value = _get(first, at, -1 if OPTIONS.exclusive else 0, OPTIONS.identity, OPTIONS)
-    if OPTIONS.kind == "recurrence" or OPTIONS.kind == "adjoint":
+    if OPTIONS.kind == "recurrence" or OPTIONS.kind == "adjoint" or OPTIONS.kind == "product_adjoint":
         term = _get(second, at, 0, 0, OPTIONS)
         if OPTIONS.has_initial:
             term = tl.where(
@@ -93,7 +93,12 @@ def _load_forward(context, y, x, yin, xin, OPTIONS: tl.constexpr):
 
 @triton.jit
 def _store_forward(context, y, x, yin, xin, state, OPTIONS: tl.constexpr):
-    _put(context[4], (context[0], y, x, yin, xin), end(state, tl.constexpr(OPTIONS.kind)), OPTIONS)
+    sizes, _, _, _, result, _, _, scale = context
+    at, value = (sizes, y, x, yin, xin), end(state, tl.constexpr(OPTIONS.kind))
+    _put(result, at, value, OPTIONS)
+    if OPTIONS.has_scale:
+        rounded = working(value.to(result[0].dtype.element_ty))
+        _put(scale, at, (1 + state[1]) * tl.exp(gap(state[0], rounded)), OPTIONS)
 
 
 # A gradient is a scan the other way. It reads an exclusive result, and the gradient for one, a step
@@ -102,11 +107,13 @@ def _store_forward(context, y, x, yin, xin, state, OPTIONS: tl.constexpr):
 
 @triton.jit
 def _load_backward(context, y, x, yin, xin, OPTIONS: tl.constexpr):
-    sizes, operand, incoming, _, result, _, _ = context
+    sizes, operand, incoming, _, result, _, _, scale = context
     at = sizes, y, x, yin, xin
     NOW: tl.constexpr = 1 if OPTIONS.exclusive else 0
     g = _get(incoming, at, NOW, 0, OPTIONS)
-    if OPTIONS.combines == "adjoint":
+    if OPTIONS.has_scale:
+        g = chain(g, 1 / _get(scale, at, NOW, 1, OPTIONS))
+    if OPTIONS.combines == "adjoint" or OPTIONS.combines == "product_adjoint":
         return _get(operand, at, 1, 0, OPTIONS), g
     else:
         return _get(result, at, NOW, 0, OPTIONS), g
@@ -114,12 +121,12 @@ def _load_backward(context, y, x, yin, xin, OPTIONS: tl.constexpr):
 
 @triton.jit
 def _store_backward(context, y, x, yin, xin, state, OPTIONS: tl.constexpr):
-    sizes, operand, _, initial, result, gradient, second_gradient = context
+    sizes, operand, _, initial, result, gradient, second_gradient, _ = context
     at = sizes, y, x, yin, xin
     BEFORE: tl.constexpr = 0 if OPTIONS.exclusive else -1
     level, total = state
     if OPTIONS.kind == "prod":
-        _put(gradient, at, chain(total, _get(result, at, BEFORE, 1, OPTIONS)), OPTIONS)
+        _put(gradient, at, absorbing(total, _get(result, at, BEFORE, 1, OPTIONS)), OPTIONS)
     elif OPTIONS.kind == "logsumexp":
         value = _get(operand, at, 0, 0, OPTIONS)
         share = tl.exp(gap(value, level))
@@ -141,7 +148,7 @@ _NUMBERS = ["lanes", "middle", "inner", "length", *(f"{operand}{i}" for operand 
 
 @triton.jit(do_not_specialize=_NUMBERS)
 def scan_kernel(
-    first, second, initial, result, gradient, second_gradient, board,
+    first, second, initial, result, gradient, second_gradient, scale, board,
     lanes: tl.int64, middle: tl.int64, inner: tl.int64, length: tl.int64,
     a0: tl.int64, a1: tl.int64, a2: tl.int64, a3: tl.int64,
     b0: tl.int64, b1: tl.int64, b2: tl.int64, b3: tl.int64,
@@ -149,7 +156,7 @@ def scan_kernel(
     d0: tl.int64, d1: tl.int64, d2: tl.int64, d3: tl.int64,
     TILING: tl.constexpr, OPTIONS: tl.constexpr,
 ):  # fmt: skip
-    """An operand has strides for three axes of lanes and for the steps. The last three share theirs."""
+    """An operand has strides for three axes of lanes and for the steps. The last four share theirs."""
     INDEX: tl.constexpr = tl.int64 if OPTIONS.wide else tl.int32
     LANE_UNIT: tl.constexpr = TILING.vector if TILING.across else 1
     STEP_UNIT: tl.constexpr = 1 if TILING.across or TILING.ragged else TILING.vector
@@ -163,6 +170,7 @@ def scan_kernel(
         (result, dense),
         (gradient, dense),
         (second_gradient, dense),
+        (scale, dense),
     )
     combine: tl.constexpr = combiner(OPTIONS.combines)
     if OPTIONS.backward:
