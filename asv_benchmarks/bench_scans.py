@@ -19,6 +19,7 @@ class Cumsum(_GPUBenchmark):
         [
             ((2**27,), 0), ((8192, 16384), 0), ((8192, 16384), 1), ((2097152, 64), 0), ((32, 4194304), 1),
             ((4194304, 32), 1), ((2**27 + 1,), 0), ((8191, 16383), 0), ((8191, 16383), 1),
+            ((44739242, 3), 0),
         ],
         [*OURS, "eager", "compile", "jax", "cupy"],
     )  # fmt: skip
@@ -26,6 +27,8 @@ class Cumsum(_GPUBenchmark):
 
     def prepare(self, workload: tuple[tuple[int, ...], int], implementation: str) -> Call:
         shape, axis = workload
+        if implementation in ("eager", "cupy") and len(shape) > 1 and axis == 0 and shape[0] > 2**22:
+            raise NotImplementedError("a thread for each column takes seconds a call")
         (x,) = handed_to(implementation, torch.randn(shape, device="cuda"))
         if implementation == "tritonops":
             return lambda: tritonops.cumsum(x, axis)

@@ -107,14 +107,15 @@ def _rows(problem: Problem, processors: int) -> Tiling:
 
 
 def _columns(problem: Problem, processors: int) -> Tiling:
-    lanes, length, abreast, reverse, words, _, _ = problem
+    lanes, length, abreast, reverse, words, loaded, _ = problem
     vector = VECTOR if abreast % VECTOR == 0 else 1
 
     def tiling(width: int, held: int, warps: int = 4) -> Tiling:
         """Each thread holds `held` elements."""
         width = min(width, ceil_pow2(abreast))
-        # Narrower than a 32-byte sector, neighbouring threads must take neighbouring steps.
-        run = 1 if width < 8 else max(held // vector, 1)
+        run = max(held // vector, 1)
+        if width < 8:  # narrower than a 32-byte sector: neighbouring threads must take neighbouring steps
+            held, run = min(held, 32), 2
         return Tiling(run, width, max(32 * warps * held // (width * run), 1), warps, True, vector, reverse)
 
     held = 32 if words == 1 or (words == 2 and vector > 1) else 16 if words <= 4 else 4
@@ -124,12 +125,17 @@ def _columns(problem: Problem, processors: int) -> Tiling:
     if length <= 128:
         return _walking(Tiling(4, 64, 8 if vector > 1 else 2, 4, True, vector, reverse), problem, 2)
 
-    wide = lanes >= 64 * processors
+    # Scalar loads are not prefetched, so it takes more programs to hide their latency.
+    needs_company = vector == 1 and words > 1
+    wide = lanes >= 64 * processors and not needs_company
     walk = tiling(64 if wide else 32, held, 8 if wide and words == 1 and vector > 1 else 4)
-    if _suits_a_walk(walk, problem, processors):
+    if needs_company and abreast >= 8 and lanes >= 256 * processors:
+        walk = Tiling(8, 128, 1, 4, True, vector, reverse)
+    if _suits_a_walk(walk, problem, processors * (8 if needs_company and walk.runs > 1 else 1)):
         return _walking(walk, problem, 2)
-    one = tiling(16 if vector > 1 else 64, 64 if words == 1 else held)
-    return replace(one, window=max(128 // one.lanes, 4))  # at least a word for each thread
+    one = tiling(16 if vector > 1 else 32, 64 if words == 1 else held)
+    registers = {(1, 4): 128, (2, 8): 96}.get((words, loaded))
+    return replace(one, window=max(128 // one.lanes, 4), registers=registers)  # a word for each thread
 
 
 def _suits_a_walk(tiling: Tiling, problem: Problem, programs_to_fill: int) -> bool:

@@ -124,12 +124,10 @@ def scan(
         carry = blank(load(context, y, x, yin, xin, OPTIONS), TILING.lanes)  # the load itself is dropped
         for turn in tl.range(tiles, num_stages=TILING.stages):
             x, xin = _positions(tl.cast(turn, length.dtype), length, TILING)
-            state, earlier, total = _scan_tile(
-                load(context, y, x, yin, xin, OPTIONS), 0, length, combine, TILING
-            )
-            store(
-                context, y, x, yin, xin, _complete(state, earlier, carry, turn > 0, combine, TILING), OPTIONS
-            )
+            state = load(context, y, x, yin, xin, OPTIONS)
+            state, earlier, total = _scan_tile(state, 0, length, combine, TILING)
+            state = _complete(state, earlier, carry, turn > 0, combine, TILING)
+            store(context, y, x, yin, xin, state, OPTIONS)
             carry = after(carry, turn > 0, total, combine)
     else:
         # A mask that cuts a vector makes every access scalar, so only the tiles at the ends get one.
