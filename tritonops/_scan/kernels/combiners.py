@@ -94,7 +94,10 @@ def _compose(a, b, later_a, later_b):
 @triton.jit
 def _compose_absorbing(a, b, later_a, later_b):
     """For a product's gradient: what follows a zero may overflow, and the results before it do not care."""
-    return absorbing(a, later_a), absorbing(b, later_a) + later_b
+    stops = (b == 0) | ((later_a == 0) & (b == b))
+    return tl.where((a == 0) | (later_a == 0), 0.0, a * later_a), tl.where(
+        stops, later_b, b * later_a + later_b
+    )
 
 
 @triton.jit
