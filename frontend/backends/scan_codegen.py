@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from frontend.backends.tiling import scan_dims
+from frontend.backends.tiling import extent, scan_dims
 from frontend.backends.writer import HEADER, Kernel, Writer, literal, template
 from frontend.compiler.plan import Load, Loop, Scan
 from frontend.graph.dtypes import BOOL, HALVES, INT64, kind, working_dtype
@@ -13,7 +13,7 @@ from frontend.graph.host_scans import identity
 from frontend.graph.views import IDENTITY
 from frontend.recurrences.subgraph import Subgraph
 from tritonops._scan import tiling as skeleton
-from tritonops._scan.kinds import state_words
+from tritonops._scan.kinds import kind_for, state_words
 
 _IMPORTS = """from tritonops._scan.kernels.combiners import begin, combiner, end, working
 from tritonops._scan.kernels.skeleton import scan
@@ -34,19 +34,18 @@ class _ScanWriter(Writer):
         assert loop.scan is not None
         self._scan: Scan = loop.scan
         self._dtypes = [loop.body[value].dtype for value in loop.scan.values]
-        self._kind = loop.scan.combiner if isinstance(loop.scan.combiner, str) else None
-        is_float = kind(self._dtypes[0]) == "f"
-        if self._kind == "prod" and not is_float:
-            self._kind = "integer_prod"
-        if self._kind:
-            words = state_words(self._kind, self._dtypes[0].itemsize if is_float else 8)
+        self._kind: str | None = None
+        if isinstance(loop.scan.combiner, str):
+            is_float = kind(self._dtypes[0]) == "f"
+            self._kind = kind_for(loop.scan.combiner, is_float)
+            words = state_words(self._kind, is_float, self._dtypes[0].itemsize)
         else:
             words = sum(-(-dtype.itemsize // 4) for dtype in self._dtypes)
 
         lanes, steps, abreast = scan_dims(loop)
         length = loop.shape[loop.scan.axis]
         self._problem = problem = skeleton.Problem(
-            buffers[loop.stores[0].address.slot][0] // length, length, abreast, loop.scan.reverse, words,
+            extent(lanes), length, abreast, loop.scan.reverse, words,
             sum(value.dtype.itemsize for value in loop.body if isinstance(value, Load)),
             max(dtype.itemsize for _, dtype in buffers.values()),
         )  # fmt: skip

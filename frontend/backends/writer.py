@@ -18,6 +18,7 @@ from frontend.compiler.plan import Address, Count, Load, Loop, Number, Value
 from frontend.graph.dtypes import BOOL, FLOAT32, FLOAT64, HALVES, kind, working_dtype
 from frontend.graph.indexing import Complaint
 from frontend.graph.primitive import Kind, Primitive
+from tritonops.runtime.devices import LARGEST_NARROW_INDEX
 
 KERNEL_NAME = "fused"
 HEADER = """import triton
@@ -27,7 +28,6 @@ from triton.language.extra import libdevice
 from frontend.backends.kernels import functions as fx
 from frontend.backends.kernels import reductions as rx
 """
-_LARGEST_NARROW_INDEX = 2**31 - 2**24  # leaves room for the masked lanes of the last tiles
 
 Argument = int | Callable[[list[Any]], int]
 
@@ -58,7 +58,7 @@ class Writer:
         counted = [value.limit for value in loop.body if isinstance(value, Count)]
         sizes = [size for size, _ in buffers.values()]
         largest = max(extent(groups["y"]) * extent(groups["x"]), scratch, *sizes, *counted)
-        self._index = "tl.int64" if largest > _LARGEST_NARROW_INDEX else "tl.int32"
+        self._index = "tl.int64" if largest > LARGEST_NARROW_INDEX else "tl.int32"
         self._pointers: dict[int, str] = {}
         self._numbers: list[Argument] = []
         self._complaint: Complaint | None = None

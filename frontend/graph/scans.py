@@ -25,10 +25,8 @@ class Direction(NamedTuple):
         return self._replace(reverse=not self.reverse)
 
     def part(self, x: Node, start: int, count: int) -> Node:
-        """`count` steps from the one that is scanned `start`th. A negative start counts from the end."""
-        length = x.shape[self.axis]
-        start += length * (start < 0)
-        first = length - start - count if self.reverse else start
+        """`count` steps from the one that is scanned `start`th."""
+        first = x.shape[self.axis] - start - count if self.reverse else start
         return view(x, [axis_slice(len(x.shape), self.axis, first, count)])
 
     def without_first(self, x: Node) -> Node:

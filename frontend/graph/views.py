@@ -71,8 +71,8 @@ def broadcast(x: Node, shape: Shape) -> Node:
     return x if x.type.shape == shape else apply(BROADCAST, (x,), shape)
 
 
-def axis_slice(rank: int, axis: int, start: int, length: int) -> ViewStep:
-    return ViewStep(SLICE, tuple((length, 1) if i == axis else None for i in range(rank)), (start,))
+def axis_slice(rank: int, axis: int, start: int, length: int, step: int = 1) -> ViewStep:
+    return ViewStep(SLICE, tuple((length, step) if i == axis else None for i in range(rank)), (start,))
 
 
 def view(x: Node, steps: Sequence[ViewStep]) -> Node:

@@ -42,11 +42,11 @@ def _running(
     name: str, op: Primitive, a: Any, axis: Any, dtype: Any, out: Any, initial: bool = False
 ) -> Array:
     def formula(x: Node, axis: int) -> Node:
-        if initial:
-            extra = x.type.with_shape((*x.shape[:axis], 1, *x.shape[axis + 1 :]))
-            start = full(extra.with_dtype(accumulated_dtype(x.dtype, dtype, out)), op is CUMPROD)
-            return concatenate([start, accumulate(op, x, Direction(axis, False), dtype, out)], axis)
-        return accumulate(op, x, Direction(axis, False), dtype, out)
+        running = accumulate(op, x, Direction(axis, False), dtype, out)
+        if not initial:
+            return running
+        start = running.type.with_shape((*x.shape[:axis], 1, *x.shape[axis + 1 :]))
+        return concatenate([full(start, op is CUMPROD), running], axis)
 
     return deliver(name, scanned(name, formula, a, axis), out)
 

@@ -29,12 +29,10 @@ def _types(
     return [result, ArraySpec((steps + 1, *state), working), ArraySpec((4, steps, *state), working)]
 
 
-def _run(
-    ops: Any, initial: Any, *operands: Any, needed: tuple[bool, ...], return_sequence: bool, **static: Any
-) -> Any:
-    keep = any(needed[1:])
-    states, gates = _engine(ops).forward(initial, operands[:3], operands[3:], return_sequence or keep, keep)
-    return (states[1:] if return_sequence else states[-1]).to(initial.dtype, copy=keep), states, gates
+def _run(ops: Any, *operands: Any, needed: tuple[bool, ...], return_sequence: bool, **static: Any) -> Any:
+    from tritonops._gru.results import forward_results
+
+    return forward_results(_engine(ops), operands, return_sequence, any(needed[1:]))
 
 
 def _refuse_second_derivative(*args: Any, **static: Any) -> Any:

@@ -13,7 +13,18 @@ from frontend.graph.primitive import Call, Kind, Primitive, Reverse
 from frontend.graph.promotion import promote
 from frontend.graph.scans import ADJOINT, Direction, scan
 from frontend.graph.types import Shape, Type, broadcast_shapes, tuple_type
-from frontend.graph.views import BROADCAST, IDENTITY, SLICE, ViewStep, broadcast, full, view, write, zeros
+from frontend.graph.views import (
+    BROADCAST,
+    IDENTITY,
+    SLICE,
+    ViewStep,
+    axis_slice,
+    broadcast,
+    full,
+    view,
+    write,
+    zeros,
+)
 from frontend.recurrences.subgraph import Linearised, Subgraph, cut
 
 # From the earlier elements and the later, both batched along the axis, to their combination.
@@ -92,13 +103,9 @@ def _without_broadcasts(subgraph: Subgraph) -> Subgraph:
     return subgraph._replace(operations=tuple(operations))
 
 
-def _stride(rank: int, axis: int, start: int, count: int, step: int) -> ViewStep:
-    return ViewStep(SLICE, tuple((count, step) if i == axis else None for i in range(rank)), (start,))
-
-
 def _every(x: Node, axis: int, start: int, step: int, stop: int | None = None) -> Node:
     places = range(x.shape[axis])[start:stop:step]
-    return view(x, [_stride(len(x.shape), axis, places.start, len(places), step)])
+    return view(x, [axis_slice(len(x.shape), axis, places.start, len(places), step)])
 
 
 def _by_pairs(combine: Combine, elements: Sequence[Node], axes: Sequence[int]) -> list[Node]:
@@ -111,7 +118,7 @@ def _by_pairs(combine: Combine, elements: Sequence[Node], axes: Sequence[int]) -
 
     def placed(wholes: Sequence[Node], start: int, parts: Sequence[Node]) -> list[Node]:
         return [
-            write(whole, [_stride(len(whole.shape), axis, start, part.shape[axis], 2)], part)
+            write(whole, [axis_slice(len(whole.shape), axis, start, part.shape[axis], 2)], part)
             for whole, part, axis in zip(wholes, parts, axes)
         ]
 

@@ -10,7 +10,7 @@ from frontend.graph.node import Node, apply, placeholder
 from frontend.graph.primitive import Call, Kind, Primitive, Reverse
 from frontend.graph.structure import concatenate
 from frontend.graph.types import Type, array_type, tuple_type
-from frontend.graph.views import SLICE, ViewStep, view, zeros
+from frontend.graph.views import axis_slice, view, zeros
 from frontend.recurrences.step_sums import StepSums
 from frontend.recurrences.subgraph import Linearised, Subgraph, cut
 
@@ -59,8 +59,9 @@ def run_loop(loop: Loop, operands: Sequence[Node]) -> list[Node]:
 
 
 def rows(x: Node, start: int, count: int, step: int = 1) -> Node:
-    cuts = ((count, step), *[None] * (len(x.shape) - 1))
-    return x if (count, step) == (x.shape[0], 1) else view(x, [ViewStep(SLICE, cuts, (start,))])
+    if (count, step) == (x.shape[0], 1):
+        return x
+    return view(x, [axis_slice(len(x.shape), 0, start, count, step)])
 
 
 def stack_type(type: Type, count: int) -> Type:

@@ -32,9 +32,8 @@ class StepSums:
 
     def __init__(self, given: dict[Node, Node], steps: int) -> None:
         self.outputs: list[Node] = []
-        self.accumulators: list[
-            tuple[Node, int]
-        ] = []  # the placeholder for each, and the output it returns as
+        # The placeholder for each, and the output that it returns as.
+        self.accumulators: list[tuple[Node, int]] = []
         self._given, self._steps = given, steps
         self._stacked: set[Node] = set()
 

@@ -11,7 +11,6 @@ from frontend.backends.backend import BoundPlan, BoundStep, Stacks, Verdict
 from frontend.backends.devices import backend_of
 from frontend.compiler.plan import Invocation, Loop
 from frontend.compiler.program import Program
-from frontend.graph.dtypes import BOOL
 from frontend.recurrences import loop as loops
 from frontend.runtime.loop_body import Body, Run
 
@@ -70,9 +69,7 @@ class _BoundLoop:
             taken += 1
             for output, values in collected.items():
                 values.append(slots[self.body.output_slots[output]])
-            if self._backend.download(
-                slots[self.body.output_slots[stop]], self._types[stop].with_dtype(BOOL)
-            ):
+            if self._backend.download(slots[self.body.output_slots[stop]], self._types[stop]):
                 break
             if run.has_failed():  # the condition may now never hold
                 break

@@ -70,9 +70,8 @@ def scan(
         [placeholder(row_type(entry.value.node.type)) for entry in entries for _ in entry.taps]
         for entries in (read, fed.values())
     )
-    row_arrays = [
-        result(node) for node in row_nodes
-    ]  # made out here, they are refused as the step's to write
+    # Made outside the stage, so that a write to one is refused.
+    row_arrays = [result(node) for node in row_nodes]
     with staged("scan"):
         outputs, stop = _returned(fn(*row_arrays, *map(result, tap_nodes), *constants), device)
     _check_outputs(outputs, len(info), fed)

@@ -18,6 +18,7 @@ from tritonops._ctc.arguments import (
     describe,
     labels_in_use,
 )
+from tritonops.runtime.dtypes import working_dtype
 
 
 def ctc(
@@ -97,7 +98,7 @@ class _Plan:
         loss = (-total).clamp(min=0) if self._softmax else -total
         if self._zero_infinity:
             loss = torch.where(feasible, loss, 0)
-        dtype = torch.promote_types(scores.dtype, torch.float32)
+        dtype = working_dtype(scores.dtype)
         loss = (loss * scale + 0.0).to(dtype)
         if not keep:
             return loss, loss.new_empty(0)

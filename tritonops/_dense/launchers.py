@@ -5,6 +5,7 @@ import torch
 from tritonops._dense.kernels import gemv_finish_kernel, gemv_kernel, outer_kernel
 from tritonops._dense.tiling import gemv_tiling, is_row_major, outer_tiling
 from tritonops.runtime.devices import ceil_div
+from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.launcher import PlanCache, RepeatedLaunch, launch
 
 _gemv_plans: PlanCache["_GemvPlan"] = PlanCache()
@@ -77,4 +78,4 @@ def _rank_one(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, alpha: float, a
 
 
 def _sum_dtype(dtype: torch.dtype) -> torch.dtype:
-    return torch.promote_types(dtype, torch.float32) if dtype.is_floating_point else torch.int64
+    return working_dtype(dtype) if dtype.is_floating_point else torch.int64

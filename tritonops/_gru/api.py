@@ -7,6 +7,7 @@ from torch import Tensor
 
 from tritonops._gru import reference
 from tritonops._gru.arguments import check_tensors
+from tritonops._gru.results import forward_results
 from tritonops.runtime.devices import runs_kernels
 from tritonops.runtime.faults import raise_reported
 from tritonops.runtime.gradients import apply, needs_autograd
@@ -47,9 +48,7 @@ def gru(
 def _forward(operands: Any, return_sequence: bool, keep: bool) -> tuple[Tensor, Tensor, Tensor]:
     from tritonops._gru import launchers  # imports Triton, which the references do without
 
-    states, gates = launchers.forward(operands[0], operands[1:4], operands[4:], return_sequence or keep, keep)
-    result = states[1:] if return_sequence else states[-1]
-    return result.to(operands[0].dtype, copy=keep), states, gates
+    return forward_results(launchers, operands, return_sequence, keep)
 
 
 class _Gru(torch.autograd.Function):
@@ -57,7 +56,6 @@ class _Gru(torch.autograd.Function):
     def forward(ctx: Any, return_sequence: bool, *operands: Tensor) -> Tensor:
         result, states, gates = _forward(operands, return_sequence, True)
         ctx.save_for_backward(states, gates, *operands)
-        ctx.return_sequence = return_sequence
         return result
 
     @staticmethod

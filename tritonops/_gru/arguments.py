@@ -11,10 +11,6 @@ NAMES = (
 )  # fmt: skip
 
 
-def working_dtype(dtype: torch.dtype) -> torch.dtype:
-    return torch.promote_types(dtype, torch.float32)
-
-
 def check_shapes(shapes: Sequence[tuple[int, ...]]) -> None:
     if len(shapes[1]) != 3:
         raise ValueError(f"gru: inp_state must be (T, B, n), got shape {shapes[1]}")

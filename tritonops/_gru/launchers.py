@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tritonops._gru.arguments import working_dtype
 from tritonops._gru.kernels import gru_backward_kernel, gru_forward_kernel
 from tritonops._gru.tiling import Tiling, gru_tiling
 from tritonops.runtime.devices import ceil_div, multiprocessors
+from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.launcher import launch
 
 _COUNTER_SPACING = 16  # int64 to a cache line

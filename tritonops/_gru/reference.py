@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from tritonops._gru.arguments import check_tensors, working_dtype
+from tritonops._gru.arguments import check_tensors
+from tritonops.runtime.dtypes import working_dtype
 
 
 def gru(

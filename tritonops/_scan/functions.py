@@ -9,6 +9,7 @@ from torch import Tensor
 
 from tritonops._scan.arguments import Scan, accumulated_dtype, check_tensor, checked_axis, recurrence_operands
 from tritonops._scan.formulas import chain, gradients
+from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.gradients import apply, needs_autograd
 
 _KINDS = {"cumsum": "sum", "cumprod": "prod", "cummax": "max", "cummin": "min", "logcumsumexp": "logsumexp"}
@@ -53,7 +54,7 @@ class _Scan(torch.autograd.Function):
         scale: list[Any] = []
         if scan.kind == "logsumexp" and engine.backward is not None:
             # sum(exp(x - result)). It would be 1, but results near -1e9 have no digits left for log(3).
-            scale = [torch.empty_like(first, dtype=torch.promote_types(first.dtype, torch.float32))]
+            scale = [torch.empty_like(first, dtype=working_dtype(first.dtype))]
         result = _forward(engine, scan, first, second, initial, *scale)
         ctx.engine, ctx.scan = engine, scan
         if scan.kind != "sum":

@@ -10,9 +10,9 @@ from torch import Tensor
 
 from tritonops._scan.arguments import Scan, identity
 from tritonops._scan.kernels.scans import scan_kernel
-from tritonops._scan.kinds import GRADIENT_KINDS, state_words
-from tritonops._scan.tiling import LARGEST_NARROW_INDEX, Problem, scan_tiling
-from tritonops.runtime.devices import multiprocessors
+from tritonops._scan.kinds import GRADIENT_KINDS, kind_for, state_words
+from tritonops._scan.tiling import Problem, scan_tiling
+from tritonops.runtime.devices import LARGEST_NARROW_INDEX, multiprocessors
 from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
 
 _LANE_AXES = 3
@@ -102,9 +102,9 @@ class _Plan:
         lanes = math.prod(sizes)
         across = axes[-1][1][-1] == 1
 
-        kind = "integer_prod" if scan.kind == "prod" and not result.is_floating_point() else scan.kind
+        kind = kind_for(scan.kind, result.is_floating_point())
         combines = GRADIENT_KINDS[kind] if backward else kind
-        words = state_words(combines, result.itemsize if result.is_floating_point() else 8)
+        words = state_words(combines, result.is_floating_point(), result.itemsize)
         reads = [t for t in (*tensors[:2], *[result, tensors[6]] * backward) if t is not None]
         problem = Problem(
             lanes, length, sizes[-1] if across else 1, scan.reverse != backward, words,

@@ -10,7 +10,6 @@ from typing import NamedTuple
 from tritonops.runtime.devices import ceil_div, ceil_pow2
 
 VECTOR = 4
-LARGEST_NARROW_INDEX = 2**31 - 2**24  # leaves room for the masked lanes of the last tiles
 # A walk adds one tile's total after another, which is where rounding piles up.
 _LONGEST_WALK = 128
 # So few tiles take less time in turn than the launch that zeroes a board.

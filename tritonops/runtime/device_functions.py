@@ -13,6 +13,12 @@ def report(word, bad, kind, value):
 
 
 @triton.jit
+def same(x, y):
+    """Equal, or both NaN."""
+    return (x == y) | ((x != x) & (y != y))
+
+
+@triton.jit
 def widen(values):
     """16-bit floats as float32 and integers as int64: the types that sums are kept in."""
     if values.dtype == tl.float64:

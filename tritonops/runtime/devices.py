@@ -6,6 +6,7 @@ import sys
 
 import torch
 
+LARGEST_NARROW_INDEX = 2**31 - 2**24  # leaves room for the masked lanes of the last tiles
 # The driver takes smaller copies from pageable memory at once, in half the time that pinning needs.
 _INLINE_COPY_BYTES = 32768
 # A captured copy reads its source again at every replay, so the source must never be reused.

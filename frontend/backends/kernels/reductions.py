@@ -3,6 +3,8 @@
 import triton
 import triton.language as tl
 
+from tritonops.runtime.device_functions import same
+
 NOWHERE = tl.constexpr(2**63 - 1)
 
 
@@ -55,19 +57,14 @@ def min_finish(total):
 
 
 @triton.jit
-def _same(a, b):
-    return (a == b) | ((a != a) & (b != b))
-
-
-@triton.jit
 def pick_step(best, place, value, position, inside, LARGEST: tl.constexpr):
     """A NaN beats every number, and of equals the first wins."""
     beats = value > best if LARGEST else value < best
-    wins = inside & (beats | ((value != value) & (best == best)) | (_same(value, best) & (position < place)))
+    wins = inside & (beats | ((value != value) & (best == best)) | (same(value, best) & (position < place)))
     return tl.where(wins, value, best), tl.where(wins, position, place)
 
 
 @triton.jit
 def pick_finish(best, place, LARGEST: tl.constexpr):
     result = max_finish(best) if LARGEST else min_finish(best)
-    return result, tl.min(tl.where(_same(best, result[:, None]), place, NOWHERE), 1)
+    return result, tl.min(tl.where(same(best, result[:, None]), place, NOWHERE), 1)

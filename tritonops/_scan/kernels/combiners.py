@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
-from tritonops.runtime.device_functions import widen
+from tritonops.runtime.device_functions import same, widen
 
 
 @triton.jit
@@ -40,11 +40,6 @@ def _weight(x):
         return libdevice.fast_expf(x)
     else:
         return tl.exp(x)
-
-
-@triton.jit
-def same(x, y):
-    return (x == y) | ((x != x) & (y != y))
 
 
 @triton.jit

@@ -3,8 +3,9 @@
 import triton
 import triton.language as tl
 
-from tritonops._scan.kernels.combiners import absorbing, begin, chain, combiner, end, gap, same, working
+from tritonops._scan.kernels.combiners import absorbing, begin, chain, combiner, end, gap, working
 from tritonops._scan.kernels.skeleton import scan
+from tritonops.runtime.device_functions import same
 
 
 @triton.jit
