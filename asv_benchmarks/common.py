@@ -35,6 +35,18 @@ def handed_to(implementation: str, *tensors: torch.Tensor) -> list[Any]:
     return list(tensors)
 
 
+def random_array(shape: tuple[int, ...], scale: float = 1.0) -> Any:
+    """A frontend array of normal float32 values, drawn on the GPU: the host would take seconds over gigabytes."""
+    fnp = peer_module("frontend")
+    draw = fnp.primitive(
+        "randn",
+        type_rule=lambda like: fnp.ArraySpec(shape, like.dtype),
+        gpu=lambda like: like.new_empty(shape).normal_(std=scale),
+        reference=None,
+    )
+    return fnp.compute(draw(fnp.zeros(1, fnp.float32, device="cuda")))
+
+
 def staged(implementation: str, function: Callable[..., Any], **jit_options: object) -> Callable[..., Any]:
     if implementation == "compile":
         torch.compiler.reset()  # or it stops compiling after a few shapes

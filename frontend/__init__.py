@@ -43,7 +43,7 @@ from frontend.namespace.transcendental import (
     atanh, cos, cosh, deg2rad, degrees, exp, exp2, expm1, log, log10, log1p, log2, logaddexp, logaddexp2,
     rad2deg, radians, sin, sinh, tan, tanh,
 )
-from frontend.plugins import dense as _dense  # noqa: F401  (registers its rewrites)
+from frontend.plugins import dense as _dense, sparse_updates as _sparse  # noqa: F401  (their rewrites)
 from frontend.plugins.primitives import ArraySpec, primitive
 from frontend.plugins.rewrites import Expression, rewrite
 from frontend.transforms.associative import associative_scan

@@ -43,10 +43,29 @@ def kernels():
         yield fnp.zeros(()).device
 
 
+@pytest.fixture(params=["kernels", "reference"])
+def ops(request):
+    import tritonops
+
+    return tritonops if request.param == "kernels" else tritonops.reference
+
+
 @pytest.fixture
 def on():
     """The torch device on which tritonops runs its kernels."""
     return torch.device("cuda" if HAS_GPU else "cpu")
+
+
+@pytest.fixture(params=["kernels", "reference", "frontend", "cpu"])
+def call(request, on, kernels):
+    """An op by its name: through tritonops' kernels and reference, and through frontend on each device."""
+    from implementations import through_frontend, through_torch
+
+    import tritonops
+
+    if request.param in ("frontend", "cpu"):
+        return through_frontend(kernels if request.param == "frontend" else "cpu")
+    return through_torch(tritonops if request.param == "kernels" else tritonops.reference, on)
 
 
 def pytest_collection_modifyitems(items):

@@ -1,11 +1,10 @@
-"""What the scans' tests share: one way to call every implementation, and loops to judge them by."""
+"""What the scans' tests share: their operands, and loops to judge them by."""
 
 import numpy as np
 import torch
+from implementations import through_torch
 
-import frontend as fnp
 import tritonops
-from frontend.backends.tensors import as_numpy, as_tensor
 from frontend.testing import assert_close
 
 CUMULATIVE = ["cumsum", "cumprod", "cummax", "cummin", "logcumsumexp"]
@@ -17,38 +16,6 @@ _STEPS = {
     "cummin": (np.inf, lambda best, x: torch.where(x < best, x, best)),
     "logcumsumexp": (-np.inf, torch.logaddexp),
 }
-
-
-def through_torch(functions, device):
-    """call(name, *arrays, g=None, **options) gives the result, and with `g` the gradients too."""
-
-    def call(name, *arrays, g=None, **options):
-        tensors = [as_tensor(np.array(x)).to(device).requires_grad_(g is not None) for x in arrays]
-        y = _called(functions, name, tensors, options)
-        if g is None:
-            return as_numpy(y.cpu())
-        g = as_tensor(np.array(np.broadcast_to(g, y.shape))).to(device, y.dtype)
-        gradients = torch.autograd.grad(y, tensors, g, materialize_grads=True)
-        return [as_numpy(x.cpu()) for x in (y, *gradients)]
-
-    return call
-
-
-def through_frontend(device):
-    def call(name, *arrays, g=None, **options):
-        arrays = [fnp.array(x, device=device) for x in arrays]
-        if g is None:
-            return np.asarray(_called(fnp.nn, name, arrays, options))
-        y, pull_back = fnp.vjp(lambda *inputs: _called(fnp.nn, name, inputs, options), *arrays)
-        return [np.asarray(x) for x in fnp.compute(y, *pull_back(np.broadcast_to(g, y.shape)))]
-
-    return call
-
-
-def _called(functions, name, operands, options):
-    if name == "linear_recurrence" and len(operands) == 3:
-        return functions.linear_recurrence(*operands[:2], initial=operands[2], **options)
-    return getattr(functions, name)(*operands, **options)
 
 
 class Loops:

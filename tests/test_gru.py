@@ -3,19 +3,12 @@
 import numpy as np
 import pytest
 import torch
-from scan_cases import through_frontend, through_torch
+from implementations import through_torch
 from torch.utils.checkpoint import checkpoint
 
 import frontend as fnp
 import tritonops
 from frontend.testing import assert_array_equal, assert_close
-
-
-@pytest.fixture(params=["kernels", "reference", "plugin", "cpu"])
-def call(request, on, kernels):
-    if request.param in ("plugin", "cpu"):
-        return through_frontend(kernels if request.param == "plugin" else "cpu")
-    return through_torch(tritonops if request.param == "kernels" else tritonops.reference, on)
 
 
 class Definition:

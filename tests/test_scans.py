@@ -11,8 +11,6 @@ from scan_cases import (
     by_reference,
     check_scan,
     operands,
-    through_frontend,
-    through_torch,
 )
 
 import frontend as fnp
@@ -23,14 +21,7 @@ DIRECTIONS = [{"reverse": r, "exclusive": e} for r, e in itertools.product([Fals
 ON_GPU = pytest.mark.gpu
 
 
-@pytest.fixture(params=["kernels", "reference", "generated", "numpy"])
-def call(request, on, kernels):
-    if request.param in ("generated", "numpy"):
-        return through_frontend(kernels if request.param == "generated" else "cpu")
-    return through_torch(tritonops if request.param == "kernels" else tritonops.reference, on)
-
-
-with_kernels = pytest.mark.parametrize("call", ["kernels", "generated"], indirect=True)
+with_kernels = pytest.mark.parametrize("call", ["kernels", "frontend"], indirect=True)
 
 
 def floats(*values):

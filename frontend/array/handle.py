@@ -195,7 +195,11 @@ def _rearranged_back(value: Node, layout: View, shape: Shape) -> Node:
     for step in layout.steps[:-1]:
         shapes.append(tuple(shapes[-1][axis] for axis in step.params) if step.op is PERMUTE else step.params)
     for step, before in zip(reversed(layout.steps), reversed(shapes)):
-        value = (
-            permute(value, inverse_permutation(step.params)) if step.op is PERMUTE else reshape(value, before)
-        )
+        args = value.args
+        if step.op is not PERMUTE:
+            value = reshape(value, before)
+        elif value.op is PERMUTE and value.params == step.params and args:
+            value = args[0]  # it was computed in the cell's order, so its buffer can be the cell's
+        else:
+            value = permute(value, inverse_permutation(step.params))
     return value

@@ -11,7 +11,7 @@ from frontend.autodiff.recording import is_followed
 from frontend.graph import staging
 from frontend.graph.dtypes import BFLOAT16, kind
 from frontend.graph.views import inverse_permutation, permute
-from frontend.runtime.transfer import to_host
+from frontend.runtime.transfer import require_sound, to_host
 
 
 def read(array: Array) -> np.ndarray:
@@ -20,6 +20,11 @@ def read(array: Array) -> np.ndarray:
     if order is None:
         return to_host(node_of(array))
     return to_host(permute(node_of(array), order)).transpose(inverse_permutation(order))
+
+
+def settle(*arrays: Array) -> None:
+    """Start their work, and raise now what reading one of them would raise."""
+    require_sound([array._cell for array in arrays])
 
 
 def is_at_hand(array: Array) -> bool:

@@ -9,7 +9,10 @@ from frontend.graph.types import Type
 def assign_buffers(
     steps: list[Step], types: Sequence[Type], inputs: set[int], kept: set[int], inplace: bool
 ) -> tuple[list[Step], set[int]]:
-    """`kept` slots outlive the plan. Returns the steps left, and the slots that only this keeps intact."""
+    """`kept` slots outlive the plan.
+
+    Returns the steps left, and the slots that only this keeps intact: inputs, and any that an update copies.
+    """
     last_read = {slot: place for place, step in enumerate(steps) for slot in step.reads()}
     blocked = set()
     planned = []
@@ -30,7 +33,8 @@ def assign_buffers(
                 if candidate not in kept:
                     step.overwrites[slot] = candidate
                     break
-                blocked.add(candidate)
+                if begins_update or candidate in inputs:
+                    blocked.add(candidate)
         if begins_update and step.overwrites:
             taken_over = step.overwrites
             continue

@@ -56,7 +56,7 @@ def compile_program(
         passed_over=[
             p for p, need in enumerate(needed) if need and p not in outputs and program[p][0] is not INPUT
         ],
-        blocked=[p for p, slot in inputs.items() if slot in blocked and program[p][-1] < OWNED],
+        blocked=[p for p, slot in (inputs | homes).items() if slot in blocked and program[p][-1] < OWNED],
         sources=sources,
         source_bits=source_bits,
         extra_bytes=extra_bytes(steps, types),

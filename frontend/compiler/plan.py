@@ -126,7 +126,7 @@ class Plan:
     homes: dict[int, int]  # instruction: slot, for every value that the plan stores at some time
     outputs: dict[int, int]  # those of them that outlive it
     passed_over: list[int]  # instructions that are still needed, and stay pending
-    blocked: list[int]  # inputs that nobody owns, which only pending readers keep from being overwritten
+    blocked: list[int]  # values that nobody owns, which only pending readers keep from being overwritten
     sources: list[int]  # by slot: a bit for each input, check and plugin that its value depends on
     source_bits: dict[int, int]  # slot: its bit
     extra_bytes: int  # the most that it allocates at once

@@ -6,6 +6,7 @@ import ml_dtypes
 import numpy as np
 
 BOOL = np.dtype(np.bool_)
+INT32 = np.dtype(np.int32)
 INT64 = np.dtype(np.int64)
 UINT64 = np.dtype(np.uint64)
 FLOAT16 = np.dtype(np.float16)

@@ -56,12 +56,14 @@ def _gathered(params: tuple[()], x: Type, *indices: Type) -> Type:
     return x.with_shape(indices[0].shape + x.shape[len(indices) :])
 
 
-def _gather_gradient(g: Node, call: Call, wanted: Sequence[bool]) -> list[Node | None]:
-    x, indices = call.types[0], call.args[1:]
+def gather_gradient(x: Type, g: Node, indices: Sequence[Node]) -> Node:
     working = working_dtype(x.dtype)
     op = SORTED_SCATTER_ADD if settings.is_deterministic() else SCATTER_ADD
-    total = scatter(op, zeros(x.with_dtype(working)), (), cast(g, working), indices)
-    return [cast(total, x.dtype), *[None] * len(indices)]
+    return cast(scatter(op, zeros(x.with_dtype(working)), (), cast(g, working), indices), x.dtype)
+
+
+def _gather_gradients(g: Node, call: Call, wanted: Sequence[bool]) -> list[Node | None]:
+    return [gather_gradient(call.types[0], g, call.args[1:]), *[None] * (len(wanted) - 1)]
 
 
 GATHER = Primitive(
@@ -69,7 +71,7 @@ GATHER = Primitive(
     Kind.GATHER,
     _gathered,
     lambda params, x, *indices: x[indices].copy() if indices[0].ndim == 0 else x[indices],
-    reverse=Reverse(lambda wanted: range(1, len(wanted)), _gather_gradient),
+    reverse=Reverse(lambda wanted: range(1, len(wanted)), _gather_gradients),
 )
 
 

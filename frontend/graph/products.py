@@ -14,24 +14,9 @@ from frontend.graph.views import permute, reshape, zeros
 
 
 def _torch_matmul(tf32: bool, a: Any, b: Any) -> Any:
-    import torch
+    from tritonops.runtime import precision
 
-    # With `out`, autocast leaves the call alone.
-    out = a.new_empty((*a.shape[:-1], b.shape[-1]))
-    # torch reads its precision from globals, which are the user's to set for their own code.
-    flags = torch.backends.cuda.matmul
-    flag, wanted = {
-        torch.float16: ("allow_fp16_reduced_precision_reduction", False),
-        torch.bfloat16: ("allow_bf16_reduced_precision_reduction", False),
-    }.get(a.dtype, ("fp32_precision", "tf32" if tf32 else "ieee"))
-    before = getattr(flags, flag)
-    if before == wanted or (before, wanted) == ("none", "ieee"):
-        return torch.matmul(a, b, out=out)
-    setattr(flags, flag, wanted)
-    try:
-        return torch.matmul(a, b, out=out)
-    finally:
-        setattr(flags, flag, before)
+    return precision.matmul(a, b, tf32)
 
 
 def _transposed(x: Node) -> Node:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frontend.graph.node import Node, apply, scalar
+from frontend.graph.node import SCALAR, Node, apply, scalar
 from frontend.graph.primitive import Call, Kind, Primitive, per_operand
 from frontend.graph.types import Shape, Type, broadcasts_to
 
@@ -41,6 +41,7 @@ def _slice_gradient(g: Node, call: Call) -> Node:
     return write(zeros(call.types[0]), (ViewStep(SLICE, call.params, call.dynamic),), g)
 
 
+_KNOWN_ZERO = "zero"  # a scalar's parameter
 STOPS_GRADIENT = "stops gradient"  # an identity's parameter
 IDENTITY = Primitive("identity", Kind.VIEW, lambda params, x: x, reverse=per_operand(lambda g: g))
 RESHAPE = Primitive(
@@ -86,7 +87,14 @@ def full(type: Type, value: Any) -> Node:
 
 
 def zeros(type: Type) -> Node:
-    return full(type, 0)
+    return broadcast(Node(SCALAR, (), _KNOWN_ZERO, type.with_shape(()), type.dtype.type(0)), type.shape)
+
+
+def is_zeros(x: Node) -> bool:
+    """Whether it comes from `zeros`, and is not stored. Plans know of no other scalar what its value is."""
+    while x.op.kind is Kind.VIEW and (args := x.args):
+        x = args[0]
+    return x.op is SCALAR and x.params == _KNOWN_ZERO and x.buffer is None
 
 
 def detached(x: Node, stops_gradient: bool = False) -> Node:

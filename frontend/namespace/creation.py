@@ -13,9 +13,9 @@ from frontend.backends.devices import resolve
 from frontend.graph import elementwise as ops
 from frontend.graph import views
 from frontend.graph.dtypes import BOOL, FLOAT64, INT64, as_dtype, kind, working_dtype
-from frontend.graph.node import scalar
 from frontend.graph.promotion import promote
 from frontend.graph.structure import iota
+from frontend.graph.types import array_type
 from frontend.namespace.arguments import as_shape
 from frontend.namespace.mapping import Operands
 from frontend.namespace.shaping import reshape
@@ -90,7 +90,8 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, de
 
 def _constant(op: str, value: int, shape: Any, dtype: Any, order: str, device: Any) -> Array:
     shape = as_shape(op, shape)
-    node = views.broadcast(scalar(value, as_dtype(dtype), resolve(device)), shape)
+    type = array_type(shape, as_dtype(dtype), resolve(device))
+    node = views.full(type, value) if value else views.zeros(type)
     return wrap_in_order(node, _axis_order(op, order, len(shape)))
 
 
@@ -123,7 +124,13 @@ def full_like(
 def zeros_like(
     a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
 ) -> Array:
-    return full_like(a, 0, dtype, order, shape=shape, device=device)
+    a = convert(a)
+    blank = zeros(
+        a.shape if shape is None else as_shape("zeros_like", shape),
+        a.dtype if dtype is None else dtype,
+        device=a.device if device is None else device,
+    )
+    return wrap_in_order(node_of(blank), _axis_order("zeros_like", order, blank.ndim, a))
 
 
 def ones_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None) -> Array:

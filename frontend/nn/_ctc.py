@@ -5,12 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.conversion import convert, first_array
+from frontend.array.conversion import convert
 from frontend.array.handle import Array
-from frontend.array.reading import is_at_hand, read
-from frontend.graph.types import require_same_device
 from frontend.namespace.arithmetic import maximum
 from frontend.namespace.shaping import reshape
+from frontend.nn._operands import placed
 from frontend.plugins import ctc as primitives
 
 
@@ -65,7 +64,7 @@ def ctc_greedy_decode(activations: Any, input_lengths: Any = None, *, blank: int
     blank = check_scores(op, _outline(scores), blank)
     if input_lengths is None:
         return primitives.greedy_decode(scores, blank=blank)
-    lengths = _placed(op, input_lengths, scores.device)
+    lengths = placed(op, input_lengths, scores.device)
     checked = check_input_lengths(op, _outline(scores), _outline(lengths), on_host=False)
     return primitives.greedy_decode(scores, _either(lengths, checked), blank=blank)
 
@@ -75,7 +74,7 @@ def _losses(
 ) -> Array:
     from tritonops._ctc.arguments import describe
 
-    labels, frames, counts = (_placed(op, values, scores.device) for values in (labels, frames, counts))
+    labels, frames, counts = (placed(op, values, scores.device) for values in (labels, frames, counts))
     blank, zero_infinity, softmax = operator.index(blank), bool(zero_infinity), op == "ctc"
     call = op, blank, zero_infinity, softmax, False
     problem = describe(
@@ -87,17 +86,6 @@ def _losses(
     integers = [labels, _either(frames, problem.input_lengths), *([] if counts is None else [counts])]
     options = {"softmax": softmax, "blank": blank, "zero_infinity": zero_infinity}
     return primitives.losses_and_gradients(scores, *integers, **options)[0]
-
-
-def _placed(op: str, values: Any, device: str) -> Any:
-    """An Array only if it is on a GPU. What the host can read is checked at the call."""
-    if first_array(values) is None:
-        return values
-    array = convert(values)
-    if is_at_hand(array):
-        return read(array)
-    require_same_device(op, device, array.device)
-    return array
 
 
 def _outline(value: Any) -> Any:

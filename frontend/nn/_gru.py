@@ -4,9 +4,8 @@ from typing import Any
 
 from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array
-from frontend.graph.dtypes import FLOAT64, kind
-from frontend.graph.promotion import promote
 from frontend.namespace.shaping import broadcast_to
+from frontend.nn._operands import float_dtype
 from frontend.plugins.gru import result_and_gates
 
 
@@ -21,8 +20,8 @@ def gru(
         initial_state, inp_state, inp_update, inp_reset, state_to_state, state_to_update, state_to_reset
     )
     check_shapes([array.shape for array in arrays])
-    dtype = promote(*(array.dtype for array in arrays))
-    initial, xs, *rest = (convert(array, dtype if kind(dtype) == "f" else FLOAT64) for array in arrays)
+    dtype = float_dtype(arrays)
+    initial, xs, *rest = (convert(array, dtype) for array in arrays)
     if xs.size == 0:
         return (xs if return_sequence else broadcast_to(initial, xs.shape[1:])).copy()
     return result_and_gates(

@@ -1,5 +1,7 @@
 """Reach a function of tritonops without importing torch before it is needed."""
 
+import functools
+import importlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -26,7 +28,7 @@ def implementations(call: Callable[..., Any], replayable: bool = False) -> dict[
         from frontend.backends.tensors import as_numpy, as_tensor
 
         tensors = [as_tensor(x) if isinstance(x, np.ndarray) else x for x in operands]
-        with _threads_for(operands[0].size):
+        with _threads_for(max(x.size for x in operands if isinstance(x, np.ndarray))):
             returned = call(tritonops.reference, *tensors, **static)
         if isinstance(returned, tuple):
             return tuple(None if tensor is None else as_numpy(tensor) for tensor in returned)
@@ -34,6 +36,13 @@ def implementations(call: Callable[..., Any], replayable: bool = False) -> dict[
 
     gpu._replayable = replayable  # type: ignore[attr-defined]
     return {"gpu": gpu, "reference": reference}
+
+
+@functools.cache
+def engine(ops: Any, family: str) -> Any:
+    """A family's functions on checked operands and without torch's autograd, from the same side as `ops`."""
+    side = "reference" if ops.__name__.endswith("reference") else "launchers"
+    return importlib.import_module(f"tritonops.{family}.{side}")
 
 
 @contextmanager

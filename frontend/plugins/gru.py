@@ -4,21 +4,8 @@ from typing import Any
 
 from frontend.array.handle import Array
 from frontend.graph.dtypes import working_dtype
-from frontend.plugins.families import implementations
+from frontend.plugins.families import engine, implementations
 from frontend.plugins.primitives import ArraySpec, primitive
-
-
-def _engine(ops: Any) -> Any:
-    """The two passes, apart. The public function ties them together with torch's autograd."""
-    import tritonops
-
-    if ops is tritonops.reference:
-        from tritonops._gru import reference
-
-        return reference
-    from tritonops._gru import launchers
-
-    return launchers
 
 
 def _types(
@@ -32,7 +19,7 @@ def _types(
 def _run(ops: Any, *operands: Any, needed: tuple[bool, ...], return_sequence: bool, **static: Any) -> Any:
     from tritonops._gru.results import forward_results
 
-    return forward_results(_engine(ops), operands, return_sequence, any(needed[1:]))
+    return forward_results(engine(ops, "_gru"), operands, return_sequence, any(needed[1:]))
 
 
 def _refuse_second_derivative(*args: Any, **static: Any) -> Any:
@@ -71,5 +58,5 @@ _backward = primitive(
     vjp=_refuse_second_derivative,
     saves_inputs=(),
     saves_outputs=(),
-    **implementations(lambda ops, g, *operands: _engine(ops).backward(g, operands[:3], *operands[3:])),
+    **implementations(lambda ops, g, *operands: engine(ops, "_gru").backward(g, operands[:3], *operands[3:])),
 )

@@ -12,7 +12,7 @@ from frontend.graph import settings
 from frontend.graph.elementwise import FIXED_POWER
 from frontend.graph.node import PLACEHOLDER, Hold, Node
 from frontend.graph.primitive import Kind
-from frontend.graph.views import IDENTITY, PERMUTE
+from frontend.graph.views import IDENTITY, PERMUTE, is_zeros
 from frontend.runtime.plans import add_rewrite
 
 
@@ -38,8 +38,13 @@ class Expression:
 
     @property
     def static(self) -> dict[str, Any]:
-        """A plugin's keyword arguments, a reduction's or permute's `axes`, a fixed_power's `exponent`."""
+        """A plugin's keyword arguments, a reduction's or permute's `axes`, a fixed_power's `exponent`.
+
+        For a write or a scatter, `view` is empty if it goes to the whole of its first input.
+        """
         op, params = self._node.op, self._node.params
+        if op.kind is Kind.UPDATE:
+            return {"view": tuple(step.name for step, _ in params)}
         if op.kind is Kind.REDUCE or op is PERMUTE:
             return {"axes": params}
         return dict(params) if op.foreign else {"exponent": params} if op is FIXED_POWER else {}
@@ -55,6 +60,11 @@ class Expression:
     @property
     def device(self) -> str:
         return self._node.type.device
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether it is known to be all zeros: it comes from `zeros`, or is where a gradient starts."""
+        return is_zeros(self._node)
 
     @property
     def is_held(self) -> bool:

@@ -11,11 +11,11 @@ from frontend.graph.node import SCALAR, Node, placeholder
 from frontend.graph.products import MATMUL, matmul
 from frontend.graph.reductions import SUM, reduce
 from frontend.graph.views import (
-    BROADCAST,
     IDENTITY,
     PERMUTE,
     RESHAPE,
     STOPS_GRADIENT,
+    is_zeros,
     permute,
     reshape,
     zeros,
@@ -103,7 +103,7 @@ class StepSums:
         added = term.args[0] if term.op is CAST and term.args else term
         if added.op in (SCATTER_ADD, SORTED_SCATTER_ADD) and added.args and not added.params:
             base, values, keep, *indices = added.args
-            if _is_zeros(base) and keep.op is SCALAR:
+            if is_zeros(base) and keep.op is SCALAR:
                 stacks = [self.stack(x) for x in (values, *indices)]
                 return lambda *results: scatter(
                     added.op,
@@ -128,10 +128,6 @@ def _terms(gradient: Node) -> list[Node]:
         else:
             terms.append(node)
     return terms
-
-
-def _is_zeros(x: Node) -> bool:
-    return x.op is BROADCAST and bool(x.args) and x.args[0].op is SCALAR and x.args[0].dynamic == 0
 
 
 def _merged(stack: Node, inner: int) -> Node:

@@ -8,6 +8,7 @@ from frontend.compiler.program import DEAD, OWNED, READ, WANTED, Instruction, Pr
 from frontend.graph.location import Position
 from frontend.graph.node import INPUT, PART, PLACEHOLDER, SCALAR, Node
 from frontend.graph.primitive import Kind
+from frontend.graph.sparsity import is_sparse
 from frontend.graph.views import SLICE
 from frontend.runtime.buffers import Unavailable
 
@@ -91,8 +92,12 @@ def capture(targets: Collection[Node]) -> Captured:
         elif op.kind is Kind.UPDATE:
             slots = tuple([starts and slot_of(starts) for starts in node.dynamic])
         status = WANTED if node in targets else need(node)
-        if status and node.passed_over and node.depth > _DEPTH_WORTH_STORING and op.kind is Kind.ELEMENTWISE:
+        if status and node.passed_over and _is_worth_storing(node):
             status = WANTED
         places[node] = len(program)
         program.append((op, node.params, node.type, tuple(operands), slots, status))
     return Captured(tuple(program), list(places), dynamic)
+
+
+def _is_worth_storing(node: Node) -> bool:
+    return node.depth > _DEPTH_WORTH_STORING and node.op.kind is Kind.ELEMENTWISE and not is_sparse(node)

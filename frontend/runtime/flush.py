@@ -9,6 +9,7 @@ from frontend.graph import settings
 from frontend.graph.location import Position
 from frontend.graph.node import Node
 from frontend.graph.primitive import RECOMPUTABLE
+from frontend.graph.sparsity import is_sparse_term, small_sources
 from frontend.graph.views import holder
 from frontend.runtime.buffers import Unavailable
 from frontend.runtime.capture import Captured, capture
@@ -53,7 +54,8 @@ def prepare(nodes: Iterable[Node], take_readers: bool = True) -> tuple[BoundPlan
         bound = plan_for(captured.program)
         if bound.plan.blocked and take_readers:
             planned, blocked = set(captured.nodes), [captured.nodes[i] for i in bound.plan.blocked]
-            extras = {node for buffer in blocked for node in _readers_to_run(buffer, targets, planned)}
+            stored = {captured.nodes[i] for i in bound.plan.homes}
+            extras = {node for buffer in blocked for node in _readers_to_run(buffer, stored, planned)}
             if extras:
                 with contextlib.suppress(Exception):  # a reader that cannot be planned raises when it is read
                     wider = capture(targets | extras)
@@ -76,26 +78,32 @@ def _exclusively() -> Iterator[None]:
         _busy = False
 
 
-def _readers_to_run(buffer: Node, targets: set[Node], planned: set[Node]) -> list[Node]:
+def _readers_to_run(buffer: Node, stored: set[Node], planned: set[Node]) -> set[Node]:
     """Nodes that, once stored, leave `buffer` with no reader. None if a copy of it would move fewer bytes."""
     budget = 2 * buffer.type.nbytes
-    found, seen, stack = [], set(), [buffer]
+    found: set[Node] = set()
+    seen, stack = set(), [buffer]
     while stack:
-        for reference in tuple(stack.pop().readers):
+        source = stack.pop()
+        for reference in tuple(source.readers):
             reader = reference()
-            if reader is None or reader in seen or reader in targets:
+            if reader is None or reader in seen or reader in stored:
                 continue
-            seen.add(reader)
             recomputable = reader.op.kind in RECOMPUTABLE
-            if not recomputable and reader in planned:
+            if is_sparse_term(reader) and holder(source) is not buffer:
+                reader = source  # the term stays pending, on a stored operand
+            elif not recomputable and reader in planned:
                 continue
-            if reader.type.parts or (recomputable and not reader.owners):
+            elif reader.type.parts or (recomputable and not reader.owners):
+                seen.add(reader)
                 stack.append(reader)
+                continue
+            if holder(reader) in found:
                 continue
             budget -= reader.type.nbytes
             if budget < 0 or holder(reader) is buffer:
-                return []
-            found.append(holder(reader))
+                return set()
+            found.add(holder(reader))
     return found
 
 
@@ -107,7 +115,12 @@ def flush_if_due(node: Node) -> None:
     elif not (settings.current().eager or (node.pinned > PINNED_LIMIT and _pins_too_much(node))):
         return
     try:
-        flush([node])
+        sources = None if settings.current().eager else small_sources(node)
+        if sources is not None:
+            flush(sources)
+            node.depth = 1
+        if sources is None or _pins_too_much(node):
+            flush([node])
     except Unavailable:
         node.depth = node.pinned = 0
 

@@ -1,5 +1,7 @@
 """Values entering and leaving the graph."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from frontend.backends.devices import backend_of
@@ -28,6 +30,12 @@ def nonzero(mask: Node) -> list[Node]:
     found = backend_of(device).nonzero(_checked_buffer(hold).data, mask.type)
     types = [array_type((len(indices),), INT64, device) for indices in found]
     return [stored(type, Buffer(indices, type.nbytes)) for indices, type in zip(found, types)]
+
+
+def require_sound(holds: Sequence[Hold]) -> None:
+    flush([hold.node for hold in holds])
+    for hold in holds:
+        _checked_buffer(hold)
 
 
 def _checked_buffer(hold: Hold) -> Buffer:

@@ -12,6 +12,7 @@ from frontend.array.handle import Array, assign, node_of, view_of, wrap_in_order
 from frontend.array.reading import read
 from frontend.graph.dtypes import kind
 from frontend.graph.node import Hold
+from frontend.graph.types import Type
 from frontend.namespace.arguments import as_integers
 from frontend.transforms.tape import Tape
 from frontend.transforms.trees import leaves, leaves_like, tree_map, with_leaves
@@ -61,20 +62,22 @@ def grad(
 def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """`f(*args)`, and a function from a gradient of that result to a tuple with one for each argument."""
     tape = Tape(persistent=True)
-    with_results: list[Hold] = []
+    ends: list[tuple[Any, Type]] = []  # taken now, as later writes must not count
 
     def recorded(*inputs: Any) -> Any:
         result = tree_map(convert, f(*inputs))
-        with_results.extend(Hold(node_of(array)) for array in leaves(result))  # later writes must not count
+        ends.extend((tape._recording.entry_of(node), node.type) for node in map(node_of, leaves(result)))
         return result
 
     result, inputs = _call_watched("vjp", tape, recorded, args, {}, range(len(args)))
-    structure = tree_map(lambda _: 0, result)
+    arguments = tuple(inputs.values())
+    sources = tape._sources(arguments)
+    structure, argument_structure = tree_map(lambda _: 0, result), tree_map(lambda _: 0, arguments)
+    tape._watches.clear()  # so that an argument can be updated in place while `pull_back` is alive
 
     def pull_back(cotangent: Any) -> tuple[Any, ...]:
         seeds = []
-        for held, given in zip(with_results, leaves_like("vjp", structure, cotangent)):
-            type = held.node.type
+        for (entry, type), given in zip(ends, leaves_like("vjp", structure, cotangent)):
             if type.is_float:
                 g = convert(given, type.dtype, type.device)
                 if (g.shape, g.device) != (type.shape, type.device):
@@ -82,8 +85,8 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
                         f"vjp: a result has shape {type.shape} on {type.device}, "
                         f"its gradient {g.shape} on {g.device}"
                     )
-                seeds.append((held, Hold(node_of(g))))
-        return tape._pull_back(seeds, tuple(inputs.values()))
+                seeds.append((entry, Hold(node_of(g))))
+        return with_leaves(argument_structure, tape._pull_back(seeds, sources))
 
     return result, pull_back
 

@@ -5,7 +5,7 @@ from types import TracebackType
 from typing import Any, NamedTuple
 
 from frontend.array.conversion import convert
-from frontend.array.geometry import copy_order
+from frontend.array.geometry import View, copy_order
 from frontend.array.handle import Array, node_of, replace, view_of, wrap, wrap_in_order
 from frontend.autodiff.backward import backward
 from frontend.autodiff.recording import UNRECORDED, Entry, Recording
@@ -19,6 +19,14 @@ from frontend.transforms.trees import leaves, tree_map, with_leaves
 class _Watch(NamedTuple):
     array: Array  # held, so that its id stays its own
     entry: Entry
+
+
+class _Source(NamedTuple):
+    """What a gradient needs of its array. Holding the value would keep it from being overwritten."""
+
+    entry: Entry
+    view: View | None
+    is_scalar: bool
 
 
 class Tape:
@@ -93,14 +101,19 @@ class Tape:
             nodes = [node_of(output) for output in outputs]
         finally:
             self._recording.is_open = was_open
-        return self._pull_back([(Hold(node), Hold(full(node.type, 1))) for node in nodes], wrt)
+        seeds = [(self._recording.entry_of(node), Hold(full(node.type, 1))) for node in nodes]
+        return with_leaves(wrt, self._pull_back(seeds, self._sources(wrt)))
 
-    def _pull_back(self, seeds: Sequence[tuple[Hold, Hold]], wrt: Any) -> Any:
-        """`seeds` pairs each result with its gradient."""
+    def _sources(self, wrt: Any) -> list[_Source]:
         self._require_unreleased()
-        recording, arrays = self._recording, leaves(wrt)
-        sources = [self._source(array) for array in arrays]
-        starts = [(recording.entry_of(result.node), g.node) for result, g in seeds]
+        return [_Source(self._source(array), array._view, array._is_scalar) for array in leaves(wrt)]
+
+    def _pull_back(
+        self, seeds: Sequence[tuple[Entry | None, Hold]], wanted: Sequence[_Source]
+    ) -> list[Array]:
+        """`seeds` pairs each result's entry with its gradient."""
+        recording, sources = self._recording, [source.entry for source in wanted]
+        starts = [(entry, g.node) for entry, g in seeds]
         if any(entry is UNRECORDED for entry, _ in starts):
             raise RuntimeError("gradient: part of this result was computed while the tape was not open")
         entries = list(recording.entries)
@@ -112,7 +125,7 @@ class Tape:
                 recording.release()
                 self._watches.clear()
         totals = [g or Hold(zeros(source.type)) for g, source in zip(gradients, sources)]
-        return with_leaves(wrt, [_like(array, g.node) for array, g in zip(arrays, totals)])
+        return [_like(source.view, source.is_scalar, g.node) for source, g in zip(wanted, totals)]
 
     def _source(self, array: Any) -> Entry:
         _require_differentiable("gradient", array)
@@ -148,11 +161,11 @@ def _require_differentiable(op: str, value: Any) -> None:
         raise TypeError(f"{op}: only floating-point arrays have gradients, not {value.dtype}")
 
 
-def _like(array: Array, of_cell: Node) -> Array:
-    """The array's part of its cell's gradient, laid out as the array is."""
-    if array._view is None:
-        return wrap(of_cell, array._is_scalar)
-    return wrap_in_order(view(of_cell, array._view.steps), copy_order(array._view))
+def _like(layout: View | None, is_scalar: bool, of_cell: Node) -> Array:
+    """An array's part of a value for its cell, laid out as the array is."""
+    if layout is None:
+        return wrap(of_cell, is_scalar)
+    return wrap_in_order(view(of_cell, layout.steps), copy_order(layout))
 
 
 def stop_gradient(tree: Any) -> Any:
@@ -160,6 +173,6 @@ def stop_gradient(tree: Any) -> Any:
 
     def stop(value: Any) -> Array:
         array = convert(value)
-        return _like(array, detached(array._cell.node, stops_gradient=True))
+        return _like(array._view, array._is_scalar, detached(array._cell.node, stops_gradient=True))
 
     return tree_map(stop, tree)

@@ -6,7 +6,8 @@ from unittest import mock
 import numpy as np
 import pytest
 import torch
-from scan_cases import SCANS, by_reference, check_scan, operands, through_torch
+from implementations import through_torch
+from scan_cases import SCANS, by_reference, check_scan, operands
 
 import tritonops
 from frontend.testing import assert_array_equal, assert_close

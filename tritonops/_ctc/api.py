@@ -6,9 +6,10 @@ from typing import Any
 import torch
 
 from tritonops._ctc import losses, reference
-from tritonops._ctc.arguments import Integers, check_input_lengths, check_scores
+from tritonops._ctc.arguments import check_input_lengths, check_scores
 from tritonops.runtime.devices import runs_kernels
 from tritonops.runtime.faults import raise_reported
+from tritonops.runtime.operands import Integers
 
 
 def ctc(

@@ -1,17 +1,13 @@
 """Check CTC's arguments as far as the host can see them. The kernels check the rest."""
 
 import operator
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 
 from tritonops.runtime.faults import Messages
-
-Integers = torch.Tensor | np.ndarray | Sequence[int] | Sequence[Sequence[int]] | int
-# Checked integers: an array if the host can read them, else a tensor that only a kernel reads.
-Placed = torch.Tensor | np.ndarray
+from tritonops.runtime.operands import Integers, Placed, placed_integers
 
 BAD_INPUT_LENGTH, BAD_LABEL_LENGTH, BAD_TOTAL, BAD_LABEL, BLANK_LABEL = range(1, 6)
 FAULTS: Messages = {
@@ -75,7 +71,7 @@ def describe(
     check_scores(op, scores, blank)
     _, N, A = scores.shape
     frames = check_input_lengths(op, scores, input_lengths, on_host)
-    symbols = _integers(op, "labels", labels, scores, on_host)
+    symbols = placed_integers(op, "labels", labels, scores, on_host)
     flat = symbols.ndim == 1
     if not flat and (symbols.ndim != 2 or symbols.shape[0] != N):
         raise ValueError(
@@ -117,28 +113,7 @@ def _largest(op: str, values: np.ndarray, limit: int, kind: int, bound: str) -> 
 
 
 def _lengths(op: str, name: str, values: Integers, scores: torch.Tensor, on_host: bool) -> Placed:
-    lengths = _integers(op, name, values, scores, on_host)
+    lengths = placed_integers(op, name, values, scores, on_host)
     if lengths.shape != (scores.shape[1],):
         raise ValueError(f"{op}: {name} must be ({scores.shape[1]},), got shape {tuple(lengths.shape)}")
     return lengths
-
-
-def _integers(op: str, name: str, values: Integers, scores: torch.Tensor, on_host: bool) -> Placed:
-    if isinstance(values, torch.Tensor):
-        dtype = values.dtype
-        if dtype.is_floating_point or dtype.is_complex or dtype is torch.bool:
-            if values.numel():
-                raise TypeError(f"{op}: {name} must be integers, not {dtype}")
-            return np.zeros(values.shape, np.int64)
-        if not on_host and values.device == scores.device:
-            return values
-        if values.is_cuda and scores.is_cuda and not on_host:
-            raise ValueError(f"{op}: the activations are on {scores.device} but {name} on {values.device}")
-        return values.cpu().numpy().astype(np.int64, copy=False)
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"{op}: {name} must be rectangular; pad short rows with -1") from error
-    if array.size and array.dtype.kind not in "iu":
-        raise TypeError(f"{op}: {name} must be integers, not {array.dtype}")
-    return array.astype(np.int64, copy=False)

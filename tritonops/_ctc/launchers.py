@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from tritonops._ctc import tiling
-from tritonops._ctc.arguments import FAULTS, Options, Placed, describe
+from tritonops._ctc.arguments import FAULTS, Options, describe
 from tritonops._ctc.kernels.decode import best_symbol_kernel, collapse_kernel
 from tritonops._ctc.kernels.gradient import gradient_kernel, shares_kernel
 from tritonops._ctc.kernels.recursion import recursion_kernel
@@ -20,6 +20,7 @@ from tritonops._ctc.kernels.workspace import workspace_size
 from tritonops.runtime.devices import ceil_div, upload
 from tritonops.runtime.faults import fault_word, raise_reported
 from tritonops.runtime.launcher import PlanCache, RepeatedLaunch, launch
+from tritonops.runtime.operands import Placed
 
 _plans: PlanCache["_Plan"] = PlanCache()
 

@@ -6,8 +6,9 @@ from typing import Any, Protocol
 
 import torch
 
-from tritonops._ctc.arguments import Integers, Options
+from tritonops._ctc.arguments import Options
 from tritonops.runtime.gradients import apply, needs_autograd
+from tritonops.runtime.operands import Integers
 
 
 class Plan(Protocol):

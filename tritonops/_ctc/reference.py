@@ -10,7 +10,6 @@ import torch
 
 from tritonops._ctc import losses
 from tritonops._ctc.arguments import (
-    Integers,
     Options,
     Problem,
     check_input_lengths,
@@ -19,6 +18,7 @@ from tritonops._ctc.arguments import (
     labels_in_use,
 )
 from tritonops.runtime.dtypes import working_dtype
+from tritonops.runtime.operands import Integers
 
 
 def ctc(

@@ -14,6 +14,7 @@ from tritonops._dense.checks import check_gemv, check_ger, check_outer
 from tritonops.runtime.devices import runs_kernels
 from tritonops.runtime.faults import raise_reported
 from tritonops.runtime.gradients import needs_autograd
+from tritonops.runtime.operands import apart_from
 
 
 def gemv(
@@ -47,7 +48,7 @@ def ger_(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, *, alpha: float = 1)
     if not runs_kernels("ger_", A):
         return reference.ger_(A, x, y, alpha=alpha)
     raise_reported()
-    x, y = _apart_from(A, x), _apart_from(A, y)
+    x, y = apart_from(A, x), apart_from(A, y)
     if needs_autograd(A, x, y):
         return _Ger.apply(A, x, y, alpha)
     torch.autograd.graph.increment_version(A)  # so that a graph that saved A notices
@@ -60,12 +61,6 @@ def _launchers() -> ModuleType:
     from tritonops._dense import launchers  # imports Triton, which the references do without
 
     return launchers
-
-
-def _apart_from(A: torch.Tensor, vector: torch.Tensor) -> torch.Tensor:
-    ours, theirs = A.untyped_storage(), vector.untyped_storage()
-    overlaps = -theirs.nbytes() < theirs.data_ptr() - ours.data_ptr() < ours.nbytes()
-    return vector.clone() if overlaps else vector
 
 
 class _Gemv(torch.autograd.Function):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-import torch
+from tritonops.runtime.operands import check_alike
 
 NAMES = (
     "initial_state", "inp_state", "inp_update", "inp_reset",
@@ -24,14 +24,5 @@ def check_shapes(shapes: Sequence[tuple[int, ...]]) -> None:
 
 
 def check_tensors(operands: Sequence[Any]) -> None:
-    first = operands[0]
-    for name, tensor in zip(NAMES, operands):
-        if not isinstance(tensor, torch.Tensor):
-            raise TypeError(f"gru: {name} must be a tensor, not {type(tensor).__name__}")
-        if tensor.dtype not in (torch.float16, torch.bfloat16, torch.float32, torch.float64):
-            raise TypeError(f"gru: {name} must be floating-point, not {tensor.dtype}")
-        if tensor.dtype != first.dtype:
-            raise TypeError(f"gru: initial_state is {first.dtype} but {name} is {tensor.dtype}")
-        if tensor.device != first.device:
-            raise ValueError(f"gru: initial_state is on {first.device} but {name} is on {tensor.device}")
+    check_alike("gru", dict(zip(NAMES, operands)))
     check_shapes([tuple(tensor.shape) for tensor in operands])

@@ -4,6 +4,7 @@ The kernel keeps its accesses in bounds and writes one word, `value << 8 | kind`
 memory. The host looks at the word later and raises.
 """
 
+import functools
 import threading
 from collections import deque
 from collections.abc import Iterator, Mapping
@@ -116,6 +117,12 @@ def fault_word(op: str, messages: Messages, device: torch.device) -> torch.Tenso
     return _standing[op][0].tensor
 
 
+@functools.cache
+def unread_word() -> torch.Tensor:
+    """For a launch whose input has been checked already. It spares the kernel a second specialisation."""
+    return _new_word().tensor
+
+
 def raise_reported() -> None:
     """Raise a fault that an earlier launch has reported by now."""
     if _collector.get() is None:
@@ -127,7 +134,7 @@ def raise_reported() -> None:
 
 
 def check_errors() -> None:
-    """Wait for the GPU, then raise if a kernel has met a bad label or length since the last report."""
+    """Wait for the GPU, then raise if a kernel has met a bad index, label or length since the last report."""
     for device in tuple(_devices_used):
         if device.type == "cuda":
             torch.cuda.synchronize(device)

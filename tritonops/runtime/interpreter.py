@@ -138,7 +138,16 @@ def _mend_bfloat16() -> None:
             return original(builder, source, target)
         return triton_interpreter.TensorHandle(data, target.scalar)
 
+    # It also multiplies the bits of a matrix as if they were integers.
+    original_dot = triton_interpreter.InterpreterBuilder.create_dot
+
+    def dot(builder: Any, a: Any, b: Any, *rest: Any) -> Any:
+        if a.dtype.scalar == tl.bfloat16:
+            a, b = cast(builder, a, tl.float32), cast(builder, b, tl.float32)
+        return original_dot(builder, a, b, *rest)
+
     triton_interpreter.InterpreterBuilder.cast_impl = cast
+    triton_interpreter.InterpreterBuilder.create_dot = dot
 
 
 def _scan_in_tree_order() -> None:

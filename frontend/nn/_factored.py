@@ -1,0 +1,104 @@
+"""The factored output layer."""
+
+import weakref
+from typing import Any
+
+from frontend.array.conversion import convert
+from frontend.array.handle import Array
+from frontend.array.reading import settle
+from frontend.graph.dtypes import FLOAT64, working_dtype
+from frontend.graph.promotion import promote
+from frontend.graph.types import require_same_device
+from frontend.namespace.arithmetic import sqrt
+from frontend.namespace.creation import zeros
+from frontend.namespace.logic import where
+from frontend.namespace.transcendental import log, logaddexp
+from frontend.nn._operands import float_dtype, indices, uploaded
+from frontend.plugins import factored
+from frontend.transforms.gradients import value_and_grad
+from frontend.transforms.tape import stop_gradient
+
+
+class FactoredLayer:
+    """`tritonops.FactoredLayer` on arrays. Calls take effect at once, however results are read."""
+
+    def __init__(self, W: Any, *, stabilize_period: int | None = 10) -> None:
+        from tritonops._factored.arguments import check_layer
+        from tritonops._factored.factors import Factors
+
+        W = convert(W)
+        W = stop_gradient(convert(W, float_dtype([W])))
+        self._factors = Factors(check_layer(W.shape, stabilize_period))
+        self.shape, self._dtype, self._device = W.shape, W.dtype, W.device
+        settle(W)
+        factored.load(W, factors=weakref.ref(self._factors))
+
+    def __call__(self, H: Any, idx: Any) -> tuple[Array, Array, Array]:
+        """For H (m, d): the outputs at idx (m, K), and each row's sum of squares and sum.
+
+        A negative index is padding, and its output is 0. The results have gradients for H.
+        """
+        return self._outputs(*self._checked(H, idx), reports=True)
+
+    def step(self, H: Any, idx: Any, loss: Any, lr: float) -> tuple[Array, Array]:
+        """One step of SGD on the sum of `loss(*layer(H, idx))`. Returns that loss and its gradient for H.
+
+        Both are from before the step. Train the layers below by passing the gradient to their `vjp`, or by
+        taking the step inside `grad`. It waits for the device, and a step that raises changes nothing.
+        """
+        from tritonops._factored.arguments import check_step
+
+        rate, (H, idx) = check_step(loss, lr), self._checked(H, idx)
+        value, gradients = value_and_grad(loss, (0, 1, 2))(*self._outputs(H, idx, reports=False))
+        operands = stop_gradient((H, idx, *gradients))
+        settle(*operands)  # a bad index further down must not reach the weights
+        return value, factored.step(*operands, rate, factors=weakref.ref(self._factors))
+
+    def dense(self) -> Array:
+        """W as it is now, as a new array."""
+        like = zeros(1, self._dtype, device=self._device)
+        return factored.dense(like, factors=weakref.ref(self._factors), shape=self.shape)
+
+    def squared_error(self, idx: Any, values: Any = 1.0) -> Any:
+        """A `loss` for `step`: the squared distance from a row that holds `values` at idx, and else zeros."""
+        from tritonops._factored import losses
+
+        return losses.squared_error(_library(), self._on_device(idx), self._on_device(values))
+
+    def spherical_softmax(self, idx: Any, *, eps: float = 1e-3) -> Any:
+        """A `loss` for `step`: `-log((a**2 + eps) / (q + D * eps))`, summed over the outputs a at idx."""
+        from tritonops._factored import losses
+
+        return losses.spherical_softmax(_library(), self._on_device(idx), self.shape[0], eps)
+
+    def z_loss(self, idx: Any) -> Any:
+        """A `loss` for `step`: `softplus((mean - a) / (std + 1e-12))`, summed over the outputs a at idx."""
+        from tritonops._factored import losses
+
+        return losses.z_loss(_library(), self._on_device(idx), self.shape[0])
+
+    def _on_device(self, values: Any) -> Array:
+        return convert(values, None, self._device)
+
+    def _checked(self, H: Any, idx: Any) -> tuple[Array, Array]:
+        from tritonops._factored.arguments import OP, check_batch, require_outputs
+
+        H, idx = convert(H, None, self._device), indices(OP, "idx", idx, self._device)
+        require_same_device(OP, self._device, H.device)
+        check_batch(self.shape, H.shape, idx.shape)
+        idx = uploaded(idx, self._device, lambda known: require_outputs(known, self.shape[0]))
+        return convert(H, float_dtype([H])), idx
+
+    def _outputs(self, H: Array, idx: Array, reports: bool) -> tuple[Array, Array, Array]:
+        from tritonops._factored.formulas import outputs
+
+        state = factored.read(idx, factors=weakref.ref(self._factors), d=self.shape[1], reports=reports)
+        dtype = working_dtype(promote(H.dtype, self._dtype))
+        A, q, s = (result.astype(dtype) for result in outputs(convert(H, FLOAT64), *state))
+        return A, q, s
+
+
+def _library() -> Any:
+    from tritonops._factored.losses import Library
+
+    return Library(where, log, sqrt, lambda z: logaddexp(z, 0), convert)

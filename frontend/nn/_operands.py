@@ -1,0 +1,52 @@
+"""Operands of the kernel families: floats of one dtype, and indices wherever they are."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from frontend.array.conversion import convert, first_array
+from frontend.array.handle import Array
+from frontend.array.reading import is_at_hand, read
+from frontend.graph.dtypes import FLOAT64, INT32, INT64, kind
+from frontend.graph.promotion import promote
+from frontend.graph.types import require_same_device
+
+
+def float_dtype(arrays: Sequence[Array]) -> np.dtype:
+    dtype = promote(*(array.dtype for array in arrays))
+    return dtype if kind(dtype) == "f" else FLOAT64
+
+
+def as_float(blocks: Array, dtype: np.dtype) -> Array:
+    """Large weights keep their dtype if it is a float, as the kernels widen what they read."""
+    return blocks if kind(blocks.dtype) == "f" else convert(blocks, dtype)
+
+
+def placed(op: str, values: Any, device: str) -> Any:
+    """An Array only if it is on a GPU. What the host can read is checked at the call."""
+    if first_array(values) is None:
+        return values
+    array = convert(values)
+    if is_at_hand(array):
+        return read(array)
+    require_same_device(op, device, array.device)
+    return array
+
+
+def indices(op: str, name: str, values: Any, device: str) -> Array | np.ndarray:
+    """Integers that the host knows as an int64 NumPy array, and others as an Array of int32 or int64."""
+    values = placed(op, values, device)
+    if not isinstance(values, Array):
+        from tritonops.runtime.operands import host_integers
+
+        return host_integers(op, name, values)
+    if values.size and kind(values.dtype) not in "iu":
+        raise TypeError(f"{op}: {name} must be integers, not {values.dtype}")
+    return values if values.dtype == INT32 else convert(values, INT64)
+
+
+def uploaded(values: Array | np.ndarray, device: str, check: Callable[[np.ndarray], None]) -> Array:
+    if isinstance(values, np.ndarray):
+        check(values)
+    return convert(values, None, device)

@@ -1,0 +1,1 @@
+"""Products with the chosen blocks of a grid of matrices."""

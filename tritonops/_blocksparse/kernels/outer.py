@@ -1,0 +1,146 @@
+"""Add outer products to their blocks. Pairs with a bad index add nothing.
+
+A block's pairs are summed in their order and added once, so many small terms do not vanish one by one
+against a large weight, and results repeat bit for bit.
+"""
+
+import triton
+import triton.language as tl
+
+from tritonops._blocksparse.kernels.addressing import block_sizes, elements, within_block, pair_rows, task
+from tritonops.runtime.device_functions import widen
+
+_NUMBERS = ["pairs", "nI", "nO", "rows", "columns", "P", "Q", "s0", "s1", "s2", "s3"]
+
+
+@triton.jit
+def _store_sum(places, old, total, alpha, scale, inside):
+    factor = tl.full([], alpha, tl.float64)
+    if scale is not None:
+        factor *= tl.load(scale)
+    if old.dtype == tl.float64:
+        total = total.to(tl.float64)
+    tl.store(places, (widen(old) + total * factor.to(total.dtype)).to(old.dtype), mask=inside)
+
+
+@triton.jit(do_not_specialize=_NUMBERS, do_not_specialize_on_alignment=["scale"])
+def blocks_kernel(
+    o, x, y, order, tasks, scale,
+    nI: tl.int64, nO: tl.int64, rows: tl.int64, columns: tl.int64,
+    P: tl.int64, Q: tl.int64, s0: tl.int64, s1: tl.int64, s2: tl.int64, s3: tl.int64, alpha: tl.float64,
+    LAYOUT: tl.constexpr, TILING: tl.constexpr,
+):  # fmt: skip
+    """One tile of one block. Few pairs are taken one at a time, and many as a matrix product."""
+    P, Q = block_sizes(P, Q, LAYOUT)
+    across = tl.cdiv(Q, TILING.q).to(tl.int32)
+    tiles = tl.cdiv(P, TILING.p).to(tl.int32) * across
+    key, first, count = task(tasks, tl.program_id(0) // tiles)
+    if (count > 0) & (key < rows * columns):
+        tile = tl.program_id(0) % tiles
+        p = within_block(tile // across, LAYOUT) * TILING.p + tl.arange(0, TILING.p)[:, None]
+        q = within_block(tile % across, LAYOUT) * TILING.q + tl.arange(0, TILING.q)[None, :]
+        places = elements(o, key // columns, key % columns, p, q, (s0, s1, s2, s3), LAYOUT)
+        inside = (p < P) & (q < Q)
+        zeros = widen(tl.full([TILING.p, TILING.q], 0, y.dtype.element_ty))
+        if TILING.pairs == 1:
+            _one_by_one(
+                places, inside, zeros, x, y, order, first, count, p, q, nI, nO, P, Q, alpha, scale, TILING
+            )
+        elif TILING.few > 0 and count <= TILING.few:
+            _one_by_one(
+                places, inside, zeros, x, y, order, first, count, p, q, nI, nO, P, Q, alpha, scale, TILING
+            )
+        else:
+            product = zeros
+            if TILING.flipped:
+                old = tl.load(places, mask=inside)
+            for start in tl.range(0, count, TILING.pairs, num_stages=TILING.stages):
+                number = start + tl.arange(0, TILING.pairs)
+                used = number < count
+                x_rows, y_rows = pair_rows(tl.load(order + first + number, mask=used, other=0), nI, nO)
+                left = tl.load(x + x_rows[None, :] * P + p, mask=used[None, :] & (p < P), other=0.0)
+                right = tl.load(y + y_rows[:, None] * Q + q, mask=used[:, None] & (q < Q), other=0.0)
+                product = tl.dot(left, right, product, input_precision="ieee", out_dtype=product.dtype)
+            if not TILING.flipped:
+                old = tl.load(places, mask=inside)
+            _store_sum(places, old, product, alpha, scale, inside)
+
+
+@triton.jit
+def _one_by_one(
+    places, inside, total, x, y, order, first, count, p, q, nI, nO, P, Q, alpha, scale, TILING: tl.constexpr
+):
+    old = tl.load(places, mask=inside)
+    for place in tl.range(
+        first,
+        first + count,
+        num_stages=TILING.stages if TILING.flipped else 1,
+        loop_unroll_factor=1 if TILING.flipped or TILING.few else TILING.stages,
+    ):
+        x_row, y_row = pair_rows(tl.load(order + place), nI, nO)
+        column = widen(tl.load(x + x_row * P + p, mask=p < P, other=0.0))
+        row = widen(tl.load(y + y_row * Q + q, mask=q < Q, other=0.0))
+        total = tl.fma(column, row, total)
+    _store_sum(places, old, total, alpha, scale, inside)
+
+
+@triton.jit
+def _terms(x, y, order, place, used, p, q, nI, nO, P, Q):
+    """What the sorted pairs at `place` add. With no x, y holds that itself."""
+    pair = tl.load(order + place, mask=used, other=0)
+    inside = used & (p < P) & (q < Q)
+    if x is None:
+        return widen(tl.load(y + (pair.to(tl.int64) * P + p) * Q + q, mask=inside, other=0.0))
+    else:
+        x_row, y_row = pair_rows(pair, nI, nO)
+        left = widen(tl.load(x + x_row * P + p, mask=inside, other=0.0))
+        return left * widen(tl.load(y + y_row * Q + q, mask=inside, other=0.0))
+
+
+@triton.jit
+def _add_within_runs(earlier_key, earlier, key, value):
+    return key, tl.where(earlier_key == key, earlier + value, value)
+
+
+@triton.jit(do_not_specialize=_NUMBERS, do_not_specialize_on_alignment=["scale"])
+def runs_kernel(
+    o, x, y, order, ordered, scale,
+    pairs: tl.int64, nI: tl.int64, nO: tl.int64, rows: tl.int64, columns: tl.int64,
+    P: tl.int64, Q: tl.int64, s0: tl.int64, s1: tl.int64, s2: tl.int64, s3: tl.int64, alpha: tl.float64,
+    LAYOUT: tl.constexpr, TILING: tl.constexpr,
+):  # fmt: skip
+    """For rows and small blocks: a stretch of sorted pairs, by some elements of a flattened block.
+
+    A program adds the runs of equal keys that end in its stretch. Only the first can begin before it.
+    """
+    P, Q = block_sizes(P, Q, LAYOUT)
+    across = tl.cdiv(P * Q, TILING.q).to(tl.int32)
+    first = (tl.program_id(0) // across).to(tl.int64) * TILING.pairs
+    lanes = tl.arange(0, TILING.pairs)[:, None]
+    flat = within_block(tl.program_id(0) % across, LAYOUT) * TILING.q + tl.arange(0, TILING.q)[None, :]
+    if TILING.p == 1:
+        p, q = tl.zeros([1, 1], flat.dtype), flat
+    else:
+        p, q = flat // Q, flat % Q
+    place = first + lanes
+    key = tl.load(ordered + place, mask=place < pairs, other=-1)
+    ends = (key != tl.load(ordered + place + 1, mask=place + 1 < pairs, other=-1)) & (key < rows * columns)
+    if tl.max(ends.to(tl.int32)) > 0:
+        width = tl.cast(columns, key.dtype)
+        places = elements(
+            o, (key // width).to(tl.int64), (key % width).to(tl.int64), p, q, (s0, s1, s2, s3), LAYOUT
+        )
+        inside = ends & (p < P) & (q < Q)
+        old = tl.load(places, mask=inside)
+        total = _terms(x, y, order, place, place < pairs, p, q, nI, nO, P, Q)
+        if tl.min(ends.to(tl.int32)) == 0:
+            _, total = tl.associative_scan((tl.broadcast_to(key, total.shape), total), 0, _add_within_runs)
+        first_key, back = tl.load(ordered + first), first
+        if tl.load(ordered + back - 1, mask=back > 0, other=-1) == first_key:
+            earlier = tl.zeros_like(total)
+            while tl.load(ordered + back - 1, mask=back > 0, other=-1) == first_key:
+                back -= TILING.pairs
+                used = tl.load(ordered + back + lanes) == first_key
+                earlier += _terms(x, y, order, back + lanes, used, p, q, nI, nO, P, Q)
+            total = tl.where(key == first_key, total + tl.sum(earlier, 0, keep_dims=True), total)
+        _store_sum(places, old, total, alpha, scale, inside)

@@ -1,0 +1,107 @@
+"""Which kernel takes a problem, and with what tiles. Measured on an H200."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+
+from tritonops.runtime.devices import LARGEST_NARROW_INDEX
+
+# Up to here, comparing every key with every other is quicker than torch's radix sort.
+MOST_RANKED = 16384
+# The grouped gemv stores a product for each pair, so a larger batch goes in parts.
+MOST_PRODUCT_BYTES = 2**28
+
+
+class Problem(NamedTuple):
+    blocks: int
+    P: int
+    Q: int
+    pairs: int
+    itemsize: int
+    processors: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What the compiler may assume of the blocks, and of the dense vectors of P and Q elements."""
+
+    unit_axis: int  # 2 or 3 if the blocks have stride 1 there, else 0
+    vector: int  # their other strides are multiples of this
+    p_vector: int  # and P of this
+    q_vector: int
+    is_wide: bool  # offsets within a block need 64 bits
+
+    def numbers(self, blocks: torch.Tensor) -> tuple[int, ...]:
+        """P, Q and the strides, as the kernels take them."""
+        P, Q = blocks.shape[2:]
+        return P // self.p_vector, Q // self.q_vector, *(step // self.vector for step in blocks.stride())
+
+
+@dataclass(frozen=True)
+class Tiling:
+    pairs: int
+    p: int
+    q: int
+    warps: int = 4
+    stages: int = 3
+    few: int = 0  # see blocks_kernel
+    flipped: bool = False
+
+
+def layout_of(blocks: torch.Tensor) -> Layout:
+    shape, strides, wide = blocks.shape, blocks.stride(), max(16 // blocks.element_size(), 4)
+    unit = 3 if strides[3] == 1 and shape[3] > 1 else 2 if strides[2] == 1 and shape[2] > 1 else 0
+    others = [strides[axis] for axis in range(4) if axis != unit and shape[axis] > 1]
+    P, Q = shape[2:]
+    is_wide = max(P * Q, P * strides[2] + Q * strides[3]) > LARGEST_NARROW_INDEX
+    if not unit or any(size % wide for size in (shape[unit], *others)):
+        return Layout(unit, 1, 1, 1, is_wide)
+    return Layout(unit, wide, *(1 if size % wide else wide for size in (P, Q)), is_wide)
+
+
+def should_group(problem: Problem) -> bool:
+    """Whether reading shared blocks once saves more than the three launches that find them."""
+    blocks, P, Q, pairs, itemsize, _ = problem
+    return min(P, Q) >= 16 and pairs >= 2 * blocks and pairs * P * Q * itemsize >= 2**27
+
+
+def direct_tiling(problem: Problem, layout: Layout) -> Tiling:
+    minor, major = (problem.P, problem.Q) if layout.unit_axis == 2 else (problem.Q, problem.P)
+    along = _bucket(minor, 8, 32, 128)
+    down = min(_bucket(major, 8, 32, 128), 2048 // along)
+    p, q = (along, down) if layout.unit_axis == 2 else (down, along)
+    return Tiling(max(1, 1024 // (p * q)), p, q)
+
+
+def grouped_tiling(problem: Problem, layout: Layout) -> Tiling:
+    sharing = problem.pairs / problem.blocks
+    pairs = _bucket(sharing + 2 * sharing**0.5, 8, 16, 32, 64)
+    return Tiling(pairs, 32, _bucket(problem.Q, 32, 128), flipped=layout.unit_axis == 2)
+
+
+def has_small_blocks(problem: Problem) -> bool:
+    return min(problem.P, problem.Q) < 8 or problem.P * problem.Q <= 256
+
+
+def blocks_tiling(problem: Problem) -> Tiling:
+    if problem.pairs >= 16 * problem.blocks:
+        return Tiling(16, _bucket(problem.P, 32, 64), _bucket(problem.Q, 32, 128))
+    return Tiling(16, 32, _bucket(problem.Q, 32, 128), few=8)
+
+
+def runs_tiling(problem: Problem) -> Tiling:
+    """Its `q` is along the flattened block, and its `p` is 1 only if P is."""
+    width = _bucket(problem.P * problem.Q, 4, 32, 128)
+    return Tiling(min(2048 // width, 128), min(problem.P, 2), width)
+
+
+def copies_for(problem: Problem, programs_a_block: int) -> int:
+    """Few blocks would leave processors idle, so each is summed in several copies, which are then added."""
+    idle = 4 * problem.processors // (problem.blocks * programs_a_block)
+    copies = min(idle, problem.pairs // (256 * problem.blocks))
+    return copies if copies >= 4 else 1
+
+
+def _bucket(size: float, *choices: int) -> int:
+    return next((choice for choice in choices if size <= choice), choices[-1])

@@ -1,0 +1,116 @@
+"""The factored layer on torch tensors."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from tritonops._factored import formulas, losses
+from tritonops._factored.arguments import OP, check_batch, check_layer, check_step, require_outputs
+from tritonops._factored.factors import Factors
+from tritonops._factored.losses import Loss
+from tritonops.runtime.devices import runs_kernels, upload
+from tritonops.runtime.dtypes import working_dtype
+from tritonops.runtime.faults import raise_reported
+from tritonops.runtime.operands import Integers, check_alike, index_tensor, placed_integers
+
+_TORCH = losses.Library(
+    torch.where, torch.log, torch.sqrt, lambda z: torch.logaddexp(z, z.new_zeros(())), Tensor.to
+)
+
+
+class FactoredLayer:
+    """The layer `H @ W.T` for W (D, d), trained by exact SGD at a cost that does not depend on D.
+
+    The loss may see a row of outputs only through K chosen ones, its sum of squares and its sum. W is
+    copied. Every `stabilize_period` steps, and sooner if it must be, the factors of W are rebalanced,
+    which can take a pass over all of them. None turns that off, and then W soon loses its digits.
+    """
+
+    def __init__(self, W: Tensor, *, stabilize_period: int | None = 10) -> None:
+        check_alike(OP, {"W": W})
+        period = check_layer(W.shape, stabilize_period)
+        self.shape, self._dtype, self._kernels = (W.shape[0], W.shape[1]), W.dtype, self._uses_kernels(W)
+        self._factors = Factors(period)
+        self._factors.load(W, self._kernels)
+
+    def __call__(self, H: Tensor, idx: Integers) -> tuple[Tensor, Tensor, Tensor]:
+        """For H (m, d): the outputs at idx (m, K), and each row's sum of squares and sum.
+
+        A negative index is padding, and its output is 0. The results have gradients for H.
+        """
+        return self._outputs(H, self._checked(H, idx), reports=True)
+
+    def step(self, H: Tensor, idx: Integers, loss: Loss, lr: float) -> tuple[Tensor, Tensor]:
+        """One step of SGD on the sum of `loss(*layer(H, idx))`. Returns that loss and its gradient for H.
+
+        Both are from before the step. Train the layers below with `H.backward(gradient)`, or with
+        `loss.sum().backward()`. It waits for the device, and a step that raises changes nothing.
+        """
+        rate, follows = check_step(loss, lr), torch.is_grad_enabled()
+        with torch.inference_mode(False), torch.enable_grad():
+            indices = self._checked(H, idx)
+            follows &= H.requires_grad
+            outputs = self._outputs(H if follows else H.detach(), indices, reports=False)
+            if not follows:
+                for output in outputs:
+                    output.requires_grad_()
+            value = loss(*outputs)
+            if not isinstance(value, Tensor) or not value.requires_grad:
+                raise TypeError(f"{OP}: loss must return a tensor that is computed from A, q or s")
+            gA, gq, gs = torch.autograd.grad(
+                value, outputs, torch.ones_like(value), retain_graph=follows, materialize_grads=True
+            )
+        gH = self._factors.step(H.detach(), indices, gA, gq, gs, rate)
+        return value if follows else value.detach(), gH
+
+    def dense(self) -> Tensor:
+        """W as it is now, as a new tensor."""
+        return self._factors.dense(self._dtype)
+
+    def squared_error(self, idx: Integers, values: Any = 1.0) -> Loss:
+        """A `loss` for `step`: the squared distance from a row that holds `values` at idx, and else zeros."""
+        return losses.squared_error(_TORCH, self._on_device(idx), self._on_device(values))
+
+    def spherical_softmax(self, idx: Integers, *, eps: float = 1e-3) -> Loss:
+        """A `loss` for `step`: `-log((a**2 + eps) / (q + D * eps))`, summed over the outputs a at idx."""
+        return losses.spherical_softmax(_TORCH, self._on_device(idx), self.shape[0], eps)
+
+    def z_loss(self, idx: Integers) -> Loss:
+        """A `loss` for `step`: `softplus((mean - a) / (std + 1e-12))`, summed over the outputs a at idx."""
+        return losses.z_loss(_TORCH, self._on_device(idx), self.shape[0])
+
+    def _uses_kernels(self, W: Tensor) -> bool:
+        return runs_kernels(OP, W)
+
+    def _checked(self, H: Tensor, idx: Integers) -> Tensor:
+        check_alike(OP, {"H": H})
+        if H.device != self._factors.probe.device:
+            raise ValueError(f"{OP}: W is on {self._factors.probe.device} but H is on {H.device}")
+        raise_reported()
+        placed = placed_integers(OP, "idx", idx, H, not self._kernels)
+        check_batch(self.shape, H.shape, placed.shape)
+        if isinstance(placed, np.ndarray):
+            require_outputs(placed, self.shape[0])
+        return index_tensor(placed, H.device)
+
+    def _outputs(self, H: Tensor, idx: Tensor, reports: bool) -> tuple[Tensor, Tensor, Tensor]:
+        dtype = working_dtype(torch.promote_types(H.dtype, self._dtype))
+        A, q, s = formulas.outputs(H.double(), self._factors.rows(idx, reports), self._factors.probe)
+        return A.to(dtype, copy=True), q.to(dtype, copy=True), s.to(dtype, copy=True)
+
+    def _on_device(self, values: Any) -> Tensor:
+        device = self._factors.probe.device
+        if isinstance(values, Tensor):
+            return values.to(device)
+        if type(values) in (int, float):
+            return torch.full((), values, dtype=torch.float64, device=device)
+        return upload(torch.from_numpy(np.array(values)), device)
+
+
+class ReferenceLayer(FactoredLayer):
+    """`tritonops.FactoredLayer` in plain torch."""
+
+    def _uses_kernels(self, W: Tensor) -> bool:
+        return False

@@ -1,0 +1,16 @@
+"""The factored layer's accesses to rows, in plain torch."""
+
+import torch
+from torch import Tensor
+
+from tritonops._blocksparse.reference import add_outer_products
+from tritonops._factored.arguments import require_outputs
+
+__all__ = ["add_outer_products", "chosen_rows"]
+
+
+def chosen_rows(V: Tensor, idx: Tensor, reports: bool) -> Tensor:
+    """`V[idx]` with a 1 after each row, in float64, or zeros where `idx` is negative."""
+    require_outputs(idx.cpu().numpy(), len(V))
+    rows = torch.nn.functional.pad(V[idx.clamp(min=0)].double(), (0, 1), value=1.0)
+    return rows.masked_fill_(idx[..., None] < 0, 0)

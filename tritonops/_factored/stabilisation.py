@@ -1,0 +1,60 @@
+"""Keep U well conditioned. Left alone it shrinks, V grows to make up for it, and V @ U loses its digits."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from tritonops.runtime import precision
+
+_SMALLEST, _LARGEST = 0.5, 2.0  # singular values of U outside these go back to 1
+_ELEMENTS_AT_ONCE = 2**25  # so that no second V is needed
+
+
+class Correction(NamedTuple):
+    """A better U and its inverse, and how V must change to keep V @ U as it is."""
+
+    U: Tensor
+    inverse: Tensor
+    left: Tensor | None  # V becomes V + V @ left @ right; or with no left, V @ right
+    right: Tensor | None  # None if V stays as it is
+
+
+def has_drifted(d: int, *norms: float) -> bool:
+    """Whether U or its inverse, by their Frobenius norms, cannot wait for the next stabilisation.
+
+    Singular values in range give at most 2 sqrt(d). This lets none pass 39 for d = 32, or 96 for d = 513.
+    """
+    return max(norms) > (16 * d + 1024) ** 0.5
+
+
+def correction(U: Tensor) -> Correction:
+    d = len(U)
+    identity, gram = torch.eye(d, dtype=U.dtype, device=U.device), U @ U.T
+    # Two Cholesky factorisations show that all is well, in a fraction of an eigendecomposition's time.
+    bounds = (gram - _SMALLEST**2 * identity, _LARGEST**2 * identity - gram)
+    if not any(torch.linalg.cholesky_ex(bound).info for bound in bounds):
+        return Correction(U, torch.linalg.inv(U), None, None)
+    squares, vectors = torch.linalg.eigh(gram)
+    astray = (squares < _SMALLEST**2) | (squares > _LARGEST**2)
+    # Many corrections cost more than one product, and squaring loses the smallest of widely spread values.
+    if 3 * astray.sum() > d or squares[0] < 1e-10 * squares[-1]:
+        return Correction(identity, identity, None, U)
+    left, values = vectors[:, astray], squares[astray].sqrt()
+    U = U + left * (1 / values - 1) @ (left.T @ U)
+    return Correction(U, torch.linalg.inv(U), left, (left * (values - 1)).T)
+
+
+def corrected(V: Tensor, left: Tensor | None, right: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each part of V, with its new values."""
+    left, right = None if left is None else left.to(V.dtype), right.to(V.dtype)
+    for part in parts(V):
+        if left is None:
+            yield part, precision.matmul(part, right)
+        else:
+            yield part, precision.matmul(precision.matmul(part, left), right).add_(part)
+
+
+def parts(V: Tensor) -> Iterator[Tensor]:
+    return iter(V.split(max(1, _ELEMENTS_AT_ONCE // V.shape[1])))

@@ -1,0 +1,1 @@
+"""A two-level softmax: a class, and then one of its outputs."""

@@ -1,0 +1,34 @@
+"""Allocate and launch for the two-level softmax. Arguments are already checked."""
+
+import torch
+from torch import Tensor
+
+from tritonops._blocksparse.launchers import products
+from tritonops._hsoftmax.arguments import OP
+from tritonops._hsoftmax.kernels import classes_kernel, softmax_kernel
+from tritonops.runtime import precision
+from tritonops.runtime.devices import ceil_div
+from tritonops.runtime.faults import Messages, fault_word
+from tritonops.runtime.launcher import launch
+
+_MESSAGES: Messages = {1: (IndexError, "target holds {value}, which is out of range")}
+
+
+def forward(
+    x: Tensor, W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor, target: Tensor, outputs: int
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """See `reference.forward`."""
+    batch, (C, R), stride = len(x), b2.shape, target.stride(0)
+    classes = x.new_empty((batch, 1), dtype=torch.int64)
+    word = fault_word(OP, _MESSAGES, x.device)
+    launch(
+        classes_kernel, (ceil_div(batch, 128),), classes, target, word, batch, stride, outputs, R, BLOCK=128
+    )
+    second = products(None, None, W2[None], x[:, None], None, classes)
+    first = precision.matmul(x, W1)
+    results = x.new_empty(batch), x.new_empty((batch, C)), x.new_empty((batch, R))
+    launch(
+        softmax_kernel, (batch,), *results, first, second, b1.contiguous(), b2.contiguous(), target,
+        stride, outputs, C, R, BLOCK=1024,
+    )  # fmt: skip
+    return *results, classes

@@ -1,0 +1,117 @@
+"""Checks of the tensors and integers that every family takes."""
+
+from collections.abc import Container, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from tritonops.runtime.devices import upload
+
+FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
+
+Integers = torch.Tensor | np.ndarray | Sequence[int] | Sequence[Sequence[int]] | int
+# A tensor is on the kernels' device, and they check it. An array is checked on the host.
+Placed = torch.Tensor | np.ndarray
+
+
+def check_alike(op: str, operands: Mapping[str, Any], dtypes: Container[torch.dtype] = FLOATS) -> None:
+    """They are tensors of one dtype, on one device."""
+    first_name, first = next(iter(operands.items()))
+    for name, tensor in operands.items():
+        if not isinstance(tensor, torch.Tensor):
+            raise TypeError(f"{op}: {name} must be a tensor, not {type(tensor).__name__}")
+        if tensor.is_neg():
+            raise ValueError(f"{op}: {name} is negated lazily, which kernels cannot see; call resolve_neg()")
+        if tensor.dtype != first.dtype:
+            raise TypeError(f"{op}: {first_name} is {first.dtype} but {name} is {tensor.dtype}")
+        if tensor.device != first.device:
+            raise ValueError(f"{op}: {first_name} is on {first.device} but {name} is on {tensor.device}")
+    if first.dtype not in dtypes:
+        wanted = "; use a floating-point dtype" if dtypes is FLOATS else ""
+        raise TypeError(f"{op}: {first.dtype} is not supported{wanted}")
+
+
+def match_axes(op: str, *operands: tuple[str, Sequence[int], Sequence[str]]) -> None:
+    """Each operand is a name, a shape and the names of its axes. Axes of one name must have one size."""
+    known: dict[str, tuple[int, str, Sequence[int]]] = {}
+    for name, shape, axes in operands:
+        if len(shape) != len(axes):
+            raise ValueError(f"{op}: {name} must be ({', '.join(axes)}), got shape {tuple(shape)}")
+        for axis, size in zip(axes, shape):
+            expected, other, other_shape = known.setdefault(axis, (size, name, shape))
+            if size != expected:
+                raise ValueError(
+                    f"{op}: {other} {tuple(other_shape)} does not match {name} {tuple(shape)}: "
+                    f"{axis} is {expected} in one and {size} in the other"
+                )
+
+
+def placed_integers(op: str, name: str, values: Integers, data: torch.Tensor, on_host: bool) -> Placed:
+    """A tensor if it is on the device of `data` and `on_host` is false, else an int64 array."""
+    if isinstance(values, torch.Tensor):
+        dtype = values.dtype
+        if dtype.is_floating_point or dtype.is_complex or dtype is torch.bool:
+            if values.numel():
+                raise TypeError(f"{op}: {name} must be integers, not {dtype}")
+            return np.zeros(values.shape, np.int64)
+        if not on_host and values.device == data.device:
+            return values
+        if values.is_cuda and data.is_cuda and not on_host:
+            raise ValueError(f"{op}: the data is on {data.device} but {name} on {values.device}")
+        values = values.cpu().numpy()
+    return host_integers(op, name, values)
+
+
+def host_integers(op: str, name: str, values: Any) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError as error:
+        raise ValueError(f"{op}: {name} must be rectangular, but its rows differ in length") from error
+    if array.size and array.dtype.kind not in "iu":
+        raise TypeError(f"{op}: {name} must be integers, not {array.dtype}")
+    if array.dtype == np.uint64:  # or the largest would turn negative, and count from the end
+        array = np.minimum(array, 2**63 - 1)
+    return array.astype(np.int64, copy=False)
+
+
+def index_tensor(indices: Placed, device: torch.device) -> torch.Tensor:
+    """As int32 or int64, on `device`."""
+    if isinstance(indices, np.ndarray):
+        return upload(torch.from_numpy(indices.copy()), device)
+    return indices if indices.dtype in (torch.int32, torch.int64) else indices.to(torch.int64)
+
+
+def require_within(op: str, name: str, values: np.ndarray, low: int, size: int, of: str) -> None:
+    if values.size and (values.min() < low or values.max() >= size):
+        bad = values[(values < low) | (values >= size)][0]
+        raise IndexError(f"{op}: {name} holds {bad}, which is out of range for {size} {of}")
+
+
+def require_overwritable(op: str, name: str, tensor: torch.Tensor) -> None:
+    if _may_overlap_itself(tensor):
+        raise ValueError(
+            f"{op}: elements of {name} may share memory "
+            f"(shape {tuple(tensor.shape)}, strides {tensor.stride()})"
+        )
+    owner = tensor if tensor._base is None else tensor._base
+    if owner.is_leaf and owner.requires_grad and torch.is_grad_enabled():
+        raise RuntimeError(f"{op}: {name} is a leaf that requires grad; update it under torch.no_grad()")
+
+
+def apart_from(destination: torch.Tensor, operand: torch.Tensor) -> torch.Tensor:
+    """`operand`, or a copy if writing to `destination` might change it."""
+    ours, theirs = destination.untyped_storage(), operand.untyped_storage()
+    overlaps = -theirs.nbytes() < theirs.data_ptr() - ours.data_ptr() < ours.nbytes()
+    return operand.clone() if overlaps else operand
+
+
+def _may_overlap_itself(tensor: torch.Tensor) -> bool:
+    if tensor.is_contiguous() or tensor.numel() == 0:
+        return False
+    reach = 0
+    for stride, size in sorted(zip(tensor.stride(), tensor.shape)):
+        if size > 1 and stride <= reach:
+            return True
+        reach += stride * (size - 1)
+    return False
