@@ -7,7 +7,7 @@ import torch
 import frontend as fnp
 import tritonops
 
-from .common import Call, _GPUBenchmark, handed_to, random_array
+from .common import Call, _GPUBenchmark, handed_to, microseconds, random_array
 
 OUTPUTS, WIDTH, BATCH, RATE = 793471, 513, 200, 0.01
 SIDE = 891  # classes, and outputs in each
@@ -37,7 +37,7 @@ def _dense_step(gradient_for_outputs) -> Call:
 class HierarchicalSoftmax(_GPUBenchmark):
     """Cross-entropy, against a full softmax in torch."""
 
-    params = (["frontend", "eager"],)
+    params = (["tritonops", "frontend", "eager"],)
     param_names = ["implementation"]
 
     def prepare(self, implementation: str) -> Call:
@@ -51,10 +51,20 @@ class HierarchicalSoftmax(_GPUBenchmark):
             return _dense_step(cross_entropy)
 
         shapes = (WIDTH, SIDE), (SIDE,), (SIDE, WIDTH, SIDE), (SIDE, SIDE)
-        weights, batches = [random_array(shape, WIDTH**-0.5) for shape in shapes], _batches(implementation)
+        sizes, batches = (BATCH, OUTPUTS, SIDE, SIDE), _batches(implementation)
+        if implementation == "tritonops":
+            tensors = [torch.randn(shape, device="cuda") / WIDTH**0.5 for shape in shapes]
+
+            def step():
+                H, targets = next(batches)
+                return tritonops.h_softmax_step_(H, *sizes, *tensors, targets, RATE)
+
+            return step
+
+        weights = [random_array(shape, WIDTH**-0.5) for shape in shapes]
 
         def loss(weights, H, targets):
-            return -fnp.log(fnp.nn.h_softmax(H, BATCH, OUTPUTS, SIDE, SIDE, *weights, targets)).sum()
+            return -fnp.log(fnp.nn.h_softmax(H, *sizes, *weights, targets)).sum()
 
         both = fnp.value_and_grad(loss, (0, 1))
 
@@ -68,13 +78,18 @@ class HierarchicalSoftmax(_GPUBenchmark):
 
 
 class Factored(_GPUBenchmark):
-    """Squared error to one-hot targets, against the same in torch. A call is STEPS steps, to count stabilisation."""
+    """Squared error to one-hot targets. A call is `steps` steps: for ours, enough to count stabilisation."""
 
-    STEPS = 100
     params = ([10, 100], ["tritonops", "frontend", "eager"])
     param_names = ["stabilize_period", "implementation"]
 
+    def track_time_a_step(self, period: int, implementation: str) -> float:
+        return microseconds(self.call) / self.steps
+
+    track_time_a_step.unit = "microseconds"
+
     def prepare(self, period: int, implementation: str) -> Call:
+        self.steps = 1 if implementation == "eager" else 100
         if implementation == "eager":
 
             def squared_error(outputs, targets):
@@ -100,7 +115,7 @@ class Factored(_GPUBenchmark):
                 return fnp.compute(results)
 
         def call():
-            for _ in range(self.STEPS):
+            for _ in range(self.steps):
                 results = step()
             return results
 

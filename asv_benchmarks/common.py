@@ -36,7 +36,7 @@ def handed_to(implementation: str, *tensors: torch.Tensor) -> list[Any]:
 
 
 def random_array(shape: tuple[int, ...], scale: float = 1.0) -> Any:
-    """A frontend array of normal float32 values, drawn on the GPU: the host would take seconds over gigabytes."""
+    """A frontend array of normal float32 values, drawn on the GPU: the host would take many seconds."""
     fnp = peer_module("frontend")
     draw = fnp.primitive(
         "randn",

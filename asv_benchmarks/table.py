@@ -2,12 +2,13 @@
 
 python -m asv_benchmarks.table [SECTION...] [PEER...]
 
-The sections are ctc, dense, scans and loops. By default it times all of them, and every peer.
+The sections are ctc, dense, scans, loops, blocks and layers. By default it times all, and every peer.
 """
 
 import gc
 import itertools
 import math
+import statistics
 import sys
 from collections.abc import Sequence
 
@@ -15,7 +16,8 @@ import torch
 
 from tritonops.runtime.launcher import counts
 
-from . import bench_ctc, bench_dense, bench_loops, bench_scans  # as modules, or asv would list them twice
+# As modules, or asv would list their benchmarks twice.
+from . import bench_blocksparse, bench_ctc, bench_dense, bench_loops, bench_output_layers, bench_scans
 from .common import copy_bandwidth, microseconds, require_gpu
 
 _OURS = ("tritonops", "frontend", "associative_scan")
@@ -123,9 +125,56 @@ def _print_loops(peers: Sequence[str]) -> None:
         )
 
 
+def _print_blocks(peers: Sequence[str]) -> None:
+    _print_header("workload", "floor", "ours", "eager", "best peer", "ours / floor", "speed-up")
+    for shape in bench_blocksparse.SHAPES:
+        blocks, inputs, outputs = bench_blocksparse.touched_bytes(shape)
+        for name, benchmark, moved in (
+            ("gemv", bench_blocksparse.BlockGemv, blocks + inputs + 2 * outputs),
+            ("outer", bench_blocksparse.BlockOuter, 2 * blocks + inputs + outputs),
+        ):
+            floor, times = moved / copy_bandwidth(), _times(benchmark, [shape], peers)
+            ours, (peer, peer_name) = times["tritonops"], _best_peer(times)
+            ratios = f"{ours / floor:.2f}", f"{peer / ours:.1f}"
+            _print_row(f"{name} {shape}", floor, ours, times["eager"], f"{peer:.0f} {peer_name}", *ratios)
+
+
+def _print_layers(peers: Sequence[str]) -> None:
+    kinds, sizes, _ = bench_blocksparse.SparseUpdate.params
+    _print_header("a step on", *(f"{size} MB" for size in sizes), "ratio", "extra MB")
+    for kind in kinds:
+        updates = [bench_blocksparse.SparseUpdate() for _ in sizes]
+        for update, size in zip(updates, sizes):
+            update.setup(kind, size, "frontend")
+        # In turns, as the host sets the pace and its speed wanders.
+        turns = [[microseconds(update.call, rounds=1) for update in updates] for _ in range(9)]
+        small, large = map(statistics.median, zip(*turns))
+        extra = updates[-1].track_extra_memory(kind, sizes[-1], "frontend") / 1e6
+        _print_row(kind, small, large, f"{large / small:.2f}", extra)
+
+    _print_header("a step of", "dense", "tritonops", "speed-up", "frontend", "speed-up")
+    rows = {"h_softmax": _times(bench_output_layers.HierarchicalSoftmax, [], [])}
+    for period in bench_output_layers.Factored.params[0]:
+        times = rows[f"FactoredLayer, stabilize_period={period}"] = {}
+        for implementation in bench_output_layers.Factored.params[1]:
+            layer = bench_output_layers.Factored()
+            layer.setup(period, implementation)
+            times[implementation] = layer.track_time_a_step(period, implementation)
+    for name, times in rows.items():
+        cells = ((times[ours], f"{times['eager'] / times[ours]:.1f}") for ours in ("tritonops", "frontend"))
+        _print_row(name, times["eager"], *itertools.chain(*cells))
+
+
 def main(words: Sequence[str]) -> None:
     require_gpu()
-    sections = {"ctc": _print_ctc, "dense": _print_dense, "scans": _print_scans, "loops": _print_loops}
+    sections = {
+        "ctc": _print_ctc,
+        "dense": _print_dense,
+        "scans": _print_scans,
+        "loops": _print_loops,
+        "blocks": _print_blocks,
+        "layers": _print_layers,
+    }
     peers = [word for word in words if word not in sections]
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {copy_bandwidth() / 1e6:.2f} TB/s")
     for name in [word for word in words if word in sections] or sections:

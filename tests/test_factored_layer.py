@@ -101,8 +101,9 @@ def test_the_known_answers(library, gs, gH, omega, w_bar, Q):
     assert_array_equal(gradient, [gH])
     U, V = np.array([[0.9, -0.2], [-0.2, 0.6]]), np.array([[1, 0], [0, 1], [1.2, 1.4]])
     factors = layer._factors
-    assert_close(factors.probe, np.column_stack([U.T, omega, Q, w_bar]), magnitude=4)
-    assert_close(factors._inverse, [[1.2, 0.4], [0.4, 1.8]])
+    assert_close(
+        factors._state, np.column_stack([U.T, omega, Q, w_bar, [[1.2, 0.4], [0.4, 1.8]]]), magnitude=4
+    )
     assert_close(factors._V, V)
     assert_close(layer.dense(), V @ U + omega, magnitude=2)
 
@@ -175,9 +176,9 @@ def test_stabilisation_brings_singular_values_into_range_and_keeps_the_product(m
     monkeypatch.setattr(stabilisation, "_ELEMENTS_AT_ONCE", 27)
     generator = torch.Generator().manual_seed(0)
     V, left, right = torch.randn(3, 9, 9, dtype=torch.float64, generator=generator)
-    values = torch.tensor(astray + [0.6, 1.9, 1.0, 1.2, 0.7, 1.5, 0.9, 1.1, 0.8][len(astray) :]).double()
+    values = torch.tensor(astray + [0.6, 1.9, 1.0, 1.2, 0.7, 1.4, 0.9, 1.1, 0.8][len(astray) :]).double()
     U = torch.linalg.qr(left).Q * values @ torch.linalg.qr(right).Q
-    better, inverse, *change = stabilisation.correction(U)
+    better, inverse, *change = stabilisation.correction(U, U.inverse())
     after = torch.cat([new for _, new in stabilisation.corrected(V, *change)]) if astray else V
     assert_allclose(after @ better, V @ U, atol=1e-12)
     assert_allclose(better @ inverse, np.eye(9), atol=1e-12)
@@ -206,6 +207,28 @@ def test_a_step_that_raises_changes_nothing(library, H, idx, lr, error, message)
         layer.step(library.array(np.float32(H)), library.array(idx), lambda A, q, s: q - A[:, 0], lr)
     for found, expected in zip((*layer.step(*good), layer.dense()), (*twin.step(*good), twin.dense())):
         assert_array_equal(found, expected)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("library", ["kernels", "frontend"], indirect=True)
+@pytest.mark.parametrize("sizes", [(3000, 513, 1, 200), (300, 20, 70, 90)])
+def test_replayed_steps_with_changing_shapes_rates_and_failures(library, sizes):
+    W = start(*sizes[:2], np.float64)
+    layer, exact, kept = library.Layer(library.array(W), stabilize_period=4), torch.tensor(W), []
+    for number, (H, idx, values) in enumerate(batches(*sizes, 30, np.float64)):
+        part, lr = slice(sizes[3] - number % 6), 0.05 / (1 + number % 4)
+        H, idx, values = H[part], idx[part], values[part]
+        loss = layer.squared_error(idx, values)
+        if number == 24:
+            with pytest.raises(FloatingPointError):
+                layer.step(library.array(H * np.nan), idx, loss, lr)
+            layer = copy.deepcopy(layer)
+        kept += zip(
+            layer.step(library.array(H), idx, loss, lr),
+            dense_step(exact, H, idx, values, "squared_error", lr),
+        )
+    for result, expected in [*kept, (layer.dense(), exact)]:
+        assert_allclose(result, expected, rtol=1e-10, atol=1e-10)
 
 
 def test_a_nearly_singular_step_loses_no_digits(library):
@@ -283,6 +306,18 @@ def test_each_step_runs_once_however_results_are_read(device):
         assert_allclose(result, wanted, rtol=1e-10, atol=1e-12)
     with pytest.raises(RuntimeError, match="recorded only once"):
         fnp.scan(lambda H: layer.step(H, idx, own_loss, 0.1)[0], np.stack([H, H]))
+
+
+def test_the_outputs_have_second_derivatives(on, device):
+    ops = tritonops.reference if device == "cpu" else tritonops
+    W, idx = start(7, 3, np.float64), [[1, -1], [6, 6]]
+    layer, H = (
+        ops.FactoredLayer(torch.tensor(W, device=on)),
+        torch.tensor(W[:2], device=on, requires_grad=True),
+    )
+    assert torch.autograd.gradgradcheck(lambda H: layer(H, idx), [H], fast_mode=True)
+    lazy = fnp.nn.FactoredLayer(W)
+    fnp.check_grads(lambda H: own_loss(*lazy(H, idx)), [W[:2]], order=2)
 
 
 def below():

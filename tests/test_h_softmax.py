@@ -50,7 +50,8 @@ def test_targets(call, dtype):
 @pytest.mark.parametrize(
     "sizes",
     [(1, 1, 1, 1), (4, 0, 5, 3), (4, 9, 2, 1100),
-     *(pytest.param(s, marks=pytest.mark.gpu) for s in [(129, 200, 91, 91), (256, 1500, 3, 128), (9, 5, 1500, 2)])],
+     *(pytest.param(s, marks=pytest.mark.gpu)
+       for s in [(129, 200, 91, 91), (256, 1500, 3, 128), (9, 5, 1500, 2)])],
 )  # fmt: skip
 def test_sizes(call, sizes):
     check(call, *operands(*sizes))
@@ -85,7 +86,11 @@ def test_second_derivatives_in_torch(ops, on):
 
 def test_second_derivatives_in_frontend(device):
     x, *sizes, W1, b1, W2, b2, target = operands(dtype=np.float64)
-    fnp.check_grads(lambda x, *w: fnp.nn.h_softmax(x, *sizes, *w, target), [x, W1, b1, W2, b2], order=2)
+    fnp.check_grads(
+        lambda x, *w: fnp.nn.h_softmax(x, *sizes, *w, target),
+        [x, W1, b1, W2, b2],
+        order=3 if device == "cpu" else 2,
+    )
 
 
 def test_a_training_step_touches_only_the_classes_of_its_targets(device):
@@ -105,6 +110,31 @@ def test_a_training_step_touches_only_the_classes_of_its_targets(device):
         assert_close(array, start - 5 * g, magnitude=1)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_a_step_in_torch(ops, on, dtype):
+    x, *sizes, W1, b1, W2, b2, target = operands(B=9)
+    x, *weights = (torch.tensor(array, device=on).to(dtype).requires_grad_() for array in (x, W1, b1, W2, b2))
+    wide = [tensor.detach().cpu().double().requires_grad_() for tensor in (x, *weights)]
+    losses = -Definition.h_softmax(wide[0], *sizes, *wide[1:], target).log()
+    for_x, *gradients = torch.autograd.grad(losses.sum(), wide)
+    found = ops.h_softmax_step_(x, *sizes, *weights, target, 0.3)
+    expected = losses, for_x, *(start - 0.3 * g for start, g in zip(wide[1:], gradients))
+    for result, wanted in zip((*found, *weights), expected):
+        assert_close(result, wanted, magnitude=8)
+
+
+def test_a_step_leaves_out_an_example_with_a_bad_target(on):
+    x, B, *sizes, W1, b1, W2, b2, target = operands()
+    ours, expected = ([torch.tensor(array, device=on) for array in (W1, b1, W2, b2)] for _ in range(2))
+    x = torch.tensor(x, device=on)
+    tritonops.h_softmax_step_(x[:1], 1, *sizes, *expected, target[:1], 0.3)
+    with pytest.raises(IndexError, match="target holds 99"):
+        tritonops.h_softmax_step_(x, B, *sizes, *ours, torch.tensor([target[0], 99], device=on), 0.3)
+        tritonops.check_errors()
+    for result, wanted in zip(ours, expected):
+        assert_close(result, wanted, magnitude=1)
+
+
 @pytest.mark.parametrize("bad", [14, -1])
 def test_a_bad_target(call, bad):
     with pytest.raises(
@@ -120,7 +150,7 @@ def test_a_bad_target(call, bad):
 @pytest.mark.parametrize(
     ("place", "value", "error", "message"),
     [
-        (1, 3, ValueError, r"x \(2, 4\) does not match \(batch_size, n_classes, n_outputs_per_class\) \(3, 5, 3\)"),
+        (1, 3, ValueError, r"x \(2, 4\) does not match \(batch_size, n_classes, .*\) \(3, 5, 3\)"),
         (2, 16, ValueError, "n_outputs must be from 1 to 5 classes times 3 outputs, got 16"),
         (3, 5.0, TypeError, "n_classes must be an integer"),
         (7, np.zeros((5, 9, 3), np.float32), ValueError, r"x \(2, 4\) does not match W2 \(5, 9, 3\)"),

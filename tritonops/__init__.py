@@ -16,7 +16,7 @@ from tritonops._ctc.api import ctc, ctc_greedy_decode, ctc_loss
 from tritonops._dense.api import gemv, ger_, outer
 from tritonops._factored.api import FactoredLayer
 from tritonops._gru.api import gru
-from tritonops._hsoftmax.api import h_softmax
+from tritonops._hsoftmax.api import h_softmax, h_softmax_step_
 from tritonops._scan.api import cummax, cummin, cumprod, cumsum, linear_recurrence, logcumsumexp
 from tritonops.runtime.faults import check_errors
 from tritonops.runtime.launcher import launch
@@ -35,6 +35,7 @@ __all__ = [
     "ger_",
     "gru",
     "h_softmax",
+    "h_softmax_step_",
     "launch",
     "linear_recurrence",
     "logcumsumexp",

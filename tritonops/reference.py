@@ -11,7 +11,7 @@ from tritonops._ctc.reference import ctc, ctc_greedy_decode, ctc_loss
 from tritonops._dense.reference import gemv, ger_, outer
 from tritonops._factored.api import ReferenceLayer as FactoredLayer
 from tritonops._gru.reference import gru
-from tritonops._hsoftmax.reference import h_softmax
+from tritonops._hsoftmax.reference import h_softmax, h_softmax_step_
 from tritonops._scan.reference import cummax, cummin, cumprod, cumsum, linear_recurrence, logcumsumexp
 
 __all__ = [
@@ -27,6 +27,7 @@ __all__ = [
     "ger_",
     "gru",
     "h_softmax",
+    "h_softmax_step_",
     "linear_recurrence",
     "logcumsumexp",
     "outer",

@@ -58,14 +58,14 @@ class TritonBackend:
     def _bind_loop(self, loop: Loop, produces: list[int], types: Sequence[Type]) -> BoundStep:
         device = self._device
         kernels, scratch = generate(loop, types, devices.multiprocessors(device))
-        outputs = [(slot, types[slot].size, torch_dtype(types[slot].dtype)) for slot in produces]
+        outputs = [(slot, types[slot].shape, torch_dtype(types[slot].dtype)) for slot in produces]
         partials = [(size, torch_dtype(dtype)) for size, dtype in scratch]
         launches = [_Launch(kernel, device) for kernel in kernels]
 
         def run(slots: list[Any], dynamic: list[Any]) -> Sequence[Verdict] | None:
-            for slot, size, dtype in outputs:
+            for slot, shape, dtype in outputs:
                 if slots[slot] is None:
-                    slots[slot] = torch.empty(size, dtype=dtype, device=device)
+                    slots[slot] = torch.empty(shape, dtype=dtype, device=device)
             allocate = torch.empty if loop.scan is None else torch.zeros
             temporaries = [allocate(size, dtype=dtype, device=device) for size, dtype in partials]
             verdicts = None

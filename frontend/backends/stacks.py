@@ -1,6 +1,5 @@
 """A loop's sequences and stacks on torch's memory, and the replay of its steps as a CUDA graph."""
 
-import contextlib
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from torch import Tensor
 from frontend.backends.backend import counts
 from frontend.backends.tensors import fetcher, torch_dtype
 from frontend.graph.types import Type
+from tritonops.runtime.graphs import captured
 
 _ALIGNMENT = 16  # kernels are compiled for buffers that start at a multiple of this
 
@@ -60,17 +60,8 @@ class TensorStacks:
         with torch.cuda.device(self._device):
             key = torch.cuda.current_stream().cuda_stream
             stream, last = self._recorders.get(key) or (torch.cuda.Stream(), None)
-            graph, before = torch.cuda.CUDAGraph(), counts.launches
-            # `torch.cuda.graph` would wait for the device and empty the allocator's cache.
-            with torch.cuda.stream(stream):
-                graph.capture_begin(None if last is None else last.pool(), capture_error_mode="thread_local")
-                try:
-                    work()
-                except BaseException:
-                    with contextlib.suppress(RuntimeError):  # which would hide the cause
-                        graph.capture_end()
-                    raise
-                graph.capture_end()
+            before = counts.launches
+            graph, _ = captured(work, stream, None if last is None else last.pool())
             self._recorders[key] = stream, graph
         launches, counts.launches = counts.launches - before, before
 

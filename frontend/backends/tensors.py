@@ -11,6 +11,7 @@ from frontend.backends.backend import value_of
 from frontend.compiler import linear
 from frontend.compiler.plan import Number, Strided
 from frontend.graph.dtypes import BFLOAT16
+from frontend.graph.types import dense_strides
 
 
 @functools.cache
@@ -45,9 +46,15 @@ def fetcher(operand: Strided | Number) -> Callable[[list[Any], list[Any]], Any]:
     slot, type, strides, offset = operand
     if type.size == 0:
         return lambda slots, dynamic: slots[slot].new_empty(type.shape)
-    return lambda slots, dynamic: slots[slot].as_strided(
-        type.shape, strides, slots[slot].storage_offset() + linear.evaluate(offset, dynamic)
-    )
+    shape, may_be_whole = type.shape, not offset and strides == dense_strides(type.shape)
+
+    def fetch(slots: list[Any], dynamic: list[Any]) -> torch.Tensor:
+        data = slots[slot]
+        if may_be_whole and data.shape == shape:  # a new view costs the host as much as a launch
+            return data
+        return data.as_strided(shape, strides, data.storage_offset() + linear.evaluate(offset, dynamic))
+
+    return fetch
 
 
 class _Writable:

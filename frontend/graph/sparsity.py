@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from frontend.graph.node import Node
 from frontend.graph.primitive import Kind
-from frontend.graph.views import BROADCAST, WRITE, holder, is_zeros
+from frontend.graph.views import BROADCAST, WRITE, is_zeros
 
 _MOST_VISITS = 4096
 
@@ -52,7 +52,7 @@ def _sources(root: Node, through_dense: bool) -> list[Node] | None:
             node is root or not (through_dense and node.owners) or is_sparse(node)
         ):
             stack += node.args
-        elif through_dense or _unbroadcast(node).type.size == 1:
+        elif through_dense or _viewed(node).type.size == 1:
             sources.append(node)
         else:
             return None
@@ -60,7 +60,7 @@ def _sources(root: Node, through_dense: bool) -> list[Node] | None:
 
 
 def _worth_storing(nodes: Iterable[Node]) -> list[Node]:
-    return [node for node in map(_unbroadcast, nodes) if node.op.kind is not Kind.SCALAR]
+    return [node for node in map(_viewed, nodes) if node.op.kind is not Kind.SCALAR]
 
 
 def _keeps_size(node: Node, root: Node) -> bool:
@@ -68,8 +68,7 @@ def _keeps_size(node: Node, root: Node) -> bool:
     return is_map and bool(node.args) and node.type.size == root.type.size
 
 
-def _unbroadcast(node: Node) -> Node:
-    node = holder(node)
-    while node.op is BROADCAST and (args := node.args):
-        node = holder(args[0])
+def _viewed(node: Node) -> Node:
+    while node.op.kind is Kind.VIEW and (args := node.args):
+        node = args[0]
     return node

@@ -1,5 +1,6 @@
 """A node's shape, dtype and device. Types are interned, so they compare and hash by identity."""
 
+import functools
 import math
 import threading
 import weakref
@@ -73,6 +74,7 @@ def broadcasts_to(shape: Shape, target: Shape) -> bool:
     return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(shape[::-1], target[::-1]))
 
 
+@functools.lru_cache(maxsize=4096)
 def dense_strides(shape: Shape) -> Shape:
     """Row-major strides, in elements."""
     strides = [1] * len(shape)

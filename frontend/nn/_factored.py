@@ -6,7 +6,7 @@ from typing import Any
 from frontend.array.conversion import convert
 from frontend.array.handle import Array
 from frontend.array.reading import settle
-from frontend.graph.dtypes import FLOAT64, working_dtype
+from frontend.graph.dtypes import working_dtype
 from frontend.graph.promotion import promote
 from frontend.graph.types import require_same_device
 from frontend.namespace.arithmetic import sqrt
@@ -17,6 +17,7 @@ from frontend.nn._operands import float_dtype, indices, uploaded
 from frontend.plugins import factored
 from frontend.transforms.gradients import value_and_grad
 from frontend.transforms.tape import stop_gradient
+from frontend.transforms.trees import leaves
 
 
 class FactoredLayer:
@@ -51,7 +52,9 @@ class FactoredLayer:
         rate, (H, idx) = check_step(loss, lr), self._checked(H, idx)
         value, gradients = value_and_grad(loss, (0, 1, 2))(*self._outputs(H, idx, reports=False))
         operands = stop_gradient((H, idx, *gradients))
-        settle(*operands)  # a bad index further down must not reach the weights
+        settle(
+            *operands, *[x for x in leaves(value) if isinstance(x, Array)]
+        )  # a bad index further down must not reach the weights
         return value, factored.step(*operands, rate, factors=weakref.ref(self._factors))
 
     def dense(self) -> Array:
@@ -90,11 +93,10 @@ class FactoredLayer:
         return convert(H, float_dtype([H])), idx
 
     def _outputs(self, H: Array, idx: Array, reports: bool) -> tuple[Array, Array, Array]:
-        from tritonops._factored.formulas import outputs
-
-        state = factored.read(idx, factors=weakref.ref(self._factors), d=self.shape[1], reports=reports)
         dtype = working_dtype(promote(H.dtype, self._dtype))
-        A, q, s = (result.astype(dtype) for result in outputs(convert(H, FLOAT64), *state))
+        A, q, s, *_ = factored.outputs(
+            H, idx, factors=weakref.ref(self._factors), reports=reports, dtype=dtype
+        )
         return A, q, s
 
 

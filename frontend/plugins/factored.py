@@ -5,9 +5,12 @@
 
 from typing import Any
 
+from frontend.array.conversion import convert
+from frontend.array.handle import Array
 from frontend.graph.dtypes import FLOAT64
 from frontend.plugins.families import implementations
 from frontend.plugins.primitives import ArraySpec, primitive
+from frontend.transforms.tape import stop_gradient
 
 
 def _effect(name: str, type_rule: Any, run: Any, **options: Any) -> Any:
@@ -23,13 +26,27 @@ def _load(ops: Any, W: Any, *, factors: Any) -> Any:
 
 load = _effect("factored_load", lambda W, factors: ArraySpec((0,), W.dtype), _load)
 
-read = _effect(
-    "factored_read",
-    lambda idx, factors, d, reports: [
-        ArraySpec((*idx.shape, d + 1), FLOAT64),
-        ArraySpec((d, 2 * d + 2), FLOAT64),
-    ],
-    lambda ops, idx, factors, d, reports: (factors().rows(idx, reports), factors().probe.clone()),
+
+def _output_types(H: ArraySpec, idx: ArraySpec, *, dtype: Any, **static: Any) -> list[ArraySpec]:
+    (m, K), d = idx.shape, H.shape[1]
+    results = [ArraySpec(shape, dtype) for shape in ((m, K), (m,), (m,))]
+    return [*results, ArraySpec((m, K, d + 1), FLOAT64), ArraySpec((d, 2 * d + 2), FLOAT64)]
+
+
+def _outputs(ops: Any, H: Any, idx: Any, *, factors: Any, reports: bool, dtype: Any) -> Any:
+    return *factors().outputs(H, idx, reports), factors().probe.clone()
+
+
+def _outputs_vjp(g: Any, inputs: Any, results: Any, **static: Any) -> list[Array | None]:
+    from tritonops._factored.formulas import input_gradient
+
+    # The last two results are the layer's state, which does not vary with H.
+    return [input_gradient(convert(inputs[0], FLOAT64), *stop_gradient(results[3:]), *g[:3]), None]
+
+
+# A, q and s; and for the gradient, the chosen rows and the probe as they are now.
+outputs = _effect(
+    "factored_outputs", _output_types, _outputs, vjp=_outputs_vjp, saves_inputs=(0,), saves_outputs=(3, 4)
 )
 
 step = _effect(

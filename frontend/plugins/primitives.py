@@ -1,5 +1,6 @@
 """`primitive`: the one public way to add an op."""
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -29,26 +30,31 @@ class ArraySpec(NamedTuple):
 
 
 class Static(dict[str, Any]):
-    """A call's keyword arguments, as a key. 1, 1.0 and True are different ones, and so are the two zeros."""
+    """A call's keyword arguments. They are interned, so they compare and hash by identity."""
 
-    def __init__(self, op: str, arguments: dict[str, Any]) -> None:
-        super().__init__(arguments)
-        self._key = tuple(sorted((name, _exactly(value)) for name, value in arguments.items()))
-        try:
-            self._hash = hash(self._key)
-        except TypeError as error:
-            raise TypeError(
-                f"{op}: keyword arguments must be hashable; pass arrays by position ({error})"
-            ) from None
+    __hash__ = object.__hash__  # type: ignore[assignment]
+    __eq__ = object.__eq__
+    __ne__ = object.__ne__
 
-    def __hash__(self) -> int:  # type: ignore[override]
-        return self._hash
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Static) and self._key == other._key
+_statics: weakref.WeakValueDictionary[Any, Static] = weakref.WeakValueDictionary()
+
+
+def _interned(op: str, arguments: dict[str, Any]) -> Static:
+    """1, 1.0 and True are different arguments, and so are the two zeros."""
+    key = tuple([(name, _exactly(arguments[name])) for name in sorted(arguments)])
+    try:
+        known = _statics.get(key)
+    except TypeError as error:
+        raise TypeError(
+            f"{op}: keyword arguments must be hashable; pass arrays by position ({error})"
+        ) from None
+    return _statics.setdefault(key, Static(arguments)) if known is None else known
 
 
 def _exactly(value: Any) -> Any:
+    if value is None or type(value) in (int, str):
+        return value
     if isinstance(value, Array):
         return []  # a scalar array can be hashed, but its gradient would be lost
     if isinstance(value, tuple):
@@ -139,7 +145,7 @@ def primitive(
         if effect:
             staging.refuse(f"call {name}, which has an effect", "use a Python loop")
         arrays = convert_all(*operands)
-        node = apply(op, tuple(map(node_of, arrays)), Static(name, static))
+        node = apply(op, tuple(map(node_of, arrays)), _interned(name, static))
         nodes = outputs_of(node) if node.type.parts else [node]
         holds = [Hold(output) for output in nodes]  # all of them, before any can start a flush
         outputs = tuple(result(hold.node) for hold in holds)

@@ -4,25 +4,33 @@ import copy
 from collections.abc import Callable, Iterable
 from typing import Any
 
+_CONTAINERS = (list, tuple, dict)
+
 
 def leaves(tree: Any) -> list[Any]:
     found: list[Any] = []
-    tree_map(found.append, tree)
+    _collect(tree, found)
     return found
 
 
+def _collect(tree: Any, found: list[Any]) -> None:
+    if isinstance(tree, _CONTAINERS):
+        for item in tree.values() if isinstance(tree, dict) else tree:
+            _collect(item, found)
+    elif tree is not None:
+        found.append(tree)
+
+
 def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
-    if tree is None:
-        return None
+    if not isinstance(tree, _CONTAINERS):
+        return None if tree is None else function(tree)
     if isinstance(tree, dict):
         mapped = copy.copy(tree)  # keeps the class, and a defaultdict's factory
         for key, value in tree.items():
             mapped[key] = tree_map(function, value)
         return mapped
-    if isinstance(tree, list | tuple):
-        items = [tree_map(function, item) for item in tree]
-        return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
-    return function(tree)
+    items = [tree_map(function, item) for item in tree]
+    return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
 
 
 def with_leaves(tree: Any, values: Iterable[Any]) -> Any:

@@ -103,8 +103,8 @@ def test_the_update_is_in_place_and_all_that_is_held_keeps_its_value(device, mod
         ("W -= g * lr", 0.05), ("W += -lr * g", 0.05), ("W = -(lr * g) + W", 0.05), ("W -= g", 1),
         ("W -= lr * g / 4", 0.0125), ("W -= np.float64(lr) * g", 0.05), ("W -= lr * (g + 2 * g)", 0.15),
         ("W -= g / (1 + (gx * 0).sum() + 19)", 0.05), ("W -= fnp.full((1, 1), lr, W.dtype) * g", 0.05),
-        ("fnp.subtract(W, lr * g, out=W)", 0.05), ("W[...] -= lr * g", 0.05), ("W.T.__isub__(lr * g.T)", 0.05),
-        ("step = lr * g; W -= step", 0.05),
+        ("fnp.subtract(W, lr * g, out=W)", 0.05), ("W[...] -= lr * g", 0.05),
+        ("W.T[...] -= lr * g.T", 0.05), ("step = lr * g; W -= step", 0.05),
     ],
 )  # fmt: skip
 def test_other_ways_to_write_it(device, model, statement, rate):
@@ -136,8 +136,8 @@ def test_a_scaled_gradient_is_one_product(device, model):
 
 @pytest.mark.parametrize(
     "statement",
-    ["W = g - W", "W = W[0] - lr * g", "W -= W * g", "W -= lr * (g + 1)", "W -= lr * g[::-1]", "W -= lr / (g + 99)",
-     "W -= g.astype(np.float16).astype(W.dtype)", "W = W - np.float64(lr) * g"],
+    ["W = g - W", "W = W[0] - lr * g", "W -= W * g", "W -= lr * (g + 1)", "W -= lr * g[::-1]",
+     "W -= lr / (g + 99)", "W -= g.astype(np.float16).astype(W.dtype)", "W = W - np.float64(lr) * g"],
 )  # fmt: skip
 def test_what_does_not_match_is_left_alone(on_cpu, model, statement):
     scope = updated(model, statement)

@@ -43,15 +43,16 @@ def either_gemv(request, retile):
 
 
 @pytest.mark.parametrize(
-    "sizes", [(2, 3, 40, 36, 2, 2, 9), (5, 4, 35, 17, 1, 3, 2), (1, 2, 20, 132, 1, 1, 70)]
+    "sizes",
+    [(2, 3, 40, 36, 2, 2, 9), (5, 4, 35, 17, 1, 3, 2), (1, 2, 20, 132, 1, 1, 40), (1, 2, 520, 9, 1, 1, 1)],
 )
 def test_blocks_of_several_tiles(call, either_gemv, sizes):
     check(call, GEMV, *operands_of(GEMV, *problem(sizes, skew=True)))
 
 
-@pytest.mark.parametrize("dtype", [fnp.bfloat16, np.float64])
-def test_matrix_products_in_other_dtypes(call, retile, dtype):
-    retile(should_group=lambda problem: True)
+@pytest.mark.parametrize("dtype", [fnp.bfloat16, np.float32, np.float64])
+def test_matrix_products_in_each_dtype_itself(call, retile, dtype):
+    retile(should_group=lambda problem: True, has_fast_float64=lambda device: False)
     check(call, GEMV, *operands_of(GEMV, *problem((1, 2, 24, 16, 1, 1, 40), dtype)))
 
 
@@ -68,18 +69,20 @@ def test_long_runs_of_one_block(call, sizes):
 
 
 @pytest.mark.parametrize(
-    ("pairs", "blocks", "ranked"),
+    ("pairs", "blocks", "skipped"),
     [
-        (1, 1, True), (100, 7, True), (70, 500, True), (100, 7, False), (40, 2**31, True),
-        *(pytest.param(*sizes, True, marks=ON_GPU)
-          for sizes in itertools.product((4097, 16384, 100000), (3, 900, 10**6))),
+        (1, 1, 0), (100, 7, 0), (270, 500, 0), (70, 500, 1), (100, 7, 2), (40, 2**31, 0),
+        *(pytest.param(*sizes, 0, marks=ON_GPU)
+          for sizes in itertools.product((2048, 2049, 16384, 100000), (3, 900, 10**6))),
     ],
 )  # fmt: skip
-def test_tasks_cover_each_pair_once_and_in_order(on, retile, pairs, blocks, ranked):
-    retile(MOST_RANKED=tiling.MOST_RANKED if ranked else 0)
+def test_tasks_cover_each_pair_once_and_in_order(on, retile, pairs, blocks, skipped):
+    retile(**dict.fromkeys(["MOST_IN_ONE_LAUNCH", "MOST_RANKED"][:skipped], 0))
     keys = (np.random.default_rng(0).zipf(1.3, pairs) * 7919) % blocks
     grouping = Grouping((pairs, 1, 1), (1, blocks), longest=8)
-    order, tasks = (x.cpu().numpy() for x in grouping(None, torch.tensor(keys, device=on), unread_word()))
+    groups = grouping(None, torch.tensor(keys, device=on), unread_word()).cpu().numpy()
+    order, ordered, tasks = np.split(groups, [pairs, 2 * pairs])
+    assert_array_equal(ordered, np.sort(keys))
     assert_array_equal(order, np.argsort(keys, kind="stable"))
     runs = sorted((first, count, key) for key, first, count in tasks.reshape(-1, 3) if count)
     assert_array_equal(

@@ -14,7 +14,7 @@ from tritonops._blocksparse.grouping import Grouping
 from tritonops._blocksparse.kernels.gemv import direct_kernel, grouped_kernel, sum_inputs_kernel
 from tritonops._blocksparse.kernels.outer import blocks_kernel, runs_kernel
 from tritonops._blocksparse.tiling import Problem
-from tritonops.runtime.devices import ceil_div, multiprocessors
+from tritonops.runtime.devices import ceil_div
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import Messages, fault_word, unread_word
 from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
@@ -102,7 +102,7 @@ def _word(op: str | None, blocks: Tensor) -> Tensor:
 def _problem(blocks: Tensor, sizes: tuple[int, int, int], vectors: Tensor) -> Problem:
     rows, columns, P, Q = blocks.shape
     pairs = sizes[0] * sizes[1] * sizes[2]
-    return Problem(rows * columns, P, Q, pairs, vectors.element_size(), multiprocessors(blocks.device))
+    return Problem(rows * columns, P, Q, pairs, sizes[0] * sizes[2], vectors.element_size(), blocks.device)
 
 
 def _gemv_plan(W: Tensor, h: Tensor, out: Tensor) -> "_Direct | _Grouped":
@@ -129,11 +129,12 @@ class _Direct:
 class _Grouped:
     def __init__(self, W: Tensor, problem: Problem, sizes: tuple[int, int, int]) -> None:
         (batch, nI, nO), Q, layout = sizes, problem.Q, tiling.layout_of(W)
-        tile = tiling.grouped_tiling(problem, layout)
+        tile = tiling.grouped_tiling(problem)
         an_example = nI * nO * Q * max(problem.itemsize, 4)
         self.batch = batch if nI == 1 else max(1, tiling.MOST_PRODUCT_BYTES // an_example)
         self._group = Grouping(sizes, (W.shape[0], W.shape[1]), longest=tile.pairs)
-        programs, numbers = self._group.tasks * ceil_div(Q, tile.q), (nO, *W.shape[:2], *layout.numbers(W))
+        programs = self._group.tasks * ceil_div(Q, tile.q)
+        numbers = problem.pairs, nO, *W.shape[:2], *layout.numbers(W)
         self._multiply = RepeatedLaunch(
             grouped_kernel, (programs,), numbers, LAYOUT=layout, TILING=tile, num_warps=tile.warps
         )
@@ -149,12 +150,12 @@ class _Grouped:
         self, out: Tensor, o: Tensor | None, W: Tensor, h: Tensor, iIdx: Tensor | None, oIdx: Tensor,
         fault: Tensor,
     ) -> None:  # fmt: skip
-        order, tasks = self._group(iIdx, oIdx, fault)
+        groups = self._group(iIdx, oIdx, fault)
         if self._sum is None:
-            self._multiply(out, o, W, h, order, tasks)
+            self._multiply(out, o, W, h, groups)
         else:
             each_pair = h.new_empty(self._size, dtype=working_dtype(h.dtype))
-            self._multiply(each_pair, None, W, h, order, tasks)
+            self._multiply(each_pair, None, W, h, groups)
             self._sum(out, o, each_pair)
 
 
@@ -171,7 +172,7 @@ class _Outer:
         if copies > 1:
             o = torch.empty((rows, columns * copies, P, Q), dtype=working_dtype(y.dtype), device="meta")
         layout = tiling.layout_of(o)
-        self._numbers = (*[problem.pairs] * by_runs, *sizes[1:], *o.shape[:2], *layout.numbers(o))
+        self._numbers = (problem.pairs, *sizes[1:], *o.shape[:2], *layout.numbers(o))
         programs *= ceil_div(problem.pairs, tile.pairs) if by_runs else self._group.tasks
         # Without contraction, the result has the very bits of o + alpha * (the same sum added to zeros).
         self._add = RepeatedLaunch(
@@ -183,12 +184,12 @@ class _Outer:
         self, o: Tensor, x: Tensor | None, y: Tensor, xIdx: Tensor | None, yIdx: Tensor,
         alpha: float, scale: Tensor | None, fault: Tensor,
     ) -> None:  # fmt: skip
-        order, groups = self._group(xIdx, yIdx, fault)
+        groups = self._group(xIdx, yIdx, fault)
         if self._copies == 1:
-            self._add(o, x, y, order, groups, scale, numbers=(*self._numbers, alpha))
+            self._add(o, x, y, groups, scale, numbers=(*self._numbers, alpha))
             return
         sums = y.new_zeros((*o.shape[:2], self._copies, *o.shape[2:]), dtype=working_dtype(y.dtype))
-        self._add(sums, x, y, order, groups, None, numbers=(*self._numbers, 1.0))
+        self._add(sums, x, y, groups, None, numbers=(*self._numbers, 1.0))
         o.add_(
             sums.sum(2).to(torch.promote_types(o.dtype, sums.dtype)).mul_(alpha if scale is None else scale)
         )

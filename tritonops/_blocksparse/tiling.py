@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 import torch
 
-from tritonops.runtime.devices import LARGEST_NARROW_INDEX
+from tritonops.runtime.devices import LARGEST_NARROW_INDEX, ceil_div, has_fast_float64, multiprocessors
 
 # Up to here, comparing every key with every other is quicker than torch's radix sort.
 MOST_RANKED = 16384
+# And up to here, it pays to compute the keys again in every program, and save two launches.
+MOST_IN_ONE_LAUNCH = 2048
 # The grouped gemv stores a product for each pair, so a larger batch goes in parts.
 MOST_PRODUCT_BYTES = 2**28
 
@@ -18,8 +20,9 @@ class Problem(NamedTuple):
     P: int
     Q: int
     pairs: int
+    outputs: int  # vectors of Q
     itemsize: int
-    processors: int
+    device: torch.device
 
 
 @dataclass(frozen=True)
@@ -45,8 +48,7 @@ class Tiling:
     q: int
     warps: int = 4
     stages: int = 3
-    few: int = 0  # see blocks_kernel
-    flipped: bool = False
+    in_float64: bool = False
 
 
 def layout_of(blocks: torch.Tensor) -> Layout:
@@ -57,27 +59,42 @@ def layout_of(blocks: torch.Tensor) -> Layout:
     is_wide = max(P * Q, P * strides[2] + Q * strides[3]) > LARGEST_NARROW_INDEX
     if not unit or any(size % wide for size in (shape[unit], *others)):
         return Layout(unit, 1, 1, 1, is_wide)
-    return Layout(unit, wide, *(1 if size % wide else wide for size in (P, Q)), is_wide)
+    return Layout(unit, wide, 1 if P % wide else wide, 1 if Q % wide else wide, is_wide)
 
 
 def should_group(problem: Problem) -> bool:
-    """Whether reading shared blocks once saves more than the three launches that find them."""
-    blocks, P, Q, pairs, itemsize, _ = problem
-    return min(P, Q) >= 16 and pairs >= 2 * blocks and pairs * P * Q * itemsize >= 2**27
+    """Whether reading shared blocks once saves more than finding them costs.
+
+    With fewer pairs than blocks, some are still shared if the indices are skewed, as words are.
+    """
+    least = 2**27 if problem.pairs >= 2 * problem.blocks else 2**29
+    return (
+        min(problem.P, problem.Q) >= 16 and problem.pairs * problem.P * problem.Q * problem.itemsize >= least
+    )
 
 
 def direct_tiling(problem: Problem, layout: Layout) -> Tiling:
-    minor, major = (problem.P, problem.Q) if layout.unit_axis == 2 else (problem.Q, problem.P)
-    along = _bucket(minor, 8, 32, 128)
-    down = min(_bucket(major, 8, 32, 128), 2048 // along)
-    p, q = (along, down) if layout.unit_axis == 2 else (down, along)
+    P, Q = problem.P, problem.Q
+    if P >= 512 and problem.outputs * ceil_div(Q, 128) < multiprocessors(problem.device):
+        # Few outputs: narrow tiles make more programs.
+        return Tiling(1, *((512, 8) if layout.unit_axis == 2 else (128, 32)), warps=8)
+    if layout.unit_axis == 2:
+        p, q = _bucket(P, 8, 32, 64), _bucket(Q, 8, 32)
+    else:
+        q = _bucket(Q, 8, 32, 128)
+        p = min(_bucket(P, 8, 32), 2048 // q)
     return Tiling(max(1, 1024 // (p * q)), p, q)
 
 
-def grouped_tiling(problem: Problem, layout: Layout) -> Tiling:
+def grouped_tiling(problem: Problem) -> Tiling:
     sharing = problem.pairs / problem.blocks
-    pairs = _bucket(sharing + 2 * sharing**0.5, 8, 16, 32, 64)
-    return Tiling(pairs, 32, _bucket(problem.Q, 32, 128), flipped=layout.unit_axis == 2)
+    pairs = _bucket(sharing + 2 * sharing**0.5, 8, 16, 64 if problem.itemsize == 2 else 32)
+    # Triton's IEEE float32 product takes twice as long with a transposed block, for its bank conflicts.
+    # The tensor cores' float64 product has none, and is no slower otherwise.
+    in_float64 = problem.itemsize == 4 and has_fast_float64(problem.device)
+    return Tiling(
+        pairs, 16 if problem.itemsize == 8 else 32, _bucket(problem.Q, 32, 128), in_float64=in_float64
+    )
 
 
 def has_small_blocks(problem: Problem) -> bool:
@@ -85,9 +102,9 @@ def has_small_blocks(problem: Problem) -> bool:
 
 
 def blocks_tiling(problem: Problem) -> Tiling:
-    if problem.pairs >= 16 * problem.blocks:
-        return Tiling(16, _bucket(problem.P, 32, 64), _bucket(problem.Q, 32, 128))
-    return Tiling(16, 32, _bucket(problem.Q, 32, 128), few=8)
+    if problem.pairs >= 16 * problem.blocks and min(problem.P, problem.Q) > 32:  # bound by arithmetic
+        return Tiling(16, 64, 64)
+    return Tiling(16, 32, _bucket(problem.Q, 32, 128), stages=1)
 
 
 def runs_tiling(problem: Problem) -> Tiling:
@@ -98,7 +115,7 @@ def runs_tiling(problem: Problem) -> Tiling:
 
 def copies_for(problem: Problem, programs_a_block: int) -> int:
     """Few blocks would leave processors idle, so each is summed in several copies, which are then added."""
-    idle = 4 * problem.processors // (problem.blocks * programs_a_block)
+    idle = 4 * multiprocessors(problem.device) // (problem.blocks * programs_a_block)
     copies = min(idle, problem.pairs // (256 * problem.blocks))
     return copies if copies >= 4 else 1
 

@@ -11,8 +11,8 @@ from tritonops._factored.arguments import OP, check_batch, check_layer, check_st
 from tritonops._factored.factors import Factors
 from tritonops._factored.losses import Loss
 from tritonops.runtime.devices import runs_kernels, upload
-from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import raise_reported
+from tritonops.runtime.gradients import apply, needs_autograd
 from tritonops.runtime.operands import Integers, check_alike, index_tensor, placed_integers
 
 _TORCH = losses.Library(
@@ -48,10 +48,9 @@ class FactoredLayer:
         Both are from before the step. Train the layers below with `H.backward(gradient)`, or with
         `loss.sum().backward()`. It waits for the device, and a step that raises changes nothing.
         """
-        rate, follows = check_step(loss, lr), torch.is_grad_enabled()
+        rate, follows = check_step(loss, lr), needs_autograd(H if isinstance(H, Tensor) else None)
         with torch.inference_mode(False), torch.enable_grad():
             indices = self._checked(H, idx)
-            follows &= H.requires_grad
             outputs = self._outputs(H if follows else H.detach(), indices, reports=False)
             if not follows:
                 for output in outputs:
@@ -59,9 +58,11 @@ class FactoredLayer:
             value = loss(*outputs)
             if not isinstance(value, Tensor) or not value.requires_grad:
                 raise TypeError(f"{OP}: loss must return a tensor that is computed from A, q or s")
-            gA, gq, gs = torch.autograd.grad(
-                value, outputs, torch.ones_like(value), retain_graph=follows, materialize_grads=True
-            )
+            # The pass is short, and handing it to autograd's thread would take as long again.
+            with torch.autograd.set_multithreading_enabled(False):
+                gA, gq, gs = torch.autograd.grad(
+                    value, outputs, torch.ones_like(value), retain_graph=follows, materialize_grads=True
+                )
         gH = self._factors.step(H.detach(), indices, gA, gq, gs, rate)
         return value if follows else value.detach(), gH
 
@@ -86,8 +87,8 @@ class FactoredLayer:
 
     def _checked(self, H: Tensor, idx: Integers) -> Tensor:
         check_alike(OP, {"H": H})
-        if H.device != self._factors.probe.device:
-            raise ValueError(f"{OP}: W is on {self._factors.probe.device} but H is on {H.device}")
+        if H.device != self._factors.device:
+            raise ValueError(f"{OP}: W is on {self._factors.device} but H is on {H.device}")
         raise_reported()
         placed = placed_integers(OP, "idx", idx, H, not self._kernels)
         check_batch(self.shape, H.shape, placed.shape)
@@ -96,17 +97,32 @@ class FactoredLayer:
         return index_tensor(placed, H.device)
 
     def _outputs(self, H: Tensor, idx: Tensor, reports: bool) -> tuple[Tensor, Tensor, Tensor]:
-        dtype = working_dtype(torch.promote_types(H.dtype, self._dtype))
-        A, q, s = formulas.outputs(H.double(), self._factors.rows(idx, reports), self._factors.probe)
-        return A.to(dtype, copy=True), q.to(dtype, copy=True), s.to(dtype, copy=True)
+        if needs_autograd(H):
+            return apply(_Outputs, H, idx, self._factors, reports)
+        return self._factors.outputs(H, idx, reports)[:3]
 
     def _on_device(self, values: Any) -> Tensor:
-        device = self._factors.probe.device
+        device = self._factors.device
         if isinstance(values, Tensor):
             return values.to(device)
         if type(values) in (int, float):
             return torch.full((), values, dtype=torch.float64, device=device)
         return upload(torch.from_numpy(np.array(values)), device)
+
+
+class _Outputs(torch.autograd.Function):
+    """It keeps its own copy of the chosen rows, so the layer may take steps before the backward pass."""
+
+    @staticmethod
+    def forward(ctx: Any, H: Tensor, idx: Tensor, factors: Factors, reports: bool) -> tuple[Tensor, ...]:
+        *results, rows = factors.outputs(H, idx, reports)
+        ctx.save_for_backward(H, rows, factors.probe)
+        return tuple(results)
+
+    @staticmethod
+    def backward(ctx: Any, *g: Tensor) -> tuple[Tensor | None, ...]:
+        H, rows, probe = ctx.saved_tensors
+        return formulas.input_gradient(H.double(), rows, probe, *g).to(H.dtype), None, None, None
 
 
 class ReferenceLayer(FactoredLayer):

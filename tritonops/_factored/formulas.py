@@ -1,9 +1,15 @@
-"""The forward pass, on tensors or on frontend's arrays."""
+"""The gradient of the forward pass, on tensors or on frontend's arrays."""
 
 from typing import Any
 
 
-def outputs(H: Any, rows: Any, probe: Any) -> tuple[Any, Any, Any]:
-    """The chosen outputs, the sums of squares and the sums. See `Factors` for `rows` and `probe`."""
-    d, seen = H.shape[1], H @ probe
-    return (rows * seen[:, None, : d + 1]).sum(2), (seen[:, d + 1 : -1] * H).sum(1), seen[:, -1]
+def input_gradient(H: Any, rows: Any, probe: Any, gA: Any, gq: Any, gs: Any) -> Any:
+    """For H, in float64. See `Factors` for `rows` and `probe`. A gradient that is zero may be None."""
+    d, terms = H.shape[1], []
+    if gA is not None:
+        terms.append((gA[:, :, None] * rows).sum(1) @ probe[:, : d + 1].T)
+    if gq is not None:
+        terms.append(2 * gq[:, None] * (H @ probe[:, d + 1 : -1]))
+    if gs is not None:
+        terms.append(gs[:, None] * probe[:, -1])
+    return sum(terms[1:], terms[0]) if terms else None

@@ -8,7 +8,8 @@ from torch import Tensor
 
 from tritonops.runtime import precision
 
-_SMALLEST, _LARGEST = 0.5, 2.0  # singular values of U outside these go back to 1
+_LIMIT = 2.0  # U is corrected once a singular value is more than this factor from 1
+_MARGIN = 1.5  # and then so are those beyond this, or the next pass over V would soon be due
 _ELEMENTS_AT_ONCE = 2**25  # so that no second V is needed
 
 
@@ -29,15 +30,16 @@ def has_drifted(d: int, *norms: float) -> bool:
     return max(norms) > (16 * d + 1024) ** 0.5
 
 
-def correction(U: Tensor) -> Correction:
+def correction(U: Tensor, inverse: Tensor) -> Correction:
     d = len(U)
     identity, gram = torch.eye(d, dtype=U.dtype, device=U.device), U @ U.T
-    # Two Cholesky factorisations show that all is well, in a fraction of an eigendecomposition's time.
-    bounds = (gram - _SMALLEST**2 * identity, _LARGEST**2 * identity - gram)
+    # Two Cholesky factorisations show that all is well, in a tenth of an eigendecomposition's time.
+    bounds = (gram - identity / _LIMIT**2, identity * _LIMIT**2 - gram)
     if not any(torch.linalg.cholesky_ex(bound).info for bound in bounds):
-        return Correction(U, torch.linalg.inv(U), None, None)
+        # A step of Newton's method removes the rounding that the inverse has gathered.
+        return Correction(U, inverse + inverse @ (identity - U @ inverse), None, None)
     squares, vectors = torch.linalg.eigh(gram)
-    astray = (squares < _SMALLEST**2) | (squares > _LARGEST**2)
+    astray = (squares < _MARGIN**-2) | (squares > _MARGIN**2)
     # Many corrections cost more than one product, and squaring loses the smallest of widely spread values.
     if 3 * astray.sum() > d or squares[0] < 1e-10 * squares[-1]:
         return Correction(identity, identity, None, U)

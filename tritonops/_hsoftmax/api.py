@@ -1,12 +1,14 @@
 """The public two-level softmax, and its gradient."""
 
+import functools
+from types import ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from tritonops._blocksparse.api import gemv, outer_, transposed
-from tritonops._hsoftmax import reference
+from tritonops._hsoftmax import reference, training
 from tritonops._hsoftmax.arguments import OP, check_tensors
 from tritonops._hsoftmax.formulas import logit_gradients
 from tritonops.runtime.devices import runs_kernels
@@ -38,13 +40,30 @@ def h_softmax(
         x, W1, b1, b2 = (tensor.to(working_dtype(x.dtype)) for tensor in (x, W1, b1, b2))
     if needs_autograd(x, W1, b1, W2, b2):
         return apply(_Chosen, x, W1, b1, W2, b2, targets, outputs)[0]
-    return _forward(x, W1, b1, W2, b2, targets, outputs)[0]
+    return _launchers().forward(x, W1, b1, W2, b2, targets, outputs)[0]
 
 
-def _forward(*operands: Any) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def h_softmax_step_(
+    x: Tensor, batch_size: int, n_outputs: int, n_classes: int, n_outputs_per_class: int,
+    W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor, target: Integers, lr: float,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """One step of SGD on `-log(h_softmax(...)).sum()`, which changes the four weights in place.
+
+    Returns each example's loss and the gradient for x, both from before the step. It touches only the
+    targets' classes, whereas autograd's gradient for W2 is as large as W2.
+    """
+    sizes = batch_size, n_outputs, n_classes, n_outputs_per_class
+    if not isinstance(x, Tensor) or not runs_kernels(OP, x):
+        return reference.h_softmax_step_(x, *sizes, W1, b1, W2, b2, target, lr)
+    raise_reported()
+    return training.step_(_launchers(), (x, W1, b1, W2, b2), sizes, target, lr, on_host=False)
+
+
+@functools.cache
+def _launchers() -> ModuleType:
     from tritonops._hsoftmax import launchers  # imports Triton, which the references do without
 
-    return launchers.forward(*operands)
+    return launchers
 
 
 class _Chosen(torch.autograd.Function):
@@ -54,7 +73,7 @@ class _Chosen(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor, target: Tensor, outputs: int
     ) -> tuple[Tensor, ...]:
-        *results, classes = _forward(x, W1, b1, W2, b2, target, outputs)
+        *results, classes = _launchers().forward(x, W1, b1, W2, b2, target, outputs)
         ctx.save_for_backward(x, W1, W2, target, classes, *results)
         ctx.set_materialize_grads(False)
         return tuple(results)

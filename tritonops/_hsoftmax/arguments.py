@@ -1,5 +1,6 @@
 """Argument checks, shared by the kernels, the reference and frontend."""
 
+import numbers
 import operator
 from collections.abc import Sequence
 
@@ -12,6 +13,7 @@ from tritonops.runtime.operands import (
     index_tensor,
     match_axes,
     placed_integers,
+    require_overwritable,
     require_within,
 )
 
@@ -45,6 +47,15 @@ def check_target_shape(target: Sequence[int], x: Sequence[int]) -> None:
 
 def require_outputs(target: np.ndarray, outputs: int) -> None:
     require_within(OP, "target", target, 0, outputs, "outputs")
+
+
+def check_step(operands: Sequence[Tensor], target: Integers | None, lr: float) -> None:
+    if target is None:
+        raise TypeError(f"{OP}: a step needs a target")
+    if not isinstance(lr, numbers.Real):
+        raise TypeError(f"{OP}: lr must be a real number, not {type(lr).__name__}")
+    for name, weights in zip(_NAMES[1:], operands[1:]):
+        require_overwritable(OP, name, weights)
 
 
 def check_tensors(

@@ -1,4 +1,7 @@
-"""The steps of the two-level softmax on either side of its products. A bad target's results are NaN."""
+"""The steps of the two-level softmax on either side of its products.
+
+A bad target's probability is NaN, and its slopes are zero, so that a step leaves the weights alone.
+"""
 
 import triton
 import triton.language as tl
@@ -39,13 +42,13 @@ def _level(slope, products, bias, chosen, size, good, BLOCK: tl.constexpr):
         weights = libdevice.exp(_logits(products, bias, start + lanes, size) - peak)
         others += tl.where(start + lanes == chosen, 0.0, weights)
     own, rest = libdevice.exp(_logits(products, bias, chosen, size) - peak), tl.sum(others)
-    total = tl.where(good, own + rest, float("nan"))
+    total = own + rest
     for start in range(0, size, BLOCK):
         weights = libdevice.exp(_logits(products, bias, start + lanes, size) - peak)
         # The others' share is one less the chosen one's, without the cancellation.
         shares = tl.where(start + lanes == chosen, rest, 0 - weights) / total
-        tl.store(slope + start + lanes, shares, mask=start + lanes < size)
-    return own / total
+        tl.store(slope + start + lanes, tl.where(good, shares, 0.0), mask=start + lanes < size)
+    return tl.where(good, own / total, float("nan"))
 
 
 @triton.jit(

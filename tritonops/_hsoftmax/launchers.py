@@ -3,13 +3,15 @@
 import torch
 from torch import Tensor
 
-from tritonops._blocksparse.launchers import products
+from tritonops._blocksparse.launchers import add_outer_products, add_products, products
 from tritonops._hsoftmax.arguments import OP
 from tritonops._hsoftmax.kernels import classes_kernel, softmax_kernel
 from tritonops.runtime import precision
 from tritonops.runtime.devices import ceil_div
 from tritonops.runtime.faults import Messages, fault_word
 from tritonops.runtime.launcher import launch
+
+__all__ = ["add_outer_products", "add_products", "forward"]
 
 _MESSAGES: Messages = {1: (IndexError, "target holds {value}, which is out of range")}
 

@@ -1,13 +1,18 @@
 """The two-level softmax in plain torch. 16-bit floats give float32 probabilities."""
 
+import sys
+
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
 
-from tritonops._blocksparse.reference import products
+from tritonops._blocksparse.reference import add_outer_products, add_products, products
+from tritonops._hsoftmax import training
 from tritonops._hsoftmax.arguments import check_tensors, require_outputs
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.operands import Integers
+
+__all__ = ["add_outer_products", "add_products", "forward", "h_softmax", "h_softmax_step_"]
 
 
 def h_softmax(
@@ -23,6 +28,15 @@ def h_softmax(
             return forward(x, W1, b1, W2, b2, targets, outputs)[0]
         within = torch.softmax(torch.bmm(x.expand(len(W2), -1, -1), W2.to(x.dtype)) + b2[:, None], 2)
         return (torch.softmax(x @ W1 + b1, 1)[:, :, None] * within.transpose(0, 1)).flatten(1)[:, :outputs]
+
+
+def h_softmax_step_(
+    x: Tensor, batch_size: int, n_outputs: int, n_classes: int, n_outputs_per_class: int,
+    W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor, target: Integers, lr: float,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """See `tritonops.h_softmax_step_`."""
+    sizes = batch_size, n_outputs, n_classes, n_outputs_per_class
+    return training.step_(sys.modules[__name__], (x, W1, b1, W2, b2), sizes, target, lr, on_host=True)
 
 
 def forward(

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import sys
 
 import torch
@@ -40,6 +41,17 @@ def runs_kernels(op: str, tensor: torch.Tensor) -> bool:
 def multiprocessors(device: torch.device) -> int:
     # The interpreter pays by the program; four is enough to reach the paths that split work.
     return torch.cuda.get_device_properties(device).multi_processor_count if device.type == "cuda" else 4
+
+
+@functools.cache
+def has_fast_float64(device: torch.device) -> bool:
+    """Whether its tensor cores multiply float64 as fast as its other cores do float32.
+
+    It goes by name, as cards of one architecture differ fiftyfold in this.
+    """
+    return device.type != "cuda" or bool(
+        re.search(r"\b(A30|A100|H100|G?H200)\b", torch.cuda.get_device_name(device))
+    )
 
 
 def upload(source: torch.Tensor, device: torch.device) -> torch.Tensor:

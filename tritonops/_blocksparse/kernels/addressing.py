@@ -50,7 +50,7 @@ def pair_rows(pair, nI, nO):
 
 
 @triton.jit
-def task(tasks, number):
+def task(groups, pairs, number):
     """A key, and the start and length of a run of sorted pairs that have it."""
-    place = tasks + tl.cast(number, tl.int64) * 3
+    place = groups + 2 * tl.cast(pairs, tl.int64) + tl.cast(number, tl.int64) * 3
     return tl.load(place).to(tl.int64), tl.load(place + 1), tl.load(place + 2)

@@ -3,10 +3,10 @@
 import triton
 import triton.language as tl
 
-from tritonops._blocksparse.kernels.addressing import block_index, block_sizes, elements, within_block, task
+from tritonops._blocksparse.kernels.addressing import block_index, block_sizes, elements, task, within_block
 from tritonops.runtime.device_functions import widen
 
-_NUMBERS = ["outputs", "nI", "nO", "rows", "columns", "P", "Q", "s0", "s1", "s2", "s3"]
+_NUMBERS = ["outputs", "pairs", "nI", "nO", "rows", "columns", "P", "Q", "s0", "s1", "s2", "s3"]
 
 
 @triton.jit
@@ -52,41 +52,33 @@ def direct_kernel(
 
 @triton.jit(do_not_specialize=_NUMBERS)
 def grouped_kernel(
-    out, o, W, h, order, tasks,
-    nO: tl.int64, rows: tl.int64, columns: tl.int64,
+    out, o, W, h, groups,
+    pairs: tl.int64, nO: tl.int64, rows: tl.int64, columns: tl.int64,
     P: tl.int64, Q: tl.int64, s0: tl.int64, s1: tl.int64, s2: tl.int64, s3: tl.int64,
     LAYOUT: tl.constexpr, TILING: tl.constexpr,
 ):  # fmt: skip
     """The vectors of pairs that share a block, times that block. `out` has a row for each pair."""
     P, Q = block_sizes(P, Q, LAYOUT)
     across = tl.cdiv(Q, TILING.q).to(tl.int32)
-    key, first, count = task(tasks, tl.program_id(0) // across)
+    key, first, count = task(groups, pairs, tl.program_id(0) // across)
     if count > 0:
         good = key < rows * columns
         key = tl.where(good, key, 0)
         inside = tl.arange(0, TILING.pairs) < count
-        pair = tl.load(order + first + tl.arange(0, TILING.pairs), mask=inside, other=0)
+        pair = tl.load(groups + first + tl.arange(0, TILING.pairs), mask=inside, other=0)
         vectors = h + (pair // tl.cast(nO, pair.dtype)).to(tl.int64) * P
         q = within_block(tl.program_id(0) % across, LAYOUT) * TILING.q + tl.arange(0, TILING.q)
         row, column = key // columns, key % columns
-        total = widen(tl.full([TILING.pairs, TILING.q], 0, h.dtype.element_ty))
-        if TILING.flipped:
-            total = tl.trans(total)
+        dtype: tl.constexpr = tl.float64 if TILING.in_float64 else h.dtype.element_ty
+        total = widen(tl.full([TILING.pairs, TILING.q], 0, dtype))
         for start in tl.range(0, P, TILING.p, num_stages=TILING.stages):
             p = within_block(start, LAYOUT) + tl.arange(0, TILING.p)
-            if TILING.flipped:
-                right = tl.load(
-                    vectors[None, :] + p[:, None], mask=inside[None, :] & (p < P)[:, None], other=0.0
-                )
-                places = elements(W, row, column, p[None, :], q[:, None], (s0, s1, s2, s3), LAYOUT)
-                left = tl.load(places, mask=(p < P)[None, :] & (q < Q)[:, None], other=0.0).to(right.dtype)
-            else:
-                left = tl.load(vectors[:, None] + p, mask=inside[:, None] & (p < P), other=0.0)
-                places = elements(W, row, column, p[:, None], q[None, :], (s0, s1, s2, s3), LAYOUT)
-                right = tl.load(places, mask=(p < P)[:, None] & (q < Q), other=0.0).to(left.dtype)
-            total = tl.dot(left, right, total, input_precision="ieee", out_dtype=total.dtype)
-        if TILING.flipped:
-            total = tl.trans(total)
+            left = tl.load(vectors[:, None] + p, mask=inside[:, None] & (p < P), other=0.0)
+            places = elements(W, row, column, p[:, None], q[None, :], (s0, s1, s2, s3), LAYOUT)
+            right = tl.load(places, mask=(p < P)[:, None] & (q < Q), other=0.0)
+            total = tl.dot(
+                left.to(dtype), right.to(dtype), total, input_precision="ieee", out_dtype=total.dtype
+            )
         total = tl.where(good, total, float("nan"))
         _finish(out, o, pair.to(tl.int64)[:, None] * Q + q, total, inside[:, None] & (q < Q))
 

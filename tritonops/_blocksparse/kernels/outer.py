@@ -7,7 +7,7 @@ against a large weight, and results repeat bit for bit.
 import triton
 import triton.language as tl
 
-from tritonops._blocksparse.kernels.addressing import block_sizes, elements, within_block, pair_rows, task
+from tritonops._blocksparse.kernels.addressing import block_sizes, elements, pair_rows, task, within_block
 from tritonops.runtime.device_functions import widen
 
 _NUMBERS = ["pairs", "nI", "nO", "rows", "columns", "P", "Q", "s0", "s1", "s2", "s3"]
@@ -25,63 +25,31 @@ def _store_sum(places, old, total, alpha, scale, inside):
 
 @triton.jit(do_not_specialize=_NUMBERS, do_not_specialize_on_alignment=["scale"])
 def blocks_kernel(
-    o, x, y, order, tasks, scale,
-    nI: tl.int64, nO: tl.int64, rows: tl.int64, columns: tl.int64,
+    o, x, y, groups, scale,
+    pairs: tl.int64, nI: tl.int64, nO: tl.int64, rows: tl.int64, columns: tl.int64,
     P: tl.int64, Q: tl.int64, s0: tl.int64, s1: tl.int64, s2: tl.int64, s3: tl.int64, alpha: tl.float64,
     LAYOUT: tl.constexpr, TILING: tl.constexpr,
 ):  # fmt: skip
-    """One tile of one block. Few pairs are taken one at a time, and many as a matrix product."""
+    """One tile of one block, plus the matrix product of its pairs' vectors."""
     P, Q = block_sizes(P, Q, LAYOUT)
     across = tl.cdiv(Q, TILING.q).to(tl.int32)
     tiles = tl.cdiv(P, TILING.p).to(tl.int32) * across
-    key, first, count = task(tasks, tl.program_id(0) // tiles)
+    key, first, count = task(groups, pairs, tl.program_id(0) // tiles)
     if (count > 0) & (key < rows * columns):
         tile = tl.program_id(0) % tiles
         p = within_block(tile // across, LAYOUT) * TILING.p + tl.arange(0, TILING.p)[:, None]
         q = within_block(tile % across, LAYOUT) * TILING.q + tl.arange(0, TILING.q)[None, :]
+        total = widen(tl.full([TILING.p, TILING.q], 0, y.dtype.element_ty))
+        for start in tl.range(0, count, TILING.pairs, num_stages=TILING.stages):
+            number = start + tl.arange(0, TILING.pairs)
+            used = number < count
+            x_rows, y_rows = pair_rows(tl.load(groups + first + number, mask=used, other=0), nI, nO)
+            left = tl.load(x + x_rows[None, :] * P + p, mask=used[None, :] & (p < P), other=0.0)
+            right = tl.load(y + y_rows[:, None] * Q + q, mask=used[:, None] & (q < Q), other=0.0)
+            total = tl.dot(left, right, total, input_precision="ieee", out_dtype=total.dtype)
         places = elements(o, key // columns, key % columns, p, q, (s0, s1, s2, s3), LAYOUT)
         inside = (p < P) & (q < Q)
-        zeros = widen(tl.full([TILING.p, TILING.q], 0, y.dtype.element_ty))
-        if TILING.pairs == 1:
-            _one_by_one(
-                places, inside, zeros, x, y, order, first, count, p, q, nI, nO, P, Q, alpha, scale, TILING
-            )
-        elif TILING.few > 0 and count <= TILING.few:
-            _one_by_one(
-                places, inside, zeros, x, y, order, first, count, p, q, nI, nO, P, Q, alpha, scale, TILING
-            )
-        else:
-            product = zeros
-            if TILING.flipped:
-                old = tl.load(places, mask=inside)
-            for start in tl.range(0, count, TILING.pairs, num_stages=TILING.stages):
-                number = start + tl.arange(0, TILING.pairs)
-                used = number < count
-                x_rows, y_rows = pair_rows(tl.load(order + first + number, mask=used, other=0), nI, nO)
-                left = tl.load(x + x_rows[None, :] * P + p, mask=used[None, :] & (p < P), other=0.0)
-                right = tl.load(y + y_rows[:, None] * Q + q, mask=used[:, None] & (q < Q), other=0.0)
-                product = tl.dot(left, right, product, input_precision="ieee", out_dtype=product.dtype)
-            if not TILING.flipped:
-                old = tl.load(places, mask=inside)
-            _store_sum(places, old, product, alpha, scale, inside)
-
-
-@triton.jit
-def _one_by_one(
-    places, inside, total, x, y, order, first, count, p, q, nI, nO, P, Q, alpha, scale, TILING: tl.constexpr
-):
-    old = tl.load(places, mask=inside)
-    for place in tl.range(
-        first,
-        first + count,
-        num_stages=TILING.stages if TILING.flipped else 1,
-        loop_unroll_factor=1 if TILING.flipped or TILING.few else TILING.stages,
-    ):
-        x_row, y_row = pair_rows(tl.load(order + place), nI, nO)
-        column = widen(tl.load(x + x_row * P + p, mask=p < P, other=0.0))
-        row = widen(tl.load(y + y_row * Q + q, mask=q < Q, other=0.0))
-        total = tl.fma(column, row, total)
-    _store_sum(places, old, total, alpha, scale, inside)
+        _store_sum(places, tl.load(places, mask=inside), total, alpha, scale, inside)
 
 
 @triton.jit
@@ -104,7 +72,7 @@ def _add_within_runs(earlier_key, earlier, key, value):
 
 @triton.jit(do_not_specialize=_NUMBERS, do_not_specialize_on_alignment=["scale"])
 def runs_kernel(
-    o, x, y, order, ordered, scale,
+    o, x, y, groups, scale,
     pairs: tl.int64, nI: tl.int64, nO: tl.int64, rows: tl.int64, columns: tl.int64,
     P: tl.int64, Q: tl.int64, s0: tl.int64, s1: tl.int64, s2: tl.int64, s3: tl.int64, alpha: tl.float64,
     LAYOUT: tl.constexpr, TILING: tl.constexpr,
@@ -122,7 +90,7 @@ def runs_kernel(
         p, q = tl.zeros([1, 1], flat.dtype), flat
     else:
         p, q = flat // Q, flat % Q
-    place = first + lanes
+    place, order, ordered = first + lanes, groups, groups + pairs
     key = tl.load(ordered + place, mask=place < pairs, other=-1)
     ends = (key != tl.load(ordered + place + 1, mask=place + 1 < pairs, other=-1)) & (key < rows * columns)
     if tl.max(ends.to(tl.int32)) > 0:

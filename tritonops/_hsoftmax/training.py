@@ -1,0 +1,63 @@
+"""First derivatives outside autograd, and a step of SGD with them. `engine` is `launchers` or `reference`."""
+
+from collections.abc import Sequence
+from types import ModuleType
+
+import torch
+from torch import Tensor
+
+from tritonops._hsoftmax.arguments import check_step, check_tensors
+from tritonops.runtime import precision
+from tritonops.runtime.dtypes import working_dtype
+from tritonops.runtime.operands import Integers, apart_from
+
+
+def input_gradient(
+    engine: ModuleType,
+    W1: Tensor,
+    W2: Tensor,
+    first: Tensor,
+    second: Tensor,
+    classes: Tensor,
+    only_row: Tensor,
+) -> Tensor:
+    """From those for the logits, `first` (B, C) and `second` (B, 1, R). `only_row` is (B, 1) zeros."""
+    for_x = precision.matmul(first, W1.T)
+    engine.add_products(None, for_x[:, None], W2.mT[:, None], second, classes, only_row)
+    return for_x
+
+
+@torch.no_grad()
+def step_(
+    engine: ModuleType,
+    operands: Sequence[Tensor],
+    sizes: Sequence[int],
+    target: Integers,
+    lr: float,
+    on_host: bool,
+) -> tuple[Tensor, Tensor]:
+    outputs, targets = check_tensors(operands, sizes, target, on_host)
+    check_step(operands, target, lr)
+    x, W1, b1, W2, b2 = operands
+    dtype, working = x.dtype, working_dtype(x.dtype)
+    x, wide_W1, wide_b1, wide_b2 = (
+        apart_from(W2, x).to(working),
+        W1.to(working),
+        b1.to(working),
+        b2.to(working),
+    )
+    with torch.autocast(x.device.type, enabled=False):
+        probability, first, second, classes = engine.forward(
+            x, wide_W1, wide_b1, W2, wide_b2, targets, outputs
+        )
+    second = second[:, None]
+    for_x = input_gradient(engine, wide_W1, W2, first, second, classes, torch.zeros_like(classes))
+    for_W1 = precision.matmul(x.T, first)
+
+    # The slopes are those of the log-probability, which is the loss's negative.
+    torch.autograd.graph.increment_version((W2, b2))
+    engine.add_outer_products(None, W2[None], x[:, None], second, None, classes, lr)
+    engine.add_outer_products(None, b2[None, :, None], None, second, None, classes, lr)
+    W1.add_(for_W1, alpha=lr)
+    b1.add_(first.sum(0), alpha=lr)
+    return probability.log_().neg_(), for_x.neg_().to(dtype)

@@ -1,0 +1,60 @@
+"""Replay a series of small launches as a CUDA graph: each costs the host more than it costs the device."""
+
+import contextlib
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+_Result = TypeVar("_Result")
+_CALLS_BEFORE_CAPTURE = 2  # these also compile the kernels, which cannot be done during a capture
+_MOST_GRAPHS = 4
+_MOST_SHAPES = 256
+
+
+def captured(
+    work: Callable[[], _Result], stream: torch.cuda.Stream, pool: Any = None
+) -> tuple[torch.cuda.CUDAGraph, _Result]:
+    """The launches of `work`, which do not run now. `stream` is any but the default one."""
+    graph = torch.cuda.CUDAGraph()
+    # `torch.cuda.graph` would wait for the device and empty the allocator's cache.
+    with torch.cuda.stream(stream):
+        graph.capture_begin(pool, capture_error_mode="thread_local")
+        try:
+            result = work()
+        except BaseException:
+            with contextlib.suppress(RuntimeError):  # which would hide the cause
+                graph.capture_end()
+            raise
+        graph.capture_end()
+    return graph, result
+
+
+class Replays:
+    """Calls a pure function of CUDA tensors, through a graph for the first few shapes that recur."""
+
+    def __init__(self) -> None:
+        self._calls: dict[Hashable, int] = {}
+        self._graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, list[Tensor], Any]] = {}
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return Replays, ()
+
+    def __call__(self, function: Callable[..., _Result], tensors: Sequence[Tensor]) -> _Result:
+        """`function` must be the same at every call. The next call may overwrite the results."""
+        key = tuple([(tensor.shape, tensor.dtype) for tensor in tensors])
+        if key not in self._graphs:
+            if len(self._calls) >= _MOST_SHAPES:
+                self._calls.clear()
+            calls = self._calls[key] = self._calls.get(key, 0) + 1
+            if calls <= _CALLS_BEFORE_CAPTURE or len(self._graphs) >= _MOST_GRAPHS:
+                return function(*tensors)
+            inputs = [tensor.clone(memory_format=torch.contiguous_format) for tensor in tensors]
+            with torch.cuda.device(tensors[0].device):
+                graph, results = captured(lambda: function(*inputs), torch.cuda.Stream())
+            self._graphs[key] = graph, inputs, results
+        graph, inputs, results = self._graphs[key]
+        torch._foreach_copy_(inputs, list(tensors))
+        graph.replay()
+        return results
