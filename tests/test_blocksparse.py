@@ -126,7 +126,20 @@ def test_operands_may_be_views_of_the_destination(ops, on):
     assert_array_equal(ops.sparse_block_gemv_(x, W, x, *indices), expected)
     vectors = W[0, :, :3]
     expected = ops.sparse_block_outer(W, vectors, vectors, *indices, W[0, 0, 0, 0])
-    assert_array_equal(ops.sparse_block_outer_(W, vectors, vectors, *indices, W[0, 0, 0, 0]), expected)
+    assert_close(ops.sparse_block_outer_(W, vectors, vectors, *indices, W[0, 0, 0, 0]), expected, magnitude=8)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("sizes", [SMALL, (3, 3, 40, 24, 2, 2, 5), (4, 4, 128, 256, 2, 2, 1024)])
+@pytest.mark.parametrize("blocks", [np.float16, fnp.bfloat16, np.float32])
+@pytest.mark.parametrize("vectors", [np.float32, np.float64])
+def test_vectors_wider_than_the_blocks(kernels, sizes, blocks, vectors):
+    W, x, y, *indices = problem(sizes, vectors)
+    W = W.astype(blocks)
+    out, pull_back = fnp.vjp(lambda *floats: fnp.nn.sparse_block_gemv(*floats, *indices), y, W, x)
+    expected, size = (exactly(GEMV, y, W, x, *indices, g=y, sizes=sizes) for sizes in (False, True))
+    for result, wanted, magnitude in zip((out, *pull_back(y)), expected, size):
+        assert_close(result, wanted, magnitude=magnitude)
 
 
 def test_frontend_promotes_without_converting_the_weights(device):

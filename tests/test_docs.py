@@ -33,9 +33,17 @@ def run_example(tmp_path, monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("FRONTEND_DEVICE", "cpu")
 
-    def run(name, steps):
+    def run(name, steps, *options):
         picture = tmp_path / "picture.png"
-        command = [sys.executable, ROOT / "examples" / name, "--steps", str(steps), "--picture", picture]
+        command = [
+            sys.executable,
+            ROOT / "examples" / name,
+            "--steps",
+            str(steps),
+            "--picture",
+            picture,
+            *options,
+        ]
         printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         assert picture.read_bytes().startswith(b"\x89PNG")
         return printed
@@ -45,6 +53,23 @@ def run_example(tmp_path, monkeypatch):
 
 def test_the_digits_example_learns(run_example):
     assert int(re.match(r"read (\d+) of 1000", run_example("read_digits.py", 500))[1]) > 500
+
+
+def test_each_output_layer_of_the_language_model_beats_counting(run_example):
+    right = dict(re.findall(r"(\w+): (\S+)% right", run_example("language_model.py", 200)))
+    assert all(
+        float(right[name]) > float(right["unigram"]) + 1 for name in ("softmax", "h_softmax", "factored")
+    )
+
+
+def test_the_language_model_reads_a_named_file(run_example, tmp_path):
+    text = tmp_path / "text.txt"
+    text.write_text("Größer als Öl ist kaum ein Wort.\n" * 40, "utf-16")
+    printed = run_example("language_model.py", 60, text, "--encoding", "utf-16", "--layer", "h_softmax")
+    assert "8 different ones" in printed and "h_softmax: 100.0% right" in printed
+    with pytest.raises(subprocess.CalledProcessError) as failure:
+        run_example("language_model.py", 1, text)
+    assert "is not utf-8; name its encoding with --encoding" in failure.value.stderr
 
 
 def test_the_text_example_beats_counting(run_example):

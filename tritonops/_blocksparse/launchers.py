@@ -102,7 +102,16 @@ def _word(op: str | None, blocks: Tensor) -> Tensor:
 def _problem(blocks: Tensor, sizes: tuple[int, int, int], vectors: Tensor) -> Problem:
     rows, columns, P, Q = blocks.shape
     pairs = sizes[0] * sizes[1] * sizes[2]
-    return Problem(rows * columns, P, Q, pairs, sizes[0] * sizes[2], vectors.element_size(), blocks.device)
+    return Problem(
+        rows * columns,
+        P,
+        Q,
+        pairs,
+        sizes[0] * sizes[2],
+        vectors.element_size(),
+        blocks.element_size(),
+        blocks.device,
+    )
 
 
 def _gemv_plan(W: Tensor, h: Tensor, out: Tensor) -> "_Direct | _Grouped":

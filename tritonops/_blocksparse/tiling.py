@@ -21,7 +21,8 @@ class Problem(NamedTuple):
     Q: int
     pairs: int
     outputs: int  # vectors of Q
-    itemsize: int
+    itemsize: int  # of the vectors
+    block_itemsize: int
     device: torch.device
 
 
@@ -67,9 +68,12 @@ def should_group(problem: Problem) -> bool:
 
     With fewer pairs than blocks, some are still shared if the indices are skewed, as words are.
     """
+    if (problem.block_itemsize, problem.itemsize) == (2, 8):
+        return False  # Triton 3.6 cannot compile a float64 product of 16-bit loads
     least = 2**27 if problem.pairs >= 2 * problem.blocks else 2**29
     return (
-        min(problem.P, problem.Q) >= 16 and problem.pairs * problem.P * problem.Q * problem.itemsize >= least
+        min(problem.P, problem.Q) >= 16
+        and problem.pairs * problem.P * problem.Q * problem.block_itemsize >= least
     )
 
 
@@ -91,10 +95,9 @@ def grouped_tiling(problem: Problem) -> Tiling:
     pairs = _bucket(sharing + 2 * sharing**0.5, 8, 16, 64 if problem.itemsize == 2 else 32)
     # Triton's IEEE float32 product takes twice as long with a transposed block, for its bank conflicts.
     # The tensor cores' float64 product has none, and is no slower otherwise.
-    in_float64 = problem.itemsize == 4 and has_fast_float64(problem.device)
-    return Tiling(
-        pairs, 16 if problem.itemsize == 8 else 32, _bucket(problem.Q, 32, 128), in_float64=in_float64
-    )
+    in_float64 = problem.itemsize == problem.block_itemsize == 4 and has_fast_float64(problem.device)
+    depth = 32 if in_float64 or problem.itemsize == 2 else 16
+    return Tiling(pairs, depth, _bucket(problem.Q, 32, 128), in_float64=in_float64)
 
 
 def has_small_blocks(problem: Problem) -> bool:
