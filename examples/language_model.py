@@ -23,7 +23,7 @@ from tqdm import tqdm
 import frontend as np
 
 CONTEXT, EMBEDDING, WIDTH = 3, 48, 96
-RATE, EMBEDDING_RATE = 0.5, 5.0  # for the mean loss of a batch
+RATE, EMBEDDING_RATE = 1.0, 20.0  # for the mean loss of a batch
 MOST_TESTED, CHECKS = 8192, 12
 WORD = re.compile(r"\w+")
 
@@ -117,7 +117,7 @@ class Hierarchical:
 class Factored:
     """A spherical softmax: a word's probability is proportional to its squared output, plus `eps`."""
 
-    SCALE = 30.0  # of the outputs. It changes no probability, but smaller ones would make the steps too large
+    SCALE = 15.0  # of the outputs. It changes no probability, but smaller ones would make the steps too large
 
     def __init__(self, unigram: numpy.ndarray) -> None:
         weights = numpy.zeros((len(unigram), WIDTH + 1), numpy.float32)
@@ -202,10 +202,12 @@ def main() -> None:
     parser.add_argument("--encoding", default="utf-8")
     parser.add_argument("--layer", choices=LAYERS, action="append", help="may be repeated; by default all")
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--steps", type=positive, default=2000)
+    parser.add_argument("--steps", type=positive, default=1000)
     parser.add_argument("--batch", type=positive, default=128)
     parser.add_argument("--picture", type=Path, default=Path("language_model.png"))
     options = parser.parse_args()
+    if options.seed < 0:
+        parser.error("the seed must not be negative")
     if not options.picture.parent.is_dir():
         parser.error(f"there is no folder {options.picture.parent} for the picture")
     try:

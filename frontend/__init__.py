@@ -99,6 +99,7 @@ def _bind_array() -> None:
         attributes[f"__{name}__"] = methods.binary(function)
         attributes[f"__r{name}__"] = methods.reflected(function)
         attributes[f"__i{name}__"] = methods.in_place(function)
+    attributes["__radd__"] = methods.summing(methods.reflected(add))
     attributes["__mul__"] = methods.repeating(methods.binary(multiply))
     attributes["__rmul__"] = methods.repeating(methods.reflected(multiply))
     comparisons = {"lt": less, "le": less_equal, "gt": greater, "ge": greater_equal}

@@ -4,10 +4,16 @@
 """
 
 import numpy as np
+import pytest
 import torch
 
 import frontend as fnp
 from frontend.backends.tensors import as_numpy, as_tensor
+
+# For sweeps that generate many kernels and nothing new: each one that is interpreted is then compiled twice.
+not_interpreted = pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True
+)
 
 
 def through_torch(functions, device):

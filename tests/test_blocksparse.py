@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from blocksparse_cases import check, exactly, operands_of, problem
+from implementations import not_interpreted
 
 import frontend as fnp
 from frontend.testing import assert_array_equal, assert_close
@@ -86,6 +87,7 @@ def test_second_derivatives_in_torch(ops, on, name):
 
 
 @pytest.mark.parametrize("name", NAMES)
+@not_interpreted
 def test_second_derivatives_in_frontend(device, name):
     W, x, y, *indices = problem((2, 2, 3, 2, 2, 2, 2), np.float64)
 

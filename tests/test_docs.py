@@ -56,7 +56,7 @@ def test_the_digits_example_learns(run_example):
 
 
 def test_each_output_layer_of_the_language_model_beats_counting(run_example):
-    right = dict(re.findall(r"(\w+): (\S+)% right", run_example("language_model.py", 200)))
+    right = dict(re.findall(r"(\w+): (\S+)% right", run_example("language_model.py", 400)))
     assert all(
         float(right[name]) > float(right["unigram"]) + 1 for name in ("softmax", "h_softmax", "factored")
     )

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pytest
 import torch
+from implementations import not_interpreted
 from numpy.linalg import LinAlgError
 
 import frontend as fnp
@@ -108,6 +109,9 @@ def test_the_known_answers(library, gs, gH, omega, w_bar, Q):
     assert_close(layer.dense(), V @ U + omega, magnitude=2)
 
 
+@pytest.mark.parametrize(
+    "library", ["kernels", "reference", "cpu", pytest.param("frontend", marks=pytest.mark.gpu)], indirect=True
+)
 @pytest.mark.parametrize("name", LOSSES)
 @pytest.mark.parametrize("sizes", [(7, 3, 2, 5), (3, 7, 2, 5)])
 def test_steps_equal_dense_sgd(library, name, sizes):
@@ -171,15 +175,55 @@ def test_large_steps_do_not_wait_for_the_period(library):
     assert drifts(library, "squared_error", 100, scale=1.0, stabilize_period=1000)[0] < 1e-4
 
 
-@pytest.mark.parametrize("astray", [[], [0.1], [0.3, 5], [0.1, 0.2, 0.3, 9], [1e-7]])
+@pytest.mark.unguarded
+@long_runs
+@pytest.mark.parametrize(("D", "offset", "lr", "steps"), [(10, 0, 0.05, 1000), (500, 100, 1e-4, 100)])
+def test_the_z_loss_where_U_keeps_growing_or_outputs_share_an_offset(library, D, offset, lr, steps):
+    W, rng = start(D, 32) / (30 if offset else 1), np.random.default_rng(2)
+    W[:, -1] += offset
+    layer, single, exact = library.Layer(library.array(W)), torch.tensor(W), torch.tensor(W).double()
+    for _ in range(steps):
+        H, idx = np.float32(0.3 * rng.standard_normal((16, 32)) + 0.5), rng.integers(D, size=(16, 1))
+        H[:, -1] = 1
+        losses, _ = layer.step(library.array(H), idx, layer.z_loss(idx), lr)
+        for dense in (single, exact):
+            dense_step(dense, H, idx, None, "z_loss", lr)
+    assert on_host(losses).dtype == np.float32
+    assert distance(layer.dense(), exact) < max(1e-5, 10 * distance(single, exact))
+
+
+def test_a_loss_may_write_to_its_arguments(library):
+    def writes(A, q, s):
+        q /= 4
+        return q - A[:, 0]
+
+    H, (layer, twin) = (
+        library.array(np.float32([[1, 2]])),
+        (library.Layer(library.array(start(3, 2))) for _ in range(2)),
+    )
+    found, expected = (
+        layer.step(H, [[1]], writes, 0.1),
+        twin.step(H, [[1]], lambda A, q, s: q / 4 - A[:, 0], 0.1),
+    )
+    for result, wanted in zip((*found, layer.dense()), (*expected, twin.dense())):
+        assert_array_equal(result, wanted)
+
+
+def test_the_weights_cannot_be_watched():
+    with pytest.raises(TypeError, match="FactoredLayer of a watched value"):
+        fnp.grad(lambda W: fnp.nn.FactoredLayer(W).dense())(start(3, 2))
+
+
+@pytest.mark.parametrize("astray", [[], [0.1], [0.3, 0.6], [0.1, 0.2, 0.3, 0.4], [1e-7], [0.3, 5]])
 def test_stabilisation_brings_singular_values_into_range_and_keeps_the_product(monkeypatch, astray):
     monkeypatch.setattr(stabilisation, "_ELEMENTS_AT_ONCE", 27)
     generator = torch.Generator().manual_seed(0)
     V, left, right = torch.randn(3, 9, 9, dtype=torch.float64, generator=generator)
-    values = torch.tensor(astray + [0.6, 1.9, 1.0, 1.2, 0.7, 1.4, 0.9, 1.1, 0.8][len(astray) :]).double()
+    values = torch.tensor(astray + [0.6, 1.4, 1.0, 1.2, 0.7, 1.4, 0.9, 1.1, 0.8][len(astray) :]).double()
     U = torch.linalg.qr(left).Q * values @ torch.linalg.qr(right).Q
-    better, inverse, *change = stabilisation.correction(U, U.inverse())
+    better, inverse, *change, has_grown = stabilisation.correction(U, U.inverse())
     after = torch.cat([new for _, new in stabilisation.corrected(V, *change)]) if astray else V
+    assert has_grown == (max(astray, default=1) > 1)
     assert_allclose(after @ better, V @ U, atol=1e-12)
     assert_allclose(better @ inverse, np.eye(9), atol=1e-12)
     assert ((torch.linalg.svdvals(better) - 1.25).abs() <= 0.75).all()
@@ -249,6 +293,14 @@ def test_other_bad_arguments(library):
         (lambda: layer.step(H, [[0]], "z_loss", 0.1), TypeError, "loss must be a function"),
         (lambda: layer.step(H, [[0]], layer.z_loss([[0, 1]]), 0.1), ValueError, r"the loss's idx \(1, 2\)"),
         (lambda: layer.step(H, [[0]], layer.squared_error([[0]], [1, 2]), 0.1), ValueError, r"values \(2,\)"),
+        (lambda: layer.step(H, [[0]], lambda A, q, s: q.item(), 0.1), TypeError, "loss must return"),
+        (lambda: layer.step(H, [[0]], lambda A, q, s: (q, s), 0.1), TypeError, "loss must return"),
+        (lambda: layer.step(H, [[0]], lambda A, q, s: H, 0.1), TypeError, "loss must return"),
+        (
+            lambda: layer.step(H, library.array(np.uint64([[2**64 - 1]])), own_loss, 0.1),
+            IndexError,
+            "idx holds",
+        ),
         (lambda: layer(H, [[3]]), IndexError, "idx holds 3"),
         (
             lambda: (on_host(layer(H, library.array([[3]]))[0]), tritonops.check_errors()),
@@ -308,6 +360,7 @@ def test_each_step_runs_once_however_results_are_read(device):
         fnp.scan(lambda H: layer.step(H, idx, own_loss, 0.1)[0], np.stack([H, H]))
 
 
+@not_interpreted
 def test_the_outputs_have_second_derivatives(on, device):
     ops = tritonops.reference if device == "cpu" else tritonops
     W, idx = start(7, 3, np.float64), [[1, -1], [6, 6]]
@@ -333,6 +386,7 @@ def below():
 
 
 @pytest.mark.parametrize("way", ["vjp", "grad"])
+@not_interpreted
 def test_it_trains_the_layers_below_in_frontend(device, way):
     x, B, W, idx, expected, exact = below()
     layer = fnp.nn.FactoredLayer(W)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from implementations import through_torch
+from implementations import not_interpreted, through_torch
 
 import frontend as fnp
 import tritonops
@@ -84,6 +84,7 @@ def test_second_derivatives_in_torch(ops, on):
     )
 
 
+@not_interpreted
 def test_second_derivatives_in_frontend(device):
     x, *sizes, W1, b1, W2, b2, target = operands(dtype=np.float64)
     fnp.check_grads(
@@ -121,6 +122,23 @@ def test_a_step_in_torch(ops, on, dtype):
     expected = losses, for_x, *(start - 0.3 * g for start, g in zip(wide[1:], gradients))
     for result, wanted in zip((*found, *weights), expected):
         assert_close(result, wanted, magnitude=8)
+
+
+def test_a_step_has_a_finite_loss_where_the_probability_underflows(ops, on):
+    x, *sizes, W1, b1, W2, b2, _ = operands()
+    b1[:], b2[:] = [60, 0, -np.inf, -np.inf, -np.inf], [60, 0, -np.inf]
+    x, *weights = (torch.tensor(array, device=on) for array in (0 * x, W1, b1, W2, b2))
+    with pytest.raises(ValueError, match="lr must be finite"):
+        ops.h_softmax_step_(x, *sizes, *weights, [4, 4], np.nan)
+    assert_close(ops.h_softmax_step_(x, *sizes, *weights, [4, 4], 0.1)[0], [120.0, 120.0])
+
+
+def test_autocast_changes_nothing(on):
+    call = through_torch(tritonops, on)
+    expected = call("h_softmax", *operands(), g=1)
+    with torch.autocast(on.type, torch.bfloat16):
+        for found, wanted in zip(call("h_softmax", *operands(), g=1), expected):
+            assert_array_equal(found, wanted)
 
 
 def test_a_step_leaves_out_an_example_with_a_bad_target(on):

@@ -79,7 +79,7 @@ class TritonBackend:
         op, params = call.op, call.params
         assert op is not None and op.torch is not None
         form = op.torch
-        fetches = [fetcher(operand) for operand in call.operands]
+        fetches = [fetcher(operand, lends=op.is_ours) for operand in call.operands]
         needed = tuple(slot is not None for slot, _ in call.results)
 
         def run_library(slots: Any, dynamic: list[Any]) -> None:

@@ -38,15 +38,18 @@ def as_numpy(tensor: torch.Tensor) -> np.ndarray:
     )
 
 
-def fetcher(operand: Strided | Number) -> Callable[[list[Any], list[Any]], Any]:
-    """A function from the slots and the dynamic values to a call's operand."""
+def fetcher(operand: Strided | Number, lends: bool = False) -> Callable[[list[Any], list[Any]], Any]:
+    """A function from the slots and the dynamic values to a call's operand.
+
+    If it `lends`, that may be the stored tensor itself, whose shape and flags the call must leave alone.
+    """
     if isinstance(operand, Number):
         value = value_of(operand)
         return lambda slots, dynamic: value(dynamic).item()
     slot, type, strides, offset = operand
     if type.size == 0:
         return lambda slots, dynamic: slots[slot].new_empty(type.shape)
-    shape, may_be_whole = type.shape, not offset and strides == dense_strides(type.shape)
+    shape, may_be_whole = type.shape, lends and not offset and strides == dense_strides(type.shape)
 
     def fetch(slots: list[Any], dynamic: list[Any]) -> torch.Tensor:
         data = slots[slot]

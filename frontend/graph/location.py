@@ -11,6 +11,17 @@ Position = tuple[CodeType, int]
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
+class _Files(dict[str, bool]):
+    """Looking a file up costs half as much as matching its name, and every op does so for several frames."""
+
+    def __missing__(self, file: str) -> bool:
+        self[file] = ours = file.startswith(_PACKAGE)
+        return ours
+
+
+_is_ours = _Files()
+
+
 class Location(NamedTuple):
     file: str
     line: int
@@ -21,15 +32,15 @@ class Location(NamedTuple):
 
 def caller() -> Position:
     frame = sys._getframe(2)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame = frame.f_back
+    while _is_ours[frame.f_code.co_filename] and (back := frame.f_back) is not None:
+        frame = back
     return frame.f_code, frame.f_lasti
 
 
 def warning_level() -> int:
     """The `stacklevel` that attributes the caller's warning to the user's line."""
     level, frame = 1, sys._getframe(1)
-    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame.f_back is not None and _is_ours[frame.f_code.co_filename]:
         level, frame = level + 1, frame.f_back
     return level
 

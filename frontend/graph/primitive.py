@@ -66,6 +66,7 @@ class Primitive:
     overwrites: int | None = None  # the operand whose buffer becomes the result
     numbers: Container[int] = ()  # operands that a call takes as Python numbers when they are scalars
     foreign: bool = False  # a plugin: its forms also take `needed`, and their results are checked
+    is_ours: bool = True  # false for a user's plugin
     reports: bool = False  # a call whose launches may meet bad input
     replayable: bool = False  # a call that only queues work on the device, so a CUDA graph can repeat it
     saved_parts: Callable[[Any], Iterable[int]] | None = None  # the outputs that its rule reads; None is all

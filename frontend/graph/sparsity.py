@@ -10,6 +10,8 @@ from frontend.graph.primitive import Kind
 from frontend.graph.views import BROADCAST, WRITE, is_zeros
 
 _MOST_VISITS = 4096
+_MOST_SCALINGS = 32  # with more it is a running average, which no update will take in
+_SUMS = ("add", "subtract", "negative", "astype")
 
 
 def is_sparse_term(node: Node) -> bool:
@@ -21,7 +23,7 @@ def is_sparse_term(node: Node) -> bool:
 
 
 def is_sparse(node: Node) -> bool:
-    """Whether it is computed, element by element, from sparse terms and numbers alone."""
+    """Whether it is a scaled sum of sparse terms."""
     return _sources(node, through_dense=False) is not None
 
 
@@ -37,21 +39,22 @@ def small_sources(node: Node) -> list[Node] | None:
 
 def _sources(root: Node, through_dense: bool) -> list[Node] | None:
     sources: list[Node] = []
-    has_terms, seen, stack = False, set(), [root]
+    has_terms, scalings, seen, stack = False, 0, set(), [root]
     while stack:
         node = stack.pop()
         if node in seen:
             continue
         seen.add(node)
-        if len(seen) > _MOST_VISITS:
+        if len(seen) > _MOST_VISITS or scalings > _MOST_SCALINGS:
             return None
         if is_sparse_term(node):
             has_terms = True
             sources += (arg for place, arg in enumerate(node.args) if place != node.op.overwrites)
-        elif _keeps_size(node, root) and (
+        elif _is_linear(node, root) and (
             node is root or not (through_dense and node.owners) or is_sparse(node)
         ):
             stack += node.args
+            scalings += _is_scaling(node)
         elif through_dense or _viewed(node).type.size == 1:
             sources.append(node)
         else:
@@ -63,9 +66,15 @@ def _worth_storing(nodes: Iterable[Node]) -> list[Node]:
     return [node for node in map(_viewed, nodes) if node.op.kind is not Kind.SCALAR]
 
 
-def _keeps_size(node: Node, root: Node) -> bool:
-    is_map = node.op.kind in (Kind.ELEMENTWISE, Kind.VIEW) and node.op is not BROADCAST
-    return is_map and bool(node.args) and node.type.size == root.type.size
+def _is_linear(node: Node, root: Node) -> bool:
+    is_view = node.op.kind is Kind.VIEW and node.op is not BROADCAST
+    is_sum = node.op.kind is Kind.ELEMENTWISE and node.op.name in _SUMS
+    return bool(node.args) and node.type.size == root.type.size and (is_view or is_sum or _is_scaling(node))
+
+
+def _is_scaling(node: Node) -> bool:
+    is_product = node.op.kind is Kind.ELEMENTWISE and node.op.name in ("multiply", "divide")
+    return is_product and any(arg.type.size == 1 for arg in node.args)
 
 
 def _viewed(node: Node) -> Node:

@@ -37,6 +37,17 @@ def equality(compare: Callable[..., Any], otherwise: bool) -> Callable[[Array, A
     )
 
 
+def summing(radd: Callable[[Array, Any], Any]) -> Callable[[Array, Any], Any]:
+    """Python's `sum` starts from 0. Known as a zero, that keeps a sum of sparse gradients sparse."""
+
+    def operate(self: Array, other: Any) -> Any:
+        if type(other) is int and other == 0 and self._cell.node.type.is_float:
+            other = creation.zeros((), self.dtype, device=self.device)
+        return radd(self, other)
+
+    return operate
+
+
 def in_place(function: Callable[..., Any]) -> Callable[[Array, Any], Any]:
     def operate(self: Array, other: Any) -> Any:
         if self._is_scalar or not isinstance(other, _OPERAND_TYPES):

@@ -34,8 +34,9 @@ def sparse_block_outer(o: Any, x: Any, y: Any, xIdx: Any, yIdx: Any, alpha: Any 
 
     arrays = o, x, y = _arrays((o, x, y), xIdx, yIdx, alpha)
     op, *places = _checked("sparse_block_outer", OUTER, o, x.shape, y.shape, xIdx, yIdx)
-    if not isinstance(alpha, Array | np.ndarray | numbers.Real):
-        raise TypeError(f"sparse_block_outer: alpha must be a real number, not {type(alpha).__name__}")
+    is_array = isinstance(alpha, Array | np.ndarray | np.generic)
+    if alpha.dtype.kind in "cOSU" if is_array else not isinstance(alpha, numbers.Real):
+        raise TypeError(f"sparse_block_outer: alpha must be a real number, not {alpha!r}")
     dtype, scale = float_dtype(arrays), convert(alpha, FLOAT64, o.device)
     if scale.shape:
         raise ValueError(f"sparse_block_outer: alpha must be a scalar, got shape {scale.shape}")

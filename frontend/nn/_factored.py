@@ -3,10 +3,13 @@
 import weakref
 from typing import Any
 
+import numpy as np
+
 from frontend.array.conversion import convert
 from frontend.array.handle import Array
-from frontend.array.reading import settle
-from frontend.graph.dtypes import working_dtype
+from frontend.array.reading import refuse_if_watched, settle
+from frontend.autodiff.recording import is_followed
+from frontend.graph.dtypes import FLOAT64, working_dtype
 from frontend.graph.promotion import promote
 from frontend.graph.types import require_same_device
 from frontend.namespace.arithmetic import sqrt
@@ -17,7 +20,6 @@ from frontend.nn._operands import float_dtype, indices, uploaded
 from frontend.plugins import factored
 from frontend.transforms.gradients import value_and_grad
 from frontend.transforms.tape import stop_gradient
-from frontend.transforms.trees import leaves
 
 
 class FactoredLayer:
@@ -28,6 +30,7 @@ class FactoredLayer:
         from tritonops._factored.factors import Factors
 
         W = convert(W)
+        refuse_if_watched(W, "FactoredLayer")
         W = stop_gradient(convert(W, float_dtype([W])))
         self._factors = Factors(check_layer(W.shape, stabilize_period))
         self.shape, self._dtype, self._device = W.shape, W.dtype, W.device
@@ -39,22 +42,32 @@ class FactoredLayer:
 
         A negative index is padding, and its output is 0. The results have gradients for H.
         """
-        return self._outputs(*self._checked(H, idx), reports=True)
+        H, idx = self._checked(H, idx)
+        return self._outputs(H, idx, self._result_dtype(H), reports=True)
 
     def step(self, H: Any, idx: Any, loss: Any, lr: float) -> tuple[Array, Array]:
         """One step of SGD on the sum of `loss(*layer(H, idx))`. Returns that loss and its gradient for H.
 
-        Both are from before the step. Train the layers below by passing the gradient to their `vjp`, or by
-        taking the step inside `grad`. It waits for the device, and a step that raises changes nothing.
+        Both are from before the step, and the gradient is a constant. Train the layers below by passing it
+        to their `vjp`, or by taking the step inside `grad`. It waits for the device, and a step that raises
+        changes nothing.
         """
-        from tritonops._factored.arguments import check_step
+        from tritonops._factored.arguments import OP, check_step
+        from tritonops._factored.losses import needs_float64
+
+        def checked_loss(*outputs: Array) -> Array:
+            value = loss(*outputs)
+            if not isinstance(value, Array) or not is_followed(value._cell.node):
+                raise TypeError(f"{OP}: loss must return one array that is computed from A, q or s")
+            return value
 
         rate, (H, idx) = check_step(loss, lr), self._checked(H, idx)
-        value, gradients = value_and_grad(loss, (0, 1, 2))(*self._outputs(H, idx, reports=False))
+        dtype = self._result_dtype(H)
+        outputs = self._outputs(H, idx, FLOAT64 if needs_float64(loss) else dtype, reports=False)
+        value, gradients = value_and_grad(checked_loss, (0, 1, 2))(*outputs)
+        value = value.astype(dtype, copy=False) if needs_float64(loss) else value
         operands = stop_gradient((H, idx, *gradients))
-        settle(
-            *operands, *[x for x in leaves(value) if isinstance(x, Array)]
-        )  # a bad index further down must not reach the weights
+        settle(value, *operands)  # a bad index further down must not reach the weights
         return value, factored.step(*operands, rate, factors=weakref.ref(self._factors))
 
     def dense(self) -> Array:
@@ -92,8 +105,10 @@ class FactoredLayer:
         idx = uploaded(idx, self._device, lambda known: require_outputs(known, self.shape[0]))
         return convert(H, float_dtype([H])), idx
 
-    def _outputs(self, H: Array, idx: Array, reports: bool) -> tuple[Array, Array, Array]:
-        dtype = working_dtype(promote(H.dtype, self._dtype))
+    def _result_dtype(self, H: Array) -> np.dtype:
+        return working_dtype(promote(H.dtype, self._dtype))
+
+    def _outputs(self, H: Array, idx: Array, dtype: np.dtype, reports: bool) -> tuple[Array, Array, Array]:
         A, q, s, *_ = factored.outputs(
             H, idx, factors=weakref.ref(self._factors), reports=reports, dtype=dtype
         )

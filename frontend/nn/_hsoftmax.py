@@ -29,7 +29,5 @@ def h_softmax(
         return (softmax(x @ W1 + b1)[:, :, None] * within).reshape(len(x), b2.size)[:, :outputs]
     target = indices(OP, "target", target, device)
     check_target_shape(target.shape, x.shape)
-    target = uploaded(
-        target[:, 0] if target.ndim == 2 else target, device, lambda known: require_outputs(known, outputs)
-    )
+    target = uploaded(target, device, lambda known: require_outputs(known, outputs))
     return chosen_probabilities(x, W1, b1, W2, b2, target, outputs=outputs)[0]

@@ -8,9 +8,10 @@ import numpy as np
 from frontend.array.conversion import convert, first_array
 from frontend.array.handle import Array
 from frontend.array.reading import is_at_hand, read
-from frontend.graph.dtypes import FLOAT64, INT32, INT64, kind
+from frontend.graph.dtypes import FLOAT64, INT32, INT64, UINT64, kind
 from frontend.graph.promotion import promote
 from frontend.graph.types import require_same_device
+from frontend.namespace.arithmetic import minimum
 
 
 def float_dtype(arrays: Sequence[Array]) -> np.dtype:
@@ -43,6 +44,8 @@ def indices(op: str, name: str, values: Any, device: str) -> Array | np.ndarray:
         return host_integers(op, name, values)
     if values.size and kind(values.dtype) not in "iu":
         raise TypeError(f"{op}: {name} must be integers, not {values.dtype}")
+    if values.dtype == UINT64:  # or the largest would turn negative, and count from the end
+        values = minimum(values, 2**63 - 1)
     return values if values.dtype == INT32 else convert(values, INT64)
 
 

@@ -34,7 +34,9 @@ def _output_types(H: ArraySpec, idx: ArraySpec, *, dtype: Any, **static: Any) ->
 
 
 def _outputs(ops: Any, H: Any, idx: Any, *, factors: Any, reports: bool, dtype: Any) -> Any:
-    return *factors().outputs(H, idx, reports), factors().probe.clone()
+    from frontend.backends.tensors import torch_dtype
+
+    return *factors().outputs(H, idx, torch_dtype(dtype), reports), factors().probe.clone()
 
 
 def _outputs_vjp(g: Any, inputs: Any, results: Any, **static: Any) -> list[Array | None]:

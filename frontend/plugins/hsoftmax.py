@@ -43,7 +43,7 @@ def _composed(
     from tritonops._hsoftmax.formulas import logit_gradients
 
     def one_hot(hot: Array, size: int) -> Array:
-        return convert(hot[:, None] == arange(size, device=x.device), x.dtype)
+        return convert(hot == arange(size, device=x.device), x.dtype)
 
     first, second = logit_gradients(g, results[:3], target, one_hot)
     second, only_row = second[:, None], zeros(results[3].shape, INT64, device=x.device)

@@ -133,6 +133,7 @@ def primitive(
         overwrites=overwrites,
         numbers=tuple(numbers),
         foreign=True,
+        is_ours=hasattr(gpu, "_replayable"),
         reports=True,
         replayable=getattr(gpu, "_replayable", False),
         saved_parts=None if saves_outputs is None else lambda static: saves_outputs,

@@ -153,7 +153,7 @@ def _parts(term: _Term, dtype: np.dtype) -> Sequence[_Term] | None:
     expression, op = term.expression, term.expression.op
     inputs = [term._replace(expression=operand) for operand in expression.inputs]
     whole = [operand.expression.shape == expression.shape for operand in inputs]
-    if op == "add" and all(whole):
+    if op == "add" and all(is_whole or x.expression.is_zero for is_whole, x in zip(whole, inputs)):
         return inputs
     if op == "subtract" and all(whole):
         return [inputs[0], inputs[1]._replace(sign=-term.sign)]
@@ -191,7 +191,9 @@ def _update(total: Expression) -> tuple[Expression, list[_Term]] | None:
         elif narrowed or source is not None:
             continue
         # A sum of terms waits for the array that it is added to.
-        if (terms := _terms(change, dtype, sign)) and (total.is_result or not _terms(A, dtype)):
+        if (terms := _terms(change, dtype, sign)) and (
+            total.is_result or not (A.is_zero or _terms(A, dtype))
+        ):
             return A, terms
     return None
 

@@ -256,3 +256,16 @@ def test_a_rewrite_that_changes_the_type_is_refused(own_rewrites):
     fnp.rewrite("shrink")(lambda e: e.array.sum() if e.op == "rint" else None)
     with pytest.raises(TypeError, match="rewrite 'shrink' replaced rint"):
         fnp.rint(fnp.ones(2, device="cpu")).tolist()
+
+
+def test_a_plugin_cannot_change_how_a_stored_array_is_read(kernels):
+    flipped = fnp.primitive(
+        "flipped",
+        type_rule=lambda x: x,
+        gpu=lambda x: x.t_().requires_grad_().clone(),
+        reference=np.transpose,
+    )
+    x = fnp.array([[1.0, 2.0], [3.0, 4.0]])
+    for _ in range(2):
+        assert flipped(x).tolist() == [[1, 3], [2, 4]]
+    assert (x @ x).tolist() == [[7, 10], [15, 22]]

@@ -5,6 +5,7 @@ import inspect
 import numpy as np
 import pytest
 from blocksparse_cases import exactly, operands_of, problem
+from implementations import not_interpreted
 
 import frontend as fnp
 from frontend.runtime import flush
@@ -105,8 +106,10 @@ def test_the_update_is_in_place_and_all_that_is_held_keeps_its_value(device, mod
         ("W -= g / (1 + (gx * 0).sum() + 19)", 0.05), ("W -= fnp.full((1, 1), lr, W.dtype) * g", 0.05),
         ("fnp.subtract(W, lr * g, out=W)", 0.05), ("W[...] -= lr * g", 0.05),
         ("W.T[...] -= lr * g.T", 0.05), ("step = lr * g; W -= step", 0.05),
+        ("W -= lr * sum([g, g, g])", 0.15), ("G = fnp.zeros_like(W); G += g; G += g; W -= lr * G", 0.1),
     ],
 )  # fmt: skip
+@not_interpreted
 def test_other_ways_to_write_it(device, model, statement, rate):
     scope, growth = updated(model, statement), Growth()
     fnp.compute(scope["W"])
@@ -171,6 +174,7 @@ def test_the_products_overwrite_their_first_operand(device):
 
 @pytest.mark.parametrize("dtype", [fnp.bfloat16, np.float64])
 @pytest.mark.parametrize("kind", [Blocks, Rows])
+@not_interpreted
 def test_other_dtypes(device, kind, dtype):
     model = kind(dtype)
     scope, growth = updated(model, "W -= 0.0625 * g"), Growth()
@@ -184,6 +188,7 @@ def test_other_dtypes(device, kind, dtype):
     )
 
 
+@not_interpreted
 def test_weights_in_column_major_order(device, model):
     W = updated(model, "W -= lr * g", fnp.array(np.asfortranarray(model.W)))["W"]
     growth = Growth()
@@ -204,6 +209,7 @@ def test_the_gradient_of_a_gather_adds_at_repeats(device):
 @pytest.mark.parametrize(
     "key", ["i", ":, i", "..., i", "i, j", "i, :, j", "i[:, None], j", "i, j, i", "np.arange(20) == 3"]
 )
+@not_interpreted
 def test_gathers_along_any_axes(device, key):
     i, j = np.array([3, 19, 3, -1]), np.array([0, 7, 0, 2])
     host = np.random.default_rng(0).standard_normal((20, 24, 28)).astype(np.float32)
@@ -285,6 +291,16 @@ def test_a_loop_of_outer_products_stays_in_place(on_cpu):
     assert_close(W, exactly(OUTER, start, np.asarray(x), np.asarray(y), *indices, 600.0), ulps=300)
 
 
+@pytest.mark.parametrize("statement", ["S = 0.9 * S + 0.1 * g * g", "S = 0.9 * S + g"])
+def test_a_running_average_of_sparse_gradients_does_not_pile_up(on_cpu, statement):
+    model = Rows()
+    scope = {"S": fnp.zeros(model.W.shape, np.float32)}
+    for _ in range(300):
+        scope["g"] = fnp.grad(model.loss)(model.W, model.x)
+        exec(statement, scope)
+    assert sum(step.name == "scatter_add" for step in fnp.explain(scope["S"]).steps) <= flush.DEPTH_LIMIT // 2
+
+
 def test_several_large_tables_do_not_make_a_gradient_dense(on_cpu, monkeypatch):
     monkeypatch.setattr(flush, "PINNED_LIMIT", 1000)
     model = Rows()
@@ -297,6 +313,7 @@ def test_several_large_tables_do_not_make_a_gradient_dense(on_cpu, monkeypatch):
     assert growth.is_less_than_half_of(model.W)
 
 
+@not_interpreted
 def test_updates_inside_and_through_a_scan(device):
     model = Rows()
     E, steps = fnp.array(model.W), fnp.array(model.indices)

@@ -154,6 +154,33 @@ def test_a_bad_index_does_not_stop_the_device_at_the_bias(on):
     assert tritonops.sparse_block_dot(W, x, iIdx, W[0, :, 0], oIdx).isfinite().all()
 
 
+def test_a_bad_index_of_the_bias_alone_raises(on):
+    W, x, _, iIdx, oIdx = (torch.tensor(x, device=on) for x in problem((8, 7, 6, 5, 0, 3, 2)))
+    with pytest.raises(IndexError, match="sparse_block_dot: oIdx holds"):
+        tritonops.sparse_block_dot(W, x, iIdx, W[0, :, 0], oIdx + 100)
+
+
+def test_an_infinite_alpha_leaves_other_blocks_alone(call, retile):
+    retile(copies_for=lambda problem, programs: 4)
+    ones, first = np.ones((9, 1, 1), np.float32), np.zeros((9, 1), int)
+    assert call(OUTER, ones[None, :2, None, 0], ones, ones, first, first, np.inf).ravel().tolist() == [
+        np.inf,
+        1,
+    ]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_lazily_negated_gradient(on, name):
+    o, first, second, *indices = (
+        torch.tensor(x, device=on) for x in operands_of(name, *problem((8, 7, 6, 5, 4, 3, 2)))
+    )
+    leaves = first.requires_grad_(), second.requires_grad_()
+    out = getattr(tritonops, name)(o, *leaves, *indices)
+    found = torch.autograd.grad(out, leaves, torch._neg_view(o), retain_graph=True)
+    for result, expected in zip(found, torch.autograd.grad(out, leaves, -o)):
+        assert_array_equal(result, expected)
+
+
 def test_mixed_dtypes_are_refused(on):
     W, x, y, *indices = (torch.tensor(x, device=on) for x in problem((1,) * 7))
     with pytest.raises(TypeError, match=r"W is torch\.float32 but h is torch\.float64"):

@@ -135,7 +135,7 @@ class _Gemv(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
-        W, h, iIdx, oIdx = ctx.saved_tensors
+        (W, h, iIdx, oIdx), g = ctx.saved_tensors, g.resolve_neg()
         return (
             None,
             g if ctx.needs_input_grad[1] else None,
@@ -164,7 +164,7 @@ class _Outer(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
-        x, y, xIdx, yIdx, scale = ctx.saved_tensors
+        (x, y, xIdx, yIdx, scale), g = ctx.saved_tensors, g.resolve_neg()
         _, wants_x, wants_y, wants_alpha = ctx.needs_input_grad[:4]
         # The products are scaled before they are rounded: float16 might not hold them otherwise.
         alpha, working = ctx.alpha if scale is None else scale, working_dtype(ctx.dtype)

@@ -83,6 +83,7 @@ def dot_operands(
     """The operands of the gemv that `sparse_block_dot` is."""
     op = "sparse_block_dot"
     check_alike(op, {"W": W, "h": h, "b": b})
+    on_host = on_host or not h.numel()  # then no kernel runs, but the bias is still indexed
     iIdx, oIdx = placed_integers(op, "iIdx", iIdx, W, on_host), placed_integers(op, "oIdx", oIdx, W, on_host)
     if check_dot_shapes(W.shape, h.shape, iIdx.shape, b.shape, oIdx.shape):
         h, iIdx, oIdx = h[None], iIdx[None], oIdx[None]

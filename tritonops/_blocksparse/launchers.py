@@ -48,7 +48,7 @@ def _gemv(
         out.zero_() if o is None else out.copy_(o)
         return
     h, iIdx, oIdx = h.contiguous(), None if iIdx is None else iIdx.contiguous(), oIdx.contiguous()
-    key = _layout(W, h, out, iIdx, oIdx), o is None or o.data_ptr() & 15
+    key = _layout(W, h, out, iIdx, oIdx), o is None or (o.dtype, o.data_ptr() & 15)
     plan = _gemv_plans.get(key) or _gemv_plans.keep(key, _gemv_plan(W, h, out))
     if plan.batch >= len(h):
         plan(out, o, W, h, iIdx, oIdx, _word(op, W))
@@ -86,7 +86,7 @@ def _layout(blocks: Tensor, x: Tensor | None, y: Tensor, xIdx: Tensor | None, yI
     """All that a plan and its compiled kernels depend on."""
     return (
         blocks.shape, blocks.stride(), blocks.dtype, blocks.get_device(), blocks.data_ptr() & 15,
-        x is None or (x.shape, x.data_ptr() & 15), y.shape, y.dtype, y.data_ptr() & 15,
+        x is None or (x.shape, x.dtype, x.data_ptr() & 15), y.shape, y.dtype, y.data_ptr() & 15,
         xIdx is None or xIdx.dtype, yIdx.dtype,
     )  # fmt: skip
 
@@ -199,6 +199,5 @@ class _Outer:
             return
         sums = y.new_zeros((*o.shape[:2], self._copies, *o.shape[2:]), dtype=working_dtype(y.dtype))
         self._add(sums, x, y, groups, None, numbers=(*self._numbers, 1.0))
-        o.add_(
-            sums.sum(2).to(torch.promote_types(o.dtype, sums.dtype)).mul_(alpha if scale is None else scale)
-        )
+        total = sums.sum(2).to(torch.promote_types(o.dtype, sums.dtype))
+        o.add_(total.where(total == 0, total * (alpha if scale is None else scale)))  # alpha may be infinite

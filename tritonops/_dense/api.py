@@ -75,7 +75,7 @@ class _Gemv(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, g: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        A, x = ctx.saved_tensors
+        (A, x), g = ctx.saved_tensors, g.resolve_neg()
         alpha, beta = ctx.scales
         return (
             None if x is None else _Outer.apply(g, x, alpha),
@@ -93,7 +93,7 @@ def _save_factors(ctx: Any, x: torch.Tensor, y: torch.Tensor, alpha: float) -> N
 
 
 def _factor_gradients(ctx: Any, g: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-    x, y = ctx.saved_tensors
+    (x, y), g = ctx.saved_tensors, g.resolve_neg()
     return (
         None if y is None else gemv(g, y, alpha=ctx.alpha),
         None if x is None else gemv(g.T, x, alpha=ctx.alpha),

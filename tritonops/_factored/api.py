@@ -11,6 +11,7 @@ from tritonops._factored.arguments import OP, check_batch, check_layer, check_st
 from tritonops._factored.factors import Factors
 from tritonops._factored.losses import Loss
 from tritonops.runtime.devices import runs_kernels, upload
+from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import raise_reported
 from tritonops.runtime.gradients import apply, needs_autograd
 from tritonops.runtime.operands import Integers, check_alike, index_tensor, placed_integers
@@ -40,22 +41,25 @@ class FactoredLayer:
 
         A negative index is padding, and its output is 0. The results have gradients for H.
         """
-        return self._outputs(H, self._checked(H, idx), reports=True)
+        return self._outputs(H, self._checked(H, idx), self._result_dtype(H), reports=True)
 
     def step(self, H: Tensor, idx: Integers, loss: Loss, lr: float) -> tuple[Tensor, Tensor]:
         """One step of SGD on the sum of `loss(*layer(H, idx))`. Returns that loss and its gradient for H.
 
-        Both are from before the step. Train the layers below with `H.backward(gradient)`, or with
-        `loss.sum().backward()`. It waits for the device, and a step that raises changes nothing.
+        Both are from before the step, and the gradient is a constant. Train the layers below with
+        `H.backward(gradient)` or `loss.sum().backward()`. It waits for the device, and a step that raises
+        changes nothing.
         """
         rate, follows = check_step(loss, lr), needs_autograd(H if isinstance(H, Tensor) else None)
         with torch.inference_mode(False), torch.enable_grad():
             indices = self._checked(H, idx)
-            outputs = self._outputs(H if follows else H.detach(), indices, reports=False)
+            dtype = self._result_dtype(H)
+            inner_dtype = torch.float64 if losses.needs_float64(loss) else dtype
+            outputs = self._outputs(H if follows else H.detach(), indices, inner_dtype, reports=False)
             if not follows:
                 for output in outputs:
                     output.requires_grad_()
-            value = loss(*outputs)
+            value = loss(*map(Tensor.clone, outputs))  # it may write to its arguments
             if not isinstance(value, Tensor) or not value.requires_grad:
                 raise TypeError(f"{OP}: loss must return a tensor that is computed from A, q or s")
             # The pass is short, and handing it to autograd's thread would take as long again.
@@ -64,6 +68,7 @@ class FactoredLayer:
                     value, outputs, torch.ones_like(value), retain_graph=follows, materialize_grads=True
                 )
         gH = self._factors.step(H.detach(), indices, gA, gq, gs, rate)
+        value = value if inner_dtype is dtype else value.to(dtype)
         return value if follows else value.detach(), gH
 
     def dense(self) -> Tensor:
@@ -96,10 +101,15 @@ class FactoredLayer:
             require_outputs(placed, self.shape[0])
         return index_tensor(placed, H.device)
 
-    def _outputs(self, H: Tensor, idx: Tensor, reports: bool) -> tuple[Tensor, Tensor, Tensor]:
+    def _result_dtype(self, H: Tensor) -> torch.dtype:
+        return working_dtype(torch.promote_types(H.dtype, self._dtype))
+
+    def _outputs(
+        self, H: Tensor, idx: Tensor, dtype: torch.dtype, reports: bool
+    ) -> tuple[Tensor, Tensor, Tensor]:
         if needs_autograd(H):
-            return apply(_Outputs, H, idx, self._factors, reports)
-        return self._factors.outputs(H, idx, reports)[:3]
+            return apply(_Outputs, H, idx, self._factors, dtype, reports)
+        return self._factors.outputs(H, idx, dtype, reports)[:3]
 
     def _on_device(self, values: Any) -> Tensor:
         device = self._factors.device
@@ -114,15 +124,17 @@ class _Outputs(torch.autograd.Function):
     """It keeps its own copy of the chosen rows, so the layer may take steps before the backward pass."""
 
     @staticmethod
-    def forward(ctx: Any, H: Tensor, idx: Tensor, factors: Factors, reports: bool) -> tuple[Tensor, ...]:
-        *results, rows = factors.outputs(H, idx, reports)
+    def forward(
+        ctx: Any, H: Tensor, idx: Tensor, factors: Factors, dtype: torch.dtype, reports: bool
+    ) -> tuple[Tensor, ...]:
+        *results, rows = factors.outputs(H, idx, dtype, reports)
         ctx.save_for_backward(H, rows, factors.probe)
         return tuple(results)
 
     @staticmethod
     def backward(ctx: Any, *g: Tensor) -> tuple[Tensor | None, ...]:
         H, rows, probe = ctx.saved_tensors
-        return formulas.input_gradient(H.double(), rows, probe, *g).to(H.dtype), None, None, None
+        return formulas.input_gradient(H.double(), rows, probe, *g).to(H.dtype), None, None, None, None
 
 
 class ReferenceLayer(FactoredLayer):

@@ -1,14 +1,12 @@
 """Argument checks, shared by tritonops and frontend."""
 
-import math
-import numbers
 import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tritonops.runtime.operands import match_axes, require_within
+from tritonops.runtime.operands import checked_rate, match_axes, require_within
 
 OP = "FactoredLayer"
 
@@ -40,9 +38,4 @@ def check_step(loss: Any, lr: Any) -> float:
         raise TypeError(
             f"{OP}: loss must be a function of (A, q, s), such as layer.z_loss(idx); got {loss!r}"
         )
-    rate = lr.item() if getattr(lr, "shape", None) == () else lr
-    if not isinstance(rate, numbers.Real):
-        raise TypeError(f"{OP}: lr must be a real number, not {type(lr).__name__}")
-    if not math.isfinite(rate):
-        raise ValueError(f"{OP}: lr must be finite, got {rate}")
-    return float(rate)
+    return checked_rate(OP, lr)

@@ -9,6 +9,7 @@ nor depends on TF32 or autocast.
 
 import functools
 import math
+from collections.abc import Iterable
 from types import ModuleType
 
 import torch
@@ -37,15 +38,18 @@ class Factors:
     @torch.no_grad()
     def load(self, W: Tensor, kernels: bool) -> None:
         self._V = W.to(working_dtype(W.dtype), copy=True, memory_format=torch.contiguous_format)
-        self._kernels, d = kernels, W.shape[1]
-        identity = torch.eye(d, dtype=torch.float64, device=W.device)
-        omega, Q, w_bar = identity.new_zeros((d, 1)), torch.zeros_like(identity), identity.new_zeros((d, 1))
+        self._kernels, self._state = kernels, self._first_state()
+        if not self._state.isfinite().all():
+            raise ValueError(f"{OP}: W must be finite")
+
+    def _first_state(self) -> Tensor:
+        """For when V is W."""
+        identity = torch.eye(self._V.shape[1], dtype=torch.float64, device=self.device)
+        Q, w_bar = torch.zeros_like(identity), torch.zeros_like(identity[:, :1])
         for part in map(Tensor.double, stabilisation.parts(self._V)):
             Q.addmm_(part.T, part)
             w_bar += part.sum(0)[:, None]
-        if not Q.isfinite().all():
-            raise ValueError(f"{OP}: W must be finite")
-        self._state = torch.cat([identity, omega, Q, w_bar, identity], 1)
+        return torch.cat([identity, torch.zeros_like(w_bar), Q, w_bar, identity], 1)
 
     @property
     def device(self) -> torch.device:
@@ -56,17 +60,20 @@ class Factors:
         """[U', omega, Q, w_bar]: all that H is multiplied by."""
         return self._state[:, : -len(self._state)]
 
-    def outputs(self, H: Tensor, idx: Tensor, reports: bool) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def outputs(
+        self, H: Tensor, idx: Tensor, dtype: torch.dtype, reports: bool
+    ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """A, q and s; and the rows of [V, 1] at idx. Unless it `reports`, a bad index is left for `step`."""
         self._require_intact()
-        dtype, H = torch.promote_types(H.dtype, self._V.dtype), H.double()
+        H = H.double()
         return self._engine.outputs(self._V, H, H @ self.probe, idx, dtype, reports)
 
     def dense(self, dtype: torch.dtype) -> Tensor:
         self._require_intact()
         d, W = self._V.shape[1], self._V.new_empty(self._V.shape, dtype=dtype)
-        for part, target in zip(stabilisation.parts(self._V), stabilisation.parts(W)):
-            target.copy_(torch.addmm(self._state[:, d], part.double(), self._state[:, :d].T))
+        parts = stabilisation.unfactorised(self._V, self._state[:, :d].T, self._state[:, d])
+        for target, (_, values) in zip(stabilisation.parts(W), parts):
+            target.copy_(values)
         return W
 
     @torch.inference_mode(False)
@@ -80,15 +87,21 @@ class Factors:
         growth, size, *norms = update.norms.tolist()
         self._require_sound(idx, rate, growth, size)
 
+        restarts = False
         if self._period and (steps >= self._period or stabilisation.has_drifted(d, *norms)):
-            U, inverse, left, right = stabilisation.correction(update.state[:, :d].T, update.state[:, -d:])
-            state[:, :d], state[:, -d:], steps = U.T, inverse, 0
+            U, omega = update.state[:, :d].T, update.state[:, d]
+            better, inverse, left, right, restarts = stabilisation.correction(U, update.state[:, -d:])
+            state[:, :d], state[:, -d:], steps = better.T, inverse, 0
             terms = _terms(update, H, state)  # with the stabilised inverse, which loses no digits
-            for part, values in () if right is None else stabilisation.corrected(self._V, left, right):
-                self._is_torn = True
-                part.copy_(values)
+            if restarts:
+                state[:, d] = 0
+                self._overwrite(stabilisation.unfactorised(self._V, U, omega))
+            elif right is not None:
+                self._overwrite(stabilisation.corrected(self._V, left, right))
         add_rows(self._engine, self._V, update.rows, terms)
         self._state, self._steps, self._is_torn = state, steps, False
+        if restarts:
+            self._state = self._first_state()
         return for_H
 
     @property
@@ -108,6 +121,11 @@ class Factors:
         ):
             return self._replays(function, tensors)
         return function(*tensors)
+
+    def _overwrite(self, parts: Iterable[tuple[Tensor, Tensor]]) -> None:
+        for part, values in parts:
+            self._is_torn = True
+            part.copy_(values)
 
     def _require_intact(self) -> None:
         if self._is_torn:

@@ -48,7 +48,13 @@ def z_loss(xp: Library, idx: Any, outputs: int) -> Loss:
         terms = xp.softplus((mean[:, None] - A) / (spread[:, None] + 1e-12))
         return xp.where(_chosen(idx, A), terms, 0).sum(1)
 
+    loss._needs_float64 = True  # type: ignore[attr-defined]
     return loss
+
+
+def needs_float64(loss: Loss) -> bool:
+    """A variance from q and s cancels, if the outputs share an offset."""
+    return getattr(loss, "_needs_float64", False)
 
 
 def _chosen(idx: Any, A: Any) -> Any:

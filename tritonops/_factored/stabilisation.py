@@ -20,6 +20,9 @@ class Correction(NamedTuple):
     inverse: Tensor
     left: Tensor | None  # V becomes V + V @ left @ right; or with no left, V @ right
     right: Tensor | None  # None if V stays as it is
+    # What grows U also grows the rounding in Q and w_bar, and an omega that cancels against V @ U. Resetting
+    # U undoes neither, so all of them must then be made afresh from W.
+    has_grown: bool = False
 
 
 def has_drifted(d: int, *norms: float) -> bool:
@@ -39,7 +42,9 @@ def correction(U: Tensor, inverse: Tensor) -> Correction:
         # A step of Newton's method removes the rounding that the inverse has gathered.
         return Correction(U, inverse + inverse @ (identity - U @ inverse), None, None)
     squares, vectors = torch.linalg.eigh(gram)
-    astray = (squares < _MARGIN**-2) | (squares > _MARGIN**2)
+    astray = squares < _MARGIN**-2
+    if squares[-1] > _MARGIN**2:
+        return Correction(identity, identity, None, U, has_grown=True)
     # Many corrections cost more than one product, and squaring loses the smallest of widely spread values.
     if 3 * astray.sum() > d or squares[0] < 1e-10 * squares[-1]:
         return Correction(identity, identity, None, U)
@@ -56,6 +61,11 @@ def corrected(V: Tensor, left: Tensor | None, right: Tensor) -> Iterator[tuple[T
             yield part, precision.matmul(part, right)
         else:
             yield part, precision.matmul(precision.matmul(part, left), right).add_(part)
+
+
+def unfactorised(V: Tensor, U: Tensor, omega: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
+    """Each part of V, with that part of W in float64."""
+    return ((part, torch.addmm(omega, part.double(), U)) for part in parts(V))
 
 
 def parts(V: Tensor) -> Iterator[Tensor]:

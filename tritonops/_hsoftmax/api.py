@@ -11,6 +11,7 @@ from tritonops._blocksparse.api import gemv, outer_, transposed
 from tritonops._hsoftmax import reference, training
 from tritonops._hsoftmax.arguments import OP, check_tensors
 from tritonops._hsoftmax.formulas import logit_gradients
+from tritonops.runtime import precision
 from tritonops.runtime.devices import runs_kernels
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import raise_reported
@@ -66,6 +67,13 @@ def _launchers() -> ModuleType:
     return launchers
 
 
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    if not needs_autograd(a, b):
+        return precision.matmul(a, b)
+    with torch.autocast(a.device.type, enabled=False):
+        return a @ b
+
+
 class _Chosen(torch.autograd.Function):
     """The slopes are results too, so that the backward pass can be differentiated through them."""
 
@@ -86,17 +94,17 @@ class _Chosen(torch.autograd.Function):
             g,
             results,
             target,
-            lambda hot, size: (hot[:, None] == torch.arange(size, device=x.device)).to(x.dtype),
+            lambda hot, size: (hot == torch.arange(size, device=x.device)).to(x.dtype),
         )
         wants, only_row = ctx.needs_input_grad, torch.zeros_like(classes)
         gradients: list[Tensor | None] = [None] * len(wants)
         if wants[0]:
-            of_classes = (first @ W1.T)[:, None]
+            of_classes = _product(first, W1.T)[:, None]
             gradients[0] = gemv(None, of_classes, transposed(W2[None]), second[:, None], classes, only_row)[
                 :, 0
             ]
         if wants[1]:
-            gradients[1] = x.T @ first
+            gradients[1] = _product(x.T, first)
         if wants[2]:
             gradients[2] = first.sum(0)
         if wants[3]:

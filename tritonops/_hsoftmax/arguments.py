@@ -1,6 +1,5 @@
 """Argument checks, shared by the kernels, the reference and frontend."""
 
-import numbers
 import operator
 from collections.abc import Sequence
 
@@ -10,6 +9,7 @@ from torch import Tensor
 from tritonops.runtime.operands import (
     Integers,
     check_alike,
+    checked_rate,
     index_tensor,
     match_axes,
     placed_integers,
@@ -49,19 +49,19 @@ def require_outputs(target: np.ndarray, outputs: int) -> None:
     require_within(OP, "target", target, 0, outputs, "outputs")
 
 
-def check_step(operands: Sequence[Tensor], target: Integers | None, lr: float) -> None:
+def check_step(operands: Sequence[Tensor], target: Integers | None, lr: float) -> float:
+    """Returns the rate."""
     if target is None:
         raise TypeError(f"{OP}: a step needs a target")
-    if not isinstance(lr, numbers.Real):
-        raise TypeError(f"{OP}: lr must be a real number, not {type(lr).__name__}")
     for name, weights in zip(_NAMES[1:], operands[1:]):
         require_overwritable(OP, name, weights)
+    return checked_rate(OP, lr)
 
 
 def check_tensors(
     operands: Sequence[Tensor], sizes: Sequence[int], target: Integers | None, on_host: bool
 ) -> tuple[int, Tensor | None]:
-    """Returns n_outputs, and the targets as a vector."""
+    """Returns n_outputs, and the targets on the device."""
     check_alike(OP, dict(zip(_NAMES, operands)))
     x, outputs = operands[0], check_shapes([tensor.shape for tensor in operands], sizes)
     if target is None:
@@ -70,4 +70,4 @@ def check_tensors(
     check_target_shape(placed.shape, x.shape)
     if isinstance(placed, np.ndarray):
         require_outputs(placed, outputs)
-    return outputs, index_tensor(placed, x.device).reshape(len(x))
+    return outputs, index_tensor(placed, x.device)

@@ -32,7 +32,7 @@ def _logits(products, bias, place, size):
 
 @triton.jit
 def _level(slope, products, bias, chosen, size, good, BLOCK: tl.constexpr):
-    """Store `one_hot(chosen) - softmax(products + bias)`, and return the chosen probability."""
+    """Store `one_hot(chosen) - softmax(products + bias)`, and return the chosen share and its log."""
     lanes = tl.arange(0, BLOCK)
     peaks = tl.full([BLOCK], float("-inf"), products.dtype.element_ty)
     for start in range(0, size, BLOCK):
@@ -41,22 +41,23 @@ def _level(slope, products, bias, chosen, size, good, BLOCK: tl.constexpr):
     for start in range(0, size, BLOCK):
         weights = libdevice.exp(_logits(products, bias, start + lanes, size) - peak)
         others += tl.where(start + lanes == chosen, 0.0, weights)
-    own, rest = libdevice.exp(_logits(products, bias, chosen, size) - peak), tl.sum(others)
-    total = own + rest
+    shifted, rest = _logits(products, bias, chosen, size) - peak, tl.sum(others)
+    total = libdevice.exp(shifted) + rest
     for start in range(0, size, BLOCK):
         weights = libdevice.exp(_logits(products, bias, start + lanes, size) - peak)
         # The others' share is one less the chosen one's, without the cancellation.
         shares = tl.where(start + lanes == chosen, rest, 0 - weights) / total
         tl.store(slope + start + lanes, tl.where(good, shares, 0.0), mask=start + lanes < size)
-    return tl.where(good, own / total, float("nan"))
+    return libdevice.exp(shifted) / total, shifted - libdevice.log(total)
 
 
 @triton.jit(
-    do_not_specialize=["stride", "outputs", "C", "R"], do_not_specialize_on_alignment=["target", "b1", "b2"]
+    do_not_specialize=["stride", "outputs", "C", "R", "logarithm"],
+    do_not_specialize_on_alignment=["target", "b1", "b2"],
 )
 def softmax_kernel(
     probabilities, first_slope, second_slope, first, second, b1, b2, target,
-    stride: tl.int64, outputs: tl.int64, C: tl.int64, R: tl.int64, BLOCK: tl.constexpr,
+    stride: tl.int64, outputs: tl.int64, C: tl.int64, R: tl.int64, logarithm: tl.int32, BLOCK: tl.constexpr,
 ):  # fmt: skip
     """Both levels of one example, from its products with W1 and with its class's block of W2."""
     example = tl.program_id(0).to(tl.int64)
@@ -66,4 +67,5 @@ def softmax_kernel(
     chosen, row = given // R, example * R
     of_class = _level(first_slope + example * C, first + example * C, b1, chosen, C, good, BLOCK)
     within = _level(second_slope + row, second + row, b2 + chosen * R, given % R, R, good, BLOCK)
-    tl.store(probabilities + example, of_class * within)
+    result = tl.where(logarithm != 0, of_class[1] + within[1], of_class[0] * within[0])
+    tl.store(probabilities + example, tl.where(good, result, float("nan")))

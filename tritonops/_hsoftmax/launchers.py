@@ -17,7 +17,14 @@ _MESSAGES: Messages = {1: (IndexError, "target holds {value}, which is out of ra
 
 
 def forward(
-    x: Tensor, W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor, target: Tensor, outputs: int
+    x: Tensor,
+    W1: Tensor,
+    b1: Tensor,
+    W2: Tensor,
+    b2: Tensor,
+    target: Tensor,
+    outputs: int,
+    logarithm: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """See `reference.forward`."""
     batch, (C, R), stride = len(x), b2.shape, target.stride(0)
@@ -31,6 +38,6 @@ def forward(
     results = x.new_empty(batch), x.new_empty((batch, C)), x.new_empty((batch, R))
     launch(
         softmax_kernel, (batch,), *results, first, second, b1.contiguous(), b2.contiguous(), target,
-        stride, outputs, C, R, BLOCK=1024,
+        stride, outputs, C, R, int(logarithm), BLOCK=1024,
     )  # fmt: skip
     return *results, classes

@@ -40,16 +40,27 @@ def h_softmax_step_(
 
 
 def forward(
-    x: Tensor, W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor, target: Tensor, outputs: int
+    x: Tensor,
+    W1: Tensor,
+    b1: Tensor,
+    W2: Tensor,
+    b2: Tensor,
+    target: Tensor,
+    outputs: int,
+    logarithm: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The probabilities (B,), the slopes of their logarithms for each level's logits, and the classes (B, 1).
+    """The probabilities or their logarithms, the slopes of those for each level's logits, and the classes.
 
-    All floats but W2 have the working dtype.
+    `target` is (B,) or (B, 1). All floats but W2 have the working dtype.
     """
     require_outputs(target.cpu().numpy(), outputs)
-    (C, R), target = b2.shape, target.long()[:, None]
+    (C, R), target = b2.shape, target.long().reshape(len(x), 1)
     classes, slots = target // R, target % R
-    first = torch.softmax(x @ W1 + b1, 1)
-    second = torch.softmax(products(None, b2[classes], W2[None], x[:, None], None, classes)[:, 0], 1)
-    probability = (first.gather(1, classes) * second.gather(1, slots))[:, 0]
-    return probability, one_hot(classes[:, 0], C) - first, one_hot(slots[:, 0], R) - second, classes
+    first = x @ W1 + b1
+    second = products(None, b2[classes], W2[None], x[:, None], None, classes)[:, 0]
+    shares = first.softmax(1), second.softmax(1)
+    if logarithm:
+        chosen = first.log_softmax(1).gather(1, classes) + second.log_softmax(1).gather(1, slots)
+    else:
+        chosen = shares[0].gather(1, classes) * shares[1].gather(1, slots)
+    return chosen[:, 0], one_hot(classes[:, 0], C) - shares[0], one_hot(slots[:, 0], R) - shares[1], classes

@@ -9,7 +9,7 @@ from torch import Tensor
 from tritonops._hsoftmax.arguments import check_step, check_tensors
 from tritonops.runtime import precision
 from tritonops.runtime.dtypes import working_dtype
-from tritonops.runtime.operands import Integers, apart_from
+from tritonops.runtime.operands import Integers
 
 
 def input_gradient(
@@ -37,27 +37,27 @@ def step_(
     on_host: bool,
 ) -> tuple[Tensor, Tensor]:
     outputs, targets = check_tensors(operands, sizes, target, on_host)
-    check_step(operands, target, lr)
+    rate = check_step(operands, target, lr)
     x, W1, b1, W2, b2 = operands
     dtype, working = x.dtype, working_dtype(x.dtype)
     x, wide_W1, wide_b1, wide_b2 = (
-        apart_from(W2, x).to(working),
+        x.to(working, copy=True),
         W1.to(working),
         b1.to(working),
         b2.to(working),
     )
     with torch.autocast(x.device.type, enabled=False):
-        probability, first, second, classes = engine.forward(
-            x, wide_W1, wide_b1, W2, wide_b2, targets, outputs
+        log_probability, first, second, classes = engine.forward(
+            x, wide_W1, wide_b1, W2, wide_b2, targets, outputs, logarithm=True
         )
     second = second[:, None]
     for_x = input_gradient(engine, wide_W1, W2, first, second, classes, torch.zeros_like(classes))
     for_W1 = precision.matmul(x.T, first)
 
     # The slopes are those of the log-probability, which is the loss's negative.
+    W1.add_(for_W1, alpha=rate)
+    b1.add_(first.sum(0), alpha=rate)
     torch.autograd.graph.increment_version((W2, b2))
-    engine.add_outer_products(None, W2[None], x[:, None], second, None, classes, lr)
-    engine.add_outer_products(None, b2[None, :, None], None, second, None, classes, lr)
-    W1.add_(for_W1, alpha=lr)
-    b1.add_(first.sum(0), alpha=lr)
-    return probability.log_().neg_(), for_x.neg_().to(dtype)
+    engine.add_outer_products(None, W2[None], x[:, None], second, None, classes, rate)
+    engine.add_outer_products(None, b2[None, :, None], None, second, None, classes, rate)
+    return log_probability.neg_(), for_x.neg_().to(dtype)

@@ -7,8 +7,7 @@ memory. The host looks at the word later and raises.
 import functools
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from contextvars import ContextVar
 
 import torch
@@ -91,16 +90,19 @@ _standing: dict[str, tuple[_Word, Messages]] = {}
 _devices_used: set[torch.device] = set()
 
 
-@contextmanager
-def collecting() -> Iterator[list[Verdict]]:
-    """Give each launch in the block a verdict of its own, for the caller to raise when it sees fit."""
-    verdicts: list[Verdict] = []
-    token = _collector.set(verdicts)
-    try:
-        yield verdicts
-    finally:
-        _collector.reset(token)
-        for verdict in verdicts:
+class collecting:
+    """Give each launch in a `with` block a verdict of its own, for the caller to raise when it sees fit."""
+
+    __slots__ = ("_token", "_verdicts")
+
+    def __enter__(self) -> list[Verdict]:
+        self._verdicts: list[Verdict] = []
+        self._token = _collector.set(self._verdicts)
+        return self._verdicts
+
+    def __exit__(self, *error: object) -> None:
+        _collector.reset(self._token)
+        for verdict in self._verdicts:
             verdict._launched()
 
 

@@ -1,5 +1,7 @@
 """Checks of the tensors and integers that every family takes."""
 
+import math
+import numbers
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
@@ -79,7 +81,19 @@ def index_tensor(indices: Placed, device: torch.device) -> torch.Tensor:
     """As int32 or int64, on `device`."""
     if isinstance(indices, np.ndarray):
         return upload(torch.from_numpy(indices.copy()), device)
-    return indices if indices.dtype in (torch.int32, torch.int64) else indices.to(torch.int64)
+    if indices.dtype in (torch.int32, torch.int64):
+        return indices
+    signed = indices.to(torch.int64)
+    return signed.masked_fill_(signed < 0, 2**63 - 1) if indices.dtype == torch.uint64 else signed
+
+
+def checked_rate(op: str, lr: Any) -> float:
+    rate = lr.item() if getattr(lr, "shape", None) == () else lr
+    if type(rate) is not float and not isinstance(rate, numbers.Real):
+        raise TypeError(f"{op}: lr must be a real number, not {type(lr).__name__}")
+    if not math.isfinite(rate):
+        raise ValueError(f"{op}: lr must be finite, got {rate}")
+    return float(rate)
 
 
 def require_within(op: str, name: str, values: np.ndarray, low: int, size: int, of: str) -> None:
@@ -94,6 +108,8 @@ def require_overwritable(op: str, name: str, tensor: torch.Tensor) -> None:
             f"{op}: elements of {name} may share memory "
             f"(shape {tuple(tensor.shape)}, strides {tensor.stride()})"
         )
+    if tensor.is_inference() and not torch.is_inference_mode_enabled():
+        raise RuntimeError(f"{op}: {name} was made in inference mode, and can be changed only there")
     owner = tensor if tensor._base is None else tensor._base
     if owner.is_leaf and owner.requires_grad and torch.is_grad_enabled():
         raise RuntimeError(f"{op}: {name} is a leaf that requires grad; update it under torch.no_grad()")

@@ -22,4 +22,7 @@ def matmul(a: torch.Tensor, b: torch.Tensor, tf32: bool = False) -> torch.Tensor
     try:
         return torch.matmul(a, b, out=out)
     finally:
-        setattr(flags, flag, before)
+        if flag == "fp32_precision":
+            flags.fp32_precision = "none"  # it may only have inherited its value, and must go on doing so
+        if getattr(flags, flag) != before:
+            setattr(flags, flag, before)
