@@ -39,7 +39,7 @@ def retile(monkeypatch):
 
 @pytest.fixture(params=[False, True], ids=["direct", "grouped"])
 def either_gemv(request, retile):
-    retile(should_group=lambda problem: request.param)
+    retile(should_group=lambda *problem: request.param)
 
 
 @pytest.mark.parametrize(
@@ -52,12 +52,12 @@ def test_blocks_of_several_tiles(call, either_gemv, sizes):
 
 @pytest.mark.parametrize("dtype", [fnp.bfloat16, np.float32, np.float64])
 def test_matrix_products_in_each_dtype_itself(call, retile, dtype):
-    retile(should_group=lambda problem: True, has_fast_float64=lambda device: False)
+    retile(should_group=lambda *problem: True, has_fast_float64=lambda device: False)
     check(call, GEMV, *operands_of(GEMV, *problem((1, 2, 24, 16, 1, 1, 40), dtype)))
 
 
 def test_a_large_batch_goes_in_parts(call, retile):
-    retile(should_group=lambda problem: True, MOST_PRODUCT_BYTES=4 * 2 * 2 * 36 * 4)
+    retile(should_group=lambda *problem: True, MOST_PRODUCT_BYTES=4 * 2 * 2 * 36 * 4)
     check(call, GEMV, *operands_of(GEMV, *problem((2, 3, 40, 36, 2, 2, 9))), gradients=False)
 
 

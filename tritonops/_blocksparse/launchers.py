@@ -117,7 +117,7 @@ def _problem(blocks: Tensor, sizes: tuple[int, int, int], vectors: Tensor) -> Pr
 def _gemv_plan(W: Tensor, h: Tensor, out: Tensor) -> "_Direct | _Grouped":
     sizes = len(h), h.shape[1], out.shape[1]
     problem = _problem(W, sizes, h)
-    return (_Grouped if tiling.should_group(problem) else _Direct)(W, problem, sizes)
+    return (_Grouped if tiling.should_group(problem, tiling.layout_of(W)) else _Direct)(W, problem, sizes)
 
 
 class _Direct:
@@ -138,7 +138,7 @@ class _Direct:
 class _Grouped:
     def __init__(self, W: Tensor, problem: Problem, sizes: tuple[int, int, int]) -> None:
         (batch, nI, nO), Q, layout = sizes, problem.Q, tiling.layout_of(W)
-        tile = tiling.grouped_tiling(problem)
+        tile = tiling.grouped_tiling(problem, layout)
         an_example = nI * nO * Q * max(problem.itemsize, 4)
         self.batch = batch if nI == 1 else max(1, tiling.MOST_PRODUCT_BYTES // an_example)
         self._group = Grouping(sizes, (W.shape[0], W.shape[1]), longest=tile.pairs)

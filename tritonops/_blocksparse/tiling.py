@@ -63,14 +63,16 @@ def layout_of(blocks: torch.Tensor) -> Layout:
     return Layout(unit, wide, 1 if P % wide else wide, 1 if Q % wide else wide, is_wide)
 
 
-def should_group(problem: Problem) -> bool:
+def should_group(problem: Problem, layout: Layout) -> bool:
     """Whether reading shared blocks once saves more than finding them costs.
 
-    With fewer pairs than blocks, some are still shared if the indices are skewed, as words are.
+    With fewer pairs than blocks, some are still shared if the indices are skewed, as words are. And only the
+    grouped kernel loads ahead, which rows that are not aligned need: 104 microseconds against 143.
     """
     if (problem.block_itemsize, problem.itemsize) == (2, 8):
         return False  # Triton 3.6 cannot compile a float64 product of 16-bit loads
-    least = 2**27 if problem.pairs >= 2 * problem.blocks else 2**29
+    is_ragged = layout.unit_axis == 3 and layout.vector == 1
+    least = 2**27 if is_ragged or problem.pairs >= 2 * problem.blocks else 2**29
     return (
         min(problem.P, problem.Q) >= 16
         and problem.pairs * problem.P * problem.Q * problem.block_itemsize >= least
@@ -83,20 +85,20 @@ def direct_tiling(problem: Problem, layout: Layout) -> Tiling:
         # Few outputs: narrow tiles make more programs.
         return Tiling(1, *((512, 8) if layout.unit_axis == 2 else (128, 32)), warps=8)
     if layout.unit_axis == 2:
-        p, q = _bucket(P, 8, 32, 64), _bucket(Q, 8, 32)
+        p, q = _bucket(P, 8, 32, 64), _bucket(Q, 8, 32 if layout.vector > 1 else 16)
     else:
         q = _bucket(Q, 8, 32, 128)
         p = min(_bucket(P, 8, 32), 2048 // q)
     return Tiling(max(1, 1024 // (p * q)), p, q)
 
 
-def grouped_tiling(problem: Problem) -> Tiling:
+def grouped_tiling(problem: Problem, layout: Layout) -> Tiling:
     sharing = problem.pairs / problem.blocks
     pairs = _bucket(sharing + 2 * sharing**0.5, 8, 16, 64 if problem.itemsize == 2 else 32)
     # Triton's IEEE float32 product takes twice as long with a transposed block, for its bank conflicts.
     # The tensor cores' float64 product has none, and is no slower otherwise.
     in_float64 = problem.itemsize == problem.block_itemsize == 4 and has_fast_float64(problem.device)
-    depth = 32 if in_float64 or problem.itemsize == 2 else 16
+    depth = 32 if layout.vector > 1 and (in_float64 or problem.itemsize == 2) else 16
     return Tiling(pairs, depth, _bucket(problem.Q, 32, 128), in_float64=in_float64)
 
 
