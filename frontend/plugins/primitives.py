@@ -133,7 +133,7 @@ def primitive(
         overwrites=overwrites,
         numbers=tuple(numbers),
         foreign=True,
-        is_ours=hasattr(gpu, "_replayable"),
+        is_ours=hasattr(gpu, "_replayable"),  # which `families.implementations` sets
         reports=True,
         replayable=getattr(gpu, "_replayable", False),
         saved_parts=None if saves_outputs is None else lambda static: saves_outputs,
