@@ -142,3 +142,8 @@ def test_programs_do_not_race(on, shape):
     assert torch.equal(first[0], first[1])
     for _ in range(200):
         assert all(map(torch.equal, run(), first))
+
+
+def test_lazily_negated_operands(ops, on):
+    tensors = [torch.tensor(x, device=on) for x in operands(2, 2, 4)]
+    assert_array_equal(ops.gru(*(torch._neg_view(-x) for x in tensors)), ops.gru(*tensors))

@@ -24,5 +24,5 @@ def check_shapes(shapes: Sequence[tuple[int, ...]]) -> None:
 
 
 def check_tensors(operands: Sequence[Any]) -> None:
-    check_alike("gru", dict(zip(NAMES, operands)))
+    check_alike("gru", dict(zip(NAMES, operands)), resolves_neg=True)
     check_shapes([tuple(tensor.shape) for tensor in operands])

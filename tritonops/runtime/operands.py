@@ -17,13 +17,15 @@ Integers = torch.Tensor | np.ndarray | Sequence[int] | Sequence[Sequence[int]] |
 Placed = torch.Tensor | np.ndarray
 
 
-def check_alike(op: str, operands: Mapping[str, Any], dtypes: Container[torch.dtype] = FLOATS) -> None:
+def check_alike(
+    op: str, operands: Mapping[str, Any], dtypes: Container[torch.dtype] = FLOATS, resolves_neg: bool = False
+) -> None:
     """They are tensors of one dtype, on one device."""
     first_name, first = next(iter(operands.items()))
     for name, tensor in operands.items():
         if not isinstance(tensor, torch.Tensor):
             raise TypeError(f"{op}: {name} must be a tensor, not {type(tensor).__name__}")
-        if tensor.is_neg():
+        if tensor.is_neg() and not resolves_neg:
             raise ValueError(f"{op}: {name} is negated lazily, which kernels cannot see; call resolve_neg()")
         if tensor.dtype != first.dtype:
             raise TypeError(f"{op}: {first_name} is {first.dtype} but {name} is {tensor.dtype}")
