@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 from frontend.graph.node import Node
 from frontend.graph.primitive import Kind
-from frontend.graph.views import BROADCAST, WRITE, is_zeros
+from frontend.graph.views import BROADCAST, WRITE, behind_views, is_zeros
 
 _MOST_VISITS = 4096
 _MOST_SCALINGS = 32  # with more it is a running average, which no update will take in
@@ -55,7 +55,7 @@ def _sources(root: Node, through_dense: bool) -> list[Node] | None:
         ):
             stack += node.args
             scalings += _is_scaling(node)
-        elif through_dense or _viewed(node).type.size == 1:
+        elif through_dense or behind_views(node).type.size == 1:
             sources.append(node)
         else:
             return None
@@ -63,7 +63,7 @@ def _sources(root: Node, through_dense: bool) -> list[Node] | None:
 
 
 def _worth_storing(nodes: Iterable[Node]) -> list[Node]:
-    return [node for node in map(_viewed, nodes) if node.op.kind is not Kind.SCALAR]
+    return [node for node in map(behind_views, nodes) if node.op.kind is not Kind.SCALAR]
 
 
 def _is_linear(node: Node, root: Node) -> bool:
@@ -75,9 +75,3 @@ def _is_linear(node: Node, root: Node) -> bool:
 def _is_scaling(node: Node) -> bool:
     is_product = node.op.kind is Kind.ELEMENTWISE and node.op.name in ("multiply", "divide")
     return is_product and any(arg.type.size == 1 for arg in node.args)
-
-
-def _viewed(node: Node) -> Node:
-    while node.op.kind is Kind.VIEW and (args := node.args):
-        node = args[0]
-    return node

@@ -92,9 +92,15 @@ def zeros(type: Type) -> Node:
 
 def is_zeros(x: Node) -> bool:
     """Whether it comes from `zeros`, and is not stored. Plans know of no other scalar what its value is."""
+    x = behind_views(x)
+    return x.op is SCALAR and x.params == _KNOWN_ZERO and x.buffer is None
+
+
+def behind_views(x: Node) -> Node:
+    """What x is a pending view of, or else x."""
     while x.op.kind is Kind.VIEW and (args := x.args):
         x = args[0]
-    return x.op is SCALAR and x.params == _KNOWN_ZERO and x.buffer is None
+    return x
 
 
 def detached(x: Node, stops_gradient: bool = False) -> Node:

@@ -5,17 +5,18 @@ from typing import Any
 
 from frontend.array.conversion import convert
 from frontend.array.handle import Array
-from frontend.graph.dtypes import FLOAT64, kind, working_dtype
+from frontend.graph.dtypes import working_dtype
 from frontend.namespace import logic, reductions
 from frontend.namespace.arguments import as_axes
 from frontend.namespace.transcendental import exp, log
+from frontend.nn._operands import float_dtype
 from frontend.transforms.tape import stop_gradient
 
 
 def _shifted(op: str, x: Any, axis: Any) -> tuple[Array, Any, Any]:
     """x less its maximum, that maximum, and the result's dtype. The shift cancels, so has no gradient."""
     x = convert(x)
-    dtype = x.dtype if kind(x.dtype) == "f" else FLOAT64
+    dtype = float_dtype([x])
     x = convert(x, working_dtype(dtype))
     if math.prod(x.shape[one] for one in as_axes(op, axis, x.ndim)) == 0:
         return x, 0.0, dtype

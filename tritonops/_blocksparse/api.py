@@ -4,8 +4,6 @@ W (I, O, P, Q) is a grid of P x Q blocks, and each of B examples names its activ
 grid. Each backward pass is written with the same products, so they differentiate to any order.
 """
 
-import functools
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -15,6 +13,7 @@ from tritonops._blocksparse import reference
 from tritonops._blocksparse.arguments import check_gemv, check_outer, dot_operands
 from tritonops.runtime.devices import runs_kernels
 from tritonops.runtime.dtypes import working_dtype
+from tritonops.runtime.families import launchers_of
 from tritonops.runtime.faults import raise_reported
 from tritonops.runtime.gradients import apply, needs_autograd
 from tritonops.runtime.operands import Integers, apart_from, require_overwritable
@@ -42,7 +41,7 @@ def sparse_block_gemv_(o: Tensor, W: Tensor, h: Tensor, iIdx: Integers, oIdx: In
     if needs_autograd(o, W, h):
         return o.copy_(gemv(op, o, W, h, *indices))
     torch.autograd.graph.increment_version(o)  # so that a graph that saved o notices
-    launchers().add_products(op, o, W, h, *indices)
+    launchers_of("_blocksparse").add_products(op, o, W, h, *indices)
     return o
 
 
@@ -83,13 +82,6 @@ def sparse_block_dot(W: Tensor, h: Tensor, iIdx: Integers, b: Tensor, oIdx: Inte
     return gemv("sparse_block_dot", *dot_operands(W, h, iIdx, b, oIdx, False))
 
 
-@functools.cache
-def launchers() -> ModuleType:
-    from tritonops._blocksparse import launchers  # imports Triton, which the references do without
-
-    return launchers
-
-
 def _uses_kernels(op: str, blocks: Any) -> bool:
     if not isinstance(blocks, Tensor) or not runs_kernels(op, blocks):
         return False
@@ -101,7 +93,7 @@ def gemv(op: str | None, o: Tensor | None, W: Tensor, h: Tensor, iIdx: Tensor, o
     """The kernel with its gradient, on checked operands."""
     if needs_autograd(o, W, h):
         return apply(_Gemv, op, o, W, h, iIdx, oIdx)
-    return launchers().products(op, o, W, h, iIdx, oIdx)
+    return launchers_of("_blocksparse").products(op, o, W, h, iIdx, oIdx)
 
 
 def outer_(
@@ -113,7 +105,7 @@ def outer_(
     if needs_autograd(o, x, y, alpha if isinstance(alpha, Tensor) else None):
         return apply(_Outer, o, x, y, alpha, xIdx, yIdx, op)
     torch.autograd.graph.increment_version(o)
-    launchers().add_outer_products(op, o, x, y, xIdx, yIdx, alpha)
+    launchers_of("_blocksparse").add_outer_products(op, o, x, y, xIdx, yIdx, alpha)
     return o
 
 
@@ -131,7 +123,7 @@ class _Gemv(torch.autograd.Function):
         wants_W, wants_h = ctx.needs_input_grad[2:4]
         ctx.save_for_backward(W if wants_h else None, h if wants_W else None, iIdx, oIdx)
         ctx.like_W = torch.empty_like(W, device="meta") if wants_W else None
-        return launchers().products(op, o, W, h, iIdx, oIdx)
+        return launchers_of("_blocksparse").products(op, o, W, h, iIdx, oIdx)
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
@@ -159,7 +151,7 @@ class _Outer(torch.autograd.Function):
         ctx.save_for_backward(*kept, xIdx, yIdx, alpha if isinstance(alpha, Tensor) else None)
         ctx.alpha, ctx.dtype = None if isinstance(alpha, Tensor) else alpha, y.dtype
         ctx.mark_dirty(o)
-        launchers().add_outer_products(op, o, x, y, xIdx, yIdx, alpha)
+        launchers_of("_blocksparse").add_outer_products(op, o, x, y, xIdx, yIdx, alpha)
         return o
 
     @staticmethod

@@ -87,18 +87,16 @@ def dot_operands(
     iIdx, oIdx = placed_integers(op, "iIdx", iIdx, W, on_host), placed_integers(op, "oIdx", oIdx, W, on_host)
     if check_dot_shapes(W.shape, h.shape, iIdx.shape, b.shape, oIdx.shape):
         h, iIdx, oIdx = h[None], iIdx[None], oIdx[None]
-    iIdx, oIdx = _indices(op, GEMV, W, h.shape, (*oIdx.shape, W.shape[3]), iIdx, oIdx, on_host, placed=True)
+    iIdx, oIdx = _indices(op, GEMV, W, h.shape, (*oIdx.shape, W.shape[3]), iIdx, oIdx, on_host)
     # The kernel reports a bad index. torch would stop the device at one.
     return b[oIdx.clamp(-len(b), len(b) - 1)], W, h, iIdx, oIdx
 
 
 def _indices(
-    op: str, names: Names, blocks: Tensor, inputs: Shape, outputs: Shape, iIdx: Any, oIdx: Any, on_host: bool,
-    placed: bool = False,
-) -> tuple[Tensor, Tensor]:  # fmt: skip
-    if not placed:
-        iIdx = placed_integers(op, names.input_indices, iIdx, blocks, on_host)
-        oIdx = placed_integers(op, names.output_indices, oIdx, blocks, on_host)
+    op: str, names: Names, blocks: Tensor, inputs: Shape, outputs: Shape, iIdx: Any, oIdx: Any, on_host: bool
+) -> tuple[Tensor, Tensor]:
+    iIdx = placed_integers(op, names.input_indices, iIdx, blocks, on_host)
+    oIdx = placed_integers(op, names.output_indices, oIdx, blocks, on_host)
     check_shapes(op, names, blocks.shape, inputs, outputs, iIdx.shape, oIdx.shape)
     return (
         _on_device(op, names.input_indices, iIdx, blocks, 0),

@@ -1,4 +1,4 @@
-"""Allocate and launch for the block-sparse kernels. `reference` has the same two functions.
+"""Allocate and launch for the block-sparse kernels. `reference` has the same three functions.
 
 Shapes are already checked. The blocks may have another dtype than the vectors. Input indices of None
 choose the first row of blocks. `op` names the call in the error for a bad index, and is None if none can be.
@@ -13,7 +13,7 @@ from tritonops._blocksparse import tiling
 from tritonops._blocksparse.grouping import Grouping
 from tritonops._blocksparse.kernels.gemv import direct_kernel, grouped_kernel, sum_inputs_kernel
 from tritonops._blocksparse.kernels.outer import blocks_kernel, runs_kernel
-from tritonops._blocksparse.tiling import Problem
+from tritonops._blocksparse.tiling import Layout, Problem
 from tritonops.runtime.devices import ceil_div
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import Messages, fault_word, unread_word
@@ -116,14 +116,13 @@ def _problem(blocks: Tensor, sizes: tuple[int, int, int], vectors: Tensor) -> Pr
 
 def _gemv_plan(W: Tensor, h: Tensor, out: Tensor) -> "_Direct | _Grouped":
     sizes = len(h), h.shape[1], out.shape[1]
-    problem = _problem(W, sizes, h)
-    return (_Grouped if tiling.should_group(problem, tiling.layout_of(W)) else _Direct)(W, problem, sizes)
+    problem, layout = _problem(W, sizes, h), tiling.layout_of(W)
+    return (_Grouped if tiling.should_group(problem, layout) else _Direct)(W, problem, layout, sizes)
 
 
 class _Direct:
-    def __init__(self, W: Tensor, problem: Problem, sizes: tuple[int, int, int]) -> None:
+    def __init__(self, W: Tensor, problem: Problem, layout: Layout, sizes: tuple[int, int, int]) -> None:
         self.batch, nI, nO = sizes
-        layout = tiling.layout_of(W)
         tile = tiling.direct_tiling(problem, layout)
         self._launch = RepeatedLaunch(
             direct_kernel, (ceil_div(self.batch * nO, tile.pairs) * ceil_div(problem.Q, tile.q),),
@@ -136,8 +135,8 @@ class _Direct:
 
 
 class _Grouped:
-    def __init__(self, W: Tensor, problem: Problem, sizes: tuple[int, int, int]) -> None:
-        (batch, nI, nO), Q, layout = sizes, problem.Q, tiling.layout_of(W)
+    def __init__(self, W: Tensor, problem: Problem, layout: Layout, sizes: tuple[int, int, int]) -> None:
+        (batch, nI, nO), Q = sizes, problem.Q
         tile = tiling.grouped_tiling(problem, layout)
         an_example = nI * nO * Q * max(problem.itemsize, 4)
         self.batch = batch if nI == 1 else max(1, tiling.MOST_PRODUCT_BYTES // an_example)

@@ -1,13 +1,11 @@
 """The public CTC functions."""
 
-import functools
-from typing import Any
-
 import torch
 
 from tritonops._ctc import losses, reference
 from tritonops._ctc.arguments import check_input_lengths, check_scores
 from tritonops.runtime.devices import runs_kernels
+from tritonops.runtime.families import launchers_of
 from tritonops.runtime.faults import raise_reported
 from tritonops.runtime.operands import Integers
 
@@ -67,18 +65,11 @@ def ctc_greedy_decode(
     raise_reported()
     if input_lengths is not None:
         input_lengths = check_input_lengths(op, activations, input_lengths, on_host=False)
-    return _launchers().greedy_decode(activations, input_lengths, blank)
+    return launchers_of("_ctc").greedy_decode(activations, input_lengths, blank)
 
 
 def _planner(op: str, scores: torch.Tensor) -> losses.Planner:
     if not isinstance(scores, torch.Tensor) or not runs_kernels(op, scores):
         return reference.plan_for
     raise_reported()
-    return _launchers().plan_for
-
-
-@functools.cache
-def _launchers() -> Any:
-    from tritonops._ctc import launchers  # imports Triton, which the references do without
-
-    return launchers
+    return launchers_of("_ctc").plan_for

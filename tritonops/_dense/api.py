@@ -3,8 +3,6 @@
 Each backward pass is written with the same products, so they differentiate to any order.
 """
 
-import functools
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -12,6 +10,7 @@ import torch
 from tritonops._dense import reference
 from tritonops._dense.checks import check_gemv, check_ger, check_outer
 from tritonops.runtime.devices import runs_kernels
+from tritonops.runtime.families import launchers_of
 from tritonops.runtime.faults import raise_reported
 from tritonops.runtime.gradients import needs_autograd
 from tritonops.runtime.operands import apart_from
@@ -30,7 +29,7 @@ def gemv(
     raise_reported()
     if needs_autograd(A, x, y):
         return _Gemv.apply(A, x, y, alpha, beta)
-    return _launchers().gemv(A, x, y, alpha, beta)
+    return launchers_of("_dense").gemv(A, x, y, alpha, beta)
 
 
 def outer(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
@@ -39,7 +38,7 @@ def outer(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     if not runs_kernels("outer", x):
         return reference.outer(x, y)
     raise_reported()
-    return _Outer.apply(x, y, 1) if needs_autograd(x, y) else _launchers().outer(x, y, 1)
+    return _Outer.apply(x, y, 1) if needs_autograd(x, y) else launchers_of("_dense").outer(x, y, 1)
 
 
 def ger_(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, *, alpha: float = 1) -> torch.Tensor:
@@ -52,15 +51,8 @@ def ger_(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, *, alpha: float = 1)
     if needs_autograd(A, x, y):
         return _Ger.apply(A, x, y, alpha)
     torch.autograd.graph.increment_version(A)  # so that a graph that saved A notices
-    _launchers().ger_(A, x, y, alpha)
+    launchers_of("_dense").ger_(A, x, y, alpha)
     return A
-
-
-@functools.cache
-def _launchers() -> ModuleType:
-    from tritonops._dense import launchers  # imports Triton, which the references do without
-
-    return launchers
 
 
 class _Gemv(torch.autograd.Function):
@@ -71,7 +63,7 @@ class _Gemv(torch.autograd.Function):
         wants_A, wants_x = ctx.needs_input_grad[:2]
         ctx.save_for_backward(A if wants_x else None, x if wants_A else None)
         ctx.scales = alpha, beta
-        return _launchers().gemv(A, x, y, alpha, beta)
+        return launchers_of("_dense").gemv(A, x, y, alpha, beta)
 
     @staticmethod
     def backward(ctx: Any, g: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
@@ -104,7 +96,7 @@ class _Outer(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: torch.Tensor, y: torch.Tensor, alpha: float) -> torch.Tensor:
         _save_factors(ctx, x, y, alpha)
-        return _launchers().outer(x, y, alpha)
+        return launchers_of("_dense").outer(x, y, alpha)
 
     @staticmethod
     def backward(ctx: Any, g: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
@@ -116,7 +108,7 @@ class _Ger(torch.autograd.Function):
     def forward(ctx: Any, A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, alpha: float) -> torch.Tensor:
         _save_factors(ctx, x, y, alpha)
         ctx.mark_dirty(A)
-        _launchers().ger_(A, x, y, alpha)
+        launchers_of("_dense").ger_(A, x, y, alpha)
         return A
 
     @staticmethod

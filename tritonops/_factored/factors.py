@@ -20,6 +20,7 @@ from tritonops._factored import reference, stabilisation
 from tritonops._factored.arguments import OP, require_outputs
 from tritonops._factored.update import Update, add_rows, propose
 from tritonops.runtime.dtypes import working_dtype
+from tritonops.runtime.families import launchers_of
 from tritonops.runtime.graphs import Replays
 
 # A step is singular if it scales some direction of U by less than its inputs' rounding can tell from zero.
@@ -106,7 +107,7 @@ class Factors:
 
     @property
     def _engine(self) -> ModuleType:
-        return _launchers() if self._kernels else reference
+        return launchers_of("_factored") if self._kernels else reference
 
     def _proposed(self, H: Tensor, idx: Tensor, gA: Tensor, gq: Tensor, gs: Tensor, rate: float) -> Update:
         (D, d), chosen = self._V.shape, self._engine.chosen_rows(self._V, idx)
@@ -144,10 +145,3 @@ class Factors:
 
 def _terms(update: Update, H: Tensor, state: Tensor) -> Tensor:
     return update.weights * (H.double() @ state[:, -len(state) :])[:, None]
-
-
-@functools.cache
-def _launchers() -> ModuleType:
-    from tritonops._factored import launchers  # imports Triton, which the references do without
-
-    return launchers

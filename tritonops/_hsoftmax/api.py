@@ -1,7 +1,5 @@
 """The public two-level softmax, and its gradient."""
 
-import functools
-from types import ModuleType
 from typing import Any
 
 import torch
@@ -14,6 +12,7 @@ from tritonops._hsoftmax.formulas import logit_gradients
 from tritonops.runtime import precision
 from tritonops.runtime.devices import runs_kernels
 from tritonops.runtime.dtypes import working_dtype
+from tritonops.runtime.families import launchers_of
 from tritonops.runtime.faults import raise_reported
 from tritonops.runtime.gradients import apply, needs_autograd
 from tritonops.runtime.operands import Integers
@@ -41,7 +40,7 @@ def h_softmax(
         x, W1, b1, b2 = (tensor.to(working_dtype(x.dtype)) for tensor in (x, W1, b1, b2))
     if needs_autograd(x, W1, b1, W2, b2):
         return apply(_Chosen, x, W1, b1, W2, b2, targets, outputs)[0]
-    return _launchers().forward(x, W1, b1, W2, b2, targets, outputs)[0]
+    return launchers_of("_hsoftmax").forward(x, W1, b1, W2, b2, targets, outputs)[0]
 
 
 def h_softmax_step_(
@@ -57,14 +56,7 @@ def h_softmax_step_(
     if not isinstance(x, Tensor) or not runs_kernels(OP, x):
         return reference.h_softmax_step_(x, *sizes, W1, b1, W2, b2, target, lr)
     raise_reported()
-    return training.step_(_launchers(), (x, W1, b1, W2, b2), sizes, target, lr, on_host=False)
-
-
-@functools.cache
-def _launchers() -> ModuleType:
-    from tritonops._hsoftmax import launchers  # imports Triton, which the references do without
-
-    return launchers
+    return training.step_(launchers_of("_hsoftmax"), (x, W1, b1, W2, b2), sizes, target, lr, on_host=False)
 
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
@@ -81,7 +73,7 @@ class _Chosen(torch.autograd.Function):
     def forward(
         ctx: Any, x: Tensor, W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor, target: Tensor, outputs: int
     ) -> tuple[Tensor, ...]:
-        *results, classes = _launchers().forward(x, W1, b1, W2, b2, target, outputs)
+        *results, classes = launchers_of("_hsoftmax").forward(x, W1, b1, W2, b2, target, outputs)
         ctx.save_for_backward(x, W1, W2, target, classes, *results)
         ctx.set_materialize_grads(False)
         return tuple(results)
