@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend.backends.backend import value_of
+from frontend.backends.guards import guarded_loads
 from frontend.backends.tiling import Dim, extent
 from frontend.compiler import linear
 from frontend.compiler.linear import Linear
@@ -84,8 +85,9 @@ class Writer:
         return self._pointers.setdefault(slot, f"p{len(self._pointers)}")
 
     def _define_body(self) -> None:
+        guards = {} if self._loop.scan else guarded_loads(self._loop)
         for number, value in enumerate(self._loop.body):
-            self._define(f"v{number}", value)
+            self._define(f"v{number}", value, guards.get(number))
 
     def _argument(self, number: Argument) -> str:
         self._numbers.append(number)
@@ -153,11 +155,12 @@ class Writer:
             varies = varies | self._varies[value]
         return " + ".join(terms), varies
 
-    def _define(self, name: str, value: Value) -> None:
+    def _define(self, name: str, value: Value, guard: tuple[int, bool] | None) -> None:
         varies: set[str] = set()
         if isinstance(value, Load):
             pointer, varies = self._pointer(value.address)
-            text = f"tl.load({pointer}, mask={mask_of(varies)})" if varies else f"tl.load({pointer})"
+            mask = mask_of(varies) + ("" if guard is None else f" & {'' if guard[1] else '~'}v{guard[0]}")
+            text = f"tl.load({pointer}, mask={mask})" if varies else f"tl.load({pointer})"
             text += ".to(tl.float32)" * (value.dtype in HALVES)
         elif isinstance(value, Number):
             text = _from_bits(self._argument(_bits(value)), value.dtype)

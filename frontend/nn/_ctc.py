@@ -56,6 +56,15 @@ def ctc_loss(
     return (losses / maximum(convert(target_lengths, losses.dtype, losses.device), 1)).mean()
 
 
+def ctc_align(
+    activations: Any, labels: Any, input_lengths: Any, label_lengths: Any = None, *, blank: int = 0
+) -> tuple[Array, Array]:
+    """Each frame's symbol and log-probability on the best path. See `tritonops.ctc_align`."""
+    scores, blank = convert(activations), operator.index(blank)
+    integers = _checked_integers("ctc_align", scores, labels, input_lengths, label_lengths, blank)
+    return primitives.alignment(scores, *integers, blank=blank)
+
+
 def ctc_greedy_decode(activations: Any, input_lengths: Any = None, *, blank: int = 0) -> tuple[Array, Array]:
     """Tokens (N, T), padded with -1, and their counts. See `tritonops.ctc_greedy_decode`."""
     from tritonops._ctc.arguments import check_input_lengths, check_scores
@@ -72,20 +81,24 @@ def ctc_greedy_decode(activations: Any, input_lengths: Any = None, *, blank: int
 def _losses(
     op: str, scores: Array, labels: Any, frames: Any, counts: Any, blank: int, zero_infinity: bool
 ) -> Array:
+    blank = operator.index(blank)
+    integers = _checked_integers(op, scores, labels, frames, counts, blank)
+    options = {"softmax": op == "ctc", "blank": blank, "zero_infinity": bool(zero_infinity)}
+    return primitives.losses_and_gradients(scores, *integers, **options)[0]
+
+
+def _checked_integers(op: str, scores: Array, labels: Any, frames: Any, counts: Any, blank: int) -> list[Any]:
     from tritonops._ctc.arguments import describe
 
     labels, frames, counts = (placed(op, values, scores.device) for values in (labels, frames, counts))
-    blank, zero_infinity, softmax = operator.index(blank), bool(zero_infinity), op == "ctc"
-    call = op, blank, zero_infinity, softmax, False
+    call = op, blank, False, False, False
     problem = describe(
         _outline(scores), _outline(labels), _outline(frames), _outline(counts), call, on_host=False
     )
     labels, counts = _either(labels, problem.labels), _either(counts, problem.label_lengths)
     if isinstance(counts, np.ndarray):
         labels = _narrowest_padding(labels, counts, problem.longest)
-    integers = [labels, _either(frames, problem.input_lengths), *([] if counts is None else [counts])]
-    options = {"softmax": softmax, "blank": blank, "zero_infinity": zero_infinity}
-    return primitives.losses_and_gradients(scores, *integers, **options)[0]
+    return [labels, _either(frames, problem.input_lengths), *([] if counts is None else [counts])]
 
 
 def _outline(value: Any) -> Any:

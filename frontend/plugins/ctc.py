@@ -2,11 +2,16 @@
 
 from typing import Any
 
+from frontend.array.conversion import convert
 from frontend.array.handle import Array, node_of, wrap
 from frontend.graph.dtypes import INT64, working_dtype
 from frontend.graph.elementwise import cast, chain, equal, where
+from frontend.namespace import logic
+from frontend.namespace.creation import arange
+from frontend.namespace.transcendental import exp
 from frontend.plugins.families import implementations
 from frontend.plugins.primitives import ArraySpec, primitive
+from frontend.transforms.tape import stop_gradient
 
 
 def _loss_types(scores: ArraySpec, *integers: ArraySpec, **static: Any) -> list[ArraySpec]:
@@ -51,6 +56,29 @@ losses_and_gradients = primitive(
     saves_outputs=(1,),
     skips_outputs=True,
     **implementations(_run_loss),
+)
+
+
+def _alignment_vjp(g: Any, inputs: Any, outputs: Any, blank: int) -> list[Array | None]:
+    """With the path held fixed, this is the gradient of a log-softmax."""
+    symbols, upstream = outputs[0].T[..., None], g[1].T[..., None]
+    on_path = symbols >= 0
+    logits = logic.where(on_path, convert(inputs[0], upstream.dtype), 0)  # other frames may hold anything
+    weights = exp(logits - stop_gradient(logits).max(2, keepdims=True))
+    is_chosen = symbols == arange(logits.shape[2], device=logits.device)
+    slopes = is_chosen - weights / weights.sum(2, keepdims=True)
+    return [logic.where(on_path, upstream, 0) * slopes, *[None] * (len(inputs) - 1)]
+
+
+alignment = primitive(
+    "ctc_align",
+    type_rule=lambda scores, *integers, blank: [
+        ArraySpec(scores.shape[1::-1], dtype) for dtype in (INT64, working_dtype(scores.dtype))
+    ],
+    vjp=_alignment_vjp,
+    saves_inputs=(0,),
+    saves_outputs=(0,),
+    **implementations(lambda ops, *operands, blank: ops.ctc_align(*operands, blank=blank)),
 )
 
 greedy_decode = primitive(

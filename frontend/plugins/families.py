@@ -4,7 +4,7 @@ import functools
 import importlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -43,6 +43,15 @@ def engine(ops: Any, family: str) -> Any:
     """A family's functions on checked operands and without torch's autograd, from the same side as `ops`."""
     side = "reference" if ops.__name__.endswith("reference") else "launchers"
     return importlib.import_module(f"tritonops.{family}.{side}")
+
+
+def no_second_derivative(op: str) -> Callable[..., NoReturn]:
+    """The `vjp` of a gradient kernel that has none."""
+
+    def refuse(*args: Any, **static: Any) -> NoReturn:
+        raise NotImplementedError(f"{op}: the second derivative is not implemented")
+
+    return refuse
 
 
 @contextmanager

@@ -35,7 +35,10 @@ def guarded_memory() -> Iterator[None]:
         return replacement
 
     with ExitStack() as patches:
-        for owner, name in ((torch, "empty"), (torch, "empty_like"), (torch.Tensor, "new_empty")):
+        for owner, name in (
+            (torch, "empty"), (torch, "empty_like"),
+            (torch.Tensor, "new_empty"), (torch.Tensor, "new_empty_strided"),
+        ):  # fmt: skip
             patches.enter_context(mock.patch.object(owner, name, guarded(getattr(owner, name))))
         yield
     for band, description in bands:

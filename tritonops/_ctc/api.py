@@ -2,7 +2,7 @@
 
 import torch
 
-from tritonops._ctc import losses, reference
+from tritonops._ctc import alignment, losses, reference
 from tritonops._ctc.arguments import check_input_lengths, check_scores
 from tritonops.runtime.devices import runs_kernels
 from tritonops.runtime.families import launchers_of
@@ -49,6 +49,23 @@ def ctc_loss(
     return losses.from_log_probs(
         planner, log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
     )
+
+
+def ctc_align(
+    activations: torch.Tensor,
+    labels: Integers,
+    input_lengths: Integers,
+    label_lengths: Integers | None = None,
+    *,
+    blank: int = 0,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """The likeliest path that reads as the labels: each frame's symbol and log-probability, both (N, T).
+
+    The arguments are those of `ctc`. Past a sequence's end, and for one that has no alignment, the
+    results are -1 and -inf. The log-probabilities have a gradient, with the path held fixed.
+    """
+    planner = _planner("ctc_align", activations)
+    return alignment.align(planner, activations, labels, input_lengths, label_lengths, blank)
 
 
 def ctc_greedy_decode(

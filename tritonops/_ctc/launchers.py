@@ -12,11 +12,12 @@ from torch import Tensor
 
 from tritonops._ctc import tiling
 from tritonops._ctc.arguments import FAULTS, Options, describe
+from tritonops._ctc.kernels.backtrack import backtrack_kernel
 from tritonops._ctc.kernels.decode import best_symbol_kernel, collapse_kernel
 from tritonops._ctc.kernels.gradient import gradient_kernel, shares_kernel
 from tritonops._ctc.kernels.recursion import recursion_kernel
 from tritonops._ctc.kernels.softmax import softmax_kernel
-from tritonops._ctc.kernels.workspace import workspace_size
+from tritonops._ctc.kernels.workspace import alignment_workspace_size, workspace_size
 from tritonops.runtime.devices import ceil_div, upload
 from tritonops.runtime.faults import fault_word, raise_reported
 from tritonops.runtime.launcher import PlanCache, RepeatedLaunch, launch
@@ -95,11 +96,19 @@ class _Plan:
         )  # fmt: skip
         self._recursions = [
             RepeatedLaunch(
-                recursion_kernel, (N, directions), numbers, SOFTMAX=softmax, BLOCK=blocks.block,
+                recursion_kernel, (N, directions), numbers, SOFTMAX=softmax, BEST=best, BLOCK=blocks.block,
                 UNROLL=blocks.unroll, IN_REGISTERS=blocks.in_registers, num_warps=blocks.warps, num_stages=1,
             )
-            for directions in (1, 2)
+            for directions, best in ((1, False), (2, False), (1, True))
         ]  # fmt: skip
+        self._backtrack = RepeatedLaunch(
+            backtrack_kernel,
+            (N,),
+            (T, N, *scores.stride(), columns, blank),
+            BLOCK=256,
+            num_warps=1,
+            num_stages=1,
+        )
 
         self._shares: RepeatedLaunch | None = None
         if not one_hot:
@@ -126,6 +135,22 @@ class _Plan:
         if self._interpreted:
             raise_reported()  # the interpreter has already finished
         return losses, workspace
+
+    def align(self, scores: Tensor, integers: Any) -> tuple[Tensor, Tensor]:
+        labels, frames, counts = integers
+        (T, N, A), dtype, device = scores.shape, self._dtype, self._device
+        workspace = torch.empty(alignment_workspace_size(T, N, A, self._columns), dtype=dtype, device=device)
+        path = torch.empty((N, T), dtype=torch.int64, device=device)
+        log_probs = torch.empty((N, T), dtype=dtype, device=device)
+        if self._softmax is not None:
+            self._softmax(scores, frames, workspace)
+        self._recursions[-1](
+            scores, labels, frames, counts, workspace, None, fault_word(self.op, FAULTS, device)
+        )
+        self._backtrack(scores, workspace, path, log_probs)
+        if self._interpreted:
+            raise_reported()
+        return path, log_probs
 
     def backward(self, scores: Tensor, workspace: Tensor, g: Tensor) -> Tensor:
         gradient = torch.empty_like(scores)  # in the scores' axis order, so a transpose behind it is free

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import torch
 
 from tritonops._ctc.arguments import Options
-from tritonops.runtime.gradients import apply, needs_autograd
+from tritonops.runtime.gradients import apply, final, needs_autograd
 from tritonops.runtime.operands import Integers
 
 
@@ -19,6 +19,9 @@ class Plan(Protocol):
 
     def backward(self, scores: torch.Tensor, kept: torch.Tensor, g: torch.Tensor) -> torch.Tensor:
         """The gradient for the scores."""
+
+    def align(self, scores: torch.Tensor, integers: Any) -> tuple[torch.Tensor, torch.Tensor]:
+        """The symbols and the log-probabilities along the best paths."""
 
 
 # Checks the scores, labels, input lengths and label lengths. Gives a plan, and the integers for it.
@@ -80,21 +83,4 @@ class _Loss(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, g: torch.Tensor) -> tuple[torch.Tensor, None]:
-        if torch.is_grad_enabled():
-            return _Gradient.apply(*ctx.saved_tensors, g, ctx.plan), None
-        return ctx.plan.backward(*ctx.saved_tensors, g), None
-
-
-class _Gradient(torch.autograd.Function):
-    """Ties the gradient to the scores, so that a second derivative is refused and not taken for zero."""
-
-    @staticmethod
-    def forward(
-        ctx: Any, scores: torch.Tensor, kept: torch.Tensor, g: torch.Tensor, plan: Plan
-    ) -> torch.Tensor:
-        ctx.op = plan.op
-        return plan.backward(scores, kept, g)
-
-    @staticmethod
-    def backward(ctx: Any, g: torch.Tensor) -> None:
-        raise NotImplementedError(f"{ctx.op}: the second derivative is not implemented")
+        return final(ctx.plan.op, ctx.plan.backward, *ctx.saved_tensors, g), None

@@ -8,7 +8,7 @@ import math
 import numpy as np
 import torch
 
-from tritonops._ctc import losses
+from tritonops._ctc import alignment, losses
 from tritonops._ctc.arguments import (
     Options,
     Problem,
@@ -17,6 +17,7 @@ from tritonops._ctc.arguments import (
     describe,
     labels_in_use,
 )
+from tritonops._ctc.viterbi import best_paths
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.operands import Integers
 
@@ -51,6 +52,18 @@ def ctc_loss(
     )
 
 
+def ctc_align(
+    activations: torch.Tensor,
+    labels: Integers,
+    input_lengths: Integers,
+    label_lengths: Integers | None = None,
+    *,
+    blank: int = 0,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """See `tritonops.ctc_align`."""
+    return alignment.align(plan_for, activations, labels, input_lengths, label_lengths, blank)
+
+
 def ctc_greedy_decode(
     activations: torch.Tensor, input_lengths: Integers | None = None, *, blank: int = 0
 ) -> tuple[torch.Tensor, torch.Tensor]:
@@ -79,8 +92,7 @@ class _Plan:
         """The losses and, if `keep`, their gradient."""
         T, N, _ = scores.shape
         device = scores.device
-        states, counts = (torch.from_numpy(array).to(device) for array in _states(problem, N, self._blank))
-        lengths = torch.tensor(problem.input_lengths.tolist(), dtype=torch.int64, device=device)
+        states, counts, lengths = integer_tensors(scores, problem, self._blank)
         frames, positions = torch.arange(T, device=device), torch.arange(states.shape[1], device=device)
         in_time = (frames[:, None] < lengths)[..., None]
         last = 2 * counts[:, None]
@@ -117,6 +129,9 @@ class _Plan:
         gradient.scatter_add_(2, symbols, -occupancy)
         return loss, torch.where(in_time & feasible[:, None], gradient * scale[:, None], 0).to(dtype)
 
+    def align(self, scores: torch.Tensor, problem: Problem) -> tuple[torch.Tensor, torch.Tensor]:
+        return best_paths(scores.detach(), *integer_tensors(scores, problem, self._blank))
+
     def backward(self, scores: torch.Tensor, kept: torch.Tensor, g: torch.Tensor) -> torch.Tensor:
         g = g[:, None]
         return torch.where((g == 0) | (kept == 0), 0, kept * g).to(scores.dtype)
@@ -126,6 +141,12 @@ def plan_for(
     scores: torch.Tensor, labels: Integers, frames: Integers, counts: Integers | None, options: Options
 ) -> tuple[_Plan, Problem]:
     return _Plan(options), describe(scores, labels, frames, counts, options, on_host=True)
+
+
+def integer_tensors(scores: torch.Tensor, problem: Problem, blank: int) -> list[torch.Tensor]:
+    """The states' symbols, the label counts and the input lengths, beside the scores."""
+    arrays = *_states(problem, scores.shape[1], blank), np.array(problem.input_lengths)
+    return [torch.from_numpy(array).to(scores.device) for array in arrays]
 
 
 def _states(problem: Problem, N: int, blank: int) -> tuple[np.ndarray, np.ndarray]:

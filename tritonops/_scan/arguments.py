@@ -9,9 +9,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
-_UNSIGNED = (torch.uint8, torch.uint16, torch.uint32, torch.uint64)
-_DTYPES = frozenset((*_FLOATS, *_UNSIGNED, torch.bool, torch.int8, torch.int16, torch.int32, torch.int64))
+from tritonops.runtime.dtypes import accumulated_dtype
+from tritonops.runtime.operands import REALS
 
 
 class Scan(NamedTuple):
@@ -31,15 +30,10 @@ def identity(kind: str, dtype: torch.dtype) -> float:
     return high if kind == "min" else low
 
 
-def accumulated_dtype(dtype: torch.dtype) -> torch.dtype:
-    """NumPy's dtype for sums and products."""
-    return dtype if dtype.is_floating_point else torch.uint64 if dtype in _UNSIGNED else torch.int64
-
-
 def check_tensor(op: str, name: str, tensor: Any) -> None:
     if not isinstance(tensor, Tensor):
         raise TypeError(f"{op}: {name} must be a tensor, not {type(tensor).__name__}")
-    if tensor.dtype not in _DTYPES:
+    if tensor.dtype not in REALS:
         raise TypeError(f"{op}: {name} is {tensor.dtype}, which is not supported")
 
 

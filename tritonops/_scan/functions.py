@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
-from tritonops._scan.arguments import Scan, accumulated_dtype, check_tensor, checked_axis, recurrence_operands
+from tritonops._scan.arguments import Scan, check_tensor, checked_axis, recurrence_operands
 from tritonops._scan.formulas import chain, gradients
-from tritonops.runtime.dtypes import working_dtype
+from tritonops.runtime.dtypes import accumulated_dtype, working_dtype
 from tritonops.runtime.gradients import apply, needs_autograd
 
 _KINDS = {"cumsum": "sum", "cumprod": "prod", "cummax": "max", "cummin": "min", "logcumsumexp": "logsumexp"}

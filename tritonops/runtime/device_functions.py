@@ -4,6 +4,12 @@ import triton
 import triton.language as tl
 
 
+def for_any_size(function):
+    """`triton.jit`, with one compiled kernel for all values of the arguments annotated `tl.int64`."""
+    sizes = [name for name, annotation in function.__annotations__.items() if annotation is tl.int64]
+    return triton.jit(function, do_not_specialize=sizes)
+
+
 @triton.jit
 def report(word, bad, kind, value):
     """Tell the host, through a word from `faults.fault_word`, about a `value` where `bad` holds."""
@@ -27,3 +33,18 @@ def widen(values):
         return values.to(tl.float32)
     else:
         return values.to(tl.int64)
+
+
+@triton.jit
+def divided(x, y):
+    """Rounded as IEEE says. Triton's `/` may be two roundings off in float32."""
+    if x.dtype == tl.float32:
+        return tl.div_rn(x, y)
+    else:
+        return x / y
+
+
+@triton.jit
+def multiple(number, OF: tl.constexpr):
+    """`number`, which is a multiple of OF, in a form that proves so to the compiler."""
+    return number // OF * OF

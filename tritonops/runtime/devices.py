@@ -1,9 +1,11 @@
 """Where kernels run, and the arithmetic of covering a problem with blocks."""
 
 import functools
+import math
 import os
 import re
 import sys
+from collections.abc import Iterable
 
 import torch
 
@@ -72,3 +74,8 @@ def ceil_div(size: int, block: int) -> int:
 
 def ceil_pow2(size: int) -> int:
     return 1 << max(size - 1, 0).bit_length()
+
+
+def vector_width(itemsize: int, multiples: Iterable[int]) -> int:
+    """The most elements, up to 16 bytes or 8 of them, that divide all of `multiples`."""
+    return math.gcd(min(16 // itemsize, 8), *multiples)

@@ -2,7 +2,21 @@
 
 import torch
 
+_SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
+
 
 def working_dtype(dtype: torch.dtype) -> torch.dtype:
     """What arithmetic on a floating-point `dtype` is carried out in."""
     return torch.promote_types(dtype, torch.float32)
+
+
+def accumulated_dtype(dtype: torch.dtype) -> torch.dtype:
+    """NumPy's dtype for sums and products."""
+    if dtype.is_floating_point:
+        return dtype
+    return torch.uint64 if dtype == torch.uint8 or dtype in _SIGNED else torch.int64
+
+
+def as_signed(tensor: torch.Tensor) -> torch.Tensor:
+    """The same bits in a dtype that torch has ops for: it has few for unsigned ones over a byte."""
+    return tensor.view(_SIGNED[tensor.dtype]) if tensor.dtype in _SIGNED else tensor

@@ -2,10 +2,39 @@
 
 import functools
 import importlib
+from collections.abc import Callable
 from types import ModuleType
+from typing import Any
+
+from torch import Tensor
+
+from tritonops.runtime.devices import runs_kernels
+from tritonops.runtime.faults import raise_reported
+
+# From an op's name and its first tensor to the family's `launchers` or `reference`.
+EngineChooser = Callable[[str, Tensor], ModuleType]
 
 
 @functools.cache
 def launchers_of(family: str) -> ModuleType:
     """Importing it imports Triton, which the references do without."""
     return importlib.import_module(f"tritonops.{family}.launchers")
+
+
+def engine_chooser(family: str, reference: ModuleType) -> EngineChooser:
+    """For a family whose launchers and reference have the same functions: which of them serves a tensor."""
+
+    def engine_for(op: str, tensor: Tensor) -> ModuleType:
+        if not runs_kernels(op, tensor):
+            return reference
+        raise_reported()
+        return launchers_of(family)
+
+    return engine_for
+
+
+def exported(module: str, *functions: Callable[..., Any]) -> list[Callable[..., Any]]:
+    """Local functions as members of `module`, where `help` and pickle look for them."""
+    for function in functions:
+        function.__module__, function.__qualname__ = module, function.__name__
+    return list(functions)

@@ -1,5 +1,6 @@
 """When a call must go through torch's autograd."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -23,3 +24,19 @@ def apply(function: type[torch.autograd.Function], *args: Any) -> Any:
     if torch._C._are_functorch_transforms_active():
         return function.apply(*args)
     return super(torch.autograd.Function, function).apply(*args)  # type: ignore[misc]
+
+
+def final(op: str, gradients: Callable[..., Any], *args: Any) -> Any:
+    """`gradients(*args)` in a backward pass. Their own derivative is refused, and not taken for zero."""
+    return _Final.apply(op, gradients, *args) if torch.is_grad_enabled() else gradients(*args)
+
+
+class _Final(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, op: str, gradients: Callable[..., Any], *args: Any) -> Any:
+        ctx.op = op
+        return gradients(*args)
+
+    @staticmethod
+    def backward(ctx: Any, *gradients: torch.Tensor) -> None:
+        raise NotImplementedError(f"{ctx.op}: the second derivative is not implemented")

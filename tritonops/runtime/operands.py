@@ -11,6 +11,8 @@ import torch
 from tritonops.runtime.devices import upload
 
 FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
+INTEGERS = frozenset(getattr(torch, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64))
+REALS = FLOATS | INTEGERS | {torch.bool}
 
 Integers = torch.Tensor | np.ndarray | Sequence[int] | Sequence[Sequence[int]] | int
 # A tensor is on the kernels' device, and they check it. An array is checked on the host.
@@ -29,11 +31,47 @@ def check_alike(
             raise ValueError(f"{op}: {name} is negated lazily, which kernels cannot see; call resolve_neg()")
         if tensor.dtype != first.dtype:
             raise TypeError(f"{op}: {first_name} is {first.dtype} but {name} is {tensor.dtype}")
-        if tensor.device != first.device:
-            raise ValueError(f"{op}: {first_name} is on {first.device} but {name} is on {tensor.device}")
+        if tensor is not first:
+            require_same_device(op, first_name, first, name, tensor)
     if first.dtype not in dtypes:
         wanted = "; use a floating-point dtype" if dtypes is FLOATS else ""
         raise TypeError(f"{op}: {first.dtype} is not supported{wanted}")
+
+
+def require_same_device(
+    op: str, name: str, tensor: torch.Tensor, other_name: str, other: torch.Tensor
+) -> None:
+    if other.device != tensor.device:
+        raise ValueError(f"{op}: {name} is on {tensor.device} but {other_name} is on {other.device}")
+
+
+def real_tensor(op: str, name: str, values: Any) -> torch.Tensor:
+    """A tensor as it is, and a list or an array as a copy on the host."""
+    if isinstance(values, torch.Tensor):
+        if values.dtype not in REALS:
+            raise TypeError(f"{op}: {name} must be real numbers, not {values.dtype}")
+        return values
+    array = _rectangular(op, name, values)
+    if not np.can_cast(array.dtype, np.float64):
+        raise TypeError(f"{op}: {name} must be real numbers, not {array.dtype}")
+    return torch.from_numpy(array.astype(np.float64))
+
+
+def beside(op: str, name: str, values: torch.Tensor, data: torch.Tensor) -> torch.Tensor:
+    """`values` on the device of `data`, to which they may come from the host."""
+    if values.is_cpu and data.is_cuda:
+        return (
+            values.to(data.device)
+            if values.requires_grad or values.is_pinned()
+            else upload(values, data.device)
+        )
+    require_same_device(op, "the data", data, name, values)
+    return values
+
+
+def resolved(*tensors: torch.Tensor | None) -> list[Any]:
+    """With lazy negation carried out, as kernels cannot see it."""
+    return [x.resolve_neg() if x is not None and x.is_neg() else x for x in tensors]
 
 
 def match_axes(op: str, *operands: tuple[str, Sequence[int], Sequence[str]]) -> None:
@@ -67,11 +105,15 @@ def placed_integers(op: str, name: str, values: Integers, data: torch.Tensor, on
     return host_integers(op, name, values)
 
 
-def host_integers(op: str, name: str, values: Any) -> np.ndarray:
+def _rectangular(op: str, name: str, values: Any) -> np.ndarray:
     try:
-        array = np.asarray(values)
+        return np.asarray(values)
     except ValueError as error:
         raise ValueError(f"{op}: {name} must be rectangular, but its rows differ in length") from error
+
+
+def host_integers(op: str, name: str, values: Any) -> np.ndarray:
+    array = _rectangular(op, name, values)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{op}: {name} must be integers, not {array.dtype}")
     if array.dtype == np.uint64:  # or the largest would turn negative, and count from the end

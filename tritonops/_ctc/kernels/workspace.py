@@ -9,6 +9,10 @@ In order, counted in elements of the buffer:
     rings             (columns, 8)  two frames of each direction, for sequences too long for registers
     lattices          (columns, 4T) for each sequence (direction, frame, blank or label, column)
 
+An alignment has, in place of the lattices:
+
+    moves             (columns, 2T + 2)  bytes: for each sequence (frame, blank or label, column)
+
 A large alphabet, of which paths use few symbols, adds:
 
     shares            (columns, T)  for each sequence (frame, column): the share of paths that emit its symbol
@@ -31,6 +35,15 @@ NEVER = tl.constexpr(float("-inf"))
 def workspace_size(T: int, N: int, A: int, columns: int, lattices: bool, shares: bool) -> int:
     size = 2 * N * T + 4 * N + 9 * columns + 4 * T * columns * lattices
     return size + T * columns + 3 + N * A if shares else size
+
+
+def alignment_workspace_size(T: int, N: int, A: int, columns: int) -> int:
+    return workspace_size(T, N, A, columns, False, False) + columns * (T // 2 + 1)
+
+
+@triton.jit
+def moves_of(lattices, first_column, T):
+    return lattices.to(tl.pointer_type(tl.int8)) + first_column * 2 * (tl.cast(T, tl.int64) + 1)
 
 
 @triton.jit

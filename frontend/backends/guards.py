@@ -1,0 +1,59 @@
+"""Find the loads that `where` makes needless for whole rows, so that a kernel can leave those rows unread."""
+
+from collections import Counter
+
+from frontend.compiler import linear
+from frontend.compiler.plan import Compute, Count, Load, Loop, Value
+from frontend.graph.elementwise import where
+
+# A guarded load waits for its condition. That pays only if it saves whole cache lines.
+_SHORTEST_ROW_BYTES = 128
+
+
+def guarded_loads(loop: Loop) -> dict[int, tuple[int, bool]]:
+    """For a load's place in the body: the place of a condition, and the value of it that needs the load."""
+    selections = [
+        value.operands for value in loop.body if isinstance(value, Compute) and value.op is where.primitive
+    ]
+    if not selections:
+        return {}
+    uses = Counter(operand for value in loop.body for operand in _operands(value))
+    for store in loop.stores:
+        uses.update([store.value, *(index for index, _ in store.address.indirect)])
+        uses.update([] if store.condition is None else [store.condition])
+    axes: list[set[int]] = []  # that each value varies along
+    for value in loop.body:
+        axes.append(set(_strides(value, loop)).union(*(axes[operand] for operand in _operands(value))))
+
+    guards = {}
+    for condition, *sides in selections:
+        for side, needed_if in zip(sides, (True, False)):
+            load = loop.body[side]
+            if isinstance(load, Load) and uses[side] == 1 and condition < side:
+                row = _run_length(load, loop, axes[condition]) * load.dtype.itemsize
+                if row >= _SHORTEST_ROW_BYTES and axes[condition] <= axes[side]:
+                    guards[side] = condition, needed_if
+    return guards
+
+
+def _operands(value: Value) -> tuple[int, ...]:
+    if isinstance(value, Load):
+        return tuple(index for index, _ in value.address.indirect)
+    return value.operands if isinstance(value, Compute) else ()
+
+
+def _strides(value: Value, loop: Loop) -> dict[int, int]:
+    if not isinstance(value, Load | Count):
+        return {}
+    strides = linear.strides(value.address.form if isinstance(value, Load) else value.form, len(loop.shape))
+    return {axis: stride for axis, stride in enumerate(strides) if stride and loop.shape[axis] > 1}
+
+
+def _run_length(load: Load, loop: Loop, interrupting: set[int]) -> int:
+    """The elements that a load reads side by side before it steps along one of these axes."""
+    length = 1
+    for axis, stride in sorted(_strides(load, loop).items(), key=lambda item: abs(item[1])):
+        if axis in interrupting or abs(stride) != length:
+            break
+        length *= loop.shape[axis]
+    return length

@@ -1,0 +1,17 @@
+"""Convolutional spike-timing-dependent plasticity."""
+
+from typing import Any
+
+from frontend.array.conversion import convert, convert_all
+from frontend.array.handle import Array
+from frontend.nn._operands import float_dtype
+from frontend.plugins.stdp import changes
+
+
+def stdp(output_spike: Any, H_out: Any, weights: Any) -> Array:
+    """Each example's change (B, F, C, kh, kw) to the weights. See `tritonops.stdp`."""
+    from tritonops._stdp.arguments import check_shapes
+
+    spikes, history, weights = convert_all(output_spike, H_out, weights)
+    check_shapes(spikes.shape, history.shape, weights.shape)
+    return changes(spikes, history, convert(weights, float_dtype([weights])))

@@ -1,0 +1,75 @@
+"""Probabilistic max pooling as primitives."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from frontend.array.handle import Array
+from frontend.graph.types import Shape
+from frontend.plugins.families import engine, implementations, no_second_derivative
+from frontend.plugins.orders import memory_order, stored, stored_spec, viewed
+from frontend.plugins.primitives import ArraySpec, primitive
+
+Given = tuple[bool, ...]  # which of the optional operands a call has
+
+
+def _call(op: Any, z: Array, optional: Sequence[Array | None], problem: Any) -> list[Array]:
+    given = tuple(operand is not None for operand in optional)
+    results = op(z, *(operand for operand in optional if operand is not None), problem=problem, given=given)
+    return [viewed(result, _problem_order(problem)) for result in results]
+
+
+def _spread(operands: Sequence[Any], given: Given) -> list[Any]:
+    remaining = iter(operands)
+    return [next(remaining) if present else None for present in given]
+
+
+def probabilities(z: Array, top_down: Array | None, uniform: Array | None, problem: Any) -> tuple[Array, ...]:
+    """p and h, and given `uniform` their samples."""
+    return tuple(_call(_probabilities, z, (top_down, uniform), problem))
+
+
+def _problem_order(problem: Any) -> Shape:
+    return memory_order(problem.axes, problem.channels_last)
+
+
+def _pools_and_units(z: ArraySpec, problem: Any) -> list[ArraySpec]:
+    return [stored_spec(shape, z.dtype, _problem_order(problem)) for shape in (problem.pooled, problem.shape)]
+
+
+def _run_probabilities(ops: Any, z: Any, *optional: Any, problem: Any, given: Given) -> tuple[Any, ...]:
+    results = engine(ops, "_probpool").forward(z, *_spread(optional, given), problem)
+    return tuple(stored(result, _problem_order(problem)) for result in results)
+
+
+def _probabilities_vjp(g: Any, inputs: Any, outputs: Any, problem: Any, given: Given) -> list[Array | None]:
+    z, (top_down, _), order = inputs[0], _spread(inputs[1:], given), _problem_order(problem)
+    if g[0] is None and g[1] is None:  # samples are constant almost everywhere
+        return [None] * len(inputs)
+    for_z, for_top_down = _call(_gradients, z, (top_down, viewed(g[0], order), viewed(g[1], order)), problem)
+    return [for_z, *[for_top_down] * given[0], *[None] * given[1]]
+
+
+def _run_gradients(
+    ops: Any, z: Any, *optional: Any, needed: Any, problem: Any, given: Given
+) -> tuple[Any, ...]:
+    gradients = engine(ops, "_probpool").backward(z, *_spread(optional, given), problem, needed)
+    return tuple(stored(gradient, _problem_order(problem)) for gradient in gradients)
+
+
+_probabilities = primitive(
+    "prob_max_pool",
+    type_rule=lambda z, *optional, problem, given: _pools_and_units(z, problem) * (1 + given[1]),
+    vjp=_probabilities_vjp,
+    saves_outputs=(),
+    **implementations(_run_probabilities, replayable=True),
+)
+
+_gradients = primitive(
+    "prob_max_pool_gradient",
+    type_rule=lambda z, *optional, problem, given: _pools_and_units(z, problem)[::-1],
+    vjp=no_second_derivative("prob_max_pool"),
+    saves_inputs=(),
+    saves_outputs=(),
+    skips_outputs=True,
+    **implementations(_run_gradients, replayable=True),
+)

@@ -1,0 +1,1 @@
+"""The Gaussian attention cropper: a patch resampled about a centre, at a zoom."""

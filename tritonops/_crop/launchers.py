@@ -1,0 +1,84 @@
+"""Allocate and launch for the cropper's kernels. The functions are those of `reference`."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from torch import Tensor
+
+from tritonops._crop.arguments import FAULTS
+from tritonops._crop.kernels.patches import forward_kernel, image_gradient_kernel, pose_gradient_kernel
+from tritonops._crop.reference import Poses
+from tritonops.runtime.devices import ceil_div
+from tritonops.runtime.dtypes import working_dtype
+from tritonops.runtime.faults import fault_word, raise_reported
+from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
+from tritonops.runtime.shapes import Shape
+
+# A launch, and its programs for one example.
+_plans: PlanCache[tuple[RepeatedLaunch, int]] = PlanCache()
+
+
+def forward(x: Tensor, poses: Poses, patch: Shape, cutoff: float) -> Tensor:
+    poses = _dense(poses)
+    patches = x.new_empty((*x.shape[:2], *patch))
+    launch, _ = _plan_for(forward_kernel, x, poses, patch, cutoff)
+    launch(x, *poses, patches, fault_word("crop", FAULTS, x.device))
+    if not x.is_cuda:
+        raise_reported()  # the interpreter has already finished
+    return patches
+
+
+def backward(
+    g: Tensor, x: Tensor, poses: Poses, cutoff: float, wanted: tuple[bool, ...]
+) -> tuple[Tensor | None, Tensor | None]:
+    g, *poses = _dense((g, *poses))
+    patch, for_x, for_pose = g.shape[2:], None, None
+    if wanted[0]:
+        for_x = x.new_empty(x.shape)
+        _plan_for(image_gradient_kernel, x, poses, patch, cutoff)[0](g, *poses, for_x)
+    if wanted[1]:
+        launch, shares = _plan_for(pose_gradient_kernel, x, poses, patch, cutoff)
+        partials = x.new_empty((2, x.shape[0], shares, len(patch)), dtype=working_dtype(x.dtype))
+        launch(x, *poses, g, partials)
+        for_pose = partials.sum(2)
+    return for_x, for_pose
+
+
+def tile_for(kernel: Any, patch: Shape, double: bool) -> tuple[int, int, int, int]:
+    """Samples, rows and columns of a tile, and warps."""
+    samples = 16 if max(patch[-2:]) <= 16 or double else 32
+    if kernel is image_gradient_kernel:
+        return 16, 32, 64, 4
+    return samples, 32, 32 if double or len(patch) == 3 else 64, 4
+
+
+def _dense(tensors: Sequence[Tensor | None]) -> list[Any]:
+    """Contiguous and aligned, so that their layout need not be in a plan's key."""
+    return [
+        x if x is None else x.clone().contiguous() if x.data_ptr() & 15 else x.contiguous() for x in tensors
+    ]
+
+
+def _plan_for(
+    kernel: Any, x: Tensor, poses: Poses, patch: Shape, cutoff: float
+) -> tuple[RepeatedLaunch, int]:
+    dtypes = [pose is None or pose.dtype for pose in poses]
+    key = id(kernel), x.shape, x.stride(), x.dtype, x.get_device(), x.data_ptr() & 15, patch, cutoff, *dtypes
+    return _plans.get(key) or _plans.keep(key, _planned(kernel, x, patch, cutoff))
+
+
+def _planned(kernel: Any, x: Tensor, patch: Shape, cutoff: float) -> tuple[RepeatedLaunch, int]:
+    (batch, channels, *image), rank = x.shape, len(patch)
+    samples, rows, columns, warps = tile_for(kernel, patch, x.element_size() == 8)
+    numbers = [channels, *(1, *image)[-3:], *(1, *patch)[-3:], cutoff]
+    if kernel is image_gradient_kernel:
+        programs = channels * math.prod(image[:-2]) * ceil_div(image[-2], rows)
+    else:
+        programs = channels * math.prod(patch[:-2]) * math.prod(ceil_div(n, samples) for n in patch[-2:])
+        numbers += *x.stride()[:2], *(0, *x.stride()[2:])[-3:]
+    launch = RepeatedLaunch(
+        kernel, (batch * programs,), numbers, RANK=rank, SAMPLES=samples, ROWS=rows, COLUMNS=columns,
+        num_warps=warps, num_stages=1,
+    )  # fmt: skip
+    return launch, programs

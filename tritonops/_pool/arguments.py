@@ -1,0 +1,97 @@
+"""Check pooling's arguments by torch's rules, and work out the windows."""
+
+import functools
+import math
+import operator
+from typing import Any, NamedTuple
+
+from tritonops.runtime.shapes import Shape, per_axis
+
+_LARGEST_ARGUMENT = 2**31 - 1
+
+
+class Pooling(NamedTuple):
+    """All that defines one call, but for its data."""
+
+    op: str
+    leading: Shape  # (N, C), or (C,)
+    image: Shape
+    pooled: Shape
+    kernel: Shape
+    stride: Shape
+    padding: Shape
+    dilation: Shape
+    channels_last: bool  # the memory order of results
+    counts_padding: bool
+    divisor: int  # 0 if it varies from window to window
+
+    @property
+    def taps(self) -> int:
+        """The places in a window. A tap is one of them, numbered in row-major order."""
+        return math.prod(self.kernel)
+
+    @property
+    def tap_dtype(self) -> str:
+        return "uint8" if self.taps <= 2**8 else "int32" if self.taps <= 2**31 else "int64"
+
+    def shape(self, of_image: bool) -> Shape:
+        return self.leading + (self.image if of_image else self.pooled)
+
+
+def describe(
+    op: str, rank: int, shape: Shape, channels_last: bool, kernel_size: Any, stride: Any, padding: Any,
+    dilation: Any, ceil_mode: Any, count_include_pad: Any = True, divisor_override: Any = None,
+) -> Pooling:  # fmt: skip
+    kernel = per_axis(op, "kernel_size", kernel_size, rank)
+    by_default = stride is None or (isinstance(stride, tuple | list) and not stride)
+    stride = kernel if by_default else per_axis(op, "stride", stride, rank)
+    return _described(
+        op, tuple(shape), channels_last, kernel, stride,
+        per_axis(op, "padding", padding, rank), per_axis(op, "dilation", dilation, rank), bool(ceil_mode),
+        bool(count_include_pad), None if divisor_override is None else operator.index(divisor_override),
+    )  # fmt: skip
+
+
+@functools.lru_cache(4096)
+def _described(
+    op: str, shape: Shape, channels_last: bool, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape,
+    ceil_mode: bool, counts_padding: bool, divisor: int | None,
+) -> Pooling:  # fmt: skip
+    rank = len(kernel)
+    if len(shape) not in (rank + 1, rank + 2):
+        axes = ("L", "H, W", "D, H, W")[rank - 1]
+        raise ValueError(f"{op}: the input must be (N, C, {axes}) or (C, {axes}), got shape {shape}")
+    if 0 in shape[-rank - 1 :]:
+        raise ValueError(f"{op}: only the batch axis may be empty, got shape {shape}")
+    for name, values, least in (
+        ("kernel_size", kernel, 1), ("stride", stride, 1), ("dilation", dilation, 1), ("padding", padding, 0),
+    ):  # fmt: skip
+        if min(values) < least or max(values) > _LARGEST_ARGUMENT:
+            raise ValueError(f"{op}: {name} must be at least {least} and below 2**31, got {values}")
+    if any(2 * pad > size for pad, size in zip(padding, kernel)):
+        raise ValueError(f"{op}: padding {padding} is over half of the window {kernel}")
+    if divisor is not None and not 0 < abs(divisor) < 2**63:
+        raise ValueError(f"{op}: divisor_override must be a non-zero int64, got {divisor}")
+
+    image = shape[-rank:]
+    spans = tuple((size - 1) * gap + 1 for size, gap in zip(kernel, dilation))
+    pooled = tuple(_windows(*axis, ceil_mode) for axis in zip(image, spans, stride, padding))
+    if min(pooled) < 1:
+        raise ValueError(f"{op}: the window {spans} is larger than the input {image} padded by {padding}")
+    if op == "avg_pool3d" and any(map(operator.gt, kernel, image)):  # a rule that torch has for this op alone
+        raise ValueError(f"{op}: the window {kernel} is larger than the input {image}")
+
+    if divisor is None:
+        ends = [(n - 1) * step + size - pad for n, step, size, pad in zip(pooled, stride, kernel, padding)]
+        fits = all(end <= size + pad for end, size, pad in zip(ends, image, padding))
+        divisor = math.prod(kernel) if fits and (counts_padding or not any(padding)) else 0
+    return Pooling(
+        op, shape[:-rank], image, pooled, kernel, stride, padding, dilation,
+        channels_last and len(shape) == rank + 2, counts_padding, divisor,
+    )  # fmt: skip
+
+
+def _windows(size: int, span: int, stride: int, padding: int, ceil_mode: bool) -> int:
+    count = (size + 2 * padding - span + (stride - 1) * ceil_mode) // stride + 1
+    # With ceil_mode the last window may hang over the end, but must not start in the padding there.
+    return count - (ceil_mode and (count - 1) * stride >= size + padding)

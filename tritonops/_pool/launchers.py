@@ -1,0 +1,108 @@
+"""Allocate and launch for the pooling kernels. The functions are those of `reference`."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from tritonops._pool import tiling
+from tritonops._pool.arguments import Pooling
+from tritonops._pool.kernels.looped import looped_kernel
+from tritonops._pool.kernels.unrolled import unrolled_kernel
+from tritonops._pool.walk import walk
+from tritonops.runtime.devices import LARGEST_NARROW_INDEX, ceil_div, vector_width
+from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
+from tritonops.runtime.shapes import Shape, dense_strides, reach
+
+
+class _Plan(NamedTuple):
+    launch: RepeatedLaunch
+    shape: Shape
+    strides: Shape
+
+
+_plans: PlanCache[_Plan] = PlanCache()
+
+
+def maxima(
+    x: Tensor, pooling: Pooling, with_taps: bool, with_indices: bool
+) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    launch, shape, strides = _plan_for(x, pooling, True, False, (with_taps, with_indices))
+    y = x.new_empty_strided(shape, strides)
+    taps = x.new_empty(y.numel(), dtype=getattr(torch, pooling.tap_dtype)) if with_taps else None
+    indices = x.new_empty_strided(shape, strides, dtype=torch.int64) if with_indices else None
+    launch(x, y, taps, indices)
+    return y, taps, indices
+
+
+def sums(source: Tensor, taps: Tensor | None, pooling: Pooling, backward: bool) -> Tensor:
+    if taps is not None and (taps.data_ptr() & 15 or not taps.is_contiguous()):
+        taps = taps.clone(memory_format=torch.contiguous_format)  # hooks on saved tensors may move them
+    with_taps = taps is not None
+    launch, shape, strides = _plan_for(source, pooling, with_taps and backward, backward, (with_taps, False))
+    target = source.new_empty_strided(shape, strides)
+    launch(source, target, taps, None)
+    return target
+
+
+def _plan_for(
+    source: Tensor, pooling: Pooling, maximum: bool, backward: bool, extras: tuple[bool, bool]
+) -> _Plan:
+    key = (
+        pooling, maximum, backward, extras,
+        source.stride(), source.dtype, source.get_device(), source.data_ptr() & 15,
+    )  # fmt: skip
+    plan = _plans.get(key)
+    if plan is None:
+        shape = pooling.shape(of_image=backward)
+        launch = _launch_for(source, pooling, maximum, backward, picks=extras[0] and not maximum)
+        plan = _plans.keep(key, _Plan(launch, shape, dense_strides(shape, pooling.channels_last)))
+    return plan
+
+
+def _launch_for(
+    source: Tensor, pooling: Pooling, maximum: bool, backward: bool, picks: bool
+) -> RepeatedLaunch:
+    rank, sizes = len(pooling.kernel), pooling.image if backward else pooling.pooled
+    planes, channels, middle, (strides,), vector = walk([source], rank, pooling.channels_last)
+    side_by_side = channels if pooling.channels_last else None
+    # The kernels take strides for three spatial axes.
+    leading = 1 if pooling.channels_last else 2
+    strides = (*strides[:leading], *[0] * (3 - rank), *strides[leading:])
+    numbers = (
+        planes, channels, middle, *strides, *_three(pooling.image), *_three(pooling.pooled),
+        pooling.divisor, int(pooling.counts_padding),
+    )  # fmt: skip
+    wide = _largest_index(source, pooling) > LARGEST_NARROW_INDEX
+    options = {"MAXIMUM": maximum, "BACKWARD": backward, "FIXED": maximum or picks or pooling.divisor != 0}
+    if tiling.is_unrolled(pooling, backward) and not picks:
+        stencil = tiling.stencil(pooling, backward)
+        width = stencil.target_step[-1]
+        if not pooling.channels_last:
+            vector = vector_width(source.element_size(), (width, sizes[-1]))
+        tile = tiling.unrolled_tile(rank, side_by_side, width, vector, wide)
+        programs = tile.programs(planes * math.prod(map(ceil_div, sizes, stencil.target_step)), channels)
+        return RepeatedLaunch(
+            unrolled_kernel, (programs,), numbers, **options, S=stencil, T=tile, num_warps=tile.warps
+        )
+
+    tile = tiling.looped_tile(rank, side_by_side, 1 if backward or picks else pooling.taps, vector, wide)
+    for values in (pooling.kernel, pooling.stride, pooling.padding, pooling.dilation):
+        numbers += _three(values)
+    return RepeatedLaunch(
+        looped_kernel, (tile.programs(planes * math.prod(sizes), channels),), numbers, **options,
+        DILATED=max(pooling.dilation) > 1, T=tile, num_warps=tile.warps,
+    )  # fmt: skip
+
+
+def _three(values: Sequence[int]) -> Shape:
+    return (1, 1, *values)[-3:]
+
+
+def _largest_index(source: Tensor, pooling: Pooling) -> int:
+    axes = zip(pooling.image, pooling.kernel, pooling.stride, pooling.dilation)
+    coordinates = [size + kernel * gap + 8 * stride for size, kernel, stride, gap in axes]
+    volumes = [math.prod(pooling.shape(of_image)) for of_image in (False, True)]
+    return max(reach(source.shape, source.stride()), pooling.taps, *coordinates, *volumes)

@@ -1,0 +1,1 @@
+"""The weight changes of convolutional spike-timing-dependent plasticity."""
