@@ -9,8 +9,9 @@ import random
 import torch
 
 import tritonops
+from tritonops._ctc import viterbi
 
-from .common import Call, _GPUBenchmark, peer_module
+from .common import Call, _GPUBenchmark, peer_module, staged
 
 
 def _forward_and_backward(implementation: str, logits: torch.Tensor, L: int) -> Call:
@@ -59,6 +60,27 @@ class CTC(_GPUBenchmark):
     def prepare(self, shape: tuple[int, int, int, int], implementation: str) -> Call:
         T, L, A, N = shape
         return _forward_and_backward(implementation, torch.randn(T, N, A, device="cuda"), L)
+
+
+class Align(_GPUBenchmark):
+    """Forced alignment. The peers are the reference, with its integers already on the GPU.
+
+    "compile" compiles its two walks ten frames at a time, as whole sequences take minutes to compile.
+    """
+
+    params = (CTC.params[0], ["tritonops", "eager", "compile"])
+    param_names = CTC.param_names
+
+    def prepare(self, shape: tuple[int, int, int, int], implementation: str) -> Call:
+        T, L, A, N = shape
+        logits, labels = torch.randn(T, N, A, device="cuda"), torch.randint(1, A, (N, L), device="cuda")
+        frames, counts = (torch.full((N,), length, device="cuda") for length in (T, L))
+        if implementation == "tritonops":
+            return lambda: tritonops.ctc_align(logits, labels, frames, counts)
+        states = labels.new_zeros(N, 2 * L + 1)
+        states[:, 1::2] = labels
+        walks = {name: staged(implementation, getattr(viterbi, name)) for name in ("advance", "retreat")}
+        return lambda: viterbi.best_paths(logits, states, counts, frames, frames_a_call=10, **walks)
 
 
 class RandomBatches(_GPUBenchmark):

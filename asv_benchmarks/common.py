@@ -54,6 +54,29 @@ def staged(implementation: str, function: Callable[..., Any], **jit_options: obj
     return peer_module("jax").jit(function, **jit_options) if implementation == "jax" else function
 
 
+def forward_and_backward(
+    implementation: str,
+    function: Callable[..., Any],
+    inputs: list[torch.Tensor],
+    upstream: list[torch.Tensor],
+) -> Call:
+    """A call that gives the results of `function`, which are a tuple, and the gradients for its inputs."""
+    inputs, upstream = handed_to(implementation, *inputs), tuple(handed_to(implementation, *upstream))
+    if implementation in ("jax", "frontend"):
+        library = peer_module(implementation)
+
+        def both(inputs: list[Any], upstream: tuple[Any, ...]) -> Any:
+            results, pull_back = library.vjp(function, *inputs)
+            return results, pull_back(upstream)
+
+        if implementation == "frontend":
+            return lambda: library.compute(both(inputs, upstream))
+        compiled = library.jit(both)
+        return lambda: compiled(inputs, upstream)[1][0]
+    function, inputs = staged(implementation, function), [x.detach().requires_grad_() for x in inputs]
+    return lambda: torch.autograd.grad(function(*inputs), inputs, upstream)
+
+
 def require_gpu() -> None:
     if not torch.cuda.is_available():
         raise NotImplementedError("there is no GPU")

@@ -2,7 +2,8 @@
 
 python -m asv_benchmarks.table [SECTION...] [PEER...]
 
-The sections are ctc, dense, scans, loops, blocks and layers. By default it times all, and every peer.
+The sections are ctc, dense, scans, loops, blocks, layers, pooling and others. By default it times all,
+and every peer.
 """
 
 import gc
@@ -17,7 +18,16 @@ import torch
 from tritonops.runtime.launcher import counts
 
 # As modules, or asv would list their benchmarks twice.
-from . import bench_blocksparse, bench_ctc, bench_dense, bench_loops, bench_output_layers, bench_scans
+from . import (
+    bench_blocksparse,
+    bench_ctc,
+    bench_dense,
+    bench_loops,
+    bench_others,
+    bench_output_layers,
+    bench_pooling,
+    bench_scans,
+)
 from .common import copy_bandwidth, microseconds, require_gpu
 
 _OURS = ("tritonops", "frontend", "associative_scan")
@@ -165,6 +175,42 @@ def _print_layers(peers: Sequence[str]) -> None:
         _print_row(name, times["eager"], *itertools.chain(*cells))
 
 
+def _print_pooling(peers: Sequence[str]) -> None:
+    _print_header(
+        "workload, f+b", "floor", "ours", "frontend", "eager", "best peer", "ours / floor", "speed-up"
+    )
+    for benchmark in (bench_pooling.ProbMaxPool, bench_pooling.Pool2d):
+        for workload in itertools.product(*benchmark.params[:-1]):
+            floor, times = (
+                benchmark.moved_bytes(*workload) / copy_bandwidth(),
+                _times(benchmark, workload, peers),
+            )
+            ours, (peer, peer_name) = times["tritonops"], _best_peer(times)
+            cells = floor, ours, times["frontend"], times["eager"], f"{peer:.0f} {peer_name}"
+            _print_row(" ".join(map(str, workload)), *cells, f"{ours / floor:.2f}", f"{peer / ours:.1f}")
+
+
+def _print_others(peers: Sequence[str]) -> None:
+    _print_header("workload", "ours", "eager", "compile", "speed-up on eager", "on compile")
+    for name, benchmark in (
+        ("stdp", bench_others.STDP),
+        ("crop", bench_others.Crop),
+        ("ctc_align", bench_ctc.Align),
+    ):
+        for workload in itertools.product(*benchmark.params[:-1]):
+            times = _times(benchmark, workload, peers, rounds=3)
+            ours, *others = (times.get(library, math.nan) for library in ("tritonops", "eager", "compile"))
+            title = " ".join([name, *(str(part).strip("()") for part in workload)])
+            _print_row(title, ours, *others, *(f"{time / ours:.1f}" for time in others))
+
+    _print_header("workload", "floor", *bench_others.Rows.params[-1])
+    for workload in itertools.product(*bench_others.Rows.params[:-1]):
+        floor = bench_others.Rows.moved_bytes(*workload) / copy_bandwidth()
+        times = _times(bench_others.Rows, workload, peers)
+        cells = (times.get(library, math.nan) for library in bench_others.Rows.params[-1])
+        _print_row(f"{workload[0]} {'x'.join(map(str, workload[1]))}", floor, *cells)
+
+
 def main(words: Sequence[str]) -> None:
     require_gpu()
     sections = {
@@ -174,6 +220,8 @@ def main(words: Sequence[str]) -> None:
         "loops": _print_loops,
         "blocks": _print_blocks,
         "layers": _print_layers,
+        "pooling": _print_pooling,
+        "others": _print_others,
     }
     peers = [word for word in words if word not in sections]
     print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {copy_bandwidth() / 1e6:.2f} TB/s")

@@ -89,7 +89,7 @@ def check_random(call, seeds):
     return refused
 
 
-@pytest.mark.parametrize("seeds", [SMALL_SEEDS, *on_a_gpu(*([range(n, n + 20)] for n in range(0, 300, 20)))])
+@pytest.mark.parametrize("seeds", [SMALL_SEEDS, *on_a_gpu(*([range(n, n + 10)] for n in range(0, 300, 10)))])
 def test_random_arguments_agree_with_torch_in_the_kernels(on, kernels, seeds):
     assert check_random(through_torch(tritonops, on), seeds) < len(seeds)
     check_random(through_frontend(kernels), seeds)
@@ -154,6 +154,7 @@ def test_integers_keep_every_bit(call, dtype, size):
     [
         ((2, 8, 10, 12), (3, 2, 1), fnp.bfloat16, True),
         ((2, 3, 10, 12), (3, 2, 1), np.float64, False),
+        ((3, 50, 11, 6), ((3, 6), (4, 1), (1, 0)), np.float32, False),
         ((1, 8, 13, 14), (17, 2, 3), np.float16, True),
         *on_a_gpu(
             *(
@@ -162,6 +163,10 @@ def test_integers_keep_every_bit(call, dtype, size):
                 for dtype in (np.float16, np.float32, np.float64)
                 for last in (False, True)
             ),
+            ((90, 130, 7, 7), (7, 1, 0), np.float32, False),
+            ((90, 132, 9, 9), (9, 1, 0), np.float32, True),
+            ((40, 64, 43, 45), (8, 9, 2), np.float32, False),
+            ((40, 64, 43, 45), (8, 9, 2), np.float32, True),
             ((70000, 2, 3, 3), (2, 1, 0), np.float32, False),
             ((2, 70000, 3, 3), (2, 1, 0), np.float32, True),
         ),

@@ -15,6 +15,7 @@ from tritonops.runtime.faults import fault_word, raise_reported
 from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
 from tritonops.runtime.shapes import Shape
 
+_SAMPLES = 16  # along each side of a tile. Small tiles skip more of the weights that are zero
 # A launch, and its programs for one example.
 _plans: PlanCache[tuple[RepeatedLaunch, int]] = PlanCache()
 
@@ -45,14 +46,6 @@ def backward(
     return for_x, for_pose
 
 
-def tile_for(kernel: Any, patch: Shape, double: bool) -> tuple[int, int, int, int]:
-    """Samples, rows and columns of a tile, and warps."""
-    samples = 16 if max(patch[-2:]) <= 16 or double else 32
-    if kernel is image_gradient_kernel:
-        return 16, 32, 64, 4
-    return samples, 32, 32 if double or len(patch) == 3 else 64, 4
-
-
 def _dense(tensors: Sequence[Tensor | None]) -> list[Any]:
     """Contiguous and aligned, so that their layout need not be in a plan's key."""
     return [
@@ -70,15 +63,15 @@ def _plan_for(
 
 def _planned(kernel: Any, x: Tensor, patch: Shape, cutoff: float) -> tuple[RepeatedLaunch, int]:
     (batch, channels, *image), rank = x.shape, len(patch)
-    samples, rows, columns, warps = tile_for(kernel, patch, x.element_size() == 8)
+    rows, columns = (16, 64) if kernel is image_gradient_kernel else (32, 32)
     numbers = [channels, *(1, *image)[-3:], *(1, *patch)[-3:], cutoff]
     if kernel is image_gradient_kernel:
         programs = channels * math.prod(image[:-2]) * ceil_div(image[-2], rows)
     else:
-        programs = channels * math.prod(patch[:-2]) * math.prod(ceil_div(n, samples) for n in patch[-2:])
+        programs = channels * math.prod(patch[:-2]) * math.prod(ceil_div(n, _SAMPLES) for n in patch[-2:])
         numbers += *x.stride()[:2], *(0, *x.stride()[2:])[-3:]
     launch = RepeatedLaunch(
-        kernel, (batch * programs,), numbers, RANK=rank, SAMPLES=samples, ROWS=rows, COLUMNS=columns,
-        num_warps=warps, num_stages=1,
+        kernel, (batch * programs,), numbers, RANK=rank, SAMPLES=_SAMPLES, ROWS=rows, COLUMNS=columns,
+        num_stages=1,
     )  # fmt: skip
     return launch, programs

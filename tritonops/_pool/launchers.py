@@ -1,6 +1,7 @@
 """Allocate and launch for the pooling kernels. The functions are those of `reference`."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from tritonops._pool.arguments import Pooling
 from tritonops._pool.kernels.looped import looped_kernel
 from tritonops._pool.kernels.unrolled import unrolled_kernel
 from tritonops._pool.walk import walk
-from tritonops.runtime.devices import LARGEST_NARROW_INDEX, ceil_div, vector_width
+from tritonops.runtime.devices import LARGEST_NARROW_INDEX, ceil_div, multiprocessors, vector_width
 from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
 from tritonops.runtime.shapes import Shape, dense_strides, reach
 
@@ -65,6 +66,8 @@ def _plan_for(
 def _launch_for(
     source: Tensor, pooling: Pooling, maximum: bool, backward: bool, picks: bool
 ) -> RepeatedLaunch:
+    pooling, strides = tiling.simplified(pooling, source.stride(), backward)
+    source = source.detach().as_strided(pooling.shape(of_image=not backward), strides)
     rank, sizes = len(pooling.kernel), pooling.image if backward else pooling.pooled
     planes, channels, middle, (strides,), vector = walk([source], rank, pooling.channels_last)
     side_by_side = channels if pooling.channels_last else None
@@ -88,12 +91,25 @@ def _launch_for(
             unrolled_kernel, (programs,), numbers, **options, S=stencil, T=tile, num_warps=tile.warps
         )
 
-    tile = tiling.looped_tile(rank, side_by_side, 1 if backward or picks else pooling.taps, vector, wide)
+    def laid_over(cells: Shape, width: int) -> tuple[int, tiling.Tile]:
+        tile = tiling.looped_tile(
+            rank, side_by_side, tiling.lanes_a_row(pooling, width, processors), vector, wide
+        )
+        return tile.programs(planes * math.prod(cells), channels), tile
+
+    dilated, processors = max(pooling.dilation) > 1, multiprocessors(source.device)
+    programs, tile = laid_over(sizes, 1 if backward or picks else pooling.kernel[-1])
+    fills = backward and not dilated and all(map(operator.le, pooling.kernel, pooling.stride))
+    if fills:
+        cells = tuple(map(ceil_div, map(operator.add, pooling.image, pooling.padding), pooling.stride))
+        filling = laid_over(cells, pooling.stride[-1])
+        fills = filling[0] >= processors // 2  # a few huge windows would leave the GPU idle
+        programs, tile = filling if fills else (programs, tile)
     for values in (pooling.kernel, pooling.stride, pooling.padding, pooling.dilation):
         numbers += _three(values)
     return RepeatedLaunch(
-        looped_kernel, (tile.programs(planes * math.prod(sizes), channels),), numbers, **options,
-        DILATED=max(pooling.dilation) > 1, T=tile, num_warps=tile.warps,
+        looped_kernel, (programs,), numbers, **options,
+        DILATED=dilated, FILLS=fills, T=tile, num_warps=tile.warps,
     )  # fmt: skip
 
 
@@ -105,4 +121,6 @@ def _largest_index(source: Tensor, pooling: Pooling) -> int:
     axes = zip(pooling.image, pooling.kernel, pooling.stride, pooling.dilation)
     coordinates = [size + kernel * gap + 8 * stride for size, kernel, stride, gap in axes]
     volumes = [math.prod(pooling.shape(of_image)) for of_image in (False, True)]
-    return max(reach(source.shape, source.stride()), pooling.taps, *coordinates, *volumes)
+    return max(
+        reach(source.shape, source.stride()), pooling.taps, math.prod(pooling.stride), *coordinates, *volumes
+    )

@@ -8,12 +8,14 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from tritonops._pool.arguments import Pooling
 from tritonops.runtime.devices import ceil_div, ceil_pow2
 from tritonops.runtime.shapes import Shape
 
 MOST_UNROLLED = 49  # taps in a window, and results in a cell
+_MOST_TERMS = 108  # in a cell. More would take many seconds to compile
 _WIDEST_UNROLLED_STRIDE = 4  # beyond it, lanes side by side in a plane read too far apart
 
 
@@ -47,21 +49,54 @@ class Stencil:
     terms: tuple[tuple[tuple[int, int], ...], ...]  # for each target: which sources, and through which taps
 
 
+def simplified(pooling: Pooling, strides: Shape, backward: bool) -> tuple[Pooling, Shape]:
+    """The same pooling on fewer axes, where windows take whole rows, and the strides of its source.
+
+    Taps and indices keep their numbers.
+    """
+    fields = "image", "pooled", "kernel", "stride", "padding", "dilation"
+    axes = [
+        # The stride after a lone window is free.
+        (size, count, kernel, (kernel - 1) * gap + 1 if count == 1 else stride, pad, gap)
+        for size, count, kernel, stride, pad, gap in zip(*(getattr(pooling, name) for name in fields))
+    ]
+    while len(axes) > 1:
+        (size, count, kernel, stride, pad, gap), width = axes[-2], axes[-1][0]
+        has_columns = width > 1 and not backward
+        if axes[-1] != (width, 1, width, width, 0, 1) or gap > 1:
+            break
+        if has_columns and strides[-2] != width * strides[-1]:
+            break
+        axes[-2:] = [(size * width, count, kernel * width, stride * width, pad * width, 1)]
+        strides = (*strides[:-2], strides[-1 if has_columns else -2])
+    merged: dict[str, Any] = dict(zip(fields, zip(*axes)))
+    return pooling._replace(**merged), strides
+
+
 def is_unrolled(pooling: Pooling, backward: bool) -> bool:
     if pooling.taps > MOST_UNROLLED or (backward and math.prod(pooling.stride) > MOST_UNROLLED):
         return False
     return pooling.channels_last or pooling.stride[-1] <= _WIDEST_UNROLLED_STRIDE
 
 
-def windows_a_cell(pooling: Pooling, backward: bool) -> Shape:
+def windows_a_cell(pooling: Pooling) -> Shape:
     """Windows along each axis. Neighbours share loads, and the arithmetic that finds the cell."""
-    rank = len(pooling.kernel)
-    rows = 2 if rank > 1 and pooling.taps <= 16 and math.prod(pooling.stride) <= 16 else 1
-    return (1, rows, 1)[-rank:]
+    rank, spacing = len(pooling.kernel), math.prod(pooling.stride[-2:])
+    if pooling.channels_last:
+        rows, columns = (1, 1) if pooling.taps > 25 or spacing > 16 else (2, 2 if spacing == 1 else 1)
+    elif rank == 1:
+        rows, columns = 1, 4 if spacing <= 2 else 2
+    elif spacing <= 4 and pooling.taps > math.prod(pooling.stride):
+        rows, columns = 4, 2 if spacing == 1 else 1
+    else:
+        rows, columns = 2 if math.prod(pooling.stride) <= 16 else 1, 1
+    while rows > 1 and rows * columns * pooling.taps > _MOST_TERMS:
+        rows //= 2
+    return tuple(map(min, (1, rows, columns)[-rank:], pooling.pooled))
 
 
 def stencil(pooling: Pooling, backward: bool) -> Stencil:
-    repeats = windows_a_cell(pooling, backward)
+    repeats = windows_a_cell(pooling)
     travel = tuple(count * stride for count, stride in zip(repeats, pooling.stride))
     source_step, target_step = (repeats, travel) if backward else (travel, repeats)
     # How far each tap lies from its window's anchor, which is the window's number times the stride.
@@ -114,9 +149,19 @@ def unrolled_tile(rank: int, channels: int | None, width: int, vector: int, wide
     return tile_for(rank, channels, ceil_pow2(width) if channels is None else 1, vector, wide, 128)
 
 
-def looped_tile(rank: int, channels: int | None, taps: int, vector: int, wide: bool) -> Tile:
-    """For lanes that share `taps` among them."""
-    across = 1 if taps == 1 else 8 if taps <= 16 or channels else 32 if taps <= 1024 else 512
+def looped_tile(rank: int, channels: int | None, across: int, vector: int, wide: bool) -> Tile:
     if channels is None:
         return tile_for(rank, None, across, vector, wide, 512 // across)
-    return tile_for(rank, channels, across, vector, wide, 256)
+    return tile_for(
+        rank, channels, across, vector, wide, 128 if across == 1 else 512, 4 if across == 1 else 8
+    )
+
+
+def lanes_a_row(pooling: Pooling, width: int, processors: int) -> int:
+    """How many lanes share a row of a window, or of a stride, that is `width` wide."""
+    if pooling.channels_last:
+        results = math.prod(pooling.shape(of_image=False))
+        return 32 if width >= 32 and results < 2048 * processors else 1
+    if width <= 2 or pooling.stride[-1] <= _WIDEST_UNROLLED_STRIDE:
+        return 1
+    return 8 if width <= 24 else 32 if width <= 256 else 256

@@ -6,7 +6,7 @@ from tritonops._pool.tiling import Tile, tile_for
 from tritonops.runtime.devices import ceil_div, ceil_pow2
 from tritonops.runtime.shapes import Shape
 
-_MOST_IN_REGISTERS = 25
+_MOST_IN_REGISTERS = 36
 _STEPS_A_TURN = 8
 
 
@@ -21,12 +21,13 @@ class Pool:
 
 def tiling_for(pool: Shape, channels: int | None, vector: int, wide: bool) -> tuple[Pool, Tile]:
     """`channels` is None in planes."""
-    across = min(ceil_pow2(pool[1]), 32) if channels is None else 1
+    # Up to three columns, a thread to a pool beats lanes side by side, whose loads could not be vectors.
+    across = min(ceil_pow2(pool[1]), 32) if channels is None and pool[1] not in (1, 3) else 1
     steps_a_row = ceil_div(pool[1], across)
     steps = pool[0] * steps_a_row
     chunk = steps if steps <= _MOST_IN_REGISTERS else _STEPS_A_TURN
     if channels is None:
-        lanes = max(128 * vector // across, 256 // (across * pool[0]), 1)
+        lanes = max(128 * vector // across, 256 // (pool[0] * pool[1]), 1)
         tile = tile_for(2, None, across, vector, wide, ceil_pow2(lanes))
     else:
         tile = tile_for(2, channels, 1, vector, wide, 128)
@@ -35,4 +36,5 @@ def tiling_for(pool: Shape, channels: int | None, vector: int, wide: bool) -> tu
 
 def widest_vector(pool: Shape) -> int:
     """A thread holds all units of its channels, so large pools leave room for few of those."""
-    return 8 if pool[0] * pool[1] <= 4 else 4 if pool[0] * pool[1] <= 9 else 2
+    units = pool[0] * pool[1]
+    return 8 if units <= 4 else 4 if units <= 9 or units > _MOST_IN_REGISTERS else 2 if units <= 25 else 1

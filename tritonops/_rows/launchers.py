@@ -32,7 +32,7 @@ def switch(cond: Tensor, ift: Tensor | None, iff: Tensor | None, like: Tensor) -
 def total(cond: Tensor, ift: Tensor, iff: Tensor) -> Tensor:
     out = ift.new_empty(ift.shape[1:], dtype=accumulated_dtype(ift.dtype))
     height, width = len(ift), out.numel()
-    rows, columns = _summing_tile(height, width)
+    rows, columns = _summing_tile(width)
     turns, blocks = ceil_div(height, rows), ceil_div(width, columns)
     to_fill = min(_PROGRAMS_A_PROCESSOR * multiprocessors(ift.device) // max(blocks, 1), turns // 4)
     splits = max(to_fill, ceil_div(turns, _LONGEST_RUN), 1)
@@ -46,15 +46,16 @@ def total(cond: Tensor, ift: Tensor, iff: Tensor) -> Tensor:
     return out
 
 
-def _summing_tile(height: int, width: int) -> tuple[int, int]:
-    columns = 4 if width <= 4 else 32 if width <= 64 else 512 if height <= 8 else 128
+def _summing_tile(width: int) -> tuple[int, int]:
+    columns = 4 if width <= 4 else 16 if width <= 32 else 64 if width < 512 else 512
     return _TILE // columns, columns
 
 
 def _add_rows(cond: Tensor | None, ift: Tensor, iff: Tensor | None, out: Tensor, splits: int) -> None:
     height, width = len(ift), math.prod(ift.shape[1:])
     sides, strides, vector = _as_matrices(ift, ift, iff)
-    rows, columns = _summing_tile(height, width)
+    # Partial sums are few, so they need narrow tiles to keep many programs busy.
+    rows, columns = _summing_tile(width if cond is not None else min(width, 16))
     launch(
         total_kernel, (splits * ceil_div(width, columns),), cond, *sides, out,
         height, width, 0 if cond is None else cond.stride(0), *strides, splits,

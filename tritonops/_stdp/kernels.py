@@ -5,8 +5,6 @@ import triton.language as tl
 
 from tritonops.runtime.device_functions import for_any_size, multiple, widen
 
-_NO_SPIKE = tl.constexpr(-2)
-
 
 @triton.jit
 def _spikes_at(rows, stride, columns, mask):
@@ -21,7 +19,8 @@ def _spikes_at(rows, stride, columns, mask):
 def search_kernel(
     spikes, found, F: tl.int64, H: tl.int64, W: tl.int64, kh: tl.int64, kw: tl.int64, splits: tl.int64,
     batch_stride: tl.int64, map_stride: tl.int64, row_stride: tl.int64, column_stride,
-    ROWS: tl.constexpr, COLUMNS: tl.constexpr, TAPS: tl.constexpr, VECTOR: tl.constexpr, WIDE: tl.constexpr,
+    ROWS: tl.constexpr, COLUMNS: tl.constexpr, UNROLL: tl.constexpr, TAPS: tl.constexpr,
+    VECTOR: tl.constexpr, WIDE: tl.constexpr,
 ):  # fmt: skip
     """found[map, split, i, j] is the pixel that tap (i, j) sees from the last usable spike of a split, or -1.
 
@@ -51,16 +50,20 @@ def search_kernel(
         end -= ROWS
         y = end + tl.arange(0, ROWS)
         rows, live = spikes + (y * row_stride)[:, None], (y >= start)[:, None]
-        marks = tl.full([ROWS, COLUMNS], _NO_SPIKE, INDEX)
-        for first in range(0, W, COLUMNS):
+        spiking = tl.zeros([ROWS, COLUMNS], tl.int1)
+        for first in tl.range(0, W, COLUMNS, loop_unroll_factor=UNROLL):
             x = first + tl.arange(0, COLUMNS)[None, :]
-            spiking = _spikes_at(rows, column_stride, x, live & (x < W))
-            marks = tl.where(spiking, tl.maximum(marks, tl.where(x < safe, x, -1)), marks)
-        if tl.max(marks) > _NO_SPIKE:
+            spiking |= _spikes_at(rows, column_stride, x, live & (x < W))
+        if tl.max(spiking.to(tl.int32)) != 0:
+            marks = tl.full([ROWS], -1, INDEX)
+            for first in range(0, W, COLUMNS):
+                x = first + tl.arange(0, COLUMNS)[None, :]
+                spiking = _spikes_at(rows, column_stride, x, live & (x < W)) & (x < safe)
+                marks = tl.maximum(marks, tl.max(tl.where(spiking, x, -1), 1))
             x = safe + tl.arange(0, TAPS)[None, :]
             edge = tl.where(_spikes_at(rows, column_stride, x, live & (x < W)), x, -1)[:, :, None]
             last = tl.max(tl.where(edge + right[None, None, :] < W, edge, -1), 1)
-            last = tl.maximum(last, tl.max(marks, 1)[:, None])
+            last = tl.maximum(last, marks[:, None])
             usable = (last >= 0) & (last + right[None, :] >= 0)
             seen_row = y[None, :, None] + down[:, None, None]
             pixel = seen_row * W + (last + right[None, :])[None, :, :]

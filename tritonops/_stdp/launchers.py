@@ -42,14 +42,14 @@ def changes(spikes: Tensor, history: Tensor, weights: Tensor) -> Tensor:
     return result
 
 
-def search_tile(width: int) -> tuple[int, int, int]:
-    """Rows, columns and warps."""
-    return (32, 32, 4) if width <= 64 else (16, 128, 4) if width <= 256 else (8, 512, 4)
+def search_tile(width: int) -> tuple[int, int, int, int]:
+    """Rows, columns, column blocks that are loaded together, and warps."""
+    return (16, 32, 1, 1) if width <= 64 else (8, 128, 4, 4)
 
 
 def _planned(spikes: Tensor, history: Tensor, weights: Tensor) -> _Plan:
     (B, F, H, W), (_, C, kh, kw), strides = spikes.shape, weights.shape, spikes.stride()
-    rows, columns, warps = search_tile(W)
+    rows, columns, unroll, warps = search_tile(W)
     taps = 8 if max(kh, kw) <= 8 else 16
     searches = B * F * ceil_div(kh, taps) * ceil_div(kw, taps)
     to_fill = ceil_div(_PROGRAMS_A_PROCESSOR * multiprocessors(spikes.device), searches)
@@ -58,7 +58,8 @@ def _planned(spikes: Tensor, history: Tensor, weights: Tensor) -> _Plan:
     vector = vector_width(spikes.element_size(), (W, *strides[:3])) if strides[3] == 1 else 1
     search = RepeatedLaunch(
         search_kernel, (searches * splits,), (F, H, W, kh, kw, splits, *strides),
-        ROWS=rows, COLUMNS=columns, TAPS=taps, VECTOR=vector, WIDE=wide, num_warps=warps, num_stages=1,
+        ROWS=rows, COLUMNS=columns, UNROLL=unroll, TAPS=taps, VECTOR=vector, WIDE=wide,
+        num_warps=warps, num_stages=1,
     )  # fmt: skip
     change = RepeatedLaunch(
         change_kernel, (ceil_div(size, _BLOCK),), (size, F, C, W, kh * kw, splits, *history.stride()),

@@ -1,4 +1,7 @@
-"""Pooling and its gradient for windows of any size, which are arguments. A cell is one result."""
+"""Pooling and its gradient for windows of any size, which are arguments.
+
+A cell is one result. Backward, if windows do not overlap, it is all the pixels of one stride instead.
+"""
 
 import triton
 import triton.language as tl
@@ -8,24 +11,60 @@ from tritonops.runtime.device_functions import for_any_size, widen
 
 
 @triton.jit
-def _read_taps(first, source, strides, start, window, image, live, other, T: tl.constexpr):
-    """The taps from `first` on, and their values."""
-    tap = first + lanes.index(tl.arange(0, T.across), T)[None, :, None]
-    pixel = windows.pixel_of(tap, start, window)
-    inside = lanes.is_inside(pixel, image, live & (tap < lanes.volume(window[0])))
-    return tap, tl.load(source + lanes.offset(pixel, strides), mask=inside, other=other)
+def _rows(sizes, T: tl.constexpr):
+    """The sizes with the last one set to 1, so that a loop over them goes row by row."""
+    return sizes[: T.rank - 1] + (lanes.index(1, T),)
 
 
 @triton.jit
-def _maximum(source, strides, start, window, image, live, T: tl.constexpr):
-    lowest = windows.lowest(source)
-    count = lanes.volume(window[0])
-    best = tl.broadcast_to(lowest.to(source.dtype.element_ty), T.cells, T.across, T.channels)
-    best = windows.comparable(best)
-    best_tap = tl.broadcast_to(windows.first_tap(start, window), best.shape)
-    for first in range(0, count, T.across):
-        tap, value = _read_taps(first, source, strides, start, window, image, live, lowest, T)
-        best, best_tap = windows.challenge(best, best_tap, windows.comparable(value), tap)
+def _row(row, sizes, start, dilation, image, live, T: tl.constexpr):
+    """A row's place in a box of `sizes`, its first pixel, and whether it crosses the image."""
+    place = lanes.unravel(lanes.index(row, T), _rows(sizes, T))[1]
+    pixel = lanes.moved(start, lanes.scaled(place, dilation))
+    for axis in tl.static_range(len(pixel) - 1):
+        live = live & (lanes.unsigned(pixel[axis]) < lanes.unsigned(image[axis]))
+    return place, pixel, live
+
+
+@triton.jit
+def _columns(first, sizes, pixel, dilation, image, live, T: tl.constexpr):
+    """The next columns of that row, their distances from its first pixel, and whether they are in the image."""
+    LAST: tl.constexpr = T.rank - 1
+    column = first + lanes.index(tl.arange(0, T.across), T)[None, :, None]
+    distance = column * dilation[LAST]
+    live = live & (lanes.unsigned(pixel[LAST] + distance) < lanes.unsigned(image[LAST]))
+    if T.across > 1:
+        live = live & (column < sizes[LAST])
+    return column, distance, live
+
+
+@triton.jit
+def _reduce(source, strides, start, window, image, live, MAXIMUM: tl.constexpr, T: tl.constexpr):
+    """Each lane's sum over its share of the window, or its maximum and the tap of that."""
+    kernel, dilation, width = window[0], window[3], window[0][T.rank - 1]
+    if MAXIMUM:
+        other = windows.lowest(source)
+        result = tl.broadcast_to(other, T.cells, T.across, T.channels)
+    else:
+        other = 0
+        result = lanes.zeros_for(source, T.across, T)
+    tap = tl.broadcast_to(windows.first_tap(start, window), result.shape)
+    for row in range(0, lanes.volume(_rows(kernel, T))):
+        _, pixel, crosses = _row(row, kernel, start, dilation, image, live, T)
+        pointer = source + lanes.offset(pixel, strides)
+        for first in range(0, width, T.across):
+            column, distance, inside = _columns(first, kernel, pixel, dilation, image, crosses, T)
+            value = tl.load(pointer + distance * strides[T.rank - 1], mask=inside, other=other)
+            if MAXIMUM:
+                result, tap = windows.challenge(result, tap, windows.comparable(value), row * width + column)
+            else:
+                result += widen(value)
+    return result, tap
+
+
+@triton.jit
+def _winner(best, best_tap, count):
+    """`windows.challenge` across the lanes that share a window."""
     peak = tl.max(best, 1, keep_dims=True)
     tap = tl.min(tl.where(best == peak, best_tap, count), 1, keep_dims=True)
     if best.dtype.is_floating():
@@ -35,11 +74,32 @@ def _maximum(source, strides, start, window, image, live, T: tl.constexpr):
 
 
 @triton.jit
-def _sum(source, strides, start, window, image, live, T: tl.constexpr):
-    total = lanes.zeros_for(source, T.across, T)
-    for first in range(0, lanes.volume(window[0]), T.across):
-        total += widen(_read_taps(first, source, strides, start, window, image, live, 0, T)[1])
-    return tl.sum(total, 1, keep_dims=True)
+def _fill(target, strides, value, tap, start, window, image, live, MAXIMUM: tl.constexpr, T: tl.constexpr):
+    """Write the pixels from one window's start to the next one's."""
+    kernel, stride, dilation = window[0], window[1], window[3]
+    for row in range(0, lanes.volume(_rows(stride, T))):
+        place, pixel, crosses = _row(row, stride, start, dilation, image, live, T)
+        pointer = target + lanes.offset(pixel, strides)
+        in_window = lanes.is_inside(place, kernel, True)
+        for first in range(0, stride[T.rank - 1], T.across):
+            column, _, inside = _columns(first, stride, pixel, dilation, image, crosses, T)
+            gets = in_window & (column < kernel[T.rank - 1])
+            if MAXIMUM:
+                gets = gets & (tap == lanes.ravel(0, place, kernel) + column)
+            gradient = tl.where(gets, value, 0).to(target.dtype.element_ty)
+            tl.store(pointer + column * strides[T.rank - 1], gradient, mask=inside)
+
+
+@triton.jit
+def _step_back(last, back, pixel, axis: tl.constexpr, window, holds, DILATED: tl.constexpr):
+    """Along one axis: the window `back` before the last, the pixel's place in it, and whether it holds it."""
+    kernel, stride, padding, dilation = window
+    place = last[axis] - back
+    within = pixel[axis] + padding[axis] - place * stride[axis]
+    if DILATED:
+        holds = holds & (within % dilation[axis] == 0)
+        within = within // dilation[axis]
+    return place, within, holds & (place >= 0) & (within < kernel[axis])
 
 
 @triton.jit
@@ -48,6 +108,7 @@ def _gather(
     FIXED: tl.constexpr, DILATED: tl.constexpr, T: tl.constexpr,
 ):  # fmt: skip
     """The sum over the windows that hold `pixel`, from the last of them back."""
+    LAST: tl.constexpr = T.rank - 1
     kernel, stride, padding, dilation = window
     last, counts = (), ()
     for axis in tl.static_range(len(pixel)):
@@ -55,25 +116,23 @@ def _gather(
         last = last + (tl.minimum(furthest, pooled[axis] - 1),)
         overlapping = lanes.quotient((kernel[axis] - 1) * dilation[axis], stride[axis]) + 1
         counts = counts + (tl.minimum(overlapping, pooled[axis]),)
-    total = lanes.zeros_for(source, T.across, T)
-    for turn in range(0, lanes.volume(counts)):
-        back = lanes.unravel(lanes.index(turn, T), counts)[1]
-        place, within, holds = (), (), live
-        for axis in tl.static_range(len(pixel)):
-            place = place + (last[axis] - back[axis],)
-            distance = pixel[axis] + padding[axis] - place[axis] * stride[axis]
-            if DILATED:
-                holds = holds & (distance % dilation[axis] == 0)
-                distance = distance // dilation[axis]
-            holds = holds & (place[axis] >= 0) & (distance < kernel[axis])
-            within = within + (distance,)
-        value = widen(tl.load(source + lanes.offset(place, strides), mask=holds, other=0))
-        if taps is None:
-            start = windows.window_start(place, window)
-            total += windows.averaged(value, start, window, image, divisor, counts_padding, FIXED, False)
-        else:
-            chosen = tl.load(taps + lanes.offset(place, tap_strides), mask=holds)
-            total += tl.where(chosen.to(pixel[0].dtype) == lanes.ravel(0, within, kernel), value, 0)
+    total = lanes.zeros_for(source, 1, T)
+    for row in range(0, lanes.volume(_rows(counts, T))):
+        back = lanes.unravel(lanes.index(row, T), _rows(counts, T))[1]
+        places, withins, row_holds = (), (), live
+        for axis in tl.static_range(len(pixel) - 1):
+            y, within_y, row_holds = _step_back(last, back[axis], pixel, axis, window, row_holds, DILATED)
+            places, withins = places + (y,), withins + (within_y,)
+        for column in range(0, counts[LAST]):
+            x, within, holds = _step_back(last, column, pixel, LAST, window, row_holds, DILATED)
+            place = places + (x,)
+            value = widen(tl.load(source + lanes.offset(place, strides), mask=holds, other=0))
+            if taps is None:
+                start = windows.window_start(place, window)
+                total += windows.averaged(value, start, window, image, divisor, counts_padding, FIXED, False)
+            else:
+                chosen = tl.load(taps + lanes.offset(place, tap_strides), mask=holds).to(x.dtype)
+                total += tl.where(chosen == lanes.ravel(0, withins + (within,), kernel), value, 0)
     return total
 
 
@@ -89,7 +148,7 @@ def looped_kernel(
     padding_z: tl.int64, padding_y: tl.int64, padding_x: tl.int64,
     dilation_z: tl.int64, dilation_y: tl.int64, dilation_x: tl.int64,
     MAXIMUM: tl.constexpr, BACKWARD: tl.constexpr, FIXED: tl.constexpr, DILATED: tl.constexpr,
-    T: tl.constexpr,
+    FILLS: tl.constexpr, T: tl.constexpr,
 ):  # fmt: skip
     """As `unrolled_kernel`. Given `taps` but neither flag, it picks the value at each window's tap."""
     image = lanes.axes(depth, height, width, T)
@@ -102,7 +161,11 @@ def looped_kernel(
         lanes.axes(kernel_z, kernel_y, kernel_x, T), lanes.axes(stride_z, stride_y, stride_x, T),
         lanes.axes(padding_z, padding_y, padding_x, T), dilation,
     )  # fmt: skip
-    if BACKWARD:
+    if FILLS:
+        sizes = ()
+        for axis in tl.static_range(len(image)):
+            sizes = sizes + (tl.cdiv(image[axis] + window[2][axis], window[1][axis]),)
+    elif BACKWARD:
         sizes = image
     else:
         sizes = pooled
@@ -118,29 +181,42 @@ def looped_kernel(
         T.vector,
     )
     place = lanes.ravel(plane, cell, sizes) * channels + channel
+    start = windows.window_start(cell, window)
 
-    if BACKWARD:
-        first_tap, tap_strides = lanes.dense(pooled, plane, channel, channels)
-        if taps is not None:
-            taps += first_tap
-        result = _gather(
-            source, strides, taps, tap_strides, cell, window, image, pooled, live, divisor, counts_padding,
-            FIXED, DILATED, T,
-        )  # fmt: skip
-    else:
-        start = windows.window_start(cell, window)
+    if FILLS:
+        exists = lanes.is_inside(cell, pooled, live)
+        value, tap = widen(tl.load(source + lanes.offset(cell, strides), mask=exists, other=0)), 0
         if MAXIMUM:
-            result, tap = _maximum(source, strides, start, window, image, live, T)
+            place = lanes.ravel(plane, cell, pooled) * channels + channel
+            tap = lanes.index(tl.load(taps + place, mask=exists), T)
+        else:
+            value = windows.averaged(value, start, window, image, divisor, counts_padding, FIXED, False)
+        first, strides = lanes.dense(image, plane, channel, channels)
+        _fill(target + first, strides, value, tap, start, window, image, live, MAXIMUM, T)
+    else:
+        if BACKWARD:
+            first_tap, tap_strides = lanes.dense(pooled, plane, channel, channels)
+            if MAXIMUM:
+                taps += first_tap
+            result = _gather(
+                source, strides, taps, tap_strides, cell, window, image, pooled, live, divisor, counts_padding,
+                FIXED, DILATED, T,
+            )  # fmt: skip
+        elif MAXIMUM:
+            result, tap = _reduce(source, strides, start, window, image, live, True, T)
+            result, tap = _winner(result, tap, lanes.volume(window[0]))
             if taps is not None:
                 tl.store(taps + place, tap.to(taps.dtype.element_ty), mask=live)
             if indices is not None:
                 pixel = lanes.ravel(0, windows.pixel_of(tap, start, window), image)
                 tl.store(indices + place, pixel.to(tl.int64), mask=live)
         elif taps is None:
-            result = _sum(source, strides, start, window, image, live, T)
+            result = tl.sum(
+                _reduce(source, strides, start, window, image, live, False, T)[0], 1, keep_dims=True
+            )
             result = windows.averaged(result, start, window, image, divisor, counts_padding, FIXED, True)
         else:
             pixel = windows.pixel_of(lanes.index(tl.load(taps + place, mask=live), T), start, window)
             inside = lanes.is_inside(pixel, image, live)
             result = tl.load(source + lanes.offset(pixel, strides), mask=inside, other=0)
-    tl.store(target + place, result.to(target.dtype.element_ty), mask=live)
+        tl.store(target + place, result.to(target.dtype.element_ty), mask=live)

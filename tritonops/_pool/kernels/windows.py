@@ -49,9 +49,9 @@ def averaged(total, start, window, image, divisor, counts_padding, FIXED: tl.con
 
 @triton.jit
 def lowest(tensor):
-    """What padding holds when a maximum is sought."""
+    """What padding holds when a maximum is sought, in the dtype of `comparable`."""
     if tensor.dtype.element_ty.is_floating():
-        return float("-inf")
+        return widen(tl.full([], float("-inf"), tl.float32).to(tensor.dtype.element_ty))
     else:
         return tl.full([], tensor.dtype.element_ty.get_int_min_value(), tensor.dtype.element_ty)
 
