@@ -71,7 +71,7 @@ def train(machine: Machine, images: numpy.ndarray, steps: int, batch: int, seed:
 
         correlation = np.nn.conv2d_grad_weight(data, awake) - np.nn.conv2d_grad_weight(dream, asleep)
         velocity += 0.2 * (correlation / (awake.size // FILTERS) - 0.002 * filters - velocity)
-        filters += 0.5 * (velocity - velocity.mean((2, 3), keepdims=True))  # whitened images have no mean
+        filters += 0.5 * velocity
         biases += 0.5 * (ACTIVITY - awake.mean((0, 2, 3)))
         np.compute(machine, velocity)
 

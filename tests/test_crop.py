@@ -154,6 +154,31 @@ def test_a_zoom_that_is_not_positive_is_refused(call, zoom):
         tritonops.check_errors()
 
 
+@pytest.mark.parametrize("wanted", [0, 1])
+def test_a_bad_zoom_is_refused_when_only_a_gradient_is_computed(kernels, wanted):
+    x, centres, zooms = operands((3, 2, 40, 70))
+    zooms = fnp.array(zooms * np.float32([[1], [-1], [1]]))
+    gradient = fnp.grad(lambda x, centres: fnp.nn.crop(x, l=centres, s=zooms, patch_shape=8), wanted)(
+        x, centres
+    )
+    with pytest.raises(ValueError, match="zoom of example 1"):
+        np.asarray(gradient)
+
+
+def test_a_nan_in_the_window_spoils_its_patch(call):
+    x, centres, zooms = operands((3, 2, 40, 70))
+    y = call(
+        "crop", x, [[0, np.nan], [0, 0], [-np.inf, 0]], [[9, 9], [np.nan, 9], [np.inf, 9]], centres, zooms, 8
+    )
+    assert np.isnan(y[:2]).all() and np.isfinite(y[2]).all()
+
+
+def test_autocast_changes_nothing(call, on):
+    x, centres, zooms = operands((3, 2, 40, 70))
+    with torch.autocast(on.type):
+        check(call, x, centres, zooms, (7, 8))
+
+
 def test_bad_arguments(call):
     x, centres, zooms = operands((3, 2, 4, 5))
     with pytest.raises(ValueError, match=r"l must be \(3, 2\), for x of \(3, 2, 4, 5\), got shape \(2, 2\)"):

@@ -105,6 +105,15 @@ def test_of_equal_paths_the_earliest_wins(call):
     assert_array_equal(call("ctc_align", np.zeros((6, 1, 3)), [[1, 1, 2, -1]], [6])[0], [[1, 0, 1, 2, 0, 0]])
 
 
+def test_a_label_that_is_masked_everywhere_does_not_blur_the_rest(call):
+    logits = np.random.default_rng(3).standard_normal((14, 1, 5)).astype(np.float32) * 3
+    paths = []
+    for mask in (-1e3, -1e9):
+        logits[:, :, 1] = mask
+        paths.append(call("ctc_align", logits, [[1, 2, 3, 4]], [14])[0])
+    assert_array_equal(*paths)
+
+
 def test_impossible_symbols_nans_and_empty_sequences(call):
     logits = np.stack([LOG_PROBS] * 5, 1)
     logits[:, 1, 1], logits[1, 2, 2] = -np.inf, np.nan

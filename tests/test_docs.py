@@ -76,3 +76,8 @@ def test_the_text_example_beats_counting(run_example):
     scores = re.search(r"recurrent (\S+), unigram (\S+), bigram (\S+)", run_example("predict_text.py", 100))
     recurrent, unigram, bigram = map(float, scores.groups())
     assert recurrent < bigram < unigram
+
+
+def test_the_rbm_halves_its_reconstruction_error(run_example):
+    before, after = re.search(r"(\S+) before training, (\S+) after", run_example("conv_rbm.py", 200)).groups()
+    assert float(after) < float(before) / 2

@@ -246,11 +246,19 @@ def test_bad_arguments_give_the_numbers(call, op, shape, options, message):
         call(op, np.ones(shape, np.float32), **options)
 
 
+def test_remembered_checks_follow_every_change(ops, on):
+    x, size = torch.ones(1, 8, device=on), torch.tensor(2)
+    assert [ops.avg_pool1d(x, size.fill_(n)).shape[1] for n in (2, 8)] == [4, 1]
+    assert [ops.avg_pool1d(x[:, :n], 2).shape[1] for n in (8, 4)] == [4, 2]
+    with pytest.raises(TypeError, match="floating-point"):
+        ops.avg_pool1d(x.int(), 2)
+
+
 def test_bad_types(ops, on):
     with pytest.raises(TypeError, match="kernel_size must be an integer"):
-        ops.max_pool1d(torch.ones(1, 4, device=on), 2.0)
-    with pytest.raises(TypeError, match="floating-point"):
-        ops.avg_pool1d(torch.ones(1, 4, dtype=torch.int32, device=on), 2)
+        ops.max_pool1d(torch.ones(1, 4, device=on), 2.5)
+    with pytest.raises(TypeError, match="input must be a tensor, not ndarray"):
+        ops.avg_pool1d(np.ones((1, 4)), 2)
 
 
 @pytest.mark.parametrize("module", [tritonops, tritonops.reference, fnp.nn])

@@ -1,5 +1,7 @@
 """row_switch and masked_careduce, through the kernels, the reference and frontend."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -106,3 +108,13 @@ def test_more_than_2_to_the_31_elements():
     other = x.new_ones(()).expand_as(x)
     assert tritonops.row_switch(cond, other, x)[-2:, -1].tolist() == [1, 3]
     assert tritonops.masked_careduce(cond, other, x)[-2:].tolist() == [2**14, 2**14 + 3]
+
+
+def test_permuted_sides_are_read_in_place(on):
+    ift, iff = torch.randn(2, 200, 24, 3, device=on).mT
+    takes = torch.rand(200, device=on) < 0.5
+    chosen = torch.where(takes[:, None, None], ift, iff)
+    with mock.patch.object(torch.Tensor, "reshape", torch.Tensor.view):  # which cannot copy
+        assert_array_equal(tritonops.row_switch(takes, ift, iff), chosen)
+        assert_close(tritonops.masked_careduce(takes, ift, iff), chosen.double().sum(0), magnitude=200)
+    assert_array_equal(tritonops.row_switch(takes, ift, iff.contiguous()), chosen)

@@ -35,13 +35,14 @@ def backward(
 ) -> tuple[Tensor | None, Tensor | None]:
     g, *poses = _dense((g, *poses))
     patch, for_x, for_pose = g.shape[2:], None, None
+    fault = fault_word("crop", FAULTS, x.device)  # a lazy caller may never have run the forward pass
     if wanted[0]:
         for_x = x.new_empty(x.shape)
-        _plan_for(image_gradient_kernel, x, poses, patch, cutoff)[0](g, *poses, for_x)
+        _plan_for(image_gradient_kernel, x, poses, patch, cutoff)[0](g, *poses, for_x, fault)
     if wanted[1]:
         launch, shares = _plan_for(pose_gradient_kernel, x, poses, patch, cutoff)
         partials = x.new_empty((2, x.shape[0], shares, len(patch)), dtype=working_dtype(x.dtype))
-        launch(x, *poses, g, partials)
+        launch(x, *poses, g, partials, fault)
         for_pose = partials.sum(2)
     return for_x, for_pose
 

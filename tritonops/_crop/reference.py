@@ -15,7 +15,7 @@ Poses = Sequence[Tensor | None]
 
 
 def forward(x: Tensor, poses: Poses, patch: Shape, cutoff: float) -> Tensor:
-    _, _, centres, zooms = poses
+    a, b, centres, zooms = poses
     assert centres is not None and zooms is not None
     check_zooms(zooms.detach().cpu().double().numpy())
     matrices, windows = weights(poses, x.shape[2:], patch, cutoff)
@@ -27,6 +27,8 @@ def forward(x: Tensor, poses: Poses, patch: Shape, cutoff: float) -> Tensor:
     with torch.autocast(x.device.type, enabled=False):
         patches = resampled(pixels, matrices)
     undefined = (0 * centres.double()).sum(1)
+    if a is not None and b is not None:
+        undefined = undefined.masked_fill((a.isnan() | b.isnan()).any(1), math.nan)
     return (patches + undefined.view(-1, *[1] * (x.ndim - 1))).to(x.dtype).contiguous()
 
 
@@ -34,7 +36,7 @@ def backward(
     g: Tensor, x: Tensor, poses: Poses, cutoff: float, wanted: tuple[bool, ...]
 ) -> tuple[Tensor | None, Tensor | None]:
     """The gradient for x, and those for the centres and zooms as one (2, B, k), where `wanted`."""
-    with torch.inference_mode(False), torch.enable_grad():
+    with torch.inference_mode(False), torch.enable_grad(), torch.autocast(x.device.type, enabled=False):
         a, b, *moving = (pose if pose is None else pose.detach().clone() for pose in poses)
         pose = torch.stack([tensor.double() for tensor in moving if tensor is not None]).requires_grad_(
             wanted[1]

@@ -69,8 +69,8 @@ class _Plan:
         self._device, self._batch, self._interpreted = scores.device, N, not scores.is_cuda
         self._dtype = torch.float64 if scores.dtype is torch.float64 else torch.float32
         flat = labels.ndim == 1
-        # Room for every label, and for each sequence's last blank.
-        self._columns = columns = N + (labels.shape[0] if flat else N * longest)
+        # Room for every label, and each sequence's last blank. An even count aligns the rings for float64.
+        self._columns = columns = 2 * ceil_div(N + (labels.shape[0] if flat else N * longest), 2)
         one_hot = A <= tiling.WIDEST_ONE_HOT
         self._sizes = [workspace_size(T, N, A, columns, keep, keep and not one_hot) for keep in (False, True)]
         frame_stride, batch_stride, symbol_stride = scores.stride()

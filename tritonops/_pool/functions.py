@@ -15,26 +15,31 @@ from tritonops._pool.arguments import Pooling, describe
 from tritonops.runtime.families import EngineChooser, exported
 from tritonops.runtime.gradients import apply, needs_autograd
 from tritonops.runtime.operands import FLOATS, INTEGERS, check_alike
+from tritonops.runtime.remembering import Check, remembered
 from tritonops.runtime.shapes import PerAxis, is_channels_last
-
-_NUMBERS = FLOATS | INTEGERS
 
 
 def pooling_functions(module: str, engine_for: EngineChooser) -> list[Callable[..., Any]]:
     """max_pool1d, 2d and 3d, then avg_pool1d, 2d and 3d."""
 
-    def prepared(op: str, rank: int, x: Tensor, dtypes: Any, window: Any) -> tuple[ModuleType, Pooling]:
-        check_alike(op, {"input": x}, dtypes, resolves_neg=True)
-        return engine_for(op, x), describe(op, rank, x.shape, is_channels_last(x.shape, x.stride()), *window)
+    def checker(op: str, rank: int, dtypes: Any) -> Check[tuple[ModuleType, Pooling]]:
+        def check(x: Tensor, _: None, window: tuple[Any, ...]) -> tuple[ModuleType, Pooling]:
+            check_alike(op, {"input": x}, dtypes, resolves_neg=True)
+            return engine_for(op, x), describe(
+                op, rank, x.shape, is_channels_last(x.shape, x.stride()), *window
+            )
+
+        return remembered(check)
 
     def max_pool(op: str, rank: int) -> Callable[..., Any]:
+        checked = checker(op, rank, FLOATS | INTEGERS)
+
         def pool(
             input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0,
             dilation: PerAxis = 1, ceil_mode: bool = False, return_indices: bool = False,
         ) -> Any:  # fmt: skip
             """Each window's maximum, and with `return_indices` its index in its plane, as in torch."""
-            window = kernel_size, stride, padding, dilation, ceil_mode
-            engine, pooling = prepared(op, rank, input, _NUMBERS, window)
+            engine, pooling = checked(input, None, (kernel_size, stride, padding, dilation, ceil_mode))
             if needs_autograd(input):
                 return apply(_Maxima, input, engine, pooling, bool(return_indices))
             y, _, indices = engine.maxima(input.resolve_neg(), pooling, False, bool(return_indices))
@@ -44,13 +49,15 @@ def pooling_functions(module: str, engine_for: EngineChooser) -> list[Callable[.
         return pool
 
     def avg_pool(op: str, rank: int) -> Callable[..., Any]:
+        checked = checker(op, rank, FLOATS)
+
         def pool(
             input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0,
             ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None,
         ) -> Tensor:  # fmt: skip
             """Each window's average, as in torch."""
             window = kernel_size, stride, padding, 1, ceil_mode, count_include_pad, divisor_override
-            return _sums(input, None, *prepared(op, rank, input, FLOATS, window), False)
+            return _sums(input, None, *checked(input, None, window), False)
 
         pool.__name__ = op
         return pool

@@ -22,6 +22,8 @@ class _Plan(NamedTuple):
     launch: RepeatedLaunch
     shape: Shape
     strides: Shape
+    size: int
+    tap_dtype: torch.dtype
 
 
 _plans: PlanCache[_Plan] = PlanCache()
@@ -30,9 +32,9 @@ _plans: PlanCache[_Plan] = PlanCache()
 def maxima(
     x: Tensor, pooling: Pooling, with_taps: bool, with_indices: bool
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    launch, shape, strides = _plan_for(x, pooling, True, False, (with_taps, with_indices))
+    launch, shape, strides, size, tap_dtype = _plan_for(x, pooling, True, False, (with_taps, with_indices))
     y = x.new_empty_strided(shape, strides)
-    taps = x.new_empty(y.numel(), dtype=getattr(torch, pooling.tap_dtype)) if with_taps else None
+    taps = x.new_empty(size, dtype=tap_dtype) if with_taps else None
     indices = x.new_empty_strided(shape, strides, dtype=torch.int64) if with_indices else None
     launch(x, y, taps, indices)
     return y, taps, indices
@@ -42,9 +44,9 @@ def sums(source: Tensor, taps: Tensor | None, pooling: Pooling, backward: bool) 
     if taps is not None and (taps.data_ptr() & 15 or not taps.is_contiguous()):
         taps = taps.clone(memory_format=torch.contiguous_format)  # hooks on saved tensors may move them
     with_taps = taps is not None
-    launch, shape, strides = _plan_for(source, pooling, with_taps and backward, backward, (with_taps, False))
-    target = source.new_empty_strided(shape, strides)
-    launch(source, target, taps, None)
+    plan = _plan_for(source, pooling, with_taps and backward, backward, (with_taps, False))
+    target = source.new_empty_strided(plan.shape, plan.strides)
+    plan.launch(source, target, taps, None)
     return target
 
 
@@ -59,7 +61,8 @@ def _plan_for(
     if plan is None:
         shape = pooling.shape(of_image=backward)
         launch = _launch_for(source, pooling, maximum, backward, picks=extras[0] and not maximum)
-        plan = _plans.keep(key, _Plan(launch, shape, dense_strides(shape, pooling.channels_last)))
+        strides, tap_dtype = dense_strides(shape, pooling.channels_last), getattr(torch, pooling.tap_dtype)
+        plan = _plans.keep(key, _Plan(launch, shape, strides, math.prod(shape), tap_dtype))
     return plan
 
 
@@ -92,9 +95,7 @@ def _launch_for(
         )
 
     def laid_over(cells: Shape, width: int) -> tuple[int, tiling.Tile]:
-        tile = tiling.looped_tile(
-            rank, side_by_side, tiling.lanes_a_row(pooling, width, processors), vector, wide
-        )
+        tile = tiling.looped_tile(pooling, width, backward, vector, wide, processors)
         return tile.programs(planes * math.prod(cells), channels), tile
 
     dilated, processors = max(pooling.dilation) > 1, multiprocessors(source.device)

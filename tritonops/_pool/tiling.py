@@ -149,19 +149,16 @@ def unrolled_tile(rank: int, channels: int | None, width: int, vector: int, wide
     return tile_for(rank, channels, ceil_pow2(width) if channels is None else 1, vector, wide, 128)
 
 
-def looped_tile(rank: int, channels: int | None, across: int, vector: int, wide: bool) -> Tile:
-    if channels is None:
-        return tile_for(rank, None, across, vector, wide, 512 // across)
-    return tile_for(
-        rank, channels, across, vector, wide, 128 if across == 1 else 512, 4 if across == 1 else 8
-    )
-
-
-def lanes_a_row(pooling: Pooling, width: int, processors: int) -> int:
-    """How many lanes share a row of a window, or of a stride, that is `width` wide."""
+def looped_tile(pooling: Pooling, width: int, writes: bool, vector: int, wide: bool, processors: int) -> Tile:
+    """For lanes that read or write rows of `width` pixels."""
+    rank = len(pooling.kernel)
     if pooling.channels_last:
-        results = math.prod(pooling.shape(of_image=False))
-        return 32 if width >= 32 and results < 2048 * processors else 1
-    if width <= 2 or pooling.stride[-1] <= _WIDEST_UNROLLED_STRIDE:
-        return 1
-    return 8 if width <= 24 else 32 if width <= 256 else 256
+        channels = pooling.leading[1]
+        if width >= 32 and math.prod(pooling.shape(of_image=False)) < 2048 * processors:
+            return tile_for(rank, channels, 64, vector, wide, 1024, warps=8)
+        return tile_for(rank, channels, 1, vector, wide, 128)
+    if writes:  # a write that fills only part of a sector is slow
+        across = min(ceil_pow2(width), 256)
+        return tile_for(rank, None, across, vector, wide, 1024 // across)
+    across = 1 if width <= 2 or pooling.stride[-1] <= 6 else 8 if width <= 64 else 32 if width <= 256 else 256
+    return tile_for(rank, None, across, vector, wide, 512 // across)

@@ -14,12 +14,28 @@ from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.families import EngineChooser, exported
 from tritonops.runtime.gradients import apply, final, needs_autograd
 from tritonops.runtime.operands import check_alike, resolved
+from tritonops.runtime.remembering import Check, remembered
 from tritonops.runtime.shapes import PerAxis
 
 Generator = torch.Generator | np.random.Generator
+_Check = Check[tuple[Problem, ModuleType]]
 
 
 def probabilistic_functions(module: str, engine_for: EngineChooser) -> list[Callable[..., Any]]:
+    def checker(op: str) -> _Check:
+        def check(
+            z: Tensor, top_down: Tensor | None, pool_shape: tuple[Any, ...]
+        ) -> tuple[Problem, ModuleType]:
+            check_alike(
+                op, {"z": z} if top_down is None else {"z": z, "top_down": top_down}, resolves_neg=True
+            )
+            above = None if top_down is None else top_down.shape
+            return describe(op, z.shape, z.stride(), pool_shape[0], above), engine_for(op, z)
+
+        return remembered(check)
+
+    batch_first, batch_last = checker("prob_max_pool"), checker("prob_max_pool_c01b")
+
     def prob_max_pool(
         z: Tensor, pool_shape: PerAxis, top_down: Tensor | None = None, *, rng: Generator | None = None
     ) -> tuple[Tensor, ...]:
@@ -28,27 +44,26 @@ def probabilistic_functions(module: str, engine_for: EngineChooser) -> list[Call
         At most one unit of a pool is on, and "off" has the logit `-top_down`. With `rng`, one outcome is
         drawn for each pool, and the result is (p, h, p_sample, h_sample).
         """
-        return _pooled("prob_max_pool", engine_for, z, pool_shape, top_down, rng)
+        return _pooled(batch_first, z, pool_shape, top_down, rng)
 
     def prob_max_pool_c01b(
         z: Tensor, pool_shape: PerAxis, top_down: Tensor | None = None, *, rng: Generator | None = None
     ) -> tuple[Tensor, ...]:
         """`prob_max_pool` for z (C, H, W, B), with the batch last."""
-        return _pooled("prob_max_pool_c01b", engine_for, z, pool_shape, top_down, rng)
+        return _pooled(batch_last, z, pool_shape, top_down, rng)
 
     return exported(module, prob_max_pool, prob_max_pool_c01b)
 
 
 def _pooled(
-    op: str, engine_for: EngineChooser, z: Tensor, pool_shape: Any, top_down: Tensor | None, rng: Any
+    checked: _Check, z: Tensor, pool_shape: Any, top_down: Tensor | None, rng: Any
 ) -> tuple[Tensor, ...]:
-    check_alike(op, {"z": z} if top_down is None else {"z": z, "top_down": top_down}, resolves_neg=True)
-    problem = describe(op, z.shape, z.stride(), pool_shape, None if top_down is None else top_down.shape)
-    engine = engine_for(op, z)
-    operands = *resolved(z, top_down), None if rng is None else _draws(rng, z, problem), problem
+    problem, engine = checked(z, top_down, (pool_shape,))
+    z, top_down = z.resolve_neg(), None if top_down is None else top_down.resolve_neg()
+    uniform = None if rng is None else _draws(rng, z, problem)
     if needs_autograd(z, top_down):
-        return apply(_Pool, *operands, engine)
-    return engine.forward(*operands)
+        return apply(_Pool, z, top_down, (uniform, problem, engine))
+    return engine.forward(z, top_down, uniform, problem)
 
 
 def _draws(rng: Any, z: Tensor, problem: Problem) -> Tensor:
@@ -66,23 +81,18 @@ def _draws(rng: Any, z: Tensor, problem: Problem) -> Tensor:
 
 class _Pool(torch.autograd.Function):
     @staticmethod
-    def forward(
-        ctx: Any,
-        z: Tensor,
-        top_down: Tensor | None,
-        uniform: Tensor | None,
-        problem: Problem,
-        engine: ModuleType,
-    ) -> tuple[Tensor, ...]:
+    def forward(ctx: Any, z: Tensor, top_down: Tensor | None, call: tuple[Any, ...]) -> tuple[Tensor, ...]:
+        uniform, problem, engine = call
         results = engine.forward(z, top_down, uniform, problem)
         ctx.call = problem, engine
         ctx.save_for_backward(z, top_down)
         ctx.set_materialize_grads(False)
-        ctx.mark_non_differentiable(*results[2:])
+        if uniform is not None:
+            ctx.mark_non_differentiable(*results[2:])
         return results
 
     @staticmethod
     def backward(ctx: Any, gp: Tensor | None, gh: Tensor | None, *for_samples: None) -> tuple[Any, ...]:
         problem, engine = ctx.call
         operands = *ctx.saved_tensors, *resolved(gp, gh), problem, ctx.needs_input_grad[:2]
-        return *final(problem.op, engine.backward, *operands), None, None, None
+        return *final(problem.op, engine.backward, *operands), None

@@ -54,7 +54,7 @@ class _Selection(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
         (engine, summed), (cond,) = ctx.call, ctx.saved_tensors
-        g = g.expand(len(cond), *g.shape) if summed else g
+        g = g.contiguous().expand(len(cond), *g.shape) if summed else g
         for_ift = _selected(engine, cond, False, g, None) if ctx.needs_input_grad[3] else None
         for_iff = _selected(engine, cond, False, None, g) if ctx.needs_input_grad[4] else None
         return None, None, None, for_ift, for_iff

@@ -1,7 +1,7 @@
 """Allocate and launch for the row selection kernels. The functions are those of `reference`."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -10,18 +10,21 @@ from tritonops._rows.kernels import switch_kernel, total_kernel
 from tritonops.runtime.devices import ceil_div, multiprocessors, vector_width
 from tritonops.runtime.dtypes import accumulated_dtype, working_dtype
 from tritonops.runtime.launcher import launch
+from tritonops.runtime.shapes import dense_strides
 
-_TILE = 2048
-_PROGRAMS_A_PROCESSOR = 8
+_SWITCH_TILE = 1024
+_ELEMENTS_A_PROCESSOR = 8192  # in flight, over all of its programs
 _LONGEST_RUN = 1024  # terms that a lane adds in a row, which bounds its rounding error
 
 
 def switch(cond: Tensor, ift: Tensor | None, iff: Tensor | None, like: Tensor) -> Tensor:
-    out = like.new_empty(like.shape)
+    order = _memory_order(like)
+    out = like.new_empty_strided(like.shape, _strides_in(order, like.shape))
     height, width = len(like), math.prod(like.shape[1:])
-    sides, strides, vector = _as_matrices(like, ift, iff)
+    sides = [side if side is None else _as_matrix(side, order) for side in (ift, iff)]
+    strides, vector = _strides(like, width, sides)
     columns = 4 if width <= 4 else 32 if width <= 64 else 256 if width < 4096 else 1024
-    rows = _TILE // 2 // columns
+    rows = _SWITCH_TILE // columns
     launch(
         switch_kernel, (ceil_div(height, rows) * ceil_div(width, columns),), cond, *sides, out,
         height, width, cond.stride(0), *strides, ROWS=rows, COLUMNS=columns, VECTOR=vector,
@@ -30,11 +33,15 @@ def switch(cond: Tensor, ift: Tensor | None, iff: Tensor | None, like: Tensor) -
 
 
 def total(cond: Tensor, ift: Tensor, iff: Tensor) -> Tensor:
-    out = ift.new_empty(ift.shape[1:], dtype=accumulated_dtype(ift.dtype))
-    height, width = len(ift), out.numel()
+    order = _memory_order(ift)
+    strides = _strides_in(order, ift.shape)[1:]
+    out = ift.new_empty_strided(ift.shape[1:], strides, dtype=accumulated_dtype(ift.dtype))
+    ift, iff = _as_matrix(ift, order), _as_matrix(iff, order)
+    height, width = ift.shape
     rows, columns = _summing_tile(width)
     turns, blocks = ceil_div(height, rows), ceil_div(width, columns)
-    to_fill = min(_PROGRAMS_A_PROCESSOR * multiprocessors(ift.device) // max(blocks, 1), turns // 4)
+    programs = _ELEMENTS_A_PROCESSOR // (rows * columns) * multiprocessors(ift.device)
+    to_fill = min(programs // max(blocks, 1), turns // 4)
     splits = max(to_fill, ceil_div(turns, _LONGEST_RUN), 1)
     if splits == 1:
         _add_rows(cond, ift, iff, out, 1)
@@ -47,15 +54,14 @@ def total(cond: Tensor, ift: Tensor, iff: Tensor) -> Tensor:
 
 
 def _summing_tile(width: int) -> tuple[int, int]:
-    columns = 4 if width <= 4 else 16 if width <= 32 else 64 if width < 512 else 512
-    return _TILE // columns, columns
+    return (128, 4) if width <= 4 else (32, 16) if width <= 32 else (8, 64) if width < 512 else (2, 512)
 
 
 def _add_rows(cond: Tensor | None, ift: Tensor, iff: Tensor | None, out: Tensor, splits: int) -> None:
-    height, width = len(ift), math.prod(ift.shape[1:])
-    sides, strides, vector = _as_matrices(ift, ift, iff)
+    (height, width), sides = ift.shape, (ift, iff)
+    strides, vector = _strides(ift, width, sides)
     # Partial sums are few, so they need narrow tiles to keep many programs busy.
-    rows, columns = _summing_tile(width if cond is not None else min(width, 16))
+    rows, columns = (128, 16) if cond is None else _summing_tile(width)
     launch(
         total_kernel, (splits * ceil_div(width, columns),), cond, *sides, out,
         height, width, 0 if cond is None else cond.stride(0), *strides, splits,
@@ -63,9 +69,21 @@ def _add_rows(cond: Tensor | None, ift: Tensor, iff: Tensor | None, out: Tensor,
     )  # fmt: skip
 
 
-def _as_matrices(like: Tensor, *sides: Tensor | None) -> tuple[list[Any], list[int], int]:
-    """The sides with their rows flattened, their strides, and the columns that are aligned together."""
-    shape = len(like), math.prod(like.shape[1:])
-    matrices = [side if side is None or side.ndim == 2 else side.reshape(shape) for side in sides]
-    strides = [stride for side in matrices for stride in ((0, 1) if side is None else side.stride())]
-    return matrices, strides, vector_width(like.element_size(), (shape[1], *strides[::2]))
+def _memory_order(like: Tensor) -> list[int]:
+    """The rows, then the other axes from the outermost in. Flattened so, a dense tensor needs no copy."""
+    return [0, *sorted(range(1, like.ndim), key=lambda axis: -like.stride()[axis] or -math.inf)]
+
+
+def _strides_in(order: list[int], shape: Sequence[int]) -> list[int]:
+    strides = dense_strides([shape[axis] for axis in order])
+    return [strides[order.index(axis)] for axis in range(len(order))]
+
+
+def _as_matrix(side: Tensor, order: list[int]) -> Tensor:
+    return side if side.ndim == 2 else side.permute(order).reshape(len(side), math.prod(side.shape[1:]))
+
+
+def _strides(like: Tensor, width: int, sides: Sequence[Tensor | None]) -> tuple[list[int], int]:
+    """The strides of both matrices, and the columns that are aligned together."""
+    strides = [stride for side in sides for stride in ((0, 1) if side is None else side.stride())]
+    return strides, vector_width(like.element_size(), (width, *strides[::2]))

@@ -44,7 +44,7 @@ def changes(spikes: Tensor, history: Tensor, weights: Tensor) -> Tensor:
 
 def search_tile(width: int) -> tuple[int, int, int, int]:
     """Rows, columns, column blocks that are loaded together, and warps."""
-    return (16, 32, 1, 1) if width <= 64 else (8, 128, 4, 4)
+    return (8, 32, 1, 1) if width <= 64 else (16, 128, 4, 4)
 
 
 def _planned(spikes: Tensor, history: Tensor, weights: Tensor) -> _Plan:

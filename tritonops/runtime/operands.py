@@ -51,7 +51,10 @@ def real_tensor(op: str, name: str, values: Any) -> torch.Tensor:
         if values.dtype not in REALS:
             raise TypeError(f"{op}: {name} must be real numbers, not {values.dtype}")
         return values
-    array = _rectangular(op, name, values)
+    try:
+        array = _rectangular(op, name, values)
+    except (RuntimeError, TypeError) as error:  # tensors inside, on a GPU or with gradients
+        raise TypeError(f"{op}: {name} must be one tensor, not a list of them; use torch.stack") from error
     if not np.can_cast(array.dtype, np.float64):
         raise TypeError(f"{op}: {name} must be real numbers, not {array.dtype}")
     return torch.from_numpy(array.astype(np.float64))
@@ -60,11 +63,8 @@ def real_tensor(op: str, name: str, values: Any) -> torch.Tensor:
 def beside(op: str, name: str, values: torch.Tensor, data: torch.Tensor) -> torch.Tensor:
     """`values` on the device of `data`, to which they may come from the host."""
     if values.is_cpu and data.is_cuda:
-        return (
-            values.to(data.device)
-            if values.requires_grad or values.is_pinned()
-            else upload(values, data.device)
-        )
+        # Pinned memory would be read late, when the caller may have changed it.
+        return upload(values.clone() if values.is_pinned() else values, data.device)
     require_same_device(op, "the data", data, name, values)
     return values
 

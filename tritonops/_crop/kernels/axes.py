@@ -26,14 +26,13 @@ def _clipped(value, low, high):
 
 @triton.jit
 def read_axes(a, b, centres, zooms, example, image, patch, cutoff, fault, RANK: tl.constexpr):
-    """The last RANK axes, and a number to add to results: 0, or NaN for a bad zoom or centre."""
+    """The last RANK axes, and a number to add to results: 0, or NaN for a bad zoom, centre or window."""
     axes, undefined = (), tl.zeros([], tl.float64)
     for q in tl.static_range(RANK):
         size, count, entry = image[3 - RANK + q], patch[3 - RANK + q], example * RANK + q
         centre, zoom = _number(centres + entry), _number(zooms + entry)
         bad = ~(zoom > 0)
-        if fault is not None:
-            report(fault, bad, _BAD_ZOOM, example)
+        report(fault, bad, _BAD_ZOOM, example)
         undefined += tl.where(bad, float("nan"), centre * 0)
         zoom = tl.where(bad, 1.0, zoom)
         if a is None:
@@ -43,6 +42,7 @@ def read_axes(a, b, centres, zooms, example, image, patch, cutoff, fault, RANK: 
             start, end = tl.floor(start), tl.maximum(centre + radius, start + 1)
         else:
             start, end = _number(a + entry), _number(b + entry)
+            undefined += tl.where((start != start) | (end != end), float("nan"), 0.0)
             end = tl.where(start < end, end, 0.0)
         start, end = (
             tl.ceil(_clipped(start, 0, size)).to(tl.int64),
@@ -93,6 +93,7 @@ def gaussians(axis, samples, first_pixel, pixels, like):
     distance = ((rounded - pixels.to(like.dtype)) + lost) * sharpness
     weight = tl.exp(-0.5 * distance * distance) * (sharpness * _PEAK)
     for_centre = -weight * distance * sharpness
-    for_zoom = for_centre * spacing * ((0.5 * axis[5].to(like.dtype) - samples.to(like.dtype)) * spacing)
+    from_middle = samples.to(like.dtype) - 0.5 * axis[5].to(like.dtype)
+    for_zoom = (weight * spacing) * distance * (from_middle * (sharpness * spacing))
     for_zoom += weight * (1 - distance * distance) * tl.where(axis[2] < 2, spacing, 0.0)
     return weight, for_centre, for_zoom

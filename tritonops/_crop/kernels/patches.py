@@ -102,14 +102,14 @@ def forward_kernel(
 
 @for_any_size
 def pose_gradient_kernel(
-    x, a, b, centres, zooms, g, partials, C: tl.int64, D: tl.int64, H: tl.int64, W: tl.int64,
+    x, a, b, centres, zooms, g, partials, fault, C: tl.int64, D: tl.int64, H: tl.int64, W: tl.int64,
     d: tl.int64, h: tl.int64, w: tl.int64, cutoff: tl.float64,
     batch_stride: tl.int64, channel_stride: tl.int64, depth_stride: tl.int64, row_stride: tl.int64,
     column_stride, RANK: tl.constexpr, SAMPLES: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     """Each program of the forward pass writes its share to `partials`, (centre or zoom, program, axis)."""
     example, channel, sample, top, left = _task(C, d, h, w, SAMPLES, SAMPLES)
-    axes, undefined = read_axes(a, b, centres, zooms, example, (D, H, W), (d, h, w), cutoff, None, RANK)
+    axes, undefined = read_axes(a, b, centres, zooms, example, (D, H, W), (d, h, w), cutoff, fault, RANK)
     down, across, like = axes[RANK - 2], axes[RANK - 1], _zero(x)
     x += example * batch_stride + channel * channel_stride
     j, k = top + tl.arange(0, SAMPLES), left + tl.arange(0, SAMPLES)
@@ -150,13 +150,13 @@ def pose_gradient_kernel(
 
 @for_any_size
 def image_gradient_kernel(
-    g, a, b, centres, zooms, gradient, C: tl.int64, D: tl.int64, H: tl.int64, W: tl.int64,
+    g, a, b, centres, zooms, gradient, fault, C: tl.int64, D: tl.int64, H: tl.int64, W: tl.int64,
     d: tl.int64, h: tl.int64, w: tl.int64, cutoff: tl.float64,
     RANK: tl.constexpr, SAMPLES: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
     """A program writes ROWS rows of one plane of the image, zeros included."""
     example, channel, depth, top, _ = _task(C, D, H, 1, ROWS, 1)
-    axes, undefined = read_axes(a, b, centres, zooms, example, (D, H, W), (d, h, w), cutoff, None, RANK)
+    axes, undefined = read_axes(a, b, centres, zooms, example, (D, H, W), (d, h, w), cutoff, fault, RANK)
     down, across, like = axes[RANK - 2], axes[RANK - 1], _zero(g)
     g += (example * C + channel) * d * h * w
     gradient += ((example * C + channel) * D + depth) * H * W

@@ -5,7 +5,8 @@ Values are base-2 logarithms. They are shifted back to zero every few frames, wi
 in float64, so that float32 keeps its precision over thousands of frames. The gradient normalises
 each frame by itself, and never needs the shifts.
 
-With BEST, the sum over paths becomes a maximum, and what is kept is the move into each state.
+With BEST, the sum over paths becomes a maximum, and what is kept is the move into each state. Its
+states are natural logarithms in float64, so that paths through a masked symbol can still be told apart.
 """
 
 import triton
@@ -82,17 +83,16 @@ def _advance(blanks, labels, earlier_labels, may_skip, frame, backward, BEST: tl
 
 @triton.jit
 def _advance_best(blanks, labels, earlier_labels, may_skip, frame):
-    """In natural logarithms. A move is the number of states that it climbs, and the shortest wins a tie."""
+    """A move is the number of states that it climbs, and the shortest wins a tie."""
     label_scores, blank_score, peak = frame
     from_label = earlier_labels > blanks
-    into_blanks = tl.maximum(blanks, earlier_labels, propagate_nan=tl.PropagateNan.ALL)
+    into_blanks = tl.where(from_label, earlier_labels, blanks)
     entering = tl.where(may_skip, into_blanks, blanks)
-    into_labels = tl.maximum(labels, entering, propagate_nan=tl.PropagateNan.ALL)
-    label_moves = tl.where(entering > labels, tl.where(may_skip & from_label, 2, 1), 0)
-    return (
-        into_blanks + (widen(blank_score) - peak), into_labels + (widen(label_scores) - peak),
-        from_label.to(tl.int8), label_moves.to(tl.int8),
-    )  # fmt: skip
+    enters = entering > labels
+    blanks = into_blanks + (widen(blank_score).to(tl.float64) - peak)
+    labels = tl.where(enters, entering, labels) + (widen(label_scores).to(tl.float64) - peak)
+    label_moves = tl.where(enters, tl.where(may_skip & from_label, 2, 1), 0)
+    return blanks, labels, from_label.to(tl.int8), label_moves.to(tl.int8)
 
 
 @triton.jit
@@ -124,7 +124,7 @@ def _run_in_registers(
     cursor = _cursor(source, column_labels.to(tl.int64) * symbol_stride)
     row = lattice + columns
     previous = tl.maximum(columns - 1, 0)
-    labels = tl.full([BLOCK], NEVER, source[1].dtype.element_ty)
+    labels = tl.full([BLOCK], NEVER, tl.float64 if BEST else lattice.dtype.element_ty)
     blanks = tl.where(columns == 0, 0.0, labels)
     shifted = tl.zeros([], tl.float64)
 
@@ -146,10 +146,11 @@ def _run_in_registers(
             )
             _keep(row, columns, count, start + i < kept_frames, kept_blanks, kept_labels)
             row += 2 * (count + 1)
-        shift = finite_or_zero(tl.max(tl.maximum(blanks, labels)))
-        blanks -= shift
-        labels -= shift
-        shifted += shift.to(tl.float64)
+        if not BEST:
+            shift = finite_or_zero(tl.max(tl.maximum(blanks, labels)))
+            blanks -= shift
+            labels -= shift
+            shifted += shift.to(tl.float64)
     return shifted + tl.sum(tl.where(columns == count, blanks, 0.0)).to(tl.float64)
 
 
@@ -260,6 +261,8 @@ def recursion_kernel(
             )  # fmt: skip
         else:
             ring = rings + first_column * 8 + direction * 4 * (count + 1)
+            if BEST:  # it has both directions' room
+                ring = ring.to(tl.pointer_type(tl.float64))
             log_total = _run_through_memory(
                 source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames, ring,
                 SOFTMAX, BEST, BLOCK,
@@ -272,7 +275,9 @@ def recursion_kernel(
             loss = tl.where(loss < 0, 0.0, loss)  # rounding must not make a probability exceed 1
         loss *= tl.full([], LN_2, tl.float64)
         loss /= tl.where(per_label != 0, tl.maximum(count, 1), 1).to(tl.float64)
-        loss = tl.where(bad, float("nan"), loss).to(workspace.dtype.element_ty)
+        loss = tl.where(bad, float("nan"), loss)
+        if not BEST:
+            loss = loss.to(losses.dtype.element_ty)
         status = tl.where(loss != loss, UNDEFINED, tl.where(loss == float("inf"), NO_ALIGNMENT, ALIGNED))
         if not BEST:
             tl.store(losses + sequence, tl.where((status == NO_ALIGNMENT) & (zero_infinity != 0), 0.0, loss))

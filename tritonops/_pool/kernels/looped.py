@@ -28,7 +28,7 @@ def _row(row, sizes, start, dilation, image, live, T: tl.constexpr):
 
 @triton.jit
 def _columns(first, sizes, pixel, dilation, image, live, T: tl.constexpr):
-    """The next columns of that row, their distances from its first pixel, and whether they are in the image."""
+    """The next columns of that row, their distances from its first pixel, and which are in the image."""
     LAST: tl.constexpr = T.rank - 1
     column = first + lanes.index(tl.arange(0, T.across), T)[None, :, None]
     distance = column * dilation[LAST]
@@ -123,15 +123,18 @@ def _gather(
         for axis in tl.static_range(len(pixel) - 1):
             y, within_y, row_holds = _step_back(last, back[axis], pixel, axis, window, row_holds, DILATED)
             places, withins = places + (y,), withins + (within_y,)
+        # Along the row, every lane moves by the same offset.
+        row_source = source + lanes.offset(places + (last[LAST],), strides)
+        if taps is not None:
+            row_taps = taps + lanes.offset(places + (last[LAST],), tap_strides)
         for column in range(0, counts[LAST]):
             x, within, holds = _step_back(last, column, pixel, LAST, window, row_holds, DILATED)
-            place = places + (x,)
-            value = widen(tl.load(source + lanes.offset(place, strides), mask=holds, other=0))
+            value = widen(tl.load(row_source - column * strides[LAST], mask=holds, other=0))
             if taps is None:
-                start = windows.window_start(place, window)
+                start = windows.window_start(places + (x,), window)
                 total += windows.averaged(value, start, window, image, divisor, counts_padding, FIXED, False)
             else:
-                chosen = tl.load(taps + lanes.offset(place, tap_strides), mask=holds).to(x.dtype)
+                chosen = tl.load(row_taps - column * tap_strides[LAST], mask=holds).to(x.dtype)
                 total += tl.where(chosen == lanes.ravel(0, withins + (within,), kernel), value, 0)
     return total
 
@@ -199,8 +202,8 @@ def looped_kernel(
             if MAXIMUM:
                 taps += first_tap
             result = _gather(
-                source, strides, taps, tap_strides, cell, window, image, pooled, live, divisor, counts_padding,
-                FIXED, DILATED, T,
+                source, strides, taps, tap_strides, cell, window, image, pooled, live,
+                divisor, counts_padding, FIXED, DILATED, T,
             )  # fmt: skip
         elif MAXIMUM:
             result, tap = _reduce(source, strides, start, window, image, live, True, T)
