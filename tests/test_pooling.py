@@ -200,6 +200,20 @@ def test_views_are_read_in_place_and_results_keep_the_memory_format(ops, on, op)
         assert_close(*(torch.autograd.grad(result.sum(), view)[0] for result in (y, wanted)))
 
 
+def test_other_permutations_give_contiguous_results_as_in_torch(ops, on):
+    for x in (
+        torch.randn(2, 9, 12, 8, device=on).transpose(1, 3),
+        torch.randn(9, 12, 2, 8, device=on).permute(2, 3, 0, 1),
+    ):
+        y, wanted = ops.max_pool2d(x, 2), functional.max_pool2d(x, 2)
+        assert torch.equal(y, wanted) and y.stride() == wanted.stride()
+
+
+def test_an_unbatched_volume_with_odd_strides_on_single_axes(on):
+    x = torch.randn(99, device=on).as_strided((4, 1, 1, 5), (8, 1, 3, 1))
+    assert torch.equal(tritonops.reference.max_pool3d(x, (1, 1, 5)), x.amax(3, keepdim=True))
+
+
 def test_frontend_keeps_channels_last_without_a_copy(device):
     x = fnp.compute(fnp.array(np.random.default_rng(0).standard_normal((2, 10, 12, 8)), fnp.bfloat16))
     y = fnp.nn.avg_pool2d(x.transpose(0, 3, 1, 2), 3, 2, 1).transpose(0, 2, 3, 1)

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.grad import conv2d_input, conv2d_weight
 
 from tritonops.runtime.dtypes import working_dtype
-from tritonops.runtime.precision import setting
+from tritonops.runtime.precision import for_convolutions, setting
 
 # cuDNN's default is TF32, so one thread must not restore that while another's call is starting.
 _flags_lock = threading.Lock()
@@ -54,7 +54,7 @@ def _extended(img: Tensor, geometry: Any) -> Tensor:
 def _precision(like: Tensor, geometry: Any) -> Iterator[None]:
     library: Any = torch.backends.cudnn if like.is_cuda else torch.backends.mkldnn
     with _flags_lock, ExitStack() as stack:
-        stack.enter_context(setting(library.conv, "fp32_precision", "tf32" if geometry.tf32 else "ieee"))
+        stack.enter_context(for_convolutions(like.is_cuda, geometry.tf32))
         if geometry.deterministic:
             stack.enter_context(setting(library, "deterministic", True))
         if torch.is_autocast_enabled(like.device.type):

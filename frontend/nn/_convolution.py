@@ -53,6 +53,7 @@ def conv2d_grad_input(
         _require_unit_stride(op, stride)
         axes = zip(topgrad.shape[2:], kernel, _padding(op, padding, kernel))
         shape = [size + k - 1 - 2 * pad for size, k, pad in axes]
+        _require_possible(op, shape, 0, f"kern {kern.shape}", topgrad, padding)
     geometry = _geometry(op, kern, _pair(op, "shape", shape, 0), kernel, stride, padding, cover_all, topgrad)
     return convolution.grad_input(_flipped(kern, flip), topgrad, geometry)
 
@@ -70,6 +71,7 @@ def conv2d_grad_weight(
     if shape is None:
         _require_unit_stride(op, stride)
         shape = _implied_kernel(op, img.shape[2:], topgrad.shape[2:], padding)
+        _require_possible(op, shape, 1, f"img {img.shape}", topgrad, padding)
     geometry = _geometry(
         op, img, img.shape[2:], _pair(op, "shape", shape, 1), stride, padding, cover_all, topgrad
     )
@@ -110,6 +112,13 @@ def _padding(op: str, padding: Any, kernel: Shape) -> Shape:
 def _require_unit_stride(op: str, stride: Any) -> None:
     if _pair(op, "stride", stride, 1) != (1, 1):
         raise ValueError(f"{op}: with stride {stride} several sizes give this topgrad, so shape is required")
+
+
+def _require_possible(
+    op: str, shape: list[int], least: int, other: str, topgrad: Array, padding: Any
+) -> None:
+    if min(shape) < least:
+        raise ValueError(f"{op}: no size fits {other} and topgrad {topgrad.shape} with padding {padding!r}")
 
 
 def _implied_kernel(op: str, image: Shape, output: Shape, padding: Any) -> list[int]:

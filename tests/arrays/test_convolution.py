@@ -1,6 +1,8 @@
 """conv2d and its gradients against their definition."""
 
 import itertools
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -127,12 +129,32 @@ def _sums_of_a_value_that_tf32_rounds():
 
 @not_interpreted
 def test_float32_is_ieee_whatever_torch_is_set_to(device):
-    flags = torch.backends.cudnn
-    before = flags.conv.fp32_precision, flags.allow_tf32, flags.deterministic
+    flags = torch.backends.mkldnn if device == "cpu" else torch.backends.cudnn
+    before = flags.conv.fp32_precision, flags.deterministic
     with torch.autocast(device.partition(":")[0]), fnp.config(deterministic=True):
         for result in _sums_of_a_value_that_tf32_rounds():
             assert_close(result, np.full(result.shape, 64 + 2**-6))
-    assert (flags.conv.fp32_precision, flags.allow_tf32, flags.deterministic) == before
+    assert (flags.conv.fp32_precision, flags.deterministic) == before
+
+
+def test_cudnns_flag_follows_torchs_global_one_as_it_did():
+    """In a fresh process, as torch cannot return to the state that it starts in."""
+    script = """
+import torch
+from tritonops.runtime.precision import for_convolutions
+
+def under(precision):
+    torch.backends.fp32_precision = precision
+    return torch.backends.cudnn.conv.fp32_precision
+
+before = [under(precision) for precision in ("ieee", "none")]
+for precision, tf32 in (("none", False), ("ieee", True)):
+    under(precision)
+    with for_convolutions(True, tf32):
+        assert torch.backends.cudnn.conv.fp32_precision == ("tf32" if tf32 else "ieee")
+assert [under(precision) for precision in ("ieee", "none")] == before
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 @pytest.mark.gpu
@@ -158,6 +180,7 @@ def test_integers_are_convolved_as_float64():
         ("conv2d", [(1, 1, 4, 4), (1, 1, 2, 2)], {"padding": (1, -1)}, "padding must be at least 0"),
         ("conv2d", [(1, 1, 4, 4), (1, 1, 2, 2)], {"stride": 0}, "stride must be at least 1"),
         ("conv2d_grad_input", [(1, 1, 2, 2), (1, 1, 3, 3)], {"stride": 2}, "shape is required"),
+        ("conv2d_grad_weight", [(1, 1, 4, 4), (1, 1, 9, 9)], {}, r"no size fits img \(1, 1, 4, 4\)"),
         ("conv2d_grad_weight", [(1, 1, 4, 4), (1, 1, 2, 2)], {"shape": 2}, r"give \(3, 3\), but topgrad is"),
     ],
 )  # fmt: skip

@@ -45,10 +45,12 @@ def describe(
     kernel = per_axis(op, "kernel_size", kernel_size, rank)
     by_default = stride is None or (isinstance(stride, tuple | list) and not stride)
     stride = kernel if by_default else per_axis(op, "stride", stride, rank)
+    if divisor_override is not None:
+        (divisor_override,) = per_axis(op, "divisor_override", divisor_override, 1)
     return _described(
         op, tuple(shape), channels_last, kernel, stride,
         per_axis(op, "padding", padding, rank), per_axis(op, "dilation", dilation, rank), bool(ceil_mode),
-        bool(count_include_pad), None if divisor_override is None else operator.index(divisor_override),
+        bool(count_include_pad), divisor_override,
     )  # fmt: skip
 
 

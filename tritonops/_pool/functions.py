@@ -25,9 +25,7 @@ def pooling_functions(module: str, engine_for: EngineChooser) -> list[Callable[.
     def checker(op: str, rank: int, dtypes: Any) -> Check[tuple[ModuleType, Pooling]]:
         def check(x: Tensor, _: None, window: tuple[Any, ...]) -> tuple[ModuleType, Pooling]:
             check_alike(op, {"input": x}, dtypes, resolves_neg=True)
-            return engine_for(op, x), describe(
-                op, rank, x.shape, is_channels_last(x.shape, x.stride()), *window
-            )
+            return engine_for(op, x), describe(op, rank, x.shape, _is_in_channels_last_format(x), *window)
 
         return remembered(check)
 
@@ -64,6 +62,14 @@ def pooling_functions(module: str, engine_for: EngineChooser) -> list[Callable[.
 
     pools = [make(f"{make.__name__}{rank}d", rank) for make in (max_pool, avg_pool) for rank in (1, 2, 3)]
     return exported(module, *pools)
+
+
+def _is_in_channels_last_format(x: Tensor) -> bool:
+    """Only then does torch give results that are not contiguous, and callers may `view` all others."""
+    if not is_channels_last(x.shape, x.stride()):
+        return False
+    others = [stride for axis, stride in enumerate(x.stride()) if axis != 1 and x.shape[axis] > 1]
+    return others == sorted(others, reverse=True)
 
 
 def _sums(

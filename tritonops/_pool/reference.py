@@ -26,7 +26,9 @@ def maxima(
         keys = keys.double()
     keys = _padded(keys, pooling, -math.inf)
     pool = getattr(torch.nn.functional, f"max_pool{rank}d")
-    y, found = pool(keys, pooling.kernel, pooling.stride, 0, pooling.dilation, return_indices=True)
+    planes = keys.view(-1, 1, *keys.shape[-rank:])  # without a batch, torch can mistake the memory format
+    results = pool(planes, pooling.kernel, pooling.stride, 0, pooling.dilation, return_indices=True)
+    y, found = (result.reshape(pooling.shape(of_image=False)) for result in results)
     if values is not None:
         lowest = values.new_tensor([torch.iinfo(x.dtype).min])
         y = torch.cat([lowest, values])[(y + 1).clamp(min=0).long()]

@@ -1,7 +1,7 @@
 """Library calls whose precision does not depend on torch's global settings, which are the user's."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -25,12 +25,22 @@ def matmul(a: torch.Tensor, b: torch.Tensor, tf32: bool = False) -> torch.Tensor
 
 
 @contextmanager
+def for_convolutions(on_gpu: bool, tf32: bool) -> Iterator[None]:
+    """The precision of float32 convolutions within a block."""
+    library: Any = torch.backends.cudnn if on_gpu else torch.backends.mkldnn
+    wanted = "tf32" if tf32 else "ieee"
+    with ExitStack() as changes:
+        # cuDNN's flag follows its parent until it is set, which cannot be undone. So the parent goes first.
+        for flags in (library, library.conv) if on_gpu else (library.conv,):
+            if not _holds(library.conv.fp32_precision, wanted):
+                changes.enter_context(setting(flags, "fp32_precision", wanted))
+        yield
+
+
+@contextmanager
 def setting(flags: Any, flag: str, wanted: str | bool) -> Iterator[None]:
     """Change one of torch's global flags for a block."""
     before = getattr(flags, flag)
-    if _holds(before, wanted):
-        yield
-        return
     setattr(flags, flag, wanted)
     try:
         yield
