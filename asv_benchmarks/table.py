@@ -177,16 +177,17 @@ def _print_layers(peers: Sequence[str]) -> None:
 
 def _print_pooling(peers: Sequence[str]) -> None:
     _print_header(
-        "workload, f+b", "floor", "ours", "frontend", "eager", "best peer", "ours / floor", "speed-up"
-    )
+        "workload, f+b", "floor", "ours", "one thread", "frontend", "eager", "best peer",
+        "ours / floor", "speed-up",
+    )  # fmt: skip
     for benchmark in (bench_pooling.ProbMaxPool, bench_pooling.Pool2d):
         for workload in itertools.product(*benchmark.params[:-1]):
-            floor, times = (
-                benchmark.moved_bytes(*workload) / copy_bandwidth(),
-                _times(benchmark, workload, peers),
-            )
+            floor = benchmark.moved_bytes(*workload) / copy_bandwidth()
+            times = _times(benchmark, workload, peers)
+            with torch.autograd.set_multithreading_enabled(False):
+                alone = microseconds(benchmark().prepare(*workload, "tritonops"))
             ours, (peer, peer_name) = times["tritonops"], _best_peer(times)
-            cells = floor, ours, times["frontend"], times["eager"], f"{peer:.0f} {peer_name}"
+            cells = floor, ours, alone, times["frontend"], times["eager"], f"{peer:.0f} {peer_name}"
             _print_row(" ".join(map(str, workload)), *cells, f"{ours / floor:.2f}", f"{peer / ours:.1f}")
 
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from frontend.backends.guards import guarded_loads
 from frontend.compiler import linear
 from frontend.compiler.linear import Linear
 from frontend.compiler.plan import Count, Load, Loop
@@ -15,6 +16,7 @@ from frontend.compiler.plan import Count, Load, Loop
 # Sizes and strides that are multiples of this are marked so, which lets Triton move 16 bytes at a time.
 VECTOR = 8
 _REDUCTION_TILE = 2048
+_GUARDED_ROWS = 512
 _PROGRAMS_A_PROCESSOR = 8
 # Each lane of a reduction adds at most this many terms in a row, which bounds its rounding error.
 _LONGEST_RUN = 1024
@@ -76,7 +78,7 @@ def tile(loop: Loop, processors: int) -> Tiling:
     lead = max(loads or forms, key=span)
     kept = _collapsed([dim for axis, dim in dims.items() if axis not in loop.reduction.axes], lead)
     reduced = _collapsed([dim for axis, dim in dims.items() if axis in loop.reduction.axes], lead)
-    return _tile_reduction(kept, reduced, lead, processors)
+    return _tile_reduction(kept, reduced, lead, processors, bool(guarded_loads(loop)))
 
 
 def _distance(dim: Dim, form: Linear) -> float:
@@ -119,10 +121,14 @@ def _tile_map(dims: list[Dim], loads: list[Linear]) -> Tiling:
     return Tiling([], dims, 1, 1024, vectorised)
 
 
-def _tile_reduction(kept: list[Dim], reduced: list[Dim], lead: Linear, processors: int) -> Tiling:
+def _tile_reduction(
+    kept: list[Dim], reduced: list[Dim], lead: Linear, processors: int, guarded: bool
+) -> Tiling:
     outputs, terms = extent(kept), extent(reduced)
     if kept and reduced and _distance(kept[-1], lead) < _distance(reduced[-1], lead) and terms > 8:
         rows, vectorised = (4 if outputs <= 4 else 16 if outputs <= 16 else 64), _vectorised("y", kept)
+        if guarded and outputs >= _GUARDED_ROWS:  # each term of a tile costs a condition's load
+            rows = _GUARDED_ROWS
     else:
         columns = 8 if terms <= 8 else 32 if terms <= 64 else 256 if terms < 2048 else 2048
         rows, vectorised = _REDUCTION_TILE // columns, _vectorised("x", reduced)
