@@ -36,7 +36,6 @@ def crop_function(module: str, engine_for: EngineChooser) -> Callable[..., Tenso
         )
         if needs_autograd(x, *placed[2:]):
             return apply(_Crop, engine, patch, float(cutoff), x, *placed)
-
         return engine.forward(x, placed, patch, float(cutoff))
 
     return exported(module, crop)[0]

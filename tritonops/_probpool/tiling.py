@@ -21,7 +21,7 @@ class Pool:
 
 def tiling_for(pool: Shape, channels: int | None, vector: int, wide: bool) -> tuple[Pool, Tile]:
     """`channels` is None in planes."""
-    # Up to three columns, a thread to a pool beats lanes side by side, whose loads could not be vectors.
+    # With three columns, a thread to a pool beats lanes side by side, whose loads could not be vectors.
     across = min(ceil_pow2(pool[1]), 32) if channels is None and pool[1] not in (1, 3) else 1
     steps_a_row = ceil_div(pool[1], across)
     steps = pool[0] * steps_a_row

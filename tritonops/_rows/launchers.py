@@ -80,7 +80,10 @@ def _strides_in(order: list[int], shape: Sequence[int]) -> list[int]:
 
 
 def _as_matrix(side: Tensor, order: list[int]) -> Tensor:
-    return side if side.ndim == 2 else side.permute(order).reshape(len(side), math.prod(side.shape[1:]))
+    if side.ndim == 2:
+        return side
+    in_order = side if order == sorted(order) else side.permute(order)
+    return in_order.reshape(side.shape[0], math.prod(side.shape[1:]))
 
 
 def _strides(like: Tensor, width: int, sides: Sequence[Tensor | None]) -> tuple[list[int], int]:
