@@ -1,4 +1,4 @@
-"""Shapes, strides, and arguments that have a value for each axis. None of this needs torch."""
+"""Shapes, strides, and arguments that have a value for each axis."""
 
 import operator
 from collections.abc import Sequence
