@@ -4,14 +4,13 @@
 reverses the filters, for a true convolution. With `cover_all` the last window may hang over the edge.
 """
 
-from collections.abc import Sequence
 from typing import Any
 
 from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array
 from frontend.graph import settings
 from frontend.graph.types import Shape
-from frontend.nn._operands import float_dtype
+from frontend.nn._operands import PerAxis, float_dtype
 from frontend.plugins import convolution
 from frontend.plugins.convolution import Geometry
 
@@ -23,11 +22,9 @@ _AXES = {
 }
 _PADDINGS = {"valid": lambda k: 0, "full": lambda k: k - 1, "half": lambda k: k // 2}
 
-Pair = int | Sequence[int]
-
 
 def conv2d(
-    img: Any, kern: Any, bias: Any = None, *, stride: Pair = 1, padding: str | Pair = "valid",
+    img: Any, kern: Any, bias: Any = None, *, stride: PerAxis = 1, padding: str | PerAxis = "valid",
     flip: bool = False, cover_all: bool = False,
 ) -> Array:  # fmt: skip
     """Images (N, C, H, W) cross-correlated with filters (F, C, kh, kw), plus a bias (F,): (N, F, Ho, Wo)."""
@@ -39,8 +36,8 @@ def conv2d(
 
 
 def conv2d_grad_input(
-    kern: Any, topgrad: Any, shape: Pair | None = None, *, stride: Pair = 1, padding: str | Pair = "valid",
-    flip: bool = False, cover_all: bool = False,
+    kern: Any, topgrad: Any, shape: PerAxis | None = None, *, stride: PerAxis = 1,
+    padding: str | PerAxis = "valid", flip: bool = False, cover_all: bool = False,
 ) -> Array:  # fmt: skip
     """The gradient of `conv2d` for images of `shape` (H, W): a transposed convolution.
 
@@ -59,8 +56,8 @@ def conv2d_grad_input(
 
 
 def conv2d_grad_weight(
-    img: Any, topgrad: Any, shape: Pair | None = None, *, stride: Pair = 1, padding: str | Pair = "valid",
-    flip: bool = False, cover_all: bool = False,
+    img: Any, topgrad: Any, shape: PerAxis | None = None, *, stride: PerAxis = 1,
+    padding: str | PerAxis = "valid", flip: bool = False, cover_all: bool = False,
 ) -> Array:  # fmt: skip
     """The gradient of `conv2d` for filters of `shape` (kh, kw).
 

@@ -1,19 +1,18 @@
 """The Gaussian attention cropper."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from frontend.array.conversion import common_device, convert
 from frontend.array.handle import Array
-from frontend.nn._operands import float_dtype, placed
+from frontend.nn._operands import PerAxis, float_dtype, placed
 from frontend.plugins.crop import patches
 
 
 def crop(
     x: Any, a: Any = None, b: Any = None, l: Any = None, s: Any = None,  # noqa: E741
-    patch_shape: int | Sequence[int] | None = None, *, cutoff: float = 3.0,
+    patch_shape: PerAxis | None = None, *, cutoff: float = 3.0,
 ) -> Array:  # fmt: skip
     """A patch of each image or volume, about the centres `l` at the zooms `s`. See `tritonops.crop`."""
     from tritonops._crop.arguments import check_zooms, checked_patch

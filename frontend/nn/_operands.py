@@ -13,6 +13,8 @@ from frontend.graph.promotion import promote
 from frontend.graph.types import require_same_device
 from frontend.namespace.arithmetic import minimum
 
+PerAxis = int | Sequence[int]
+
 
 def float_dtype(arrays: Sequence[Array]) -> np.dtype:
     dtype = promote(*(array.dtype for array in arrays))

@@ -1,15 +1,13 @@
 """Max and average pooling, with torch's signatures. Channels that lie last in memory stay there."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from frontend.array.conversion import convert
 from frontend.array.handle import Array
 from frontend.graph.dtypes import BOOL
-from frontend.nn._operands import float_dtype
+from frontend.nn._operands import PerAxis, float_dtype
 from frontend.plugins import pool as primitives
-
-PerAxis = int | Sequence[int]
 
 
 def _described(op: str, rank: int, x: Array, *window: Any) -> Any:

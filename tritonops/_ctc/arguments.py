@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from tritonops.runtime.faults import Messages
-from tritonops.runtime.operands import Integers, Placed, placed_integers
+from tritonops.runtime.operands import FLOATS, Integers, Placed, placed_integers
 
 BAD_INPUT_LENGTH, BAD_LABEL_LENGTH, BAD_TOTAL, BAD_LABEL, BLANK_LABEL = range(1, 6)
 FAULTS: Messages = {
@@ -17,8 +17,6 @@ FAULTS: Messages = {
     BAD_LABEL: (ValueError, "label {value} is outside the alphabet"),
     BLANK_LABEL: (ValueError, "label {value} is the blank"),
 }
-
-_FLOATS = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
 
 
 # The op's name, the blank, zero_infinity, whether the scores are logits and not log-probabilities, and
@@ -37,7 +35,7 @@ def check_scores(op: str, scores: torch.Tensor, blank: int) -> int:
     """Returns the blank as an int."""
     if not isinstance(scores, torch.Tensor):
         raise TypeError(f"{op}: the activations must be a tensor, not {type(scores).__name__}")
-    if scores.dtype not in _FLOATS:
+    if scores.dtype not in FLOATS:
         raise TypeError(f"{op}: the activations must be floating point, not {scores.dtype}")
     if scores.is_neg():
         raise ValueError(f"{op}: the activations are negated lazily; call resolve_neg()")

@@ -13,7 +13,6 @@ _LARGEST_ARGUMENT = 2**31 - 1
 class Pooling(NamedTuple):
     """All that defines one call, but for its data."""
 
-    op: str
     leading: Shape  # (N, C), or (C,)
     image: Shape
     pooled: Shape
@@ -88,7 +87,7 @@ def _described(
         fits = all(end <= size + pad for end, size, pad in zip(ends, image, padding))
         divisor = math.prod(kernel) if fits and (counts_padding or not any(padding)) else 0
     return Pooling(
-        op, shape[:-rank], image, pooled, kernel, stride, padding, dilation,
+        shape[:-rank], image, pooled, kernel, stride, padding, dilation,
         channels_last and len(shape) == rank + 2, counts_padding, divisor,
     )  # fmt: skip
 

@@ -22,22 +22,16 @@ from tritonops.runtime.shapes import PerAxis, is_channels_last
 def pooling_functions(module: str, engine_for: EngineChooser) -> list[Callable[..., Any]]:
     """max_pool1d, 2d and 3d, then avg_pool1d, 2d and 3d."""
 
-    def checker(op: str, rank: int, dtypes: Any) -> Check[tuple[ModuleType, Pooling]]:
-        def check(x: Tensor, _: None, window: tuple[Any, ...]) -> tuple[ModuleType, Pooling]:
-            check_alike(op, {"input": x}, dtypes, resolves_neg=True)
-            return engine_for(op, x), describe(op, rank, x.shape, _is_in_channels_last_format(x), *window)
-
-        return remembered(check)
-
     def max_pool(op: str, rank: int) -> Callable[..., Any]:
-        checked = checker(op, rank, FLOATS | INTEGERS)
+        checked = _checker(op, rank, FLOATS | INTEGERS)
 
         def pool(
             input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0,
             dilation: PerAxis = 1, ceil_mode: bool = False, return_indices: bool = False,
         ) -> Any:  # fmt: skip
             """Each window's maximum, and with `return_indices` its index in its plane, as in torch."""
-            engine, pooling = checked(input, None, (kernel_size, stride, padding, dilation, ceil_mode))
+            pooling = checked(input, None, (kernel_size, stride, padding, dilation, ceil_mode))
+            engine = engine_for(op, input)
             if needs_autograd(input):
                 return apply(_Maxima, input, engine, pooling, bool(return_indices))
             y, _, indices = engine.maxima(input.resolve_neg(), pooling, False, bool(return_indices))
@@ -47,7 +41,7 @@ def pooling_functions(module: str, engine_for: EngineChooser) -> list[Callable[.
         return pool
 
     def avg_pool(op: str, rank: int) -> Callable[..., Any]:
-        checked = checker(op, rank, FLOATS)
+        checked = _checker(op, rank, FLOATS)
 
         def pool(
             input: Tensor, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0,
@@ -55,13 +49,22 @@ def pooling_functions(module: str, engine_for: EngineChooser) -> list[Callable[.
         ) -> Tensor:  # fmt: skip
             """Each window's average, as in torch."""
             window = kernel_size, stride, padding, 1, ceil_mode, count_include_pad, divisor_override
-            return _sums(input, None, *checked(input, None, window), False)
+            pooling = checked(input, None, window)
+            return _sums(input, None, engine_for(op, input), pooling, False)
 
         pool.__name__ = op
         return pool
 
     pools = [make(f"{make.__name__}{rank}d", rank) for make in (max_pool, avg_pool) for rank in (1, 2, 3)]
     return exported(module, *pools)
+
+
+def _checker(op: str, rank: int, dtypes: Any) -> Check[Pooling]:
+    def check(x: Tensor, _: None, window: tuple[Any, ...]) -> Pooling:
+        check_alike(op, {"input": x}, dtypes, resolves_neg=True)
+        return describe(op, rank, x.shape, _is_in_channels_last_format(x), *window)
+
+    return remembered(check)
 
 
 def _is_in_channels_last_format(x: Tensor) -> bool:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tritonops.runtime.shapes import Shape, dense_strides, is_channels_last, per_axis
+from tritonops.runtime.shapes import Shape, is_channels_last, per_axis, strides_in
 
 # Which of the caller's axes the kernels see as N, C, H and W. To them, the batch of c01b is channels.
 AXES = {"prob_max_pool": (0, 1, 2, 3), "prob_max_pool_c01b": (0, 3, 1, 2)}
@@ -24,8 +24,8 @@ class Problem(NamedTuple):
     def layout(self, of_units: bool) -> tuple[Shape, Shape]:
         """The shape and the strides of a result."""
         shape = self.shape if of_units else self.pooled
-        strides = dense_strides([shape[axis] for axis in self.axes], self.channels_last)
-        return shape, tuple(strides[self.axes.index(axis)] for axis in range(4))
+        N, C, H, W = self.axes
+        return shape, strides_in((N, H, W, C) if self.channels_last else self.axes, shape)
 
 
 def describe(

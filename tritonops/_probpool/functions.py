@@ -1,14 +1,13 @@
 """The two signatures of probabilistic pooling and their autograd, over the kernels or the reference."""
 
 from collections.abc import Callable
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from tritonops._probpool.arguments import Problem, describe
+from tritonops._probpool.arguments import AXES, Problem, describe
 from tritonops.runtime.devices import upload
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.families import EngineChooser, exported
@@ -18,24 +17,9 @@ from tritonops.runtime.remembering import Check, remembered
 from tritonops.runtime.shapes import PerAxis
 
 Generator = torch.Generator | np.random.Generator
-_Check = Check[tuple[Problem, ModuleType]]
 
 
 def probabilistic_functions(module: str, engine_for: EngineChooser) -> list[Callable[..., Any]]:
-    def checker(op: str) -> _Check:
-        def check(
-            z: Tensor, top_down: Tensor | None, pool_shape: tuple[Any, ...]
-        ) -> tuple[Problem, ModuleType]:
-            check_alike(
-                op, {"z": z} if top_down is None else {"z": z, "top_down": top_down}, resolves_neg=True
-            )
-            above = None if top_down is None else top_down.shape
-            return describe(op, z.shape, z.stride(), pool_shape[0], above), engine_for(op, z)
-
-        return remembered(check)
-
-    batch_first, batch_last = checker("prob_max_pool"), checker("prob_max_pool_c01b")
-
     def prob_max_pool(
         z: Tensor, pool_shape: PerAxis, top_down: Tensor | None = None, *, rng: Generator | None = None
     ) -> tuple[Tensor, ...]:
@@ -44,21 +28,32 @@ def probabilistic_functions(module: str, engine_for: EngineChooser) -> list[Call
         At most one unit of a pool is on, and "off" has the logit `-top_down`. With `rng`, one outcome is
         drawn for each pool, and the result is (p, h, p_sample, h_sample).
         """
-        return _pooled(batch_first, z, pool_shape, top_down, rng)
+        return _pooled("prob_max_pool", engine_for, z, pool_shape, top_down, rng)
 
     def prob_max_pool_c01b(
         z: Tensor, pool_shape: PerAxis, top_down: Tensor | None = None, *, rng: Generator | None = None
     ) -> tuple[Tensor, ...]:
         """`prob_max_pool` for z (C, H, W, B), with the batch last."""
-        return _pooled(batch_last, z, pool_shape, top_down, rng)
+        return _pooled("prob_max_pool_c01b", engine_for, z, pool_shape, top_down, rng)
 
     return exported(module, prob_max_pool, prob_max_pool_c01b)
 
 
+def _checker(op: str) -> Check[Problem]:
+    def check(z: Tensor, top_down: Tensor | None, pool_shape: tuple[Any, ...]) -> Problem:
+        check_alike(op, {"z": z} if top_down is None else {"z": z, "top_down": top_down}, resolves_neg=True)
+        return describe(op, z.shape, z.stride(), pool_shape[0], None if top_down is None else top_down.shape)
+
+    return remembered(check)
+
+
+_checks = {op: _checker(op) for op in AXES}
+
+
 def _pooled(
-    checked: _Check, z: Tensor, pool_shape: Any, top_down: Tensor | None, rng: Any
+    op: str, engine_for: EngineChooser, z: Tensor, pool_shape: Any, top_down: Tensor | None, rng: Any
 ) -> tuple[Tensor, ...]:
-    problem, engine = checked(z, top_down, (pool_shape,))
+    problem, engine = _checks[op](z, top_down, (pool_shape,)), engine_for(op, z)
     z, top_down = z.resolve_neg(), None if top_down is None else top_down.resolve_neg()
     uniform = None if rng is None else _draws(rng, z, problem)
     if needs_autograd(z, top_down):

@@ -10,7 +10,7 @@ from tritonops._rows.kernels import switch_kernel, total_kernel
 from tritonops.runtime.devices import ceil_div, multiprocessors, vector_width
 from tritonops.runtime.dtypes import accumulated_dtype, working_dtype
 from tritonops.runtime.launcher import launch
-from tritonops.runtime.shapes import dense_strides
+from tritonops.runtime.shapes import strides_in
 
 _SWITCH_TILE = 1024
 _ELEMENTS_A_PROCESSOR = 8192  # in flight, over all of its programs
@@ -19,7 +19,7 @@ _LONGEST_RUN = 1024  # terms that a lane adds in a row, which bounds its roundin
 
 def switch(cond: Tensor, ift: Tensor | None, iff: Tensor | None, like: Tensor) -> Tensor:
     order = _memory_order(like)
-    out = like.new_empty_strided(like.shape, _strides_in(order, like.shape))
+    out = like.new_empty_strided(like.shape, strides_in(order, like.shape))
     height, width = len(like), math.prod(like.shape[1:])
     sides = [side if side is None else _as_matrix(side, order) for side in (ift, iff)]
     strides, vector = _strides(like, width, sides)
@@ -34,7 +34,7 @@ def switch(cond: Tensor, ift: Tensor | None, iff: Tensor | None, like: Tensor) -
 
 def total(cond: Tensor, ift: Tensor, iff: Tensor) -> Tensor:
     order = _memory_order(ift)
-    strides = _strides_in(order, ift.shape)[1:]
+    strides = strides_in(order, ift.shape)[1:]
     out = ift.new_empty_strided(ift.shape[1:], strides, dtype=accumulated_dtype(ift.dtype))
     ift, iff = _as_matrix(ift, order), _as_matrix(iff, order)
     height, width = ift.shape
@@ -72,11 +72,6 @@ def _add_rows(cond: Tensor | None, ift: Tensor, iff: Tensor | None, out: Tensor,
 def _memory_order(like: Tensor) -> list[int]:
     """The rows, then the other axes from the outermost in. Flattened so, a dense tensor needs no copy."""
     return [0, *sorted(range(1, like.ndim), key=lambda axis: -like.stride()[axis] or -math.inf)]
-
-
-def _strides_in(order: list[int], shape: Sequence[int]) -> list[int]:
-    strides = dense_strides([shape[axis] for axis in order])
-    return [strides[order.index(axis)] for axis in range(len(order))]
 
 
 def _as_matrix(side: Tensor, order: list[int]) -> Tensor:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tritonops.runtime.faults import raise_reported
 from tritonops.runtime.launcher import PlanCache
 
 _Result = TypeVar("_Result")
@@ -25,7 +24,6 @@ def remembered(check: Check[_Result]) -> Check[_Result]:
         if result is None:
             result = check(x, other, arguments)
             return known.keep(key, result) if _is_immutable(arguments) else result
-        raise_reported()
         return result
 
     return checked

@@ -31,7 +31,11 @@ def is_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
 
 
 def dense_strides(shape: Sequence[int], channels_last: bool = False) -> Shape:
-    order = [0, *range(2, len(shape)), 1] if channels_last else range(len(shape))
+    return strides_in([0, *range(2, len(shape)), 1] if channels_last else range(len(shape)), shape)
+
+
+def strides_in(order: Sequence[int], shape: Sequence[int]) -> Shape:
+    """Those of a dense tensor whose axes lie in `order`, the outermost first."""
     strides, step = [0] * len(shape), 1
     for axis in reversed(order):
         strides[axis], step = step, step * max(shape[axis], 1)
