@@ -1,5 +1,6 @@
 """Whole programs as a NumPy user writes them. One text serves frontend and every peer."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -68,7 +69,9 @@ def black_scholes(lib: Library, spot: Any, volatility: Any, years: Any, rate: An
 
     def normal_cdf(d: Any) -> Any:  # Abramowitz and Stegun, 26.2.17
         k = 1 / (1 + 0.2316419 * abs(d))
-        series = k * (0.31938153 + k * (-0.356563782 + k * (1.781477937 + k * (-1.821255978 + k * 1.330274429))))
+        series = k * (
+            0.31938153 + k * (-0.356563782 + k * (1.781477937 + k * (-1.821255978 + k * 1.330274429)))
+        )
         tail = xp.exp(-0.5 * d * d) * series / math.sqrt(2 * math.pi)
         return xp.where(d > 0, 1 - tail, tail)
 
@@ -150,7 +153,7 @@ def _uniform(rng: np.random.Generator, low: float, high: float, *shape: int) -> 
 
 def _mlp_inputs(rng: np.random.Generator, less: int) -> tuple[Any, ...]:
     widths, params = [784 // less, 512 // less, 512 // less, 10], []
-    for inputs, outputs in zip(widths, widths[1:]):
+    for inputs, outputs in itertools.pairwise(widths):
         params += [_normal(rng, inputs, outputs) * inputs**-0.5, _normal(rng, outputs) * 0.1]
     return params, _normal(rng, 128 // less, widths[0]), _normal(rng, 128 // less, 10)
 

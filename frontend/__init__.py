@@ -5,6 +5,8 @@ import frontend as fnp
 
 # fmt: off
 # ruff: noqa: I001, RUF022
+from typing import Any as _Any
+
 from ml_dtypes import bfloat16, finfo
 from numpy import (
     bool, bool_, dtype, e, float16, float32, float64, floating, iinfo, inf, int8, int16, int32, int64,
@@ -43,13 +45,14 @@ from frontend.namespace.transcendental import (
     atanh, cos, cosh, deg2rad, degrees, exp, exp2, expm1, log, log10, log1p, log2, logaddexp, logaddexp2,
     rad2deg, radians, sin, sinh, tan, tanh,
 )
-from frontend.plugins import dense as _dense, sparse_updates as _sparse  # noqa: F401  (their rewrites)
+from frontend.plugins import dense as _dense, scaled_sums as _sums, sparse_updates as _sparse  # noqa: F401
 from frontend.plugins.primitives import ArraySpec, primitive
 from frontend.plugins.rewrites import Expression, rewrite
 from frontend.transforms.associative import associative_scan
 from frontend.transforms.checking import check_grads
 from frontend.transforms.config import config
 from frontend.transforms.gradients import grad, value_and_grad, vjp
+from frontend.transforms.replaying.api import jit
 from frontend.transforms.running import compute, explain, stats, synchronize
 from frontend.transforms.scan import scan, until
 from frontend.transforms.tape import Tape, stop_gradient
@@ -70,14 +73,14 @@ __all__ = [
     "float64", "float_power", "floating", "floor", "floor_divide", "fmax", "fmin", "fmod", "full",
     "full_like", "gcd", "grad", "greater", "greater_equal", "heaviside", "hypot", "identity", "iinfo",
     "inf", "int16", "int32", "int64", "int8", "integer", "intp", "invert", "isclose", "isfinite", "isinf",
-    "isnan", "issubdtype", "lcm", "left_shift", "less", "less_equal", "linspace", "log", "log10", "log1p",
-    "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor", "matmul",
-    "matrix_transpose", "max", "maximum", "mean", "min", "minimum", "mod", "modf", "moveaxis", "multiply",
-    "nan", "ndarray", "ndim", "negative", "newaxis", "nn", "nonzero", "not_equal", "ones", "ones_like",
-    "outer", "permute_dims", "pi", "positive", "pow", "power", "primitive", "prod", "ptp", "rad2deg",
-    "radians", "random", "ravel", "reciprocal", "remainder", "reshape", "result_type", "rewrite",
-    "right_shift", "rint", "round", "scan", "shape", "sign", "signbit", "sin", "sinh", "size", "sqrt",
-    "square", "squeeze", "stack", "stats", "std", "stop_gradient", "subtract", "sum", "swapaxes",
+    "isnan", "issubdtype", "jit", "lcm", "left_shift", "less", "less_equal", "linspace", "log", "log10",
+    "log1p", "log2", "logaddexp", "logaddexp2", "logical_and", "logical_not", "logical_or", "logical_xor",
+    "matmul", "matrix_transpose", "max", "maximum", "mean", "min", "minimum", "mod", "modf", "moveaxis",
+    "multiply", "nan", "ndarray", "ndim", "negative", "newaxis", "nn", "nonzero", "not_equal", "ones",
+    "ones_like", "outer", "permute_dims", "pi", "positive", "pow", "power", "primitive", "prod", "ptp",
+    "rad2deg", "radians", "random", "ravel", "reciprocal", "remainder", "reshape", "result_type",
+    "rewrite", "right_shift", "rint", "round", "scan", "shape", "sign", "signbit", "sin", "sinh", "size",
+    "sqrt", "square", "squeeze", "stack", "stats", "std", "stop_gradient", "subtract", "sum", "swapaxes",
     "synchronize", "tan", "tanh", "transpose", "true_divide", "trunc", "uint16", "uint32", "uint64",
     "uint8", "until", "value_and_grad", "var", "vjp", "where", "zeros", "zeros_like",
 ]
@@ -87,9 +90,9 @@ __all__ = [
 def _bind_array() -> None:
     """Array sits below the namespace, so its operators and methods are attached here."""
     from frontend.array import indexing, reading
-    from frontend.namespace import creation, dispatch, methods
+    from frontend.namespace import creation, dispatch, methods, shortcuts
 
-    attributes: dict[str, object] = {}
+    attributes: dict[str, _Any] = {}
     arithmetic = {
         "add": add, "sub": subtract, "mul": multiply, "truediv": divide, "floordiv": floor_divide,
         "mod": remainder, "pow": power, "matmul": matmul, "and": bitwise_and, "or": bitwise_or,
@@ -99,12 +102,20 @@ def _bind_array() -> None:
         attributes[f"__{name}__"] = methods.binary(function)
         attributes[f"__r{name}__"] = methods.reflected(function)
         attributes[f"__i{name}__"] = methods.in_place(function)
-    attributes["__radd__"] = methods.summing(methods.reflected(add))
     attributes["__mul__"] = methods.repeating(methods.binary(multiply))
     attributes["__rmul__"] = methods.repeating(methods.reflected(multiply))
     comparisons = {"lt": less, "le": less_equal, "gt": greater, "ge": greater_equal}
     attributes |= {f"__{name}__": methods.binary(function) for name, function in comparisons.items()}
     attributes |= {"__eq__": methods.equality(equal, False), "__ne__": methods.equality(not_equal, True)}
+    for name in [*comparisons, "eq", "ne"]:
+        attributes[f"__{name}__"] = shortcuts.operator(attributes[f"__{name}__"])
+    for name in arithmetic.keys() - {"pow", "matmul"}:
+        general = attributes[f"__{name}__"]
+        attributes[f"__{name}__"] = shortcuts.operator(general)
+        attributes[f"__r{name}__"] = shortcuts.operator(attributes[f"__r{name}__"])
+        attributes[f"__i{name}__"] = shortcuts.operator(general, attributes[f"__i{name}__"])
+    attributes["__pow__"] = shortcuts.power(attributes["__pow__"])
+    attributes["__radd__"] = methods.summing(attributes["__radd__"])
 
     dispatcher = dispatch.Dispatcher({name: globals()[name] for name in __all__})
     special = {

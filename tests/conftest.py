@@ -43,6 +43,26 @@ def kernels():
         yield fnp.zeros(()).device
 
 
+@pytest.fixture
+def fresh_plans():
+    from frontend.runtime import plans
+
+    plans.forget_plans()
+    yield
+    plans.forget_plans()
+
+
+@pytest.fixture
+def as_if_large(monkeypatch, fresh_plans):
+    """Small arrays take the paths that are meant for large ones."""
+    for module in ("compiler.fusion", "backends.tiling", "backends.reshaping"):
+        monkeypatch.setattr(f"frontend.{module}.SMALL_LOOP", 0)
+    monkeypatch.setattr("frontend.backends.tiling._PAIR_ROWS", 16)
+    monkeypatch.setattr("frontend.compiler.steps._LEAST_FOR_PIECES", 2)
+    monkeypatch.setattr("frontend.backends.pieces._PIECE_BYTES", 56)
+    monkeypatch.setattr("frontend.plugins.scaled_sums._LEAST_ELEMENTS", 2)
+
+
 @pytest.fixture(params=["kernels", "reference"])
 def ops(request):
     import tritonops

@@ -53,6 +53,10 @@ class Program:
         exec("\n".join(self.lines), scope)
         return {name: value for name, value in scope.items() if name[0] == "v"}, reads
 
+    @property
+    def reads_masks(self):
+        return any("> .0123]" in line for line in self.lines)
+
     def fresh_inputs(self, convert=np.array):
         return {name: convert(value) for name, value in self.inputs.items()}
 
@@ -73,7 +77,7 @@ class _Writer:
         self.values = self.program.fresh_inputs()
         makers = [self.unary, self.binary, self.view, self.write, self.update] * 3 + [
             self.reduction, self.reduction, self.product, self.join, self.gather, self.scatter, self.mask,
-            self.create, self.copy, self.read, self.forget, self.overlap, self.scan,
+            self.create, self.copy, self.read, self.forget, self.overlap, self.scan, self.rows, self.rows,
         ]  # fmt: skip
         length = self.random.randint(5, 50)
         while len(self.program.lines) < length:
@@ -210,6 +214,19 @@ class _Writer:
                 operand = f"xp.floor({x}*13.7 + .0123)"
             reduced = f"{operand}.{name}(axis={axes}, keepdims={self.random.random() < 0.3})"
             return f"NEW = {reduced}" + " * .5" * (name in ("any", "argmax", "argmin"))
+
+    def rows(self, x):
+        """Reductions with their consumers, and nothing in between held."""
+        value = self.values[x]
+        axes = tuple(axis for axis in range(value.ndim) if self.random.random() < 0.5) or None
+        over, y = f"(axis={axes}, keepdims=True)", self.fitting(value.shape, onto=True)
+        lines = [
+            f"xp.exp({x} - {x}.max{over}) / xp.exp({x} - {x}.max{over}).sum{over}",
+            f"({x} - {x}.mean{over}) / xp.sqrt({x}.var{over} + .1) * {y}",
+            f"({x} * {y}).sum{over} - xp.tanh({x}.min{over})",
+            f"(({x} - {x}.mean{over})**2 * {y}).sum(axis={axes})",
+        ]
+        return value.size and f"NEW = {self.random.choice(lines)}"
 
     def product(self, x):
         value = self.values[x]

@@ -11,7 +11,6 @@ import frontend as fnp
 from frontend.compiler.memory import assign_buffers
 from frontend.graph import elementwise, indexing, node, products, reductions, structure, views
 from frontend.graph.primitive import Primitive
-from frontend.runtime import plans
 from frontend.testing import assert_allclose, assert_close
 
 BATCHES = 10
@@ -28,10 +27,31 @@ def check_values(seed):
     got, reads = program.run(fnp, program.fresh_inputs(fnp.array))
     order = random.Random(seed).sample(list(got), len(got))
     fnp.compute([got[name] for name in order[: seed % 4]])
-    for name, actual, wanted in [
-        *((name, got[name], expected[name]) for name in order),
-        *zip("r" * 50, reads, expected_reads),
-    ]:
+    compare(
+        seed, [*((name, got[name], expected[name]) for name in order), *zip("r" * 50, reads, expected_reads)]
+    )
+
+
+def check_jitted(seed, calls):
+    """Each call has other values. Results are compared last, so a later call must not have changed them."""
+    program, pairs = generate(seed), []
+    jitted = fnp.jit(lambda inputs: program.run(fnp, inputs, reading=False)[0])
+    for call in range(calls):
+        scale = 1 - call * 2**-20
+        on_host, given = (program.fresh_inputs(lambda x: xp.array(x * scale)) for xp in (np, fnp))  # noqa: B023
+        expected, got = program.run(np, on_host)[0], jitted(given)
+        pairs += [(name, got[name], expected[name]) for name in expected]
+        pairs += [(f"the argument {name}", given[name], on_host[name]) for name in given]
+        for name, value in expected.items():  # a write to a result shows in its aliases
+            if call == 0 and isinstance(value, np.ndarray) and value.flags.writeable and seed % 3 == 0:
+                value += 1
+                got[name] += 1
+    compare(seed, pairs)
+
+
+def compare(seed, triples):
+    program = generate(seed)
+    for name, actual, wanted in triples:
         assert actual.dtype == wanted.dtype, f"{name} in program {seed}:\n{program}"
         # Up to 50 ops each amplify the rounding of values as large as 100.
         assert_close(actual, wanted, magnitude=1e4, err_msg=f"{name} in program {seed}:\n{program}")
@@ -69,6 +89,24 @@ def test_values(request, device, settings, batch):
             check_values(seed)
 
 
+@pytest.mark.unguarded  # CUDA graphs share their memory, guard bands and all
+@pytest.mark.parametrize("batch", range(BATCHES))
+def test_values_under_jit(request, device, batch):
+    if device == "interpret" and batch % 3 and not request.config.getoption("--programs"):
+        pytest.skip("each kernel is compiled twice afterwards, so few programs are interpreted")
+    for seed in seeds(request, device, batch):
+        if not generate(seed).reads_masks:
+            check_jitted(seed, calls=5 if device.startswith("cuda") else 2)
+
+
+@pytest.mark.parametrize("batch", range(BATCHES))
+def test_values_as_if_the_arrays_were_large(request, device, as_if_large, batch):
+    if device == "interpret" and batch % 5 and not request.config.getoption("--programs"):
+        pytest.skip("each kernel is compiled twice afterwards, so few programs are interpreted")
+    for seed in seeds(request, device, batch):
+        check_values(seed)
+
+
 @pytest.mark.parametrize("batch", range(BATCHES))
 def test_gradients(request, device, batch):
     for seed in seeds(request, device, batch):
@@ -85,20 +123,19 @@ def test_the_generator_reaches_every_primitive(kernels):
             if isinstance(value, Primitive | elementwise.Elementwise)
         }
     reached, layouts = set(), set()
-    original = node.Node.__init__
 
-    def spy(self, op, *args):
-        reached.add(op)
-        original(self, op, *args)
+    def spy(self, name, value):
+        object.__setattr__(self, name, value)
+        if name == "op":
+            reached.add(value)
 
     # Recording is enough, so lines that must read a mask are run on the host.
-    with mock.patch.object(node.Node, "__init__", spy):
+    with mock.patch.object(node.Node, "__setattr__", spy):
         for seed in range(PROGRAMS["cpu"]):
             program = generate(seed)
-            reads_masks = any("> .0123]" in line for line in program.lines)
             with (
-                fnp.config(device="cpu" if reads_masks else kernels, deterministic=seed % 3 == 0),
-                mock.patch("frontend.array.handle.flush_if_due"),
+                fnp.config(device="cpu" if program.reads_masks else kernels, deterministic=seed % 3 == 0),
+                mock.patch("frontend.runtime.triggers.DEPTH_LIMIT", 2**20),
             ):
                 fnp.grad(lambda inputs, run=program.run: list(run(fnp, inputs, False)[0].values()))(
                     program.fresh_inputs(fnp.array)
@@ -123,13 +160,6 @@ def first_failure(count):
         except AssertionError:
             return seed
     return None
-
-
-@pytest.fixture
-def fresh_plans():
-    plans.forget_plans()
-    yield
-    plans.forget_plans()
 
 
 def test_catches_a_buffer_overwritten_under_its_readers(fresh_plans):

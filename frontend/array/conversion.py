@@ -7,9 +7,11 @@ import numpy as np
 from frontend.array.geometry import View, copy_order
 from frontend.array.handle import Array, node_of, view_of, wrap, wrap_in_order, wrap_permuted
 from frontend.backends.devices import resolve
+from frontend.graph import staging
 from frontend.graph.dtypes import as_dtype
 from frontend.graph.elementwise import cast
 from frontend.graph.node import Node, scalar
+from frontend.graph.numbers import RunTimeNumber
 from frontend.graph.promotion import promote
 from frontend.graph.structure import concatenate, transfer
 from frontend.graph.views import reshape
@@ -22,9 +24,12 @@ def convert(value: Any, dtype: Any = None, device: str | None = None) -> Array:
         if dtype is None or value.dtype == dtype:
             return value
         return wrap_in_order(cast(node_of(value), as_dtype(dtype)), copy_order(view_of(value)))
+    if type(value) is RunTimeNumber:
+        return wrap(scalar(value, host_array(value.example, dtype).dtype, device or resolve()))
     inner = first_array(value)
-    if inner is not None:
-        return wrap(_stacked(value, None if dtype is None else as_dtype(dtype), inner.device))
+    if inner is not None or (staging.current_trace() is not None and _has_run_time_number(value)):
+        place = (device or resolve()) if inner is None else inner.device
+        return wrap(_stacked(value, None if dtype is None else as_dtype(dtype), place))
     values = host_array(value, dtype)
     device = device or resolve()
     if values.ndim == 0:
@@ -67,6 +72,14 @@ def first_array(value: Any) -> Array | None:
             if type(item) not in (int, float) and (inner := first_array(item)) is not None:
                 return inner
     return None
+
+
+def _has_run_time_number(value: Any) -> bool:
+    return (
+        any(map(_has_run_time_number, value))
+        if isinstance(value, list | tuple)
+        else type(value) is RunTimeNumber
+    )
 
 
 def _stacked(value: Any, dtype: np.dtype | None, device: str) -> Node:

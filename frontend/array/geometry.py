@@ -6,6 +6,7 @@ layout alone decides what is a view and what a copy; buffers are the compiler's 
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +16,7 @@ from frontend.graph.types import Shape, dense_strides
 from frontend.graph.views import BROADCAST, PERMUTE, RESHAPE, SLICE, Steps, ViewStep, phantom, strides_after
 
 Order = tuple[int, ...]  # axes, from the slowest in memory to the fastest
+_tuple = tuple.__new__  # three times as fast as calling a named tuple
 
 
 class View(NamedTuple):
@@ -27,26 +29,46 @@ class View(NamedTuple):
     def then(self, step: ViewStep) -> "View | None":
         """None if `step` is a reshape that needs a copy."""
         op, params, starts = step
+        if op is SLICE:
+            return self.sliced(params, starts or ())
         strides = strides_after(op, params, self.shape, self.strides)
         if strides is None:
             return None
-        shape, offset = params, self.offset
-        if op is PERMUTE:
-            shape = tuple([self.shape[axis] for axis in params])
-        elif op is SLICE:
-            shape = tuple([cut[0] if cut else size for cut, size in zip(params, self.shape)])
-            moved = [stride for cut, stride in zip(params, self.strides) if cut]
-            offset += sum([start * stride for start, stride in zip(starts or (), moved)])
-        return View(
-            _appended(self.steps, step), shape, strides, offset, self.writeable and op is not BROADCAST
-        )
+        shape = tuple([self.shape[axis] for axis in params]) if op is PERMUTE else params
+        writeable = self.writeable and op is not BROADCAST
+        return _tuple(View, (_appended(self.steps, step), shape, strides, self.offset, writeable))
+
+    def sliced(self, cuts: Any, starts: tuple[int, ...]) -> "View":
+        steps, shape, strides, offset, writeable = self
+        shape, strides, moved = _cut(cuts, shape, strides)
+        offset += sum(map(operator.mul, starts, moved))
+        step = _tuple(ViewStep, (SLICE, cuts, starts))
+        return _tuple(View, (_appended(steps, step) if steps else (step,), shape, strides, offset, writeable))
 
     def as_phantom(self) -> np.ndarray:
         return phantom(self.shape, self.strides, self.offset)
 
 
+@functools.lru_cache(maxsize=4096)
+def runs_in_order(shape: Shape, strides: Shape) -> bool:
+    """Whether results computed from such views alone are row-major."""
+    telling = [abs(stride) for size, stride in zip(shape, strides) if size > 1 and stride]
+    return telling == sorted(telling, reverse=True)
+
+
+@functools.lru_cache(maxsize=4096)
 def whole(shape: Shape) -> View:
     return View((), shape, dense_strides(shape))
+
+
+@functools.lru_cache(maxsize=4096)
+def _cut(cuts: Any, shape: Shape, strides: Shape) -> tuple[Any, ...]:
+    """A slice's shape and strides, and the strides that its starts count in."""
+    return (
+        tuple(cut[0] if cut else size for cut, size in zip(cuts, shape)),
+        strides_after(SLICE, cuts, shape, strides),
+        tuple(stride for cut, stride in zip(cuts, strides) if cut),
+    )
 
 
 def _appended(steps: Steps, step: ViewStep) -> Steps:

@@ -3,16 +3,19 @@
 import math
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
+from weakref import ref
 
 import numpy as np
 
 from frontend.array.geometry import Order, View, is_rearrangement, whole
 from frontend.graph import staging
 from frontend.graph.location import caller
-from frontend.graph.node import Hold, Node
+from frontend.graph.node import Hold, Node, apply, blank
 from frontend.graph.types import Shape, require_same_device
-from frontend.graph.views import PERMUTE, ViewStep, inverse_permutation, permute, reshape, view, write
-from frontend.runtime.flush import flush_if_due
+from frontend.graph.views import PERMUTE, ViewStep, inverse_permutation, permute, reshape, write
+from frontend.runtime.triggers import flush_if_due
+
+_stage = staging.current.get
 
 
 class Flags(NamedTuple):
@@ -99,9 +102,20 @@ class Array:
 
 
 def handle(cell: Hold, layout: View | None, is_scalar: bool = False) -> Array:
-    array = object.__new__(Array)
+    array = blank(Array)
     array._cell, array._view, array._is_scalar = cell, layout, is_scalar
+    if (stage := _stage()) is not None and stage.trace is not None:
+        stage.trace.arrays.append(ref(array))
     return array
+
+
+def cell_of(array: Array) -> Hold:
+    """The cell to read and write. While `jit` records, one from outside has a stand-in."""
+    cell, stage = array._cell, _stage()
+    if stage is None or stage.trace is None or cell.serial >= stage.trace.start:
+        return cell
+    stage.trace.closed_over[cell] = None
+    return stage.trace.stand_in(cell)
 
 
 def wrap(node: Node, is_scalar: bool = False) -> Array:
@@ -133,8 +147,11 @@ def wrap_in_order(node: Node, order: Order | None) -> Array:
 
 def node_of(array: Array) -> Node:
     """The array's value now. Later writes do not change it."""
-    layout = array._view
-    return array._cell.node if layout is None else view(array._cell.node, layout.steps)
+    node = array._cell.node if _stage() is None else cell_of(array).node
+    if array._view is not None:
+        for op, params, starts in array._view.steps:
+            node = apply(op, (node,), params, starts)
+    return node
 
 
 def view_of(array: Array) -> View:
@@ -143,7 +160,7 @@ def view_of(array: Array) -> View:
 
 def alias(array: Array, layout: View) -> Array:
     """Another view of the array's cell."""
-    cell = Hold(array._cell.node) if array._is_scalar else array._cell  # a scalar shares with nothing
+    cell = Hold(cell_of(array).node) if array._is_scalar else array._cell  # a scalar shares with nothing
     return handle(cell, layout if layout.steps or array._view is not None else None)
 
 
@@ -162,7 +179,7 @@ def require_writeable(array: Array) -> None:
         raise TypeError("a scalar does not support assignment; index with [..., i] to get a 0-d view")
     if array._view is not None and not array._view.writeable:
         raise ValueError("assignment destination is read-only")
-    if staging.is_outside(array._cell.serial):
+    if _stage() is not None and staging.is_outside(cell_of(array).serial):
         staging.refuse("write to an array from outside it", "write to a copy, and carry state in the outputs")
 
 
@@ -170,7 +187,7 @@ def assign(array: Array, value: Node) -> None:
     """Write `value`, which has the array's shape and dtype, to the array and so to all its aliases."""
     require_writeable(array)
     require_same_device("assignment", array.device, value.type.device)
-    base, layout = array._cell.node, array._view
+    base, layout = cell_of(array).node, array._view
     if layout is not None and is_rearrangement(layout):
         value = _rearranged_back(value, layout, base.shape)
     elif layout is not None:
@@ -184,9 +201,10 @@ def replace(array: Array, node: Node) -> None:
     """Give the array's whole cell a new value."""
     if node.position is None:
         node.position = caller()
-    array._cell.replace(node)
-    if (stage := staging.current.get()) is not None:
-        stage.propagate(array._cell)
+    cell = cell_of(array)
+    cell.replace(node)
+    if (stage := _stage()) is not None:
+        stage.propagate(cell)
     flush_if_due(node)
 
 

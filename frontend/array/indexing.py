@@ -8,7 +8,9 @@ import numpy as np
 from frontend.array.conversion import convert
 from frontend.array.handle import (
     Array,
+    alias,
     assign,
+    cell_of,
     node_of,
     replace,
     require_writeable,
@@ -17,7 +19,7 @@ from frontend.array.handle import (
     viewed,
     wrap,
 )
-from frontend.array.keys import Key, parse
+from frontend.array.keys import Key, basic_view, parse
 from frontend.graph import staging
 from frontend.graph.dtypes import BOOL, INT64
 from frontend.graph.elementwise import cast, where
@@ -26,8 +28,12 @@ from frontend.graph.node import Node
 from frontend.graph.types import Shape, broadcasts_to, require_same_device
 from frontend.graph.views import broadcast, inverse_permutation, permute, reshape
 
+_ARRAYS = (Array, np.ndarray)
+
 
 def getitem(array: Array, key: Any) -> Array:
+    if (layout := basic_view(array, key)) is not None:
+        return alias(array, layout)
     parsed = parse(array, key, for_writing=False)
     part = viewed(array, *parsed.steps)
     if not parsed.indices:
@@ -45,13 +51,13 @@ def _gathered(part: Array, key: Key) -> Node:
 
 def _mirror(copy: Array, part: Array, key: Key) -> None:
     """Make a copy behave as the view that NumPy would give, for as long as a function is being recorded."""
-    cell, stage = copy._cell, staging.current.get()
-    cell.serial = part._cell.serial
+    cell, stage = cell_of(copy), staging.current.get()
+    cell.serial = cell_of(part).serial
     copy._view = view_of(copy)._replace(writeable=view_of(part).writeable)
     if stage is not None:
         stage.mirrors.append(
             staging.Mirror(
-                part._cell,
+                cell_of(part),
                 cell,
                 lambda: cell.replace(_gathered(part, key)),
                 lambda: _scatter(part, key, wrap(cell.node)),
@@ -67,16 +73,22 @@ def setitem(array: Array, key: Any, value: Any) -> None:
     if _is_leading_mask(array, key) and value.size == 1 and value.ndim <= 1:
         _fill_where(array, convert(key, None, array.device), value)
         return
-    parsed = parse(array, key, for_writing=True)
-    part = viewed(array, *parsed.steps)
-    if parsed.indices:
-        _scatter(part, parsed, value)
-    elif value._cell is not part._cell or view_of(value) != view_of(part):  # `a[i] += v` has written already
+    if (layout := basic_view(array, key)) is not None:
+        part = alias(array, layout)
+    else:
+        parsed = parse(array, key, for_writing=True)
+        part = viewed(array, *parsed.steps)
+        if parsed.indices:
+            _scatter(part, parsed, value)
+            return
+    if cell_of(value) is not cell_of(part) or view_of(value) != view_of(
+        part
+    ):  # `a[i] += v` has written already
         assign(part, _fitted(value, part.shape, array.dtype))
 
 
 def _is_leading_mask(array: Array, key: Any) -> bool:
-    return isinstance(key, Array | np.ndarray) and key.dtype == BOOL and key.shape == array.shape[: key.ndim]
+    return isinstance(key, _ARRAYS) and key.dtype == BOOL and key.shape == array.shape[: key.ndim]
 
 
 def _fill_where(array: Array, mask: Array, value: Array) -> None:
@@ -86,6 +98,8 @@ def _fill_where(array: Array, mask: Array, value: Array) -> None:
 
 
 def _fitted(value: Array, shape: Shape, dtype: np.dtype) -> Node:
+    if value.shape == shape:
+        return cast(node_of(value), dtype)
     extra = max(value.ndim - len(shape), 0)
     if math.prod(value.shape[:extra]) != 1 or not broadcasts_to(value.shape[extra:], shape):
         raise ValueError(
@@ -113,7 +127,7 @@ def _scatter(part: Array, key: Key, value: Array) -> None:
     indices = _on_device(key, part.device)
     # Equal values may race. But only one of them may get the gradient.
     contested = (
-        key.may_repeat and math.prod(key.shape) > 1 and (value.size > 1 or bool(value._cell.node.marks))
+        key.may_repeat and math.prod(key.shape) > 1 and (value.size > 1 or bool(cell_of(value).node.marks))
     )
     last = _last_occurrences(key, indices, sizes) if contested else None
 
@@ -126,7 +140,7 @@ def _scatter(part: Array, key: Key, value: Array) -> None:
     replace(
         part,
         scatter(
-            SCATTER, part._cell.node, view_of(part).steps, values, _index_nodes(indices, key.shape), keep
+            SCATTER, cell_of(part).node, view_of(part).steps, values, _index_nodes(indices, key.shape), keep
         ),
     )
 

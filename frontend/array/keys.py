@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend.array.conversion import convert, first_array
-from frontend.array.handle import Array, node_of, wrap
+from frontend.array.geometry import View
+from frontend.array.handle import Array, node_of, view_of, wrap
 from frontend.array.reading import is_at_hand, read
 from frontend.graph.dtypes import BOOL, INT64, kind
 from frontend.graph.elementwise import cast, less, where
@@ -114,6 +115,47 @@ def parse(array: Array, key: Any, for_writing: bool) -> Key:
     adjacent = advanced[-1] - advanced[0] == len(advanced) - 1
     may_repeat = all(axis is not None or found.size == 1 for found, axis in pending) or len(common) > 1
     return Key(steps, indices, common, position if adjacent else 0, is_element, may_repeat, lost_view)
+
+
+def basic_view(array: Array, key: Any) -> View | None:
+    """The quick way for a key of plain integers, slices and None that gives a view. None for any other."""
+    layout = view_of(array)
+    shape, axis = layout.shape, 0
+    cuts: list[tuple[int, int] | None] = []
+    starts: list[int] = []
+    sizes: list[int] = []
+    reshapes = False
+    for item in key if type(key) is tuple else (key,):
+        if item is None:
+            sizes.append(1)
+            reshapes = True
+            continue
+        if axis == len(shape):
+            return None
+        size = shape[axis]
+        axis += 1
+        if type(item) is slice:
+            start, stop, step = item.indices(size)
+            length = len(range(start, stop, step))
+            if length < 2:
+                return None
+            sizes.append(length)
+            if length == size and step == 1:
+                cuts.append(None)
+                continue
+            cuts.append((length, step))
+            starts.append(start)
+        elif type(item) is int and -size <= item < size:
+            cuts.append((1, 1))
+            starts.append(item % size)
+            reshapes = True
+        else:
+            return None
+    sizes += shape[axis:]
+    if not sizes:
+        return None
+    sliced = layout.sliced((*cuts, *[None] * (len(shape) - axis)), tuple(starts)) if starts else layout
+    return sliced.then(ViewStep(RESHAPE, tuple(sizes))) if reshapes else sliced
 
 
 def _classified(item: Any, device: str) -> Any:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from frontend.array.geometry import copy_order
-from frontend.array.handle import Array, node_of
+from frontend.array.handle import Array, cell_of, node_of
 from frontend.autodiff.recording import is_followed
 from frontend.graph import staging
 from frontend.graph.dtypes import BFLOAT16, kind
@@ -24,7 +24,7 @@ def read(array: Array) -> np.ndarray:
 
 def settle(*arrays: Array) -> None:
     """Start their work, and raise now what reading one of them would raise."""
-    require_sound([array._cell for array in arrays])
+    require_sound([cell_of(array) for array in arrays])
 
 
 def is_at_hand(array: Array) -> bool:
@@ -33,7 +33,7 @@ def is_at_hand(array: Array) -> bool:
 
 
 def refuse_if_watched(array: Array, what: str) -> None:
-    if is_followed(array._cell.node):
+    if is_followed(cell_of(array).node):
         raise TypeError(
             f"{what} of a watched value would drop its gradient in silence. Use .item() or "
             "stop_gradient(x) if that is meant, or stay with frontend's functions."

@@ -12,6 +12,8 @@ from frontend.graph.node import PART, Hold, Node, apply
 from frontend.graph.primitive import OUTPUT
 from frontend.graph.views import detached
 
+_MOST_OPERANDS_TO_REMEMBER = 8
+
 
 class Entry:
     """One op: where its operands came from, and only those values that its rule needs."""
@@ -19,15 +21,24 @@ class Entry:
     __slots__ = ("dynamic", "op", "params", "parents", "position", "saved", "type", "types")
 
     def __init__(self, node: Node, args: Sequence[Node], parents: Sequence["Entry | None"]) -> None:
-        self.op, self.params, self.dynamic, self.type = node.op, node.params, node.dynamic, node.type
-        self.types = [arg.type for arg in args]
+        self.op = op = node.op
+        self.params, self.dynamic, self.type = node.params, node.dynamic, node.type
+        self.types = tuple([arg.type for arg in args])
         self.parents = parents
         self.position = node.position = node.position or caller()
         self.saved: dict[Any, Hold] = {}
-        if self.op.reverse is not None:
-            for position in self.op.reverse.saves([parent is not None for parent in parents]):
-                if position != OUTPUT or not node.type.parts:  # for those, see outputs_of
-                    self.saved[position] = Hold(node if position == OUTPUT else args[position])
+        if op.reverse is not None:
+            followed = tuple([parent is not None for parent in parents])
+            positions = op.known_saves.get(followed)
+            if positions is None:
+                positions = tuple(dict.fromkeys(op.reverse.saves(followed)))
+                if len(followed) <= _MOST_OPERANDS_TO_REMEMBER:
+                    op.known_saves[followed] = positions
+            for position in positions:
+                if position != OUTPUT:
+                    self.saved[position] = Hold(args[position])
+                elif not node.type.parts:  # for those, see outputs_of
+                    self.saved[position] = Hold(node)
 
 
 # The mark of a value that depends on a watched one through ops that ran while the tape was closed.
@@ -57,7 +68,7 @@ class Recording:
                 if arg.marks:
                     arg.marks = {tape: entry for tape, entry in arg.marks.items() if not tape.is_released}
             return
-        parents = [self.entry_of(arg) for arg in args]
+        parents = [arg.marks.get(self) if arg.marks else None for arg in args]
         if self.is_open and UNRECORDED not in parents:
             self._add(node, Entry(node, args, parents))
         else:
@@ -76,7 +87,7 @@ class Recording:
 
     def _add(self, node: Node, entry: Entry) -> None:
         self.entries.append(entry)
-        node.marks = {**(node.marks or {}), self: entry}
+        node.marks = {**node.marks, self: entry} if node.marks else {self: entry}
 
 
 def is_followed(node: Node) -> bool:

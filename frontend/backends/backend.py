@@ -39,12 +39,28 @@ class BoundStep(NamedTuple):
     # allocating those that are still None, and returns the verdicts of its launches, if any.
     run: Callable[[list[Any], list[Any]], Sequence[Verdict] | None]
     source: str | None = None
+    kernels: Sequence[Any] = ()  # for its backend to make ready before the first run
 
 
 class BoundPlan(NamedTuple):
     plan: Plan
     steps: list[BoundStep]
+    runs: list[tuple[Step, Callable[..., Any]]]
     on_host: bool  # some step is NumPy's
+    unready: dict["Backend", list[Any]]  # kernels that may need compiling
+
+    def get_ready(self) -> None:
+        for backend, kernels in self.unready.items():
+            backend.make_ready(kernels)
+        self.unready.clear()
+
+
+# The launches that may have met bad input.
+Reports = list[tuple[Step, Sequence[Verdict]]]
+# It runs a plan on its slots and the dynamic values, and adds to the reports.
+RunPlan = Callable[[list[Any], list[Any], Reports], None]
+# The same, given first the NumPy scalars for the plan's 0-d inputs.
+Replayer = Callable[[list[Any], list[Any], list[Any], Reports], None]
 
 
 class Stacks(Protocol):
@@ -89,7 +105,19 @@ class Backend(Protocol):
     def nonzero(self, data: Any, type: Type) -> Sequence[Any]:
         """For each axis, the int64 indices of the true elements."""
 
+    def window(self, data: Any, start: int, size: int) -> Any:
+        """Some elements in a row, as data that will only be read. A copy only if it must be."""
+
+    def replayer(self, bound: BoundPlan, numbers: Sequence[int], run: RunPlan) -> Replayer | None:
+        """A quicker way to repeat `run`, if there is one. `numbers` are input slots that the host fills."""
+
     def bind(self, step: Step, types: Sequence[Type]) -> BoundStep: ...
+
+    def make_ready(self, kernels: Sequence[Any]) -> None:
+        """Load the kernels of some bound steps, compiling side by side those that are new."""
+
+    def timed(self, work: Callable[[], Any]) -> tuple[Any, float]:
+        """Its result, and the seconds that the device spent on it. Waits for the device."""
 
     def synchronize(self) -> None: ...
 
@@ -97,8 +125,8 @@ class Backend(Protocol):
 def value_of(number: Number) -> Callable[[list[Any]], Any]:
     """A function from the dynamic values to the NumPy scalar that `number` stands for."""
     if isinstance(number.value, Symbol):
-        slot = number.value.slot
-        return lambda dynamic: dynamic[slot]
+        slot, rounded = number.value.slot, number.dtype.type
+        return lambda dynamic: rounded(dynamic[slot])
     constant = np.frombuffer(number.value, number.dtype)[0]
     return lambda dynamic: constant
 

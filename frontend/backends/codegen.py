@@ -1,17 +1,21 @@
-"""Turn a loop into kernels: a map or a reduction over two-dimensional tiles, or a scan."""
+"""Turn a loop into kernels: a map or reductions over two-dimensional tiles, or a scan."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from frontend.backends.dims import extent
+from frontend.backends.reshaping import split_in_two, with_short_axis_unrolled
 from frontend.backends.scan_codegen import generate_scan
-from frontend.backends.tiling import VECTOR, Tiling, extent, tile
-from frontend.backends.writer import HEADER, Kernel, Writer, literal, mask_of
-from frontend.compiler import linear
-from frontend.compiler.plan import Address, Load, Loop, Reduction, Store
-from frontend.graph.dtypes import BOOL, INT64, working_dtype
+from frontend.backends.tiling import VECTOR, Tiling, tile
+from frontend.backends.writer import HEADER, Kernel, Writer, literal
+from frontend.compiler.plan import Count, Load, Loop, Reduce, Store
+from frontend.compiler.values import is_per_row, operands_of, stages
+from frontend.graph.dtypes import BOOL, HALVES, working_dtype
 from frontend.graph.host_scans import identity
 from frontend.graph.types import Type
+
+_TERMS_A_TURN = 4  # where a tile is one term wide
 
 
 def generate(
@@ -25,107 +29,160 @@ def generate(
     buffers = {slot: (types[slot].size, types[slot].dtype) for slot in slots}
     if loop.scan is not None:
         return generate_scan(loop, buffers, processors)
+    loop = with_short_axis_unrolled(loop)
     tiling = tile(loop, processors)
-    if loop.reduction is None or tiling.splits == 1:
+    if tiling.splits == 1:
         return [_Writer(loop, tiling, buffers).kernel()], []
 
-    # Each program stores a partial result, and a second kernel combines those in a fixed order.
-    (store,) = loop.stores
-    outputs, dtype = extent(tiling.y), working_dtype(loop.body[store.value].dtype)
-    picks = loop.reduction.position is not None
-    temporaries = [(outputs * tiling.splits, dtype), (outputs * tiling.splits, INT64)][: 1 + picks]
+    first, second, temporaries = split_in_two(loop, tiling.splits)
     buffers |= {~number: temporary for number, temporary in enumerate(temporaries)}
-    shape = (tiling.splits, outputs)
-    index = linear.every_axis(shape)
-    partials = linear.combine(index, (outputs, 1))
-    second = Loop(
-        shape,
-        tuple(Load(dtype, Address(~number, partials)) for number, (_, dtype) in enumerate(temporaries)),
-        (Store(Address(store.address.slot, index[1]), 0),),
-        Reduction(loop.reduction.name, (0,), 1 if picks else None),
+    tilings = (
+        tile(first, processors)._replace(splits=tiling.splits),
+        tile(second, processors)._replace(splits=1),
     )
-    finish = _Writer(second, tile(second, processors)._replace(splits=1), buffers)
-    return [_Writer(loop, tiling, buffers).kernel(), finish.kernel()], temporaries
+    return [_Writer(part, how, buffers).kernel() for part, how in zip((first, second), tilings)], temporaries
 
 
 class _Writer(Writer):
     def __init__(self, loop: Loop, tiling: Tiling, buffers: Mapping[int, tuple[int, np.dtype]]) -> None:
         groups = {"y": tiling.y, "x": tiling.x}
         super().__init__(loop, groups, tiling.vectorised, VECTOR, buffers, extent(tiling.y) * tiling.splits)
-        self._tiling = tiling
+        self._tiling, self._tile = tiling, f"[{tiling.rows}, {tiling.columns}]"
 
     def kernel(self) -> Kernel:
-        tiling, reduction = self._tiling, self._loop.reduction
+        tiling, reduces = self._tiling, bool(self._loop.reduced)
         for group in "yx":
             self._before.append(
                 f"n{group} = {self._size(extent(self._groups[group]), group == tiling.vectorised)}"
             )
-        across = self._size(tiling.splits) if reduction else f"tl.cdiv(nx, {tiling.columns})"
+        across = f"tl.cdiv(nx, {tiling.columns})"
+        if reduces:
+            across = "1" if tiling.splits == 1 else self._size(tiling.splits)
         self._before += [f"across = {across}", f"program = tl.program_id(0).to({self._index})"]
-        if tiling.y or reduction:
+        if tiling.y or reduces:
             self._before.append(
                 f"y = program // across * {tiling.rows} + tl.arange(0, {tiling.rows})[:, None]"
             )
             self._before.append("yin = y < ny")
             self._split_group("y", self._before)
-        first = "start" if reduction else f"program{' % across' if tiling.y else ''} * {tiling.columns}"
-        self._inside.append(f"x = {first} + tl.arange(0, {tiling.columns})[None, :]")
-        self._inside.append("xin = x < nx")
-        self._split_group("x", self._inside)
-        self._define_body()
-        lines = self._reduce(reduction) if reduction else self._store()
-        return self._finished(HEADER, lines, tiling.programs(reduction is not None), {})
-
-    def _store(self) -> list[str]:
-        everywhere = {"y", "x"} if self._tiling.y else {"x"}
-        stores = []
-        for store in self._loop.stores:
-            pointer, varies = self._pointer(store.address)
-            if varies != everywhere:
-                pointer += f" + tl.zeros([{self._tiling.rows}, {self._tiling.columns}], tl.int32)"
-            mask = mask_of(everywhere) + ("" if store.condition is None else f" & v{store.condition}")
-            order = "" if store.mode == "store" else ', sem="relaxed"'
-            value = self._narrowed(f"v{store.value}", store.address.slot)
-            stores.append(f"tl.{store.mode}({pointer}, {value}, mask={mask}{order})")
-        return self._before + self._inside + stores
-
-    def _reduce(self, reduction: Reduction) -> list[str]:
-        tiling, (store,) = self._tiling, self._loop.stores
-        dtype = working_dtype(self._loop.body[store.value].dtype)
-        name, shape = reduction.name.removeprefix("arg"), f"[{tiling.rows}, {tiling.columns}]"
-        # Booleans are reduced as int8, which Triton can shuffle.
-        value = f"v{store.value}" + ".to(tl.int8)" * (dtype == BOOL)
-        lanes = "int8" if dtype == BOOL else dtype.name
-        start = [f"total = tl.full({shape}, {literal(identity(name, dtype))}, tl.{lanes})"]
-        if reduction.position is None:
-            turn = f"total = tl.where(xin, rx.{name}_step(total, {value}), total)"
-            finish, results = f"result = rx.{name}_finish(total)", ["result"]
+        if reduces and tiling.columns == 1:
+            self._masked = {"y"}
+            self._inside.append(f"x = tl.cast(start, {self._index})")
         else:
-            start.append(f"place = tl.full({shape}, rx.NOWHERE, tl.int64)")
-            candidate = f"{value}, v{reduction.position}"
-            turn = f"total, place = rx.pick_step(total, place, {candidate}, xin, {name == 'max'})"
-            finish, results = (
-                f"result, where = rx.pick_finish(total, place, {name == 'max'})",
-                ["result", "where"],
-            )
+            first = f"program{' % across' if tiling.y else ''} * {tiling.columns}"
+            if reduces:
+                first = "0" if tiling.holds_rows else "start"
+            self._inside += [f"x = {first} + tl.arange(0, {tiling.columns})[None, :]", "xin = x < nx"]
+            if tiling.holds_rows:
+                self._inside.insert(1, f"x = x.to({self._index})")
+        self._split_group("x", self._inside)
+        definitions = self._define_body()
+        stores = {store: self._store(store) for store in self._loop.stores}
+        if reduces and not tiling.holds_rows:
+            lines = self._in_passes(definitions, stores)
+        else:
+            lines = self._at_once(definitions, stores)
+        return self._finished(HEADER, lines, tiling.programs(reduces), {"num_warps": tiling.warps})
 
-        offset, _ = self._offset(store.address.form)
-        targets = [(store.address.slot, results[-1])]
-        if tiling.splits > 1:
-            offset += " + program % across * ny"
-            targets = [(~number, result) for number, result in enumerate(results)]
-        offset += "" if tiling.y else " + y"
-        stores = [
-            f"tl.store({self._pointer_to(slot)} + {offset}, "
-            f"{self._narrowed(f'{result}[:, None]', slot)}, mask=yin)"
-            for slot, result in targets
-        ]
-        loop = f"for start in range(program % across * {tiling.columns}, nx, across * {tiling.columns}):"
-        return [
-            *self._before,
-            *start,
-            loop,
-            *(f"    {line}" for line in (*self._inside, turn)),
-            finish,
-            *stores,
-        ]
+    def _store(self, store: Store) -> str:
+        pointer, varies = self._pointer(store.address)
+        everywhere = {"y", "x"} if self._tiling.y else {"x"}
+        if self._is_per_row(store):
+            everywhere = {"y"}
+            pointer += " + program % across * ny" * (store.address.slot < 0) + " + y" * (not varies)
+        elif varies != everywhere:
+            pointer += f" + tl.zeros({self._tile}, tl.int32)"
+        mask = self._mask(everywhere) + ("" if store.condition is None else f" & v{store.condition}")
+        order = "" if store.mode == "store" else ', sem="relaxed"'
+        value = self._narrowed(f"v{store.value}", store.address.slot)
+        return f"tl.{store.mode}({pointer}, {value}, mask={mask}{order})"
+
+    def _is_per_row(self, store: Store) -> bool:
+        return bool(self._loop.reduced) and is_per_row(store.address, self._loop.reduced)
+
+    def _barrier(self) -> list[str]:
+        """Every warp of a row loads that row's own operands, so all must have before one overwrites them."""
+        loaded = {value.address.slot for value in self._loop.body if isinstance(value, Load)}
+        overwrites = any(
+            self._is_per_row(store) and store.address.slot in loaded for store in self._loop.stores
+        )
+        return ["tl.debug_barrier()"] * overwrites
+
+    def _at_once(self, definitions: list[str], stores: dict[Store, str]) -> list[str]:
+        lines = self._before + self._inside
+        for place, value in enumerate(self._loop.body):
+            if isinstance(value, Reduce):
+                start, turn, finish = self._reduction(place, value)
+                lines += [*start, turn, finish]
+            else:
+                lines.append(definitions[place])
+        return [*lines, *self._barrier(), *stores.values()]
+
+    def _in_passes(self, definitions: list[str], stores: dict[Store, str]) -> list[str]:
+        """One loop over the row for each stage. What varies along the row is computed again in each."""
+        body, stage = self._loop.body, stages(self._loop.body)
+        along = [store for store in stores if not self._is_per_row(store)]
+        # They wait for the last pass, as they may overwrite what the others read.
+        last = max([max(stage) - 1, *(stage[store.value] for store in along)])
+        lines = list(self._before)
+        for now in range(max(stage) + 1):
+            lines += [
+                definitions[place]
+                for place, value in enumerate(body)
+                if stage[place] == now and "x" not in self._varies[place] and not isinstance(value, Reduce)
+            ]
+            due = {i: x for i, x in enumerate(body) if isinstance(x, Reduce) and stage[i] == now + 1}
+            storing = along if now == last else []
+            if not due and not storing:
+                continue
+            parts = [self._reduction(place, value) for place, value in due.items()]
+            roots = [*(i for value in due.values() for i in value.operands), *(s.value for s in storing)]
+            inside = [*self._inside, *(definitions[place] for place in self._along_row(roots))]
+            inside += [*(turn for _, turn, _ in parts), *(stores[store] for store in storing)]
+            lines += [*(line for start, _, _ in parts for line in start), self._loop_line()]
+            lines += [*(f"    {line}" for line in inside), *(finish for _, _, finish in parts)]
+        return [*lines, *self._barrier(), *(line for store, line in stores.items() if store not in along)]
+
+    def _loop_line(self) -> str:
+        columns = self._tiling.columns
+        bounds = f"program % across * {columns}, nx, across * {columns}"
+        if columns == 1:
+            return f"for start in tl.range({bounds}, loop_unroll_factor={_TERMS_A_TURN}):"
+        return f"for start in range({bounds}):"
+
+    def _along_row(self, roots: Iterable[int]) -> list[int]:
+        """The values behind `roots` that vary along the row, in order."""
+        found, stack = set(), list(roots)
+        while stack:
+            place = stack.pop()
+            if place not in found and "x" in self._varies[place]:
+                found.add(place)
+                stack += (*operands_of(self._loop.body[place]), *self._guards.get(place, ())[:1])
+        return sorted(found)
+
+    def _reduction(self, place: int, reduction: Reduce) -> tuple[list[str], str, str]:
+        """The lines that start it, that add a tile, and that finish it across the lanes."""
+        body, name, inside = self._loop.body, reduction.name.removeprefix("arg"), self._mask({"x"})
+        dtype = working_dtype(body[reduction.operands[0]].dtype)
+        # Booleans are reduced as int8, which Triton can shuffle.
+        value = f"v{reduction.operands[0]}" + ".to(tl.int8)" * (dtype == BOOL)
+        total, lanes = f"total{place}", "int8" if dtype == BOOL else dtype.name
+        start = [f"{total} = tl.full({self._tile}, {literal(identity(name, dtype))}, tl.{lanes})"]
+        if name == reduction.name:
+            added = value if self._tiling.holds_rows else f"rx.{name}_step({total}, {value})"
+            turn = f"{total} = {added if inside == 'True' else f'tl.where(xin, {added}, {total})'}"
+            result = f"rx.{name}_finish({total})"
+        else:
+            best, position = f"best{place}", reduction.operands[1]
+            width = self._index if isinstance(body[position], Count) else "tl.int64"
+            nowhere = 2 ** (int(width[-2:]) - 1) - 1
+            start.append(f"{best} = tl.full({self._tile}, {nowhere}, {width})")
+            candidate = f"{value}, v{position}.to({width}), {inside}"
+            turn = f"{total}, {best} = rx.pick_step({total}, {best}, {candidate}, {name == 'max'})"
+            result = f"rx.pick_finish({total}, {best}, {nowhere}, {name == 'max'})"
+        rounding = " != 0" if reduction.dtype == BOOL else f".to(tl.{reduction.dtype.name})"
+        return (
+            start,
+            turn,
+            f"v{place} = {result}[:, None]{rounding}" + ".to(tl.float32)" * (reduction.dtype in HALVES),
+        )

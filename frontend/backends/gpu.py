@@ -1,29 +1,41 @@
 """The `cuda` and `interpret` devices: generated Triton kernels and library calls, on torch's memory."""
 
-import functools
-import hashlib
+import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 
-from frontend.backends.backend import BoundStep, Verdict, counts, plugin_results, wrong_result
+from frontend.backends.backend import (
+    BoundPlan,
+    BoundStep,
+    Replayer,
+    RunPlan,
+    Verdict,
+    counts,
+    plugin_results,
+    wrong_result,
+)
 from frontend.backends.codegen import generate
-from frontend.backends.stacks import TensorStacks
+from frontend.backends.launches import Launch, make_ready
+from frontend.backends.replays import PlanReplayer, is_worth_a_graph
+from frontend.backends.stacks import ALIGNMENT, TensorStacks
 from frontend.backends.tensors import as_numpy, as_tensor, fetcher, torch_dtype
-from frontend.backends.writer import KERNEL_NAME, Kernel
 from frontend.compiler.plan import Invocation, Loop, Step
+from frontend.graph.recipes import picker
 from frontend.graph.types import Type
 from tritonops.runtime import devices, faults, launcher
 
 # Larger uploads wait for the device rather than take as much pinned memory, which torch never returns.
 _LARGEST_STAGED_UPLOAD = 2**25
+_CYCLES_FOR_THE_HOST = 2**20
 
 
 class TritonBackend:
     def __init__(self, name: str) -> None:
         self._device = torch.device("cpu" if name == "interpret" else name)
+        self._examples: dict[np.dtype, torch.Tensor] = {}
         self.stacks = TensorStacks(self._device)
 
     def upload(self, values: np.ndarray) -> torch.Tensor:
@@ -45,6 +57,34 @@ class TritonBackend:
         found = torch.nonzero(data.view(type.shape), as_tuple=True)
         return [indices.clone(memory_format=torch.contiguous_format) for indices in found]
 
+    def window(self, data: torch.Tensor, start: int, size: int) -> torch.Tensor:
+        part = data.as_strided((size,), (1,), data.storage_offset() + start)
+        if part.data_ptr() % ALIGNMENT == 0:
+            return part
+        counts.copies += 1
+        return part.clone()
+
+    def replayer(self, bound: BoundPlan, numbers: Sequence[int], run: RunPlan) -> Replayer | None:
+        if self._device.type != "cuda" or not is_worth_a_graph(bound):
+            return None
+        return PlanReplayer(self, self._device, bound.plan, numbers, run)
+
+    def make_ready(self, kernels: Sequence[Launch]) -> None:
+        make_ready(kernels, self._device)
+
+    def timed(self, work: Callable[[], Any]) -> tuple[Any, float]:
+        if self._device.type != "cuda" or torch.cuda.is_current_stream_capturing():
+            started = time.perf_counter()
+            return work(), time.perf_counter() - started
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        with torch.cuda.device(self._device):
+            torch.cuda._sleep(_CYCLES_FOR_THE_HOST)  # so that the step is queued before its turn comes
+            start.record()
+            result = work()
+            end.record()
+        end.synchronize()
+        return result, start.elapsed_time(end) / 1e3
+
     def synchronize(self) -> None:
         counts.syncs += 1
         if self._device.type == "cuda":
@@ -58,22 +98,44 @@ class TritonBackend:
     def _bind_loop(self, loop: Loop, produces: list[int], types: Sequence[Type]) -> BoundStep:
         device = self._device
         kernels, scratch = generate(loop, types, devices.multiprocessors(device))
-        outputs = [(slot, types[slot].shape, torch_dtype(types[slot].dtype)) for slot in produces]
-        partials = [(size, torch_dtype(dtype)) for size, dtype in scratch]
-        launches = [_Launch(kernel, device) for kernel in kernels]
+        dtypes = {slot: types[slot].dtype for kernel in kernels for slot in kernel.slots if slot >= 0}
+        dtypes |= {~number: dtype for number, (_, dtype) in enumerate(scratch)}
+        launches = [
+            Launch(
+                kernel, [*(dtypes[slot].name for slot in kernel.slots), *["int64"] * bool(kernel.complaint)]
+            )
+            for kernel in kernels
+        ]
+        outputs = [(slot, types[slot].shape, self._like(types[slot].dtype)) for slot in produces]
+        partials = [(size, self._like(dtype)) for size, dtype in reversed(scratch)]  # ~0 is the last
+        work = [(launch, picker(launch.kernel.slots), launch.kernel.complaint) for launch in launches]
 
         def run(slots: list[Any], dynamic: list[Any]) -> Sequence[Verdict] | None:
-            for slot, shape, dtype in outputs:
+            for slot, shape, like in outputs:
                 if slots[slot] is None:
-                    slots[slot] = torch.empty(shape, dtype=dtype, device=device)
-            allocate = torch.empty if loop.scan is None else torch.zeros
-            temporaries = [allocate(size, dtype=dtype, device=device) for size, dtype in partials]
+                    slots[slot] = like.new_empty(shape)
+            if partials:
+                slots = slots + [
+                    x.new_zeros(size) if loop.scan else x.new_empty(size) for size, x in partials
+                ]
             verdicts = None
-            for launch in launches:
-                verdicts = launch(slots, temporaries, dynamic)
+            for launch, pick, complaint in work:
+                if complaint is None:
+                    launch.run(pick(slots), dynamic)
+                    continue
+                with faults.collecting() as found:
+                    word = faults.fault_word(complaint.op, {1: complaint[1:]}, device)
+                    launch.run((*pick(slots), word), dynamic)
+                verdicts = found
             return verdicts
 
-        return BoundStep(run, "\n\n".join(kernel.source for kernel in kernels) or None)
+        return BoundStep(run, "\n\n".join(kernel.source for kernel in kernels) or None, launches)
+
+    def _like(self, dtype: np.dtype) -> torch.Tensor:
+        """An empty tensor. Its `new_empty` is the quickest public way to allocate."""
+        if dtype not in self._examples:
+            self._examples[dtype] = torch.zeros(0, dtype=torch_dtype(dtype), device=self._device)
+        return self._examples[dtype]
 
     def _bind_call(self, call: Invocation) -> Callable[[list[Any], list[Any]], Sequence[Verdict] | None]:
         op, params = call.op, call.params
@@ -115,54 +177,8 @@ class TritonBackend:
             if not isinstance(value, torch.Tensor) or (value.shape, value.dtype, value.device) != expected:
                 raise wrong_result(op.name, value, type)
             value, start = value.detach(), value.untyped_storage().data_ptr()
-            if start in taken or start % 16 or value.storage_offset() or not value.is_contiguous():
+            if start in taken or start % ALIGNMENT or value.storage_offset() or not value.is_contiguous():
                 counts.copies += 1
                 value = value.clone(memory_format=torch.contiguous_format)
             taken.add(start)
             slots[slot] = value
-
-
-class _Launch:
-    def __init__(self, kernel: Kernel, device: torch.device) -> None:
-        self._kernel, self._device = kernel, device
-        self._numbers = [0 if callable(number) else number for number in kernel.numbers]
-        self._dynamic = [(place, number) for place, number in enumerate(kernel.numbers) if callable(number)]
-        self._launch: launcher.RepeatedLaunch | None = (
-            None  # made at the first run: `explain` needs no Triton
-        )
-
-    def __call__(
-        self, slots: list[Any], temporaries: list[Any], dynamic: list[Any]
-    ) -> Sequence[Verdict] | None:
-        kernel = self._kernel
-        if self._launch is None:
-            # No contraction and no flushing of subnormals: a node has one value wherever it is computed.
-            self._launch = launcher.RepeatedLaunch(
-                _load(kernel.source),
-                (kernel.programs,),
-                enable_fp_fusion=False,
-                enable_reflect_ftz=False,
-                num_stages=1,
-                **kernel.options,
-            )
-        tensors = [slots[slot] if slot >= 0 else temporaries[~slot] for slot in kernel.slots]
-        numbers = self._numbers.copy()
-        for place, number in self._dynamic:
-            numbers[place] = number(dynamic)
-        counts.launches += 1
-        compiles, verdicts = launcher.counts.compiles, None
-        if kernel.complaint is None:
-            self._launch(*tensors, numbers=numbers)
-        else:
-            op, exception, message = kernel.complaint
-            with faults.collecting() as verdicts:
-                word = faults.fault_word(op, {1: (exception, message)}, self._device)
-                self._launch(*tensors, word, numbers=numbers)
-        counts.compiles += launcher.counts.compiles - compiles
-        return verdicts
-
-
-@functools.cache
-def _load(source: str) -> Any:
-    digest = hashlib.sha256(source.encode()).hexdigest()[:20]
-    return launcher.kernel_from_source(source, KERNEL_NAME, f"frontend_generated_{digest}")

@@ -3,7 +3,8 @@
 from collections import Counter
 
 from frontend.compiler import linear
-from frontend.compiler.plan import Compute, Count, Load, Loop, Value
+from frontend.compiler.plan import Compute, Count, Load, Loop, Reduce, Value
+from frontend.compiler.values import operands_of
 from frontend.graph.elementwise import where
 
 # A guarded load waits for its condition. That pays only if it saves whole cache lines.
@@ -17,13 +18,14 @@ def guarded_loads(loop: Loop) -> dict[int, tuple[int, bool]]:
     ]
     if not selections:
         return {}
-    uses = Counter(operand for value in loop.body for operand in _operands(value))
+    uses = Counter(operand for value in loop.body for operand in operands_of(value))
     for store in loop.stores:
         uses.update([store.value, *(index for index, _ in store.address.indirect)])
         uses.update([] if store.condition is None else [store.condition])
     axes: list[set[int]] = []  # that each value varies along
     for value in loop.body:
-        axes.append(set(_strides(value, loop)).union(*(axes[operand] for operand in _operands(value))))
+        own = set(_strides(value, loop)).union(*(axes[operand] for operand in operands_of(value)))
+        axes.append(own - set(loop.reduced) if isinstance(value, Reduce) else own)
 
     guards = {}
     for condition, *sides in selections:
@@ -34,12 +36,6 @@ def guarded_loads(loop: Loop) -> dict[int, tuple[int, bool]]:
                 if row >= _SHORTEST_ROW_BYTES and axes[condition] <= axes[side]:
                     guards[side] = condition, needed_if
     return guards
-
-
-def _operands(value: Value) -> tuple[int, ...]:
-    if isinstance(value, Load):
-        return tuple(index for index, _ in value.address.indirect)
-    return value.operands if isinstance(value, Compute) else ()
 
 
 def _strides(value: Value, loop: Loop) -> dict[int, int]:

@@ -1,13 +1,23 @@
-"""The `cpu` device: each step is one NumPy call."""
+"""The `cpu` device: a step is one NumPy call, or a chain of them on pieces of large arrays."""
 
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from frontend.backends.backend import BoundStep, counts, plugin_results, value_of, wrong_result
+from frontend.backends.backend import (
+    BoundPlan,
+    BoundStep,
+    RunPlan,
+    counts,
+    plugin_results,
+    value_of,
+    wrong_result,
+)
+from frontend.backends.pieces import bind_pieces
 from frontend.compiler import linear
-from frontend.compiler.plan import Invocation, Number, Step, Strided
+from frontend.compiler.plan import Invocation, Loop, Number, Step, Strided
 from frontend.graph.dtypes import FLOAT32, HALVES
 from frontend.graph.elementwise import CAST
 from frontend.graph.primitive import Kind, Primitive
@@ -59,12 +69,26 @@ class HostBackend:
     def nonzero(self, data: np.ndarray, type: Type) -> list[np.ndarray]:
         return [np.ascontiguousarray(indices) for indices in np.nonzero(data.reshape(type.shape))]
 
+    def window(self, data: np.ndarray, start: int, size: int) -> np.ndarray:
+        return data.reshape(-1)[start : start + size]
+
+    def replayer(self, bound: BoundPlan, numbers: Sequence[int], run: RunPlan) -> None:
+        """NumPy's calls cannot be recorded."""
+
+    def make_ready(self, kernels: Sequence[Any]) -> None:
+        """Nothing is compiled."""
+
+    def timed(self, work: Callable[[], Any]) -> tuple[Any, float]:
+        start = time.perf_counter()
+        return work(), time.perf_counter() - start
+
     def synchronize(self) -> None:
         """Steps have finished when they return."""
 
     def bind(self, step: Step, types: Sequence[Type]) -> BoundStep:
         call = step.work
-        assert isinstance(call, Invocation)
+        if isinstance(call, Loop):
+            return BoundStep(bind_pieces(call, types))
         op = call.op
         numbers = op.numbers if op else ()
         fetches = [_fetcher(operand, i in numbers) for i, operand in enumerate(call.operands)]

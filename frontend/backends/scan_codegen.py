@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from frontend.backends.tiling import extent, scan_dims
+from frontend.backends.dims import extent, scan_dims
 from frontend.backends.writer import HEADER, Kernel, Writer, literal, template
 from frontend.compiler.plan import Load, Loop, Scan
 from frontend.graph.dtypes import BOOL, HALVES, INT64, kind, working_dtype
@@ -88,17 +88,23 @@ class _ScanWriter(Writer):
             first = self._size(self._problem.length - 1) if scan.reverse else "0"
             shift = [f"follows = x != {first}", f"x, xin = x {'+' if scan.reverse else '-'} 1, xin & follows"]
         self._begin_function()
-        self._define_body()
+        body = self._define_body()
         if self._kind is None:
             state = ", ".join(
                 _as_state(f"v{value}", dtype) for value, dtype in zip(scan.values, self._dtypes)
             )
-            return [*self._before, *self._inside, f"return ({state},)"]
+            return [*self._before, *self._inside, *body, f"return ({state},)"]
         values = [f"working(v{value})" for value in scan.values]
         if scan.exclusive:
             fill = literal(identity(str(scan.combiner), self._dtypes[0]))
             values = [f"tl.where(follows, {value}, {fill})" for value in values]
-        return [*shift, *self._before, *self._inside, f'return begin(({", ".join(values)},), "{self._kind}")']
+        return [
+            *shift,
+            *self._before,
+            *self._inside,
+            *body,
+            f'return begin(({", ".join(values)},), "{self._kind}")',
+        ]
 
     def _store(self) -> list[str]:
         self._begin_function()

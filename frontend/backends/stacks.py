@@ -11,7 +11,7 @@ from frontend.backends.tensors import fetcher, torch_dtype
 from frontend.graph.types import Type
 from tritonops.runtime.graphs import captured
 
-_ALIGNMENT = 16  # kernels are compiled for buffers that start at a multiple of this
+ALIGNMENT = 16  # kernels are compiled for buffers that start at a multiple of this
 
 
 class TensorStacks:
@@ -26,13 +26,13 @@ class TensorStacks:
         return self._empty(count, type.size, torch_dtype(type.dtype))
 
     def _empty(self, count: int, size: int, dtype: torch.dtype) -> Tensor:
-        padded = size + -size % (_ALIGNMENT // dtype.itemsize)
+        padded = size + -size % (ALIGNMENT // dtype.itemsize)
         return torch.empty(count, padded, dtype=dtype, device=self._device)[:, :size]
 
     def of(self, values: Tensor) -> Tensor:
         count, size = len(values), values[0].numel()
         pitch = values.stride(0) * values.itemsize if count > 1 else 0
-        if values[0].is_contiguous() and (values.data_ptr() | pitch) % _ALIGNMENT == 0:
+        if values[0].is_contiguous() and (values.data_ptr() | pitch) % ALIGNMENT == 0:
             return values.view(count, size)
         rows = self._empty(count, size, values.dtype)
         rows.view(values.shape).copy_(values)

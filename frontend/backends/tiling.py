@@ -1,30 +1,33 @@
 """Lay a loop's iteration space over a grid of two-dimensional tiles.
 
 Axes fall into two groups, each flattened: `y`, down a tile, and `x`, across it. A reduction loops
-over `x`. Tile shapes come in a few buckets and sizes are arguments, so new sizes seldom compile.
+over `x`, unless a row fits. Sizes are arguments, and small loops share a few tiles, so few sizes compile.
 """
 
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from frontend.backends.dims import Dim, collapsed, distance, extent, long_axes, map_dims
 from frontend.backends.guards import guarded_loads
-from frontend.compiler import linear
+from frontend.compiler.fusion import SMALL_LOOP
 from frontend.compiler.linear import Linear
-from frontend.compiler.plan import Count, Load, Loop
+from frontend.compiler.plan import Load, Loop
+from frontend.compiler.values import needs_whole_rows
+from tritonops.runtime.devices import ceil_pow2
 
 # Sizes and strides that are multiples of this are marked so, which lets Triton move 16 bytes at a time.
 VECTOR = 8
-_REDUCTION_TILE = 2048
+_MAP_TILE, _UNALIGNED_TILE = 1024, (4, 256)
+_HEAVY_BODY = 96  # with more values, a thread takes fewer elements, which compiles faster
+_REDUCTION_TILE, _SMALL_TILE, _LONG_ROW_TILE = 2048, 1024, 8192
+_ELEMENTS_A_WARP = 512
+_MOST_BYTES_HELD = 2**17  # of one row's loads: half a multiprocessor's registers
+_PAIR_ROWS, _PAIR_WARPS = 512, 4
 _GUARDED_ROWS = 512
 _PROGRAMS_A_PROCESSOR = 8
 # Each lane of a reduction adds at most this many terms in a row, which bounds its rounding error.
 _LONGEST_RUN = 1024
-
-
-class Dim(NamedTuple):
-    size: int
-    strides: dict[Linear, int]  # for each form in the loop
 
 
 class Tiling(NamedTuple):
@@ -34,67 +37,31 @@ class Tiling(NamedTuple):
     columns: int
     vectorised: str  # the group whose innermost size is a multiple of VECTOR and contiguous, or ""
     splits: int = 1  # programs that share one reduction
+    warps: int = 4
+    holds_rows: bool = False  # a tile is as wide as a row, so no loop is needed
 
     def programs(self, reduces: bool) -> int:
         across = self.splits if reduces else _blocks(self.x, self.columns)
         return _blocks(self.y, self.rows) * across
 
 
-def extent(dims: Sequence[Dim]) -> int:
-    return math.prod(dim.size for dim in dims)
-
-
-def _dims(loop: Loop) -> tuple[dict[int, Dim], list[Linear], list[Linear]]:
-    """The axes that are longer than one; the forms of the loads; and every form."""
-    loads = [value.address.form for value in loop.body if isinstance(value, Load)]
-    forms = [*loads, *(value.form for value in loop.body if isinstance(value, Count))]
-    forms += [store.address.form for store in loop.stores]
-    strides = {form: linear.strides(form, len(loop.shape)) for form in forms}
-    dims = {
-        axis: Dim(size, {form: by_axis[axis] for form, by_axis in strides.items()})
-        for axis, size in enumerate(loop.shape)
-        if size > 1
-    }
-    return dims, loads, forms
-
-
-def scan_dims(loop: Loop) -> tuple[list[Dim], list[Dim], int]:
-    """A scan's lanes, its steps, and how many lanes lie side by side in its result."""
-    assert loop.scan is not None
-    dims, lead = _dims(loop)[0], loop.stores[0].address.form
-    steps = [dims.pop(loop.scan.axis)] if loop.scan.axis in dims else []
-    lanes = _collapsed(list(dims.values()), lead)
-    return lanes, steps, lanes[-1].size if lanes and lanes[-1].strides[lead] == 1 else 1
-
-
 def tile(loop: Loop, processors: int) -> Tiling:
-    dims, loads, forms = _dims(loop)
-    if loop.reduction is None:
-        return _tile_map(_collapsed(list(dims.values()), loop.stores[0].address.form), loads)
+    dims, loads, forms = long_axes(loop)
+    if not loop.reduced:
+        return _tile_map(map_dims(loop), loads, len(loop.body))
 
     def span(form: Linear) -> int:
         return math.prod(dim.size for dim in dims.values() if dim.strides[form])
 
     lead = max(loads or forms, key=span)
-    kept = _collapsed([dim for axis, dim in dims.items() if axis not in loop.reduction.axes], lead)
-    reduced = _collapsed([dim for axis, dim in dims.items() if axis in loop.reduction.axes], lead)
-    return _tile_reduction(kept, reduced, lead, processors, bool(guarded_loads(loop)))
-
-
-def _distance(dim: Dim, form: Linear) -> float:
-    return abs(dim.strides[form]) or math.inf
-
-
-def _collapsed(dims: list[Dim], lead: Linear) -> list[Dim]:
-    """In the memory order of `lead`, with neighbours merged wherever every form runs straight across them."""
-    merged: list[Dim] = []
-    for dim in sorted(dims, key=lambda dim: -_distance(dim, lead)):
-        if merged and all(
-            merged[-1].strides[form] == stride * dim.size for form, stride in dim.strides.items()
-        ):
-            dim = Dim(merged.pop().size * dim.size, dim.strides)
-        merged.append(dim)
-    return merged
+    kept = collapsed([dim for axis, dim in dims.items() if axis not in loop.reduced], lead)
+    reduced = collapsed([dim for axis, dim in dims.items() if axis in loop.reduced], lead)
+    tiling = _tile_reduction(loop, kept, reduced, lead)
+    if tiling.holds_rows or needs_whole_rows(loop.body, loop.stores, loop.reduced):
+        return tiling
+    turns = _blocks(reduced, tiling.columns)
+    to_fill_the_device = min(_PROGRAMS_A_PROCESSOR * processors // _blocks(kept, tiling.rows), turns // 8)
+    return tiling._replace(splits=max(to_fill_the_device, -(-turns // _LONGEST_RUN)))
 
 
 def _blocks(dims: Sequence[Dim], block: int) -> int:
@@ -105,7 +72,7 @@ def _vectorised(name: str, dims: list[Dim]) -> str:
     return name if dims and dims[-1].size % VECTOR == 0 else ""
 
 
-def _tile_map(dims: list[Dim], loads: list[Linear]) -> Tiling:
+def _tile_map(dims: list[Dim], loads: list[Linear], values: int) -> Tiling:
     vectorised = _vectorised("x", dims)
     if len(dims) > 1:
         *outer, inner = dims
@@ -117,24 +84,44 @@ def _tile_map(dims: list[Dim], loads: list[Linear]) -> Tiling:
                     [*(other for other in outer if other is not dim), dim], [inner], 32, 32, vectorised
                 )
         if not vectorised and inner.size >= 512:  # flattened, it would cost a division for each element
-            return Tiling(outer, [inner], 4, 256, "")
-    return Tiling([], dims, 1, 1024, vectorised)
+            return Tiling(outer, [inner], *_UNALIGNED_TILE, "")
+    return Tiling([], dims, 1, _MAP_TILE // (2 if values > _HEAVY_BODY else 1), vectorised)
 
 
-def _tile_reduction(
-    kept: list[Dim], reduced: list[Dim], lead: Linear, processors: int, guarded: bool
-) -> Tiling:
+def _tile_reduction(loop: Loop, kept: list[Dim], reduced: list[Dim], lead: Linear) -> Tiling:
     outputs, terms = extent(kept), extent(reduced)
-    if kept and reduced and _distance(kept[-1], lead) < _distance(reduced[-1], lead) and terms > 8:
-        rows, vectorised = (4 if outputs <= 4 else 16 if outputs <= 16 else 64), _vectorised("y", kept)
-        if guarded and outputs >= _GUARDED_ROWS:  # each term of a tile costs a condition's load
+    is_small = outputs * terms <= SMALL_LOOP
+    accesses = [(value.address, value.dtype.itemsize) for value in loop.body if isinstance(value, Load)]
+    accesses += [(store.address, 0) for store in loop.stores]
+    in_full = [
+        itemsize
+        for address, itemsize in accesses
+        if address.indirect or all(any(dim.strides[address.form] for dim in dims) for dims in (kept, reduced))
+    ]
+    if not (is_small or in_full) and outputs >= _PAIR_ROWS:
+        # Pairs of two lists. A thread keeps its rows' operands, and all threads take one term at a time.
+        return Tiling(kept, reduced, _PAIR_ROWS, 1, "", warps=_PAIR_WARPS)
+
+    if kept and distance(kept[-1], lead) < distance(reduced[-1], lead) and (terms > 8 or not is_small):
+        rows = 4 if outputs <= 4 else 16 if outputs <= 16 else 64
+        if outputs >= _GUARDED_ROWS and guarded_loads(loop):  # each term of a tile costs a condition's load
             rows = _GUARDED_ROWS
-    else:
-        columns = 8 if terms <= 8 else 32 if terms <= 64 else 256 if terms < 2048 else 2048
-        rows, vectorised = _REDUCTION_TILE // columns, _vectorised("x", reduced)
-    columns = _REDUCTION_TILE // rows
-    turns = _blocks(reduced, columns)
-    to_fill_the_device = min(_PROGRAMS_A_PROCESSOR * processors // _blocks(kept, rows), turns // 8)
-    return Tiling(
-        kept, reduced, rows, columns, vectorised, max(to_fill_the_device, -(-turns // _LONGEST_RUN))
-    )
+        if is_small:
+            return Tiling(kept, reduced, rows, _REDUCTION_TILE // rows, "")
+        columns = min(_REDUCTION_TILE // rows, ceil_pow2(terms))
+        vectorised = _vectorised("y", kept)
+        return Tiling(
+            kept, reduced, _REDUCTION_TILE // columns, columns, vectorised, holds_rows=terms <= columns
+        )
+
+    if is_small:
+        columns = _SMALL_TILE if not kept or terms > 512 else 128 if terms > 32 else 32
+        return Tiling(kept, reduced, _SMALL_TILE // columns, columns, "", holds_rows=columns == 32)
+    columns = _REDUCTION_TILE
+    if needs_whole_rows(loop.body, loop.stores, loop.reduced):
+        fits = ceil_pow2(terms) * max(sum(max(size, 4) for size in in_full if size), 8) <= _MOST_BYTES_HELD
+        columns = ceil_pow2(terms) if fits else _LONG_ROW_TILE // (2 if len(in_full) > 2 else 1)
+    columns = min(columns, ceil_pow2(terms))
+    rows = max(_REDUCTION_TILE // columns, 1)
+    warps = min(rows * columns // _ELEMENTS_A_WARP, 16)
+    return Tiling(kept, reduced, rows, columns, _vectorised("x", reduced), 1, warps, terms <= columns)

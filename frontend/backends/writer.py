@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frontend.backends.backend import value_of
+from frontend.backends.dims import Dim, extent
 from frontend.backends.guards import guarded_loads
-from frontend.backends.tiling import Dim, extent
 from frontend.compiler import linear
 from frontend.compiler.linear import Linear
-from frontend.compiler.plan import Address, Count, Load, Loop, Number, Value
+from frontend.compiler.plan import Address, Count, Load, Loop, Number, Reduce, Value
+from frontend.compiler.program import Symbol
 from frontend.graph.dtypes import BOOL, FLOAT32, FLOAT64, HALVES, kind, working_dtype
 from frontend.graph.indexing import Complaint
 from frontend.graph.primitive import Kind, Primitive
@@ -30,7 +30,15 @@ from frontend.backends.kernels import functions as fx
 from frontend.backends.kernels import reductions as rx
 """
 
-Argument = int | Callable[[list[Any]], int]
+
+class Given(NamedTuple):
+    """An argument that each launch gets anew, packed into 8 bytes by a format of `struct`."""
+
+    format: str
+    source: int | Callable[[list[Any]], int]  # a slot of the dynamic values, or a function of them
+
+
+Argument = int | Given
 
 
 class Kernel(NamedTuple):
@@ -68,6 +76,8 @@ class Writer:
         self._inside: list[str] = []
         self._varies: list[set[str]] = []  # by value: the groups that it varies along
         self._offsets: dict[Linear, tuple[str, set[str]]] = {}
+        self._masked = {"y", "x"}  # the groups in which a tile may pass the end
+        self._guards = {} if loop.scan else guarded_loads(loop)
 
     def _parameters(self) -> list[str]:
         numbers = [f"a{place}" for place in range(len(self._numbers))]
@@ -84,10 +94,15 @@ class Writer:
     def _pointer_to(self, slot: int) -> str:
         return self._pointers.setdefault(slot, f"p{len(self._pointers)}")
 
-    def _define_body(self) -> None:
-        guards = {} if self._loop.scan else guarded_loads(self._loop)
-        for number, value in enumerate(self._loop.body):
-            self._define(f"v{number}", value, guards.get(number))
+    def _define_body(self) -> list[str]:
+        """A line for each value. The lines for their addresses go to `_before` and `_inside`."""
+        return [
+            f"v{place} = {self._define(value, self._guards.get(place))}"
+            for place, value in enumerate(self._loop.body)
+        ]
+
+    def _mask(self, varies: set[str]) -> str:
+        return " & ".join(f"{group}in" for group in sorted(varies & self._masked)) or "True"
 
     def _argument(self, number: Argument) -> str:
         self._numbers.append(number)
@@ -127,7 +142,7 @@ class Writer:
                     terms.append(name if stride == 1 else f"{name} * ({self._size(stride, vectors)})")
             if fixed:
                 unit = self._vector if vectors else 1
-                start = self._argument(lambda dynamic: linear.evaluate(fixed, dynamic) // unit)
+                start = self._argument(_start(fixed, unit))
                 terms.append(f"tl.cast({start}, {self._index})" + f" * {self._vector}" * vectors)
             name = f"i{len(self._offsets)}"
             self._lines(varies).append(f"{name} = {' + '.join(terms) or f'tl.zeros([], {self._index})'}")
@@ -155,29 +170,31 @@ class Writer:
             varies = varies | self._varies[value]
         return " + ".join(terms), varies
 
-    def _define(self, name: str, value: Value, guard: tuple[int, bool] | None) -> None:
+    def _define(self, value: Value, guard: tuple[int, bool] | None) -> str:
         varies: set[str] = set()
         if isinstance(value, Load):
             pointer, varies = self._pointer(value.address)
-            mask = mask_of(varies) + ("" if guard is None else f" & {'' if guard[1] else '~'}v{guard[0]}")
-            text = f"tl.load({pointer}, mask={mask})" if varies else f"tl.load({pointer})"
+            mask = self._mask(varies) + ("" if guard is None else f" & {'' if guard[1] else '~'}v{guard[0]}")
+            text = f"tl.load({pointer}, mask={mask})" if mask != "True" else f"tl.load({pointer})"
             text += ".to(tl.float32)" * (value.dtype in HALVES)
         elif isinstance(value, Number):
             text = _from_bits(self._argument(_bits(value)), value.dtype)
         elif isinstance(value, Count):
             offset, varies = self._offset(value.form)
             text = f"{offset}.to(tl.int64)"
+        elif isinstance(value, Reduce):
+            varies, text = {"y"}, ""  # how depends on the tile
         else:
             varies = set().union(*(self._varies[operand] for operand in value.operands))
             if value.op.kind is Kind.CHECK:
                 self._complaint = value.params
             text = template(value.op, value.params, self._loop.body[value.operands[-1]].dtype).format(
-                *(f"v{i}" for i in value.operands), mask=mask_of(varies)
+                *(f"v{i}" for i in value.operands), mask=self._mask(varies)
             )
             if value.dtype in HALVES:
                 text = f"({text}).to(tl.{value.dtype.name}).to(tl.float32)"
         self._varies.append(varies)
-        self._lines(varies).append(f"{name} = {text}")
+        return text
 
     def _narrowed(self, value: str, slot: int) -> str:
         dtype = self._buffers[slot][1]
@@ -197,16 +214,19 @@ def literal(number: float) -> str:
     return f'float("{number}")' if isinstance(number, float) else str(number)
 
 
-def mask_of(varies: set[str]) -> str:
-    return " & ".join(f"{group}in" for group in sorted(varies)) or "True"
+def _start(fixed: Linear, unit: int) -> Argument:
+    if not linear.has_symbols(fixed):
+        return linear.evaluate(fixed, ()) // unit
+    return Given("q", lambda dynamic: linear.evaluate(fixed, dynamic) // unit)
 
 
 def _bits(number: Number) -> Argument:
-    value = value_of(number)
-    if kind(number.dtype) != "f":
-        return lambda dynamic: (int(value(dynamic)) + 2**63) % 2**64 - 2**63
-    pack, unpack = map(struct.Struct, "dq" if number.dtype == FLOAT64 else "fi")
-    return lambda dynamic: unpack.unpack(pack.pack(value(dynamic)))[0]
+    format = (
+        "d" if number.dtype == FLOAT64 else {"f": "f4x", "b": "?7x", "i": "q", "u": "Q"}[kind(number.dtype)]
+    )
+    if isinstance(number.value, Symbol):
+        return Given(format, number.value.slot)
+    return struct.unpack("=q", struct.pack(f"={format}", np.frombuffer(number.value, number.dtype)[0]))[0]
 
 
 def _from_bits(argument: str, dtype: np.dtype) -> str:

@@ -1,18 +1,28 @@
 """Decide which nodes get a buffer. Every other node is computed inside the kernels that use it."""
 
+import itertools
+import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from frontend.compiler import linear
 from frontend.compiler.layouts import Index, Layout, broadcast_index, dense_layout, operand_index, step_of
 from frontend.graph.node import Node
 from frontend.graph.primitive import RECOMPUTABLE, Kind
+from frontend.graph.reductions import ARGMAX, ARGMIN
 from frontend.graph.structure import TRANSFER
 
 # Larger kernels take long to compile.
-MOST_NODES_IN_A_KERNEL = 128
+MOST_NODES_IN_A_KERNEL = 384
+# A launch takes 4096 arguments at most, and a load may need one for each axis.
+MOST_STRIDES_IN_A_KERNEL = 1536
+# Below this many elements a kernel takes about as long as its launch, so tuning it would only add compiles.
+SMALL_LOOP = 2**20
 # A value of more ops than this is stored if it would otherwise be computed several times over.
 _MOST_OPS_TO_REPEAT = 8
+_OPS_AS_SLOW_AS_A_BUFFER = 64  # for each element, written and read
+# Reductions this short are written out, so that they can be part of another: always, or to spare a buffer.
+_ALWAYS_UNROLLED, _LONGEST_UNROLLED = 4, 32
 
 
 def is_generated(node: Node) -> bool:
@@ -20,7 +30,7 @@ def is_generated(node: Node) -> bool:
     return node.type.device != "cpu" and node.op.torch is None and node.op.kind not in (Kind.CALL, Kind.PART)
 
 
-def loop_operands(node: Node) -> Iterator[tuple[Node, Index]]:
+def loop_operands(node: Node, unrolled: bool = False) -> Iterator[tuple[Node, Index]]:
     """The operands that the kernel of a stored `node` evaluates, each at its index in the iteration space."""
     kind = node.op.kind
     if kind is Kind.UPDATE:
@@ -30,7 +40,7 @@ def loop_operands(node: Node) -> Iterator[tuple[Node, Index]]:
         if rest:
             yield rest[0], broadcast_index(index, rest[0].shape)
             yield from ((indices, index[: len(indices.shape)]) for indices in rest[1:])
-    elif kind in (Kind.REDUCE, Kind.CONCATENATE):
+    elif kind in (Kind.REDUCE, Kind.CONCATENATE) and not unrolled:
         yield from ((arg, linear.every_axis(arg.shape)) for arg in node.args)
     elif kind is Kind.SCAN:
         index = linear.every_axis(node.args[0].shape)
@@ -47,25 +57,36 @@ def operands_at(node: Node, index: Index) -> Iterator[tuple[Node, Index]]:
             yield node.args[0], inner
     elif node.op.kind is Kind.GATHER:
         yield from ((indices, index[: len(indices.shape)]) for indices in node.args[1:])
+    elif node.op.kind is Kind.REDUCE:
+        (arg,) = node.args
+        for term in itertools.product(*(range(arg.shape[axis]) for axis in node.params)):
+            kept, fixed = iter(index), dict(zip(node.params, map(linear.offset, term)))
+            yield arg, tuple(fixed[axis] if axis in fixed else next(kept) for axis in range(len(arg.shape)))
     else:
         yield from ((arg, broadcast_index(index, arg.shape)) for arg in node.args)
 
 
-def _iterations(node: Node) -> int:
-    if node.op.kind is Kind.UPDATE:
-        return node.args[1].type.size
-    return node.args[0].type.size if node.op.kind in (Kind.REDUCE, Kind.SCAN) else node.type.size
+def _terms(reduction: Node) -> int:
+    return math.prod(reduction.args[0].shape[axis] for axis in reduction.params)
+
+
+def _long_axes(node: Node) -> int:
+    return sum(size > 1 for size in node.shape)
 
 
 class Fusion:
     """`nodes` come operands first. `stored` starts as those that must be."""
 
-    def __init__(self, nodes: Sequence[Node], stored: set[Node], fuse: bool) -> None:
+    def __init__(self, nodes: Sequence[Node], stored: set[Node], needed: Iterable[Node], fuse: bool) -> None:
         self.stored = stored
+        self.unrolled: set[Node] = set()
+        self._lingering = _lingering(nodes, stored, needed)
+        self._largest_source: dict[Node, int] = {}  # the size of the largest buffer that it is computed from
         self._views: dict[Node, Layout] = {}
         # For each buffer that is updated, the first node to do so.
         self._first_update: dict[Node, Node] = {}
         for node in nodes:
+            self._largest_source[node] = max(map(self._source_size, node.args), default=0)
             self._store_what_must_be(node, fuse)
         self._store_what_pays(nodes)
 
@@ -76,6 +97,32 @@ class Fusion:
     def view_layout(self, node: Node) -> Layout:
         """For a view, in terms of what it is a view of, even if it is stored itself."""
         return self._views[node]
+
+    def _source_size(self, node: Node) -> int:
+        return node.type.size if node in self.stored else self._largest_source[node]
+
+    def _is_spread(self, node: Node) -> bool:
+        """Whether it is far larger than all that it is computed from, as the pairs of two lists are."""
+        return 8 * self._largest_source[node] <= node.type.size
+
+    def _unroll(self, node: Node) -> bool:
+        """Write a reduction out, if that pays. True if it may then be recomputed.
+
+        Its bits depend on that choice, so unless its shape alone decides, it must not stay pending.
+        """
+        terms = _terms(node)
+        always = terms == 1 or (terms <= _ALWAYS_UNROLLED and _long_axes(node) > 1)
+        pays = terms <= _LONGEST_UNROLLED and node.args[0].type.size > SMALL_LOOP and self._is_spread(node)
+        if terms > 1 and (node.op in (ARGMAX, ARGMIN) or not (always or pays)):
+            return False
+        self.unrolled.add(node)
+        return always or node not in self._lingering
+
+    def _iterations(self, node: Node) -> int:
+        if node.op.kind is Kind.UPDATE:
+            return node.args[1].type.size
+        loops = node.op.kind in (Kind.REDUCE, Kind.SCAN) and node not in self.unrolled
+        return (node.args[0] if loops else node).type.size
 
     def _operand_layout(self, arg: Node, user: Node) -> Layout:
         if arg in self._views and self._is_read_late(arg, user):
@@ -99,7 +146,10 @@ class Fusion:
             return
         if kind is Kind.SCALAR:
             return
-        if kind not in RECOMPUTABLE or not fuse or not is_generated(node):
+        recomputable = (
+            self._unroll(node) if kind is Kind.REDUCE and is_generated(node) else kind in RECOMPUTABLE
+        )
+        if not recomputable or not fuse or not is_generated(node):
             self.stored.add(node)
         if kind is Kind.GATHER:
             self.stored.add(self._operand_layout(node.args[0], node).source)
@@ -146,7 +196,8 @@ class Fusion:
         for node in nodes:
             own = node.op.kind in (Kind.ELEMENTWISE, Kind.GATHER)
             inherited = sum(ops[arg] for arg in set(node.args) if arg not in self.stored)
-            ops[node] = min(own + inherited, MOST_NODES_IN_A_KERNEL)
+            work = _terms(node) * (1 + inherited) - 1 if node in self.unrolled else own + inherited
+            ops[node] = min(work, MOST_NODES_IN_A_KERNEL)
 
         uses: dict[Node, set[tuple[Node, Index]]] = defaultdict(set)  # (kernel, index) pairs
         sizes: dict[Node, int] = defaultdict(int)
@@ -155,11 +206,11 @@ class Fusion:
                 continue
             mine = uses.pop(node, set())
             for root, _ in mine:
-                sizes[root] += 1
+                sizes[root] += _weight(node)
             if node not in self.stored and mine and self._pays(node, mine, ops[node], sizes):
                 self.stored.add(node)
             if node in self.stored:
-                for arg, index in loop_operands(node):
+                for arg, index in loop_operands(node, node in self.unrolled):
                     # Each part of a concatenation is a kernel of its own.
                     uses[arg].add((arg if node.op.kind is Kind.CONCATENATE else node, index))
             else:
@@ -177,7 +228,25 @@ class Fusion:
             )
         if any(sizes[root] > MOST_NODES_IN_A_KERNEL for root, _ in uses):
             return True
+        repeats = sum(self._iterations(root) for root, _ in uses) / max(node.type.size, 1) - 1
+        if repeats <= 0:
+            return False
+        if self._is_spread(node):
+            return ops * repeats > _OPS_AS_SLOW_AS_A_BUFFER
         # Used at several indices of one kernel, as in a stencil, the work doubles at every level.
-        if len(uses) > len({root for root, _ in uses}) and ops > 1:
-            return True
-        return ops > _MOST_OPS_TO_REPEAT and sum(_iterations(root) for root, _ in uses) > node.type.size
+        return ops > (1 if len(uses) > len({root for root, _ in uses}) else _MOST_OPS_TO_REPEAT)
+
+
+def _weight(node: Node) -> int:
+    """What a node counts towards the size of a kernel."""
+    return 1 + _long_axes(node) * MOST_NODES_IN_A_KERNEL // MOST_STRIDES_IN_A_KERNEL
+
+
+def _lingering(nodes: Sequence[Node], wanted: set[Node], needed: Iterable[Node]) -> set[Node]:
+    """Those that may be needed after the plan, perhaps by a value that stays pending."""
+    found = set(needed)
+    for node in reversed(nodes):
+        if node in found and node not in wanted:
+            is_short = node.op.kind is Kind.REDUCE and _terms(node) <= _ALWAYS_UNROLLED
+            found.update(node.args if is_short or node.op.kind in RECOMPUTABLE else ())
+    return found

@@ -34,6 +34,16 @@ def every_axis(shape: Sequence[int], first: int = 0) -> tuple[Linear, ...]:
     return tuple(ZERO if size == 1 else axis(first + number) for number, size in enumerate(shape))
 
 
+def substituted(form: Linear, axes: Sequence[Linear]) -> Linear:
+    """The form in another iteration space, where each of its axes is one of `axes`."""
+    moved = [(axes[variable], weight) for variable, weight in form if variable >= 0]
+    return combine([form for form, _ in moved], [weight for _, weight in moved], fixed_part(form))
+
+
+def axes_of(form: Linear) -> set[int]:
+    return {variable for variable, _ in form if variable >= 0}
+
+
 def strides(form: Linear, rank: int) -> tuple[int, ...]:
     coefficients = dict(form)
     return tuple(coefficients.get(number, 0) for number in range(rank))
@@ -42,6 +52,10 @@ def strides(form: Linear, rank: int) -> tuple[int, ...]:
 def fixed_part(form: Linear) -> Linear:
     """The terms that do not vary within one launch."""
     return tuple(term for term in form if term[0] < 0)
+
+
+def has_symbols(form: Linear) -> bool:
+    return any(variable < _CONSTANT for variable, _ in form)
 
 
 def evaluate(form: Linear, dynamic: Sequence[int]) -> int:

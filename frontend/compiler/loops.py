@@ -5,32 +5,31 @@ import numpy as np
 from frontend.compiler import linear
 from frontend.compiler.fusion import Fusion, operands_at
 from frontend.compiler.layouts import Index, Layout
-from frontend.compiler.plan import Address, Compute, Count, Load, Number, Value
+from frontend.compiler.plan import Address, Compute, Count, Load, Number
 from frontend.compiler.program import Symbol
+from frontend.compiler.values import Values
+from frontend.graph.dtypes import working_dtype
+from frontend.graph.elementwise import CAST, add, maximum, minimum, multiply
 from frontend.graph.node import Node
 from frontend.graph.primitive import Kind
+from frontend.graph.reductions import MAX, MIN, PROD, SUM
+
+_FOLDS = {SUM: add, PROD: multiply, MAX: maximum, MIN: minimum}
 
 
 def number_of(scalar: Node) -> Number:
     # As bytes, constants compare by their bits: 0.0 is not -0.0, and a NaN is itself.
     value = scalar.dynamic
-    return Number(scalar.dtype, value if isinstance(value, Symbol) else np.asarray(value).tobytes())
+    return Number(
+        scalar.dtype, value if isinstance(value, Symbol) else np.asarray(value, scalar.dtype).tobytes()
+    )
 
 
-class Body:
-    """Values in the order that they are computed. Equal ones are computed once."""
-
+class Body(Values):
     def __init__(self, fusion: Fusion, slots: dict[Node, int]) -> None:
-        self.values: list[Value] = []
+        super().__init__()
         self._fusion, self._slots = fusion, slots
-        self._places: dict[tuple[type, Value], int] = {}
         self._known: dict[tuple[Node, Index], int] = {}
-
-    def add(self, value: Value) -> int:
-        place = self._places.setdefault((type(value), value), len(self.values))
-        if place == len(self.values):
-            self.values.append(value)
-        return place
 
     def operand(self, node: Node, index: Index) -> int:
         """An element of `node`, loaded if it is stored."""
@@ -57,6 +56,8 @@ class Body:
         operands = tuple([self.operand(arg, inner) for arg, inner in operands_at(node, index)])
         if kind is Kind.VIEW:
             return operands[0] if operands else self._load(self._fusion.view_layout(node), index)
+        if kind is Kind.REDUCE:
+            return self._folded(node, operands)
         if kind is Kind.GATHER:
             return self._load(self._fusion.layout(node.args[0]), index[len(node.args[1].shape) :], operands)
         return self.add(Compute(node.dtype, node.op, node.params, operands))
@@ -66,20 +67,14 @@ class Body:
         form = layout.address((linear.ZERO,) * len(indirect) + index)
         return Address(slot, form, tuple(zip(indirect, layout.strides)))
 
-    def merge(self, values: list[Value], available: dict[Address, int]) -> list[int]:
-        """Add another body's values, reading `available` places from here. Returns where each went."""
-        places: list[int] = []
-        for value in values:
-            if isinstance(value, Compute):
-                value = value._replace(operands=tuple(places[operand] for operand in value.operands))
-            elif isinstance(value, Load):
-                if value.address in available:
-                    places.append(available[value.address])
-                    continue
-                indirect = tuple((places[operand], stride) for operand, stride in value.address.indirect)
-                value = value._replace(address=value.address._replace(indirect=indirect))
-            places.append(self.add(value))
-        return places
+    def _folded(self, node: Node, terms: tuple[int, ...]) -> int:
+        """A short reduction, from left to right."""
+        if node.op not in _FOLDS:  # the position among one
+            return self.add(Number(node.dtype, bytes(8)))
+        total, working = terms[0], working_dtype(node.dtype)
+        for term in terms[1:]:
+            total = self.add(Compute(working, _FOLDS[node.op].primitive, (), (total, term)))
+        return total if working == node.dtype else self.add(Compute(node.dtype, CAST, node.dtype, (total,)))
 
     def _load(self, layout: Layout, index: Index, indirect: tuple[int, ...] = ()) -> int:
         source = layout.source

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from frontend.compiler.fusion import Fusion
+from frontend.compiler.joining import joined
 from frontend.compiler.memory import assign_buffers, extra_bytes
 from frontend.compiler.plan import Plan
 from frontend.compiler.program import DEAD, OWNED, WANTED, Program
@@ -23,10 +24,11 @@ def compile_program(
     nodes = _reachable(graph, wanted)
 
     fuse = "fuse" not in exclude
-    fusion = Fusion(nodes, set(wanted), fuse)
+    held = [node for node, need in graph.needs.items() if need]
+    fusion = Fusion(nodes, set(wanted), held, fuse)
     lowering = Lowering(nodes, graph.origins, fusion, fuse)
     if lowering.overlapping:  # with those operands stored first, their ops can go in place
-        fusion = Fusion(nodes, wanted | lowering.overlapping, fuse)
+        fusion = Fusion(nodes, wanted | lowering.overlapping, held, fuse)
         lowering = Lowering(nodes, graph.origins, fusion, fuse)
     slots = lowering.slots
 
@@ -40,12 +42,13 @@ def compile_program(
     outputs = {position: slot for position, slot in homes.items() if needed[position]}
     kept = {slot for position, slot in (inputs | outputs).items() if needed[position]}
     types = [node.type for node in nodes]
-    for step in lowering.steps if placed else ():
+    steps = joined(lowering.steps, lowering.joinable, kept, set(inputs.values()) - kept)
+    written = {slot for step in steps for slot in step.completes}
+    homes = {position: slot for position, slot in homes.items() if slot in written}
+    for step in steps if placed else ():
         for slot in kept.intersection(step.completes):
             step.may_overwrite.pop(slot, None)
-    steps, blocked = assign_buffers(
-        lowering.steps, types, set(inputs.values()), kept, "inplace" not in exclude
-    )
+    steps, blocked = assign_buffers(steps, types, set(inputs.values()), kept, "inplace" not in exclude)
     sources, source_bits = _fault_sources(nodes, slots)
     return Plan(
         steps=steps,
@@ -60,6 +63,7 @@ def compile_program(
         sources=sources,
         source_bits=source_bits,
         extra_bytes=extra_bytes(steps, types),
+        copies=sum(step.is_copy for step in steps),
     )
 
 

@@ -42,7 +42,15 @@ class Compute(NamedTuple):
     operands: tuple[int, ...]
 
 
-Value = Load | Number | Count | Compute
+class Reduce(NamedTuple):
+    """Over the loop's reduced axes. An arg-reduction's second operand is the position to pick."""
+
+    dtype: np.dtype
+    name: str
+    operands: tuple[int, ...]
+
+
+Value = Load | Number | Count | Compute | Reduce
 
 
 class Store(NamedTuple):
@@ -50,12 +58,6 @@ class Store(NamedTuple):
     value: int
     mode: str = "store"  # or the name of an atomic
     condition: int | None = None
-
-
-class Reduction(NamedTuple):
-    name: str
-    axes: tuple[int, ...]
-    position: int | None = None  # the value that an arg-reduction picks
 
 
 class Scan(NamedTuple):
@@ -74,7 +76,7 @@ class Loop(NamedTuple):
     shape: Shape
     body: tuple[Value, ...]
     stores: tuple[Store, ...]
-    reduction: Reduction | None = None
+    reduced: tuple[int, ...] = ()  # a row is all places that differ only along these axes
     scan: Scan | None = None
 
 
@@ -111,6 +113,7 @@ class Step:
     frees: list[int] = field(default_factory=list)
     inplace: bool = False
     is_copy: bool = False
+    copy_reason: str | None = None  # why an update could not overwrite its array
 
     def reads(self) -> set[int]:
         if isinstance(self.work, Loop):
@@ -130,3 +133,4 @@ class Plan:
     sources: list[int]  # by slot: a bit for each input, check and plugin that its value depends on
     source_bits: dict[int, int]  # slot: its bit
     extra_bytes: int  # the most that it allocates at once
+    copies: int

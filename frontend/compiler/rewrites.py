@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from frontend.compiler.program import DEAD, Program, Symbol
-from frontend.graph.node import INPUT, Node, placeholder
+from frontend.graph.node import INPUT, Node, new_node, placeholder
 from frontend.graph.primitive import Kind
 from frontend.graph.views import IDENTITY, RESHAPE, SLICE
 
@@ -34,14 +34,14 @@ def rewritten(program: Program, rewrites: Sequence[Rewrite]) -> Graph:
         if op is INPUT:
             node = placeholder(type)
         else:
-            node = Node(
+            node = new_node(
                 op,
                 tuple(graph.images[operand] for operand in operands),
                 params,
                 type,
                 _symbols(op, params, slots),
             )
-        node.depth = node.pinned = 0  # nothing here is pending work, and it must not start a flush
+        node.depth = 0  # nothing here is pending work, and it must not start a flush
         graph.needs[node] = need
         image = node if op is INPUT or type.parts else _rewrite(node, rewrites, graph.needs)
 
@@ -84,7 +84,7 @@ def _rewrite(node: Node, rewrites: Sequence[Rewrite], needs: dict[Node, int]) ->
         else:
             break
         if replacement.serial < node.serial:  # two values must not share a buffer
-            replacement = Node(IDENTITY, (replacement,), (), node.type)
+            replacement = new_node(IDENTITY, (replacement,), (), node.type)
         needs[replacement] = needs[node]
         node = replacement
     return node

@@ -5,30 +5,33 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from frontend.compiler import linear
-from frontend.compiler.fusion import MOST_NODES_IN_A_KERNEL, Fusion, is_generated, loop_operands
+from frontend.compiler.borders import border_loops
+from frontend.compiler.fusion import Fusion, is_generated, loop_operands
 from frontend.compiler.layouts import Layout, dense_layout
 from frontend.compiler.loops import Body, number_of
 from frontend.compiler.plan import (
     Address,
-    Compute,
     Count,
     Invocation,
     Load,
     Loop,
     Number,
-    Reduction,
+    Reduce,
     Scan,
     Step,
     Store,
     Strided,
-    Value,
 )
+from frontend.compiler.values import loop_name, read_in_step
 from frontend.graph.dtypes import INT64
 from frontend.graph.node import Node
 from frontend.graph.primitive import RECOMPUTABLE, Kind
 from frontend.graph.reductions import ARGMAX, ARGMIN
 from frontend.graph.types import dense_strides
-from frontend.graph.views import axis_slice, update_steps
+from frontend.graph.views import WRITE, axis_slice, update_steps
+
+# On `cpu`, elementwise ops on this many elements are joined, and run on pieces that fit the cache.
+_LEAST_FOR_PIECES = 2**17
 
 
 class Lowering:
@@ -38,39 +41,42 @@ class Lowering:
         # Operands that read the buffer which their op overwrites, at other places than it writes.
         self.overlapping: set[Node] = set()
         self._origins, self._fusion, self._fuse = origins, fusion, fuse
-        self._completed_by: dict[int, int] = {}
-        self._open: dict[tuple[str, tuple[int, ...]], int] = {}  # the last elementwise step of each shape
+        self.joinable: set[int] = set()  # the places of the steps that may share a loop with others
         self._parts: dict[Node, dict[int, int]] = {}
         for node in nodes:
             if node.op.kind is Kind.PART:
                 self._parts.setdefault(node.args[0], {})[node.params] = self.slots[node]
         for node in nodes:
             if node in fusion.stored and node.op.kind not in (Kind.INPUT, Kind.PART):
-                for step in self._steps_of(node):
-                    self._completed_by.update(dict.fromkeys(step.completes, len(self.steps)))
-                    self.steps.append(step)
+                self.steps += self._steps_of(node)
 
     def _steps_of(self, node: Node) -> Iterator[Step]:
         kind = node.op.kind
         if node.op.overwrites is not None:
             yield from self._update(node)
-        elif not is_generated(node):
+        elif not is_generated(node) and not self._runs_in_pieces(node):
             yield self._call(node)
-        elif kind is Kind.REDUCE:
-            yield self._reduction(node)
         elif kind is Kind.SCAN:
             yield self._scan(node)
         elif kind is Kind.CONCATENATE:
             yield from self._concatenation(node)
         else:
-            step = self._elementwise(node)
-            if not (self._fuse and kind in RECOMPUTABLE and self._join_earlier(step)):
-                yield step
+            if self._fuse and kind is not Kind.CHECK:  # a kernel has one fault to report
+                self.joinable.add(len(self.steps))
+            reduces = kind is Kind.REDUCE and node not in self._fusion.unrolled
+            yield self._reduction(node) if reduces else self._elementwise(node)
+
+    def _runs_in_pieces(self, node: Node) -> bool:
+        return self._fuse and node.op.kind is Kind.ELEMENTWISE and node.type.size >= _LEAST_FOR_PIECES
 
     def _step(self, node: Node, work: Loop | Invocation, name: str | None = None) -> Step:
         slot = self.slots[node]
         if name is None:
-            name = _loop_name(work.body, node) if isinstance(work, Loop) else node.op.name
+            name = (
+                loop_name(work.body, *[node.op.name] * (node.op.kind not in (*RECOMPUTABLE, Kind.REDUCE)))
+                if isinstance(work, Loop)
+                else node.op.name
+            )
         return Step(name, node.type.device, work, self._origins[node], [slot], [slot])
 
     def _elementwise(self, node: Node) -> Step:
@@ -79,60 +85,21 @@ class Lowering:
         store = Store(body.address(slot, dense_layout(node), index), value)
         step = self._step(node, Loop(node.shape, tuple(body.values), (store,)))
         step.is_copy = isinstance(body.values[value], Load) and len(body.values) == 1
-        step.may_overwrite[slot] = _read_in_step(body.values, store.address)
+        step.may_overwrite[slot] = read_in_step(body.values, store.address)
         return step
-
-    def _join_earlier(self, step: Step) -> bool:
-        """Make `step` another output of the last loop of its shape, if they read some of the same data."""
-        loop = step.work
-        assert isinstance(loop, Loop)
-        earlier_place = self._open.get((step.device, loop.shape))
-        if earlier_place is not None and self._merge(earlier_place, step):
-            return True
-        self._open[step.device, loop.shape] = len(self.steps)
-        return False
-
-    def _merge(self, place: int, step: Step) -> bool:
-        earlier = self.steps[place]
-        first, second = earlier.work, step.work
-        assert isinstance(first, Loop) and isinstance(second, Loop)
-        available = {store.address: store.value for store in first.stores}
-        loads = [value.address for value in second.body if isinstance(value, Load)]
-        ready = all(
-            address in available or self._completed_by.get(address.slot, -1) < place for address in loads
-        )
-        if not ready or step.reads().isdisjoint(earlier.reads() | set(earlier.produces)):
-            return False
-        body = Body(self._fusion, self.slots)
-        body.merge(list(first.body), {})
-        places = body.merge(list(second.body), available)
-        if len(body.values) + len(first.stores) > MOST_NODES_IN_A_KERNEL:
-            return False
-        (store,) = second.stores
-        stores = (*first.stores, store._replace(value=places[store.value]))
-        earlier.work = Loop(first.shape, tuple(body.values), stores)
-        earlier.name, earlier.origin, earlier.is_copy = _loop_name(body.values), step.origin, False
-        earlier.produces += step.produces
-        earlier.completes += step.completes
-        earlier.may_overwrite |= step.may_overwrite
-        safe = _read_in_step(body.values, store.address)
-        for slot, candidates in earlier.may_overwrite.items():
-            earlier.may_overwrite[slot] = [candidate for candidate in candidates if candidate in safe]
-        self._completed_by[step.completes[0]] = place
-        return True
 
     def _reduction(self, node: Node) -> Step:
         body = Body(self._fusion, self.slots)
         ((operand, index),) = loop_operands(node)
-        value, position = body.operand(operand, index), None
+        operands = [body.operand(operand, index)]
         if node.op in (ARGMAX, ARGMIN):
             reduced = tuple(operand.shape[axis] for axis in node.params)
             order = linear.combine([index[axis] for axis in node.params], dense_strides(reduced))
-            position = body.add(Count(INT64, order, operand.type.size))
+            operands.append(body.add(Count(INT64, order, operand.type.size)))
+        value = body.add(Reduce(node.dtype, str(node.op.triton), tuple(operands)))
         kept = tuple(form for axis, form in enumerate(index) if axis not in node.params)
         store = Store(body.address(self.slots[node], dense_layout(node), kept), value)
-        reduction = Reduction(str(node.op.triton), node.params, position)
-        return self._step(node, Loop(operand.shape, tuple(body.values), (store,), reduction))
+        return self._step(node, Loop(operand.shape, tuple(body.values), (store,), node.params))
 
     def _scan(self, node: Node) -> Step:
         body, first = Body(self._fusion, self.slots), node.args[0]
@@ -179,8 +146,11 @@ class Lowering:
             address = body.address(slot, target, index[indexed:], tuple(rest[1:]))
             store = Store(address, value, str(node.op.triton or "store"), rest[0] if rest else None)
             change = self._step(node, Loop(node.args[1].shape, tuple(body.values), (store,)))
-            in_step = not rest and self.slots[base] in _read_in_step(body.values, address)
+            in_step = not rest and self.slots[base] in read_in_step(body.values, address)
             overlaps = self.slots[base] in change.reads() and not in_step
+            if overlaps and node.op is WRITE and (borders := border_loops(node, self.slots[base], slot)):
+                yield from self._beside(node, borders, change)
+                return
             if overlaps:
                 self.overlapping.update(arg for arg in others if arg.op.kind is not Kind.SCALAR)
         else:
@@ -193,7 +163,21 @@ class Lowering:
         copy = self._step(node, self._copy(base, node), "copy")
         copy.completes, copy.is_copy = [], True
         copy.may_overwrite[slot] = [] if overlaps else [self.slots[base]]
+        copy.copy_reason = (
+            "the update reads the array at other places than it writes"
+            if overlaps
+            else "the old value is still needed, or inplace is excluded"
+        )
         yield copy
+        yield change
+
+    def _beside(self, node: Node, borders: list[Loop], change: Step) -> Iterator[Step]:
+        """Write the change to a new buffer, and copy only what surrounds it."""
+        for loop in borders:
+            step = self._step(node, loop, "border")
+            step.produces, step.completes = change.produces, []
+            change.produces = []
+            yield step
         yield change
 
     def _copy(self, source: Node, node: Node) -> Loop | Invocation:
@@ -252,23 +236,3 @@ class Lowering:
         return Strided(
             self.slots[source], source.type.with_shape(layout.shape), layout.strides, layout.offset
         )
-
-
-def _read_in_step(values: Sequence[Value], written: Address) -> list[int]:
-    """The slots that a body reads only at the place where each iteration writes."""
-    loads = [value.address for value in values if isinstance(value, Load)]
-    elsewhere = {load.slot for load in loads if load.form != written.form or load.indirect}
-    return list(dict.fromkeys(load.slot for load in loads if load.slot not in elsewhere))
-
-
-def _loop_name(body: Sequence[Value], root: Node | None = None) -> str:
-    names = [
-        value.op.name if isinstance(value, Compute) else "gather"
-        for value in body
-        if isinstance(value, Compute) or (isinstance(value, Load) and value.address.indirect)
-    ]
-    if root is not None and root.op.kind not in RECOMPUTABLE:
-        names.append(root.op.name)
-    return "+".join(dict.fromkeys(names)) or (
-        "copy" if any(isinstance(value, Load) for value in body) else "fill"
-    )

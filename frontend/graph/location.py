@@ -19,7 +19,7 @@ class _Files(dict[str, bool]):
         return ours
 
 
-_is_ours = _Files()
+is_ours = _Files()
 
 
 class Location(NamedTuple):
@@ -32,7 +32,7 @@ class Location(NamedTuple):
 
 def caller() -> Position:
     frame = sys._getframe(2)
-    while _is_ours[frame.f_code.co_filename] and (back := frame.f_back) is not None:
+    while is_ours[frame.f_code.co_filename] and (back := frame.f_back) is not None:
         frame = back
     return frame.f_code, frame.f_lasti
 
@@ -40,7 +40,7 @@ def caller() -> Position:
 def warning_level() -> int:
     """The `stacklevel` that attributes the caller's warning to the user's line."""
     level, frame = 1, sys._getframe(1)
-    while frame.f_back is not None and _is_ours[frame.f_code.co_filename]:
+    while frame.f_back is not None and is_ours[frame.f_code.co_filename]:
         level, frame = level + 1, frame.f_back
     return level
 

@@ -6,6 +6,7 @@ Gradient history is a separate set of edges, which the tapes in `marks` keep.
 
 import functools
 import itertools
+import threading
 from collections.abc import Callable
 from typing import Any
 from weakref import ref
@@ -13,11 +14,15 @@ from weakref import ref
 import numpy as np
 
 from frontend.graph.location import Position
+from frontend.graph.numbers import RunTimeNumber
 from frontend.graph.primitive import Kind, Primitive
 from frontend.graph.types import Type, array_type, require_same_device
 
 next_serial = itertools.count().__next__
 _REMEMBERED_TYPES = 4096
+_FEWEST_READERS_TO_PRUNE = 16
+_pruning = threading.Lock()
+blank = object.__new__
 
 # Filled by `elementwise`, so that derivative rules can be written as formulas.
 operators: dict[str, Callable[..., "Node"]] = {}
@@ -30,45 +35,45 @@ def _operator(name: str, reflected: bool = False) -> Callable[["Node", "Node | f
 
 
 class Node:
+    """Make one with `new_node`: a call of `__init__` would add a third to the cost of recording an op."""
+
     __slots__ = (
         "__weakref__", "args", "buffer", "depth", "dynamic", "marks", "op", "owners", "params",
-        "passed_over", "pinned", "position", "readers", "serial", "type",
+        "passed_over", "position", "readers", "serial", "type",
     )  # fmt: skip
-
-    def __init__(
-        self, op: Primitive, args: tuple["Node", ...], params: Any, type: Type, dynamic: Any = None
-    ) -> None:
-        self.op = op
-        self.args = args
-        self.params = params
-        self.type = type
-        self.dynamic = dynamic  # a scalar's value or a slice's starts: never part of a plan's key
-        self.serial = next_serial()  # operands always have lower ones
-        self.buffer: Any = None
-        self.owners = 0  # the `Hold`s on this node
-        self.readers: set[ref[Node]] = set()  # the pending nodes that have it as an operand
-        self.marks: dict[Any, Any] | None = None  # its entry on each tape that follows it
-        self.position: Position | None = None
-        self.passed_over = False  # a flush computed it and chose not to store it
-        # Upper bounds on the length of the pending chain, and on the stored bytes that it keeps alive.
-        depth = pinned = 0
-        for arg in args:
-            readers = arg.readers
-            readers.add(ref(self, readers.discard))
-            if arg.depth > depth:
-                depth = arg.depth
-            pinned += arg.pinned
-        self.depth: int = depth + 1
-        self.pinned: int = pinned
+    op: Primitive
+    args: tuple["Node", ...]
+    params: Any
+    type: Type
+    dynamic: Any  # a scalar's value, perhaps not yet rounded, or a slice's starts: no part of a plan's key
+    serial: int  # operands always have lower ones
+    buffer: Any
+    owners: int  # the `Hold`s on this node
+    readers: list[ref["Node"]]  # nodes that have it as an operand. Some may since be stored or gone
+    marks: dict[Any, Any] | None  # its entry on each tape that follows it
+    position: Position | None
+    passed_over: bool  # a flush computed it and chose not to store it
+    depth: int  # an upper bound on the length of the pending chain
 
     def store(self, buffer: Any) -> None:
         """Give the node its value, and drop the work that led to it."""
         self.buffer = buffer
         self.depth = 0
-        self.pinned = self.type.nbytes
-        args, self.args = self.args, ()
-        for arg in args:
-            arg.readers.discard(ref(self))
+        self.args = ()
+
+    def pending_readers(self) -> list["Node"]:
+        return [reader for link in self.readers if (reader := link()) is not None and reader.args]
+
+    def prune_readers(self) -> None:
+        """Drop the stale links if they are the greater part. Other threads may be adding to the list."""
+        if _pruning.acquire(blocking=False):
+            try:
+                links = self.readers[:]
+                live = [link for link in links if (reader := link()) is not None and reader.args]
+                if 2 * len(live) <= len(links):
+                    self.readers[: len(links)] = live
+            finally:
+                _pruning.release()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -91,6 +96,32 @@ class Node:
         return operators["invert"](self)
 
 
+def new_node(op: Primitive, args: tuple[Node, ...], params: Any, type: Type, dynamic: Any = None) -> Node:
+    """A node that no tape knows of."""
+    node = Node()
+    node.op = op
+    node.args = args
+    node.params = params
+    node.type = type
+    node.dynamic = dynamic
+    node.serial = next_serial()
+    node.buffer = node.marks = node.position = None
+    node.owners = depth = 0
+    node.readers = []
+    node.passed_over = False
+    if args:
+        link = ref(node)
+        for arg in args:
+            readers = arg.readers
+            if readers and (count := len(readers)) >= _FEWEST_READERS_TO_PRUNE and not count & (count - 1):
+                arg.prune_readers()
+            readers.append(link)
+            if arg.depth > depth:
+                depth = arg.depth
+    node.depth = depth + 1
+    return node
+
+
 class Hold:
     """Counts as an owner of a node. Arrays hold their values through one, and so do tapes.
 
@@ -98,7 +129,7 @@ class Hold:
     node across anything that can flush must keep it in a Hold.
     """
 
-    __slots__ = ("node", "serial")
+    __slots__ = ("__weakref__", "node", "serial")
 
     def __init__(self, node: Node) -> None:
         node.owners += 1
@@ -116,18 +147,28 @@ class Hold:
 
 def apply(op: Primitive, args: tuple[Node, ...], params: Any = (), dynamic: Any = None) -> Node:
     """Record `op`, on the graph and on every tape that follows one of `args`."""
-    key = [params]
-    marked = False
+    if len(args) == 1:
+        key: tuple[Any, ...] = (params, args[0].type)
+    elif len(args) == 2:
+        key = (params, args[0].type, args[1].type)
+    else:
+        key = (params, *[arg.type for arg in args])
+    node = new_node(op, args, params, op.known_types.get(key) or _infer(op, key), dynamic)
     for arg in args:
-        key.append(arg.type)
         if arg.marks:
-            marked = True
-    type = op.known_types.get(tuple(key)) or _infer(op, tuple(key))
-    node = Node(op, args, params, type, dynamic)
-    if marked and type.is_float:
-        for tape in {tape: None for arg in args if arg.marks for tape in arg.marks}:
-            tape.record(node, args)
+            tell_tapes(node, args)
+            break
     return node
+
+
+def tell_tapes(node: Node, args: tuple[Node, ...]) -> None:
+    if node.type.is_float:
+        tapes: dict[Any, Any] = {}
+        for arg in args:
+            if arg.marks:
+                tapes |= arg.marks
+        for tape in tapes:
+            tape.record(node, args)
 
 
 def _infer(op: Primitive, key: tuple[Any, ...]) -> Type:
@@ -146,14 +187,14 @@ PART = Primitive("part", Kind.PART, lambda index, whole: whole.parts[index])
 
 
 def stored(type: Type, buffer: Any) -> Node:
-    node = Node(INPUT, (), (), type)
+    node = new_node(INPUT, (), (), type)
     node.store(buffer)
     return node
 
 
 def placeholder(type: Type) -> Node:
     """A node with a type and no value. What depends on it can be recorded, but not read."""
-    return Node(PLACEHOLDER, (), (), type)
+    return new_node(PLACEHOLDER, (), (), type)
 
 
 @functools.cache
@@ -162,4 +203,6 @@ def _scalar_type(dtype: np.dtype, device: str) -> Type:
 
 
 def scalar(value: Any, dtype: np.dtype, device: str) -> Node:
-    return Node(SCALAR, (), (), _scalar_type(dtype, device), dtype.type(value))
+    """A `RunTimeNumber` stays as it is, for `jit` to fill in."""
+    number = value if type(value) is RunTimeNumber else dtype.type(value)
+    return new_node(SCALAR, (), (), _scalar_type(dtype, device), number)

@@ -67,11 +67,14 @@ class Primitive:
     numbers: Container[int] = ()  # operands that a call takes as Python numbers when they are scalars
     foreign: bool = False  # a plugin: its forms also take `needed`, and their results are checked
     is_ours: bool = True  # false for a user's plugin
+    effect: bool = False  # it must run exactly once, in its turn
     reports: bool = False  # a call whose launches may meet bad input
     replayable: bool = False  # a call that only queues work on the device, so a CUDA graph can repeat it
     saved_parts: Callable[[Any], Iterable[int]] | None = None  # the outputs that its rule reads; None is all
     public: Any = None  # a plugin's function, by which rewrites know it
     known_types: dict[tuple[Any, ...], Type] = field(default_factory=dict)
+    known_saves: dict[tuple[bool, ...], tuple[int, ...]] = field(default_factory=dict)
+    known_gradients: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return self.name

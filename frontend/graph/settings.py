@@ -2,20 +2,25 @@
 
 import sys
 from contextvars import ContextVar
-from dataclasses import dataclass
+from typing import NamedTuple
 
 
-@dataclass(frozen=True, slots=True)
-class Settings:
+class Settings(NamedTuple):
     device: str | None = None  # None: FRONTEND_DEVICE, else a GPU if there is one
     eager: bool = False
     exclude: frozenset[str] = frozenset()
     deterministic: bool = False
     tf32: bool = False
+    check_nan: bool = False
 
 
 kept = Settings()  # for every thread that is in no `with config(...)` block
 scoped: ContextVar[Settings | None] = ContextVar("frontend settings", default=None)
+
+
+# Whether this context may have to look at each op as it is recorded. Reading it is the quickest test.
+watchful: ContextVar[bool] = ContextVar("frontend watchful", default=False)
+watchful_everywhere = False
 
 
 def current() -> Settings:

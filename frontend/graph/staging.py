@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import Any, NamedTuple
+from weakref import ref
 
-from frontend.graph.node import Hold, next_serial
+from frontend.graph import settings
+from frontend.graph.node import Hold, Node, next_serial, placeholder
 
 
 class Mirror(NamedTuple):
@@ -17,10 +19,30 @@ class Mirror(NamedTuple):
     push: Callable[[], None]  # write it to the base
 
 
+class Trace:
+    """What `jit` learns of its function. Cells from outside are never touched: each has a stand-in."""
+
+    def __init__(self) -> None:
+        self.start = next_serial()
+        self.stand_ins: dict[Hold, Hold] = {}
+        self.inputs: dict[Hold, Hold] = {}  # by outside cell: the placeholder that its stand-in began with
+        self.closed_over: dict[Hold, None] = {}
+        self.effects: list[Hold] = []
+        self.arrays: list[ref[Any]] = []  # all that it has made
+
+    def stand_in(self, cell: Hold) -> Hold:
+        if cell not in self.stand_ins:
+            node: Node = placeholder(cell.node.type)
+            self.inputs[cell], self.stand_ins[cell] = Hold(node), Hold(node)
+            self.stand_ins[cell].serial = self.start
+        return self.stand_ins[cell]
+
+
 class Stage(NamedTuple):
     op: str
     start: int  # cells and tapes with lower serials belong to the program outside
     mirrors: list[Mirror]
+    trace: Trace | None  # of the `jit` that this is, or is inside
 
     def propagate(self, written: Hold) -> None:
         for mirror in self.mirrors:
@@ -39,12 +61,20 @@ current: ContextVar[Stage | None] = ContextVar("frontend stage", default=None)
 
 
 @contextmanager
-def staged(op: str) -> Iterator[None]:
-    token = current.set(Stage(op, next_serial(), []))
+def staged(op: str, trace: Trace | None = None) -> Iterator[None]:
+    start = next_serial() if trace is None else trace.start
+    token = current.set(Stage(op, start, [], trace or current_trace()))
+    watch = settings.watchful.set(True)
     try:
         yield
     finally:
+        settings.watchful.reset(watch)
         current.reset(token)
+
+
+def current_trace() -> Trace | None:
+    stage = current.get()
+    return stage and stage.trace
 
 
 def is_outside(serial: int) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frontend.graph.node import SCALAR, Node, apply, scalar
+from frontend.graph.node import SCALAR, Node, apply, new_node, scalar
 from frontend.graph.primitive import Call, Kind, Primitive, per_operand
 from frontend.graph.types import Shape, Type, broadcasts_to
 
@@ -87,7 +87,7 @@ def full(type: Type, value: Any) -> Node:
 
 
 def zeros(type: Type) -> Node:
-    return broadcast(Node(SCALAR, (), _KNOWN_ZERO, type.with_shape(()), type.dtype.type(0)), type.shape)
+    return broadcast(new_node(SCALAR, (), _KNOWN_ZERO, type.with_shape(()), type.dtype.type(0)), type.shape)
 
 
 def is_zeros(x: Node) -> bool:
@@ -107,8 +107,8 @@ def detached(x: Node, stops_gradient: bool = False) -> Node:
     """A new node with x's value that no tape follows. With `stops_gradient`, nor will one in a subgraph."""
     args = x.args  # read once: another thread may be storing x
     if x.op is IDENTITY and args:
-        return Node(IDENTITY, args, STOPS_GRADIENT if stops_gradient else x.params, x.type)
-    return Node(IDENTITY, (x,), STOPS_GRADIENT if stops_gradient else (), x.type)
+        return new_node(IDENTITY, args, STOPS_GRADIENT if stops_gradient else x.params, x.type)
+    return new_node(IDENTITY, (x,), STOPS_GRADIENT if stops_gradient else (), x.type)
 
 
 def holder(node: Node) -> Node:

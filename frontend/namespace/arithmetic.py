@@ -13,6 +13,7 @@ from frontend.graph import elementwise as ops
 from frontend.graph.dtypes import BOOL, FLOAT64, UINT64, kind
 from frontend.graph.indexing import Complaint, in_range, require_in_range
 from frontend.graph.node import Node
+from frontend.graph.numbers import RunTimeNumber
 from frontend.graph.promotion import loop_dtypes
 from frontend.namespace.arguments import deliver
 from frontend.namespace.mapping import Operands, as_ufunc, ufunc
@@ -85,7 +86,7 @@ def _power(operands: Operands, dtype: np.dtype | None) -> Array:
     elif kind(dtypes[1]) == "i":
         largest = np.iinfo(dtypes[1]).max
         return operands.map(lambda x, y: ops.power(x, in_range(y, 0, largest, _NEGATIVE_POWER)), dtypes)
-    if not isinstance(exponent, Array):
+    if not isinstance(exponent, Array | RunTimeNumber):
         exponent = float(exponent)
         if builtins.abs(exponent) <= ops.LARGEST_FIXED_EXPONENT and (2 * exponent).is_integer():
             return operands.map(lambda x, _: ops.fixed_power(x, exponent), dtypes)

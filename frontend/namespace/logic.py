@@ -1,5 +1,6 @@
 """Comparisons, logical ufuncs and selection."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +14,7 @@ from frontend.graph.dtypes import BOOL, FLOAT64, INT64, UINT64, kind
 from frontend.graph.node import Node
 from frontend.graph.promotion import promote
 from frontend.graph.views import full
+from frontend.namespace import shortcuts
 from frontend.namespace.arguments import deliver
 from frontend.namespace.mapping import Operands, Ufunc, as_ufunc, ufunc
 from frontend.namespace.reductions import all as all_true
@@ -92,7 +94,7 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     return tuple(wrap(indices) for indices in transfer.nonzero(ops.cast(node_of(a), BOOL)))
 
 
-def where(condition: Any, *choices: Any) -> Any:
+def _where(condition: Any, *choices: Any) -> Any:
     """`where(condition, x, y)` chooses elementwise. `where(condition)` is `nonzero`."""
     if not choices:
         return nonzero(condition)
@@ -103,6 +105,10 @@ def where(condition: Any, *choices: Any) -> Any:
     chosen = operands.map(ops.where, [BOOL, dtype, dtype])
     chosen._is_scalar = False  # unlike a ufunc, NumPy's where gives a 0-d array
     return chosen
+
+
+where = functools.wraps(_where)(shortcuts.several(_where, 3, gives_scalars=False))
+where.__name__ = where.__qualname__ = "where"
 
 
 def clip(

@@ -12,9 +12,11 @@ from frontend.array.handle import Array, node_of, result, view_of, wrap_permuted
 from frontend.graph.dtypes import BOOL, as_dtype
 from frontend.graph.elementwise import cast
 from frontend.graph.node import Node, scalar
+from frontend.graph.numbers import RunTimeNumber
 from frontend.graph.promotion import loop_dtypes
 from frontend.graph.types import broadcast_shapes
 from frontend.graph.views import permute, reshape
+from frontend.namespace import shortcuts
 from frontend.namespace.arguments import deliver
 
 Ufunc = Callable[..., Array]
@@ -31,6 +33,8 @@ class Operands:
         self.specs: list[Any] = []
         device = None
         for position, value in enumerate(values):
+            if type(value) is RunTimeNumber:
+                value = value.example
             kind = type(value)
             if kind is float or kind is int:
                 self.specs.append(kind)
@@ -80,9 +84,17 @@ def as_ufunc(name: str, compute: Callable[[Operands, Any], Array]) -> Ufunc:
         value = compute(Operands(name, operands), None if dtype is None else as_dtype(dtype))
         return value if out is None else deliver(name, value, out, broadcasts=True)
 
-    function.__name__ = function.__qualname__ = name
-    function.__doc__ = f"As `numpy.{name}`, recorded lazily. Takes `out` and `dtype`."
-    return function
+    # What `power` records depends on the value of its exponent.
+    quick = (
+        function
+        if name == "power"
+        else shortcuts.unary(function)
+        if arity == 1
+        else shortcuts.several(function, arity)
+    )
+    quick.__name__ = quick.__qualname__ = name
+    quick.__doc__ = f"As `numpy.{name}`, recorded lazily. Takes `out` and `dtype`."
+    return quick
 
 
 def ufunc(name: str, formula: Callable[..., Node]) -> Ufunc:

@@ -7,9 +7,10 @@ import numpy as np
 
 from frontend.array.handle import Array
 from frontend.array.reading import item
+from frontend.graph.numbers import RunTimeNumber
 from frontend.namespace import arithmetic, creation, reductions, shaping
 
-_OPERAND_TYPES = (Array, int, float, complex, np.ndarray, np.generic, list, tuple, range)
+_OPERAND_TYPES = (Array, int, float, complex, np.ndarray, np.generic, list, tuple, range, RunTimeNumber)
 
 
 def binary(function: Callable[..., Any]) -> Callable[[Array, Any], Any]:

@@ -5,19 +5,27 @@ from typing import Any
 
 from frontend.array.conversion import convert_all
 from frontend.array.handle import Array, node_of, result, wrap
-from frontend.graph import elementwise, products
+from frontend.graph import elementwise, products, settings
 from frontend.graph.node import Node
 from frontend.graph.promotion import promote
+from frontend.graph.recipes import Recipe, by_recipe
 from frontend.graph.types import broadcast_shapes
 from frontend.graph.views import broadcast, permute, reshape
 from frontend.namespace.arguments import deliver
 from frontend.namespace.arithmetic import multiply
 
+_recipes: dict[Any, Recipe] = {}
 
-def _promoted(*operands: Any) -> list[Node]:
-    arrays = convert_all(*operands)
-    dtype = promote(*(array.dtype for array in arrays))
-    return [elementwise.cast(node_of(array), dtype) for array in arrays]
+
+def _operands(a: Any, b: Any) -> tuple[Node, Node]:
+    if type(a) is not Array or type(b) is not Array:
+        a, b = convert_all(a, b)
+    return node_of(a), node_of(b)
+
+
+def _promoted(a: Node, b: Node) -> tuple[Node, Node]:
+    dtype = promote(a.dtype, b.dtype)
+    return elementwise.cast(a, dtype), elementwise.cast(b, dtype)
 
 
 def _require_match(op: str, a: Node, b: Node) -> None:
@@ -37,10 +45,16 @@ def _rows_times(a: Node, b: Node) -> Node:
 
 def matmul(x1: Any, x2: Any, /, out: Any = None) -> Array:
     """Float32 products are IEEE unless `config(tf32=True)` is in force."""
-    a, b = _promoted(x1, x2)
+    a, b = _operands(x1, x2)
+    product = result(by_recipe(_recipes, (a.type, b.type, settings.current().tf32), _matmul, a, b))
+    return product if out is None else deliver("matmul", product, out)
+
+
+def _matmul(a: Node, b: Node) -> Node:
+    a, b = _promoted(a, b)
     _require_match("matmul", a, b)
     if len(b.shape) <= 2:
-        return deliver("matmul", result(_rows_times(a, b)), out)
+        return _rows_times(a, b)
     matrices = reshape(a, (1, *a.shape)) if len(a.shape) == 1 else a
     try:
         batch = broadcast_shapes("matmul", matrices.shape[:-2], b.shape[:-2])
@@ -51,14 +65,14 @@ def matmul(x1: Any, x2: Any, /, out: Any = None) -> Array:
     product = products.matmul(
         broadcast(matrices, batch + matrices.shape[-2:]), broadcast(b, batch + b.shape[-2:])
     )
-    return deliver("matmul", wrap(reshape(product, batch + a.shape[-2:-1] + b.shape[-1:])), out)
+    return reshape(product, batch + a.shape[-2:-1] + b.shape[-1:])
 
 
 def dot(a: Any, b: Any, out: Any = None) -> Array:
     a, b = convert_all(a, b)
     if not a.shape or not b.shape:
         return deliver("dot", multiply(a, b), out)
-    left, right = _promoted(a, b)
+    left, right = _promoted(*_operands(a, b))
     _require_match("dot", left, right)
     if b.ndim > 2:
         right = permute(right, (b.ndim - 2, *range(b.ndim - 2), b.ndim - 1))
@@ -66,6 +80,6 @@ def dot(a: Any, b: Any, out: Any = None) -> Array:
 
 
 def outer(a: Any, b: Any, out: Any = None) -> Array:
-    left, right = _promoted(a, b)
+    left, right = _promoted(*_operands(a, b))
     product = elementwise.outer(reshape(left, (left.type.size, 1)), reshape(right, (1, right.type.size)))
     return deliver("outer", wrap(product), out)

@@ -15,27 +15,54 @@ from frontend.graph.dtypes import BOOL, FLOAT64, INT64, UINT64, as_dtype, kind, 
 from frontend.graph.node import Node
 from frontend.graph.primitive import Primitive
 from frontend.graph.promotion import promote
+from frontend.graph.recipes import Recipe, by_recipe
 from frontend.graph.reductions import ARGMAX, ARGMIN, MAX, MIN, PROD, SUM, Axes, kept_shape, reduce
+from frontend.graph.types import Shape
 from frontend.graph.views import full, reshape
 from frontend.namespace.arguments import as_axes, as_axis, deliver
 
+_PLAIN = frozenset((type(None), bool, int, type))
+_recipes: dict[Any, Recipe] = {}
+
 
 def reduced(
-    op: str, formula: Callable[[Node, Axes], Node], a: Any, axis: Any, out: Any, keepdims: bool
+    op: str, formula: Callable[[Node, Axes], Node], a: Any, axis: Any, out: Any, keepdims: bool, *options: Any
 ) -> Array:
-    """`formula`, which reduces the given axes away, with NumPy's arguments and layout."""
+    """`formula`, which reduces the given axes away, with NumPy's arguments and layout.
+
+    `options` are all else that the formula depends on, but for `out`.
+    """
     a = convert(a)
-    axes = () if not a.shape and axis in (0, -1) else tuple(sorted(as_axes(op, axis, a.ndim)))
-    node = formula(node_of(a), axes)
-    if keepdims:
-        node = reshape(node, kept_shape(a.shape, axes))
+
+    def on_node(x: Node) -> Node:
+        axes = _axes(op, axis, x.shape)
+        return reshape(formula(x, axes), kept_shape(x.shape, axes)) if keepdims else formula(x, axes)
+
+    x = node_of(a)
+    if out is None and _are_plain((axis, keepdims, *options)):
+        node = by_recipe(_recipes, (op, x.type, axis, keepdims, *options), on_node, x)
+    else:
+        node = on_node(x)
     order = elementwise_order([view_of(a)]) if a._view is not None and len(node.shape) > 1 else None
     if order is None:
         return deliver(op, result(node), out)
     if not keepdims:
+        axes = _axes(op, axis, a.shape)
         kept = [axis for axis in range(a.ndim) if axis not in axes]
         order = tuple(kept.index(axis) for axis in order if axis in kept)
     return deliver(op, wrap_in_order(node, order), out)
+
+
+def _axes(op: str, axis: Any, shape: Shape) -> Axes:
+    return () if not shape and axis in (0, -1) else tuple(sorted(as_axes(op, axis, len(shape))))
+
+
+def _are_plain(values: tuple[Any, ...]) -> bool:
+    """Whether they can be part of a key."""
+    for value in values:
+        if type(value) not in _PLAIN and not (type(value) is tuple and _are_plain(value)):
+            return False
+    return True
 
 
 def _reduce(op: Primitive, x: Node, axes: Axes) -> Node:
@@ -70,11 +97,15 @@ def _accumulated(op: Primitive, x: Node, axes: Axes, dtype: Any, out: Any) -> No
 
 def sum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Array:
     """16-bit floats are added in float32."""
-    return reduced("sum", lambda x, axes: _accumulated(SUM, x, axes, dtype, out), a, axis, out, keepdims)
+    return reduced(
+        "sum", lambda x, axes: _accumulated(SUM, x, axes, dtype, out), a, axis, out, keepdims, dtype
+    )
 
 
 def prod(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Array:
-    return reduced("prod", lambda x, axes: _accumulated(PROD, x, axes, dtype, out), a, axis, out, keepdims)
+    return reduced(
+        "prod", lambda x, axes: _accumulated(PROD, x, axes, dtype, out), a, axis, out, keepdims, dtype
+    )
 
 
 def _extreme(op: Primitive, x: Node, axes: Axes) -> Node:
@@ -159,14 +190,21 @@ def _root(variance: Node) -> Node:
 
 
 def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Array:
-    return reduced("mean", _statistic(_mean, dtype, out), a, axis, out, keepdims)
+    return reduced("mean", _statistic(_mean, dtype, out), a, axis, out, keepdims, dtype)
 
 
 def var(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False
 ) -> Array:
     return reduced(
-        "var", _statistic(lambda x, axes: _variance(x, axes, ddof), dtype, out), a, axis, out, keepdims
+        "var",
+        _statistic(lambda x, axes: _variance(x, axes, ddof), dtype, out),
+        a,
+        axis,
+        out,
+        keepdims,
+        dtype,
+        ddof,
     )
 
 
@@ -174,4 +212,4 @@ def std(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False
 ) -> Array:
     formula = _statistic(lambda x, axes: _root(_variance(x, axes, ddof)), dtype, out)
-    return reduced("std", formula, a, axis, out, keepdims)
+    return reduced("std", formula, a, axis, out, keepdims, dtype, ddof)

@@ -5,21 +5,31 @@ They run after the tape has recorded the gradients, so these ops need no derivat
 
 from typing import Any
 
+import numpy as np
+
 from frontend.array.handle import Array
-from frontend.graph.dtypes import FLOAT32, FLOAT64, FLOATS
+from frontend.graph.dtypes import FLOAT32, FLOAT64, FLOATS, working_dtype
 from frontend.plugins.families import implementations
 from frontend.plugins.primitives import ArraySpec, primitive
 from frontend.plugins.rewrites import Expression, rewrite
 
+
+def _wide(x: np.ndarray) -> np.ndarray:
+    return x.astype(working_dtype(x.dtype), copy=False)
+
+
+# On `cpu` these two are NumPy's own, so that a plain program does not wait for torch to load.
 _gemv = primitive(
     "gemv",
     type_rule=lambda A, x: ArraySpec(A.shape[:1], A.dtype),
-    **implementations(lambda ops, A, x: ops.gemv(A, x), replayable=True),
+    gpu=implementations(lambda ops, A, x: ops.gemv(A, x))["gpu"],
+    reference=lambda A, x: (_wide(A) @ _wide(x)).astype(A.dtype, copy=False),
 )
 _outer = primitive(
     "outer",
     type_rule=lambda x, y: ArraySpec(x.shape + y.shape, x.dtype),
-    **implementations(lambda ops, x, y: ops.outer(x, y), replayable=True),
+    gpu=implementations(lambda ops, x, y: ops.outer(x, y))["gpu"],
+    reference=lambda x, y: np.outer(x, y),
 )
 
 

@@ -14,7 +14,9 @@ from frontend.transforms.tape import stop_gradient
 
 
 def _effect(name: str, type_rule: Any, run: Any, **options: Any) -> Any:
-    return primitive(name, type_rule=type_rule, effect=True, **options, **implementations(run))
+    return primitive(
+        name, type_rule=type_rule, effect=True, **options, **implementations(run, replayable=False)
+    )
 
 
 def _load(ops: Any, W: Any, *, factors: Any) -> Any:

@@ -11,11 +11,11 @@ import numpy as np
 _LEAST_FOR_THREADS = 2**20
 
 
-def implementations(call: Callable[..., Any], replayable: bool = False) -> dict[str, Any]:
+def implementations(call: Callable[..., Any], replayable: bool = True) -> dict[str, Any]:
     """`gpu` and `reference` for `primitive`, from `call(ops, *tensors, **static)`.
 
     `ops` is `tritonops` or `tritonops.reference`, which have the same functions. A `replayable` call only
-    launches kernels, so a loop may repeat it as a CUDA graph.
+    launches kernels, so a loop or `jit` may repeat it as a CUDA graph.
     """
 
     def gpu(*operands: Any, **static: Any) -> Any:

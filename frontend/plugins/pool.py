@@ -55,7 +55,7 @@ _maxima = primitive(
     saves_inputs=(),
     saves_outputs=(1,),
     skips_outputs=True,
-    **implementations(_run_maxima, replayable=True),
+    **implementations(_run_maxima),
 )
 
 
@@ -68,7 +68,7 @@ def _linear(name: str, saves_inputs: Shape) -> Callable[..., Array]:
         vjp=_sums_vjp,
         saves_inputs=saves_inputs,
         saves_outputs=(),
-        **implementations(_run_sums, replayable=True),
+        **implementations(_run_sums),
     )
 
 

@@ -14,8 +14,8 @@ from frontend.graph.node import Hold, Node, apply
 from frontend.graph.primitive import OUTPUT, Call, Kind, Primitive, Reverse
 from frontend.graph.types import Type, array_type, broadcasts_to, tuple_type
 from frontend.namespace.arguments import as_shape
-from frontend.runtime.flush import flush
 from frontend.runtime.plans import forget_plans
+from frontend.runtime.triggers import take_effect
 
 
 class ArraySpec(NamedTuple):
@@ -134,6 +134,7 @@ def primitive(
         numbers=tuple(numbers),
         foreign=True,
         is_ours=hasattr(gpu, "_replayable"),  # which `families.implementations` sets
+        effect=effect,
         reports=True,
         replayable=getattr(gpu, "_replayable", False),
         saved_parts=None if saves_outputs is None else lambda static: saves_outputs,
@@ -143,7 +144,8 @@ def primitive(
     def record(*operands: Any, **static: Any) -> Any:
         if not operands:
             raise TypeError(f"{name}: an op needs at least one array, to know its device")
-        if effect:
+        stage = staging.current.get()
+        if effect and stage is not None and stage.op != "jit":
             staging.refuse(f"call {name}, which has an effect", "use a Python loop")
         arrays = convert_all(*operands)
         node = apply(op, tuple(map(node_of, arrays)), _interned(name, static))
@@ -151,7 +153,7 @@ def primitive(
         holds = [Hold(output) for output in nodes]  # all of them, before any can start a flush
         outputs = tuple(result(hold.node) for hold in holds)
         if effect:
-            flush(nodes, take_readers=False)  # or a reader's failure would run it again
+            take_effect(nodes)
         return outputs if node.type.parts else outputs[0]
 
     record.__name__ = record.__qualname__ = name

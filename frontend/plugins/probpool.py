@@ -61,7 +61,7 @@ _probabilities = primitive(
     type_rule=lambda z, *optional, problem, given: _pools_and_units(z, problem) * (1 + given[1]),
     vjp=_probabilities_vjp,
     saves_outputs=(),
-    **implementations(_run_probabilities, replayable=True),
+    **implementations(_run_probabilities),
 )
 
 _gradients = primitive(
@@ -71,5 +71,5 @@ _gradients = primitive(
     saves_inputs=(),
     saves_outputs=(),
     skips_outputs=True,
-    **implementations(_run_gradients, replayable=True),
+    **implementations(_run_gradients),
 )

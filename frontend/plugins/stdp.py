@@ -6,5 +6,5 @@ from frontend.plugins.primitives import ArraySpec, primitive
 changes = primitive(
     "stdp",
     type_rule=lambda spikes, history, weights: ArraySpec((spikes.shape[0], *weights.shape), weights.dtype),
-    **implementations(lambda ops, *operands: engine(ops, "_stdp").changes(*operands), replayable=True),
+    **implementations(lambda ops, *operands: engine(ops, "_stdp").changes(*operands)),
 )

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from frontend.autodiff.backward import backward
 from frontend.autodiff.recording import Recording, outputs_of
+from frontend.graph.location import Position
 from frontend.graph.node import PART, SCALAR, Node, apply
 from frontend.graph.primitive import Primitive
 from frontend.graph.staging import staged
@@ -70,19 +71,26 @@ def cut(outputs: Sequence[Node], variables: Sequence[Node]) -> tuple[Subgraph, l
         captured.append(node)
     captured = list(dict.fromkeys(captured))
 
-    places = {
-        node: place
-        for place, node in enumerate([*variables, *captured, *(node for node, _ in fills + inner)])
-    }
+    return subgraph_of([*variables, *captured], fills + inner, outputs), captured
+
+
+def subgraph_of(
+    inputs: Sequence[Node], inner: Sequence[tuple[Node, tuple[Node, ...]]], outputs: Sequence[Node]
+) -> Subgraph:
+    """`inner` has the other nodes, operands first, each with its operands."""
+    places = {node: place for place, node in enumerate([*inputs, *(node for node, _ in inner)])}
     operations = tuple(
         Operation(node.op, node.params, node.type, tuple([places[arg] for arg in args]), node.dynamic)
-        for node, args in fills + inner
+        for node, args in inner
     )
-    types = tuple([node.type for node in (*variables, *captured)])
-    return Subgraph(types, operations, tuple([places[node] for node in outputs])), captured
+    return Subgraph(
+        tuple([node.type for node in inputs]), operations, tuple([places[node] for node in outputs])
+    )
 
 
-def inline(subgraph: Subgraph, inputs: Sequence[Node]) -> list[Node]:
+def inline(
+    subgraph: Subgraph, inputs: Sequence[Node], positions: Sequence[Position | None] = ()
+) -> list[Node]:
     """Record the subgraph on `inputs`, which may have other sizes if it is elementwise."""
     values: list[Any] = list(inputs)
     for op, params, type, operands, starts in subgraph.operations:
@@ -94,6 +102,9 @@ def inline(subgraph: Subgraph, inputs: Sequence[Node]) -> list[Node]:
         else:
             node = apply(op, args, params, starts)
             values.append(outputs_of(node) if type.parts else node)
+    for value, position in zip(values[len(inputs) :], positions):
+        if isinstance(value, Node):
+            value.position = position
     return [values[output] for output in subgraph.outputs]
 
 

@@ -3,9 +3,16 @@
 import copy
 from collections.abc import Iterable
 from typing import Any, NamedTuple
+from weakref import ref
 
 from frontend.backends.backend import Verdict, counts
 from frontend.graph.location import Position, decode
+from frontend.graph.node import INPUT, Node, new_node, stored
+from frontend.graph.types import Type
+
+# Each time that arrays grow by this many bytes, pending work that keeps dead ones alive is run.
+GROWTH_LIMIT = 2**27
+_SMALLEST_TRACKED = 2**12
 
 
 class Unavailable(RuntimeError):
@@ -30,6 +37,18 @@ def still_possible(faults: Iterable[Fault]) -> tuple[Fault, ...]:
     return tuple(unsettled)
 
 
+class _Growth:
+    __slots__ = ("is_due", "low_water", "stored")
+
+    def __init__(self) -> None:
+        self.is_due = False
+        self.low_water = 0  # the fewest live bytes since the last look
+        self.stored: set[ref[Node]] = set()
+
+
+growth = _Growth()
+
+
 class Buffer:
     __slots__ = ("data", "faults", "nbytes")
 
@@ -37,8 +56,14 @@ class Buffer:
         self.data = data  # None once it has been overwritten
         self.nbytes = nbytes
         self.faults = faults
-        counts.live_bytes += nbytes
-        counts.peak_bytes = max(counts.peak_bytes, counts.live_bytes)
+        before = counts.live_bytes
+        counts.live_bytes = live = before + nbytes
+        if live > counts.peak_bytes:
+            counts.peak_bytes = live
+        if before < growth.low_water:
+            growth.low_water = before
+        if live - growth.low_water > GROWTH_LIMIT:
+            growth.is_due = True
 
     def require_intact(self) -> None:
         if self.data is None:
@@ -59,3 +84,20 @@ class Buffer:
 
     def __del__(self) -> None:
         counts.live_bytes -= self.nbytes
+
+
+def store(node: Node, data: Any, faults: tuple[Fault, ...] = ()) -> Node:
+    nbytes = node.type.nbytes
+    node.store(Buffer(data, nbytes, faults))
+    if nbytes >= _SMALLEST_TRACKED:
+        growth.stored.add(ref(node, growth.stored.discard))
+    return node
+
+
+def input_node(type: Type, data: Any, faults: tuple[Fault, ...] = ()) -> Node:
+    return store(new_node(INPUT, (), (), type), data, faults)
+
+
+def stand_in(type: Type) -> Node:
+    """An input with no data, to plan with."""
+    return stored(type, Buffer((), 0))

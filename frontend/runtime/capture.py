@@ -1,10 +1,10 @@
-"""Walk the pending work behind some targets, and describe it as a program."""
+"""Walk the pending work behind some targets. The walk gives a key; only a new key needs a program."""
 
-import operator
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from frontend.compiler.program import DEAD, OWNED, READ, WANTED, Instruction, Program
+from frontend.graph import staging
 from frontend.graph.location import Position
 from frontend.graph.node import INPUT, PART, PLACEHOLDER, SCALAR, Node
 from frontend.graph.primitive import Kind
@@ -14,90 +14,149 @@ from frontend.runtime.buffers import Unavailable
 
 # A held chain this long is stored when a second flush needs it, so that it is not recomputed for ever.
 _DEPTH_WORTH_STORING = 8
-_serial = operator.attrgetter("serial")
+
+
+class Walk(NamedTuple):
+    key: tuple[Any, ...]  # equal for walks that one plan can serve
+    nodes: list[Node]  # the targets first
+    dynamic: list[Any]  # by slot of a Symbol
+    needs: dict[int, int]  # by place in `nodes`, for those that are not dead
+    slots: dict[int, int]  # by the id of a slice's starts
 
 
 class Captured(NamedTuple):
     program: Program
     nodes: list[Node]  # by instruction
-    dynamic: list[Any]  # by slot of a Symbol
+    dynamic: list[Any]
 
-    def position(self, instruction: int) -> Position | None:
-        """The user's line. The inner nodes of a composed op take that of its result."""
-        for place in range(instruction, len(self.nodes)):
-            node = self.nodes[place]
-            if node.position is not None and node.buffer is None:
-                return node.position
-        return self.nodes[instruction].position
+
+def walk(targets: Collection[Node]) -> Walk:
+    """`targets` are pending and distinct. This runs for every op of every flush, so each line counts."""
+    nodes = list(targets)
+    places = {node: place for place, node in enumerate(nodes)}
+    key: list[Any] = []
+    dynamic: list[Any] = []
+    slots: dict[int, int] = {}
+    shared: list[Node] = []  # those that something outside the walk may need
+    count = wanted = len(nodes)
+    for node in nodes:
+        if node.owners or len(node.readers) > 1:
+            shared.append(node)
+        args = node.args
+        if not args:
+            if node.buffer is not None:
+                node.buffer.require_intact()
+                key.append(node.type)
+            elif node.op is SCALAR:
+                key += node.params, node.type
+                dynamic.append(node.dynamic)
+            elif node.op is PLACEHOLDER:
+                raise _unreadable()
+            else:
+                key += node.op, node.params
+            continue
+        key += node.op, node.params
+        for arg in args:
+            if arg in places:
+                key.append(places[arg])
+            else:
+                places[arg] = count
+                count += 1
+                nodes.append(arg)
+                key.append(None)
+        if node.dynamic is not None:
+            for starts in (node.dynamic,) if node.op is SLICE else filter(None, node.dynamic):
+                # A read and a write through one view share their symbols, which shows that they coincide.
+                key.append(~slots.setdefault(id(starts), len(dynamic)))
+                if ~key[-1] == len(dynamic):
+                    dynamic += starts
+        elif node.op is PART:  # a call runs once, so it must yield every output that is still alive
+            for part in args[0].pending_readers():
+                if part not in places:
+                    places[part] = count
+                    count += 1
+                    nodes.append(part)
+                    shared.append(part)
+                    key.append(PART.kind)
+
+    needs = dict.fromkeys(range(wanted), WANTED)
+    for node in shared:
+        need = OWNED
+        if not node.owners:
+            for link in node.readers:
+                reader = link()
+                if reader not in places and reader is not None and reader.args:
+                    need = READ
+                    break
+            else:
+                continue
+        needs.setdefault(places[node], WANTED if node.passed_over and _is_worth_storing(node) else need)
+    return Walk((tuple(key), *needs.items()), nodes, dynamic, needs, slots)
+
+
+def describe(found: Walk) -> tuple[Program, list[int]]:
+    """The program, in the order of recording, and the place in the walk of each instruction."""
+    nodes = found.nodes
+    scalar_slots: dict[Node, int] = {}
+    next_slot = 0
+    for node in nodes:
+        if node.op is SCALAR and node.buffer is None:
+            scalar_slots[node] = next_slot
+            next_slot += 1
+        elif node.args and node.dynamic is not None:
+            for starts in (node.dynamic,) if node.op is SLICE else filter(None, node.dynamic):
+                next_slot = max(next_slot, found.slots[id(starts)] + len(starts))
+
+    places = {node: place for place, node in enumerate(nodes)}
+    program: list[Instruction] = []
+    positions: dict[Node, int] = {}
+    for node in sorted((node for node in nodes if node.buffer is None), key=lambda node: node.serial):
+        for arg in node.args:
+            if arg not in positions:
+                positions[arg] = len(program)
+                program.append((INPUT, (), arg.type, (), None, found.needs.get(places[arg], DEAD)))
+        slots: Any = scalar_slots.get(node)
+        if node.op is SLICE:
+            slots = found.slots[id(node.dynamic)]
+        elif node.op.kind is Kind.UPDATE:
+            slots = tuple([starts and found.slots[id(starts)] for starts in node.dynamic])
+        operands = tuple([positions[arg] for arg in node.args])
+        positions[node] = len(program)
+        program.append(
+            (node.op, node.params, node.type, operands, slots, found.needs.get(places[node], DEAD))
+        )
+    return tuple(program), [places[node] for node in positions]
 
 
 def capture(targets: Collection[Node]) -> Captured:
-    """`targets` are pending."""
-    pending = set(targets)
-    stack = list(pending)
-    while stack:
-        node = stack.pop()
-        neighbours: Any = node.args
-        if node.op is PART:  # a call runs once, so it must yield every output that is still alive
-            neighbours = [node.args[0], *filter(None, (reader() for reader in tuple(node.args[0].readers)))]
-        elif node.op is PLACEHOLDER:
-            raise Unavailable(
-                "this array stands for a value that does not exist yet, and cannot be read. In the function "
-                "of a scan, values cannot decide branches, shapes or slices, or go to NumPy: use where, "
-                "until or an index array, and return what you want to see"
-            )
-        for neighbour in neighbours:
-            if neighbour.buffer is None and neighbour not in pending:
-                pending.add(neighbour)
-                stack.append(neighbour)
+    found = walk(targets)
+    program, order = describe(found)
+    return Captured(program, [found.nodes[place] for place in order], found.dynamic)
 
-    program: list[Instruction] = []
-    places: dict[Node, int] = {}
-    dynamic: list[Any] = []
-    first_slots: dict[int, int] = {}
 
-    def need(node: Node) -> int:
-        if node.owners:
-            return OWNED
-        if len(node.readers) > len(pending):
-            return READ
-        for reader in tuple(node.readers):
-            if reader() not in pending:
-                return READ
-        return DEAD
-
-    def slot_of(starts: tuple[int, ...]) -> int:
-        # A read and a write through one view share their symbols, which shows that they coincide.
-        slot = first_slots.setdefault(id(starts), len(dynamic))
-        if slot == len(dynamic):
-            dynamic.extend(starts)
-        return slot
-
-    for node in sorted(pending, key=_serial):
-        operands = []
-        for arg in node.args:
-            place = places.get(arg)
-            if place is None:
-                arg.buffer.require_intact()
-                place = places[arg] = len(program)
-                program.append((INPUT, (), arg.type, (), None, need(arg)))
-            operands.append(place)
-        op = node.op
-        slots: Any = None
-        if op is SCALAR:
-            slots = len(dynamic)
-            dynamic.append(node.dynamic)
-        elif op is SLICE:
-            slots = slot_of(node.dynamic)
-        elif op.kind is Kind.UPDATE:
-            slots = tuple([starts and slot_of(starts) for starts in node.dynamic])
-        status = WANTED if node in targets else need(node)
-        if status and node.passed_over and _is_worth_storing(node):
-            status = WANTED
-        places[node] = len(program)
-        program.append((op, node.params, node.type, tuple(operands), slots, status))
-    return Captured(tuple(program), list(places), dynamic)
+def position_of(nodes: Any, instruction: int) -> Position | None:
+    """The user's line. The inner nodes of a composed op take that of its result."""
+    for place in range(instruction, len(nodes)):
+        node = nodes[place]
+        if node.position is not None and node.buffer is None:
+            return node.position
+    return nodes[instruction].position
 
 
 def _is_worth_storing(node: Node) -> bool:
     return node.depth > _DEPTH_WORTH_STORING and node.op.kind is Kind.ELEMENTWISE and not is_sparse(node)
+
+
+def _unreadable() -> Unavailable:
+    stage = staging.current.get()
+    if stage is not None and stage.op == "jit":
+        return Unavailable(
+            "jit: the function is recorded only once, so its values cannot be read: they cannot be printed, "
+            "decide a branch or a shape, or go to NumPy. Use where in place of if or a boolean index, and "
+            "return what you want to see; or call the function without jit"
+        )
+    return Unavailable(
+        "this array stands for a value that does not exist yet, and cannot be read. In the function "
+        "of a scan, values cannot decide branches, shapes or slices, or go to NumPy: use where, "
+        "until or an index array, and return what you want to see"
+    )

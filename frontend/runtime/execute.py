@@ -1,76 +1,103 @@
 """Run a plan, and give its results to their nodes."""
 
-import contextlib
-from collections.abc import Mapping
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from frontend.backends.backend import BoundPlan, counts
+from frontend.backends.backend import BoundPlan, Reports, counts
 from frontend.compiler.plan import Plan
-from frontend.graph.location import decode
-from frontend.runtime.buffers import Buffer, Fault, still_possible
-from frontend.runtime.capture import Captured
+from frontend.graph.location import Position, decode
+from frontend.graph.node import Node
+from frontend.runtime.buffers import Fault, still_possible, store
+from frontend.runtime.capture import position_of
 
 # Possible faults, with the bit that marks the values which depend on each.
-_Suspects = list[tuple[int, tuple[Fault, ...]]]
+Suspects = list[tuple[int, tuple[Fault, ...]]]
 
 
-def execute(bound: BoundPlan, captured: Captured) -> None:
-    plan, nodes, dynamic = bound.plan, captured.nodes, captured.dynamic
+class Interrupted(Exception):
+    """The steps before `place` have run. What stopped the next one is the cause."""
+
+    def __init__(self, place: int) -> None:
+        self.place = place
+
+
+def run_steps(bound: BoundPlan, slots: list[Any], dynamic: list[Any], reports: Reports) -> None:
+    if bound.on_host:  # kernels do not warn of overflow or NaN, and a late warning would name the wrong line
+        with np.errstate(all="ignore"):
+            return run_steps(bound._replace(on_host=False), slots, dynamic, reports)
+    place = 0
+    try:
+        if bound.unready:
+            bound.get_ready()
+        for step, run in bound.runs:
+            if step.overwrites:
+                for new, old in step.overwrites.items():
+                    slots[new], slots[old] = slots[old], None
+            if verdicts := run(slots, dynamic):
+                reports.append((step, verdicts))
+            place += 1
+            for slot in step.frees:
+                slots[slot] = None
+    except BaseException as error:
+        raise Interrupted(place) from error
+    counts.copies += bound.plan.copies
+
+
+def execute(bound: BoundPlan, nodes: Sequence[Node], dynamic: list[Any]) -> None:
+    """`nodes` are by instruction."""
+    plan = bound.plan
     slots: list[Any] = [None] * len(plan.types)
-    suspects: _Suspects = []
+    suspects: Suspects = []
     for instruction, slot in plan.inputs.items():
         buffer = nodes[instruction].buffer
         slots[slot] = buffer.data
         if buffer.faults:
             suspects.append((plan.source_bits[slot], buffer.faults))
-    counts.peak_bytes = max(counts.peak_bytes, counts.live_bytes + plan.extra_bytes)
+    if counts.live_bytes + plan.extra_bytes > counts.peak_bytes:
+        counts.peak_bytes = counts.live_bytes + plan.extra_bytes
 
-    finished = 0
+    results, reports, failure = plan.outputs, list[Any](), None
     try:
-        # Kernels do not warn of overflow or NaN, and a late warning would name the wrong line.
-        with np.errstate(all="ignore") if bound.on_host else contextlib.nullcontext():
-            for step, (run, _) in zip(plan.steps, bound.steps):
-                for new, old in step.overwrites.items():
-                    slots[new], slots[old] = slots[old], None
-                verdicts = run(slots, dynamic)
-                if verdicts:
-                    faults = tuple(Fault(verdict, captured.position(step.origin)) for verdict in verdicts)
-                    suspects += [(plan.source_bits[slot], faults) for slot in step.completes]
-                counts.copies += step.is_copy
-                finished += 1
-                for slot in step.frees:
-                    slots[slot] = None
-    except BaseException as error:
-        if finished < len(plan.steps):
-            step = plan.steps[finished]
-            error.add_note(f"while running {step.name}, recorded at {decode(captured.position(step.origin))}")
+        run_steps(bound, slots, dynamic, reports)
+    except Interrupted as stop:
+        failure = explained(stop, plan, lambda origin: position_of(nodes, origin))
         # Keep all that is complete, so that a retry needs no input that has been overwritten.
-        complete = {
-            slot for step in plan.steps[:finished] for slot in step.completes if slots[slot] is not None
-        }
-        _commit(
-            plan, captured, slots, suspects, {i: slot for i, slot in plan.homes.items() if slot in complete}
-        )
-        raise
-    _commit(plan, captured, slots, suspects, plan.outputs)
-    for instruction in plan.passed_over:
-        nodes[instruction].passed_over = True
-
-
-def _commit(
-    plan: Plan, captured: Captured, slots: list[Any], suspects: _Suspects, results: Mapping[int, int]
-) -> None:
-    nodes = captured.nodes
+        complete = {slot for step in plan.steps[: stop.place] for slot in step.completes}
+        results = {i: slot for i, slot in plan.homes.items() if slot in complete and slots[slot] is not None}
+    if reports:
+        suspects += reported(plan, reports, lambda origin: position_of(nodes, origin))
     for instruction, slot in plan.inputs.items():
         if slots[slot] is None:
             nodes[instruction].buffer.give_up()
     for instruction, slot in results.items():
-        faults: tuple[Fault, ...] = ()
-        if suspects:
-            faults = still_possible(
-                fault for bit, some in suspects if bit & plan.sources[slot] for fault in some
-            )
-        node = nodes[instruction]
-        node.store(Buffer(slots[slot], node.type.nbytes, faults))
+        store(nodes[instruction], slots[slot], faults_of(plan, slot, suspects) if suspects else ())
+    if failure is not None:
+        try:
+            raise failure
+        finally:
+            del failure, slots  # or a cycle through the traceback keeps the buffers
+    for instruction in plan.passed_over:
+        nodes[instruction].passed_over = True
+
+
+def explained(stop: Interrupted, plan: Plan, position: Callable[[int], Position | None]) -> BaseException:
+    error = stop.__cause__
+    assert error is not None
+    if stop.place < len(plan.steps):
+        step = plan.steps[stop.place]
+        error.add_note(f"while running {step.name}, recorded at {decode(position(step.origin))}")
+    return error
+
+
+def reported(plan: Plan, reports: Reports, position: Callable[[int], Position | None]) -> Suspects:
+    return [
+        (plan.source_bits[slot], tuple(Fault(verdict, position(step.origin)) for verdict in verdicts))
+        for step, verdicts in reports
+        for slot in step.completes
+    ]
+
+
+def faults_of(plan: Plan, slot: int, suspects: Suspects) -> tuple[Fault, ...]:
+    return still_possible(fault for bit, some in suspects if bit & plan.sources[slot] for fault in some)

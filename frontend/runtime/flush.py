@@ -1,81 +1,111 @@
-"""Run pending work: when a value is read, and by itself before too much piles up."""
+"""Run pending work."""
 
 import contextlib
+import functools
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any, NamedTuple
 
 from frontend.backends.backend import BoundPlan
-from frontend.graph import settings
-from frontend.graph.location import Position
 from frontend.graph.node import Node
 from frontend.graph.primitive import RECOMPUTABLE
-from frontend.graph.sparsity import is_sparse_term, small_sources
+from frontend.graph.sparsity import is_sparse_term
 from frontend.graph.views import holder
+from frontend.runtime import debug
 from frontend.runtime.buffers import Unavailable
-from frontend.runtime.capture import Captured, capture
+from frontend.runtime.capture import position_of, walk
 from frontend.runtime.execute import execute
-from frontend.runtime.plans import plan_for
-
-# A chain this long runs when it next reaches the line of the last cut, so that a loop repeats its plans.
-DEPTH_LIMIT = 256
-# Pending work runs when it alone keeps this many more bytes alive than its result would.
-PINNED_LIMIT = 2**28
+from frontend.runtime.plans import plan_for_walk
 
 lock = threading.RLock()
-_last_cut: Position | None = None
-_busy = False  # the holder of the lock is planning or running
 
 
-def flush(nodes: Iterable[Node], take_readers: bool = True) -> None:
+class _Exclusive:
+    """Entered with the lock held. A flush inside another would overwrite buffers that the outer one needs."""
+
+    busy = False
+
+    def __enter__(self) -> None:
+        if self.busy:
+            raise Unavailable(
+                "a rewrite or an op's implementation cannot read a pending array; pass it as an operand"
+            )
+        self.busy = True
+
+    def __exit__(self, *error: object) -> None:
+        self.busy = False
+
+
+exclusively = _Exclusive()
+
+
+class Prepared(NamedTuple):
+    bound: BoundPlan
+    nodes: Sequence[Node]  # by instruction
+    dynamic: list[Any]
+
+
+def flush(nodes: Iterable[Node], why: str, take_readers: bool = True) -> None:
     """Start all the work that `nodes` need. The caller must hold them."""
     with lock:
-        nodes = list(nodes)
-        planned = prepare(nodes, take_readers)
-        if planned is None:
+        targets = pending(nodes)
+        if not targets:
             return
-        bound, captured, has_extras = planned
-        try:
-            with _exclusively():
-                execute(bound, captured)
-        except Exception:
-            if not has_extras:
-                raise
-            del planned, captured
-            flush(nodes, take_readers=False)  # the fault may lie in a reader that nobody asked for
+        with exclusively:
+            own = _prepare(targets)
+            widened = _widened(targets, own) if take_readers and own.bound.plan.blocked else None
+            if widened is not None:
+                del own
+                # The fault may lie in a reader that nobody asked for.
+                with contextlib.suppress(Exception):
+                    return _run(widened, f"{why}, and a buffer's readers go ahead of its update")
+                del widened
+                if not (targets := pending(targets)):
+                    return
+                own = _prepare(targets)
+            _run(own, why)
 
 
-def prepare(nodes: Iterable[Node], take_readers: bool = True) -> tuple[BoundPlan, Captured, bool] | None:
-    """The plan for `nodes`, if any is pending, and whether it computes other arrays to free a buffer."""
-    targets = {node for node in map(holder, nodes) if node.buffer is None}
+def pending(nodes: Iterable[Node]) -> dict[Node, None]:
+    targets: dict[Node, None] = {}
+    for node in nodes:
+        if node.buffer is None and (node := holder(node)).buffer is None:
+            targets[node] = None
+    return targets
+
+
+def preview(nodes: Iterable[Node]) -> Prepared | None:
+    """What a flush of `nodes` would run, if anything. The caller holds the lock."""
+    targets = pending(nodes)
     if not targets:
         return None
-    with _exclusively():
-        captured = capture(targets)
-        bound = plan_for(captured.program)
-        if bound.plan.blocked and take_readers:
-            planned, blocked = set(captured.nodes), [captured.nodes[i] for i in bound.plan.blocked]
-            stored = {captured.nodes[i] for i in bound.plan.homes}
-            extras = {node for buffer in blocked for node in _readers_to_run(buffer, stored, planned)}
-            if extras:
-                with contextlib.suppress(Exception):  # a reader that cannot be planned raises when it is read
-                    wider = capture(targets | extras)
-                    return plan_for(wider.program), wider, True
-        return bound, captured, False
+    with exclusively:
+        own = _prepare(targets)
+        return _widened(targets, own) or own
 
 
-@contextlib.contextmanager
-def _exclusively() -> Iterator[None]:
-    """A flush inside another would overwrite buffers that the outer one still counts on."""
-    global _busy
-    if _busy:
-        raise Unavailable(
-            "a rewrite or an op's implementation cannot read a pending array; pass it as an operand"
-        )
-    _busy = True
-    try:
-        yield
-    finally:
-        _busy = False
+def _run(prepared: Prepared, why: str) -> None:
+    bound, nodes, dynamic = prepared
+    if debug.level:
+        bound = debug.reporting(bound, functools.partial(position_of, nodes), why)
+    execute(bound, nodes, dynamic)
+
+
+def _prepare(targets: Collection[Node]) -> Prepared:
+    found = walk(targets)
+    bound, arrange = plan_for_walk(found)
+    return Prepared(bound, arrange(found.nodes), found.dynamic)
+
+
+def _widened(targets: dict[Node, None], own: Prepared) -> Prepared | None:
+    """The plan that also computes other arrays, if that frees a buffer to be overwritten."""
+    plan, planned = own.bound.plan, set(own.nodes)
+    stored = {own.nodes[i] for i in plan.homes}
+    extras = {node for i in plan.blocked for node in _readers_to_run(own.nodes[i], stored, planned)}
+    if extras:
+        with contextlib.suppress(Exception):  # a reader that cannot be planned raises when it is read
+            return _prepare(targets | dict.fromkeys(sorted(extras, key=lambda node: node.serial)))
+    return None
 
 
 def _readers_to_run(buffer: Node, stored: set[Node], planned: set[Node]) -> set[Node]:
@@ -85,9 +115,8 @@ def _readers_to_run(buffer: Node, stored: set[Node], planned: set[Node]) -> set[
     seen, stack = set(), [buffer]
     while stack:
         source = stack.pop()
-        for reference in tuple(source.readers):
-            reader = reference()
-            if reader is None or reader in seen or reader in stored:
+        for reader in source.pending_readers():
+            if reader in seen or reader in stored:
                 continue
             recomputable = reader.op.kind in RECOMPUTABLE
             if is_sparse_term(reader) and holder(source) is not buffer:
@@ -105,38 +134,3 @@ def _readers_to_run(buffer: Node, stored: set[Node], planned: set[Node]) -> set[
                 return set()
             found.add(holder(reader))
     return found
-
-
-def flush_if_due(node: Node) -> None:
-    """Called for each value that an array is given, once the array holds it."""
-    global _last_cut
-    if node.depth >= DEPTH_LIMIT and (node.position == _last_cut or node.depth >= 2 * DEPTH_LIMIT):
-        _last_cut = node.position
-    elif not (settings.current().eager or (node.pinned > PINNED_LIMIT and _pins_too_much(node))):
-        return
-    try:
-        sources = None if settings.current().eager else small_sources(node)
-        if sources is not None:
-            flush(sources)
-            node.depth = 1
-        if sources is None or _pins_too_much(node):
-            flush([node])
-    except Unavailable:
-        node.depth = node.pinned = 0
-
-
-def _pins_too_much(node: Node) -> bool:
-    """`node.pinned` counts a buffer once for each path to it. This counts exactly, and corrects it."""
-    if node.buffer is not None:
-        return False
-    pinned, seen, stack = 0, {node}, [node]
-    while stack:
-        for arg in stack.pop().args:
-            if arg not in seen:
-                seen.add(arg)
-                stack.append(arg)
-                if arg.buffer is not None and not arg.owners:
-                    pinned += arg.type.nbytes
-    node.pinned = pinned
-    largest = max(other.type.nbytes for other in seen)
-    return pinned > PINNED_LIMIT + largest

@@ -7,12 +7,12 @@ from typing import Any
 from frontend.backends.backend import BoundPlan, Verdict, counts, value_of
 from frontend.compiler.plan import Number, Strided
 from frontend.compiler.program import Program
-from frontend.graph.node import Hold, Node, scalar, stored
+from frontend.graph.node import Hold, Node, scalar
 from frontend.graph.types import Type
 from frontend.graph.views import broadcast, holder, inverse_permutation, permute
 from frontend.recurrences import loop as loops
 from frontend.recurrences.subgraph import inline
-from frontend.runtime.buffers import Buffer
+from frontend.runtime.buffers import stand_in
 from frontend.runtime.capture import capture
 
 
@@ -28,7 +28,7 @@ class Body:
     ) -> None:
         self.loop, self.kept = loop, kept
         needed = {*kept, *(state.output for state in loop.states), *[len(loop.body.outputs) - 1] * loop.stops}
-        varying = [_input(type) for type in loop.body.inputs[: len(loop.body.inputs) - len(captured)]]
+        varying = [stand_in(type) for type in loop.body.inputs[: len(loop.body.inputs) - len(captured)]]
         fixed = [_fixed(operand, type) for operand, type in zip(captured, loop.body.inputs[len(varying) :])]
         arrays = [(base, operand) for _, base, operand in fixed if isinstance(operand, Strided)]
         inputs = [*varying, *(base for base, _ in arrays)]
@@ -37,8 +37,10 @@ class Body:
 
         outputs = inline(loop.body, [*varying, *(node for node, _, _ in fixed)])
         homes = {output: holder(outputs[output]) for output in needed}
-        program, nodes, self.dynamic = capture({home for home in homes.values() if home.buffer is None})
-        self.plan, self.steps, _ = planner(program)
+        program, nodes, self.dynamic = capture(
+            dict.fromkeys(home for home in homes.values() if home.buffer is None)
+        )
+        self.plan, self.steps, *_ = planner(program)
         del held
         plan, places = self.plan, {node: place for place, node in enumerate(nodes)}
         self.numbers = [
@@ -114,10 +116,6 @@ class Run:
         self.verdicts += verdicts
 
 
-def _input(type: Type) -> Node:
-    return stored(type, Buffer((), 0))
-
-
 def _fixed(operand: Strided | Number, type: Type) -> tuple[Node, Node, Strided | Number]:
     """The body's node for a captured operand, the input beneath that, and what to fill the input from.
 
@@ -128,7 +126,7 @@ def _fixed(operand: Strided | Number, type: Type) -> tuple[Node, Node, Strided |
         return broadcast(base, type.shape), base, operand
     order = sorted(range(len(type.shape)), key=lambda axis: -abs(operand.strides[axis]))
     shape = tuple(type.shape[axis] if operand.strides[axis] else min(type.shape[axis], 1) for axis in order)
-    base = _input(type.with_shape(shape))
+    base = stand_in(type.with_shape(shape))
     one_row = operand._replace(
         type=type.with_shape((1, *shape)), strides=(0, *(operand.strides[axis] for axis in order))
     )

@@ -23,7 +23,8 @@ _MOST_BYTES_TO_REPLAY = 2**24
 
 def bind_loop(call: Invocation, planner: Callable[[Program], BoundPlan]) -> BoundStep:
     bound = _BoundLoop(call, planner)
-    return BoundStep(bound.run, "\n\n".join(step.source for step in bound.body.steps if step.source) or None)
+    source = "\n\n".join(step.source for step in bound.body.steps if step.source) or None
+    return BoundStep(bound.run, source, [kernel for step in bound.body.steps for kernel in step.kernels])
 
 
 class _BoundLoop:

@@ -1,6 +1,5 @@
 """Change the settings, for a block or for good."""
 
-import dataclasses
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any
@@ -15,6 +14,7 @@ class Config:
 
     device: where new arrays go. eager: run each op at the call. exclude: names of rewrites to leave
     out. deterministic: repeat results bit for bit. tf32: let float32 matrix products round to TF32.
+    check_nan: run each op at the call, and raise FloatingPointError at the first that makes a NaN.
     """
 
     def __call__(self, **changes: Any) -> AbstractContextManager[None]:
@@ -22,10 +22,12 @@ class Config:
 
     def set(self, **changes: Any) -> None:
         changes = _checked(changes)
-        settings.kept = dataclasses.replace(settings.kept, **changes)
+        settings.kept = settings.kept._replace(**changes)
+        settings.watchful_everywhere = settings.kept.eager or settings.kept.check_nan
         scoped = settings.scoped.get()
         if scoped is not None:
-            settings.scoped.set(dataclasses.replace(scoped, **changes))
+            settings.scoped.set(scoped._replace(**changes))
+            settings.watchful.set(True)
 
 
 config = Config()
@@ -33,15 +35,18 @@ config = Config()
 
 @contextmanager
 def _scope(changes: dict[str, Any]) -> Iterator[None]:
-    token = settings.scoped.set(dataclasses.replace(settings.current(), **changes))
+    new = settings.current()._replace(**changes)
+    token = settings.scoped.set(new)
+    watch = settings.watchful.set(settings.watchful.get() or new.eager or new.check_nan)
     try:
         yield
     finally:
+        settings.watchful.reset(watch)
         settings.scoped.reset(token)
 
 
 def _checked(changes: dict[str, Any]) -> dict[str, Any]:
-    known = [field.name for field in dataclasses.fields(settings.Settings)]
+    known = settings.Settings._fields
     checked: dict[str, Any] = {}
     for name, value in changes.items():
         if name not in known:

@@ -8,7 +8,7 @@ import numpy as np
 
 from frontend.array.conversion import common_device, convert
 from frontend.array.geometry import copy_order
-from frontend.array.handle import Array, assign, node_of, view_of, wrap_in_order
+from frontend.array.handle import Array, assign, cell_of, node_of, view_of, wrap_in_order
 from frontend.array.reading import read
 from frontend.graph.dtypes import kind
 from frontend.graph.node import Hold
@@ -148,11 +148,11 @@ def _fresh(op: str, value: Any, device: str) -> Array:
 
 
 def _version(value: Any) -> int | None:
-    return value._cell.node.serial if isinstance(value, Array) else None
+    return cell_of(value).node.serial if isinstance(value, Array) else None
 
 
 def _overlap(first: Any, second: Any) -> bool:
-    if isinstance(first, Array) and isinstance(second, Array) and first._cell is second._cell:
+    if isinstance(first, Array) and isinstance(second, Array) and cell_of(first) is cell_of(second):
         first, second = view_of(first).as_phantom(), view_of(second).as_phantom()
     return (
         isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and np.shares_memory(first, second)

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 from frontend.array.conversion import convert
 from frontend.array.geometry import View, copy_order
-from frontend.array.handle import Array, node_of, replace, view_of, wrap, wrap_in_order
+from frontend.array.handle import Array, cell_of, node_of, replace, view_of, wrap, wrap_in_order
 from frontend.autodiff.backward import backward
 from frontend.autodiff.recording import UNRECORDED, Entry, Recording
-from frontend.graph import staging
+from frontend.graph import settings, staging
 from frontend.graph.dtypes import kind
 from frontend.graph.node import Hold, Node, next_serial
 from frontend.graph.views import IDENTITY, detached, full, view, zeros
+from frontend.runtime.nans import check_gradient
 from frontend.transforms.trees import leaves, tree_map, with_leaves
 
 
@@ -71,18 +72,18 @@ class Tape:
         for array in arrays:
             _require_differentiable("watch", array)
         for array in arrays:
-            cell = id(array._cell)
+            cell = id(cell_of(array))
             if not self._is_unchanged(array):
                 if cell in self._watches:
                     self._watched_again.add(cell)
-                node, entry = self._recording.watch(array._cell.node)
+                node, entry = self._recording.watch(cell_of(array).node)
                 replace(array, node)
                 self._watches[cell] = _Watch(array, entry)
             self._watches[id(array)] = _Watch(array, self._watches[cell].entry)
 
     def _is_unchanged(self, array: Array) -> bool:
         """Whether its cell is watched, and has not been written since. Other tapes' watches do not count."""
-        known, entry = self._watches.get(id(array._cell)), self._recording.entry_of(array._cell.node)
+        known, entry = self._watches.get(id(cell_of(array))), self._recording.entry_of(cell_of(array).node)
         while known is not None and isinstance(entry, Entry):
             if entry is known.entry:
                 return True
@@ -119,7 +120,10 @@ class Tape:
         entries = list(recording.entries)
         recording.is_released = not self._persistent  # so the walk is not recorded on its own tape
         try:
-            gradients = backward(entries, [(entry, g) for entry, g in starts if entry is not None], sources)
+            followed = [(entry, g) for entry, g in starts if entry is not None]
+            gradients = backward(
+                entries, followed, sources, check_gradient if settings.current().check_nan else None
+            )
         finally:
             if not self._persistent:
                 recording.release()
@@ -129,12 +133,12 @@ class Tape:
 
     def _source(self, array: Any) -> Entry:
         _require_differentiable("gradient", array)
-        watch = self._watches.get(id(array)) or self._watches.get(id(array._cell))
+        watch = self._watches.get(id(array)) or self._watches.get(id(cell_of(array)))
         if watch is None:
             raise ValueError(
                 f"gradient: the {array.dtype} array of shape {array.shape} is not watched by this tape"
             )
-        if id(array) not in self._watches and id(array._cell) in self._watched_again:
+        if id(array) not in self._watches and id(cell_of(array)) in self._watched_again:
             raise ValueError(
                 "gradient: aliases of this array were watched at different values; ask for one of them"
             )
@@ -173,6 +177,6 @@ def stop_gradient(tree: Any) -> Any:
 
     def stop(value: Any) -> Array:
         array = convert(value)
-        return _like(array._view, array._is_scalar, detached(array._cell.node, stops_gradient=True))
+        return _like(array._view, array._is_scalar, detached(cell_of(array).node, stops_gradient=True))
 
     return tree_map(stop, tree)

@@ -16,7 +16,10 @@ def leaves(tree: Any) -> list[Any]:
 def _collect(tree: Any, found: list[Any]) -> None:
     if isinstance(tree, _CONTAINERS):
         for item in tree.values() if isinstance(tree, dict) else tree:
-            _collect(item, found)
+            if isinstance(item, _CONTAINERS):
+                _collect(item, found)
+            elif item is not None:
+                found.append(item)
     elif tree is not None:
         found.append(tree)
 
@@ -24,13 +27,19 @@ def _collect(tree: Any, found: list[Any]) -> None:
 def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
     if not isinstance(tree, _CONTAINERS):
         return None if tree is None else function(tree)
-    if isinstance(tree, dict):
-        mapped = copy.copy(tree)  # keeps the class, and a defaultdict's factory
-        for key, value in tree.items():
-            mapped[key] = tree_map(function, value)
-        return mapped
-    items = [tree_map(function, item) for item in tree]
-    return tree._make(items) if hasattr(tree, "_make") else type(tree)(items)
+    return like(
+        tree, [tree_map(function, item) for item in (tree.values() if isinstance(tree, dict) else tree)]
+    )
+
+
+def like(container: Any, items: list[Any]) -> Any:
+    """A new container of the same class, and with the same keys."""
+    if isinstance(container, dict):
+        filled = copy.copy(container)  # keeps the class, and a defaultdict's factory
+        for key, item in zip(container, items):
+            filled[key] = item
+        return filled
+    return container._make(items) if hasattr(container, "_make") else type(container)(items)
 
 
 def with_leaves(tree: Any, values: Iterable[Any]) -> Any:

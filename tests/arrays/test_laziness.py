@@ -12,7 +12,7 @@ import frontend as fnp
 from frontend.array.handle import wrap
 from frontend.graph.node import placeholder
 from frontend.graph.types import array_type
-from frontend.runtime import flush
+from frontend.runtime import buffers
 from frontend.testing import assert_array_equal
 
 
@@ -143,7 +143,7 @@ def test_an_unread_accumulator_does_not_keep_its_batches(device, monkeypatch):
     batches, size = 2000, 2**17
     if device == "interpret":
         batches, size = 60, 2**10
-        monkeypatch.setattr(flush, "PINNED_LIMIT", 2**16)
+        monkeypatch.setattr(buffers, "GROWTH_LIMIT", 2**16)
     gc.collect()
     fnp.stats(reset=True)
     before, total = fnp.stats()["peak_bytes"], 0

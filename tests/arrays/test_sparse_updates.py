@@ -8,7 +8,7 @@ from blocksparse_cases import exactly, operands_of, problem
 from implementations import not_interpreted
 
 import frontend as fnp
-from frontend.runtime import flush
+from frontend.runtime import buffers, triggers
 from frontend.testing import assert_array_equal, assert_close
 
 OUTER = "sparse_block_outer"
@@ -262,8 +262,8 @@ def test_a_loop_that_reads_nothing_never_needs_a_second_copy(
     on_cpu, monkeypatch, model, statement, depth, pinned
 ):
     """Wherever the flushes that nobody asked for happen to fall, and with every result kept."""
-    monkeypatch.setattr(flush, "DEPTH_LIMIT", depth)
-    monkeypatch.setattr(flush, "PINNED_LIMIT", pinned)
+    monkeypatch.setattr(triggers, "DEPTH_LIMIT", depth)
+    monkeypatch.setattr(buffers, "GROWTH_LIMIT", pinned)
     scope, kept, exact = {"W": fnp.array(model.W)}, [], model.W.astype(float)
     growth = Growth()
     for _ in range(12):
@@ -298,11 +298,13 @@ def test_a_running_average_of_sparse_gradients_does_not_pile_up(on_cpu, statemen
     for _ in range(300):
         scope["g"] = fnp.grad(model.loss)(model.W, model.x)
         exec(statement, scope)
-    assert sum(step.name == "scatter_add" for step in fnp.explain(scope["S"]).steps) <= flush.DEPTH_LIMIT // 2
+    assert (
+        sum(step.name == "scatter_add" for step in fnp.explain(scope["S"]).steps) <= triggers.DEPTH_LIMIT // 2
+    )
 
 
 def test_several_large_tables_do_not_make_a_gradient_dense(on_cpu, monkeypatch):
-    monkeypatch.setattr(flush, "PINNED_LIMIT", 1000)
+    monkeypatch.setattr(buffers, "GROWTH_LIMIT", 1000)
     model = Rows()
     tables = [fnp.array(model.W) for _ in range(4)]
     growth = Growth()

@@ -4,11 +4,13 @@ The kernel keeps its accesses in bounds and writes one word, `value << 8 | kind`
 memory. The host looks at the word later and raises.
 """
 
+import contextlib
 import functools
 import threading
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import torch
 
@@ -88,6 +90,29 @@ _collector: ContextVar[list[Verdict] | None] = ContextVar("fault collector", def
 # One word for each op, never freed: a CUDA graph may hold its address.
 _standing: dict[str, tuple[_Word, Messages]] = {}
 _devices_used: set[torch.device] = set()
+_captured_page: ContextVar[list[torch.Tensor] | None] = ContextVar("captured fault words", default=None)
+
+
+class CapturedWord(NamedTuple):
+    """What a captured launch has in place of a verdict. Whoever replays it copies the word to a new one's."""
+
+    op: str
+    messages: Messages
+    tensor: torch.Tensor
+
+    def _launched(self) -> None:
+        """Nothing has run."""
+
+
+@contextlib.contextmanager
+def captured_words(count: int, device: torch.device) -> Iterator[None]:
+    """Within a capture: collect `count` words in device memory, which the graph clears each time."""
+    page = list(torch.zeros(count, 2, dtype=torch.int64, device=device)) if count else []
+    token = _captured_page.set(page)
+    try:
+        yield
+    finally:
+        _captured_page.reset(token)
 
 
 class collecting:
@@ -108,7 +133,10 @@ class collecting:
 
 def fault_word(op: str, messages: Messages, device: torch.device) -> torch.Tensor:
     """The word that the next launch of `op` reports to."""
-    verdicts = _collector.get()
+    verdicts: list[Any] | None = _collector.get()
+    if verdicts is not None and (page := _captured_page.get()) is not None:
+        verdicts.append(CapturedWord(op, messages, page.pop()))
+        return verdicts[-1].tensor
     if verdicts is not None:
         verdicts.append(Verdict(op, messages, device))
         return verdicts[-1].word.tensor

@@ -171,6 +171,26 @@ def _scan_in_tree_order() -> None:
     triton_interpreter.ScanOps.generic_scan = scan
 
 
+def _reduce_in_halves() -> None:
+    # As with scans, the interpreter takes one element at a time.
+    original = triton_interpreter.ReduceOps.generic_reduce
+
+    def reduce(self: Any, tensors: Sequence[Any]) -> Any:
+        if self.axis is None or self.keep_dims or len(tensors[0].shape) < 2:
+            return original(self, tensors)
+
+        def alternate(first: int) -> list[Any]:
+            return [self.to_tensor(data[..., first::2], like.dtype) for data, like in zip(arrays, tensors)]
+
+        arrays = [np.moveaxis(tensor.handle.data, self.axis, -1) for tensor in tensors]
+        while arrays[0].shape[-1] > 1:
+            combined = self.combine_fn(*alternate(0), *alternate(1))
+            arrays = [x.handle.data for x in (combined if isinstance(combined, tuple) else [combined])]
+        return [self.to_tensor(data[..., 0], like.dtype) for data, like in zip(arrays, tensors)]
+
+    triton_interpreter.ReduceOps.generic_reduce = reduce
+
+
 def _patch_once_a_launch() -> None:
     # Each call of a helper patches all of `tl` again, which takes most of a small kernel's time.
     original = triton_interpreter.InterpretedFunction.__call__
@@ -209,5 +229,6 @@ _mend_comparisons()
 _mend_extrema()
 _mend_bfloat16()
 _scan_in_tree_order()
+_reduce_in_halves()
 _patch_once_a_launch()
 _supply_libdevice()

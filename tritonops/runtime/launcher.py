@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from tritonops.runtime.devices import interpreting
+from tritonops.runtime.triton_cache import despite_the_cache
 
 
 @dataclass(slots=True)
@@ -24,7 +25,6 @@ _Direct = Callable[[Sequence[int], Sequence[Any]], None]
 _Positions = tuple[dict[tuple[Any, ...], _Direct], list[int], list[int], Any]
 # By id, as hashing a kernel takes a lock. Holding the kernel keeps its id from being reused.
 _specialising: dict[tuple[int, int], _Positions] = {}
-_binaries: dict[int, Any] = {}
 _INTEGERS = ("i32", "i64", "u32", "u64")
 _MOST_PLANS = 4096
 _Plan = TypeVar("_Plan")
@@ -168,10 +168,10 @@ def _launch_through_triton(
         raise RuntimeError("launch: no GPU is available; set TRITON_INTERPRET=1 to interpret the kernel")
     device = devices.pop().index if devices else torch.cuda.current_device()
     with torch.cuda.device(device):
+        if hasattr(kernel, "params"):  # loaded before the launch, so that trying again repeats no work
+            load = lambda: getattr(kernel.warmup(*args, grid=tuple(grid), **options), "run", None)  # noqa: E731
+            counts.compiles += despite_the_cache(kernel, load)[1]
         binary = kernel[tuple(grid)](*args, **options)
-    if id(binary) not in _binaries:
-        _binaries[id(binary)] = binary
-        counts.compiles += 1
 
     if not hasattr(kernel, "params") or not hasattr(binary, "packed_metadata"):
         return None  # an autotuner, or a Triton whose compiled kernels are not as we know them

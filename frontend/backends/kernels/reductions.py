@@ -5,8 +5,6 @@ import triton.language as tl
 
 from tritonops.runtime.device_functions import same
 
-NOWHERE = tl.constexpr(2**63 - 1)
-
 
 @triton.jit
 def sum_step(total, value):
@@ -39,21 +37,13 @@ def min_step(total, value):
 
 
 @triton.jit
-def _with_nans(result, total):
-    """Triton's own reductions skip NaN."""
-    if total.dtype.is_floating():
-        result = tl.where(tl.max((total != total).to(tl.int32), 1) > 0, float("nan"), result)
-    return result.to(total.dtype)
-
-
-@triton.jit
 def max_finish(total):
-    return _with_nans(tl.max(total, 1), total)
+    return tl.reduce(total, 1, max_step)  # Triton's own skips NaN
 
 
 @triton.jit
 def min_finish(total):
-    return _with_nans(tl.min(total, 1), total)
+    return tl.reduce(total, 1, min_step)
 
 
 @triton.jit
@@ -65,6 +55,6 @@ def pick_step(best, place, value, position, inside, LARGEST: tl.constexpr):
 
 
 @triton.jit
-def pick_finish(best, place, LARGEST: tl.constexpr):
+def pick_finish(best, place, NOWHERE: tl.constexpr, LARGEST: tl.constexpr):
     result = max_finish(best) if LARGEST else min_finish(best)
-    return result, tl.min(tl.where(same(best, result[:, None]), place, NOWHERE), 1)
+    return tl.min(tl.where(same(best, result[:, None]), place, NOWHERE), 1)

@@ -1,0 +1,133 @@
+"""Run an elementwise loop on the host in pieces, so that its temporaries never leave the cache."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from frontend.backends.backend import counts, value_of
+from frontend.backends.dims import map_dims
+from frontend.compiler import linear
+from frontend.compiler.plan import Address, Compute, Load, Loop, Number
+from frontend.compiler.values import operands_of
+from frontend.graph.dtypes import FLOAT32, HALVES
+from frontend.graph.elementwise import CAST
+from frontend.graph.types import Shape, Type
+
+_PIECE_BYTES = 2**17  # a few of them fit a second-level cache, and a call on one hides Python's time
+_ALIGNMENT = 64
+
+
+def bind_pieces(loop: Loop, types: Sequence[Type]) -> Callable[[list[Any], list[Any]], None]:
+    dims = map_dims(loop)
+    shape = tuple(dim.size for dim in dims)
+    body, last_use = loop.body, {i: place for place, x in enumerate(loop.body) for i in operands_of(x)}
+    computes = [(place, value) for place, value in enumerate(body) if isinstance(value, Compute)]
+    length = _PIECE_BYTES // max(value.dtype.itemsize for value in body)
+    if len(computes) == 1:  # there is no temporary to keep in the cache
+        length = math.prod(shape)
+
+    # A result goes straight to its array, unless that array's old value is read later.
+    last_read = {
+        x.address.slot: last_use.get(place, 0) for place, x in enumerate(body) if isinstance(x, Load)
+    }
+    direct = {
+        store.value: number
+        for number, store in enumerate(loop.stores)
+        if last_read.get(store.address.slot, 0) <= store.value
+    }
+    late = [
+        (number, store.value) for number, store in enumerate(loop.stores) if direct.get(store.value) != number
+    ]
+    last_use |= {value: len(body) for _, value in late}
+    registers, dtypes = _registers(computes, last_use, direct)
+    numbers = [(place, value_of(value)) for place, value in enumerate(body) if isinstance(value, Number)]
+    calls = [
+        (
+            place,
+            _call(value, body),
+            value.operands,
+            direct.get(place, registers.get(place, 0) + len(loop.stores)),
+        )
+        for place, value in computes
+    ]
+
+    def view(address: Address, slots: list[Any], dynamic: list[Any]) -> np.ndarray:
+        dtype, offset = types[address.slot].dtype, linear.evaluate(linear.fixed_part(address.form), dynamic)
+        strides = [dim.strides[address.form] * dtype.itemsize for dim in dims]
+        return np.ndarray(shape, dtype, slots[address.slot], offset * dtype.itemsize, strides)
+
+    def run(slots: list[Any], dynamic: list[Any]) -> None:
+        counts.launches += 1
+        for store in loop.stores:
+            if slots[store.address.slot] is None:
+                slots[store.address.slot] = np.empty(shape, types[store.address.slot].dtype)
+        loads = [(i, view(x.address, slots, dynamic)) for i, x in enumerate(body) if isinstance(x, Load)]
+        results = [view(store.address, slots, dynamic) for store in loop.stores]
+        scratch = [_aligned(length, dtype) for dtype in dtypes]
+        values: list[Any] = [None] * len(body)
+        for place, number in numbers:
+            values[place] = np.asarray(number(dynamic))
+        for piece in _pieces(shape, length):
+            for place, array in loads:
+                values[place] = array[piece]
+            outs = [result[piece] for result in results]
+            outs += [memory[: outs[0].size].reshape(outs[0].shape) for memory in scratch]
+            for place, call, operands, out in calls:
+                values[place] = call(*[values[operand] for operand in operands], outs[out])
+            for out, place in late:
+                outs[out][...] = values[place]
+
+    return run
+
+
+def _registers(
+    computes: list[tuple[int, Compute]], last_use: dict[int, int], direct: dict[int, int]
+) -> tuple[dict[int, int], list[np.dtype]]:
+    """A piece of scratch memory for each temporary, shared among those that are not alive at once."""
+    registers: dict[int, int] = {}
+    dtypes: list[np.dtype] = []
+    free: list[int] = []
+    for place, value in computes:
+        free += [registers[i] for i in set(value.operands) if i in registers and last_use[i] == place]
+        if place not in direct:
+            registers[place] = next((i for i in reversed(free) if dtypes[i] == value.dtype), len(dtypes))
+            if registers[place] == len(dtypes):
+                dtypes.append(value.dtype)
+            else:
+                free.remove(registers[place])
+    return registers, dtypes
+
+
+def _call(value: Compute, body: Sequence[Any]) -> Callable[..., np.ndarray]:
+    """A function of the operands and then the array to fill, which it may return another in place of."""
+    form, params = value.op.numpy, value.params
+    widens = value.op is not CAST and any(body[operand].dtype in HALVES for operand in value.operands)
+    if isinstance(form, np.ufunc) and not widens:
+        # Only these two refuse their output by position.
+        return (lambda x, y, out: form(x, y, out=out)) if form in (np.maximum, np.minimum) else form
+
+    def call(*arrays: np.ndarray) -> np.ndarray:
+        *operands, out = arrays
+        if widens:
+            operands = [x.astype(FLOAT32) if x.dtype in HALVES else x for x in operands]
+        if isinstance(form, np.ufunc):
+            return form(*operands, out=out, casting="unsafe")
+        out[...] = form(params, *operands)
+        return out
+
+    return call
+
+
+def _aligned(length: int, dtype: np.dtype) -> np.ndarray:
+    memory = np.empty(length * dtype.itemsize + _ALIGNMENT, np.uint8)
+    return memory[-memory.ctypes.data % _ALIGNMENT :][: length * dtype.itemsize].view(dtype)
+
+
+def _pieces(shape: Shape, length: int) -> Iterator[tuple[Any, ...]]:
+    axis = next(axis for axis in range(len(shape)) if math.prod(shape[axis + 1 :]) <= length)
+    step = length // math.prod(shape[axis + 1 :])
+    cuts = [slice(start, start + step) for start in range(0, shape[axis], step)]
+    return itertools.product(*map(range, shape[:axis]), cuts)

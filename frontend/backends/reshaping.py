@@ -1,0 +1,79 @@
+"""Change a reducing loop into others that give the same results, and suit the device better."""
+
+import math
+
+import numpy as np
+
+from frontend.compiler import linear
+from frontend.compiler.fusion import MOST_NODES_IN_A_KERNEL, SMALL_LOOP
+from frontend.compiler.plan import Address, Compute, Count, Load, Loop, Reduce, Store, Value
+from frontend.compiler.values import Values, is_per_row, operands_of, pruned, rewired
+from frontend.graph.dtypes import INT64, working_dtype
+from frontend.graph.types import dense_strides
+
+_LONGEST_SHORT_AXIS = 4
+
+
+def with_short_axis_unrolled(loop: Loop) -> Loop:
+    """Give one thread all of a short kept axis, such as x, y and z, if they share work on each term."""
+    if not loop.reduced or math.prod(loop.shape) <= SMALL_LOOP:
+        return loop
+    varies: list[set[int]] = []
+    for value in loop.body:
+        form = (
+            value.address.form if isinstance(value, Load) else value.form if isinstance(value, Count) else ()
+        )
+        varies.append(linear.axes_of(form).union(*(varies[operand] for operand in operands_of(value))))
+    per_term = [
+        axes
+        for axes, x in zip(varies, loop.body)
+        if isinstance(x, Compute) and axes.intersection(loop.reduced)
+    ]
+    for axis, size in enumerate(loop.shape):
+        is_short = axis not in loop.reduced and 1 < size <= _LONGEST_SHORT_AXIS
+        shares = 2 * sum(axis not in axes for axes in per_term) > len(per_term)
+        if is_short and shares and size * len(loop.body) <= MOST_NODES_IN_A_KERNEL:
+            body, index, stores = Values(), list(linear.every_axis(loop.shape)), []
+            for place in range(size):
+                index[axis] = linear.offset(place)
+                stores += body.take_in(loop.body, loop.stores, index)
+            shape = (*loop.shape[:axis], 1, *loop.shape[axis + 1 :])
+            return Loop(shape, tuple(body.values), tuple(stores), loop.reduced)
+    return loop
+
+
+def split_in_two(loop: Loop, splits: int) -> tuple[Loop, Loop, list[tuple[int, np.dtype]]]:
+    """A loop whose programs store partial results, one that combines those in a fixed order, and their types.
+
+    The temporaries are the slots ~0, ~1 and so on. No reduction in the loop may wait for another.
+    """
+    rows = tuple(1 if axis in loop.reduced else size for axis, size in enumerate(loop.shape))
+    row = linear.combine(linear.every_axis(rows), dense_strides(rows))
+    partial = linear.combine([linear.axis(len(rows))], [math.prod(rows)], row)
+    first, second = list(loop.body), list[Value]()
+    partials: list[Store] = []
+    for value in loop.body:
+        if isinstance(value, Reduce):
+            terms = value.operands[0]
+            parts = [Reduce(working_dtype(loop.body[terms].dtype), value.name.removeprefix("arg"), (terms,))]
+            for part in parts + [value._replace(dtype=INT64)] * (len(value.operands) > 1):
+                second.append(Load(part.dtype, Address(~len(partials), partial)))
+                partials.append(Store(Address(~len(partials), row), len(first)))
+                first.append(part)
+
+    # The second loop is the first one's body, after the loads of the partial results, which it now reduces.
+    body, loads, places = Values(), iter(range(len(second))), list[int]()
+    body.take_in(second, ())
+    for value in loop.body:
+        places.append(
+            body.add(value._replace(operands=tuple(next(loads) for _ in value.operands)))
+            if isinstance(value, Reduce)
+            else body.add(rewired(value, places))
+        )
+    per_row = [s._replace(value=places[s.value]) for s in loop.stores if is_per_row(s.address, loop.reduced)]
+    along = [store for store in loop.stores if not is_per_row(store.address, loop.reduced)]
+    return (
+        Loop(loop.shape, *pruned(first, along + partials), loop.reduced),
+        Loop((*rows, splits), *pruned(body.values, per_row), (len(rows),)),
+        [(math.prod(rows) * splits, first[store.value].dtype) for store in partials],
+    )

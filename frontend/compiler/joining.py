@@ -1,0 +1,142 @@
+"""Join loops that share data: several outputs, several reductions, and reductions with their consumers.
+
+A later loop moves up into an earlier one. What it loaded from that one it then takes from registers, and
+a store that nothing reads any more is dropped.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from frontend.compiler import linear
+from frontend.compiler.fusion import MOST_NODES_IN_A_KERNEL, MOST_STRIDES_IN_A_KERNEL
+from frontend.compiler.plan import Address, Load, Loop, Reduce, Step, Store
+from frontend.compiler.spaces import Common, Space, common_space
+from frontend.compiler.values import Values, loop_name, moved, needs_whole_rows, pruned, read_in_step
+
+_MOST_CANDIDATES = 6
+_MOST_REDUCTIONS = 8
+# One program can take a whole row if the row is this short, or if this many rows fill the device.
+# The first pair is for rows that lie along memory, the second for those that lie across it.
+_WHOLE_ROWS = {True: (2**14, 256), False: (2**8, 2**13)}
+_LONGEST_WHOLE_ROW = {True: 2**20, False: 2**15}  # beyond it, rounding would build up
+
+
+def joined(steps: Sequence[Step], joinable: set[int], kept: set[int], spare: set[int]) -> list[Step]:
+    """`kept` slots outlive the plan, and the `spare` ones are inputs that may be overwritten."""
+    result: list[Step] = []
+    groups: dict[int, _Group] = {}  # by place in `result`
+    completed_by: dict[int, int] = {}
+    readers: dict[int, list[int]] = defaultdict(list)
+    for number, step in enumerate(steps):
+        place, reads = len(result), step.reads()
+        if number in joinable and isinstance(step.work, Loop) and 0 not in step.work.shape:
+            ready = max((completed_by.get(slot, 0) for slot in reads), default=0)
+            # Moved above another reader, a step could no longer overwrite its input.
+            targets = spare.intersection(slot for slots in step.may_overwrite.values() for slot in slots)
+            earliest = max([ready, *(max(readers[slot], default=0) for slot in targets)])
+            near = {earliest, *(other for slot in reads for other in readers[slot][-_MOST_CANDIDATES:])}
+            candidates = sorted(other for other in near if other >= earliest and other in groups)
+            place = next((i for i in candidates[:_MOST_CANDIDATES] if groups[i].take(step)), place)
+            if place == len(result):
+                groups[place] = _Group(step)
+        if place == len(result):
+            result.append(step)
+        completed_by.update(dict.fromkeys(step.completes, place))
+        for slot in reads:
+            if place not in readers[slot][-_MOST_CANDIDATES:]:
+                readers[slot].append(place)
+
+    wanted = set(kept)
+    for place in range(len(result) - 1, -1, -1):
+        if place in groups:
+            groups[place].finish(wanted)
+        wanted |= result[place].reads()
+    return result
+
+
+class _Group:
+    def __init__(self, step: Step) -> None:
+        loop = step.work
+        assert isinstance(loop, Loop)
+        self._step, self._members = step, 1
+        self._space = Space(loop.shape, loop.reduced)
+        self._body = Values()
+        self._stores = self._body.take_in(loop.body, loop.stores)
+
+    def take(self, step: Step) -> bool:
+        loop = step.work
+        assert isinstance(loop, Loop)
+        common = common_space(self._space, Space(loop.shape, loop.reduced))
+        if common is None or step.device != self._step.device:
+            return False
+        body, stores = self._in(common)
+        available = {store.address: store.value for store in stores}
+        produced = {address.slot for address in available}
+        loads = [Load(x.dtype, moved(x.address, common.second)) for x in loop.body if isinstance(x, Load)]
+        if any(load.address.slot in produced and load.address not in available for load in loads):
+            return False
+        if not any(load.address in available or load in body for load in loads):
+            return False
+        before = len(body.values)
+        stores = stores + body.take_in(loop.body, loop.stores, common.second, available)
+        if not _makes_a_good_kernel(body, stores, common.space):
+            body.truncate(before)
+            return False
+        self._space, self._body, self._stores = common.space, body, stores
+        self._step.origin = step.origin
+        self._members += 1
+        return True
+
+    def _in(self, common: Common) -> tuple[Values, list[Store]]:
+        if common.space.shape == self._space.shape:
+            return self._body, self._stores
+        body = Values()
+        return body, body.take_in(self._body.values, self._stores, common.first)
+
+    def finish(self, wanted: set[int]) -> None:
+        """Give the step its loop, which stores only the `wanted` slots."""
+        step = self._step
+        stores = [store for store in self._stores if store.address.slot in wanted] or self._stores[-1:]
+        body, stored = pruned(self._body.values, stores)
+        reduced = self._space.reduced if any(isinstance(value, Reduce) for value in body) else ()
+        step.work = Loop(self._space.shape, body, stored, reduced)
+        step.produces = step.completes = [store.address.slot for store in stored]
+        step.may_overwrite = {store.address.slot: read_in_step(body, store.address) for store in stored}
+        if self._members > 1:
+            step.name, step.is_copy = loop_name(body), False
+
+
+def _makes_a_good_kernel(body: Values, stores: list[Store], space: Space) -> bool:
+    values = body.values
+    if len(values) + len(stores) > MOST_NODES_IN_A_KERNEL:
+        return False
+    addresses = [
+        *(value.address for value in values if isinstance(value, Load)),
+        *(s.address for s in stores),
+    ]
+    if len(addresses) * len(space.shape) > MOST_STRIDES_IN_A_KERNEL:
+        return False
+    if not space.reduced:
+        return True
+    if sum(isinstance(value, Reduce) for value in values) > _MOST_REDUCTIONS:
+        return False
+    along = set(_run_along_rows(addresses, space))
+    if len(along) > 1:  # a tile cannot lie well on both
+        return False
+    if not needs_whole_rows(values, stores, space.reduced):
+        return True
+    lies_along, terms = False not in along, space.terms()
+    short, many = _WHOLE_ROWS[lies_along]
+    return terms <= short or (
+        math.prod(space.shape) // terms >= many and terms <= _LONGEST_WHOLE_ROW[lies_along]
+    )
+
+
+def _run_along_rows(addresses: list[Address], space: Space) -> Iterator[bool]:
+    """For each address that covers the whole space, whether it moves least along a reduced axis."""
+    long_axes = [axis for axis, size in enumerate(space.shape) if size > 1]
+    for address in addresses:
+        strides = linear.strides(address.form, len(space.shape))
+        if all(strides[axis] for axis in long_axes):
+            yield min(long_axes, key=lambda axis: abs(strides[axis])) in space.reduced

@@ -1,0 +1,78 @@
+"""Record a composed op, or a derivative rule, again without working it out again."""
+
+import operator
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, TypeVar
+
+from frontend.graph.node import Node, new_node, placeholder, tell_tapes
+
+_MOST_REMEMBERED = 4096
+_Value = TypeVar("_Value")
+serial_of = operator.attrgetter("serial")
+
+
+def remember(known: dict[Any, Any], key: Hashable, value: _Value, most: int = _MOST_REMEMBERED) -> _Value:
+    if len(known) >= most:
+        known.clear()
+    known[key] = value
+    return value
+
+
+def picker(places: Sequence[int]) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
+    """A function that takes these items of a sequence, always as a tuple."""
+    if len(places) > 1:
+        return operator.itemgetter(*places)
+    if not places:
+        return lambda items: ()
+    place = places[0]
+    return lambda items: (items[place],)
+
+
+def between(inputs: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
+    """The other nodes that `outputs` are made of, operands first."""
+    given = set(inputs)
+    found = set(outputs) - given
+    stack = list(found)
+    while stack:
+        for arg in stack.pop().args:
+            if arg not in found and arg not in given:
+                found.add(arg)
+                stack.append(arg)
+    return sorted(found, key=serial_of)
+
+
+class Recipe:
+    """The ops that lead from some placeholders to `outputs`. Each has one result."""
+
+    __slots__ = ("_outputs", "_steps")
+
+    def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node | None]) -> None:
+        inner = between(inputs, [node for node in outputs if node is not None])
+        places: dict[Node | None, int] = {node: place for place, node in enumerate([*inputs, *inner])}
+        self._steps = [
+            (node.op, picker([places[arg] for arg in node.args]), node.params, node.type, node.dynamic)
+            for node in inner
+        ]
+        self._outputs = picker([places.get(node, -1) for node in outputs])
+
+    def follow(self, values: list[Any]) -> tuple[Any, ...]:
+        """The outputs, for inputs of the same types. It adds to the list."""
+        for op, pick, params, type, dynamic in self._steps:
+            args = pick(values)
+            node = new_node(op, args, params, type, dynamic)
+            for arg in args:
+                if arg.marks:
+                    tell_tapes(node, args)
+                    break
+            values.append(node)
+        values.append(None)
+        return self._outputs(values)
+
+
+def by_recipe(known: dict[Any, Recipe], key: Hashable, formula: Callable[..., Node], *nodes: Node) -> Node:
+    """`formula(*nodes)`. `key` holds the nodes' types, and all else that the formula depends on."""
+    recipe = known.get(key)
+    if recipe is None:
+        stand_ins = [placeholder(node.type) for node in nodes]
+        recipe = remember(known, key, Recipe(stand_ins, [formula(*stand_ins)]))
+    return recipe.follow([*nodes])[0]

@@ -1,0 +1,223 @@
+"""The quick way to record a ufunc: look up, by the operands' types, what the general way did before.
+
+Recording decides whether lazy arrays beat eager ones, so these functions are flat on purpose.
+"""
+
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frontend.array.geometry import runs_in_order
+from frontend.array.handle import Array, handle, node_of
+from frontend.graph import settings
+from frontend.graph.elementwise import LARGEST_FIXED_EXPONENT
+from frontend.graph.location import caller, is_ours
+from frontend.graph.node import SCALAR, Hold, Node, blank, new_node, placeholder, tell_tapes
+from frontend.graph.primitive import Kind, Primitive
+from frontend.graph.recipes import remember
+from frontend.graph.types import Type
+from frontend.runtime import triggers
+from frontend.runtime.buffers import growth
+
+_NUMBERS = frozenset((float, int, np.float32, np.float64))
+_FIXED_EXPONENTS = frozenset(np.arange(-LARGEST_FIXED_EXPONENT, LARGEST_FIXED_EXPONENT + 0.5, 0.5).tolist())
+_ROUNDED_LATER, _LARGE = (np.float32, np.float64), 1e38
+_is_watchful = settings.watchful.get
+_frame = sys._getframe
+
+Function = Callable[..., Any]
+
+
+class _Shortcut(NamedTuple):
+    op: Primitive
+    params: Any
+    type: Type
+    order: tuple[int, ...]  # the operand that each argument of the node is
+    number_type: Any  # the Type that Python's numbers get
+    number: Any  # and their NumPy class
+
+
+def _learnt(known: dict[Any, Any], key: Any, general: Function, *specs: Any) -> tuple[Any, ...]:
+    """Try `general` on stand-ins: a Type is an array, a class a number. Empty unless it is one bare op."""
+    given = [
+        handle(Hold(placeholder(spec)), None)
+        if isinstance(spec, Type)
+        else spec(place + 1) if isinstance(spec, type) else spec
+        for place, spec in enumerate(specs)
+    ]  # fmt: skip
+    try:
+        node: Node = general(*given)._cell.node
+    except Exception:  # the general way raises it again
+        return ()
+    places = {x._cell.node: place for place, x in enumerate(given) if isinstance(x, Array)}
+    scalars = [arg for arg in node.args if arg.op is SCALAR]
+    numbers = {place + 1: place for place, spec in enumerate(specs) if isinstance(spec, type)}
+    order = tuple(
+        numbers.get(arg.dynamic, -1) if arg in scalars else places.get(arg, -1) for arg in node.args
+    )
+    if node.op.kind is not Kind.ELEMENTWISE or sorted(order) != sorted([*places.values(), *numbers.values()]):
+        return remember(known, key, ())
+    if len({arg.type for arg in scalars}) > 1 or any(arg.dtype == np.bool_ for arg in scalars):
+        return remember(known, key, ())
+    number_type = scalars[0].type if scalars else None
+    shortcut = _Shortcut(
+        node.op, node.params, node.type, order, number_type, number_type and number_type.dtype.type
+    )
+    return remember(known, key, tuple(shortcut))  # a plain tuple unpacks faster
+
+
+def _in_order(array: Array) -> Node | None:
+    """The value of a view, if results computed from it are row-major."""
+    layout = array._view
+    return node_of(array) if layout is None or runs_in_order(layout.shape, layout.strides) else None
+
+
+def _array_of(node: Node, frame: Any, is_marked: object) -> Array:
+    code = frame.f_code
+    node.position = caller() if is_ours[code.co_filename] else (code, frame.f_lasti)
+    if is_marked:
+        tell_tapes(node, node.args)
+    array = blank(Array)
+    array._cell = cell = blank(Hold)
+    cell.node = node
+    cell.serial = node.serial
+    node.owners = 1
+    array._view = None
+    array._is_scalar = not node.type.shape
+    if node.depth >= triggers.DEPTH_LIMIT or growth.is_due:
+        triggers.flush_if_due(node)
+    return array
+
+
+def unary(general: Function) -> Function:
+    known: dict[Type, tuple[Any, ...]] = {}
+
+    def function(*operands: Any, out: Any = None, dtype: Any = None) -> Any:
+        if (
+            len(operands) == 1
+            and out is None
+            and dtype is None
+            and not (_is_watchful() or settings.watchful_everywhere)
+        ):
+            (x,) = operands
+            if type(x) is Array and (a := x._cell.node if x._view is None else _in_order(x)) is not None:
+                shortcut = known.get(a.type)
+                if shortcut is None:
+                    shortcut = _learnt(known, a.type, general, a.type)
+                if shortcut:
+                    return _array_of(
+                        new_node(shortcut[0], (a,), shortcut[1], shortcut[2]), _frame(1), a.marks
+                    )
+        return general(*operands, out=out, dtype=dtype)
+
+    return function
+
+
+def operator(general: Function, in_place: Function | None = None) -> Function:
+    """For a method of Array. With `in_place`, for that one, of which `general` gives the new value."""
+    known: dict[tuple[Any, Any], tuple[Any, ...]] = {}
+    otherwise = in_place or general
+
+    def method(self: Array, other: Any) -> Any:
+        if _is_watchful() or settings.watchful_everywhere:
+            return otherwise(self, other)
+        a = self._cell.node if self._view is None else None if in_place else _in_order(self)
+        spec: Any = type(other)
+        if spec is Array:
+            b: Any = other._cell.node if other._view is None else _in_order(other)
+            if a is None or b is None:
+                return otherwise(self, other)
+            spec = b.type
+        elif a is None or spec not in _NUMBERS:
+            return otherwise(self, other)
+        shortcut = known.get((a.type, spec))
+        if not shortcut and (
+            shortcut is not None or not (shortcut := _learnt(known, (a.type, spec), general, a.type, spec))
+        ):
+            return otherwise(self, other)
+        op, params, result, order, number_type, number = shortcut
+        if number is not None:
+            try:
+                # NumPy takes as long to round a float as we do to make a node, and a launch rounds it anyway.
+                fits = spec is float and -_LARGE < other < _LARGE and number in _ROUNDED_LATER
+                b = new_node(SCALAR, (), (), number_type, other if fits else number(other))
+            except OverflowError:
+                return otherwise(self, other)
+        if in_place is None:
+            node = new_node(op, (b, a) if order[0] else (a, b), params, result)
+            return _array_of(node, _frame(1), a.marks or b.marks)
+        if result is not a.type or self._is_scalar:
+            return in_place(self, other)
+        node = new_node(op, (a, b), params, result)
+        node.position = caller()
+        if a.marks or b.marks:
+            tell_tapes(node, node.args)
+        self._cell.replace(node)
+        if node.depth >= triggers.DEPTH_LIMIT or growth.is_due:
+            triggers.flush_if_due(node)
+        return self
+
+    return method
+
+
+def power(general: Function) -> Function:
+    """A small exponent is structure, so it is part of the key."""
+    known: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+
+    def method(self: Array, exponent: Any) -> Any:
+        fixed = type(exponent) in _NUMBERS and exponent in _FIXED_EXPONENTS
+        if (
+            fixed
+            and not (_is_watchful() or settings.watchful_everywhere)
+            and (a := _in_order(self)) is not None
+        ):
+            key = (a.type, exponent, type(exponent))
+            shortcut = known.get(key)
+            if shortcut is None:
+                shortcut = _learnt(known, key, general, a.type, exponent)
+            if shortcut:
+                return _array_of(new_node(shortcut[0], (a,), shortcut[1], shortcut[2]), _frame(1), a.marks)
+        return general(self, exponent)
+
+    return method
+
+
+def several(general: Function, arity: int, gives_scalars: bool = True) -> Function:
+    known: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+
+    def function(*operands: Any, out: Any = None, dtype: Any = None) -> Any:
+        if out is not None or dtype is not None:
+            return general(*operands, out=out, dtype=dtype)
+        if len(operands) != arity or _is_watchful() or settings.watchful_everywhere:
+            return general(*operands)
+        values, specs, has_array = [], [], False
+        for x in operands:
+            spec: Any = type(x)
+            if spec is Array and (x := x._cell.node if x._view is None else _in_order(x)) is not None:
+                spec, has_array = x.type, True
+            elif spec not in _NUMBERS:
+                return general(*operands)
+            values.append(x)
+            specs.append(spec)
+        shortcut = known.get(key := tuple(specs))
+        if shortcut is None and has_array:
+            shortcut = _learnt(known, key, general, *specs)
+        if not shortcut:
+            return general(*operands)
+        op, params, result, order, number_type, number = shortcut
+        if number is not None:
+            try:
+                values = [
+                    x if type(x) is Node else new_node(SCALAR, (), (), number_type, number(x)) for x in values
+                ]
+            except OverflowError:
+                return general(*operands)
+        array = _array_of(
+            new_node(op, tuple(values[::-1] if order[0] else values), params, result), _frame(1), True
+        )
+        array._is_scalar &= gives_scalars
+        return array
+
+    return function

@@ -1,0 +1,210 @@
+"""Work that was recorded once, and the plan that repeats it with no walk over a graph."""
+
+import functools
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from frontend.backends.backend import BoundPlan, Replayer, Reports, counts
+from frontend.backends.devices import backend_of
+from frontend.compiler.plan import Plan
+from frontend.graph.location import Position
+from frontend.graph.node import SCALAR, Hold, Node, new_node
+from frontend.graph.numbers import RunTimeNumber
+from frontend.graph.types import Type
+from frontend.graph.views import IDENTITY, SLICE, holder, reshape
+from frontend.recurrences.subgraph import Subgraph, inline
+from frontend.runtime import debug
+from frontend.runtime.buffers import Buffer, input_node, stand_in
+from frontend.runtime.capture import capture, position_of
+from frontend.runtime.execute import Interrupted, Suspects, explained, faults_of, reported, run_steps
+from frontend.runtime.flush import exclusively
+from frontend.runtime.plans import plan_for
+
+
+class Work(NamedTuple):
+    """The subgraph's inputs are arrays, then `windows` parts of arrays, then the scalars."""
+
+    subgraph: Subgraph
+    positions: list[Position | None]
+    scalars: list[tuple[Any, Type, Any]]  # parameters, type and value
+    sums: list[Any]  # of its run-time numbers
+    windows: int
+
+    def is_given(self, value: Any) -> bool:
+        return type(value) is RunTimeNumber and value.sums is self.sums
+
+    def inlined(self, arrays: Sequence[Node], numbers: Sequence[Any]) -> list[Node]:
+        """The outputs, recorded on these inputs, and on any tape that follows them."""
+        scalars = [
+            new_node(SCALAR, (), params, type, type.dtype.type(numbers[x.place]) if self.is_given(x) else x)
+            for params, type, x in self.scalars
+        ]
+        filled: dict[int, Any] = {}  # a read and a write that shared their starts must go on doing so
+
+        def fill(starts: Any) -> Any:
+            if starts and self.is_given(starts[0]):
+                return filled.setdefault(id(starts), tuple([numbers[start.place] for start in starts]))
+            return starts
+
+        operations = tuple(
+            x
+            if x.starts is None
+            else x._replace(starts=fill(x.starts) if x.op is SLICE else tuple(map(fill, x.starts)))
+            for x in self.subgraph.operations
+        )
+        return inline(self.subgraph._replace(operations=operations), [*arrays, *scalars], self.positions)
+
+
+class Routine:
+    """The first outputs are the new values of the `written` inputs. The `spare` ones may be overwritten."""
+
+    def __init__(self, work: Work, written: Sequence[int], spare: Collection[int]) -> None:
+        self._work, self._written, self._spare = work, written, spare
+        self._replayer: Replayer | None = None
+        with exclusively:
+            self._plan(numbers_on_device=False)
+            if self._bound is not None and self._new_replayer() is not None:
+                if any(map(work.is_given, (value for _, _, value in work.scalars))):
+                    self._plan(numbers_on_device=True)  # a graph has its kernels' arguments built in
+                self._replayer = self._new_replayer()
+
+    def _new_replayer(self) -> Replayer | None:
+        assert self._bound is not None
+        numbers = [slot for slot, _, _ in self._device_numbers]
+        backend = backend_of(self._bound.plan.steps[0].device)
+        return backend.replayer(self._bound, numbers, functools.partial(run_steps, self._bound))
+
+    def _plan(self, numbers_on_device: bool) -> None:
+        work, types = self._work, self._work.subgraph.inputs
+        arrays = [stand_in(type) for type in types[: len(types) - len(work.scalars)]]
+        numbers: dict[tuple[int, Type], Node] = {}
+        scalars = [
+            numbers.setdefault((value.place, type), stand_in(type))
+            if numbers_on_device and work.is_given(value)
+            else new_node(SCALAR, (), params, type, value)
+            for params, type, value in work.scalars
+        ]
+        held = [Hold(x) for place, x in enumerate([*arrays, *numbers.values()]) if place not in self._spare]
+        # A result may be an input's own node, but a window or a number is not ours to give away.
+        places = {node: place for place, node in enumerate(arrays[: len(arrays) - work.windows])}
+        outputs = [
+            new_node(IDENTITY, (home,), (), home.type)
+            if home.buffer is not None and home not in places
+            else home
+            for home in map(holder, inline(work.subgraph, [*arrays, *scalars], work.positions))
+        ]
+        held += map(Hold, outputs)
+        targets = {node: None for node in outputs if node.buffer is None}
+        program, nodes, self._dynamic = capture(targets)
+        self._bound: BoundPlan | None = plan_for(program) if targets else None
+        plan = self._bound and self._bound.plan
+        slots = {nodes[i]: slot for i, slot in (plan.inputs | plan.outputs).items()} if plan else {}
+        self._positions = (
+            {step.origin: position_of(nodes, step.origin) for step in plan.steps} if plan else {}
+        )
+
+        self._inputs = [(slots[node], place) for place, node in enumerate(arrays) if node in slots]
+        self._overwritable = [(slot, place) for slot, place in self._inputs if place in self._spare]
+        self._device_numbers = [
+            (slots[node], place, type.dtype.type) for (place, type), node in numbers.items() if node in slots
+        ]
+        rounding = {x[4]: x[2].dtype.type for x in program if x[0] is SCALAR}
+        self._given = [
+            (slot, value.place, rounding.get(slot, int))
+            for slot, value in enumerate(self._dynamic)
+            if work.is_given(value)
+        ]
+        # For each output: its type, its slot or else its input, and the input that it is the new value of.
+        replaces = [*self._written, *[None] * len(outputs)]
+        self._outputs = [
+            (
+                work.subgraph.type_of(value),
+                slots[node] if node in targets else None,
+                places.get(node),
+                replaced,
+            )
+            for value, node, replaced in zip(work.subgraph.outputs, outputs, replaces)
+        ]
+
+    def run(
+        self, nodes: Sequence[Node], windows: list[tuple[Any, Buffer]], numbers: Sequence[Any]
+    ) -> list[Node]:
+        """The outputs, for inputs that are stored. The caller holds the lock.
+
+        An input that is updated in place keeps its node: nothing else holds that, so nothing can tell.
+        """
+        if self._bound is None:
+            return [
+                reshape(nodes[place], type.shape) for type, _, place, _ in self._outputs if place is not None
+            ]
+        plan = self._bound.plan
+        buffers = [node.buffer or holder(node).buffer for node in nodes]
+        data = [buffer.data for buffer in buffers]
+        for part, buffer in windows:
+            data.append(part)
+            buffers.append(buffer)
+        slots: list[Any] = [None] * len(plan.types)
+        suspects: Suspects = []
+        for slot, place in self._inputs:
+            slots[slot] = data[place]
+            if slots[slot] is None:
+                buffers[place].require_intact()
+            if buffers[place].faults:
+                suspects.append((plan.source_bits[slot], buffers[place].faults))
+        counts.peak_bytes = max(counts.peak_bytes, counts.live_bytes + plan.extra_bytes)
+
+        reports: Reports = []
+        failure = None
+        try:
+            with exclusively:
+                self._launch(self._bound, slots, numbers, reports)
+        except Interrupted as stop:
+            failure = explained(stop, plan, self._positions.get)
+        consumed = {place for slot, place in self._overwritable if slots[slot] is None}
+        results = []
+        if failure is None:
+            suspects += reported(plan, reports, self._positions.get) if reports else ()
+            results = self._results(plan, nodes, slots, suspects, consumed)
+        for place in consumed:
+            buffers[place].give_up()
+        if failure is not None:
+            try:
+                raise failure
+            finally:
+                del failure, slots, data  # or a cycle through the traceback keeps the buffers
+        return results
+
+    def _launch(self, bound: BoundPlan, slots: list[Any], numbers: Sequence[Any], reports: Reports) -> None:
+        dynamic = self._dynamic
+        if self._given:
+            dynamic = dynamic.copy()
+            for slot, place, rounded in self._given:
+                dynamic[slot] = rounded(numbers[place])
+        values = [rounded(numbers[place]) for _, place, rounded in self._device_numbers]
+        if debug.level:
+            bound = debug.reporting(bound, self._positions.get, "a jit function is called")
+            for (slot, _, _), value in zip(self._device_numbers, values):
+                slots[slot] = backend_of(bound.plan.types[slot].device).upload(value[...])
+        if self._replayer is None or debug.level:
+            run_steps(bound, slots, dynamic, reports)
+        else:
+            self._replayer(values, slots, dynamic, reports)
+
+    def _results(
+        self, plan: Plan, nodes: Sequence[Node], slots: list[Any], suspects: Suspects, consumed: set[int]
+    ) -> list[Node]:
+        """It takes out of `consumed` the inputs that keep their nodes."""
+        results, made = [], dict[int, Node]()
+        for type, slot, place, replaced in self._outputs:
+            if slot is None or slot in made:
+                results.append(reshape(nodes[place or 0] if slot is None else made[slot], type.shape))
+                continue
+            faults = faults_of(plan, slot, suspects) if suspects else ()
+            if replaced in consumed and (buffer := nodes[replaced].buffer) and buffer.data is slots[slot]:
+                consumed.remove(replaced)
+                buffer.faults = faults
+                made[slot] = nodes[replaced]
+            else:
+                made[slot] = input_node(type, slots[slot], faults)
+            results.append(made[slot])
+        return results

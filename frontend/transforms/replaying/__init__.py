@@ -1,0 +1,1 @@
+"""`jit`: record a function once, and replay it."""

@@ -1,0 +1,141 @@
+"""`jit`: find or make the recording for a call, and replay it."""
+
+import functools
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from frontend.array.reading import to_numpy
+from frontend.graph import settings, staging
+from frontend.graph.location import warning_level
+from frontend.graph.node import Hold
+from frontend.graph.numbers import worked_out
+from frontend.graph.recipes import remember
+from frontend.runtime import debug
+from frontend.transforms.replaying.arguments import Arguments
+from frontend.transforms.replaying.closures import Named
+from frontend.transforms.replaying.replay import Replay
+from frontend.transforms.replaying.tracing import Recording, record
+from frontend.transforms.trees import leaves
+
+_MOST_KEYS = 256
+_MOST_ALIASINGS = 8
+_RECORDINGS_BEFORE_WARNING = 64
+
+
+def jit(f: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that gives what `f` would, but records it only once, and starts its work at the call.
+
+    It records again for new shapes, dtypes, aliasing, settings or Python arguments other than floats, and
+    when a global or closure variable that `f` names is rebound. Other Python state is frozen. Closed-over
+    arrays are read afresh, and writes to them and to arguments are repeated. `f` cannot read values.
+    """
+    if not callable(f):
+        raise TypeError(f"jit: expected a function, got {type(f).__name__}")
+    function = _Jitted(f)
+
+    @functools.wraps(f)
+    def jitted(*args: Any, **kwargs: Any) -> Any:
+        now = settings.current()
+        if now.eager or now.check_nan or staging.current.get() is not None:
+            return f(*args, **kwargs)
+        return function.call(Arguments(args, kwargs), now)
+
+    return jitted
+
+
+class _Jitted:
+    def __init__(self, f: Callable[..., Any]) -> None:
+        self._f, self._name = f, getattr(f, "__name__", type(f).__name__)
+        self._named: Named | None = None
+        self._replays: dict[tuple[Any, ...], list[Replay]] = {}
+        self._recordings = self._replayed = self._escapes = 0
+
+    def call(self, call: Arguments, now: settings.Settings) -> Any:
+        key = (now, settings.is_deterministic(), *call.key)
+        why = "its arguments or the settings are new"
+        if self._named is None or not self._named.are_unchanged():
+            why = "this is its first call" if self._named is None else "a variable that it names has changed"
+            self._named, self._replays = Named(self._f), {}
+        try:
+            known = self._replays.get(key, ())
+        except TypeError:
+            raise call.unhashable() from None
+        for replay in known:
+            if (cells := _input_cells(replay.recording, call)) is not None:
+                self._replayed += 1
+                return _deliver(replay, call, cells)
+            why = "a closed-over array is gone, or is now an argument too"
+
+        replay, cells = self._record(call, self._named, why)
+        if not replay.recording.escaped:
+            remember(self._replays, key, [replay, *known][:_MOST_ALIASINGS], _MOST_KEYS)
+        return _deliver(replay, call, cells)
+
+    def _record(self, call: Arguments, named: Named, why: str) -> tuple[Replay, list[Hold]]:
+        if debug.level:
+            debug.say(f"jit records {self._name}, as {why}")
+        streams = named.random_states(leaves(call.given))
+        recording, cells = record(self._f, call)
+        if named.random_states(leaves(call.given)) != streams:
+            raise RuntimeError(
+                "jit: the function is recorded only once, so it cannot draw random numbers; "
+                "draw them beforehand, and pass them in"
+            )
+        self._recordings += 1
+        self._escapes = self._escapes + 1 if recording.escaped else 0
+        if self._escapes == 2:  # once may be the set-up of its state
+            self._warn(
+                "it keeps a new array in a variable or an object; return the array, or write it into an "
+                "existing one with a[...] = value"
+            )
+        elif self._recordings == _RECORDINGS_BEFORE_WARNING > self._replayed and not self._escapes:
+            self._warn(f"{why}; pass numbers that vary as floats or arrays")
+        return Replay(recording), cells
+
+    def _warn(self, why: str) -> None:
+        warnings.warn(
+            f"jit: {self._name} is recorded again and again, as {why}", RuntimeWarning, warning_level()
+        )
+
+
+def _input_cells(recording: Recording, call: Arguments) -> list[Hold] | None:
+    """None if the recording's closed-over arrays are gone, or are aliased otherwise."""
+    cells = [*call.cells]
+    for link, place in recording.closed_over:
+        cell = link()
+        if cell is None or call.cells.get(cell) != place:
+            return None
+        if place is None:
+            cells.append(cell)
+    return cells if not recording.passed_on or all(link() for link in recording.passed_on) else None
+
+
+def _deliver(replay: Replay, call: Arguments, cells: list[Hold]) -> Any:
+    recording = replay.recording
+    numbers = worked_out(recording.work.sums, call.numbers) if call.numbers else call.numbers
+    changed = _written_hosts(call, recording) if call.hosts else ()
+    cells += replay.run(cells, [call.arrays[place] for place in recording.windows], numbers)
+    for values, array in changed:
+        values[...] = to_numpy(array)
+    for array, build in recording.escaped:
+        made = build(call, cells, numbers)
+        array._cell, array._view = made._cell, made._view
+    for place, build in recording.edits:
+        container, contents = call.containers[place], build(call, cells, numbers)
+        container.clear()
+        (container.update if isinstance(container, dict) else container.extend)(contents)
+    return recording.result(call, cells, numbers)
+
+
+def _written_hosts(call: Arguments, recording: Recording) -> list[tuple[np.ndarray, Any]]:
+    hosts = list(call.hosts.values())
+    written = [(values, array) for values, array in hosts if call.cells[array._cell] in recording.written]
+    for values, _ in written:
+        if not values.flags.writeable:
+            raise ValueError("jit: the function writes to a NumPy argument that is read-only")
+        if any(other is not values and np.shares_memory(values, other) for other, _ in hosts):
+            raise ValueError("jit: the function writes to a NumPy argument that overlaps another one")
+    return written

@@ -1,0 +1,230 @@
+"""Call the function on stand-ins, and keep what it did: to arrays, to its arguments, and with its results."""
+
+import copy
+import gc
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frontend.array.geometry import View
+from frontend.array.handle import Array, handle
+from frontend.graph import staging
+from frontend.graph.node import SCALAR, Hold, Node
+from frontend.graph.numbers import RunTimeNumber
+from frontend.graph.recipes import between
+from frontend.graph.sparsity import is_sparse
+from frontend.graph.views import IDENTITY, STOPS_GRADIENT, ViewStep, view, write
+from frontend.recurrences.subgraph import subgraph_of
+from frontend.runtime.routines import Work
+from frontend.transforms.replaying.arguments import CONTAINERS, FLOATS, Arguments, is_window
+from frontend.transforms.trees import like
+
+# A contiguous slice up to this size is passed as an array of its own, which may take a copy.
+_LARGEST_LOOSE_WINDOW = 2**24
+
+# Makes part of a result from a call's arguments, its cells (the inputs, then the new ones) and its numbers.
+Builder = Callable[[Arguments, list[Hold], list[Any]], Any]
+
+
+class Recording(NamedTuple):
+    """The inputs of `work` are the arguments' cells, those closed over, the constants, and the windows.
+
+    Its outputs are the written inputs, the new cells, and the effects.
+    """
+
+    work: Work
+    closed_over: list[tuple[weakref.ref[Hold], int | None]]  # with its place, if it is an argument too
+    passed_on: list[weakref.ref[Hold]]  # closed-over cells that the result has views of
+    constants: list[Hold]
+    windows: list[int]  # places among the argument arrays
+    written: list[int]
+    new_cells: int
+    result: Builder
+    edits: list[tuple[int, Builder]]  # for the lists and dicts among the arguments, their new contents
+    escaped: list[tuple[Array, Builder]]  # arrays that the function left in Python's state
+    has_sparse_result: bool
+
+
+def record(f: Callable[..., Any], call: Arguments) -> tuple[Recording, list[Hold]]:
+    """The recording, and the cells that are its first inputs."""
+    trace = staging.Trace()
+    return _Tracer(call, trace).record(f), list(trace.stand_ins)
+
+
+class _Tracer:
+    def __init__(self, call: Arguments, trace: staging.Trace) -> None:
+        self._call, self._trace = call, trace
+        self._sums: list[Any] = []
+        self._numbers = iter([RunTimeNumber(number, self._sums) for number in call.numbers])
+        self._arrays: list[Array] = []  # what stands for each of the call's
+        self._containers: list[Any] = []
+        self._windows: dict[Hold, tuple[int, Node]] = {}  # by cell: the argument, and the first value
+        self._cells: dict[Hold, int] = {}
+        self._returned_as_they_are: list[weakref.ref[Hold]] = []
+        self._given: dict[int, Builder] = {}  # by the id of a stand-in
+
+    def record(self, f: Callable[..., Any]) -> Recording:
+        trace, call = self._trace, self._call
+        with staging.staged("jit", trace):
+            for cell in call.cells:
+                trace.stand_in(cell)
+            args = [self._stand_in(value) for value in call.given[0]]
+            kwargs = {name: self._stand_in(value) for name, value in call.given[1].items()}
+            before = [_shallow(container) for container in self._containers]
+            returned = f(*args, **kwargs)
+            del args, kwargs
+
+        self._cells = {stand_in: place for place, stand_in in enumerate(trace.stand_ins.values())}
+        result = self._builder(returned)
+        edits = [
+            (place, self._contents(container))
+            for place, (container, items) in enumerate(zip(self._containers, before))
+            if list(map(id, _shallow(container))) != list(map(id, items))
+        ]
+        del returned, before
+        self._arrays, self._containers = [], []
+        escaped = [(array, self._array(array)) for array in self._still_alive()]
+        return self._finished(result, edits, escaped)
+
+    def _stand_in(self, value: Any) -> Any:
+        if isinstance(value, Array | np.ndarray):
+            place = len(self._arrays)
+            self._arrays.append(self._array_stand_in(self._call.arrays[place], place))
+            self._given[id(self._arrays[-1])] = lambda call, cells, numbers: call.arrays[place]
+            return self._arrays[-1]
+        if isinstance(value, FLOATS):
+            return next(self._numbers)
+        if not isinstance(value, CONTAINERS):
+            return value
+        place = self._call.seen.get(id(value), len(self._containers))
+        if place == len(self._containers):
+            self._containers.append(None)
+            items = [self._stand_in(item) for item in (value.values() if isinstance(value, dict) else value)]
+            self._containers[place] = like(value, items)
+            self._given[id(self._containers[place])] = lambda call, cells, numbers: call.containers[place]
+        return self._containers[place]
+
+    def _array_stand_in(self, array: Array, place: int) -> Array:
+        base, layout = self._trace.stand_ins[array._cell], array._view
+        if layout is None or not is_window(layout):
+            return handle(base, layout, array._is_scalar)
+        # Its offsets are not known yet, so it is a copy that is kept in step with its base.
+        steps = [
+            ViewStep(op, params, starts and tuple(next(self._numbers) for _ in starts))
+            for op, params, starts in layout.steps
+        ]
+        cell, stage = Hold(view(base.node, steps)), staging.current.get()
+        assert stage is not None
+
+        def push() -> None:
+            if layout.writeable:  # a tape's watch replaces the value of any array
+                base.replace(write(base.node, steps, cell.node))
+                stage.propagate(base)
+
+        stage.mirrors.append(staging.Mirror(base, cell, lambda: cell.replace(view(base.node, steps)), push))
+        self._windows[cell] = place, cell.node
+        return handle(cell, View((), layout.shape, layout.strides, 0, layout.writeable))
+
+    def _builder(self, value: Any) -> Builder:
+        if id(value) in self._given:
+            return self._given[id(value)]
+        if isinstance(value, Array):
+            return self._array(value)
+        if type(value) is RunTimeNumber and value.sums is self._sums:
+            place = value.place
+            return lambda call, cells, numbers: numbers[place]
+        if isinstance(value, CONTAINERS):
+            return self._contents(value)
+        if isinstance(value, np.ndarray):
+            return lambda call, cells, numbers: copy.copy(value)
+        return lambda call, cells, numbers: value
+
+    def _contents(self, container: Any) -> Builder:
+        parts = [
+            self._builder(item) for item in (container.values() if isinstance(container, dict) else container)
+        ]
+        model = like(container, [None] * len(parts))
+        return lambda *given: like(model, [part(*given) for part in parts])
+
+    def _array(self, array: Array) -> Builder:
+        cell, layout, is_scalar = (
+            self._trace.stand_ins.get(array._cell, array._cell),
+            array._view,
+            array._is_scalar,
+        )
+        if cell in self._windows:
+            argument = self._windows[cell][0]
+            return lambda call, cells, numbers: _view_of(call.arrays[argument], layout)
+        if array._cell.serial < self._trace.start:  # from outside, and perhaps never read
+            cell = array._cell
+            self._returned_as_they_are.append(weakref.ref(cell))
+            link = weakref.ref(cell)
+            return lambda call, cells, numbers: handle(link(), layout, is_scalar)  # type: ignore[arg-type]
+        place = self._cells.setdefault(cell, len(self._cells))
+        return lambda call, cells, numbers: handle(cells[place], layout, is_scalar)
+
+    def _still_alive(self) -> list[Array]:
+        if any(link() is not None for link in self._trace.arrays):
+            gc.collect()
+        return [array for link in self._trace.arrays if (array := link()) is not None]
+
+    def _finished(self, result: Builder, edits: Any, escaped: Any) -> Recording:
+        trace, cells = self._trace, list(self._cells)
+        inputs = [hold.node for hold in trace.inputs.values()]
+        written = [
+            place for place, node in enumerate(inputs) if _without_watches(cells[place].node) is not node
+        ]
+        new = [cell.node for cell in cells[len(inputs) :]]
+        outputs = [*(cells[place].node for place in written), *new, *(hold.node for hold in trace.effects)]
+        loose = {
+            node: place
+            for place, node in self._windows.values()
+            if self._is_loose(self._call.arrays[place], written)
+        }
+        inner = between([*inputs, *loose], outputs)
+        constants = [node for node in inner if node.buffer is not None]
+        scalars = [node for node in inner if node.op is SCALAR and node.buffer is None]
+        inner = [node for node in inner if node.op is not SCALAR and node.buffer is None]
+        work = Work(
+            subgraph_of([*inputs, *constants, *loose, *scalars], [(x, x.args) for x in inner], outputs),
+            [node.position for node in inner],
+            [(node.params, node.type, node.dynamic) for node in scalars],
+            self._sums,
+            len(loose),
+        )
+        return Recording(
+            work,
+            [(weakref.ref(cell), self._call.cells.get(cell)) for cell in trace.closed_over],
+            self._returned_as_they_are,
+            list(map(Hold, constants)),
+            list(loose.values()),
+            written,
+            len(new),
+            result,
+            edits,
+            escaped,
+            any(map(is_sparse, new)),
+        )
+
+    def _is_loose(self, window: Array, written: list[int]) -> bool:
+        is_small = 0 < window.nbytes <= _LARGEST_LOOSE_WINDOW
+        return is_small and window.flags.c_contiguous and self._call.cells[window._cell] not in written
+
+
+def _view_of(window: Array, inner: View | None) -> Array:
+    layout: Any = window._view
+    for step in inner.steps if inner is not None else ():
+        layout = layout.then(step)
+    return handle(window._cell, layout)
+
+
+def _shallow(container: Any) -> list[Any]:
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+
+
+def _without_watches(node: Node) -> Node:
+    while node.op is IDENTITY and node.params != STOPS_GRADIENT and node.args:
+        node = node.args[0]
+    return node
