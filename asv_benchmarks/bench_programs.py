@@ -1,13 +1,19 @@
 """Plain NumPy programs: recorded afresh at every call, under `jit`, and in the peers."""
 
 import functools
+import os
+import subprocess
+import sys
+import tempfile
+import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from .common import Call, _GPUBenchmark, peer_module, staged
+from .common import Call, _GPUBenchmark, finish, peer_module, require_gpu, staged
 from .programs import PROGRAMS, Library
 
 
@@ -79,3 +85,38 @@ class Programs(_GPUBenchmark):
             return result
 
         return call
+
+
+def cache_variables(folder: str) -> dict[str, str]:
+    return {f"{name}_CACHE_DIR": f"{folder}/{name}" for name in ("TRITONOPS", "TRITON", "TORCHINDUCTOR")}
+
+
+def first_call_seconds(name: str, implementation: str, folder: str) -> float:
+    """In a new process, whose compilers keep their files in `folder`. The inputs are on the GPU already."""
+    command = [sys.executable, "-m", __spec__.name, name, implementation]
+    environment = os.environ | cache_variables(folder)
+    root = Path(__file__).parent.parent
+    return float(subprocess.check_output(command, env=environment, cwd=root, timeout=Programs.timeout))
+
+
+class FirstCall:
+    params = [list(PROGRAMS), ["empty", "filled"]]
+    param_names = ["program", "cache"]
+    timeout = Programs.timeout
+
+    def setup(self, name: str, cache: str) -> None:
+        require_gpu()
+
+    def track_seconds(self, name: str, cache: str) -> float:
+        with tempfile.TemporaryDirectory() as folder:
+            return [first_call_seconds(name, "frontend", folder) for _ in range(1 + (cache == "filled"))][-1]
+
+    track_seconds.unit = "seconds"
+
+
+if __name__ == "__main__":
+    first = Programs().prepare(*sys.argv[1:])
+    finish(None)
+    start = time.perf_counter()
+    finish(first())
+    print(time.perf_counter() - start)

@@ -2,16 +2,20 @@
 
 python -m asv_benchmarks.table [SECTION...] [PEER...]
 
-The sections are ctc, dense, scans, loops, blocks, layers, pooling and others. By default it times all,
-and every peer.
+The sections are programs, host, ctc, dense, scans, loops, blocks, layers, pooling and others. By default
+it times all, and every peer.
 """
 
 import gc
 import itertools
 import math
+import os
 import statistics
 import sys
+import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import torch
 
@@ -22,13 +26,16 @@ from . import (
     bench_blocksparse,
     bench_ctc,
     bench_dense,
+    bench_host,
     bench_loops,
     bench_others,
     bench_output_layers,
     bench_pooling,
+    bench_programs,
     bench_scans,
 )
 from .common import copy_bandwidth, microseconds, require_gpu
+from .programs import APPLICATIONS, PATTERNS, PROGRAMS
 
 _OURS = ("tritonops", "frontend", "associative_scan")
 
@@ -66,6 +73,66 @@ def _print_header(*names: str) -> None:
     print()
     _print_row(*names)
     _print_row(*["---"] * len(names))
+
+
+def _first_calls(folder: str, peers: Sequence[str]) -> dict[str, list[str]]:
+    """Ours with an empty cache and with a filled one, then each compiler's, which fills `folder`."""
+
+    def measure(name: str, implementation: str) -> list[str]:
+        caches = [f"{folder}/{name}"] * 2 if implementation == "frontend" else [folder]
+        if peers and implementation not in ("frontend", *peers):
+            return ["nan"]
+        return [f"{bench_programs.first_call_seconds(name, implementation, cache):.2f}" for cache in caches]
+
+    with ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) // 2, 1)) as pool:
+        jobs = {
+            (name, implementation): pool.submit(measure, name, implementation)
+            for implementation in ("compile", "frontend", "jax")
+            for name in PROGRAMS
+        }
+    order = ("frontend", "compile", "jax")
+    return {name: [cell for x in order for cell in jobs[name, x].result()] for name in PROGRAMS}
+
+
+def _print_programs(peers: Sequence[str]) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        first_calls = _first_calls(folder, peers)
+        with mock.patch.dict(os.environ, bench_programs.cache_variables(folder)):
+            for group in (PATTERNS, APPLICATIONS):
+                _print_group({name: first_calls[name] for name in group}, peers)
+
+
+def _print_group(first_calls: dict[str, list[str]], peers: Sequence[str]) -> None:
+    columns = bench_programs.Programs.params[-1]
+    _print_header(
+        "program", *columns, "speed-up", "ours / compiled", "jit / compiled",
+        "first call, s", "cached", "compile's", "JAX's",
+    )  # fmt: skip
+    ratios = []
+    for name, seconds in first_calls.items():
+        times = _times(bench_programs.Programs, [name], peers)
+        eager, compiled = (
+            min((times[x] for x in pair if x in times), default=math.nan)
+            for pair in (("eager", "cupy"), ("compile", "jax"))
+        )
+        ours, jitted = times["frontend"], times["frontend jit"]
+        ratios.append((eager / ours, ours / compiled, jitted / compiled))
+        _print_row(name, *(times.get(x, "") for x in columns), *(f"{x:.2f}" for x in ratios[-1]), *seconds)
+    means = (math.prod(column) ** (1 / len(ratios)) for column in zip(*ratios))
+    _print_row("geometric mean", *[""] * len(columns), *(f"{mean:.2f}" for mean in means), *[""] * 4)
+
+
+def _print_host(peers: Sequence[str]) -> None:
+    _print_header("on the host", "us", "in ops of a bare recorder", "budget")
+    for name, (ops, _) in bench_host.RECORDED.items():
+        time, unit = bench_host.Budget().measure(name)
+        _print_row(name, time, time / unit, 3 * ops + 20)
+    _print_header("on cpu", "NumPy", "ours", "ours / NumPy")
+    for name in bench_host.OnTheHost.params[0]:
+        calls = [bench_host.OnTheHost().prepare(name, library) for library in ("numpy", "frontend")]
+        theirs, ours = bench_host.in_turns(calls)
+        _print_row(name, theirs, ours, f"{ours / theirs:.2f}")
+    print(f"\nimport frontend: {bench_host.Import().track_seconds_beyond_numpy():.2f} s beyond NumPy's")
 
 
 def _print_ctc(peers: Sequence[str]) -> None:
@@ -215,6 +282,8 @@ def _print_others(peers: Sequence[str]) -> None:
 def main(words: Sequence[str]) -> None:
     require_gpu()
     sections = {
+        "programs": _print_programs,
+        "host": _print_host,
         "ctc": _print_ctc,
         "dense": _print_dense,
         "scans": _print_scans,

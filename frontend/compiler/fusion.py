@@ -20,6 +20,7 @@ MOST_STRIDES_IN_A_KERNEL = 1536
 SMALL_LOOP = 2**20
 # A value of more ops than this is stored if it would otherwise be computed several times over.
 _MOST_OPS_TO_REPEAT = 8
+_MOST_UNIFORM_OPS = 32  # a thread computes such a value once, for all its elements
 _OPS_AS_SLOW_AS_A_BUFFER = 64  # for each element, written and read
 # Reductions this short are written out, so that they can be part of another: always, or to spare a buffer.
 _ALWAYS_UNROLLED, _LONGEST_UNROLLED = 4, 32
@@ -82,11 +83,15 @@ class Fusion:
         self.unrolled: set[Node] = set()
         self._lingering = _lingering(nodes, stored, needed)
         self._largest_source: dict[Node, int] = {}  # the size of the largest buffer that it is computed from
+        self._uniform: set[Node] = set()  # all its elements are one value
         self._views: dict[Node, Layout] = {}
         # For each buffer that is updated, the first node to do so.
         self._first_update: dict[Node, Node] = {}
         for node in nodes:
             self._largest_source[node] = max(map(self._source_size, node.args), default=0)
+            keeps_uniform = node.op.kind in (Kind.ELEMENTWISE, Kind.VIEW)
+            if node.type.size == 1 or (keeps_uniform and self._uniform.issuperset(node.args)):
+                self._uniform.add(node)
             self._store_what_must_be(node, fuse)
         self._store_what_pays(nodes)
 
@@ -112,7 +117,9 @@ class Fusion:
         """
         terms = _terms(node)
         always = terms == 1 or (terms <= _ALWAYS_UNROLLED and _long_axes(node) > 1)
-        pays = terms <= _LONGEST_UNROLLED and node.args[0].type.size > SMALL_LOOP and self._is_spread(node)
+        (operand,) = node.args
+        is_large_and_spread = operand.type.size > max(SMALL_LOOP, 8 * self._source_size(operand) - 1)
+        pays = terms <= _LONGEST_UNROLLED and is_large_and_spread
         if terms > 1 and (node.op in (ARGMAX, ARGMIN) or not (always or pays)):
             return False
         self.unrolled.add(node)
@@ -229,7 +236,7 @@ class Fusion:
         if any(sizes[root] > MOST_NODES_IN_A_KERNEL for root, _ in uses):
             return True
         repeats = sum(self._iterations(root) for root, _ in uses) / max(node.type.size, 1) - 1
-        if repeats <= 0:
+        if repeats <= 0 or (node in self._uniform and ops <= _MOST_UNIFORM_OPS):
             return False
         if self._is_spread(node):
             return ops * repeats > _OPS_AS_SLOW_AS_A_BUFFER

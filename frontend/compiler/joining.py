@@ -36,6 +36,10 @@ def joined(steps: Sequence[Step], joinable: set[int], kept: set[int], spare: set
             targets = spare.intersection(slot for slots in step.may_overwrite.values() for slot in slots)
             earliest = max([ready, *(max(readers[slot], default=0) for slot in targets)])
             near = {earliest, *(other for slot in reads for other in readers[slot][-_MOST_CANDIDATES:])}
+            if (
+                step.device == "cpu"
+            ):  # every op is a step there, so `c * d` must join `a * b` ahead of their sum
+                near.add(len(result) - 1)
             candidates = sorted(other for other in near if other >= earliest and other in groups)
             place = next((i for i in candidates[:_MOST_CANDIDATES] if groups[i].take(step)), place)
             if place == len(result):
@@ -76,7 +80,7 @@ class _Group:
         loads = [Load(x.dtype, moved(x.address, common.second)) for x in loop.body if isinstance(x, Load)]
         if any(load.address.slot in produced and load.address not in available for load in loads):
             return False
-        if not any(load.address in available or load in body for load in loads):
+        if step.device != "cpu" and not any(load.address in available or load in body for load in loads):
             return False
         before = len(body.values)
         stores = stores + body.take_in(loop.body, loop.stores, common.second, available)

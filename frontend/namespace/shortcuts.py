@@ -83,7 +83,7 @@ def _array_of(node: Node, frame: Any, is_marked: object) -> Array:
     array._cell = cell = blank(Hold)
     cell.node = node
     cell.serial = node.serial
-    node.owners = 1
+    node.owners += 1  # a tape may hold it already
     array._view = None
     array._is_scalar = not node.type.shape
     if node.depth >= triggers.DEPTH_LIMIT or growth.is_due:

@@ -309,3 +309,13 @@ def test_a_tape_keeps_only_what_its_rules_need_and_no_cycles(cpu):
         assert needed() is None and y > 0
     finally:
         gc.enable()
+
+
+def test_a_result_that_the_tape_saved_outlives_its_update(device):
+    x = fnp.array([0.0, 0.0])
+    with fnp.Tape() as tape:
+        tape.watch(x)
+        y = fnp.compute(fnp.exp(x))
+        y += 1
+        fnp.compute(y)
+    assert tape.gradient(y, x).tolist() == [1, 1]

@@ -1,0 +1,367 @@
+"""`jit(f)` gives what `f` would. Each function is called often enough to become a CUDA graph."""
+
+import functools
+import math
+import random
+import threading
+
+import numpy as np
+import pytest
+import torch
+from sparse_models import Blocks, Growth, Rows
+
+import frontend as fnp
+from frontend.testing import assert_array_equal, assert_close
+
+pytestmark = pytest.mark.unguarded  # CUDA graphs share their memory, guard bands and all
+CALLS = range(6)
+RNG = np.random.default_rng(0)
+scale = 2.0
+
+
+def counted(f):
+    """`jit(f)`, and a list that grows at each recording."""
+    recordings = []
+
+    @functools.wraps(f)
+    def spy(*args, **kwargs):
+        recordings.append(None)
+        return f(*args, **kwargs)
+
+    return fnp.jit(spy), recordings
+
+
+def layers(x, W, gain=1.0):
+    """Long enough for a graph, and exact on small whole numbers."""
+    for _ in range(4):
+        x = (x @ W) % 7 * gain
+    return x
+
+
+def whole(*shape):
+    return RNG.integers(0, 7, shape).astype(np.float32)
+
+
+def test_one_recording_serves_new_arrays_and_floats(device):
+    jitted, recordings = counted(layers)
+    W = whole(8, 8)
+    given = [(whole(4, 8), float(call)) for call in CALLS]
+    on_device = fnp.array(W)
+    results = [jitted(fnp.array(x), on_device, gain=gain) for x, gain in given]
+    for result, (x, gain) in zip(results, given):  # read last, so no later call may have overwritten them
+        assert_array_equal(result, layers(x, W, gain))
+    assert len(recordings) == 1
+
+
+def test_a_replay_plans_and_compiles_nothing(device):
+    jitted, x, W = fnp.jit(layers), fnp.array(whole(4, 8)), fnp.array(whole(8, 8))
+    for call in range(10):
+        if call == 5:
+            fnp.stats(reset=True)
+        x = jitted(x, W, 1.0 + call % 2)
+    counts = fnp.stats()
+    assert (counts["plans"], counts["compiles"], counts["syncs"]) == (0, 0, 0)
+    assert counts["copies"] <= 2 * 5 and not fnp.explain(x).steps
+
+
+def test_shapes_dtypes_aliases_settings_and_other_arguments_record_again():
+    with fnp.config(device="cpu"):
+        jitted, recordings = counted(lambda a, b, n=1: a * n + b)
+        a, b = fnp.ones(2), fnp.ones(2)
+        calls = [(a, b), (a, a), (a, b, 2), (a, b, True), (a, b, 2.0), (a[:1], b), (a.astype("f4"), b)]
+        for args in calls * 2:
+            assert_array_equal(jitted(*args), np.asarray(args[0]) * (*args, 1)[2] + np.asarray(args[1]))
+        with fnp.config(tf32=True):
+            jitted(a, b)
+    assert len(recordings) == len(calls) + 1
+
+
+def test_float_arguments_keep_python_arithmetic_and_promotion(device):
+    jitted, recordings = counted(lambda x, t: (x / (1 - 0.5**t), -t))
+    for t in (1.0, 2.0, 0.1):
+        result, negated = jitted(fnp.ones(3, np.float32), t)
+        assert result.dtype == np.float32 and negated == -t
+        assert_array_equal(result, np.ones(3, np.float32) / (1 - 0.5**t))
+    assert jitted(fnp.ones(3, np.float32), np.float64(1))[0].dtype == np.float64
+    assert len(recordings) == 2
+
+
+def test_minibatches_share_a_recording(device):
+    data, W = whole(25, 8), whole(8, 8)
+    jitted, recordings = counted(layers)
+    on_device, weights = fnp.array(data), fnp.array(W)
+    for start in (0, 4, 1, 21, 7, 7):
+        for batch in (np.s_[start : start + 4], np.s_[start : start + 4, ::-1]):
+            assert_array_equal(jitted(on_device[batch], weights), layers(data[batch], W))
+    assert len(recordings) == 2
+
+
+def test_writes_to_arguments_and_their_aliases_are_replayed(device):
+    def shift(a, row, W):
+        row += 1
+        a[1:] = layers(a[:-1], W)
+        return row
+
+    jitted, expected, W = fnp.jit(shift), whole(6, 8), whole(8, 8)
+    a, weights = fnp.array(expected), fnp.array(W)
+    for call in CALLS:
+        before, earlier, pending = expected.copy(), a.copy(), a + 1
+        shift(expected, expected[call], W)[0] = 3
+        jitted(a, a[call], weights)[0] = 3
+        assert_array_equal(a, expected)
+        assert_array_equal(earlier, before)
+        assert_array_equal(pending, before + 1)
+
+
+def test_closed_over_arrays_are_read_afresh_and_updated_in_place(device):
+    expected, total = whole(64, 64), np.zeros((), np.float32)
+    W, running = fnp.array(expected), fnp.array(total)
+
+    def step(x, W=W, running=running):
+        y = layers(x, W)
+        W *= -1
+        running += y.sum()
+        return y
+
+    jitted = fnp.jit(step)
+    for call in CALLS:
+        x = whole(2, 64)
+        W[call] += 1
+        expected[call] += 1
+        fnp.compute(W)
+        growth = Growth()
+        assert_array_equal(jitted(fnp.array(x)), step(x, expected, total))
+        assert growth.is_less_than_half_of(expected)
+    assert_array_equal(W, expected)
+    assert_array_equal(running, total)
+
+
+def test_weights_that_move_are_followed(device):
+    """A graph has their address built in."""
+
+    def step(W, x):
+        W += layers(x, W)
+        W %= 7
+
+    jitted, x = fnp.jit(step), whole(8, 8)
+    expected = [whole(8, 8), whole(8, 8)]
+    weights, given = [fnp.array(W) for W in expected], fnp.array(x)
+    for which in [0] * 5 + [1, 0] * 4:
+        jitted(weights[which], given)
+        step(expected[which], x)
+    for W, wanted in zip(weights, expected):
+        assert_array_equal(W, wanted)
+
+
+def test_results_of_every_size_and_dtype_come_back(device):
+    def several(x, W):
+        y = layers(x, W)
+        return {
+            "y": y,
+            "again": y,
+            "x": x,
+            "view": y.T[1:],
+            "mask": y[0, :3] > 2,
+            "sum": y.sum(),
+            "none": y[:0],
+        }
+
+    jitted, W = fnp.jit(several), whole(70, 70)
+    given, weights = [whole(70, 70) for _ in range(40 if "cuda" in device else 2)], fnp.array(W)
+    for result, x in zip([jitted(fnp.array(x), weights) for x in given], given):
+        for name, wanted in several(x, W).items():
+            assert_array_equal(result[name], wanted)
+    result["y"][0, 1] = -1
+    assert result["view"][0, 0] == result["again"][0, 1] == -1
+
+
+def test_rebinding_a_named_variable_records_again(monkeypatch):
+    with fnp.config(device="cpu"):
+        shift, table = fnp.ones(2), np.zeros(2)
+        jitted = fnp.jit(lambda x: x * scale + shift + table)
+        assert jitted(fnp.ones(2)).tolist() == [3, 3]
+        monkeypatch.setitem(globals(), "scale", 5.0)
+        assert jitted(fnp.ones(2)).tolist() == [6, 6]
+        shift = fnp.zeros(2)
+        assert jitted(fnp.ones(2)).tolist() == [5, 5]
+        table[0] = 1
+        assert jitted(fnp.ones(2)).tolist() == [6, 5]
+
+
+def test_containers_and_numpy_arguments_are_changed_as_the_function_changes_them():
+    @fnp.jit
+    def step(state, host):
+        state["w"] = state["w"] + host
+        host *= 2
+
+    with fnp.config(device="cpu"):
+        state, host = {"w": fnp.zeros(2)}, np.ones(2)
+        for _ in range(3):
+            step(state, host)
+    assert (state["w"].tolist(), host.tolist()) == ([7, 7], [8, 8])
+
+
+def test_an_array_kept_in_an_object_is_right_and_warns():
+    class Model:
+        def step(self):
+            self.w = self.w + 1
+
+    with fnp.config(device="cpu"), pytest.warns(RuntimeWarning, match="keeps a new array"):
+        model = Model()
+        model.w, step = fnp.zeros(2), fnp.jit(model.step)
+        for _ in range(4):
+            step()
+    assert model.w.tolist() == [4, 4]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        (lambda x, t: print(x), "cannot be read.*Use where"),
+        (lambda x, t: x if x.sum() > 0 else -x, "cannot be read.*Use where"),
+        (lambda x, t: x[x > 0], "cannot be read.*Use where"),
+        (lambda x, t: np.asarray(x), "cannot be read"),
+        (lambda x, t: x * math.sqrt(t), "float argument.*functools.partial"),
+        (lambda x, t: x if t > 0 else -x, "float argument"),
+        (lambda x, t: x + fnp.random.default_rng(0).normal(), "random"),
+        (lambda x, t: x + np.random.rand(), "random"),
+        (lambda x, t: x + random.random(), "random"),
+        (lambda x, t: x + RNG.normal(), "random"),
+    ],
+)
+def test_what_cannot_be_replayed_raises_and_changes_nothing(device, body, message):
+    def writes_first(x, t):
+        x += 1
+        return body(x, t)
+
+    x = fnp.ones(2)
+    with pytest.raises(RuntimeError, match=f"jit: .*{message}"):
+        fnp.jit(writes_first)(x, 1.0)
+    assert x.tolist() == [1, 1]
+
+
+def test_reading_a_closed_over_array_raises():
+    with fnp.config(device="cpu"), pytest.raises(RuntimeError, match="cannot be read"):
+        limit = fnp.array(2.0)
+        fnp.jit(lambda x: x * limit.item())(fnp.ones(2))
+
+
+def test_bad_arguments():
+    with pytest.raises(TypeError, match="expected a function"):
+        fnp.jit(3)
+    with pytest.raises(TypeError, match="not set"):
+        fnp.jit(lambda x: x)({1})
+
+
+def test_gradients_go_through_and_inside(device):
+    inner = fnp.jit(lambda x, c: (x * x * c).sum())
+    for c in (1.0, 2.0, 3.0):
+        for gradient in (fnp.grad(inner), fnp.jit(fnp.grad(inner))):
+            assert gradient(fnp.array([1.0, 2]), c).tolist() == [2 * c, 4 * c]
+
+
+def test_a_scan_and_kernels_of_tritonops_are_replayed(device):
+    def f(x, W, labels):
+        states = fnp.scan(lambda row, h: fnp.tanh(h @ W + row), sequences=x, outputs_info=x[0] * 0)
+        return fnp.nn.ctc(fnp.cumsum(states, 0) @ W @ W, labels, [6, 5]).sum()
+
+    both, W = fnp.value_and_grad(f, (0, 1)), fnp.array(whole(4, 4) / 9)
+    jitted = fnp.jit(both)
+    for _ in CALLS if "cuda" in device else range(2):
+        args = fnp.array(whole(6, 2, 4) / 9), W, fnp.array(RNG.integers(1, 4, (2, 2)))
+        (value, gradients), (wanted, expected) = jitted(*args), both(*args)
+        for got, plain in zip((value, *gradients), (wanted, *expected)):
+            assert_close(got, plain, magnitude=100)
+
+
+@pytest.mark.parametrize("make", [Blocks, Rows])
+@pytest.mark.parametrize("update_inside", [True, False])
+def test_sparse_updates_stay_merged(device, make, update_inside):
+    model = make(np.float64)
+
+    def step(W, x, rate):
+        g = fnp.grad(model.loss)(W, x)
+        if not update_inside:
+            return g
+        W -= rate * g
+
+    jitted, W, x, expected = fnp.jit(step), fnp.array(model.W), fnp.array(model.x), model.W
+    for call in CALLS if "cuda" in device else range(2):
+        rate, growth = 0.001 * (call + 1), Growth()
+        if (g := jitted(W, x, rate)) is not None:
+            W -= rate * g
+        fnp.compute(W)
+        assert growth.is_less_than_half_of(model.W)
+        expected = expected - rate * model.exact(expected, model.x)[1]
+    assert_close(W, expected, magnitude=100)
+
+
+def test_effects_happen_once_a_call_and_in_order(device):
+    seen = []
+
+    def note(x):
+        seen.append(x.sum().item())
+        return x
+
+    log = fnp.primitive("log", type_rule=lambda x: x, gpu=note, reference=note, effect=True)
+
+    @fnp.jit
+    def f(x):
+        log(x + 1), log(x)
+        return x
+
+    for call in CALLS:
+        f(fnp.array([float(call)]))
+    assert seen == [value for call in CALLS for value in (call + 1, call)]
+
+
+def test_a_bad_index_fails_the_results_of_that_call_only(kernels):
+    jitted = fnp.jit(lambda x, W, i: (layers(x, W)[i], x + 1))
+    x, W = whole(4, 8), whole(8, 8)
+    given = fnp.array(x), fnp.array(W)
+    results = [jitted(*given, fnp.array([9 if call == 4 else call % 4])) for call in CALLS]
+    for call, (picked, other) in enumerate(results):
+        assert_array_equal(other, x + 1)
+        if call == 4:
+            with pytest.raises(IndexError, match="9 is out of bounds"):
+                picked.tolist()
+        else:
+            assert_array_equal(picked, layers(x, W)[[call % 4]])
+
+
+def test_threads_share_a_function(device):
+    jitted, W, results = fnp.jit(layers), whole(8, 8), {}
+    given, weights = [whole(4, 8) for _ in range(3)], fnp.array(W)
+
+    def work(number):
+        results[number] = [jitted(fnp.array(given[number], device=device), weights) for _ in CALLS]
+
+    threads = [threading.Thread(target=work, args=(number,)) for number in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    for number, x in enumerate(given):
+        assert_array_equal(fnp.stack(results[number]), [layers(x, W)] * len(CALLS))
+
+
+@pytest.mark.gpu
+def test_a_long_plan_is_one_graph_and_a_short_one_is_not(kernels, monkeypatch):
+    replays, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+    x, W = fnp.array(whole(4, 8)), fnp.array(whole(8, 8))
+    for function, expected in ((lambda x, W: x + 1, 0), (layers, len(CALLS) - 2)):
+        jitted = fnp.jit(function)
+        for _ in CALLS:
+            x = jitted(x, W)
+        assert len(replays) == expected
+
+
+@pytest.mark.gpu
+def test_a_call_on_another_stream_is_right(kernels):
+    jitted, x, W = fnp.jit(layers), whole(4, 8), whole(8, 8)
+    given = fnp.compute(fnp.array(x), fnp.array(W), wait=True)
+    for stream in (torch.cuda.current_stream(), torch.cuda.Stream()):
+        with torch.cuda.stream(stream):
+            for _ in CALLS:
+                assert_array_equal(jitted(*given), layers(x, W))
