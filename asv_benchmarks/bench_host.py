@@ -149,7 +149,7 @@ class OnTheHost:
         f = _ON_THE_HOST[name]
         values = numpy.random.default_rng(0).standard_normal((2, 10**4 if f is _twenty_ops else 1000, 1000))
         if implementation == "numpy":
-            return functools.partial(f, numpy, *values)
+            return functools.partial(f, numpy, *map(numpy.copy, values))
         a, b = (fnp.array(x, device="cpu") for x in values)
         return lambda: fnp.compute(f(fnp, a, b))
 

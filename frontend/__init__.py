@@ -7,7 +7,6 @@ import frontend as fnp
 # ruff: noqa: I001, RUF022
 from typing import Any as _Any
 
-from ml_dtypes import bfloat16, finfo
 from numpy import (
     bool, bool_, dtype, e, float16, float32, float64, floating, iinfo, inf, int8, int16, int32, int64,
     integer, intp, issubdtype, nan, newaxis, pi, uint8, uint16, uint32, uint64,
@@ -117,7 +116,7 @@ def _bind_array() -> None:
     attributes["__pow__"] = shortcuts.power(attributes["__pow__"])
     attributes["__radd__"] = methods.summing(attributes["__radd__"])
 
-    dispatcher = dispatch.Dispatcher({name: globals()[name] for name in __all__})
+    dispatcher = dispatch.Dispatcher({name: value for name, value in globals().items() if name in __all__})
     special = {
         "neg": negative, "pos": positive, "abs": absolute, "invert": invert,
         "divmod": methods.binary(divmod), "rdivmod": methods.reflected(divmod),
@@ -150,8 +149,10 @@ _bind_array()
 
 
 def __getattr__(name: str) -> object:
-    if name == "testing":  # numpy.testing is slow to import
-        import importlib
+    import importlib  # these are slow to import
 
+    if name == "testing":
         return importlib.import_module("frontend.testing")
+    if name in ("bfloat16", "finfo"):
+        return getattr(importlib.import_module("ml_dtypes"), name)
     raise AttributeError(f"module 'frontend' has no attribute {name!r}")

@@ -9,7 +9,7 @@ from frontend.array.geometry import copy_order
 from frontend.array.handle import Array, cell_of, node_of
 from frontend.autodiff.recording import is_followed
 from frontend.graph import staging
-from frontend.graph.dtypes import BFLOAT16, kind
+from frontend.graph.dtypes import is_bfloat16, kind
 from frontend.graph.views import inverse_permutation, permute
 from frontend.runtime.transfer import require_sound, to_host
 
@@ -107,6 +107,6 @@ def to_str(array: Array) -> str:
 
 
 def to_format(array: Array, spec: str) -> str:
-    if spec and array.dtype == BFLOAT16 and not array.shape:
+    if spec and is_bfloat16(array.dtype) and not array.shape:
         return format(item(array), spec)
     return format(_shown(array), spec)

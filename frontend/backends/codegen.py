@@ -11,7 +11,7 @@ from frontend.backends.tiling import VECTOR, Tiling, tile
 from frontend.backends.writer import HEADER, Kernel, Writer, literal
 from frontend.compiler.plan import Count, Load, Loop, Reduce, Store
 from frontend.compiler.values import is_per_row, operands_of, stages
-from frontend.graph.dtypes import BOOL, HALVES, working_dtype
+from frontend.graph.dtypes import BOOL, is_half, working_dtype
 from frontend.graph.host_scans import identity
 from frontend.graph.types import Type
 
@@ -184,5 +184,5 @@ class _Writer(Writer):
         return (
             start,
             turn,
-            f"v{place} = {result}[:, None]{rounding}" + ".to(tl.float32)" * (reduction.dtype in HALVES),
+            f"v{place} = {result}[:, None]{rounding}" + ".to(tl.float32)" * (is_half(reduction.dtype)),
         )

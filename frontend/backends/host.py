@@ -18,7 +18,7 @@ from frontend.backends.backend import (
 from frontend.backends.pieces import bind_pieces
 from frontend.compiler import linear
 from frontend.compiler.plan import Invocation, Loop, Number, Step, Strided
-from frontend.graph.dtypes import FLOAT32, HALVES
+from frontend.graph.dtypes import FLOAT32, is_half
 from frontend.graph.elementwise import CAST
 from frontend.graph.primitive import Kind, Primitive
 from frontend.graph.types import Type
@@ -135,7 +135,7 @@ def _builtin(op: Primitive, call: Invocation) -> Callable[[list[Any], list[Any]]
 
     def finish(slots: Any, operands: list[Any]) -> None:
         if computes:
-            operands = [x.astype(FLOAT32) if x.dtype in HALVES else x for x in operands]
+            operands = [x.astype(FLOAT32) if is_half(x.dtype) else x for x in operands]
         if op.overwrites is not None:
             form(params, *operands)
         elif isinstance(form, np.ufunc):

@@ -12,7 +12,7 @@ from frontend.backends.dims import map_dims
 from frontend.compiler import linear
 from frontend.compiler.plan import Address, Compute, Load, Loop, Number
 from frontend.compiler.values import operands_of
-from frontend.graph.dtypes import FLOAT32, HALVES
+from frontend.graph.dtypes import FLOAT32, is_half
 from frontend.graph.elementwise import CAST
 from frontend.graph.types import Shape, Type
 
@@ -104,7 +104,7 @@ def _registers(
 def _call(value: Compute, body: Sequence[Any]) -> Callable[..., np.ndarray]:
     """A function of the operands and then the array to fill, which it may return another in place of."""
     form, params = value.op.numpy, value.params
-    widens = value.op is not CAST and any(body[operand].dtype in HALVES for operand in value.operands)
+    widens = value.op is not CAST and any(is_half(body[operand].dtype) for operand in value.operands)
     if isinstance(form, np.ufunc) and not widens:
         # Only these two refuse their output by position.
         return (lambda x, y, out: form(x, y, out=out)) if form in (np.maximum, np.minimum) else form
@@ -112,7 +112,7 @@ def _call(value: Compute, body: Sequence[Any]) -> Callable[..., np.ndarray]:
     def call(*arrays: np.ndarray) -> np.ndarray:
         *operands, out = arrays
         if widens:
-            operands = [x.astype(FLOAT32) if x.dtype in HALVES else x for x in operands]
+            operands = [x.astype(FLOAT32) if is_half(x.dtype) else x for x in operands]
         if isinstance(form, np.ufunc):
             return form(*operands, out=out, casting="unsafe")
         out[...] = form(params, *operands)

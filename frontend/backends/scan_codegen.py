@@ -7,7 +7,7 @@ import numpy as np
 from frontend.backends.dims import extent, scan_dims
 from frontend.backends.writer import HEADER, Kernel, Writer, literal, template
 from frontend.compiler.plan import Load, Loop, Scan
-from frontend.graph.dtypes import BOOL, HALVES, INT64, kind, working_dtype
+from frontend.graph.dtypes import BOOL, INT64, is_half, kind, working_dtype
 from frontend.graph.elementwise import CAST
 from frontend.graph.host_scans import identity
 from frontend.graph.views import IDENTITY
@@ -140,7 +140,7 @@ def _combine(subgraph: Subgraph) -> dict[str, list[str]]:
     for place, (op, params, type, operands, _) in enumerate(subgraph.operations, len(subgraph.inputs)):
         form = "{0}" if op is IDENTITY else template(op, params, subgraph.type_of(operands[-1]).dtype)
         text = form.format(*(f"v{operand}" for operand in operands))
-        if op is CAST and type.dtype in HALVES:  # but for those, 16-bit floats are scanned in float32
+        if op is CAST and is_half(type.dtype):  # but for those, 16-bit floats are scanned in float32
             text = f"({text}).to(tl.{type.dtype.name}).to(tl.float32)"
         lines.append(f"v{place} = {text}")
     results = [_as_state(f"v{output}", subgraph.type_of(output).dtype) for output in subgraph.outputs]

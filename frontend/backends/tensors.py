@@ -10,7 +10,7 @@ import torch
 from frontend.backends.backend import value_of
 from frontend.compiler import linear
 from frontend.compiler.plan import Number, Strided
-from frontend.graph.dtypes import BFLOAT16
+from frontend.graph.dtypes import bfloat16, is_bfloat16
 from frontend.graph.types import dense_strides
 
 
@@ -25,7 +25,7 @@ def as_tensor(values: np.ndarray) -> torch.Tensor:
         values = values.copy()
     elif not values.flags.writeable:  # torch warns of these, although nothing will be written
         values = np.asarray(_Writable(values)).view(values.dtype)
-    if values.dtype == BFLOAT16:
+    if is_bfloat16(values.dtype):
         return torch.from_numpy(values.view(np.int16)).view(torch.bfloat16)
     return torch.from_numpy(values)
 
@@ -34,7 +34,9 @@ def as_numpy(tensor: torch.Tensor) -> np.ndarray:
     """An array on the memory of a CPU tensor."""
     tensor = tensor.detach()
     return (
-        tensor.view(torch.int16).numpy().view(BFLOAT16) if tensor.dtype == torch.bfloat16 else tensor.numpy()
+        tensor.view(torch.int16).numpy().view(bfloat16())
+        if tensor.dtype == torch.bfloat16
+        else tensor.numpy()
     )
 
 

@@ -16,7 +16,7 @@ from frontend.compiler import linear
 from frontend.compiler.linear import Linear
 from frontend.compiler.plan import Address, Count, Load, Loop, Number, Reduce, Value
 from frontend.compiler.program import Symbol
-from frontend.graph.dtypes import BOOL, FLOAT32, FLOAT64, HALVES, kind, working_dtype
+from frontend.graph.dtypes import BOOL, FLOAT32, FLOAT64, is_half, kind, working_dtype
 from frontend.graph.indexing import Complaint
 from frontend.graph.primitive import Kind, Primitive
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX
@@ -176,7 +176,7 @@ class Writer:
             pointer, varies = self._pointer(value.address)
             mask = self._mask(varies) + ("" if guard is None else f" & {'' if guard[1] else '~'}v{guard[0]}")
             text = f"tl.load({pointer}, mask={mask})" if mask != "True" else f"tl.load({pointer})"
-            text += ".to(tl.float32)" * (value.dtype in HALVES)
+            text += ".to(tl.float32)" * (is_half(value.dtype))
         elif isinstance(value, Number):
             text = _from_bits(self._argument(_bits(value)), value.dtype)
         elif isinstance(value, Count):
@@ -191,14 +191,14 @@ class Writer:
             text = template(value.op, value.params, self._loop.body[value.operands[-1]].dtype).format(
                 *(f"v{i}" for i in value.operands), mask=self._mask(varies)
             )
-            if value.dtype in HALVES:
+            if is_half(value.dtype):
                 text = f"({text}).to(tl.{value.dtype.name}).to(tl.float32)"
         self._varies.append(varies)
         return text
 
     def _narrowed(self, value: str, slot: int) -> str:
         dtype = self._buffers[slot][1]
-        return f"{value}.to(tl.{dtype.name})" if dtype in HALVES else value
+        return f"{value}.to(tl.{dtype.name})" if is_half(dtype) else value
 
 
 def template(op: Primitive, params: Any, dtype: np.dtype) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from frontend.compiler import linear
 from frontend.compiler.plan import Address, Load, Loop, Step, Strided
 from frontend.graph.types import Shape, Type
+from frontend.graph.views import WRITE
 
 
 def bytes_moved(step: Step, types: Sequence[Type]) -> int:
@@ -21,10 +22,14 @@ def bytes_moved(step: Step, types: Sequence[Type]) -> int:
         for store in work.stores:
             written[store.address.slot] += _reach(store.address, work.shape)
     else:
-        for operand in work.operands:
+        changed = work.op and work.op.overwrites
+        for position, operand in enumerate(work.operands):
             if isinstance(operand, Strided):
-                read[operand.slot] += _distinct(operand.type.shape, operand.strides)
-        written.update({slot: type.size for slot, type in work.results if slot is not None})
+                count = _distinct(operand.type.shape, operand.strides)
+                read[operand.slot] += count * (position != changed or work.op is not WRITE)
+                written[operand.slot] += count * (position == changed)
+        if changed is None:
+            written.update({slot: type.size for slot, type in work.results if slot is not None})
     return sum(
         min(count, types[slot].size) * types[slot].dtype.itemsize
         for counted in (read, written)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from frontend.graph.dtypes import BFLOAT16, BOOL, FLOAT32, FLOAT64, HALVES, UINT64, kind, working_dtype
+from frontend.graph.dtypes import BOOL, FLOAT32, FLOAT64, UINT64, is_bfloat16, is_half, kind, working_dtype
 from frontend.graph.node import Node, apply, operators, scalar
 from frontend.graph.primitive import Call, Kind, Primitive, Reverse, per_operand
 from frontend.graph.types import Type, array_type, broadcast_shapes
@@ -58,7 +58,7 @@ def _in_working_dtype(rule: Reverse) -> Reverse:
     """In float16 a partial such as 1 / x overflows long before its product with g does."""
 
     def gradients(g: Node, call: Call, wanted: Sequence[bool]) -> Sequence[Node | None]:
-        if g.dtype not in HALVES or not (call.out or any(call.args)):
+        if not is_half(g.dtype) or not (call.out or any(call.args)):
             return rule.gradients(g, call, wanted)
         wide_g, out, *args = (x and cast(x, FLOAT32) for x in (g, call.out, *call.args))
         return [
@@ -239,7 +239,7 @@ def _triton_cast(target: np.dtype, source: np.dtype) -> str:
 
 
 def _numpy_cast(target: np.dtype, x: np.ndarray) -> np.ndarray:
-    return (x.astype(FLOAT32) if BFLOAT16 in (target, x.dtype) else x).astype(target)
+    return (x.astype(FLOAT32) if is_bfloat16(target) or is_bfloat16(x.dtype) else x).astype(target)
 
 
 CAST = Primitive(

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from frontend.graph.dtypes import BFLOAT16, FLOAT16, FLOAT32, as_dtype
+from frontend.graph.dtypes import FLOAT16, FLOAT32, as_dtype, bfloat16, is_bfloat16
 
 
-def _is(spec: Any, dtype: np.dtype) -> bool:
-    return isinstance(spec, np.dtype) and spec == dtype
+def _is_bfloat16(spec: Any) -> bool:
+    return isinstance(spec, np.dtype) and is_bfloat16(spec)
 
 
 def _without_bfloat16(specs: Sequence[Any]) -> tuple[list[Any], np.dtype]:
     """The specs as NumPy should see them, and what a float16 in its answer means."""
-    if not any(_is(spec, BFLOAT16) for spec in specs):
+    if not any(map(_is_bfloat16, specs)):
         return list(specs), FLOAT16
-    stand_in = FLOAT32 if any(_is(spec, FLOAT16) for spec in specs) else FLOAT16
-    return [stand_in if _is(spec, BFLOAT16) else spec for spec in specs], BFLOAT16
+    stand_in = FLOAT32 if any(isinstance(spec, np.dtype) and spec == FLOAT16 for spec in specs) else FLOAT16
+    return [stand_in if _is_bfloat16(spec) else spec for spec in specs], bfloat16()
 
 
 # `typed`, because the dtype float64 equals the type float.
@@ -50,5 +50,5 @@ def loop_dtypes(ufunc: np.ufunc, result: np.dtype | None, *specs: Any) -> tuple[
 
 def casts_within_kind(source: np.dtype, target: np.dtype) -> bool:
     """NumPy's 'same_kind' rule."""
-    source, target = (FLOAT16 if dtype == BFLOAT16 else dtype for dtype in (source, target))
+    source, target = (FLOAT16 if is_bfloat16(dtype) else dtype for dtype in (source, target))
     return np.can_cast(source, target, "same_kind")

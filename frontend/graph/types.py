@@ -7,7 +7,7 @@ import weakref
 
 import numpy as np
 
-from frontend.graph.dtypes import FLOATS
+from frontend.graph.dtypes import kind
 
 Shape = tuple[int, ...]
 
@@ -22,7 +22,7 @@ class Type:
         self.parts = parts  # the outputs of a node that has several
         self.size = math.prod(shape)
         self.nbytes: int = sum(part.nbytes for part in parts) if parts else self.size * dtype.itemsize
-        self.is_float: bool = any(part.is_float for part in parts) if parts else dtype in FLOATS
+        self.is_float: bool = any(part.is_float for part in parts) if parts else kind(dtype) == "f"
 
     def with_shape(self, shape: Shape) -> "Type":
         return array_type(shape, self.dtype, self.device)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from frontend.array.handle import Array
-from frontend.graph.dtypes import FLOAT32, FLOAT64, FLOATS, working_dtype
+from frontend.graph.dtypes import FLOAT32, FLOAT64, kind, working_dtype
 from frontend.plugins.families import implementations
 from frontend.plugins.primitives import ArraySpec, primitive
 from frontend.plugins.rewrites import Expression, rewrite
@@ -44,7 +44,7 @@ _ger = primitive(
 
 @rewrite("gemv")
 def _matrix_times_vector(product: Expression) -> Array | None:
-    if product.op != "matmul" or len(product.shape) != 2 or product.dtype not in FLOATS:
+    if product.op != "matmul" or len(product.shape) != 2 or kind(product.dtype) != "f":
         return None
     left, right = (operand.array for operand in product.inputs)
     if product.shape[1] == 1:
@@ -55,7 +55,7 @@ def _matrix_times_vector(product: Expression) -> Array | None:
 
 
 def _factors(product: Expression) -> list[Array] | None:
-    if product.op != "outer" or len(product.shape) != 2 or product.dtype not in FLOATS or 0 in product.shape:
+    if product.op != "outer" or len(product.shape) != 2 or kind(product.dtype) != "f" or 0 in product.shape:
         return None
     return [operand.array.reshape(-1) for operand in product.inputs]
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend.array.handle import Array
-from frontend.graph.dtypes import FLOATS
+from frontend.graph.dtypes import kind
 from frontend.graph.types import Shape, dense_strides
 from frontend.graph.views import RESHAPE, inverse_permutation, strides_after
 from frontend.namespace.creation import zeros
@@ -127,7 +127,7 @@ def _terms(total: Expression, dtype: np.dtype, sign: int = 1) -> list[_Term] | N
             return terms[::-1] or None
         term = stack.pop()
         expression = term.expression
-        if expression.dtype not in FLOATS or len(term.factors) > _MOST_FACTORS:
+        if kind(expression.dtype) != "f" or len(term.factors) > _MOST_FACTORS:
             return None
         if expression.op is blocksparse.outer or (_is_scatter(expression) and _as_grid(term)):
             terms.append(term)
@@ -181,7 +181,7 @@ def _update(total: Expression) -> tuple[Expression, list[_Term]] | None:
     # A rate that is a NumPy float64 widens the whole update, and the assignment narrows it again.
     narrowed = total.op == "astype"
     total = total.inputs[0] if narrowed else total
-    if total.op not in ("add", "subtract") or dtype not in FLOATS or 0 in total.shape:
+    if total.op not in ("add", "subtract") or kind(dtype) != "f" or 0 in total.shape:
         return None
     left, right = total.inputs
     ways = [(left, right, 1), (right, left, 1)] if total.op == "add" else [(left, right, -1)]

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -21,7 +22,7 @@ def _level() -> int:
 
 
 level = _level()
-_plans_seen = 0
+_plans_seen = weakref.WeakValueDictionary[int, Plan]()
 
 
 def say(text: str) -> None:
@@ -30,8 +31,8 @@ def say(text: str) -> None:
 
 def reporting(bound: BoundPlan, position: Callable[[int], Position | None], why: str) -> BoundPlan:
     """The same plan, whose steps tell what they do."""
-    global _plans_seen
-    plan, is_new, _plans_seen = bound.plan, counts.plans != _plans_seen, counts.plans
+    plan, is_new = bound.plan, id(bound.plan) not in _plans_seen
+    _plans_seen[id(plan)] = plan
     say(
         f"flush at {decode(caller())}, as {why}: {len(plan.steps)} steps, {'new' if is_new else 'known'} plan"
     )

@@ -200,9 +200,9 @@ class Routine:
                 results.append(reshape(nodes[place or 0] if slot is None else made[slot], type.shape))
                 continue
             faults = faults_of(plan, slot, suspects) if suspects else ()
-            if replaced in consumed and (buffer := nodes[replaced].buffer) and buffer.data is slots[slot]:
+            if replaced in consumed and (buffer := nodes[replaced].buffer):
                 consumed.remove(replaced)
-                buffer.faults = faults
+                buffer.data, buffer.faults = slots[slot], faults
                 made[slot] = nodes[replaced]
             else:
                 made[slot] = input_node(type, slots[slot], faults)

@@ -1,6 +1,7 @@
 """The flushes that nobody asks for: before too much piles up, for effects, and under some settings."""
 
 from collections.abc import Sequence
+from weakref import WeakSet
 
 from frontend.backends.backend import counts
 from frontend.graph import settings, staging
@@ -17,6 +18,7 @@ from frontend.runtime.nans import check_result
 DEPTH_LIMIT = 256
 
 _last_cut: Position | None = None
+_unreadable: WeakSet[Node] = WeakSet()  # chains that could not be cut, as they start from no value
 
 
 def flush_if_due(node: Node) -> None:
@@ -32,8 +34,12 @@ def flush_if_due(node: Node) -> None:
             flush([node], "eager is set")
         elif node.depth >= DEPTH_LIMIT and (node.position == _last_cut or node.depth >= 2 * DEPTH_LIMIT):
             _last_cut = node.position
+            if _follows_unreadable(node):
+                raise Unavailable
             _cut(node, f"a pending chain is {node.depth} ops deep")
     except Unavailable:
+        if node.depth >= DEPTH_LIMIT:
+            _unreadable.add(node)
         node.depth = 0
     if growth.is_due:
         _release_dead_buffers()
@@ -46,6 +52,12 @@ def take_effect(results: Sequence[Node]) -> None:
         trace.effects += map(Hold, results)
     else:  # with no readers, whose failure would run it again
         flush(results, "an op has an effect", take_readers=False)
+
+
+def _follows_unreadable(node: Node) -> bool:
+    """Asking a flush would walk the whole of an ever longer chain."""
+    known = {x for x in _unreadable if x.buffer is None}
+    return bool(known) and any(not known.isdisjoint(x.args) for x in between(list(known), [node]))
 
 
 def _cut(node: Node, why: str) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from frontend.array.handle import Array
 from frontend.array.reading import read
-from frontend.graph.dtypes import BFLOAT16, FLOAT32, FLOAT64, kind, working_dtype
+from frontend.graph.dtypes import FLOAT32, FLOAT64, is_bfloat16, kind, working_dtype
 from frontend.transforms.trees import tree_map
 
 
@@ -26,7 +26,7 @@ def on_host(value: Any) -> Any:
 
 def _comparable(value: Any) -> Any:
     value = on_host(value)
-    return value.astype(FLOAT32) if isinstance(value, np.ndarray) and value.dtype == BFLOAT16 else value
+    return value.astype(FLOAT32) if isinstance(value, np.ndarray) and is_bfloat16(value.dtype) else value
 
 
 def _accepting_arrays(check: Callable[..., Any]) -> Callable[..., Any]:

@@ -49,7 +49,8 @@ def test_explain_counts_bytes_and_says_why_it_copies(device):
     assert [step.nbytes for step in fnp.explain(a + fnp.array(np.ones(10, np.float32))).steps] == [840]
     before = a.copy()
     a[0] = 2
-    copy, _ = fnp.explain(a).steps
+    copy, write = fnp.explain(a).steps
+    assert (copy.nbytes, write.nbytes) == (800, 40)
     assert "old value is still needed" in copy.reason and copy.reason in str(copy)
     assert before.sum() == 100
 

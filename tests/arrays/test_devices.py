@@ -58,6 +58,21 @@ def test_the_environment_sets_the_default_and_torch_loads_late():
 
 
 @pytest.mark.parametrize(
+    "made",
+    [
+        "f.ones(2).astype('bfloat16')",
+        "f.ones(2, f.bfloat16)",
+        "f.array(np.ones(2, f.finfo('bfloat16').dtype))",
+    ],
+)
+def test_bfloat16_loads_late(made):
+    script = (
+        f"import sys, numpy as np, frontend as f; print('ml_dtypes' in sys.modules, ({made} / 3).sum().dtype)"
+    )
+    assert run_python(script, FRONTEND_DEVICE="cpu").stdout.split() == ["False", "bfloat16"]
+
+
+@pytest.mark.parametrize(
     ("changes", "error", "message"),
     [
         ({"device": "tpu"}, ValueError, "unknown device 'tpu'"),
