@@ -1,9 +1,11 @@
 """What the front end costs the host: its import, recording ops, flushing a cached plan, and `cpu`."""
 
 import functools
+import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import timeit
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -165,8 +167,11 @@ class Import:
         script = (
             "import time, numpy; t = time.perf_counter(); import frontend; print(time.perf_counter() - t)"
         )
-        return statistics.median(
-            float(subprocess.check_output([sys.executable, "-c", script])) for _ in range(5)
-        )
+        environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+        with tempfile.TemporaryDirectory() as folder:  # for the bytecode, which an installed package has
+            command = [sys.executable, "-X", f"pycache_prefix={folder}", "-c", script]
+            return statistics.median(
+                float(subprocess.check_output(command, env=environment)) for _ in range(7)
+            )
 
     track_seconds_beyond_numpy.unit = "seconds"

@@ -44,6 +44,14 @@ def kernels():
 
 
 @pytest.fixture
+def on_cpu():
+    import frontend as fnp
+
+    with fnp.config(device="cpu"):
+        yield
+
+
+@pytest.fixture
 def fresh_plans():
     from frontend.runtime import plans
 

@@ -37,7 +37,7 @@ def generate(
     first, second, temporaries = split_in_two(loop, tiling.splits)
     buffers |= {~number: temporary for number, temporary in enumerate(temporaries)}
     tilings = (
-        tile(first, processors)._replace(splits=tiling.splits),
+        tile(first, processors)._replace(splits=tiling.splits, holds_rows=False),
         tile(second, processors)._replace(splits=1),
     )
     return [_Writer(part, how, buffers).kernel() for part, how in zip((first, second), tilings)], temporaries
@@ -100,12 +100,15 @@ class _Writer(Writer):
     def _is_per_row(self, store: Store) -> bool:
         return bool(self._loop.reduced) and is_per_row(store.address, self._loop.reduced)
 
-    def _barrier(self) -> list[str]:
-        """Every warp of a row loads that row's own operands, so all must have before one overwrites them."""
+    def _barrier(self, stores: Iterable[Store]) -> list[str]:
+        """For stores over what other warps may not have loaded yet.
+
+        Every warp of a row loads that row's own operands. And a load that serves another output may be
+        spread over the warps otherwise than this store is.
+        """
         loaded = {value.address.slot for value in self._loop.body if isinstance(value, Load)}
-        overwrites = any(
-            self._is_per_row(store) and store.address.slot in loaded for store in self._loop.stores
-        )
+        is_shared = len(self._loop.stores) > 1
+        overwrites = any(s.address.slot in loaded and (is_shared or self._is_per_row(s)) for s in stores)
         return ["tl.debug_barrier()"] * overwrites
 
     def _at_once(self, definitions: list[str], stores: dict[Store, str]) -> list[str]:
@@ -116,7 +119,7 @@ class _Writer(Writer):
                 lines += [*start, turn, finish]
             else:
                 lines.append(definitions[place])
-        return [*lines, *self._barrier(), *stores.values()]
+        return [*lines, *self._barrier(stores), *stores.values()]
 
     def _in_passes(self, definitions: list[str], stores: dict[Store, str]) -> list[str]:
         """One loop over the row for each stage. What varies along the row is computed again in each."""
@@ -138,10 +141,15 @@ class _Writer(Writer):
             parts = [self._reduction(place, value) for place, value in due.items()]
             roots = [*(i for value in due.values() for i in value.operands), *(s.value for s in storing)]
             inside = [*self._inside, *(definitions[place] for place in self._along_row(roots))]
-            inside += [*(turn for _, turn, _ in parts), *(stores[store] for store in storing)]
+            inside += [
+                *(turn for _, turn, _ in parts),
+                *self._barrier(storing),
+                *(stores[s] for s in storing),
+            ]
             lines += [*(line for start, _, _ in parts for line in start), self._loop_line()]
             lines += [*(f"    {line}" for line in inside), *(finish for _, _, finish in parts)]
-        return [*lines, *self._barrier(), *(line for store, line in stores.items() if store not in along)]
+        per_row = [store for store in stores if store not in along]
+        return [*lines, *self._barrier(per_row), *(stores[store] for store in per_row)]
 
     def _loop_line(self) -> str:
         columns = self._tiling.columns

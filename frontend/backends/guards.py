@@ -4,7 +4,7 @@ from collections import Counter
 
 from frontend.compiler import linear
 from frontend.compiler.plan import Compute, Count, Load, Loop, Reduce, Value
-from frontend.compiler.values import operands_of
+from frontend.compiler.values import operands_of, stages
 from frontend.graph.elementwise import where
 
 # A guarded load waits for its condition. That pays only if it saves whole cache lines.
@@ -27,13 +27,15 @@ def guarded_loads(loop: Loop) -> dict[int, tuple[int, bool]]:
         own = set(_strides(value, loop)).union(*(axes[operand] for operand in operands_of(value)))
         axes.append(own - set(loop.reduced) if isinstance(value, Reduce) else own)
 
-    guards = {}
+    guards, stage = {}, stages(loop.body)
     for condition, *sides in selections:
         for side, needed_if in zip(sides, (True, False)):
             load = loop.body[side]
             if isinstance(load, Load) and uses[side] == 1 and condition < side:
                 row = _run_length(load, loop, axes[condition]) * load.dtype.itemsize
-                if row >= _SHORTEST_ROW_BYTES and axes[condition] <= axes[side]:
+                # What does not vary along a row is loaded before any reduction.
+                is_in_time = stage[condition] <= stage[side] or not axes[side].isdisjoint(loop.reduced)
+                if row >= _SHORTEST_ROW_BYTES and axes[condition] <= axes[side] and is_in_time:
                     guards[side] = condition, needed_if
     return guards
 

@@ -27,6 +27,7 @@ _BYTES_A_LAUNCH = 2**25
 _MOST_BYTES = 2**28  # that a graph keeps for itself
 _CALLS_BEFORE_CAPTURE = 2  # these compile the kernels, and show which inputs move
 _MOST_CAPTURES = 8
+_CALLS_TO_SETTLE = 64  # an input that stays this long is worth a new capture when it moves
 _SMALL_RESULT, _CALLS_A_PAGE = 512, 32
 _address = torch.Tensor.data_ptr
 
@@ -63,7 +64,8 @@ class PlanReplayer:
         self.moving: set[int] = set()
         self.words = 0  # the launches of one run that may report a fault
         self._addresses: dict[int, int] = {}
-        self._calls = self._captures = 0
+        self._arrivals: dict[int, int] = {}  # by slot: the call at which its address was new
+        self._calls = self._plain_runs = self._captures = 0
         self._graph: _Graph | None = None
 
     def __call__(self, values: list[Any], slots: list[Any], dynamic: list[Any], reports: Reports) -> None:
@@ -72,23 +74,27 @@ class PlanReplayer:
             graph = None
         elif graph is None or not graph.has_addresses(slots):
             graph = self._graph = self._new_graph(slots, dynamic)
+        self._calls += 1
         if graph is not None and graph.fits(dynamic):
             return graph.replay(values, slots, reports)
         for slot, value in zip(self.numbers, values):
             slots[slot] = self.backend.upload(np.asarray(value))
         self.run(slots, dynamic, reports)
         self.words = sum(len(verdicts) for _, verdicts in reports)
-        self._calls += 1
+        self._plain_runs += 1
 
     def _new_graph(self, slots: list[Any], dynamic: list[Any]) -> "_Graph | None":
         if self._captures >= _MOST_CAPTURES:
             return None
+        before = len(self.moving)
         for slot in self.arrays:
-            if self._addresses.setdefault(slot, address := _address(slots[slot])) != address:
-                self.moving.add(slot)
-        if self._calls < _CALLS_BEFORE_CAPTURE:
+            if self._addresses.get(slot) != (address := _address(slots[slot])):
+                if self._calls - self._arrivals.get(slot, -_CALLS_TO_SETTLE) < _CALLS_TO_SETTLE:
+                    self.moving.add(slot)
+                self._addresses[slot], self._arrivals[slot] = address, self._calls
+        if self._plain_runs < _CALLS_BEFORE_CAPTURE:
             return None
-        self._captures += 1
+        self._captures += len(self.moving) > before
         plan = self.plan
         copied = sum(plan.types[slot].nbytes for slot in self.moving)
         copied += sum(plan.types[slot].nbytes for slot in plan.outputs.values() if not self._stays(slot))
@@ -99,6 +105,8 @@ class PlanReplayer:
             try:
                 return _Graph(self, slots, dynamic)
             except Exception as error:  # nothing has run, and the plain way will say what is wrong
+                if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
+                    raise
                 message = (
                     f"jit: capturing a CUDA graph failed, so it runs without: {error.__cause__ or error}"
                 )

@@ -122,6 +122,6 @@ def _tile_reduction(loop: Loop, kept: list[Dim], reduced: list[Dim], lead: Linea
         fits = ceil_pow2(terms) * max(sum(max(size, 4) for size in in_full if size), 8) <= _MOST_BYTES_HELD
         columns = ceil_pow2(terms) if fits else _LONG_ROW_TILE // (2 if len(in_full) > 2 else 1)
     columns = min(columns, ceil_pow2(terms))
-    rows = max(_REDUCTION_TILE // columns, 1)
-    warps = min(rows * columns // _ELEMENTS_A_WARP, 16)
+    rows = max(_REDUCTION_TILE // columns, 1) if kept else 1
+    warps = min(max(rows * columns // _ELEMENTS_A_WARP, 1), 16)
     return Tiling(kept, reduced, rows, columns, _vectorised("x", reduced), 1, warps, terms <= columns)

@@ -12,7 +12,15 @@ from frontend.compiler import linear
 from frontend.compiler.fusion import MOST_NODES_IN_A_KERNEL, MOST_STRIDES_IN_A_KERNEL
 from frontend.compiler.plan import Address, Load, Loop, Reduce, Step, Store
 from frontend.compiler.spaces import Common, Space, common_space
-from frontend.compiler.values import Values, loop_name, moved, needs_whole_rows, pruned, read_in_step
+from frontend.compiler.values import (
+    Values,
+    is_per_row,
+    loop_name,
+    moved,
+    needs_whole_rows,
+    pruned,
+    read_in_step,
+)
 
 _MOST_CANDIDATES = 6
 _MOST_REDUCTIONS = 8
@@ -106,7 +114,13 @@ class _Group:
         reduced = self._space.reduced if any(isinstance(value, Reduce) for value in body) else ()
         step.work = Loop(self._space.shape, body, stored, reduced)
         step.produces = step.completes = [store.address.slot for store in stored]
-        step.may_overwrite = {store.address.slot: read_in_step(body, store.address) for store in stored}
+        # With its reductions gone, every place of a row stores that row's results again.
+        repeated = self._space.reduced if not reduced else ()
+        step.may_overwrite = {
+            store.address.slot: read_in_step(body, store.address)
+            for store in stored
+            if not (repeated and is_per_row(store.address, repeated))
+        }
         if self._members > 1:
             step.name, step.is_copy = loop_name(body), False
 

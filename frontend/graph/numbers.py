@@ -28,6 +28,11 @@ class RunTimeNumber:
         self.example, self.sums, self.place = example, sums, len(sums)
         sums.append(how)  # None for an argument, else a function and its operands
 
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """For `isinstance(rate, float)`. Code in C is not misled by it."""
+        return type(self.example)
+
     def _derived(self, function: Callable[..., Any], operands: tuple[Any, ...]) -> Any:
         if not all(isinstance(x, (RunTimeNumber, *_NUMBERS)) for x in operands):
             return NotImplemented

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from frontend.autodiff.recording import Entry
 from frontend.graph.elementwise import not_equal
 from frontend.graph.location import decode
-from frontend.graph.node import Hold, Node
+from frontend.graph.node import PART, Hold, Node
 from frontend.graph.primitive import Kind
 from frontend.graph.recipes import between
 from frontend.graph.reductions import MAX, reduce
@@ -24,9 +24,14 @@ def check_result(node: Node) -> None:
         return
     operands = _operands(node)
     inner = between(operands, [node])
-    names = dict.fromkeys(x.op.name for x in inner if x.args and x.op.kind is not Kind.VIEW)
+    names = dict.fromkeys(x.op.name for x in inner if x.args and x.op.kind not in (Kind.VIEW, Kind.PART))
     by_element = all(x.op.kind in (Kind.ELEMENTWISE, Kind.SCALAR) for x in inner)
-    if _makes_nan(node, operands, by_element):
+    # All outputs of an op are stored with the first, and would then pass for operands.
+    others = [Hold(y) for x in inner if x.op is PART for y in x.args[0].pending_readers() if y is not x]
+    given = [Hold(x) for x in operands]
+    if any(
+        _makes_nan(x, [hold.node for hold in given], by_element) for x in (node, *(y.node for y in others))
+    ):
         raise FloatingPointError(f"{'+'.join(names)} made a NaN at {decode(node.position)}")
 
 

@@ -67,6 +67,8 @@ class Routine:
                 if any(map(work.is_given, (value for _, _, value in work.scalars))):
                     self._plan(numbers_on_device=True)  # a graph has its kernels' arguments built in
                 self._replayer = self._new_replayer()
+                if self._replayer is None:  # that plan came out shorter
+                    self._plan(numbers_on_device=False)
 
     def _new_replayer(self) -> Replayer | None:
         assert self._bound is not None

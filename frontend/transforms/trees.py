@@ -38,7 +38,13 @@ def like(container: Any, items: list[Any]) -> Any:
         filled = copy.copy(container)  # keeps the class, and a defaultdict's factory
         for key, item in zip(container, items):
             filled[key] = item
+        if type(container) is not dict and getattr(container, "__dict__", None) is container:
+            filled.__dict__ = filled  # its items are its attributes
         return filled
+    if isinstance(container, list) and type(container) is not list:  # its constructor may take anything
+        listed = copy.copy(container)
+        listed[:] = items
+        return listed
     return container._make(items) if hasattr(container, "_make") else type(container)(items)
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import frontend as fnp
 from frontend.runtime import debug
+from frontend.testing import assert_close
 
 
 def run(*lines, **scope):
@@ -21,6 +22,7 @@ def run(*lines, **scope):
         ("z = (y / 0 * fnp.array([1, -1])).sum()", "sum"),
         ("y[1:] /= y[1:] * 0; y[1:] *= 0", "multiply"),
         ("z = fnp.sqrt(fnp.array([np.nan, -1]))", "sqrt"),
+        ("z = fnp.scan(lambda x: (x + 1, fnp.log(-x)), sequences=[y])", "scan"),
         ("z = fnp.jit(lambda y: fnp.sqrt(-y))(y)", "sqrt"),
     ],
 )
@@ -42,6 +44,17 @@ def test_check_nan_lets_pass_what_was_given_and_infinities(device):
         assert fnp.where(fnp.isnan(x), np.nan, 1 / x).tolist()[1:] == [1, np.inf]
         assert np.isnan(x.sum().item())
         assert fnp.grad(lambda x: fnp.exp(x) * x)(fnp.array([0.0])).tolist() == [1]
+
+
+def test_check_nan_passes_the_inner_results_of_kernels(device):
+    def loss(x):
+        pooled = fnp.nn.max_pool1d(fnp.nn.logcumsumexp(x, 0), 2)
+        return fnp.nn.ctc(pooled, [[1], [1]], [3, 2]).sum() + fnp.nn.softmax(x).var()
+
+    x = np.random.default_rng(0).standard_normal((3, 2, 4))
+    with fnp.config(check_nan=True):
+        checked = fnp.grad(loss)(fnp.array(x))
+    assert_close(checked, fnp.grad(loss)(fnp.array(x)), magnitude=1)
 
 
 def test_explain_counts_bytes_and_says_why_it_copies(device):

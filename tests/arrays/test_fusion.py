@@ -42,6 +42,11 @@ def test_a_row_reduction_and_its_consumers_are_one_kernel(kernels, f, shape, axi
     assert len(steps_of(lambda xp, x: f(xp, x, axis), normal(*shape))) == 1
 
 
+@pytest.mark.parametrize(("shape", "axis"), [((20,), 0), ((5, 24), 1), ((9, 70), 0)])
+def test_rows_in_the_tiles_for_large_arrays(kernels, as_if_large, shape, axis):
+    assert len(steps_of(lambda xp, x: softmax(xp, x, axis), normal(*shape))) == 1
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("f", [softmax, standardised])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -97,6 +102,36 @@ def test_pairs_of_two_lists_get_no_buffer(kernels, as_if_large, count):
 
     assert len(steps_of(pull, normal(count, 3), magnitude=count)) == 1
     assert len(steps_of(nearest, RNG.integers(-9, 9, (count, 7)).astype(np.float32))) == 1
+
+
+def test_a_split_sum_with_a_consumer_counts_each_term_once(kernels, fresh_plans, monkeypatch):
+    monkeypatch.setattr("tritonops.runtime.devices.multiprocessors", lambda device: 132)
+    inputs = normal(4, 512), normal(520), normal(4, 520)
+    assert (
+        len(steps_of(lambda xp, a, t, c: (a[:, None] * t[:, None]).sum(-1) + c, *inputs, magnitude=1000)) == 1
+    )
+
+
+def test_an_update_that_joins_an_idle_reduction_happens_once(kernels):
+    b = fnp.array(np.zeros(3))
+    first = (fnp.ones((3, 2000)) * b[:, None]).sum(1, keepdims=True).argmax(1)
+    b += 1
+    assert [x.tolist() for x in fnp.compute(first, b)] == [[0, 0, 0], [1, 1, 1]]
+
+
+def test_a_reduction_may_choose_a_load(kernels):
+    f = lambda xp, x, b: xp.where(xp.broadcast_to(x, (20, 40)).sum(1) > 0, b, 0)  # noqa: E731
+    assert len(steps_of(f, abs(normal(40, dtype=float)), normal(20, dtype=float))) == 1
+
+
+def test_an_array_is_read_for_one_output_before_another_overwrites_it(kernels):
+    size = 2**24 if "cuda" in kernels else 2**11
+    a, halves = fnp.array(np.ones(size, np.float32)), fnp.array(np.zeros(size, np.float16))
+    above = a > halves
+    a[...] = halves
+    (step,) = fnp.explain(above, a).steps
+    assert step.inplace and "debug_barrier" in step.source  # the interpreter cannot show the race
+    assert fnp.compute(above, a)[0].all()
 
 
 def test_a_value_that_is_recomputed_keeps_its_bits(kernels):

@@ -4,6 +4,7 @@ import functools
 import math
 import random
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -214,6 +215,120 @@ def test_an_array_kept_in_an_object_is_right_and_warns():
     assert model.w.tolist() == [4, 4]
 
 
+@pytest.mark.usefixtures("on_cpu")
+class TestStateInObjects:
+    def test_an_array_that_is_replaced_is_followed_while_the_old_one_lives(self):
+        model = SimpleNamespace(layers=[{"w": fnp.ones(1)}])
+        jitted, kept = fnp.jit(lambda x: x * model.layers[0]["w"]), []
+        for value in (2.0, 3.0, 4.0):
+            kept.append(dict(model.layers[0]))
+            if value == 4:
+                model.layers = [{}]
+            model.layers[0]["w"] = fnp.array([value])
+            assert jitted(fnp.ones(1)).tolist() == [value]
+
+    def test_swapped_arrays_and_kept_floats_are_right_and_warn(self):
+        def step(m, dt):
+            m.t += dt
+            m.b[...] = m.a + m.t
+            m.a, m.b = m.b, m.a
+
+        ours, theirs = (SimpleNamespace(t=0.0, a=xp.zeros(1), b=xp.zeros(1)) for xp in (fnp, np))
+        jitted = fnp.jit(functools.partial(step, ours))
+        with pytest.warns(RuntimeWarning, match="again and again"):
+            for dt in (0.5, 1.0, 2.0):
+                jitted(dt), step(theirs, dt)
+        assert (type(ours.t), ours.t, ours.a.tolist()) == (float, 3.5, theirs.a.tolist())
+
+    def test_a_number_that_the_function_changes_is_frozen_with_a_warning(self):
+        class Optimiser:
+            __slots__ = ("t",)
+
+            @fnp.jit
+            def step(self, w):
+                self.t += 1
+                w -= self.t
+
+        optimiser = Optimiser()
+        optimiser.t = 0
+        with pytest.warns(RuntimeWarning, match="changed the attribute or item 't'"):
+            optimiser.step(fnp.ones(1))
+
+    def test_a_counter_in_a_closure_counts(self):
+        @fnp.jit
+        def f(x):
+            nonlocal count
+            count += 1
+            return x * count
+
+        for _ in range(2):
+            count = 0
+            assert [f(fnp.ones(1)).item() for _ in range(3)] == [1, 2, 3]
+
+    def test_a_failure_leaves_the_arrays_that_were_there(self):
+        model = SimpleNamespace(w=fnp.ones(1), history=[])
+
+        def step(x):
+            model.w, model.momentum = model.w - x, x * 2
+            model.history += [x + 1, x + 2]
+            print(model.w)
+
+        with pytest.raises(RuntimeError, match="cannot be read"):
+            fnp.jit(step)(fnp.ones(1))
+        assert (model.w.tolist(), model.history, hasattr(model, "momentum")) == ([1], [], False)
+
+    def test_an_argument_changed_and_read_under_two_names_is_refused(self):
+        params = {"w": fnp.ones(1)}
+
+        def step(given):
+            given["w"] = given["w"] + 1
+            return params["w"] * 2
+
+        with pytest.raises(ValueError, match="under another name"):
+            fnp.jit(step)(params)
+
+    def test_floats_and_containers_keep_their_classes(self):
+        class Options(dict):
+            def __init__(self, **items):
+                super().__init__(items)
+                self.__dict__ = self
+
+        class Layers(list):
+            def __init__(self, *layers):
+                super().__init__(layers)
+
+        jitted = fnp.jit(lambda xs, options: sum(xs) * options.rate * isinstance(options.rate, float))
+        for rate in (1.0, 5.0):
+            assert jitted(Layers(fnp.ones(1), fnp.ones(1)), Options(rate=rate)).tolist() == [2 * rate]
+
+
+def test_a_float_may_shorten_the_plan(device):
+    def step(W, x, rate):
+        W -= rate * fnp.outer(W @ x, x)
+
+    jitted, W, x = fnp.jit(step), fnp.array(np.eye(2)), fnp.array([1.0, 0])
+    for _ in CALLS:
+        jitted(W, x, 0.5)
+    assert W.tolist() == [[0.5 ** len(CALLS), 0], [0, 1]]
+
+
+@pytest.mark.gpu
+def test_a_snapshot_of_the_weights_costs_later_calls_nothing(kernels):
+    def step(W, x):
+        W += layers(x, W)
+        W %= 7
+
+    expected, x = whole(8, 8), whole(8, 8)
+    jitted, W, given = fnp.jit(step), fnp.array(expected), fnp.array(x)
+    for call in range(100):
+        if call == 90:
+            best, wanted = W.copy(), expected.copy()
+        fnp.stats(reset=True)
+        jitted(W, given), step(expected, x)
+    assert fnp.stats()["copies"] == 0
+    assert_array_equal(fnp.stack([W, best]), [expected, wanted])
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [
@@ -227,6 +342,7 @@ def test_an_array_kept_in_an_object_is_right_and_warns():
         (lambda x, t: x + np.random.rand(), "random"),
         (lambda x, t: x + random.random(), "random"),
         (lambda x, t: x + RNG.normal(), "random"),
+        (lambda x, t, layer=SimpleNamespace(rng=np.random.default_rng()): x + layer.rng.normal(), "random"),  # noqa: B008
     ],
 )
 def test_what_cannot_be_replayed_raises_and_changes_nothing(device, body, message):

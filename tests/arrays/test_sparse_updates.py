@@ -18,12 +18,6 @@ def model(request):
     return request.param()
 
 
-@pytest.fixture
-def on_cpu():
-    with fnp.config(device="cpu"):
-        yield
-
-
 def last_step(array):
     step = fnp.explain(array).steps[-1]
     return step.name, step.inplace

@@ -1,7 +1,8 @@
 """Replay a series of small launches as a CUDA graph: each costs the host more than it costs the device."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Sequence
+import gc
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -19,7 +20,7 @@ def captured(
     """The launches of `work`, which do not run now. `stream` is any but the default one."""
     graph = torch.cuda.CUDAGraph()
     # `torch.cuda.graph` would wait for the device and empty the allocator's cache.
-    with torch.cuda.stream(stream):
+    with torch.cuda.stream(stream), _without_collection():
         graph.capture_begin(pool, capture_error_mode="thread_local")
         try:
             result = work()
@@ -29,6 +30,18 @@ def captured(
             raise
         graph.capture_end()
     return graph, result
+
+
+@contextlib.contextmanager
+def _without_collection() -> Iterator[None]:
+    """Freeing another graph would spoil the capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class Replays:

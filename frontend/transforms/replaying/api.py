@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from frontend.array.handle import Array
 from frontend.array.reading import to_numpy
 from frontend.graph import settings, staging
 from frontend.graph.location import warning_level
@@ -17,6 +18,7 @@ from frontend.runtime import debug
 from frontend.transforms.replaying.arguments import Arguments
 from frontend.transforms.replaying.closures import Named
 from frontend.transforms.replaying.replay import Replay
+from frontend.transforms.replaying.state import UNBOUND, Place, State, has_stand_ins, with_numbers
 from frontend.transforms.replaying.tracing import Recording, record
 from frontend.transforms.trees import leaves
 
@@ -50,7 +52,7 @@ class _Jitted:
     def __init__(self, f: Callable[..., Any]) -> None:
         self._f, self._name = f, getattr(f, "__name__", type(f).__name__)
         self._named: Named | None = None
-        self._replays: dict[tuple[Any, ...], list[Replay]] = {}
+        self._replays: dict[tuple[Any, ...], list[tuple[Replay, Callable[[], bool] | None]]] = {}
         self._recordings = self._replayed = self._escapes = 0
 
     def call(self, call: Arguments, now: settings.Settings) -> Any:
@@ -63,42 +65,84 @@ class _Jitted:
             known = self._replays.get(key, ())
         except TypeError:
             raise call.unhashable() from None
-        for replay in known:
-            if (cells := _input_cells(replay.recording, call)) is not None:
+        for replay, guard in known:
+            if (guard is None or guard()) and (cells := _input_cells(replay.recording, call)) is not None:
                 self._replayed += 1
                 return _deliver(replay, call, cells)
-            why = "a closed-over array is gone, or is now an argument too"
+            why = "a closed-over array has been replaced, or is now an argument too"
+        return self._record(call, self._named, key, why)
 
-        replay, cells = self._record(call, self._named, why)
-        if not replay.recording.escaped:
-            remember(self._replays, key, [replay, *known][:_MOST_ALIASINGS], _MOST_KEYS)
-        return _deliver(replay, call, cells)
-
-    def _record(self, call: Arguments, named: Named, why: str) -> tuple[Replay, list[Hold]]:
+    def _record(self, call: Arguments, named: Named, key: tuple[Any, ...], why: str) -> Any:
         if debug.level:
             debug.say(f"jit records {self._name}, as {why}")
-        streams = named.random_states(leaves(call.given))
-        recording, cells = record(self._f, call)
-        if named.random_states(leaves(call.given)) != streams:
-            raise RuntimeError(
-                "jit: the function is recorded only once, so it cannot draw random numbers; "
-                "draw them beforehand, and pass them in"
+        state = named.state(leaf for leaf in leaves(call.given) if not isinstance(leaf, Array | np.ndarray))
+        try:
+            streams = named.random_states(state)
+            recording, cells = record(self._f, call)
+            if named.random_states(state) != streams:
+                raise RuntimeError(
+                    "jit: the function is recorded only once, so it cannot draw random numbers; "
+                    "draw them beforehand, and pass them in"
+                )
+            _refuse_two_names(call, recording, state)
+        except BaseException:
+            state.undo()
+            raise
+
+        changes, replay = state.changes(), Replay(recording)
+        escapes = bool(recording.escaped) or any(has_stand_ins(place.get()) for place, _ in changes)
+        for place, _ in changes:
+            if (
+                value := with_numbers(place.get(), worked_out(recording.work.sums, call.numbers))
+            ) is not place.get():
+                place.put(value)
+        if not named.are_unchanged():
+            self._replays = {}
+        elif not escapes:
+            guard = state.guard(
+                {link() for link in (*(x for x, _ in recording.closed_over), *recording.passed_on)}
             )
+            known = [(replay, guard), *self._replays.get(key, ())]
+            remember(self._replays, key, known[:_MOST_ALIASINGS], _MOST_KEYS)
+        frozen = (
+            []
+            if escapes or not named.are_unchanged()
+            else [place for place, old in changes if old is not UNBOUND]
+        )
+        del state, changes  # they hold the old arrays, which could then not be overwritten
+        result = _deliver(replay, call, cells)
+        self._take_stock(escapes, frozen, why)
+        return result
+
+    def _take_stock(self, escapes: bool, frozen: list[Place], why: str) -> None:
         self._recordings += 1
-        self._escapes = self._escapes + 1 if recording.escaped else 0
+        self._escapes = self._escapes + 1 if escapes else 0
         if self._escapes == 2:  # once may be the set-up of its state
             self._warn(
-                "it keeps a new array in a variable or an object; return the array, or write it into an "
-                "existing one with a[...] = value"
+                "is recorded again and again, as it keeps a new array or a float argument in a variable or "
+                "an object; return it, or write it into an existing array with a[...] = value"
             )
         elif self._recordings == _RECORDINGS_BEFORE_WARNING > self._replayed and not self._escapes:
-            self._warn(f"{why}; pass numbers that vary as floats or arrays")
-        return Replay(recording), cells
+            self._warn(f"is recorded again and again, as {why}; pass what varies as floats or arrays")
+        if frozen:
+            self._warn(
+                f"changed the attribute or item {frozen[0].key!r}, which later calls will neither change nor "
+                "read again; keep it in an array, or pass it as a float argument"
+            )
 
-    def _warn(self, why: str) -> None:
-        warnings.warn(
-            f"jit: {self._name} is recorded again and again, as {why}", RuntimeWarning, warning_level()
-        )
+    def _warn(self, what: str) -> None:
+        warnings.warn(f"jit: {self._name} {what}", RuntimeWarning, warning_level())
+
+
+def _refuse_two_names(call: Arguments, recording: Recording, state: State) -> None:
+    """The function changes copies of its arguments, so it would not see the change under another name."""
+    closed_over = {link() for link, _ in recording.closed_over}
+    containers = [call.containers[place] for place, _ in recording.edits]
+    if any(state.reaches(values) for values, _ in _written_hosts(call, recording)) or any(
+        state.reaches(x) and any(type(leaf) is Array and leaf._cell in closed_over for leaf in leaves(x))
+        for x in containers
+    ):
+        raise ValueError("jit: the function changes an argument that it also reaches under another name")
 
 
 def _input_cells(recording: Recording, call: Arguments) -> list[Hold] | None:
