@@ -8,37 +8,58 @@ from collections.abc import Sequence
 from typing import Any
 
 from frontend.graph.location import caller
-from frontend.graph.node import PART, Hold, Node, apply
-from frontend.graph.primitive import OUTPUT
+from frontend.graph.node import PART, Node, apply
+from frontend.graph.primitive import OUTPUT, Kind
+from frontend.graph.recipes import remember
 from frontend.graph.views import detached
 
-_MOST_OPERANDS_TO_REMEMBER = 8
+_MOST_OPERANDS_TO_REMEMBER = 16
+
+
+class Signature:
+    """All of an op that its gradient depends on, but for values. Equal ones are usually one object."""
+
+    __slots__ = ("is_plain", "op", "params", "saves", "type", "types")
+
+    def __init__(self, node: Node, args: Sequence[Node], parents: Sequence["Entry | None"]) -> None:
+        op = node.op
+        self.op, self.params, self.type = op, node.params, node.type
+        self.types = tuple([arg.type for arg in args])
+        wanted = op.reverse.saves([parent is not None for parent in parents]) if op.reverse else ()
+        # For the outputs of a node that has several, see outputs_of.
+        self.saves = tuple({place: None for place in wanted if place != OUTPUT or not node.type.parts})
+        # Other rules depend on more than types: on a slice's starts, on settings, or on the user's code.
+        varies = node.dynamic is not None or op.foreign or op.kind is Kind.GATHER
+        self.is_plain = not (varies or node.type.parts or op.reverse is None)
 
 
 class Entry:
-    """One op: where its operands came from, and only those values that its rule needs."""
+    """One op: where its operands came from, and only those values that its rule needs, which it owns."""
 
-    __slots__ = ("dynamic", "op", "params", "parents", "position", "saved", "type", "types")
+    __slots__ = ("dynamic", "number", "parents", "position", "saved", "signature")
+    number: int  # its place on the tape, once that is walked
 
     def __init__(self, node: Node, args: Sequence[Node], parents: Sequence["Entry | None"]) -> None:
-        self.op = op = node.op
-        self.params, self.dynamic, self.type = node.params, node.dynamic, node.type
-        self.types = tuple([arg.type for arg in args])
+        key: tuple[Any, ...]
+        if len(args) == 2:
+            key = (node.params, args[0].type, args[1].type, parents[0] is None, parents[1] is None)
+        elif len(args) == 1:
+            key = (node.params, args[0].type, parents[0] is None)
+        else:
+            key = (node.params, *[arg.type for arg in args], *[parent is None for parent in parents])
+        signature = node.op.known_signatures.get(key)
+        if signature is None:
+            signature = Signature(node, args, parents)
+            if len(args) <= _MOST_OPERANDS_TO_REMEMBER:
+                remember(node.op.known_signatures, key, signature)
+        self.signature: Signature = signature
+        self.dynamic = node.dynamic
         self.parents = parents
         self.position = node.position = node.position or caller()
-        self.saved: dict[Any, Hold] = {}
-        if op.reverse is not None:
-            followed = tuple([parent is not None for parent in parents])
-            positions = op.known_saves.get(followed)
-            if positions is None:
-                positions = tuple(dict.fromkeys(op.reverse.saves(followed)))
-                if len(followed) <= _MOST_OPERANDS_TO_REMEMBER:
-                    op.known_saves[followed] = positions
-            for position in positions:
-                if position != OUTPUT:
-                    self.saved[position] = Hold(args[position])
-                elif not node.type.parts:  # for those, see outputs_of
-                    self.saved[position] = Hold(node)
+        self.saved: dict[Any, Node] = {}
+        for place in signature.saves:
+            self.saved[place] = value = node if place == OUTPUT else args[place]
+            value.owners += 1
 
 
 # The mark of a value that depends on a watched one through ops that ran while the tape was closed.
@@ -68,7 +89,9 @@ class Recording:
                 if arg.marks:
                     arg.marks = {tape: entry for tape, entry in arg.marks.items() if not tape.is_released}
             return
-        parents = [arg.marks.get(self) if arg.marks else None for arg in args]
+        parents = []
+        for arg in args:  # twice as fast as a comprehension
+            parents.append(arg.marks.get(self) if arg.marks else None)
         if self.is_open and UNRECORDED not in parents:
             self._add(node, Entry(node, args, parents))
         else:
@@ -82,8 +105,12 @@ class Recording:
         self.is_released = True
         entries, self.entries = self.entries, []
         for entry in entries:  # marks keep pointing at entries, and must not keep the history alive
-            entry.saved = {}
+            for value in entry.saved.values():
+                value.owners -= 1
+            entry.saved.clear()
             entry.parents = ()
+
+    __del__ = release
 
     def _add(self, node: Node, entry: Entry) -> None:
         self.entries.append(entry)
@@ -103,5 +130,7 @@ def outputs_of(whole: Node) -> list[Node]:
         indices = range(count) if op.saved_parts is None else op.saved_parts(whole.params)
         for entry in (whole.marks or {}).values():
             if entry is not UNRECORDED:
-                entry.saved.update({(OUTPUT, index): Hold(parts[index]) for index in indices})
+                for index in indices:
+                    entry.saved[OUTPUT, index] = parts[index]
+                    parts[index].owners += 1
     return parts

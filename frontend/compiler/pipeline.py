@@ -9,7 +9,7 @@ from frontend.compiler.plan import Plan
 from frontend.compiler.program import DEAD, OWNED, WANTED, Program
 from frontend.compiler.rewrites import Graph, Rewrite, rewritten
 from frontend.compiler.steps import Lowering
-from frontend.graph.node import INPUT, Node
+from frontend.graph.node import INPUT, SCALAR, Node
 from frontend.graph.primitive import Kind
 
 
@@ -35,7 +35,8 @@ def compile_program(
     inputs: dict[int, int] = {}
     homes: dict[int, int] = {}
     for position, home in enumerate(graph.homes):
-        if home in slots and home in fusion.stored and not home.type.parts:
+        stays_a_number = program[position][0] is SCALAR and program[position][-1] != WANTED
+        if home in slots and home in fusion.stored and not home.type.parts and not stays_a_number:
             (inputs if program[position][0] is INPUT else homes)[position] = slots[home]
 
     needed = _needed_afterwards(program, homes)

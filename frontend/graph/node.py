@@ -4,6 +4,7 @@ A node's value never changes. It is pending (`args` are the work still to do) un
 Gradient history is a separate set of edges, which the tapes in `marks` keep.
 """
 
+import collections
 import functools
 import itertools
 import threading
@@ -20,7 +21,7 @@ from frontend.graph.types import Type, array_type, require_same_device
 
 next_serial = itertools.count().__next__
 _REMEMBERED_TYPES = 4096
-_FEWEST_READERS_TO_PRUNE = 16
+FEWEST_READERS_TO_PRUNE = 16
 _pruning = threading.Lock()
 blank = object.__new__
 
@@ -46,7 +47,7 @@ class Node:
     params: Any
     type: Type
     dynamic: Any  # a scalar's value, perhaps not yet rounded, or a slice's starts: no part of a plan's key
-    serial: int  # operands always have lower ones
+    serial: int  # operands always have lower ones; a literal's is negative
     buffer: Any
     owners: int  # the `Hold`s on this node
     readers: list[ref["Node"]]  # nodes that have it as an operand. Some may since be stored or gone
@@ -113,7 +114,7 @@ def new_node(op: Primitive, args: tuple[Node, ...], params: Any, type: Type, dyn
         link = ref(node)
         for arg in args:
             readers = arg.readers
-            if readers and (count := len(readers)) >= _FEWEST_READERS_TO_PRUNE and not count & (count - 1):
+            if readers and (count := len(readers)) >= FEWEST_READERS_TO_PRUNE and not count & (count - 1):
                 arg.prune_readers()
             readers.append(link)
             if arg.depth > depth:
@@ -163,11 +164,11 @@ def apply(op: Primitive, args: tuple[Node, ...], params: Any = (), dynamic: Any 
 
 def tell_tapes(node: Node, args: tuple[Node, ...]) -> None:
     if node.type.is_float:
-        tapes: dict[Any, Any] = {}
+        tapes: Any = None
         for arg in args:
             if arg.marks:
-                tapes |= arg.marks
-        for tape in tapes:
+                tapes = arg.marks if tapes is None else tapes | arg.marks
+        for tape in tapes or ():
             tape.record(node, args)
 
 
@@ -206,3 +207,13 @@ def scalar(value: Any, dtype: np.dtype, device: str) -> Node:
     """A `RunTimeNumber` stays as it is, for `jit` to fill in."""
     number = value if type(value) is RunTimeNumber else dtype.type(value)
     return new_node(SCALAR, (), (), _scalar_type(dtype, device), number)
+
+
+_NO_READERS: Any = collections.deque(maxlen=0)
+
+
+def literal(value: Any, type: Type) -> Node:
+    """A scalar that is only ever an operand. Any number of ops may share it: a plan has one for each use."""
+    node = new_node(SCALAR, (), type.dtype.type.__name__, type, value)
+    node.serial, node.readers = -1, _NO_READERS
+    return node

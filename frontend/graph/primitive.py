@@ -73,7 +73,7 @@ class Primitive:
     saved_parts: Callable[[Any], Iterable[int]] | None = None  # the outputs that its rule reads; None is all
     public: Any = None  # a plugin's function, by which rewrites know it
     known_types: dict[tuple[Any, ...], Type] = field(default_factory=dict)
-    known_saves: dict[tuple[bool, ...], tuple[int, ...]] = field(default_factory=dict)
+    known_signatures: dict[tuple[Any, ...], Any] = field(default_factory=dict)
     known_gradients: dict[tuple[Any, ...], Any] = field(default_factory=dict)
 
     def __repr__(self) -> str:

@@ -4,7 +4,9 @@ import operator
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
-from frontend.graph.node import Node, new_node, placeholder, tell_tapes
+from frontend.graph.node import SCALAR, Node, literal, new_node, placeholder, tell_tapes
+from frontend.graph.primitive import Kind
+from frontend.graph.views import is_zeros
 
 _MOST_REMEMBERED = 4096
 _Value = TypeVar("_Value")
@@ -44,11 +46,21 @@ def between(inputs: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
 class Recipe:
     """The ops that lead from some placeholders to `outputs`. Each has one result."""
 
-    __slots__ = ("_outputs", "_steps")
+    __slots__ = ("_literals", "_outputs", "_steps", "marked")
 
     def __init__(self, inputs: Sequence[Node], outputs: Sequence[Node | None]) -> None:
         inner = between(inputs, [node for node in outputs if node is not None])
-        places: dict[Node | None, int] = {node: place for place, node in enumerate([*inputs, *inner])}
+        visible = {*outputs, *(arg for x in inner if x.op.kind is not Kind.ELEMENTWISE for arg in x.args)}
+        numbers = {
+            node: None for node in inner if node.op is SCALAR and not is_zeros(node) and node not in visible
+        }
+        inner = [node for node in inner if node not in numbers]
+        places: dict[Node | None, int] = {x: place for place, x in enumerate([*inputs, *numbers, *inner])}
+        self._literals = [literal(node.dynamic, node.type) for node in numbers]
+        # The places that `follow` gives the nodes that had a position, with that position.
+        self.marked: list[tuple[int, Any]] = [
+            (places[node], node.position) for node in inner if node.position is not None
+        ]
         self._steps = [
             (node.op, picker([places[arg] for arg in node.args]), node.params, node.type, node.dynamic)
             for node in inner
@@ -57,6 +69,7 @@ class Recipe:
 
     def follow(self, values: list[Any]) -> tuple[Any, ...]:
         """The outputs, for inputs of the same types. It adds to the list."""
+        values += self._literals
         for op, pick, params, type, dynamic in self._steps:
             args = pick(values)
             node = new_node(op, args, params, type, dynamic)

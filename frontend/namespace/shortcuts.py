@@ -6,6 +6,7 @@ Recording decides whether lazy arrays beat eager ones, so these functions are fl
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
+from weakref import ref
 
 import numpy as np
 
@@ -14,7 +15,18 @@ from frontend.array.handle import Array, handle, node_of
 from frontend.graph import settings
 from frontend.graph.elementwise import LARGEST_FIXED_EXPONENT
 from frontend.graph.location import caller, is_ours
-from frontend.graph.node import SCALAR, Hold, Node, blank, new_node, placeholder, tell_tapes
+from frontend.graph.node import (
+    FEWEST_READERS_TO_PRUNE,
+    SCALAR,
+    Hold,
+    Node,
+    blank,
+    literal,
+    new_node,
+    next_serial,
+    placeholder,
+    tell_tapes,
+)
 from frontend.graph.primitive import Kind, Primitive
 from frontend.graph.recipes import remember
 from frontend.graph.types import Type
@@ -24,6 +36,7 @@ from frontend.runtime.buffers import growth
 _NUMBERS = frozenset((float, int, np.float32, np.float64))
 _FIXED_EXPONENTS = frozenset(np.arange(-LARGEST_FIXED_EXPONENT, LARGEST_FIXED_EXPONENT + 0.5, 0.5).tolist())
 _ROUNDED_LATER, _LARGE = (np.float32, np.float64), 1e38
+_MOST_LITERALS = 64
 _is_watchful = settings.watchful.get
 _frame = sys._getframe
 
@@ -36,7 +49,7 @@ class _Shortcut(NamedTuple):
     type: Type
     order: tuple[int, ...]  # the operand that each argument of the node is
     number_type: Any  # the Type that Python's numbers get
-    number: Any  # and their NumPy class
+    literals: dict[Any, Node]  # by number
 
 
 def _learnt(known: dict[Any, Any], key: Any, general: Function, *specs: Any) -> tuple[Any, ...]:
@@ -62,9 +75,7 @@ def _learnt(known: dict[Any, Any], key: Any, general: Function, *specs: Any) -> 
     if len({arg.type for arg in scalars}) > 1 or any(arg.dtype == np.bool_ for arg in scalars):
         return remember(known, key, ())
     number_type = scalars[0].type if scalars else None
-    shortcut = _Shortcut(
-        node.op, node.params, node.type, order, number_type, number_type and number_type.dtype.type
-    )
+    shortcut = _Shortcut(node.op, node.params, node.type, order, number_type, {})
     return remember(known, key, tuple(shortcut))  # a plain tuple unpacks faster
 
 
@@ -74,19 +85,49 @@ def _in_order(array: Array) -> Node | None:
     return node_of(array) if layout is None or runs_in_order(layout.shape, layout.strides) else None
 
 
-def _array_of(node: Node, frame: Any, is_marked: object) -> Array:
+def _literal(number: Any, type: Type, literals: dict[Any, Node]) -> Node:
+    """It raises OverflowError if the number does not fit."""
+    rounded = type.dtype.type
+    # NumPy takes as long to round a float as we do to make a node, and a launch rounds it anyway.
+    fits = number.__class__ is float and -_LARGE < number < _LARGE and rounded in _ROUNDED_LATER
+    node = literal(number if fits else rounded(number), type)
+    return remember(literals, number, node, _MOST_LITERALS) if number else node  # 0.0 equals -0.0
+
+
+def _recorded(op: Primitive, args: tuple[Node, ...], params: Any, type: Type) -> Array:
+    """`wrap(apply(...))`, for the caller of a shortcut."""
+    node = Node()
+    node.op = op
+    node.args = args
+    node.params = params
+    node.type = type
+    node.buffer = node.marks = node.dynamic = None
+    node.owners = 1
+    node.readers = []
+    node.passed_over = is_marked = False
+    frame = _frame(2)
     code = frame.f_code
     node.position = caller() if is_ours[code.co_filename] else (code, frame.f_lasti)
-    if is_marked:
-        tell_tapes(node, node.args)
+    link, depth = ref(node), 0
+    for arg in args:
+        readers = arg.readers
+        if readers and (count := len(readers)) >= FEWEST_READERS_TO_PRUNE and not count & (count - 1):
+            arg.prune_readers()
+        readers.append(link)
+        if arg.depth > depth:
+            depth = arg.depth
+        if arg.marks:
+            is_marked = True
+    node.depth = depth + 1
     array = blank(Array)
     array._cell = cell = blank(Hold)
     cell.node = node
-    cell.serial = node.serial
-    node.owners += 1  # a tape may hold it already
+    cell.serial = node.serial = next_serial()
     array._view = None
-    array._is_scalar = not node.type.shape
-    if node.depth >= triggers.DEPTH_LIMIT or growth.is_due:
+    array._is_scalar = not type.shape
+    if is_marked:
+        tell_tapes(node, args)
+    if depth + 1 >= triggers.DEPTH_LIMIT or growth.is_due:
         triggers.flush_if_due(node)
     return array
 
@@ -107,9 +148,7 @@ def unary(general: Function) -> Function:
                 if shortcut is None:
                     shortcut = _learnt(known, a.type, general, a.type)
                 if shortcut:
-                    return _array_of(
-                        new_node(shortcut[0], (a,), shortcut[1], shortcut[2]), _frame(1), a.marks
-                    )
+                    return _recorded(shortcut[0], (a,), shortcut[1], shortcut[2])
         return general(*operands, out=out, dtype=dtype)
 
     return function
@@ -137,17 +176,14 @@ def operator(general: Function, in_place: Function | None = None) -> Function:
             shortcut is not None or not (shortcut := _learnt(known, (a.type, spec), general, a.type, spec))
         ):
             return otherwise(self, other)
-        op, params, result, order, number_type, number = shortcut
-        if number is not None:
+        op, params, result, order, number_type, literals = shortcut
+        if number_type is not None:
             try:
-                # NumPy takes as long to round a float as we do to make a node, and a launch rounds it anyway.
-                fits = spec is float and -_LARGE < other < _LARGE and number in _ROUNDED_LATER
-                b = new_node(SCALAR, (), (), number_type, other if fits else number(other))
+                b = literals.get(other) or _literal(other, number_type, literals)
             except OverflowError:
                 return otherwise(self, other)
         if in_place is None:
-            node = new_node(op, (b, a) if order[0] else (a, b), params, result)
-            return _array_of(node, _frame(1), a.marks or b.marks)
+            return _recorded(op, (b, a) if order[0] else (a, b), params, result)
         if result is not a.type or self._is_scalar:
             return in_place(self, other)
         node = new_node(op, (a, b), params, result)
@@ -178,7 +214,7 @@ def power(general: Function) -> Function:
             if shortcut is None:
                 shortcut = _learnt(known, key, general, a.type, exponent)
             if shortcut:
-                return _array_of(new_node(shortcut[0], (a,), shortcut[1], shortcut[2]), _frame(1), a.marks)
+                return _recorded(shortcut[0], (a,), shortcut[1], shortcut[2])
         return general(self, exponent)
 
     return method
@@ -206,17 +242,13 @@ def several(general: Function, arity: int, gives_scalars: bool = True) -> Functi
             shortcut = _learnt(known, key, general, *specs)
         if not shortcut:
             return general(*operands)
-        op, params, result, order, number_type, number = shortcut
-        if number is not None:
-            try:
-                values = [
-                    x if type(x) is Node else new_node(SCALAR, (), (), number_type, number(x)) for x in values
-                ]
+        op, params, result, order, number_type, _ = shortcut
+        if number_type is not None:
+            try:  # the numbers may be of two classes, so none is remembered
+                values = [x if type(x) is Node else _literal(x, number_type, {}) for x in values]
             except OverflowError:
                 return general(*operands)
-        array = _array_of(
-            new_node(op, tuple(values[::-1] if order[0] else values), params, result), _frame(1), True
-        )
+        array = _recorded(op, tuple(values[::-1] if order[0] else values), params, result)
         array._is_scalar &= gives_scalars
         return array
 

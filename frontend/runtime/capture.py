@@ -1,5 +1,6 @@
 """Walk the pending work behind some targets. The walk gives a key; only a new key needs a program."""
 
+import itertools
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from frontend.graph import staging
 from frontend.graph.location import Position
 from frontend.graph.node import INPUT, PART, PLACEHOLDER, SCALAR, Node
 from frontend.graph.primitive import Kind
+from frontend.graph.recipes import serial_of
 from frontend.graph.sparsity import is_sparse
 from frontend.graph.views import SLICE
 from frontend.runtime.buffers import Unavailable
@@ -37,6 +39,7 @@ def walk(targets: Collection[Node]) -> Walk:
     key: list[Any] = []
     dynamic: list[Any] = []
     slots: dict[int, int] = {}
+    literals: list[Any] = []
     shared: list[Node] = []  # those that something outside the walk may need
     count = wanted = len(nodes)
     for node in nodes:
@@ -59,6 +62,9 @@ def walk(targets: Collection[Node]) -> Walk:
         for arg in args:
             if arg in places:
                 key.append(places[arg])
+            elif arg.serial < 0:
+                key.append(arg.params)
+                literals.append(arg.dynamic)
             else:
                 places[arg] = count
                 count += 1
@@ -91,41 +97,52 @@ def walk(targets: Collection[Node]) -> Walk:
             else:
                 continue
         needs.setdefault(places[node], WANTED if node.passed_over and _is_worth_storing(node) else need)
-    return Walk((tuple(key), *needs.items()), nodes, dynamic, needs, slots)
+    return Walk((tuple(key), *needs.items()), nodes, dynamic + literals, needs, slots)
 
 
 def describe(found: Walk) -> tuple[Program, list[int]]:
     """The program, in the order of recording, and the place in the walk of each instruction."""
     nodes = found.nodes
-    scalar_slots: dict[Node, int] = {}
+    places = {node: place for place, node in enumerate(nodes)}
+    first_slots: dict[Node, int] = {}
     next_slot = 0
     for node in nodes:
         if node.op is SCALAR and node.buffer is None:
-            scalar_slots[node] = next_slot
+            first_slots[node] = next_slot
             next_slot += 1
         elif node.args and node.dynamic is not None:
             for starts in (node.dynamic,) if node.op is SLICE else filter(None, node.dynamic):
                 next_slot = max(next_slot, found.slots[id(starts)] + len(starts))
 
-    places = {node: place for place, node in enumerate(nodes)}
+    for node in nodes:
+        if node.args:
+            first_slots[node] = next_slot  # of its literals
+            next_slot += sum(arg not in places for arg in node.args)
+
     program: list[Instruction] = []
+    order: list[int] = []
     positions: dict[Node, int] = {}
-    for node in sorted((node for node in nodes if node.buffer is None), key=lambda node: node.serial):
+    for node in sorted((node for node in nodes if node.buffer is None), key=serial_of):
+        operands, literal_slots = [], itertools.count(first_slots.get(node, 0))
         for arg in node.args:
             if arg not in positions:
-                positions[arg] = len(program)
-                program.append((INPUT, (), arg.type, (), None, found.needs.get(places[arg], DEAD)))
-        slots: Any = scalar_slots.get(node)
+                if arg in places:
+                    positions[arg] = len(program)
+                    program.append((INPUT, (), arg.type, (), None, found.needs.get(places[arg], DEAD)))
+                else:  # a literal is never stored, so its reader can stand for it
+                    program.append((SCALAR, (), arg.type, (), next(literal_slots), DEAD))
+                order.append(places.get(arg, places[node]))
+            operands.append(positions.get(arg, len(program) - 1))
+        slots: Any = first_slots[node] if node.op is SCALAR else None
         if node.op is SLICE:
             slots = found.slots[id(node.dynamic)]
         elif node.op.kind is Kind.UPDATE:
             slots = tuple([starts and found.slots[id(starts)] for starts in node.dynamic])
-        operands = tuple([positions[arg] for arg in node.args])
         positions[node] = len(program)
-        program.append(
-            (node.op, node.params, node.type, operands, slots, found.needs.get(places[node], DEAD))
-        )
-    return tuple(program), [places[node] for node in positions]
+        order.append(places[node])
+        need = found.needs.get(places[node], DEAD)
+        program.append((node.op, node.params, node.type, tuple(operands), slots, need))
+    return tuple(program), order
 
 
 def capture(targets: Collection[Node]) -> Captured:

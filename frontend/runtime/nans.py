@@ -36,12 +36,11 @@ def check_result(node: Node) -> None:
 
 
 def check_gradient(entry: Entry, gradient: Node, operands: Sequence[Node]) -> None:
-    by_element = entry.op.kind is Kind.ELEMENTWISE and gradient.shape == entry.type.shape
+    op = entry.signature.op
+    by_element = op.kind is Kind.ELEMENTWISE and gradient.shape == entry.signature.type.shape
     with contextlib.suppress(Unavailable):  # inside a scan, whose results are checked
         if _makes_nan(gradient, operands, by_element):
-            raise FloatingPointError(
-                f"the gradient of {entry.op.name} made a NaN at {decode(entry.position)}"
-            )
+            raise FloatingPointError(f"the gradient of {op.name} made a NaN at {decode(entry.position)}")
 
 
 def _operands(result: Node) -> list[Node]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from frontend.array.conversion import common_device, convert
 from frontend.array.geometry import copy_order
-from frontend.array.handle import Array, assign, cell_of, node_of, view_of, wrap_in_order
+from frontend.array.handle import Array, assign, cell_of, handle, node_of, view_of, wrap_in_order
 from frontend.array.reading import read
 from frontend.graph.dtypes import kind
 from frontend.graph.node import Hold
@@ -25,7 +25,7 @@ def value_and_grad(
 
     Those may be nested lists, tuples and dicts of arrays. With `has_aux`, `f` returns `(result, aux)`.
     """
-    numbers = as_integers(argnums)
+    numbers, is_single = as_integers(argnums), type(argnums) is int or not np.ndim(argnums)
 
     @functools.wraps(f)
     def wrapped(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
@@ -33,14 +33,17 @@ def value_and_grad(
             raise TypeError(f"grad: argnums is {argnums}, but there are {len(args)} positional arguments")
         positions = [number % len(args) for number in numbers]
         tape = Tape()
-        returned, inputs = _call_watched("grad", tape, f, args, kwargs, positions)
+        returned, inputs, sources = _call_watched("grad", tape, f, args, kwargs, positions)
         if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
             raise TypeError("grad: with has_aux, the function must return a pair (result, aux)")
         value = returned[0] if has_aux else returned
         if value is None:
             raise TypeError("grad: the function returned None")
-        gradients = tape.gradient(tree_map(convert, value), tuple(inputs[position] for position in positions))
-        return returned, gradients if np.ndim(argnums) else gradients[0]
+        seeds = tape._seeds([convert(leaf) for leaf in leaves(value)])
+        found = tape._pull_back(seeds, [source for position in positions for source in sources[position]])
+        return returned, with_leaves(
+            inputs[positions[0]] if is_single else tuple(inputs[i] for i in positions), found
+        )
 
     return wrapped
 
@@ -69,10 +72,10 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
         ends.extend((tape._recording.entry_of(node), node.type) for node in map(node_of, leaves(result)))
         return result
 
-    result, inputs = _call_watched("vjp", tape, recorded, args, {}, range(len(args)))
-    arguments = tuple(inputs.values())
-    sources = tape._sources(arguments)
-    structure, argument_structure = tree_map(lambda _: 0, result), tree_map(lambda _: 0, arguments)
+    argument_structure = tree_map(lambda _: 0, args)
+    result, _, by_position = _call_watched("vjp", tape, recorded, args, {}, range(len(args)))
+    sources = [source for group in by_position.values() for source in group]
+    structure = tree_map(lambda _: 0, result)
     tape._watches.clear()  # so that an argument can be updated in place while `pull_back` is alive
 
     def pull_back(cotangent: Any) -> tuple[Any, ...]:
@@ -98,26 +101,28 @@ def _call_watched(
     args: Sequence[Any],
     kwargs: dict[str, Any],
     positions: Sequence[int],
-) -> tuple[Any, dict[int, Any]]:
-    """Call `f` with a new, watched cell for each array at `positions`. Returns its result and those."""
+) -> tuple[Any, dict[int, Any], dict[int, list[Any]]]:
+    """Call `f` with a new, watched cell for each array at `positions`.
+
+    Returns its result, and by position the argument and its sources.
+    """
     everything = leaves((args, kwargs))
     device = common_device(everything)
-    originals = {position: leaves(args[position]) for position in positions}
-    inputs = {
-        position: with_leaves(args[position], [_fresh(op, leaf, device) for leaf in given])
-        for position, given in originals.items()
-    }
-    pairs = [pair for position, given in originals.items() for pair in zip(given, leaves(inputs[position]))]
+    passed, inputs, sources, watched = list(args), {}, {}, list[tuple[Any, ...]]()
     with tape:
-        tape.watch(inputs)
-        versions = [_version(original) for original, _ in pairs]
-        # `f` gets containers of its own: it may rebind their items.
-        passed = [tree_map(lambda x: x, inputs[i]) if i in inputs else arg for i, arg in enumerate(args)]
+        for position in dict.fromkeys(positions):
+            originals = leaves(args[position])
+            new = [_fresh(op, leaf, device) for leaf in originals]
+            sources[position] = [tape._watch_new(fresh) for fresh in new]
+            # `f` gets containers of its own: it may rebind their items.
+            inputs[position], passed[position] = (with_leaves(args[position], new) for _ in range(2))
+            watched += zip(originals, new, map(_version, originals), map(_version, new))
         returned = f(*passed, **kwargs)
 
         written = []
-        for (original, fresh), version in zip(pairs, versions):
-            here, elsewhere = not tape._is_unchanged(fresh), _version(original) != version
+        for original, fresh, version, fresh_version in watched:
+            here = _version(fresh) != fresh_version and not tape._is_unchanged(fresh)
+            elsewhere = _version(original) != version
             passed_twice = (here or elsewhere) and sum(_overlap(original, other) for other in everything) > 1
             if passed_twice or (here and elsewhere):
                 raise ValueError(
@@ -130,10 +135,12 @@ def _call_watched(
                 assign(original, node_of(fresh))
             elif isinstance(original, np.ndarray):
                 original[...] = read(fresh)
-    return returned, inputs
+    return returned, inputs, sources
 
 
 def _fresh(op: str, value: Any, device: str) -> Array:
+    if type(value) is Array and value._view is None and (node := cell_of(value).node).type.is_float:
+        return handle(Hold(node), None, value._is_scalar)
     array = convert(value, None, device)
     if kind(array.dtype) != "f":
         raise TypeError(f"{op}: only floating-point arguments have gradients, not {array.dtype}")

@@ -81,19 +81,29 @@ class Tape:
                 self._watches[cell] = _Watch(array, entry)
             self._watches[id(array)] = _Watch(array, self._watches[cell].entry)
 
+    def _watch_new(self, array: Array) -> _Source:
+        """For an array that nothing else has seen."""
+        cell = array._cell
+        node, entry = self._recording.watch(cell.node)
+        cell.replace(node)
+        self._watches[id(cell)] = _Watch(array, entry)
+        return _Source(entry, array._view, array._is_scalar)
+
     def _is_unchanged(self, array: Array) -> bool:
         """Whether its cell is watched, and has not been written since. Other tapes' watches do not count."""
         known, entry = self._watches.get(id(cell_of(array))), self._recording.entry_of(cell_of(array).node)
         while known is not None and isinstance(entry, Entry):
             if entry is known.entry:
                 return True
-            entry = entry.parents[0] if entry.op is IDENTITY else None
+            entry = entry.parents[0] if entry.signature.op is IDENTITY else None
         return False
 
     def gradient(self, y: Any, wrt: Any) -> Any:
         """The gradient of the sum of `y` for each array in `wrt`, at the value that it had when watched."""
         self._refuse_in_a_step()
-        outputs = leaves(y)
+        return with_leaves(wrt, self._pull_back(self._seeds(leaves(y)), self._sources(wrt)))
+
+    def _seeds(self, outputs: Sequence[Any]) -> list[tuple[Entry | None, Hold]]:
         for output in outputs:
             _require_differentiable("gradient", output)
         # A result may be a view, and taking its value is one more op to record.
@@ -102,8 +112,7 @@ class Tape:
             nodes = [node_of(output) for output in outputs]
         finally:
             self._recording.is_open = was_open
-        seeds = [(self._recording.entry_of(node), Hold(full(node.type, 1))) for node in nodes]
-        return with_leaves(wrt, self._pull_back(seeds, self._sources(wrt)))
+        return [(self._recording.entry_of(node), Hold(full(node.type, 1))) for node in nodes]
 
     def _sources(self, wrt: Any) -> list[_Source]:
         self._require_unreleased()
@@ -117,7 +126,7 @@ class Tape:
         starts = [(entry, g.node) for entry, g in seeds]
         if any(entry is UNRECORDED for entry, _ in starts):
             raise RuntimeError("gradient: part of this result was computed while the tape was not open")
-        entries = list(recording.entries)
+        entries = recording.entries[:]
         recording.is_released = not self._persistent  # so the walk is not recorded on its own tape
         try:
             followed = [(entry, g) for entry, g in starts if entry is not None]
@@ -128,7 +137,7 @@ class Tape:
             if not self._persistent:
                 recording.release()
                 self._watches.clear()
-        totals = [g or Hold(zeros(source.type)) for g, source in zip(gradients, sources)]
+        totals = [g or Hold(zeros(source.signature.type)) for g, source in zip(gradients, sources)]
         return [_like(source.view, source.is_scalar, g.node) for source, g in zip(wanted, totals)]
 
     def _source(self, array: Any) -> Entry:
