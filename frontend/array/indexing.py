@@ -11,6 +11,7 @@ from frontend.array.handle import (
     alias,
     assign,
     cell_of,
+    handle,
     node_of,
     replace,
     require_writeable,
@@ -33,7 +34,7 @@ _ARRAYS = (Array, np.ndarray)
 
 def getitem(array: Array, key: Any) -> Array:
     if (layout := basic_view(array, key)) is not None:
-        return alias(array, layout)
+        return handle(array._cell, layout) if layout.steps and not array._is_scalar else alias(array, layout)
     parsed = parse(array, key, for_writing=False)
     part = viewed(array, *parsed.steps)
     if not parsed.indices:

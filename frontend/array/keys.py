@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend.array.conversion import convert, first_array
-from frontend.array.geometry import View
-from frontend.array.handle import Array, node_of, view_of, wrap
+from frontend.array.geometry import View, whole
+from frontend.array.handle import Array, node_of, wrap
 from frontend.array.reading import is_at_hand, read
 from frontend.graph.dtypes import BOOL, INT64, kind
 from frontend.graph.elementwise import cast, less, where
@@ -69,9 +69,9 @@ def parse(array: Array, key: Any, for_writing: bool) -> Key:
             sizes += shape[axis : len(cuts)]
         elif isinstance(item, slice):
             chosen = range(*item.indices(shape[axis]))
-            whole = chosen == range(shape[axis])
-            cuts.append(None if whole else (len(chosen), chosen.step if len(chosen) > 1 else 1))
-            starts += [] if whole else [chosen.start if chosen else 0]
+            is_whole = chosen == range(shape[axis])
+            cuts.append(None if is_whole else (len(chosen), chosen.step if len(chosen) > 1 else 1))
+            starts += [] if is_whole else [chosen.start if chosen else 0]
             sizes.append(len(chosen))
         else:
             position = position if advanced else len(sizes)
@@ -119,7 +119,7 @@ def parse(array: Array, key: Any, for_writing: bool) -> Key:
 
 def basic_view(array: Array, key: Any) -> View | None:
     """The quick way for a key of plain integers, slices and None that gives a view. None for any other."""
-    layout = view_of(array)
+    layout = array._view or whole(array._cell.node.type.shape)
     shape, axis = layout.shape, 0
     cuts: list[tuple[int, int] | None] = []
     starts: list[int] = []
@@ -136,7 +136,7 @@ def basic_view(array: Array, key: Any) -> View | None:
         axis += 1
         if type(item) is slice:
             start, stop, step = item.indices(size)
-            length = len(range(start, stop, step))
+            length = stop - start if step == 1 else len(range(start, stop, step))
             if length < 2:
                 return None
             sizes.append(length)
@@ -151,10 +151,12 @@ def basic_view(array: Array, key: Any) -> View | None:
             reshapes = True
         else:
             return None
-    sizes += shape[axis:]
+    if axis < len(shape):
+        sizes += shape[axis:]
+        cuts += [None] * (len(shape) - axis)
     if not sizes:
         return None
-    sliced = layout.sliced((*cuts, *[None] * (len(shape) - axis)), tuple(starts)) if starts else layout
+    sliced = layout.sliced(tuple(cuts), tuple(starts)) if starts else layout
     return sliced.then(ViewStep(RESHAPE, tuple(sizes))) if reshapes else sliced
 
 

@@ -42,12 +42,23 @@ class BoundStep(NamedTuple):
     kernels: Sequence[Any] = ()  # for its backend to make ready before the first run
 
 
+class Repeats:
+    """How often flushes have run a plan, and the quicker way that it has earned."""
+
+    __slots__ = ("count", "replayer")
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.replayer: Replayer | None = None
+
+
 class BoundPlan(NamedTuple):
     plan: Plan
     steps: list[BoundStep]
     runs: list[tuple[Step, Callable[..., Any]]]
     on_host: bool  # some step is NumPy's
     unready: dict["Backend", list[Any]]  # kernels that may need compiling
+    repeats: Repeats
 
     def get_ready(self) -> None:
         for backend, kernels in self.unready.items():

@@ -1,5 +1,6 @@
 """The `cuda` and `interpret` devices: generated Triton kernels and library calls, on torch's memory."""
 
+import math
 import time
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -23,8 +24,10 @@ from frontend.backends.replays import PlanReplayer, is_worth_a_graph
 from frontend.backends.stacks import ALIGNMENT, TensorStacks
 from frontend.backends.tensors import as_numpy, as_tensor, fetcher, torch_dtype
 from frontend.compiler.plan import Invocation, Loop, Step
+from frontend.graph.products import MATMUL
 from frontend.graph.recipes import picker
 from frontend.graph.types import Type
+from frontend.graph.views import RESHAPE, strides_after
 from tritonops.runtime import devices, faults, launcher
 
 # Larger uploads wait for the device rather than take as much pinned memory, which torch never returns.
@@ -140,8 +143,8 @@ class TritonBackend:
     def _bind_call(self, call: Invocation) -> Callable[[list[Any], list[Any]], Sequence[Verdict] | None]:
         op, params = call.op, call.params
         assert op is not None and op.torch is not None
-        form = op.torch
-        fetches = [fetcher(operand, lends=op.is_ours) for operand in call.operands]
+        form, operands = op.torch, _with_one_batch_axis(call.operands) if op is MATMUL else call.operands
+        fetches = [fetcher(operand, lends=op.is_ours) for operand in operands]
         needed = tuple(slot is not None for slot, _ in call.results)
 
         def run_library(slots: Any, dynamic: list[Any]) -> None:
@@ -182,3 +185,16 @@ class TritonBackend:
                 value = value.clone(memory_format=torch.contiguous_format)
             taken.add(start)
             slots[slot] = value
+
+
+def _with_one_batch_axis(operands: Sequence[Any]) -> Sequence[Any]:
+    """If their strides allow it. For torch to merge the axes takes the host as long as the launch."""
+    merged = []
+    for operand in operands:
+        shape = operand.type.shape
+        flat = (math.prod(shape[:-2]), *shape[-2:])
+        strides = strides_after(RESHAPE, flat, shape, operand.strides)
+        if len(shape) <= 3 or strides is None:
+            return operands
+        merged.append(operand._replace(type=operand.type.with_shape(flat), strides=strides))
+    return merged

@@ -4,6 +4,8 @@ A graph has its addresses built in. Inputs that stay where they are, such as wei
 there. The others are copied in by one launch, and the results are copied out by another, to new memory.
 """
 
+import math
+import operator
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -108,7 +110,7 @@ class PlanReplayer:
                 if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
                     raise
                 message = (
-                    f"jit: capturing a CUDA graph failed, so it runs without: {error.__cause__ or error}"
+                    f"capturing a CUDA graph failed, so the plan runs without: {error.__cause__ or error}"
                 )
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
         self._captures = _MOST_CAPTURES
@@ -180,7 +182,7 @@ class _Graph:
         return [*map(_address, self._fixed(slots))] == self._addresses
 
     def fits(self, dynamic: list[Any]) -> bool:
-        same = dynamic is self._dynamic or dynamic == self._dynamic
+        same = dynamic is self._dynamic or _are_identical(dynamic, self._dynamic)
         return same and torch._C._cuda_getCurrentRawStream(self._device.index) == self._stream
 
     def replay(self, values: list[Any], slots: list[Any], reports: Reports) -> None:
@@ -202,6 +204,16 @@ class _Graph:
             slots[new] = slots[old]
         for slot in self._consumed:
             slots[slot] = None
+
+
+def _are_identical(first: list[Any], second: list[Any]) -> bool:
+    """Equal numbers of one class are, but for the two zeros."""
+    if all(map(operator.is_, first, second)):
+        return True
+    return all(
+        type(x) is type(y) and x == y and (x != 0 or math.copysign(1, x) == math.copysign(1, y))
+        for x, y in zip(first, second)
+    )
 
 
 class _Block:

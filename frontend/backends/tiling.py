@@ -19,7 +19,8 @@ from tritonops.runtime.devices import ceil_pow2
 # Sizes and strides that are multiples of this are marked so, which lets Triton move 16 bytes at a time.
 VECTOR = 8
 _MAP_TILE, _UNALIGNED_TILE = 1024, (4, 256)
-_HEAVY_BODY = 96  # with more values, a thread takes fewer elements, which compiles faster
+_HEAVY_BODY, _HEAVY_TILE = 96, 256  # with more values, a thread takes fewer elements, to spare registers
+_HEAVY_REDUCTION, _HEAVY_REDUCTION_TILE = 20, 1024
 _REDUCTION_TILE, _SMALL_TILE, _LONG_ROW_TILE = 2048, 1024, 8192
 _ELEMENTS_A_WARP = 512
 _MOST_BYTES_HELD = 2**17  # of one row's loads: half a multiprocessor's registers
@@ -85,7 +86,7 @@ def _tile_map(dims: list[Dim], loads: list[Linear], values: int) -> Tiling:
                 )
         if not vectorised and inner.size >= 512:  # flattened, it would cost a division for each element
             return Tiling(outer, [inner], *_UNALIGNED_TILE, "")
-    return Tiling([], dims, 1, _MAP_TILE // (2 if values > _HEAVY_BODY else 1), vectorised)
+    return Tiling([], dims, 1, _HEAVY_TILE if values > _HEAVY_BODY else _MAP_TILE, vectorised)
 
 
 def _tile_reduction(loop: Loop, kept: list[Dim], reduced: list[Dim], lead: Linear) -> Tiling:
@@ -121,6 +122,8 @@ def _tile_reduction(loop: Loop, kept: list[Dim], reduced: list[Dim], lead: Linea
     if needs_whole_rows(loop.body, loop.stores, loop.reduced):
         fits = ceil_pow2(terms) * max(sum(max(size, 4) for size in in_full if size), 8) <= _MOST_BYTES_HELD
         columns = ceil_pow2(terms) if fits else _LONG_ROW_TILE // (2 if len(in_full) > 2 else 1)
+    elif len(loop.body) > _HEAVY_REDUCTION and terms > columns:
+        return Tiling(kept, reduced, 1, _HEAVY_REDUCTION_TILE, _vectorised("x", reduced))
     columns = min(columns, ceil_pow2(terms))
     rows = max(_REDUCTION_TILE // columns, 1) if kept else 1
     warps = min(max(rows * columns // _ELEMENTS_A_WARP, 1), 16)

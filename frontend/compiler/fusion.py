@@ -13,7 +13,7 @@ from frontend.graph.reductions import ARGMAX, ARGMIN
 from frontend.graph.structure import TRANSFER
 
 # Larger kernels take long to compile.
-MOST_NODES_IN_A_KERNEL = 384
+MOST_NODES_IN_A_KERNEL = 768
 # A launch takes 4096 arguments at most, and a load may need one for each axis.
 MOST_STRIDES_IN_A_KERNEL = 1536
 # Below this many elements a kernel takes about as long as its launch, so tuning it would only add compiles.
@@ -213,7 +213,7 @@ class Fusion:
                 continue
             mine = uses.pop(node, set())
             for root, _ in mine:
-                sizes[root] += _weight(node)
+                sizes[root] += _weight(node) if node in self.stored or node.op.kind is Kind.VIEW else 1
             if node not in self.stored and mine and self._pays(node, mine, ops[node], sizes):
                 self.stored.add(node)
             if node in self.stored:
@@ -245,7 +245,7 @@ class Fusion:
 
 
 def _weight(node: Node) -> int:
-    """What a node counts towards the size of a kernel."""
+    """What a load counts towards the size of a kernel."""
     return 1 + _long_axes(node) * MOST_NODES_IN_A_KERNEL // MOST_STRIDES_IN_A_KERNEL
 
 

@@ -24,6 +24,7 @@ from frontend.compiler.values import (
 
 _MOST_CANDIDATES = 6
 _MOST_REDUCTIONS = 8
+_MOST_LOADS_FOR_PAIRS = 8  # a tile of whole rows repeats the loads of two lists for each pair
 # One program can take a whole row if the row is this short, or if this many rows fill the device.
 # The first pair is for rows that lie along memory, the second for those that lie across it.
 _WHOLE_ROWS = {True: (2**14, 256), False: (2**8, 2**13)}
@@ -127,7 +128,7 @@ class _Group:
 
 def _makes_a_good_kernel(body: Values, stores: list[Store], space: Space) -> bool:
     values = body.values
-    if len(values) + len(stores) > MOST_NODES_IN_A_KERNEL:
+    if len(values) > MOST_NODES_IN_A_KERNEL:
         return False
     addresses = [
         *(value.address for value in values if isinstance(value, Load)),
@@ -144,6 +145,9 @@ def _makes_a_good_kernel(body: Values, stores: list[Store], space: Space) -> boo
         return False
     if not needs_whole_rows(values, stores, space.reduced):
         return True
+    loads = [value.address for value in values if isinstance(value, Load)]
+    if len(loads) > _MOST_LOADS_FOR_PAIRS and not any(True for _ in _run_along_rows(loads, space)):
+        return False
     lies_along, terms = False not in along, space.terms()
     short, many = _WHOLE_ROWS[lies_along]
     return terms <= short or (

@@ -174,7 +174,7 @@ arctan2 = _op(
 )
 sinh: Elementwise = _library("sinh", lambda x: cosh(x))
 cosh: Elementwise = _library("cosh", lambda x: sinh(x))
-tanh = _library("tanh", lambda out: 1 - out * out)
+tanh = _op("tanh", "fx.tanh({0})", lambda out: 1 - out * out)
 arcsinh = _library("arcsinh", lambda x: 1 / hypot(x, 1))
 arccosh = _library("arccosh", lambda x: 1 / (sqrt(x - 1) * sqrt(x + 1)))
 arctanh = _library("arctanh", lambda x: 1 / ((1 - x) * (1 + x)))

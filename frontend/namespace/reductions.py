@@ -19,6 +19,7 @@ from frontend.graph.recipes import Recipe, by_recipe
 from frontend.graph.reductions import ARGMAX, ARGMIN, MAX, MIN, PROD, SUM, Axes, kept_shape, reduce
 from frontend.graph.types import Shape
 from frontend.graph.views import full, reshape
+from frontend.namespace import shortcuts
 from frontend.namespace.arguments import as_axes, as_axis, deliver
 
 _PLAIN = frozenset((type(None), bool, int, type))
@@ -95,6 +96,7 @@ def _accumulated(op: Primitive, x: Node, axes: Axes, dtype: Any, out: Any) -> No
     return _reduce(op, ops.cast(x, dtype), axes)
 
 
+@shortcuts.reduction
 def sum(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Array:
     """16-bit floats are added in float32."""
     return reduced(
@@ -116,11 +118,13 @@ def _extreme(op: Primitive, x: Node, axes: Axes) -> Node:
     return reduce(op, x, axes) if axes else full(x.type.with_dtype(INT64), 0) if op in (ARGMAX, ARGMIN) else x
 
 
+@shortcuts.reduction
 def max(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Array:
     """Ties share the gradient evenly."""
     return reduced("max", lambda x, axes: _extreme(MAX, x, axes), a, axis, out, keepdims)
 
 
+@shortcuts.reduction
 def min(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Array:
     """Ties share the gradient evenly."""
     return reduced("min", lambda x, axes: _extreme(MIN, x, axes), a, axis, out, keepdims)
@@ -189,10 +193,12 @@ def _root(variance: Node) -> Node:
     return ops.where(ops.equal(variance, 0), 0, ops.sqrt(variance))
 
 
+@shortcuts.reduction
 def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Array:
     return reduced("mean", _statistic(_mean, dtype, out), a, axis, out, keepdims, dtype)
 
 
+@shortcuts.reduction
 def var(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False
 ) -> Array:
@@ -208,6 +214,7 @@ def var(
     )
 
 
+@shortcuts.reduction
 def std(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False
 ) -> Array:

@@ -1,5 +1,6 @@
 """Functions that rearrange and join arrays. They give views wherever NumPy does."""
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -7,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from frontend.array.conversion import convert, convert_all
-from frontend.array.geometry import concatenation_order, elementwise_order
-from frontend.array.handle import Array, alias, node_of, view_of, viewed, wrap, wrap_permuted
+from frontend.array.geometry import View, concatenation_order, elementwise_order, whole
+from frontend.array.handle import Array, alias, handle, node_of, view_of, viewed, wrap, wrap_permuted
 from frontend.graph import structure, views
 from frontend.graph.dtypes import as_dtype
 from frontend.graph.elementwise import cast
@@ -71,8 +72,15 @@ def ravel(a: Any, order: str = "C") -> Array:
     return reshape(a, -1 if a.size else 0, copy=None if a.flags.c_contiguous else True)
 
 
+@functools.lru_cache(maxsize=4096)
+def _reversed_axes(shape: tuple[int, ...]) -> View | None:
+    return whole(shape).then(ViewStep(PERMUTE, tuple(reversed(range(len(shape))))))
+
+
 def transpose(a: Any, axes: Any = None) -> Array:
     a = convert(a)
+    if axes is None and a._view is None and len(shape := a.shape) > 1:
+        return handle(a._cell, _reversed_axes(shape))
     order = tuple(reversed(range(a.ndim))) if axes is None else as_axes("transpose", axes, a.ndim)
     if len(order) != a.ndim:
         raise ValueError(f"transpose: axes {axes} don't match an array of shape {a.shape}")

@@ -3,6 +3,7 @@
 Recording decides whether lazy arrays beat eager ones, so these functions are flat on purpose.
 """
 
+import functools
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -11,7 +12,8 @@ from weakref import ref
 import numpy as np
 
 from frontend.array.geometry import runs_in_order
-from frontend.array.handle import Array, handle, node_of
+from frontend.array.handle import Array, handle
+from frontend.array.handle import result as as_result
 from frontend.graph import settings
 from frontend.graph.elementwise import LARGEST_FIXED_EXPONENT
 from frontend.graph.location import caller, is_ours
@@ -20,6 +22,7 @@ from frontend.graph.node import (
     SCALAR,
     Hold,
     Node,
+    apply,
     blank,
     literal,
     new_node,
@@ -28,7 +31,7 @@ from frontend.graph.node import (
     tell_tapes,
 )
 from frontend.graph.primitive import Kind, Primitive
-from frontend.graph.recipes import remember
+from frontend.graph.recipes import Recipe, remember
 from frontend.graph.types import Type
 from frontend.runtime import triggers
 from frontend.runtime.buffers import growth
@@ -36,7 +39,7 @@ from frontend.runtime.buffers import growth
 _NUMBERS = frozenset((float, int, np.float32, np.float64))
 _FIXED_EXPONENTS = frozenset(np.arange(-LARGEST_FIXED_EXPONENT, LARGEST_FIXED_EXPONENT + 0.5, 0.5).tolist())
 _ROUNDED_LATER, _LARGE = (np.float32, np.float64), 1e38
-_MOST_LITERALS = 64
+_MOST_LITERALS, _FEW_READERS = 64, FEWEST_READERS_TO_PRUNE - 1
 _is_watchful = settings.watchful.get
 _frame = sys._getframe
 
@@ -82,7 +85,16 @@ def _learnt(known: dict[Any, Any], key: Any, general: Function, *specs: Any) -> 
 def _in_order(array: Array) -> Node | None:
     """The value of a view, if results computed from it are row-major."""
     layout = array._view
-    return node_of(array) if layout is None or runs_in_order(layout.shape, layout.strides) else None
+    node = array._cell.node
+    if layout is not None:
+        if not runs_in_order(layout.shape, layout.strides):
+            return None
+        for op, params, starts in layout.steps:
+            known = None if node.marks else op.known_types.get((params, node.type))
+            node = (
+                new_node(op, (node,), params, known, starts) if known else apply(op, (node,), params, starts)
+            )
+    return node
 
 
 def _literal(number: Any, type: Type, literals: dict[Any, Node]) -> Node:
@@ -183,7 +195,33 @@ def operator(general: Function, in_place: Function | None = None) -> Function:
             except OverflowError:
                 return otherwise(self, other)
         if in_place is None:
-            return _recorded(op, (b, a) if order[0] else (a, b), params, result)
+            if b.marks or a.marks or len(a.readers) > _FEW_READERS or len(b.readers) > _FEW_READERS:
+                return _recorded(op, (b, a) if order[0] else (a, b), params, result)
+            # The same, without its call and its loop, which are a quarter of the commonest op's time.
+            node = Node()
+            node.op = op
+            node.args = (b, a) if order[0] else (a, b)
+            node.params = params
+            node.type = result
+            node.buffer = node.marks = node.dynamic = None
+            node.owners = 1
+            node.readers = []
+            node.passed_over = False
+            frame = _frame(1)
+            code = frame.f_code
+            node.position = caller() if is_ours[code.co_filename] else (code, frame.f_lasti)
+            a.readers.append(link := ref(node))
+            b.readers.append(link)
+            node.depth = depth = (a.depth if a.depth > b.depth else b.depth) + 1
+            array = blank(Array)
+            array._cell = cell = blank(Hold)
+            cell.node = node
+            cell.serial = node.serial = next_serial()
+            array._view = None
+            array._is_scalar = not result.shape
+            if depth >= triggers.DEPTH_LIMIT or growth.is_due:
+                triggers.flush_if_due(node)
+            return array
         if result is not a.type or self._is_scalar:
             return in_place(self, other)
         node = new_node(op, (a, b), params, result)
@@ -251,5 +289,26 @@ def several(general: Function, arity: int, gives_scalars: bool = True) -> Functi
         array = _recorded(op, tuple(values[::-1] if order[0] else values), params, result)
         array._is_scalar &= gives_scalars
         return array
+
+    return function
+
+
+def reduction(general: Function) -> Function:
+    """For calls with no other arguments than `axis` and `keepdims`."""
+    known: dict[tuple[Any, ...], Recipe] = {}
+
+    @functools.wraps(general)
+    def function(a: Any, axis: Any = None, *args: Any, keepdims: Any = False, **options: Any) -> Any:
+        is_usual = type(a) is Array and a._view is None and (axis is None or type(axis) is int)
+        if args or options or not is_usual or _is_watchful() or settings.watchful_everywhere:
+            return general(a, axis, *args, **options, **{"keepdims": keepdims} if keepdims else {})
+        x = a._cell.node
+        recipe = known.get(key := (x.type, axis, not keepdims))
+        if recipe is None:
+            start = placeholder(x.type)
+            end = general(handle(Hold(start), None), axis, keepdims=keepdims)._cell.node
+            end.position = None
+            recipe = remember(known, key, Recipe([start], [end]))
+        return as_result(recipe.follow([x])[0])
 
     return function

@@ -7,7 +7,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from frontend.backends.backend import BoundPlan, BoundStep, counts
+from frontend.backends.backend import BoundPlan, BoundStep, Repeats, counts
 from frontend.backends.devices import backend_of
 from frontend.compiler.plan import Plan, Step
 from frontend.compiler.traffic import bytes_moved
@@ -50,7 +50,7 @@ def reporting(bound: BoundPlan, position: Callable[[int], Position | None], why:
         (step, _telling(step, runnable, plan, at))
         for step, runnable, at in zip(plan.steps, bound.steps, places)
     ]
-    return bound._replace(runs=runs)
+    return bound._replace(runs=runs, repeats=Repeats())
 
 
 def _telling(step: Step, runnable: BoundStep, plan: Plan, place: Location) -> Callable[..., Any]:

@@ -1,16 +1,20 @@
 """Run a plan, and give its results to their nodes."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from frontend.backends.backend import BoundPlan, Reports, counts
+from frontend.backends.backend import BoundPlan, Replayer, Reports, counts
+from frontend.backends.devices import backend_of
 from frontend.compiler.plan import Plan
 from frontend.graph.location import Position, decode
 from frontend.graph.node import Node
 from frontend.runtime.buffers import Fault, still_possible, store
 from frontend.runtime.capture import position_of
+
+_RUNS_BEFORE_REPLAY = 16  # a capture costs as much as several runs
 
 # Possible faults, with the bit that marks the values which depend on each.
 Suspects = list[tuple[int, tuple[Fault, ...]]]
@@ -45,6 +49,11 @@ def run_steps(bound: BoundPlan, slots: list[Any], dynamic: list[Any], reports: R
     counts.copies += bound.plan.copies
 
 
+def replayer_for(bound: BoundPlan, numbers: Sequence[int]) -> Replayer | None:
+    backend = backend_of(bound.plan.steps[0].device)
+    return backend.replayer(bound, numbers, functools.partial(run_steps, bound))
+
+
 def execute(bound: BoundPlan, nodes: Sequence[Node], dynamic: list[Any]) -> None:
     """`nodes` are by instruction."""
     plan = bound.plan
@@ -60,7 +69,13 @@ def execute(bound: BoundPlan, nodes: Sequence[Node], dynamic: list[Any]) -> None
 
     results, reports, failure = plan.outputs, list[Any](), None
     try:
-        run_steps(bound, slots, dynamic, reports)
+        if (replayer := bound.repeats.replayer) is not None:
+            replayer([], slots, dynamic, reports)
+        else:
+            run_steps(bound, slots, dynamic, reports)
+            bound.repeats.count += 1
+            if bound.repeats.count == _RUNS_BEFORE_REPLAY and plan.steps:
+                bound.repeats.replayer = replayer_for(bound, ())
     except Interrupted as stop:
         failure = explained(stop, plan, lambda origin: position_of(nodes, origin))
         # Keep all that is complete, so that a retry needs no input that has been overwritten.

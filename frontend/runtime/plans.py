@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from typing import Any
 
-from frontend.backends.backend import Backend, BoundPlan, BoundStep, counts
+from frontend.backends.backend import Backend, BoundPlan, BoundStep, Repeats, counts
 from frontend.backends.devices import backend_of
 from frontend.compiler.pipeline import compile_program
 from frontend.compiler.plan import Invocation, Plan, Step, Strided
@@ -47,7 +47,7 @@ def plan_for(program: Program, placed: bool = False) -> BoundPlan:
             if runnable.kernels:
                 unready.setdefault(backend_of(step.device), []).extend(runnable.kernels)
         on_host = any(step.device == "cpu" for step in plan.steps)
-        bound = _keep(_cache, key, BoundPlan(plan, steps, runs, on_host, unready))
+        bound = _keep(_cache, key, BoundPlan(plan, steps, runs, on_host, unready, Repeats()))
     return bound
 
 

@@ -1,6 +1,5 @@
 """Work that was recorded once, and the plan that repeats it with no walk over a graph."""
 
-import functools
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +15,15 @@ from frontend.recurrences.subgraph import Subgraph, inline
 from frontend.runtime import debug
 from frontend.runtime.buffers import Buffer, input_node, stand_in
 from frontend.runtime.capture import capture, position_of
-from frontend.runtime.execute import Interrupted, Suspects, explained, faults_of, reported, run_steps
+from frontend.runtime.execute import (
+    Interrupted,
+    Suspects,
+    explained,
+    faults_of,
+    replayer_for,
+    reported,
+    run_steps,
+)
 from frontend.runtime.flush import exclusively
 from frontend.runtime.plans import plan_for
 
@@ -73,8 +80,7 @@ class Routine:
     def _new_replayer(self) -> Replayer | None:
         assert self._bound is not None
         numbers = [slot for slot, _, _ in self._device_numbers]
-        backend = backend_of(self._bound.plan.steps[0].device)
-        return backend.replayer(self._bound, numbers, functools.partial(run_steps, self._bound))
+        return replayer_for(self._bound, numbers)
 
     def _plan(self, numbers_on_device: bool) -> None:
         work, types = self._work, self._work.subgraph.inputs

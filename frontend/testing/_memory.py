@@ -24,7 +24,8 @@ def guarded_memory() -> Iterator[None]:
         def replacement(*args: Any, **kwargs: Any) -> torch.Tensor:
             tensor = allocate(*args, **kwargs)
             plain = type(tensor) is torch.Tensor and not (tensor.is_meta or tensor.requires_grad)
-            if not plain or kwargs.get("pin_memory") or not tensor.numel():
+            is_captured = tensor.is_cuda and torch.cuda.is_current_stream_capturing()  # graphs share memory
+            if not plain or is_captured or kwargs.get("pin_memory") or not tensor.numel():
                 return tensor
             size = tensor.nbytes
             memory = torch.full((size + _GUARD_BYTES,), _POISON, dtype=torch.uint8, device=tensor.device)

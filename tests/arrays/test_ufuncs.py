@@ -208,3 +208,9 @@ def test_out_dtype_and_in_place_casting(device):
     with pytest.raises(ValueError, match=r"multiply: .* shapes \(2,\) \(3,\)"):
         x * fnp.ones(3)
     assert x.tolist() == [1, 2]
+
+
+def test_float32_tanh_is_within_two_roundings_everywhere(kernels):
+    stride = 61 if "cuda" in kernels else 2**17 + 61
+    x = np.arange(0, 0x7F800001, stride, dtype=np.uint32).view(np.float32)
+    assert_close(fnp.tanh(fnp.array(-x)), -np.tanh(x.astype(float)), ulps=2)

@@ -222,6 +222,16 @@ def _supply_libdevice() -> None:
     for name, numpy_name in numpy_names.items():
         setattr(libdevice, name, shim(getattr(np, numpy_name)))
 
+    instructions = {"ex2.approx.ftz.f32 $0, $1;": np.exp2, "rcp.approx.ftz.f32 $0, $1;": np.reciprocal}
+
+    def assembled(asm: str, constraints: str, args: Any, *rest: Any, **options: Any) -> Any:
+        text = getattr(asm, "value", asm)
+        if text not in instructions:
+            raise NotImplementedError(f"the interpreter does not know the assembly {text!r}")
+        return shim(instructions[text])(*args)
+
+    tl.inline_asm_elementwise = assembled
+
 
 _mend_index()
 _mend_wide_arguments()

@@ -18,7 +18,7 @@ def matmul(a: torch.Tensor, b: torch.Tensor, tf32: bool = False) -> torch.Tensor
     out = a.new_empty((*a.shape[:-1], b.shape[-1]))
     flags, flag = torch.backends.cuda.matmul, _FLAGS.get(a.dtype, "fp32_precision")
     wanted = False if a.dtype in _FLAGS else "tf32" if tf32 else "ieee"
-    multiply = torch.mm if out.ndim == 2 else torch.matmul
+    multiply = torch.mm if out.ndim == 2 else torch.bmm if out.ndim == 3 else torch.matmul
     if _holds(getattr(flags, flag), wanted):
         return multiply(a, b, out=out)
     with setting(flags, flag, wanted):

@@ -38,8 +38,27 @@ def hypot(x, y):
 
 @triton.jit
 def chain(g, partial):
-    product = g * partial
-    return tl.where((g == 0) & (product != product), 0.0, product)
+    return tl.where(g == 0, 0.0, g * partial)
+
+
+@triton.jit
+def _approximate(INSTRUCTION: tl.constexpr, x):
+    """Triton's own forms add several more instructions, for subnormals."""
+    return tl.inline_asm_elementwise(INSTRUCTION, "=f,f", [x], tl.float32, True, 1)
+
+
+@triton.jit
+def tanh(x):
+    """The library's branches on the size of x, which keeps a thread from working on its other elements."""
+    if x.dtype == tl.float32:
+        size, square = tl.abs(x), x * x
+        series = tl.fma(tl.fma(square, -0.0057049887, 0.02063909), square, -0.053739715)  # a minimax fit
+        series = tl.fma(tl.fma(series, square, 0.13331442), square, -0.3333328)
+        power = _approximate("ex2.approx.ftz.f32 $0, $1;", size * 2.88539008)
+        far = tl.fma(_approximate("rcp.approx.ftz.f32 $0, $1;", power + 1), -2.0, 1.0)
+        return libdevice.copysign(tl.where(size < 0.625, tl.fma(series * square, size, size), far), x)
+    else:
+        return libdevice.tanh(x)
 
 
 @triton.jit
