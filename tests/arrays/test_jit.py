@@ -13,6 +13,7 @@ from sparse_models import Blocks, Growth, Rows
 
 import frontend as fnp
 from frontend.testing import assert_array_equal, assert_close
+from frontend.transforms.trees import leaves
 
 pytestmark = pytest.mark.unguarded  # CUDA graphs share their memory, guard bands and all
 CALLS = range(6)
@@ -461,10 +462,40 @@ def test_threads_share_a_function(device):
         assert_array_equal(fnp.stack(results[number]), [layers(x, W)] * len(CALLS))
 
 
+@pytest.fixture
+def replays(monkeypatch):
+    """A list that grows at each replay of a CUDA graph."""
+    seen, replay = [], torch.cuda.CUDAGraph.replay
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: seen.append(replay(graph)))
+    return seen
+
+
 @pytest.mark.gpu
-def test_a_long_plan_is_one_graph_and_a_short_one_is_not(kernels, monkeypatch):
-    replays, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
+@pytest.mark.parametrize("changes", [False, True], ids=["steady", "changing"])
+def test_a_flush_that_repeats_becomes_a_graph_with_no_jit(kernels, fresh_plans, replays, changes):
+    def train(xp, bad_step=None):
+        rng, results = np.random.default_rng(1), []
+        W = xp.array(rng.integers(0, 3, (8, 8)).astype(float))
+        for step in range(60):
+            gain, row = (1.0 + step % 3, step % 2) if changes else (2.0, 1)
+            x, index = xp.array(rng.integers(0, 3, (4, 8)).astype(float)), 9 if step == bad_step else step % 4
+            y = layers(x, W, gain)
+            W[row] += y[row]
+            W %= 5
+            results.append(fnp.compute(y[xp.array([index])], y.sum(), W)[:2])
+        return results, W
+
+    (results, W), (expected, expected_W) = train(fnp, bad_step=50), train(np)
+    assert len(replays) > (3 if changes else 30)
+    with pytest.raises(IndexError, match="9 is out of bounds"):
+        results.pop(50)[0].tolist()
+    del expected[50]
+    for got, wanted in zip(leaves([results, W]), leaves([expected, expected_W]), strict=True):
+        assert_array_equal(got, wanted)
+
+
+@pytest.mark.gpu
+def test_a_long_plan_is_one_graph_and_a_short_one_is_not(kernels, replays):
     x, W = fnp.array(whole(4, 8)), fnp.array(whole(8, 8))
     for function, expected in ((lambda x, W: x + 1, 0), (layers, len(CALLS) - 2)):
         jitted = fnp.jit(function)
