@@ -54,7 +54,7 @@ def tile(loop: Loop, processors: int) -> Tiling:
     def span(form: Linear) -> int:
         return math.prod(dim.size for dim in dims.values() if dim.strides[form])
 
-    lead = max(loads or forms, key=span)
+    lead = max([*loads, *(store.address.form for store in loop.stores)] if loads else forms, key=span)
     kept = collapsed([dim for axis, dim in dims.items() if axis not in loop.reduced], lead)
     reduced = collapsed([dim for axis, dim in dims.items() if axis in loop.reduced], lead)
     tiling = _tile_reduction(loop, kept, reduced, lead)

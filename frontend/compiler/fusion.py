@@ -12,8 +12,8 @@ from frontend.graph.primitive import RECOMPUTABLE, Kind
 from frontend.graph.reductions import ARGMAX, ARGMIN
 from frontend.graph.structure import TRANSFER
 
-# Larger kernels take long to compile.
-MOST_NODES_IN_A_KERNEL = 768
+# Larger kernels take long to compile: for loads and stores, the time grows as the cube of their number.
+MOST_NODES_IN_A_KERNEL, MOST_ACCESSES_IN_A_KERNEL = 768, 128
 # A launch takes 4096 arguments at most, and a load may need one for each axis.
 MOST_STRIDES_IN_A_KERNEL = 1536
 # Below this many elements a kernel takes about as long as its launch, so tuning it would only add compiles.
@@ -208,24 +208,38 @@ class Fusion:
 
         uses: dict[Node, set[tuple[Node, Index]]] = defaultdict(set)  # (kernel, index) pairs
         sizes: dict[Node, int] = defaultdict(int)
+        loads: dict[Node, int] = defaultdict(int)  # by kernel, if all its operands so far were stored
+
+        def use(arg: Node, root: Node, index: Index) -> None:
+            loads[root] += arg.op.kind is not Kind.SCALAR and (root, index) not in uses[arg]
+            uses[arg].add((root, index))
+
         for node in reversed(nodes):
             if not is_generated(node):
                 continue
             mine = uses.pop(node, set())
             for root, _ in mine:
                 sizes[root] += _weight(node) if node in self.stored or node.op.kind is Kind.VIEW else 1
-            if node not in self.stored and mine and self._pays(node, mine, ops[node], sizes):
+            if node not in self.stored and mine and self._pays(node, mine, ops[node], sizes, loads):
                 self.stored.add(node)
             if node in self.stored:
                 for arg, index in loop_operands(node, node in self.unrolled):
                     # Each part of a concatenation is a kernel of its own.
-                    uses[arg].add((arg if node.op.kind is Kind.CONCATENATE else node, index))
+                    use(arg, arg if node.op.kind is Kind.CONCATENATE else node, index)
             else:
                 for root, outer_index in mine:
+                    loads[root] -= node.op.kind not in (Kind.SCALAR, Kind.GATHER)
                     for arg, index in operands_at(node, outer_index):
-                        uses[arg].add((root, index))
+                        use(arg, root, index)
 
-    def _pays(self, node: Node, uses: set[tuple[Node, Index]], ops: int, sizes: dict[Node, int]) -> bool:
+    def _pays(
+        self,
+        node: Node,
+        uses: set[tuple[Node, Index]],
+        ops: int,
+        sizes: dict[Node, int],
+        loads: dict[Node, int],
+    ) -> bool:
         kind = node.op.kind
         if kind in (Kind.SCALAR, Kind.IOTA):
             return False
@@ -233,7 +247,10 @@ class Fusion:
             return any(
                 self._is_read_late(node, root) or sizes[root] > 2 * MOST_NODES_IN_A_KERNEL for root, _ in uses
             )
-        if any(sizes[root] > MOST_NODES_IN_A_KERNEL for root, _ in uses):
+        if any(
+            sizes[root] > MOST_NODES_IN_A_KERNEL or loads[root] > MOST_ACCESSES_IN_A_KERNEL
+            for root, _ in uses
+        ):
             return True
         repeats = sum(self._iterations(root) for root, _ in uses) / max(node.type.size, 1) - 1
         if repeats <= 0 or (node in self._uniform and ops <= _MOST_UNIFORM_OPS):

@@ -9,7 +9,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from frontend.compiler import linear
-from frontend.compiler.fusion import MOST_NODES_IN_A_KERNEL, MOST_STRIDES_IN_A_KERNEL
+from frontend.compiler.fusion import (
+    MOST_ACCESSES_IN_A_KERNEL,
+    MOST_NODES_IN_A_KERNEL,
+    MOST_STRIDES_IN_A_KERNEL,
+)
 from frontend.compiler.plan import Address, Load, Loop, Reduce, Step, Store
 from frontend.compiler.spaces import Common, Space, common_space
 from frontend.compiler.values import (
@@ -52,7 +56,7 @@ def joined(steps: Sequence[Step], joinable: set[int], kept: set[int], spare: set
             candidates = sorted(other for other in near if other >= earliest and other in groups)
             place = next((i for i in candidates[:_MOST_CANDIDATES] if groups[i].take(step)), place)
             if place == len(result):
-                groups[place] = _Group(step)
+                groups[place] = _Group(step, kept)
         if place == len(result):
             result.append(step)
         completed_by.update(dict.fromkeys(step.completes, place))
@@ -69,10 +73,10 @@ def joined(steps: Sequence[Step], joinable: set[int], kept: set[int], spare: set
 
 
 class _Group:
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: Step, kept: set[int]) -> None:
         loop = step.work
         assert isinstance(loop, Loop)
-        self._step, self._members = step, 1
+        self._step, self._members, self._kept = step, 1, kept
         self._space = Space(loop.shape, loop.reduced)
         self._body = Values()
         self._stores = self._body.take_in(loop.body, loop.stores)
@@ -93,7 +97,10 @@ class _Group:
             return False
         before = len(body.values)
         stores = stores + body.take_in(loop.body, loop.stores, common.second, available)
-        if not _makes_a_good_kernel(body, stores, common.space):
+        accesses = sum(isinstance(value, Load) for value in body.values)
+        accesses += sum(store.address.slot in self._kept for store in stores)  # most others will be dropped
+        compiles_slowly = step.device != "cpu" and accesses > MOST_ACCESSES_IN_A_KERNEL
+        if compiles_slowly or not _makes_a_good_kernel(body, stores, common.space):
             body.truncate(before)
             return False
         self._space, self._body, self._stores = common.space, body, stores
