@@ -69,7 +69,7 @@ def in_turns(calls: Sequence[Callable[[], Any]], number: int = 5) -> list[float]
 
 
 class _Bare:
-    """The least that a lazy array does: a node with a remembered type and its caller's place, then a key."""
+    """The least that a lazy array does: a node with a remembered type and its caller's place."""
 
     __slots__ = ("args", "op", "position", "type")
     types: dict[Any, Any] = {}
@@ -91,6 +91,19 @@ class _Bare:
     def tanh(self) -> "_Bare":
         return _Bare("tanh", self)
 
+    def plan(self) -> Any:
+        """The least that a flush does: a walk that makes a key, and a look-up."""
+        nodes, places, key = [self], {self: 0}, []
+        for node in nodes:
+            key.append(node.op)
+            for arg in node.args:
+                if isinstance(arg, _Bare):
+                    if arg not in places:
+                        places[arg] = len(nodes)
+                        nodes.append(arg)
+                    key.append(places[arg])
+        return self.types.setdefault(tuple(key), "plan")
+
 
 RECORDED: dict[str, tuple[int, Callable[[Any], Any]]] = {  # the count of ops, and a function
     "1 op": (1, lambda x: x + 1),
@@ -109,7 +122,7 @@ class Budget:
         """Its microseconds, and those of one op of a bare recorder."""
         x, leaf, f = fnp.array(numpy.ones(1024, numpy.float32)), _Bare("input"), RECORDED[name][1]
         with mock.patch("frontend.runtime.execute.run_steps", lambda *args: None):
-            ours, bare = in_turns([lambda: fnp.compute(f(x)), lambda: _chain(leaf, _Bare.tanh)], 50)
+            ours, bare = in_turns([lambda: fnp.compute(f(x)), lambda: _chain(leaf, _Bare.tanh).plan()], 50)
         return [ours, bare / (4 * STEPS)]
 
     def track_ops_of_a_bare_recorder(self, name: str) -> float:
@@ -127,6 +140,10 @@ _ON_THE_HOST: dict[str, Callable[..., Any]] = {
     "a + b": lambda xp, a, b: a + b,
     "exp": lambda xp, a, b: xp.exp(a),
     "where": lambda xp, a, b: xp.where(a > b, a, 0),
+    "clip": lambda xp, a, b: xp.clip(a, 0, 1),
+    "astype": lambda xp, a, b: a.astype("float32"),
+    "a[a > b]": lambda xp, a, b: a[a > b],
+    "(a > b).sum()": lambda xp, a, b: (a > b).sum(),
     "a.T + b": lambda xp, a, b: a.T + b,
     "sum": lambda xp, a, b: a.sum(),
     "sum, axis 0": lambda xp, a, b: a.sum(0),

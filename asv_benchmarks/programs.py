@@ -92,8 +92,9 @@ def k_means_step(lib: Library, points: Any, centres: Any, numbers: Any) -> Any:
 
 
 def jacobi(lib: Library, a: Any) -> Any:
+    inside = (slice(1, -1), slice(1, -1))  # np.s_ would break torch.compile's graph
     for _ in range(20):
-        a = lib.assign(a, np.s_[1:-1, 1:-1], 0.25 * (a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:]))
+        a = lib.assign(a, inside, 0.25 * (a[:-2, 1:-1] + a[2:, 1:-1] + a[1:-1, :-2] + a[1:-1, 2:]))
     return (a,)
 
 

@@ -6,6 +6,7 @@ The sections are programs, host, ctc, dense, scans, loops, blocks, layers, pooli
 it times all, and every peer.
 """
 
+import contextlib
 import gc
 import itertools
 import math
@@ -13,7 +14,7 @@ import os
 import statistics
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -34,25 +35,24 @@ from . import (
     bench_programs,
     bench_scans,
 )
-from .common import copy_bandwidth, microseconds, require_gpu
+from .common import Call, copy_bandwidth, finish, microseconds, require_gpu
 from .programs import APPLICATIONS, PATTERNS, PROGRAMS
 
 _OURS = ("tritonops", "frontend", "associative_scan")
+_WARM_UP_CALLS = 20  # by which a flush that repeats has become a CUDA graph
+
+
+def _calls(benchmark: type, workload: Sequence[object], only: Sequence[str]) -> Iterator[tuple[str, Call]]:
+    for implementation in benchmark.params[-1]:
+        if implementation.startswith(_OURS) or not only or implementation in only:
+            with contextlib.suppress(NotImplementedError):
+                yield implementation, benchmark().prepare(*workload, implementation)
 
 
 def _times(
     benchmark: type, workload: Sequence[object], only: Sequence[str], **options: int
 ) -> dict[str, float]:
-    times = {}
-    for implementation in benchmark.params[-1]:
-        if implementation.startswith(_OURS) or not only or implementation in only:
-            try:
-                times[implementation] = microseconds(
-                    benchmark().prepare(*workload, implementation), **options
-                )
-            except NotImplementedError:
-                continue
-    return times
+    return {name: microseconds(call, **options) for name, call in _calls(benchmark, workload, only)}
 
 
 def _best_peer(times: dict[str, float]) -> tuple[float, str]:
@@ -102,6 +102,16 @@ def _print_programs(peers: Sequence[str]) -> None:
                 _print_group({name: first_calls[name] for name in group}, peers)
 
 
+def _program_times(name: str, peers: Sequence[str]) -> dict[str, float]:
+    calls = dict(_calls(bench_programs.Programs, [name], peers))
+    for call in calls.values():
+        for _ in range(_WARM_UP_CALLS):
+            finish(call())
+    # In turns, as the host sets the pace of many and its speed wanders.
+    turns = [[microseconds(call, rounds=1) for call in calls.values()] for _ in range(5)]
+    return dict(zip(calls, map(statistics.median, zip(*turns))))
+
+
 def _print_group(first_calls: dict[str, list[str]], peers: Sequence[str]) -> None:
     columns = bench_programs.Programs.params[-1]
     _print_header(
@@ -110,7 +120,7 @@ def _print_group(first_calls: dict[str, list[str]], peers: Sequence[str]) -> Non
     )  # fmt: skip
     ratios = []
     for name, seconds in first_calls.items():
-        times = _times(bench_programs.Programs, [name], peers)
+        times = _program_times(name, peers)
         eager, compiled = (
             min((times[x] for x in pair if x in times), default=math.nan)
             for pair in (("eager", "cupy"), ("compile", "jax"))

@@ -27,7 +27,7 @@ from frontend.graph.elementwise import cast, where
 from frontend.graph.indexing import SCATTER, gather, last_occurrences, scatter
 from frontend.graph.node import Node
 from frontend.graph.types import Shape, broadcasts_to, require_same_device
-from frontend.graph.views import broadcast, inverse_permutation, permute, reshape
+from frontend.graph.views import RESHAPE, ViewStep, broadcast, inverse_permutation, permute, reshape
 
 _ARRAYS = (Array, np.ndarray)
 
@@ -35,6 +35,9 @@ _ARRAYS = (Array, np.ndarray)
 def getitem(array: Array, key: Any) -> Array:
     if (layout := basic_view(array, key)) is not None:
         return handle(array._cell, layout) if layout.steps and not array._is_scalar else alias(array, layout)
+    if type(key) is Array and key.ndim > 1 and array._view is None and _is_mask_for(array, key):
+        flat = ViewStep(RESHAPE, (key.size,))  # one list of places, in place of one for each axis
+        array, key = viewed(array, flat), wrap(reshape(node_of(key), flat.params))
     parsed = parse(array, key, for_writing=False)
     part = viewed(array, *parsed.steps)
     if not parsed.indices:
@@ -43,6 +46,10 @@ def getitem(array: Array, key: Any) -> Array:
     if parsed.lost_view:
         _mirror(copy, part, parsed)
     return copy
+
+
+def _is_mask_for(array: Array, key: Array) -> bool:
+    return key.dtype == BOOL and key.shape == array.shape
 
 
 def _gathered(part: Array, key: Key) -> Node:

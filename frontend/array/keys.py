@@ -220,7 +220,10 @@ def _checked(indices: IndexArray, axis: int, size: int) -> IndexArray:
     if isinstance(indices, Array) and (is_at_hand(indices) or size == 0):
         indices = read(indices)
     if isinstance(indices, np.ndarray):
-        values = require_in_range(complaint, indices.astype(INT64), -size, size - 1)
+        values = indices.astype(INT64)
+        if values.view(np.uint64).max(initial=0) < size:  # one pass shows that none is negative either
+            return values
+        require_in_range(complaint, values, -size, size - 1)
         return np.where(values < 0, values + size, values)
     valid = in_range(cast(node_of(indices), INT64), -size, size - 1, complaint)
     return wrap(where(less(valid, 0), valid + size, valid))

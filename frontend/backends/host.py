@@ -114,6 +114,8 @@ def _fetcher(operand: Strided | Number, as_python_number: bool) -> _Fetch:
     if type.size == 0:
         return lambda slots, dynamic: np.empty(shape, dtype)
     strides = tuple(stride * itemsize for stride in strides)
+    if not offset:
+        return lambda slots, dynamic: np.ndarray(shape, dtype, slots[slot], 0, strides)
     return lambda slots, dynamic: np.ndarray(
         shape, dtype, slots[slot], linear.evaluate(offset, dynamic) * itemsize, strides
     )
@@ -132,9 +134,12 @@ def _builtin(op: Primitive, call: Invocation) -> Callable[[list[Any], list[Any]]
     ((slot, type),) = call.results
     form, params = op.numpy, call.params
     computes = op.kind in (Kind.ELEMENTWISE, Kind.REDUCE, Kind.SCAN, Kind.CALL) and op is not CAST
+    widens = computes and any(
+        is_half(x.dtype if isinstance(x, Number) else x.type.dtype) for x in call.operands
+    )
 
     def finish(slots: Any, operands: list[Any]) -> None:
-        if computes:
+        if widens:
             operands = [x.astype(FLOAT32) if is_half(x.dtype) else x for x in operands]
         if op.overwrites is not None:
             form(params, *operands)

@@ -13,11 +13,13 @@ from frontend.compiler import linear
 from frontend.compiler.plan import Address, Compute, Load, Loop, Number
 from frontend.compiler.values import operands_of
 from frontend.graph.dtypes import FLOAT32, is_half
-from frontend.graph.elementwise import CAST
+from frontend.graph.elementwise import CAST, FIXED_POWER
 from frontend.graph.types import Shape, Type
 
 _PIECE_BYTES = 2**17  # a few of them fit a second-level cache, and a call on one hides Python's time
 _ALIGNMENT = 64
+_EXTREMA = (np.maximum, np.minimum)
+_MOST_FILLED = 4
 
 
 def bind_pieces(loop: Loop, types: Sequence[Type]) -> Callable[[list[Any], list[Any]], None]:
@@ -26,7 +28,7 @@ def bind_pieces(loop: Loop, types: Sequence[Type]) -> Callable[[list[Any], list[
     body, last_use = loop.body, {i: place for place, x in enumerate(loop.body) for i in operands_of(x)}
     computes = [(place, value) for place, value in enumerate(body) if isinstance(value, Compute)]
     length = _PIECE_BYTES // max(value.dtype.itemsize for value in body)
-    if len(computes) == 1:  # there is no temporary to keep in the cache
+    if len(computes) == 1 and _filler(computes[0][1], body):  # there is no temporary to keep in the cache
         length = math.prod(shape)
 
     # A result goes straight to its array, unless that array's old value is read later.
@@ -44,10 +46,13 @@ def bind_pieces(loop: Loop, types: Sequence[Type]) -> Callable[[list[Any], list[
     last_use |= {value: len(body) for _, value in late}
     registers, dtypes = _registers(computes, last_use, direct)
     numbers = [(place, value_of(value)) for place, value in enumerate(body) if isinstance(value, Number)]
+    # NumPy's maximum is twice as fast on two arrays as on an array and a number.
+    compared = {i for _, x in computes if x.op.numpy in _EXTREMA and len(computes) > 1 for i in x.operands}
+    bounds = [place for place, _ in numbers if place in compared][:_MOST_FILLED]
     calls = [
         (
             place,
-            _call(value, body),
+            _filler(value, body) or _by_way_of_temporaries(value, body),
             value.operands,
             direct.get(place, registers.get(place, 0) + len(loop.stores)),
         )
@@ -70,11 +75,14 @@ def bind_pieces(loop: Loop, types: Sequence[Type]) -> Callable[[list[Any], list[
         values: list[Any] = [None] * len(body)
         for place, number in numbers:
             values[place] = np.asarray(number(dynamic))
+        filled = [(place, np.full(length, values[place])) for place in bounds]
         for piece in _pieces(shape, length):
             for place, array in loads:
                 values[place] = array[piece]
             outs = [result[piece] for result in results]
             outs += [memory[: outs[0].size].reshape(outs[0].shape) for memory in scratch]
+            for place, memory in filled:
+                values[place] = memory[: outs[0].size].reshape(outs[0].shape)
             for place, call, operands, out in calls:
                 values[place] = call(*[values[operand] for operand in operands], outs[out])
             for out, place in late:
@@ -101,13 +109,31 @@ def _registers(
     return registers, dtypes
 
 
-def _call(value: Compute, body: Sequence[Any]) -> Callable[..., np.ndarray]:
-    """A function of the operands and then the array to fill, which it may return another in place of."""
-    form, params = value.op.numpy, value.params
-    widens = value.op is not CAST and any(is_half(body[operand].dtype) for operand in value.operands)
-    if isinstance(form, np.ufunc) and not widens:
-        # Only these two refuse their output by position.
-        return (lambda x, y, out: form(x, y, out=out)) if form in (np.maximum, np.minimum) else form
+def _widens(value: Compute, body: Sequence[Any]) -> bool:
+    return value.op is not CAST and any(is_half(body[operand].dtype) for operand in value.operands)
+
+
+def _filler(value: Compute, body: Sequence[Any]) -> Callable[..., np.ndarray] | None:
+    """A function of the operands and then the array to fill, if NumPy can do that with no temporary."""
+    form = value.op.numpy
+    if value.op is CAST and not (is_half(value.dtype) or is_half(body[value.operands[0]].dtype)):
+        return _cast_into
+    if _widens(value, body):
+        return None
+    if value.op is FIXED_POWER and value.params == 2:
+        return np.square
+    if form in _EXTREMA:  # only these refuse their output by position
+        return lambda x, y, out: form(x, y, out=out)
+    return form if isinstance(form, np.ufunc) else None
+
+
+def _cast_into(x: np.ndarray, out: np.ndarray) -> np.ndarray:
+    np.copyto(out, x, "unsafe")
+    return out
+
+
+def _by_way_of_temporaries(value: Compute, body: Sequence[Any]) -> Callable[..., np.ndarray]:
+    form, params, widens = value.op.numpy, value.params, _widens(value, body)
 
     def call(*arrays: np.ndarray) -> np.ndarray:
         *operands, out = arrays

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from frontend.graph.dtypes import FLOAT32, FLOAT64, INT64, working_dtype
+from frontend.graph.dtypes import FLOAT32, FLOAT64, INT64, UINT64, working_dtype
 from frontend.graph.elementwise import cast, chain, is_result, where
 from frontend.graph.node import Node, apply
 from frontend.graph.primitive import Call, Kind, Primitive, per_operand
@@ -102,3 +102,23 @@ MIN = _reduction("min", lambda axes, x: np.minimum.reduce(x, axes), _extremum_gr
 # Over one axis, or over all of them in row-major order.
 ARGMAX = _reduction("argmax", _numpy_position(np.argmax), None, INT64)
 ARGMIN = _reduction("argmin", _numpy_position(np.argmin), None, INT64)
+
+
+def _widening_sum(dtype: np.dtype) -> Primitive:
+    return _reduction("sum", lambda axes, x: np.add.reduce(x, axes, dtype), None, dtype)
+
+
+_WIDENING_SUMS = {dtype: _widening_sum(dtype) for dtype in (INT64, UINT64, FLOAT64)}
+
+
+def sum_in(dtype: np.dtype, x: Node, axes: Axes) -> Node:
+    """NumPy widens integers and booleans as it adds them, which spares `cpu` a wide copy."""
+    if (
+        axes
+        and x.type.device == "cpu"
+        and not x.type.is_float
+        and x.dtype != dtype
+        and dtype in _WIDENING_SUMS
+    ):
+        return reduce(_WIDENING_SUMS[dtype], x, axes)
+    return reduce(SUM, cast(x, dtype), axes) if axes else cast(x, dtype)

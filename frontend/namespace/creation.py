@@ -169,7 +169,9 @@ def arange(
     # As NumPy does: the first two elements, rounded, fix the spacing.
     working = working_dtype(dtype) if kind(dtype) == "f" else INT64
     first, second = np.array([start, start + step], dtype).astype(working)
-    return wrap(ops.cast(ops.cast(iota(size, resolve(device)), working) * (second - first) + first, dtype))
+    counts = ops.cast(iota(size, resolve(device)), working)
+    is_a_count = counts.type.device == "cpu" and (first, second) == (0, 1)  # a kernel serves all starts alike
+    return wrap(ops.cast(counts if is_a_count else counts * (second - first) + first, dtype))
 
 
 def linspace(

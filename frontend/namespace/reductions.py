@@ -16,7 +16,7 @@ from frontend.graph.node import Node
 from frontend.graph.primitive import Primitive
 from frontend.graph.promotion import promote
 from frontend.graph.recipes import Recipe, by_recipe
-from frontend.graph.reductions import ARGMAX, ARGMIN, MAX, MIN, PROD, SUM, Axes, kept_shape, reduce
+from frontend.graph.reductions import ARGMAX, ARGMIN, MAX, MIN, PROD, SUM, Axes, kept_shape, reduce, sum_in
 from frontend.graph.types import Shape
 from frontend.graph.views import full, reshape
 from frontend.namespace import shortcuts
@@ -93,7 +93,7 @@ def _accumulated(op: Primitive, x: Node, axes: Axes, dtype: Any, out: Any) -> No
     dtype = accumulated_dtype(x.dtype, dtype, out)
     if dtype == BOOL:
         return _truth(MAX if op is SUM else MIN, x, axes)
-    return _reduce(op, ops.cast(x, dtype), axes)
+    return sum_in(dtype, x, axes) if op is SUM else _reduce(op, ops.cast(x, dtype), axes)
 
 
 @shortcuts.reduction
@@ -145,10 +145,12 @@ def _position(op: Primitive, a: Any, axis: Any, out: Any, keepdims: bool) -> Arr
     return deliver(op.name, result(reshape(node, kept_shape(a.shape, axes)) if keepdims else node), out)
 
 
+@shortcuts.reduction
 def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
     return _position(ARGMAX, a, axis, out, keepdims)
 
 
+@shortcuts.reduction
 def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
     return _position(ARGMIN, a, axis, out, keepdims)
 
@@ -195,7 +197,12 @@ def _root(variance: Node) -> Node:
 
 @shortcuts.reduction
 def mean(a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False) -> Array:
-    return reduced("mean", _statistic(_mean, dtype, out), a, axis, out, keepdims, dtype)
+    def formula(x: Node, axes: Axes) -> Node:
+        if dtype is None and out is None and not x.type.is_float:
+            return sum_in(FLOAT64, x, axes) / _count(x, axes)
+        return _statistic(_mean, dtype, out)(x, axes)
+
+    return reduced("mean", formula, a, axis, out, keepdims, dtype)
 
 
 @shortcuts.reduction

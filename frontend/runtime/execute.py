@@ -28,9 +28,10 @@ class Interrupted(Exception):
 
 
 def run_steps(bound: BoundPlan, slots: list[Any], dynamic: list[Any], reports: Reports) -> None:
-    if bound.on_host:  # kernels do not warn of overflow or NaN, and a late warning would name the wrong line
-        with np.errstate(all="ignore"):
-            return run_steps(bound._replace(on_host=False), slots, dynamic, reports)
+    (_run_quietly if bound.on_host else _run)(bound, slots, dynamic, reports)
+
+
+def _run(bound: BoundPlan, slots: list[Any], dynamic: list[Any], reports: Reports) -> None:
     place = 0
     try:
         if bound.unready:
@@ -47,6 +48,10 @@ def run_steps(bound: BoundPlan, slots: list[Any], dynamic: list[Any], reports: R
     except BaseException as error:
         raise Interrupted(place) from error
     counts.copies += bound.plan.copies
+
+
+# Kernels do not warn of overflow or NaN, and a late warning would name the wrong line.
+_run_quietly = np.errstate(all="ignore")(_run)
 
 
 def replayer_for(bound: BoundPlan, numbers: Sequence[int]) -> Replayer | None:

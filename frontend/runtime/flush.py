@@ -69,8 +69,10 @@ def flush(nodes: Iterable[Node], why: str, take_readers: bool = True) -> None:
 def pending(nodes: Iterable[Node]) -> dict[Node, None]:
     targets: dict[Node, None] = {}
     for node in nodes:
-        if node.buffer is None and (node := holder(node)).buffer is None:
-            targets[node] = None
+        if node.buffer is None and (target := holder(node)).buffer is None:
+            targets[target] = None
+            if target.position is None:  # an inner node of an op that ends in a reshape
+                target.position = node.position
     return targets
 
 

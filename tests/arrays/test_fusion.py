@@ -162,6 +162,46 @@ def test_a_chain_on_the_host_runs_in_pieces_with_no_temporary():
         assert growth.is_less_than_half_of(fnp.compute(x))
 
 
+@pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.uint8, np.float16, np.float32, np.float64])
+def test_pieces_give_numpys_bits(on_cpu, as_if_large, dtype):
+    def f(xp, x):
+        return (
+            xp.power(x, 2),
+            x.astype(np.int16),
+            x.astype(bool),
+            xp.clip(x, 1, 3),
+            xp.minimum(xp.maximum(2, x) ** 2, 7),
+        )
+
+    x = (abs(normal(9, 13)) * 4).round(1).astype(dtype)
+    for got, wanted in zip(f(fnp, fnp.array(x)[::-1]), f(np, x[::-1])):
+        assert_array_equal(got, wanted, strict=True)
+
+
+@pytest.mark.parametrize("dtype", [np.bool_, np.int8, np.uint8])
+@pytest.mark.parametrize("name", ["sum", "mean"])
+def test_small_integers_are_added_with_no_wide_copy(device, name, dtype):
+    x = RNG.integers(0, 120, (7, 300)).astype(dtype)
+    steps = steps_of(lambda xp, x: getattr(x, name)(1), x)
+    assert sum(step.nbytes for step in steps) < 2 * x.nbytes
+
+
+def test_a_tile_lies_along_the_largest_array_even_if_that_is_a_result(kernels, as_if_large):
+    def f(xp, labels, numbers):
+        members = (labels[:, None] == numbers).astype(np.float32)
+        return members, members.sum(0)
+
+    (step,) = steps_of(f, RNG.integers(0, 64, 300), np.arange(64))
+    assert "tl.arange(0, 64)[:, None]" in step.source
+
+
+def test_a_kernel_has_few_enough_loads_to_compile_quickly(kernels):
+    arrays = [fnp.array([float(number)]) for number in range(512)]
+    while len(arrays) > 1:
+        arrays = [a + b for a, b in zip(arrays[::2], arrays[1::2])]
+    assert max(step.source.count("tl.load") for step in fnp.explain(arrays).steps) < 140
+
+
 def test_a_factor_leaves_a_sum_only_where_that_saves_a_pass(device):
     x = normal(5000)
     steps = steps_of(lambda xp, x: (0.3 * x).sum(), x, magnitude=abs(x).sum())

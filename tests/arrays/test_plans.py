@@ -190,3 +190,9 @@ def test_a_16_bit_rank_one_update_is_one_pass_in_place(kernels):
 def test_eager_runs_each_op_at_the_call(device):
     with fnp.config(eager=True):
         assert not fnp.explain(stored(4) + 1).steps
+
+
+def test_an_op_that_ends_in_a_reshape_has_the_users_line(device):
+    A = stored(5, 6)
+    for f in (lambda: A @ A[0], lambda: A.sum(1, keepdims=True), lambda: A.argmax(1, keepdims=True)):
+        assert fnp.explain(f()).steps[-1].location == (__file__, f.__code__.co_firstlineno)
