@@ -168,7 +168,7 @@ def unary(general: Function) -> Function:
 
 def operator(general: Function, in_place: Function | None = None) -> Function:
     """For a method of Array. With `in_place`, for that one, of which `general` gives the new value."""
-    known: dict[tuple[Any, Any], tuple[Any, ...]] = {}
+    known: dict[Type, dict[Any, tuple[Any, ...]]] = {}  # nested, as a tuple is slow to make and to hash
     otherwise = in_place or general
 
     def method(self: Array, other: Any) -> Any:
@@ -183,10 +183,12 @@ def operator(general: Function, in_place: Function | None = None) -> Function:
             spec = b.type
         elif a is None or spec not in _NUMBERS:
             return otherwise(self, other)
-        shortcut = known.get((a.type, spec))
-        if not shortcut and (
-            shortcut is not None or not (shortcut := _learnt(known, (a.type, spec), general, a.type, spec))
-        ):
+        try:
+            shortcut = known[a.type][spec]
+        except KeyError:
+            by_operand = known.get(a.type) or remember(known, a.type, {})
+            shortcut = _learnt(by_operand, spec, general, a.type, spec)
+        if not shortcut:
             return otherwise(self, other)
         op, params, result, order, number_type, literals = shortcut
         if number_type is not None:
