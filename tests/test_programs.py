@@ -16,6 +16,7 @@ from frontend.transforms.trees import leaves
 MOST_STEPS = {
     "layer norm, GELU": 1, "softmax": 1, "stencil": 1, "n-body": 1, "chain of 100 ops": 1,
     "Black-Scholes": 1, "k-means step": 4, "Mandelbrot": 2, "attention": 10, "Adam": 50, "batch norm": 5,
+    "logistic regression": 40,
 }  # fmt: skip
 CHAOTIC = ("chain of 100 ops", "Mandelbrot", "k-means step")  # rounding decides what happens next
 

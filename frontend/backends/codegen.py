@@ -4,13 +4,14 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
+from frontend.backends.column_sums import added_to_sums, walking
 from frontend.backends.dims import extent
-from frontend.backends.reshaping import split_in_two, with_short_axis_unrolled
+from frontend.backends.reshaping import split_in_two, with_partial_column_sums, with_short_axis_unrolled
 from frontend.backends.scan_codegen import generate_scan
-from frontend.backends.tiling import VECTOR, Tiling, tile
+from frontend.backends.tiling import VECTOR, Tiling, tile, tile_partial_sums
 from frontend.backends.writer import HEADER, Kernel, Writer, literal
-from frontend.compiler.plan import Count, Load, Loop, Reduce, Store
-from frontend.compiler.values import is_per_row, operands_of, stages
+from frontend.compiler.plan import COLUMN_SUM, Count, Load, Loop, Reduce, Store
+from frontend.compiler.values import column_sums, is_per_row, operands_of, stages
 from frontend.graph.dtypes import BOOL, is_half, working_dtype
 from frontend.graph.host_scans import identity
 from frontend.graph.types import Type
@@ -31,15 +32,18 @@ def generate(
         return generate_scan(loop, buffers, processors)
     loop = with_short_axis_unrolled(loop)
     tiling = tile(loop, processors)
-    if tiling.splits == 1:
+    if tiling.walkers:
+        first, second, temporaries = with_partial_column_sums(loop, tiling.x, tiling.walkers)
+        tilings = (tiling, tile_partial_sums(second))
+    elif tiling.splits > 1:
+        first, second, temporaries = split_in_two(loop, tiling.splits)
+        tilings = (
+            tile(first, processors)._replace(splits=tiling.splits, holds_rows=False),
+            tile(second, processors)._replace(splits=1),
+        )
+    else:
         return [_Writer(loop, tiling, buffers).kernel()], []
-
-    first, second, temporaries = split_in_two(loop, tiling.splits)
     buffers |= {~number: temporary for number, temporary in enumerate(temporaries)}
-    tilings = (
-        tile(first, processors)._replace(splits=tiling.splits, holds_rows=False),
-        tile(second, processors)._replace(splits=1),
-    )
     return [_Writer(part, how, buffers).kernel() for part, how in zip((first, second), tilings)], temporaries
 
 
@@ -58,7 +62,8 @@ class _Writer(Writer):
         across = f"tl.cdiv(nx, {tiling.columns})"
         if reduces:
             across = "1" if tiling.splits == 1 else self._size(tiling.splits)
-        self._before += [f"across = {across}", f"program = tl.program_id(0).to({self._index})"]
+        program = "walker" if tiling.walkers else "program"
+        self._before += [f"across = {across}", f"{program} = tl.program_id(0).to({self._index})"]
         if tiling.y or reduces:
             self._before.append(
                 f"y = program // across * {tiling.rows} + tl.arange(0, {tiling.rows})[:, None]"
@@ -82,9 +87,14 @@ class _Writer(Writer):
             lines = self._in_passes(definitions, stores)
         else:
             lines = self._at_once(definitions, stores)
+        if slots := [store.address.slot for store in column_sums(stores)]:
+            temporaries = [(slot, self._pointer_to(slot), self._buffers[slot][1].name) for slot in slots]
+            lines = walking(lines, tiling, temporaries)
         return self._finished(HEADER, lines, tiling.programs(reduces), {"num_warps": tiling.warps})
 
     def _store(self, store: Store) -> str:
+        if store.mode == COLUMN_SUM:
+            return added_to_sums(store.address.slot, f"v{store.value}")
         pointer, varies = self._pointer(store.address)
         everywhere = {"y", "x"} if self._tiling.y else {"x"}
         if self._is_per_row(store):

@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 
+from frontend.backends.dims import Dim
 from frontend.compiler import linear
 from frontend.compiler.fusion import MOST_NODES_IN_A_KERNEL, SMALL_LOOP
 from frontend.compiler.plan import Address, Compute, Count, Load, Loop, Reduce, Store, Value
-from frontend.compiler.values import Values, is_per_row, operands_of, pruned, rewired
+from frontend.compiler.values import Values, column_sums, is_per_row, operands_of, pruned, rewired
 from frontend.graph.dtypes import INT64, working_dtype
 from frontend.graph.types import dense_strides
 
@@ -16,7 +17,7 @@ _LONGEST_SHORT_AXIS = 4
 
 def with_short_axis_unrolled(loop: Loop) -> Loop:
     """Give one thread all of a short kept axis, such as x, y and z, if they share work on each term."""
-    if not loop.reduced or math.prod(loop.shape) <= SMALL_LOOP:
+    if not loop.reduced or column_sums(loop.stores) or math.prod(loop.shape) <= SMALL_LOOP:
         return loop
     varies: list[set[int]] = []
     for value in loop.body:
@@ -77,3 +78,20 @@ def split_in_two(loop: Loop, splits: int) -> tuple[Loop, Loop, list[tuple[int, n
         Loop((*rows, splits), *pruned(body.values, per_row), (len(rows),)),
         [(math.prod(rows) * splits, first[store.value].dtype) for store in partials],
     )
+
+
+def with_partial_column_sums(
+    loop: Loop, columns: list[Dim], walkers: int
+) -> tuple[Loop, Loop, list[tuple[int, np.dtype]]]:
+    """As `split_in_two`, for column sums. Each program stores a row of each temporary."""
+    shape = (walkers, *(dim.size for dim in columns))
+    index = linear.every_axis(shape)
+    stores, body, totals = list(loop.stores), list[Value](), list[Store]()
+    for number, store in enumerate(column_sums(loop.stores)):
+        stores[stores.index(store)] = store._replace(address=store.address._replace(slot=~number))
+        dtype, strides = loop.body[store.value].dtype, [dim.strides[store.address.form] for dim in columns]
+        body.append(Load(dtype, Address(~number, linear.combine(index, dense_strides(shape)))))
+        body.append(Reduce(dtype, "sum", (len(body) - 1,)))
+        totals.append(Store(Address(store.address.slot, linear.combine(index[1:], strides)), len(body) - 1))
+    temporaries = [(math.prod(shape), body[total.value].dtype) for total in totals]
+    return loop._replace(stores=tuple(stores)), Loop(shape, tuple(body), tuple(totals), (0,)), temporaries

@@ -13,7 +13,7 @@ from frontend.backends.guards import guarded_loads
 from frontend.compiler.fusion import SMALL_LOOP
 from frontend.compiler.linear import Linear
 from frontend.compiler.plan import Load, Loop
-from frontend.compiler.values import needs_whole_rows
+from frontend.compiler.values import column_sums, needs_whole_rows
 from tritonops.runtime.devices import ceil_pow2
 
 # Sizes and strides that are multiples of this are marked so, which lets Triton move 16 bytes at a time.
@@ -27,6 +27,9 @@ _MOST_BYTES_HELD = 2**17  # of one row's loads: half a multiprocessor's register
 _PAIR_ROWS, _PAIR_WARPS = 512, 4
 _GUARDED_ROWS = 512
 _PROGRAMS_A_PROCESSOR = 8
+# Where columns are summed too. Every warp of a row repeats that row's own work, so a row gets few.
+_COLUMNS_A_WARP, _WALKED_A_WARP, _WALKING_WARPS_A_PROCESSOR = 256, 512, 16
+_PARTIAL_SUMS_TILE = (8, 512)
 # Each lane of a reduction adds at most this many terms in a row, which bounds its rounding error.
 _LONGEST_RUN = 1024
 
@@ -40,8 +43,11 @@ class Tiling(NamedTuple):
     splits: int = 1  # programs that share one reduction
     warps: int = 4
     holds_rows: bool = False  # a tile is as wide as a row, so no loop is needed
+    walkers: int = 0  # programs that share all the rows, each with running sums of the columns
 
     def programs(self, reduces: bool) -> int:
+        if self.walkers:
+            return self.walkers
         across = self.splits if reduces else _blocks(self.x, self.columns)
         return _blocks(self.y, self.rows) * across
 
@@ -57,6 +63,8 @@ def tile(loop: Loop, processors: int) -> Tiling:
     lead = max([*loads, *(store.address.form for store in loop.stores)] if loads else forms, key=span)
     kept = collapsed([dim for axis, dim in dims.items() if axis not in loop.reduced], lead)
     reduced = collapsed([dim for axis, dim in dims.items() if axis in loop.reduced], lead)
+    if column_sums(loop.stores):
+        return _tile_column_sums(kept, reduced, processors)
     tiling = _tile_reduction(loop, kept, reduced, lead)
     if tiling.holds_rows or needs_whole_rows(loop.body, loop.stores, loop.reduced):
         return tiling
@@ -87,6 +95,23 @@ def _tile_map(dims: list[Dim], loads: list[Linear], values: int) -> Tiling:
         if not vectorised and inner.size >= 512:  # flattened, it would cost a division for each element
             return Tiling(outer, [inner], *_UNALIGNED_TILE, "")
     return Tiling([], dims, 1, _HEAVY_TILE if values > _HEAVY_BODY else _MAP_TILE, vectorised)
+
+
+def _tile_column_sums(kept: list[Dim], reduced: list[Dim], processors: int) -> Tiling:
+    columns = ceil_pow2(extent(reduced))
+    warps = min(max(columns // _COLUMNS_A_WARP, 1), 8)
+    rows = max(warps * _WALKED_A_WARP // columns, 1)
+    tiles = _blocks(kept, rows)
+    to_fill_the_device = min(_WALKING_WARPS_A_PROCESSOR * processors // warps, tiles // 4)
+    walkers = max(to_fill_the_device, -(-tiles // _LONGEST_RUN))
+    return Tiling(kept, reduced, rows, columns, _vectorised("x", reduced), 1, warps, True, walkers)
+
+
+def tile_partial_sums(loop: Loop) -> Tiling:
+    """For a sum over axis 0 that is too short to split, so that narrow tiles must give it programs."""
+    dims, (lead, *_), _ = long_axes(loop)
+    down = [dims.pop(0)] if 0 in dims else []
+    return Tiling(collapsed(list(dims.values()), lead), down, *_PARTIAL_SUMS_TILE, "")
 
 
 def _tile_reduction(loop: Loop, kept: list[Dim], reduced: list[Dim], lead: Linear) -> Tiling:

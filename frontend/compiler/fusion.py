@@ -24,6 +24,12 @@ _MOST_UNIFORM_OPS = 32  # a thread computes such a value once, for all its eleme
 _OPS_AS_SLOW_AS_A_BUFFER = 64  # for each element, written and read
 # Reductions this short are written out, so that they can be part of another: always, or to spare a buffer.
 _ALWAYS_UNROLLED, _LONGEST_UNROLLED = 4, 32
+_MOST_SUMMED_COLUMNS = 4096
+
+
+def can_sum_columns(rows: int, columns: int) -> bool:
+    """Whether a kernel that reduces these rows can keep a running sum of each column too, and gains by it."""
+    return rows * columns > SMALL_LOOP and 1 < columns <= min(rows, _MOST_SUMMED_COLUMNS)
 
 
 def is_generated(node: Node) -> bool:

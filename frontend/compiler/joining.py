@@ -13,11 +13,13 @@ from frontend.compiler.fusion import (
     MOST_ACCESSES_IN_A_KERNEL,
     MOST_NODES_IN_A_KERNEL,
     MOST_STRIDES_IN_A_KERNEL,
+    can_sum_columns,
 )
-from frontend.compiler.plan import Address, Load, Loop, Reduce, Step, Store
+from frontend.compiler.plan import COLUMN_SUM, Address, Load, Loop, Reduce, Step, Store
 from frontend.compiler.spaces import Common, Space, common_space
 from frontend.compiler.values import (
     Values,
+    column_sums,
     is_per_row,
     loop_name,
     moved,
@@ -25,9 +27,10 @@ from frontend.compiler.values import (
     pruned,
     read_in_step,
 )
+from frontend.graph.dtypes import FLOAT32, FLOAT64
 
 _MOST_CANDIDATES = 6
-_MOST_REDUCTIONS = 8
+_MOST_REDUCTIONS, _MOST_COLUMN_SUMS = 8, 3
 _MOST_LOADS_FOR_PAIRS = 8  # a tile of whole rows repeats the loads of two lists for each pair
 # One program can take a whole row if the row is this short, or if this many rows fill the device.
 # The first pair is for rows that lie along memory, the second for those that lie across it.
@@ -85,11 +88,13 @@ class _Group:
         loop = step.work
         assert isinstance(loop, Loop)
         common = common_space(self._space, Space(loop.shape, loop.reduced))
+        if common is None and (crossing := _as_column_sum(loop, self._space)) is not None:
+            loop, common = crossing
         if common is None or step.device != self._step.device:
             return False
         body, stores = self._in(common)
-        available = {store.address: store.value for store in stores}
-        produced = {address.slot for address in available}
+        available = {store.address: store.value for store in stores if store.mode != COLUMN_SUM}
+        produced = {store.address.slot for store in stores}
         loads = [Load(x.dtype, moved(x.address, common.second)) for x in loop.body if isinstance(x, Load)]
         if any(load.address.slot in produced and load.address not in available for load in loads):
             return False
@@ -119,7 +124,8 @@ class _Group:
         step = self._step
         stores = [store for store in self._stores if store.address.slot in wanted] or self._stores[-1:]
         body, stored = pruned(self._body.values, stores)
-        reduced = self._space.reduced if any(isinstance(value, Reduce) for value in body) else ()
+        reduces = column_sums(stored) or any(isinstance(value, Reduce) for value in body)
+        reduced = self._space.reduced if reduces else ()
         step.work = Loop(self._space.shape, body, stored, reduced)
         step.produces = step.completes = [store.address.slot for store in stored]
         # With its reductions gone, every place of a row stores that row's results again.
@@ -130,7 +136,24 @@ class _Group:
             if not (repeated and is_per_row(store.address, repeated))
         }
         if self._members > 1:
-            step.name, step.is_copy = loop_name(body), False
+            step.name, step.is_copy = loop_name(body, *["sum"] * len(column_sums(stored))), False
+
+
+def _as_column_sum(loop: Loop, rows: Space) -> tuple[Loop, Common] | None:
+    """A loop that sums over exactly those axes which `rows` keeps, as one that can join it."""
+    total, (store,) = loop.body[-1], loop.stores
+    if not (isinstance(total, Reduce) and total.name == "sum" and total.dtype in (FLOAT32, FLOAT64)):
+        return None
+    size, terms = math.prod(rows.shape), rows.terms()
+    if math.prod(loop.shape) != size or not can_sum_columns(size // terms, terms):
+        return None
+    common = common_space(rows, Space(loop.shape, ()))
+    if common is None:
+        return None
+    along = {axis for axis in common.space.reduced if common.space.shape[axis] > 1}
+    if linear.axes_of(moved(store.address, common.second).form) != along:
+        return None
+    return Loop(loop.shape, loop.body[:-1], (Store(store.address, total.operands[0], COLUMN_SUM),)), common
 
 
 def _makes_a_good_kernel(body: Values, stores: list[Store], space: Space) -> bool:
@@ -150,6 +173,8 @@ def _makes_a_good_kernel(body: Values, stores: list[Store], space: Space) -> boo
     along = set(_run_along_rows(addresses, space))
     if len(along) > 1:  # a tile cannot lie well on both
         return False
+    if sums := column_sums(stores):
+        return along == {True} and len(sums) <= _MOST_COLUMN_SUMS
     if not needs_whole_rows(values, stores, space.reduced):
         return True
     loads = [value.address for value in values if isinstance(value, Load)]

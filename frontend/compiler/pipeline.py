@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from frontend.compiler.fusion import Fusion
 from frontend.compiler.joining import joined
+from frontend.compiler.matrix_passes import products_as_sums
 from frontend.compiler.memory import assign_buffers, extra_bytes
 from frontend.compiler.plan import Plan
 from frontend.compiler.program import DEAD, OWNED, WANTED, Program
@@ -17,7 +18,10 @@ def compile_program(
     program: Program, rewrites: Sequence[Rewrite], exclude: frozenset[str], placed: bool
 ) -> Plan:
     """With `placed`, the caller has buffers ready for the results, so those take over no others."""
-    graph = rewritten(program, [r for r in rewrites if r.name not in exclude and exclude.isdisjoint(r.needs)])
+    rewrites = [r for r in rewrites if r.name not in exclude and exclude.isdisjoint(r.needs)]
+    graph = rewritten(
+        program, rewrites, products_as_sums(program) if exclude.isdisjoint(("fuse", "gemv")) else {}
+    )
     wanted = {
         graph.homes[position] for position, instruction in enumerate(program) if instruction[-1] == WANTED
     }

@@ -53,10 +53,13 @@ class Reduce(NamedTuple):
 Value = Load | Number | Count | Compute | Reduce
 
 
+COLUMN_SUM = "column_sum"  # a store of the sum over all rows, to an address that varies only along a row
+
+
 class Store(NamedTuple):
     address: Address
     value: int
-    mode: str = "store"  # or the name of an atomic
+    mode: str = "store"  # or COLUMN_SUM, or the name of an atomic
     condition: int | None = None
 
 

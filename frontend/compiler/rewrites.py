@@ -1,6 +1,6 @@
 """Rebuild a program as a private graph, applying the named rewrites on the way."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -28,7 +28,10 @@ class Graph:
     origins: dict[Node, int] = field(default_factory=dict)  # every node, operands first: its instruction
 
 
-def rewritten(program: Program, rewrites: Sequence[Rewrite]) -> Graph:
+def rewritten(
+    program: Program, rewrites: Sequence[Rewrite], replacements: Mapping[int, Callable[[Node], Node]]
+) -> Graph:
+    """`replacements` are by instruction, and take the place of rewrites."""
     graph = Graph()
     for position, (op, params, type, operands, slots, need) in enumerate(program):
         if op is INPUT:
@@ -43,7 +46,11 @@ def rewritten(program: Program, rewrites: Sequence[Rewrite]) -> Graph:
             )
         node.depth = 0  # nothing here is pending work, and it must not start a flush
         graph.needs[node] = need
-        image = node if op is INPUT or type.parts else _rewrite(node, rewrites, graph.needs)
+        if position in replacements:
+            image = replacements[position](node)
+            graph.needs[image] = need
+        else:
+            image = node if op is INPUT or type.parts else _rewrite(node, rewrites, graph.needs)
 
         home = image
         while home.op is RESHAPE and image is not node and home.args[0].serial > node.serial:

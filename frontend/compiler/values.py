@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from frontend.compiler import linear
 from frontend.compiler.linear import Linear
-from frontend.compiler.plan import Address, Compute, Count, Load, Reduce, Store, Value
+from frontend.compiler.plan import COLUMN_SUM, Address, Compute, Count, Load, Reduce, Store, Value
 
 
 class Values:
@@ -101,6 +101,10 @@ def stages(values: Sequence[Value]) -> list[int]:
 
 def is_per_row(address: Address, reduced: Iterable[int]) -> bool:
     return linear.axes_of(address.form).isdisjoint(reduced)
+
+
+def column_sums(stores: Iterable[Store]) -> list[Store]:
+    return [store for store in stores if store.mode == COLUMN_SUM]
 
 
 def needs_whole_rows(values: Sequence[Value], stores: Iterable[Store], reduced: Sequence[int]) -> bool:

@@ -75,6 +75,71 @@ def test_the_backward_pass_fuses_like_the_forward_one(kernels):
     assert_close(gradient, y * (upstream - (y * upstream).sum(1, keepdims=True)) / 3, magnitude=1)
 
 
+def logistic_gradient(xp, X, w, y):
+    return X.T @ (1 / (1 + xp.exp(-(X @ w))) - y)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (40, 2), (131, 7), (520, 513),
+        *(pytest.param(x, marks=pytest.mark.gpu) for x in [(10**6 + 1, 9), (2**16, 256), (5001, 4096)]),
+    ],
+)  # fmt: skip
+def test_the_gradient_of_a_linear_model_reads_its_matrix_once(kernels, as_if_large, shape, dtype):
+    X, w, y = (normal(*size, dtype=dtype) for size in (shape, shape[1:], shape[:1]))
+    steps = steps_of(logistic_gradient, X, w / shape[1] ** 0.5, y, magnitude=shape[0] ** 0.5 * 4)
+    assert len(steps) == 1 and steps[0].nbytes < X.nbytes + y.nbytes + 3 * w.nbytes
+
+
+def minibatch(xp, X, w, y):
+    batch = X[10:70, 1:]
+    return (batch @ w[1:] - y[10:70]) @ batch
+
+
+def with_held_values(xp, X, w, y):
+    scores = X @ w
+    return scores, ((scores - y) ** 2).mean(), X.T @ (scores - y), X.T @ xp.tanh(scores), X.sum(0)
+
+
+def descent(xp, X, w, y):
+    for _ in range(3):
+        w -= 0.01 * logistic_gradient(xp, X, w, y)
+    return w
+
+
+@pytest.mark.parametrize(
+    ("f", "passes"),
+    [
+        (minibatch, 1),
+        (with_held_values, 1),
+        (descent, 3),
+        (lambda xp, X, w, y: ((w[None] @ X.T) * y) @ X, 1),
+        (lambda xp, X, w, y: X.T @ ((t := X @ w) - t.mean()), 2),  # every row must end first
+        (lambda xp, X, w, y: X @ xp.tanh(X.T @ y), 2),
+        (lambda xp, X, w, y: X[::-1].T @ (X @ w), 3),  # another matrix, which torch needs a copy of
+        (lambda xp, X, w, y: (X / abs(X).sum(1, keepdims=True)).sum(0), 1),
+        (lambda xp, X, w, y: ((Y := X.reshape(90, 3, 4)[..., 1:]).max((1, 2), keepdims=True) * Y).sum(0), 1),
+        (lambda xp, X, w, y: (X * X.sum(1, keepdims=True)).reshape(9, 10, 12).sum(0), 2),
+    ],
+)
+def test_sums_of_columns_join_reductions_of_rows(kernels, as_if_large, f, passes):
+    X = normal(90, 12)
+    steps = steps_of(f, X, normal(12), normal(90), magnitude=1000)
+    assert sum(step.nbytes >= X.nbytes // 2 for step in steps) <= passes
+
+
+def test_grad_of_a_linear_model_reads_its_matrix_once_unless_excluded(kernels, as_if_large):
+    values, start = normal(90, 12), normal(12)
+    X, w = fnp.array(values), fnp.array(start)
+    gradient = fnp.grad(lambda w: ((X @ w) ** 2).sum())(w)
+    assert len(fnp.explain(gradient).steps) == 1
+    with fnp.config(exclude="gemv"):
+        assert [step.name for step in fnp.explain(gradient).steps].count("matmul") == 2
+    assert_close(gradient, 2 * values.T.astype(float) @ (values.astype(float) @ start), magnitude=1000)
+
+
 def test_reductions_of_one_array_share_a_pass(kernels):
     (step,) = steps_of(
         lambda xp, x: (x.sum(1), (x * x).max(1), x.argmin(1), x + 1), normal(6, 50), magnitude=40
