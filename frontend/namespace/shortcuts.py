@@ -6,6 +6,7 @@ Recording decides whether lazy arrays beat eager ones, so these functions are fl
 import functools
 import sys
 from collections.abc import Callable
+from types import CodeType
 from typing import Any, NamedTuple
 from weakref import ref
 
@@ -16,7 +17,7 @@ from frontend.array.handle import Array, handle
 from frontend.array.handle import result as as_result
 from frontend.graph import settings
 from frontend.graph.elementwise import LARGEST_FIXED_EXPONENT
-from frontend.graph.location import caller, is_ours
+from frontend.graph.location import Position, caller
 from frontend.graph.node import (
     FEWEST_READERS_TO_PRUNE,
     SCALAR,
@@ -42,6 +43,7 @@ _ROUNDED_LATER, _LARGE = (np.float32, np.float64), 1e38
 _MOST_LITERALS, _FEW_READERS = 64, FEWEST_READERS_TO_PRUNE - 1
 _is_watchful = settings.watchful.get
 _frame = sys._getframe
+_last_code: CodeType | None = None  # known to be the user's
 
 Function = Callable[..., Any]
 
@@ -106,6 +108,13 @@ def _literal(number: Any, type: Type, literals: dict[Any, Node]) -> Node:
     return remember(literals, number, node, _MOST_LITERALS) if number else node  # 0.0 equals -0.0
 
 
+def _position() -> Position:
+    global _last_code
+    position = caller()
+    _last_code = position[0]
+    return position
+
+
 def _recorded(op: Primitive, args: tuple[Node, ...], params: Any, type: Type) -> Array:
     """`wrap(apply(...))`, for the caller of a shortcut."""
     node = Node()
@@ -118,8 +127,7 @@ def _recorded(op: Primitive, args: tuple[Node, ...], params: Any, type: Type) ->
     node.readers = []
     node.passed_over = is_marked = False
     frame = _frame(2)
-    code = frame.f_code
-    node.position = caller() if is_ours[code.co_filename] else (code, frame.f_lasti)
+    node.position = (code, frame.f_lasti) if (code := frame.f_code) is _last_code else _position()
     link, depth = ref(node), 0
     for arg in args:
         readers = arg.readers
@@ -210,8 +218,7 @@ def operator(general: Function, in_place: Function | None = None) -> Function:
             node.readers = []
             node.passed_over = False
             frame = _frame(1)
-            code = frame.f_code
-            node.position = caller() if is_ours[code.co_filename] else (code, frame.f_lasti)
+            node.position = (code, frame.f_lasti) if (code := frame.f_code) is _last_code else _position()
             a.readers.append(link := ref(node))
             b.readers.append(link)
             node.depth = depth = (a.depth if a.depth > b.depth else b.depth) + 1

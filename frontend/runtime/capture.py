@@ -1,7 +1,7 @@
 """Walk the pending work behind some targets. The walk gives a key; only a new key needs a program."""
 
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from typing import Any, NamedTuple
 
 from frontend.compiler.program import DEAD, OWNED, READ, WANTED, Instruction, Program
@@ -87,17 +87,23 @@ def walk(targets: Collection[Node]) -> Walk:
 
     needs = dict.fromkeys(range(wanted), WANTED)
     for node in shared:
-        need = OWNED
-        if not node.owners:
-            for link in node.readers:
-                reader = link()
-                if reader not in places and reader is not None and reader.args:
-                    need = READ
-                    break
-            else:
-                continue
-        needs.setdefault(places[node], WANTED if node.passed_over and _is_worth_storing(node) else need)
+        if (need := need_of(node, places)) != DEAD:
+            needs.setdefault(places[node], need)
     return Walk((tuple(key), *needs.items()), nodes, dynamic + literals, needs, slots)
+
+
+def need_of(node: Node, walked: Container[Node]) -> int:
+    """What needs a node that is no target, once the walked ones have run."""
+    need = OWNED
+    if not node.owners:
+        for link in node.readers:
+            reader = link()
+            if reader is not None and reader not in walked and reader.args:
+                need = READ
+                break
+        else:
+            return DEAD
+    return WANTED if node.passed_over and _is_worth_storing(node) else need
 
 
 def describe(found: Walk) -> tuple[Program, list[int]]:

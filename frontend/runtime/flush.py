@@ -3,19 +3,17 @@
 import contextlib
 import functools
 import threading
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
 
-from frontend.backends.backend import BoundPlan
 from frontend.graph.node import Node
 from frontend.graph.primitive import RECOMPUTABLE
 from frontend.graph.sparsity import is_sparse_term
 from frontend.graph.views import holder
 from frontend.runtime import debug
 from frontend.runtime.buffers import Unavailable
-from frontend.runtime.capture import position_of, walk
+from frontend.runtime.capture import position_of
 from frontend.runtime.execute import execute
-from frontend.runtime.plans import plan_for_walk
+from frontend.runtime.plans import Prepared, prepare
 
 lock = threading.RLock()
 
@@ -39,12 +37,6 @@ class _Exclusive:
 exclusively = _Exclusive()
 
 
-class Prepared(NamedTuple):
-    bound: BoundPlan
-    nodes: Sequence[Node]  # by instruction
-    dynamic: list[Any]
-
-
 def flush(nodes: Iterable[Node], why: str, take_readers: bool = True) -> None:
     """Start all the work that `nodes` need. The caller must hold them."""
     with lock:
@@ -52,8 +44,8 @@ def flush(nodes: Iterable[Node], why: str, take_readers: bool = True) -> None:
         if not targets:
             return
         with exclusively:
-            own = _prepare(targets)
-            widened = _widened(targets, own) if take_readers and own.bound.plan.blocked else None
+            own = prepare(targets)
+            widened = _widened(targets, own) if take_readers and own[0].plan.blocked else None
             if widened is not None:
                 del own
                 # The fault may lie in a reader that nobody asked for.
@@ -62,7 +54,7 @@ def flush(nodes: Iterable[Node], why: str, take_readers: bool = True) -> None:
                 del widened
                 if not (targets := pending(targets)):
                     return
-                own = _prepare(targets)
+                own = prepare(targets)
             _run(own, why)
 
 
@@ -82,7 +74,7 @@ def preview(nodes: Iterable[Node]) -> Prepared | None:
     if not targets:
         return None
     with exclusively:
-        own = _prepare(targets)
+        own = prepare(targets)
         return _widened(targets, own) or own
 
 
@@ -93,20 +85,15 @@ def _run(prepared: Prepared, why: str) -> None:
     execute(bound, nodes, dynamic)
 
 
-def _prepare(targets: Collection[Node]) -> Prepared:
-    found = walk(targets)
-    bound, arrange = plan_for_walk(found)
-    return Prepared(bound, arrange(found.nodes), found.dynamic)
-
-
 def _widened(targets: dict[Node, None], own: Prepared) -> Prepared | None:
     """The plan that also computes other arrays, if that frees a buffer to be overwritten."""
-    plan, planned = own.bound.plan, set(own.nodes)
-    stored = {own.nodes[i] for i in plan.homes}
-    extras = {node for i in plan.blocked for node in _readers_to_run(own.nodes[i], stored, planned)}
+    bound, nodes, _ = own
+    plan, planned = bound.plan, set(nodes)
+    stored = {nodes[i] for i in plan.homes}
+    extras = {node for i in plan.blocked for node in _readers_to_run(nodes[i], stored, planned)}
     if extras:
         with contextlib.suppress(Exception):  # a reader that cannot be planned raises when it is read
-            return _prepare(targets | dict.fromkeys(sorted(extras, key=lambda node: node.serial)))
+            return prepare(targets | dict.fromkeys(sorted(extras, key=lambda node: node.serial)))
     return None
 
 

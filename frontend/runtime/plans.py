@@ -1,6 +1,6 @@
 """The plan cache, and the rewrites that plans are made with."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any
 
 from frontend.backends.backend import Backend, BoundPlan, BoundStep, Repeats, counts
@@ -10,28 +10,52 @@ from frontend.compiler.plan import Invocation, Plan, Step, Strided
 from frontend.compiler.program import Program
 from frontend.compiler.rewrites import BUILT_IN, Rewrite
 from frontend.graph import settings
+from frontend.graph.node import Node
 from frontend.graph.recipes import picker
 from frontend.graph.structure import TRANSFER
 from frontend.recurrences.loop import LOOP
-from frontend.runtime.capture import Walk, describe
+from frontend.runtime.capture import Walk, describe, walk
 from frontend.runtime.loops import bind_loop
+from frontend.runtime.matching import Matcher, matcher_for
 
 _MOST_PLANS = 4096
+_WALKS_BEFORE_A_MATCHER = 64  # which take about as long as writing one
+_MOST_MATCHED_NODES, _MOST_RIVALS = 2048, 3
 
 edition = 0  # it changes when plans made earlier must no longer be used
 _cache: dict[tuple[Program, frozenset[str], bool], BoundPlan] = {}
-# The same plans by the key of a walk, with a function that puts its nodes in the order of the program.
-_by_walk: dict[tuple[Any, frozenset[str]], tuple[BoundPlan, Callable[..., Any]]] = {}
+_by_walk: dict[tuple[Any, frozenset[str]], "_Walked"] = {}
+# The plans that recur most, by a few facts about their targets.
+_matchers: dict[tuple[Any, ...], list[tuple[Matcher, BoundPlan]]] = {}
 _rewrites: dict[Hashable, Rewrite] = {}
 
+# A plan, the nodes by instruction, and the dynamic values.
+Prepared = tuple[BoundPlan, Sequence[Node], list[Any]]
 
-def plan_for_walk(found: Walk) -> tuple[BoundPlan, Callable[..., Any]]:
-    key = (found.key, settings.current().exclude)
-    known = _by_walk.get(key)
-    if known is None:
-        program, order = describe(found)
-        known = _keep(_by_walk, key, (plan_for(program), picker(order)))
-    return known
+
+class _Walked:
+    __slots__ = ("arrange", "bound", "count", "order")
+
+    def __init__(self, found: Walk) -> None:
+        program, self.order = describe(found)
+        self.bound, self.arrange, self.count = plan_for(program), picker(self.order), 0
+
+
+def prepare(targets: Collection[Node]) -> Prepared:
+    """`targets` are pending and distinct."""
+    first, exclude = next(iter(targets)), settings.current().exclude
+    facts = (first.op, first.type, first.depth, len(targets), exclude)
+    for match, bound in _matchers.get(facts, ()):
+        if (matched := match(targets)) is not None:
+            return bound, *matched
+    found = walk(targets)
+    known = _by_walk.get(key := (found.key, exclude)) or _keep(_by_walk, key, _Walked(found))
+    known.count += 1
+    if known.count == _WALKS_BEFORE_A_MATCHER and len(found.nodes) <= _MOST_MATCHED_NODES:
+        rivals = _matchers.get(facts) or _keep(_matchers, facts, [])
+        if (matcher := matcher_for(found, len(targets), known.order)) is not None:
+            rivals[:] = [(matcher, known.bound), *rivals[: _MOST_RIVALS - 1]]
+    return known.bound, known.arrange(found.nodes), found.dynamic
 
 
 def plan_for(program: Program, placed: bool = False) -> BoundPlan:
@@ -63,6 +87,7 @@ def forget_plans() -> None:
     edition += 1
     _cache.clear()
     _by_walk.clear()
+    _matchers.clear()
 
 
 def add_rewrite(identity: Hashable, rewrite: Rewrite) -> None:

@@ -1,0 +1,112 @@
+"""A plan that recurs is recognised with no walk. That must agree with a walk, on every near miss too."""
+
+import itertools
+
+import numpy as np
+import pytest
+from random_programs import generate
+
+import frontend as fnp
+from frontend.runtime import flush, plans
+from frontend.runtime.capture import describe, walk
+from frontend.runtime.matching import matcher_for
+from frontend.testing import assert_array_equal
+
+pytestmark = pytest.mark.usefixtures("on_cpu", "fresh_plans")
+
+
+class Judge:
+    """Tries each flush on a matcher for every flush so far, its own included."""
+
+    def __init__(self):
+        self.matchers, self.matches = {}, 0
+
+    def __call__(self, targets):
+        found = walk(targets)
+        order = describe(found)[1]
+        self.matchers.setdefault(found.key, matcher_for(found, len(targets), order))
+        for key, match in self.matchers.items():
+            matched = match and match(targets)
+            assert bool(matched) == (match is not None and key == found.key)
+            if matched:
+                self.matches += 1
+                assert list(matched[0]) == [found.nodes[place] for place in order]
+                assert list(map(id, matched[1])) == list(map(id, found.dynamic))
+        return plans.prepare(targets)
+
+
+@pytest.fixture
+def judge(monkeypatch):
+    monkeypatch.setattr(flush, "prepare", judge := Judge())
+    return judge
+
+
+def test_random_programs(judge):
+    for seed in range(60):
+        program = generate(seed)
+        fnp.compute(program.run(fnp, program.fresh_inputs(fnp.array))[0])
+    assert judge.matches > 60
+
+
+def written(x, source, target):
+    x[target] = x[source] * 2
+    return x
+
+
+def added_in_place(x):
+    x[1:3] += 2
+    return x
+
+
+NEAR_MISSES = [
+    lambda x, y: x * y + x,
+    lambda x, y: x * y + y,
+    lambda x, y: x * x + x,
+    lambda x, y: x * y - x,
+    lambda x, y: x * 2 + x,
+    lambda x, y: 2 * x + x,
+    lambda x, y: x * fnp.full((), 2.0) + x,
+    lambda x, y: x * fnp.array(2.0) + x,
+    lambda x, y: fnp.compute(x * y) + x,
+    lambda x, y: ((t := x * y) + x, t),
+    lambda x, y: ((t := x * y) + x, t + 1),
+    lambda x, y: (t := x * y) + t,
+    lambda x, y: x * y + x * y,
+    lambda x, y: x.astype("float32") * y + x,
+    lambda x, y: x**2 + x,
+    lambda x, y: x**3 + x,
+    lambda x, y: x + fnp.arange(4),
+    lambda x, y: x[:2] + y[2:],
+    lambda x, y: x[1:3] + y[:2],
+    lambda x, y: x[:3] + y[1:],
+    lambda x, y: (v := x[:2]) + v,
+    lambda x, y: x[:2] + x[2:],
+    lambda x, y: written(x, slice(1, 3), slice(1, 3)),
+    lambda x, y: written(x, slice(0, 2), slice(1, 3)),
+    lambda x, y: added_in_place(x),
+]
+
+
+def test_near_misses(judge):
+    for _, f, holds_inputs in itertools.product(range(2), NEAR_MISSES, (True, False)):
+        inputs = [fnp.array(np.arange(4) + start) for start in (0.5, 7.0)]
+        results = f(*inputs)
+        if not holds_inputs:
+            del inputs
+        fnp.compute(results[0] if isinstance(results, tuple) else results)
+    assert judge.matches >= 4 * len(NEAR_MISSES)
+
+
+def test_a_loop_stops_walking_and_still_keeps_what_is_held(monkeypatch):
+    walks = []
+    monkeypatch.setattr(plans, "walk", lambda targets: walks.append(None) or walk(targets))
+    x, expected = fnp.array(np.arange(6.0)), np.arange(6.0)
+    for step in range(200):
+        if step == 150:
+            held, expected_held = x * 2, expected * 2
+        x[step % 3 :][:3] += step
+        expected[step % 3 :][:3] += step
+        fnp.compute(x)
+    assert len(walks) < 150
+    assert_array_equal(x, expected)
+    assert_array_equal(held, expected_held)
