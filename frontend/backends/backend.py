@@ -66,6 +66,13 @@ class BoundPlan(NamedTuple):
         self.unready.clear()
 
 
+class Interrupted(Exception):
+    """The steps before `place` have run. What stopped the next one is the cause."""
+
+    def __init__(self, place: int) -> None:
+        self.place = place
+
+
 # The launches that may have met bad input.
 Reports = list[tuple[Step, Sequence[Verdict]]]
 # It runs a plan on its slots and the dynamic values, and adds to the reports.
@@ -119,8 +126,13 @@ class Backend(Protocol):
     def window(self, data: Any, start: int, size: int) -> Any:
         """Some elements in a row, as data that will only be read. A copy only if it must be."""
 
-    def replayer(self, bound: BoundPlan, numbers: Sequence[int], run: RunPlan) -> Replayer | None:
-        """A quicker way to repeat `run`, if there is one. `numbers` are input slots that the host fills."""
+    def replayer(
+        self, bound: BoundPlan, numbers: Sequence[int], run: RunPlan, pools_results: bool
+    ) -> Replayer | None:
+        """A quicker way to repeat `run`, if there is one. `numbers` are input slots that the host fills.
+
+        With `pools_results`, large results share an allocation, so that one of them keeps all alive.
+        """
 
     def bind(self, step: Step, types: Sequence[Type]) -> BoundStep: ...
 

@@ -28,7 +28,7 @@ from frontend.graph.products import MATMUL
 from frontend.graph.recipes import picker
 from frontend.graph.types import Type
 from frontend.graph.views import RESHAPE, strides_after
-from tritonops.runtime import devices, faults, launcher
+from tritonops.runtime import devices, faults, graphs, launcher
 
 # Larger uploads wait for the device rather than take as much pinned memory, which torch never returns.
 _LARGEST_STAGED_UPLOAD = 2**25
@@ -67,10 +67,12 @@ class TritonBackend:
         counts.copies += 1
         return part.clone()
 
-    def replayer(self, bound: BoundPlan, numbers: Sequence[int], run: RunPlan) -> Replayer | None:
+    def replayer(
+        self, bound: BoundPlan, numbers: Sequence[int], run: RunPlan, pools_results: bool
+    ) -> Replayer | None:
         if self._device.type != "cuda" or not is_worth_a_graph(bound):
             return None
-        return PlanReplayer(self, self._device, bound.plan, numbers, run)
+        return PlanReplayer(self, self._device, bound.plan, numbers, run, pools_results)
 
     def make_ready(self, kernels: Sequence[Launch]) -> None:
         make_ready(kernels, self._device)
@@ -91,7 +93,8 @@ class TritonBackend:
     def synchronize(self) -> None:
         counts.syncs += 1
         if self._device.type == "cuda":
-            torch.cuda.synchronize(self._device)
+            with graphs.capturing:
+                torch.cuda.synchronize(self._device)
 
     def bind(self, step: Step, types: Sequence[Type]) -> BoundStep:
         if isinstance(step.work, Loop):

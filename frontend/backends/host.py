@@ -72,7 +72,7 @@ class HostBackend:
     def window(self, data: np.ndarray, start: int, size: int) -> np.ndarray:
         return data.reshape(-1)[start : start + size]
 
-    def replayer(self, bound: BoundPlan, numbers: Sequence[int], run: RunPlan) -> None:
+    def replayer(self, bound: BoundPlan, numbers: Sequence[int], run: RunPlan, pools_results: bool) -> None:
         """NumPy's calls cannot be recorded."""
 
     def make_ready(self, kernels: Sequence[Any]) -> None:

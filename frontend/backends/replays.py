@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from frontend.backends.backend import Backend, BoundPlan, Reports, RunPlan, counts
+from frontend.backends.backend import Backend, BoundPlan, Interrupted, Reports, RunPlan, counts
 from frontend.backends.copies import MOST_ARGUMENTS, Copier, Copy
 from frontend.backends.stacks import ALIGNMENT
 from frontend.backends.tensors import torch_dtype
@@ -29,7 +29,7 @@ _BYTES_A_LAUNCH = 2**25
 _MOST_BYTES = 2**28  # that a graph keeps for itself
 _CALLS_BEFORE_CAPTURE = 2  # these compile the kernels, and show which inputs move
 _MOST_CAPTURES = 8
-_CALLS_TO_SETTLE = 64  # an input that stays this long is worth a new capture when it moves
+_CALLS_TO_SETTLE = 64  # an address or a number that stays this long is worth a new capture when it changes
 _SMALL_RESULT, _CALLS_A_PAGE = 512, 32
 _address = torch.Tensor.data_ptr
 
@@ -59,16 +59,25 @@ def is_worth_a_graph(bound: BoundPlan) -> bool:
 
 class PlanReplayer:
     def __init__(
-        self, backend: Backend, device: torch.device, plan: Plan, numbers: Sequence[int], run: RunPlan
+        self,
+        backend: Backend,
+        device: torch.device,
+        plan: Plan,
+        numbers: Sequence[int],
+        run: RunPlan,
+        pools_results: bool,
     ) -> None:
         self.backend, self.device, self.plan, self.numbers, self.run = backend, device, plan, numbers, run
         self.arrays = [slot for slot in plan.inputs.values() if slot not in numbers]
+        self.pools_results = pools_results
         self.moving: set[int] = set()
         self.words = 0  # the launches of one run that may report a fault
         self._addresses: dict[int, int] = {}
         self._arrivals: dict[int, int] = {}  # by slot: the call at which its address was new
         self._calls = self._plain_runs = self._captures = 0
         self._graph: _Graph | None = None
+        self._unfitting: list[Any] = []  # the last dynamic values that the graph was not made for
+        self._misses = 0  # calls in a row with those
 
     def __call__(self, values: list[Any], slots: list[Any], dynamic: list[Any], reports: Reports) -> None:
         graph = self._graph
@@ -77,8 +86,14 @@ class PlanReplayer:
         elif graph is None or not graph.has_addresses(slots):
             graph = self._graph = self._new_graph(slots, dynamic)
         self._calls += 1
-        if graph is not None and graph.fits(dynamic):
-            return graph.replay(values, slots, reports)
+        if graph is not None:
+            if graph.fits(dynamic):
+                self._misses = 0
+                return graph.replay(values, slots, reports)
+            self._misses = self._misses + 1 if _are_identical(dynamic, self._unfitting) else 1
+            self._unfitting = dynamic
+            if self._misses == _CALLS_TO_SETTLE:
+                self._graph = None
         for slot, value in zip(self.numbers, values):
             slots[slot] = self.backend.upload(np.asarray(value))
         self.run(slots, dynamic, reports)
@@ -101,6 +116,7 @@ class PlanReplayer:
         copied = sum(plan.types[slot].nbytes for slot in self.moving)
         copied += sum(plan.types[slot].nbytes for slot in plan.outputs.values() if not self._stays(slot))
         arguments = len(self.moving) + len(self.numbers) + self.words + 2
+        arguments += 0 if self.pools_results else len(plan.outputs)
         if arguments <= MOST_ARGUMENTS and 8 * copied <= min(
             _host_cost(plan) * _BYTES_A_LAUNCH, 8 * _MOST_BYTES
         ):
@@ -161,11 +177,11 @@ class _Graph:
         self._written_back = [old for _, old in self._in_place if old in staged]
         # A small result, such as a loss, is often kept for long, and must not keep the large ones alive.
         new = [slot for slot, address in results.items() if address not in homes]
-        self._blocks = [
-            _Block(part, types, calls, device)
-            for is_small, calls in ((False, 1), (True, _CALLS_A_PAGE))
-            if (part := [slot for slot in new if (types[slot].nbytes <= _SMALL_RESULT) == is_small])
-        ]
+        small = [slot for slot in new if types[slot].nbytes <= _SMALL_RESULT]
+        large = [slot for slot in new if types[slot].nbytes > _SMALL_RESULT]
+        groups = [large] if owner.pools_results else [[slot] for slot in large]
+        self._blocks = [_Block(group, types, 1, device) for group in groups if group]
+        self._blocks += [_Block(small, types, _CALLS_A_PAGE, device)] if small else []
         self._words = [(step, word.op, word.messages) for step, words in reports for word in words]
         outward = [
             Copy(place, offset, results[slot], types[slot].nbytes)
@@ -186,7 +202,15 @@ class _Graph:
         return same and torch._C._cuda_getCurrentRawStream(self._device.index) == self._stream
 
     def replay(self, values: list[Any], slots: list[Any], reports: Reports) -> None:
-        targets = [block.allocate(slots) for block in self._blocks]  # first, as this alone may fail
+        targets = [block.allocate(slots) for block in self._blocks]  # first, so that a failure loses nothing
+        try:
+            self._launch(values, slots, targets, reports)
+        except BaseException as error:  # the updates in place may have run, and must not run again
+            for slot in self._consumed:
+                slots[slot] = None
+            raise Interrupted(0) from error
+
+    def _launch(self, values: list[Any], slots: list[Any], targets: list[int], reports: Reports) -> None:
         if self._copy_in is not None:
             bits = [int.from_bytes(value.tobytes(), "little") for value in values]
             self._copy_in([*map(_address, self._moving(slots)), *bits])

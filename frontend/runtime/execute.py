@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from frontend.backends.backend import BoundPlan, Replayer, Reports, counts
+from frontend.backends.backend import BoundPlan, Interrupted, Replayer, Reports, counts
 from frontend.backends.devices import backend_of
 from frontend.compiler.plan import Plan
 from frontend.graph.location import Position, decode
@@ -18,13 +18,6 @@ _RUNS_BEFORE_REPLAY = 16  # a capture costs as much as several runs
 
 # Possible faults, with the bit that marks the values which depend on each.
 Suspects = list[tuple[int, tuple[Fault, ...]]]
-
-
-class Interrupted(Exception):
-    """The steps before `place` have run. What stopped the next one is the cause."""
-
-    def __init__(self, place: int) -> None:
-        self.place = place
 
 
 def run_steps(bound: BoundPlan, slots: list[Any], dynamic: list[Any], reports: Reports) -> None:
@@ -54,9 +47,9 @@ def _run(bound: BoundPlan, slots: list[Any], dynamic: list[Any], reports: Report
 _run_quietly = np.errstate(all="ignore")(_run)
 
 
-def replayer_for(bound: BoundPlan, numbers: Sequence[int]) -> Replayer | None:
+def replayer_for(bound: BoundPlan, numbers: Sequence[int], pools_results: bool) -> Replayer | None:
     backend = backend_of(bound.plan.steps[0].device)
-    return backend.replayer(bound, numbers, functools.partial(run_steps, bound))
+    return backend.replayer(bound, numbers, functools.partial(run_steps, bound), pools_results)
 
 
 def execute(bound: BoundPlan, nodes: Sequence[Node], dynamic: list[Any]) -> None:
@@ -80,7 +73,7 @@ def execute(bound: BoundPlan, nodes: Sequence[Node], dynamic: list[Any]) -> None
             run_steps(bound, slots, dynamic, reports)
             bound.repeats.count += 1
             if bound.repeats.count == _RUNS_BEFORE_REPLAY and plan.steps:
-                bound.repeats.replayer = replayer_for(bound, ())
+                bound.repeats.replayer = replayer_for(bound, (), pools_results=False)
     except Interrupted as stop:
         failure = explained(stop, plan, lambda origin: position_of(nodes, origin))
         # Keep all that is complete, so that a retry needs no input that has been overwritten.

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from frontend.backends.backend import BoundPlan, Replayer, Reports, counts
+from frontend.backends.backend import BoundPlan, Interrupted, Replayer, Reports, counts
 from frontend.backends.devices import backend_of
 from frontend.compiler.plan import Plan
 from frontend.graph.location import Position
@@ -16,7 +16,6 @@ from frontend.runtime import debug
 from frontend.runtime.buffers import Buffer, input_node, stand_in
 from frontend.runtime.capture import capture, position_of
 from frontend.runtime.execute import (
-    Interrupted,
     Suspects,
     explained,
     faults_of,
@@ -80,7 +79,7 @@ class Routine:
     def _new_replayer(self) -> Replayer | None:
         assert self._bound is not None
         numbers = [slot for slot, _, _ in self._device_numbers]
-        return replayer_for(self._bound, numbers)
+        return replayer_for(self._bound, numbers, pools_results=True)
 
     def _plan(self, numbers_on_device: bool) -> None:
         work, types = self._work, self._work.subgraph.inputs

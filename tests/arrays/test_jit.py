@@ -494,6 +494,73 @@ def test_a_flush_that_repeats_becomes_a_graph_with_no_jit(kernels, fresh_plans, 
         assert_array_equal(got, wanted)
 
 
+def add_power(w, A, rate):
+    w += rate * abs(A @ A @ A @ A)
+    return fnp.compute(w)
+
+
+@pytest.mark.gpu
+def test_a_number_that_changes_once_gets_a_new_graph(kernels, fresh_plans, replays):
+    w, A = fnp.array(np.zeros((4, 4))), fnp.array(np.eye(4))
+    for rate in (1.0, 2.0):
+        replays.clear()
+        for _ in range(100):
+            add_power(w, A, rate)
+        assert len(replays) > 30
+    assert_array_equal(w, 300 * np.eye(4))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("wrap", [lambda f: f, fnp.jit], ids=["plain", "jit"])
+def test_an_interrupted_graph_never_updates_twice(kernels, fresh_plans, monkeypatch, wrap):
+    w, A, step = fnp.array(np.zeros((4, 4))), fnp.array(np.eye(4)), wrap(add_power)
+    for _ in range(30):
+        step(w, A, 1.0)
+
+    def interrupted(graph, replay=torch.cuda.CUDAGraph.replay):
+        replay(graph)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(torch.cuda.CUDAGraph, "replay", interrupted)
+        step(w, A, 1.0)
+    with pytest.raises(RuntimeError, match="value was lost"):
+        w.tolist()
+
+
+@pytest.mark.gpu
+def test_a_kept_result_of_a_repeated_flush_keeps_no_other_alive(kernels, fresh_plans, replays):
+    B, C, D = (fnp.array(whole(*shape)) for shape in ((512, 8), (8, 256), (8, 2)))
+    kept = [fnp.compute(B @ C, B @ D)[1] for _ in range(24)]
+    before = torch.cuda.memory_allocated()
+    kept += [fnp.compute(B @ C, B @ D)[1] for _ in range(24)]
+    assert replays and torch.cuda.memory_allocated() - before <= 2 * 24 * kept[0].nbytes
+
+
+@pytest.mark.gpu
+def test_a_thread_may_wait_while_another_captures(kernels, fresh_plans, replays):
+    stop, errors = threading.Event(), []
+
+    def wait():
+        try:
+            while not stop.wait(1e-4):
+                fnp.synchronize()
+        except Exception as error:
+            errors.append(error)
+
+    w, A = fnp.array(np.zeros((4, 4))), fnp.array(np.eye(4))
+    add_power(w, A, 1.0)
+    (thread := threading.Thread(target=wait)).start()
+    try:
+        for _ in range(29):
+            add_power(w, A, 1.0)
+    finally:
+        stop.set()
+        thread.join()
+    assert replays and not errors
+    assert_array_equal(w, 30 * np.eye(4))
+
+
 @pytest.mark.gpu
 def test_a_long_plan_is_one_graph_and_a_short_one_is_not(kernels, replays):
     x, W = fnp.array(whole(4, 8)), fnp.array(whole(8, 8))

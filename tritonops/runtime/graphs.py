@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, TypeVar
 
@@ -13,6 +14,8 @@ _CALLS_BEFORE_CAPTURE = 2  # these also compile the kernels, which cannot be don
 _MOST_GRAPHS = 4
 _MOST_SHAPES = 256
 
+capturing = threading.RLock()  # CUDA refuses to wait for a whole device while any thread captures
+
 
 def captured(
     work: Callable[[], _Result], stream: torch.cuda.Stream, pool: Any = None
@@ -20,7 +23,7 @@ def captured(
     """The launches of `work`, which do not run now. `stream` is any but the default one."""
     graph = torch.cuda.CUDAGraph()
     # `torch.cuda.graph` would wait for the device and empty the allocator's cache.
-    with torch.cuda.stream(stream), _without_collection():
+    with capturing, torch.cuda.stream(stream), _without_collection():
         graph.capture_begin(pool, capture_error_mode="thread_local")
         try:
             result = work()
