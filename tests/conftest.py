@@ -34,6 +34,14 @@ def _guarded(request):
             yield
 
 
+@pytest.fixture(autouse=True)
+def _memory_given_back():
+    """The workers share one card, and torch would keep the memory of each one's largest test."""
+    yield
+    if HAS_GPU and torch.cuda.memory_reserved() > 2**30:
+        torch.cuda.empty_cache()
+
+
 @pytest.fixture
 def kernels():
     """Makes the device that runs Triton kernels the default, and gives its name."""

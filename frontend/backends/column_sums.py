@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from frontend.backends.tiling import Tiling
 
-_TILES_IN_FLIGHT = 1
+_TILES_IN_FLIGHT = 3
 
 
 def added_to_sums(slot: int, value: str) -> str:

@@ -30,7 +30,8 @@ from frontend.compiler.values import (
 from frontend.graph.dtypes import FLOAT32, FLOAT64
 
 _MOST_CANDIDATES = 6
-_MOST_REDUCTIONS, _MOST_COLUMN_SUMS = 8, 3
+_MOST_REDUCTIONS = 8
+_MOST_COLUMN_SUMS, _MOST_REDUCTIONS_BESIDE_COLUMNS = 3, 2
 _MOST_LOADS_FOR_PAIRS = 8  # a tile of whole rows repeats the loads of two lists for each pair
 # One program can take a whole row if the row is this short, or if this many rows fill the device.
 # The first pair is for rows that lie along memory, the second for those that lie across it.
@@ -168,16 +169,19 @@ def _makes_a_good_kernel(body: Values, stores: list[Store], space: Space) -> boo
         return False
     if not space.reduced:
         return True
-    if sum(isinstance(value, Reduce) for value in values) > _MOST_REDUCTIONS:
+    if (reductions := sum(isinstance(value, Reduce) for value in values)) > _MOST_REDUCTIONS:
         return False
     along = set(_run_along_rows(addresses, space))
     if len(along) > 1:  # a tile cannot lie well on both
         return False
+    loads = [value.address for value in values if isinstance(value, Load)]
     if sums := column_sums(stores):
-        return along == {True} and len(sums) <= _MOST_COLUMN_SUMS
+        # A heavier kernel, such as the gradient of layer norm, loses more by walking than a pass would cost.
+        matrices = sum(_fills_a_tile(load, space) for load in loads)
+        is_light = matrices <= 1 and reductions <= _MOST_REDUCTIONS_BESIDE_COLUMNS
+        return is_light and along == {True} and len(sums) <= _MOST_COLUMN_SUMS
     if not needs_whole_rows(values, stores, space.reduced):
         return True
-    loads = [value.address for value in values if isinstance(value, Load)]
     if len(loads) > _MOST_LOADS_FOR_PAIRS and not any(True for _ in _run_along_rows(loads, space)):
         return False
     lies_along, terms = False not in along, space.terms()
@@ -185,6 +189,11 @@ def _makes_a_good_kernel(body: Values, stores: list[Store], space: Space) -> boo
     return terms <= short or (
         math.prod(space.shape) // terms >= many and terms <= _LONGEST_WHOLE_ROW[lies_along]
     )
+
+
+def _fills_a_tile(address: Address, space: Space) -> bool:
+    axes = linear.axes_of(address.form)
+    return not axes.isdisjoint(space.reduced) and bool(address.indirect or axes.difference(space.reduced))
 
 
 def _run_along_rows(addresses: list[Address], space: Space) -> Iterator[bool]:

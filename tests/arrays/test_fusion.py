@@ -25,12 +25,12 @@ def standardised(xp, x, axis):
     return (x - x.mean(axis, keepdims=True)) / x.std(axis, keepdims=True)
 
 
-def steps_of(f, *inputs, magnitude=1.0):
-    """The plan's steps, once its results have been compared with NumPy's in float64."""
+def steps_of(f, *inputs, magnitude=1.0, judge=np.float64):
+    """The plan's steps, once its results have been compared with NumPy's in the dtype `judge`."""
     results = f(fnp, *map(fnp.array, inputs))
     steps = fnp.explain(results).steps
     fnp.compute(results)
-    expected = f(np, *(x.astype(float) if x.dtype.kind == "f" else x for x in inputs))
+    expected = f(np, *(x.astype(judge) if x.dtype.kind == "f" else x for x in inputs))
     for got, wanted in zip(results, expected) if isinstance(results, tuple) else [(results, expected)]:
         assert_close(got, wanted, magnitude=magnitude, ulps=8)
     return steps
@@ -89,7 +89,10 @@ def logistic_gradient(xp, X, w, y):
 )  # fmt: skip
 def test_the_gradient_of_a_linear_model_reads_its_matrix_once(kernels, as_if_large, shape, dtype):
     X, w, y = (normal(*size, dtype=dtype) for size in (shape, shape[1:], shape[:1]))
-    steps = steps_of(logistic_gradient, X, w / shape[1] ** 0.5, y, magnitude=shape[0] ** 0.5 * 4)
+    # NumPy's float64 product adds a column term by term, and is itself off by hundreds of roundings.
+    steps = steps_of(
+        logistic_gradient, X, w / shape[1] ** 0.5, y, magnitude=shape[0] ** 0.5 * 4, judge=np.longdouble
+    )
     assert len(steps) == 1 and steps[0].nbytes < X.nbytes + y.nbytes + 3 * w.nbytes
 
 
