@@ -1,5 +1,6 @@
 """Kernels run on the GPU. Without one they are interpreted, and their launches are kept for compiling."""
 
+import fcntl
 import os
 from pathlib import Path
 
@@ -39,6 +40,15 @@ def _memory_given_back():
     """The workers share one card, and torch would keep the memory of each one's largest test."""
     yield
     if HAS_GPU and torch.cuda.memory_reserved() > 2**30:
+        torch.cuda.empty_cache()
+
+
+@pytest.fixture
+def one_huge_test_at_a_time(tmp_path_factory):
+    """A few at once, in several workers, would fill an 80 GB card."""
+    with open(tmp_path_factory.getbasetemp().parent / "huge.lock", "w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
         torch.cuda.empty_cache()
 
 

@@ -205,6 +205,7 @@ def test_a_second_derivative_is_refused():
 
 @pytest.mark.gpu
 @pytest.mark.unguarded
+@pytest.mark.usefixtures("one_huge_test_at_a_time")
 def test_more_than_2_to_the_31_pixels():
     x = torch.zeros(1, 1, 2**15 + 64, 2**16, dtype=torch.float16, device="cuda")
     corner = x[..., -40:, -40:].normal_().clone()

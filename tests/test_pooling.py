@@ -292,6 +292,7 @@ def test_gradients_repeat_bit_for_bit(op):
 @pytest.mark.gpu
 @pytest.mark.unguarded
 @pytest.mark.parametrize("size", [2, 64])
+@pytest.mark.usefixtures("one_huge_test_at_a_time")
 def test_more_than_2_to_the_31_elements(size):
     x = torch.zeros(1, 2**31 + 128, dtype=torch.float16, device="cuda")
     x[0, -3] = 5

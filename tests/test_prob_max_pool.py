@@ -232,6 +232,7 @@ def test_a_second_derivative_is_refused():
 
 @pytest.mark.gpu
 @pytest.mark.unguarded
+@pytest.mark.usefixtures("one_huge_test_at_a_time")
 def test_more_than_2_to_the_31_elements():
     z = torch.zeros(2**11 + 1, 32, 32, 1024, dtype=torch.float16, device="cuda")
     z[-1].normal_()

@@ -102,6 +102,7 @@ def test_frontend_makes_one_pass_and_guards_loads_only_where_rows_are_skipped(ke
 
 @pytest.mark.gpu
 @pytest.mark.unguarded
+@pytest.mark.usefixtures("one_huge_test_at_a_time")
 def test_more_than_2_to_the_31_elements():
     x = torch.zeros(2**15 + 1, 2**16, dtype=torch.int8, device="cuda")
     x[-1, -1], cond = 3, torch.arange(len(x), device="cuda") % 2

@@ -97,6 +97,7 @@ def test_it_has_no_gradient(ops, on):
 
 @pytest.mark.gpu
 @pytest.mark.unguarded
+@pytest.mark.usefixtures("one_huge_test_at_a_time")
 def test_every_neuron_firing_and_more_than_2_to_the_31_pixels():
     ones = torch.ones(32, 30, 300, 400, device="cuda")
     assert (

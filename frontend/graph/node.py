@@ -143,7 +143,10 @@ class Hold:
         old.owners -= 1
 
     def __del__(self) -> None:
-        self.node.owners -= 1
+        try:
+            self.node.owners -= 1
+        except AttributeError:  # an interrupt came before it had a node
+            pass
 
 
 def apply(op: Primitive, args: tuple[Node, ...], params: Any = (), dynamic: Any = None) -> Node:

@@ -28,9 +28,11 @@ def guarded_memory() -> Iterator[None]:
             if not plain or is_captured or kwargs.get("pin_memory") or not tensor.numel():
                 return tensor
             size = tensor.nbytes
+            if size > _LARGEST_GUARDED:
+                tensor.untyped_storage().fill_(_POISON)
+                return tensor
             memory = torch.full((size + _GUARD_BYTES,), _POISON, dtype=torch.uint8, device=tensor.device)
-            if size <= _LARGEST_GUARDED:
-                bands.append((memory[size:].fill_(_GUARD), f"{tensor.dtype}{list(tensor.shape)}"))
+            bands.append((memory[size:].fill_(_GUARD), f"{tensor.dtype}{list(tensor.shape)}"))
             return tensor.set_(memory.untyped_storage(), 0, tensor.shape, tensor.stride())
 
         return replacement

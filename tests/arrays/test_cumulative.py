@@ -98,6 +98,7 @@ def test_higher_derivatives_of_a_recurrence():
 
 @pytest.mark.gpu
 @pytest.mark.unguarded
+@pytest.mark.usefixtures("one_huge_test_at_a_time")
 def test_more_than_two_to_the_31_elements(kernels):
     x = fnp.zeros((2**15 + 1, 2**16), fnp.int8)
     x[-1, -3:] = [1, 2, 3]

@@ -104,6 +104,7 @@ def test_real_sizes(kernels, name, dtype, shape, axis):
 
 @pytest.mark.gpu
 @pytest.mark.unguarded
+@pytest.mark.usefixtures("one_huge_test_at_a_time")
 def test_past_two_billion_elements(kernels):
     x = fnp.zeros((2**15 + 1, 2**16), np.int8)
     x[-1, -3:] = [1, 2, 3]

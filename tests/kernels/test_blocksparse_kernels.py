@@ -232,6 +232,7 @@ def test_results_repeat_bit_for_bit_and_in_a_cuda_graph(name, sizes):
 @ON_GPU
 @pytest.mark.unguarded
 @pytest.mark.parametrize("side", [8, 128])
+@pytest.mark.usefixtures("one_huge_test_at_a_time")
 def test_blocks_past_two_to_the_31_elements(either_gemv, side):
     W = torch.zeros(3, 2**30 // side**2 + 1, side, side, dtype=torch.float16, device="cuda")
     x, last = torch.ones(2, 1, side, dtype=W.dtype, device="cuda"), [[-1], [-1]]

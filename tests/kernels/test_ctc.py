@@ -348,6 +348,7 @@ def test_random_sizes_compile_few_kernels(on):
 
 @pytest.mark.gpu
 @pytest.mark.unguarded
+@pytest.mark.usefixtures("one_huge_test_at_a_time")
 def test_logits_past_two_billion_elements(on):
     logits = torch.randn(130, 260, 2**16, device=on, dtype=torch.bfloat16)
     labels = torch.randint(1, 2**16, (260, 5), device=on)

@@ -170,6 +170,7 @@ def test_real_sizes_repeat_bit_for_bit(on, shape, layout, dtype):
 
 @pytest.mark.gpu
 @pytest.mark.unguarded
+@pytest.mark.usefixtures("one_huge_test_at_a_time")
 def test_past_two_billion_elements(on):
     rows, columns = ((torch.arange(size, device=on) % 3).half() for size in (2**15 + 1, 2**16 + 1))
     A = tritonops.ger_(tritonops.outer(rows, columns), rows, columns)

@@ -116,6 +116,7 @@ def test_tiles_do_not_race(on, shape, axis, dtype):
 
 @pytest.mark.gpu
 @pytest.mark.unguarded
+@pytest.mark.usefixtures("one_huge_test_at_a_time")
 def test_more_than_two_to_the_31_elements(on):
     x = torch.zeros(2**15 + 1, 2**16, dtype=torch.int8, device=on)
     x[-1, -3:] = torch.tensor([1, 2, 3])
