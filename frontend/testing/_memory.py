@@ -29,7 +29,7 @@ def guarded_memory() -> Iterator[None]:
                 return tensor
             size = tensor.nbytes
             if size > _LARGEST_GUARDED:
-                tensor.untyped_storage().fill_(_POISON)
+                tensor.new_zeros(0, dtype=torch.uint8).set_(tensor.untyped_storage()).fill_(_POISON)
                 return tensor
             memory = torch.full((size + _GUARD_BYTES,), _POISON, dtype=torch.uint8, device=tensor.device)
             bands.append((memory[size:].fill_(_GUARD), f"{tensor.dtype}{list(tensor.shape)}"))
