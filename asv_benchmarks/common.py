@@ -5,7 +5,7 @@ import importlib
 import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import torch
@@ -101,6 +101,12 @@ def microseconds(call: Call, rounds: int = 5, seconds_a_round: float = 0.04) -> 
     timed(1)
     calls = max(1, round(seconds_a_round / timed(2)))
     return 1e6 * statistics.median(timed(calls) for _ in range(rounds))
+
+
+def microseconds_in_turns(calls: Collection[Call], turns: int = 5) -> list[float]:
+    """For calls whose pace the host sets, as its speed wanders."""
+    times = [[microseconds(call, rounds=1) for call in calls] for _ in range(turns)]
+    return [statistics.median(column) for column in zip(*times)]
 
 
 @functools.cache

@@ -14,7 +14,7 @@ import os
 import statistics
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
@@ -35,24 +35,25 @@ from . import (
     bench_programs,
     bench_scans,
 )
-from .common import Call, copy_bandwidth, finish, microseconds, require_gpu
+from .common import copy_bandwidth, finish, microseconds, microseconds_in_turns, require_gpu
 from .programs import APPLICATIONS, PATTERNS, PROGRAMS
 
 _OURS = ("tritonops", "frontend", "associative_scan")
 _WARM_UP_CALLS = 20  # by which a flush that repeats has become a CUDA graph
 
 
-def _calls(benchmark: type, workload: Sequence[object], only: Sequence[str]) -> Iterator[tuple[str, Call]]:
-    for implementation in benchmark.params[-1]:
-        if implementation.startswith(_OURS) or not only or implementation in only:
-            with contextlib.suppress(NotImplementedError):
-                yield implementation, benchmark().prepare(*workload, implementation)
+def _chosen(benchmark: type, only: Sequence[str]) -> list[str]:
+    return [name for name in benchmark.params[-1] if name.startswith(_OURS) or not only or name in only]
 
 
 def _times(
     benchmark: type, workload: Sequence[object], only: Sequence[str], **options: int
 ) -> dict[str, float]:
-    return {name: microseconds(call, **options) for name, call in _calls(benchmark, workload, only)}
+    times = {}
+    for implementation in _chosen(benchmark, only):
+        with contextlib.suppress(NotImplementedError):
+            times[implementation] = microseconds(benchmark().prepare(*workload, implementation), **options)
+    return times
 
 
 def _best_peer(times: dict[str, float]) -> tuple[float, str]:
@@ -103,13 +104,14 @@ def _print_programs(peers: Sequence[str]) -> None:
 
 
 def _program_times(name: str, peers: Sequence[str]) -> dict[str, float]:
-    calls = dict(_calls(bench_programs.Programs, [name], peers))
+    calls = {}
+    for implementation in _chosen(bench_programs.Programs, peers):
+        with contextlib.suppress(NotImplementedError):
+            calls[implementation] = bench_programs.Programs().prepare(name, implementation)
     for call in calls.values():
         for _ in range(_WARM_UP_CALLS):
             finish(call())
-    # In turns, as the host sets the pace of many and its speed wanders.
-    turns = [[microseconds(call, rounds=1) for call in calls.values()] for _ in range(5)]
-    return dict(zip(calls, map(statistics.median, zip(*turns))))
+    return dict(zip(calls, microseconds_in_turns(calls.values())))
 
 
 def _print_group(first_calls: dict[str, list[str]], peers: Sequence[str]) -> None:
@@ -128,7 +130,7 @@ def _print_group(first_calls: dict[str, list[str]], peers: Sequence[str]) -> Non
         ours, jitted = times["frontend"], times["frontend jit"]
         ratios.append((eager / ours, ours / compiled, jitted / compiled))
         _print_row(name, *(times.get(x, "") for x in columns), *(f"{x:.2f}" for x in ratios[-1]), *seconds)
-    means = (math.prod(column) ** (1 / len(ratios)) for column in zip(*ratios))
+    means = map(statistics.geometric_mean, zip(*ratios))
     _print_row("geometric mean", *[""] * len(columns), *(f"{mean:.2f}" for mean in means), *[""] * 4)
 
 
@@ -233,9 +235,7 @@ def _print_layers(peers: Sequence[str]) -> None:
         updates = [bench_blocksparse.SparseUpdate() for _ in sizes]
         for update, size in zip(updates, sizes):
             update.setup(kind, size, "frontend")
-        # In turns, as the host sets the pace and its speed wanders.
-        turns = [[microseconds(update.call, rounds=1) for update in updates] for _ in range(9)]
-        small, large = map(statistics.median, zip(*turns))
+        small, large = microseconds_in_turns([update.call for update in updates], turns=9)
         extra = updates[-1].track_extra_memory(kind, sizes[-1], "frontend") / 1e6
         _print_row(kind, small, large, f"{large / small:.2f}", extra)
 

@@ -11,7 +11,6 @@ from frontend.array.handle import (
     alias,
     assign,
     cell_of,
-    handle,
     node_of,
     replace,
     require_writeable,
@@ -34,7 +33,7 @@ _ARRAYS = (Array, np.ndarray)
 
 def getitem(array: Array, key: Any) -> Array:
     if (layout := basic_view(array, key)) is not None:
-        return handle(array._cell, layout) if layout.steps and not array._is_scalar else alias(array, layout)
+        return alias(array, layout)
     if type(key) is Array and key.ndim > 1 and array._view is None and _is_mask_for(array, key):
         flat = ViewStep(RESHAPE, (key.size,))  # one list of places, in place of one for each axis
         array, key = viewed(array, flat), wrap(reshape(node_of(key), flat.params))

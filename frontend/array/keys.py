@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend.array.conversion import convert, first_array
-from frontend.array.geometry import View, whole
-from frontend.array.handle import Array, node_of, wrap
+from frontend.array.geometry import View
+from frontend.array.handle import Array, node_of, view_of, wrap
 from frontend.array.reading import is_at_hand, read
 from frontend.graph.dtypes import BOOL, INT64, kind
 from frontend.graph.elementwise import cast, less, where
@@ -119,7 +119,7 @@ def parse(array: Array, key: Any, for_writing: bool) -> Key:
 
 def basic_view(array: Array, key: Any) -> View | None:
     """The quick way for a key of plain integers, slices and None that gives a view. None for any other."""
-    layout = array._view or whole(array._cell.node.type.shape)
+    layout = view_of(array)
     shape, axis = layout.shape, 0
     cuts: list[tuple[int, int] | None] = []
     starts: list[int] = []

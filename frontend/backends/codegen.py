@@ -202,5 +202,5 @@ class _Writer(Writer):
         return (
             start,
             turn,
-            f"v{place} = {result}[:, None]{rounding}" + ".to(tl.float32)" * (is_half(reduction.dtype)),
+            f"v{place} = {result}[:, None]{rounding}" + ".to(tl.float32)" * is_half(reduction.dtype),
         )

@@ -205,10 +205,11 @@ class _Graph:
         targets = [block.allocate(slots) for block in self._blocks]  # first, so that a failure loses nothing
         try:
             self._launch(values, slots, targets, reports)
-        except BaseException as error:  # the updates in place may have run, and must not run again
+        except BaseException as error:
+            raise Interrupted(0) from error
+        finally:  # even after a failure, the updates in place may have run, and must not run again
             for slot in self._consumed:
                 slots[slot] = None
-            raise Interrupted(0) from error
 
     def _launch(self, values: list[Any], slots: list[Any], targets: list[int], reports: Reports) -> None:
         if self._copy_in is not None:
@@ -226,8 +227,6 @@ class _Graph:
             self._copy_out(targets)
         for new, old in self._in_place:
             slots[new] = slots[old]
-        for slot in self._consumed:
-            slots[slot] = None
 
 
 def _are_identical(first: list[Any], second: list[Any]) -> bool:

@@ -176,7 +176,7 @@ class Writer:
             pointer, varies = self._pointer(value.address)
             mask = self._mask(varies) + ("" if guard is None else f" & {'' if guard[1] else '~'}v{guard[0]}")
             text = f"tl.load({pointer}, mask={mask})" if mask != "True" else f"tl.load({pointer})"
-            text += ".to(tl.float32)" * (is_half(value.dtype))
+            text += ".to(tl.float32)" * is_half(value.dtype)
         elif isinstance(value, Number):
             text = _from_bits(self._argument(_bits(value)), value.dtype)
         elif isinstance(value, Count):

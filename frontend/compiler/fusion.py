@@ -123,8 +123,8 @@ class Fusion:
         """
         terms = _terms(node)
         always = terms == 1 or (terms <= _ALWAYS_UNROLLED and _long_axes(node) > 1)
-        (operand,) = node.args
-        is_large_and_spread = operand.type.size > max(SMALL_LOOP, 8 * self._source_size(operand) - 1)
+        size = node.args[0].type.size
+        is_large_and_spread = size > SMALL_LOOP and 8 * self._largest_source[node] <= size
         pays = terms <= _LONGEST_UNROLLED and is_large_and_spread
         if terms > 1 and (node.op in (ARGMAX, ARGMIN) or not (always or pays)):
             return False

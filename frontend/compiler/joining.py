@@ -53,9 +53,8 @@ def joined(steps: Sequence[Step], joinable: set[int], kept: set[int], spare: set
             targets = spare.intersection(slot for slots in step.may_overwrite.values() for slot in slots)
             earliest = max([ready, *(max(readers[slot], default=0) for slot in targets)])
             near = {earliest, *(other for slot in reads for other in readers[slot][-_MOST_CANDIDATES:])}
-            if (
-                step.device == "cpu"
-            ):  # every op is a step there, so `c * d` must join `a * b` ahead of their sum
+            # Every op is a step there, so `c * d` must join `a * b` ahead of their sum.
+            if step.device == "cpu":
                 near.add(len(result) - 1)
             candidates = sorted(other for other in near if other >= earliest and other in groups)
             place = next((i for i in candidates[:_MOST_CANDIDATES] if groups[i].take(step)), place)
@@ -161,10 +160,8 @@ def _makes_a_good_kernel(body: Values, stores: list[Store], space: Space) -> boo
     values = body.values
     if len(values) > MOST_NODES_IN_A_KERNEL:
         return False
-    addresses = [
-        *(value.address for value in values if isinstance(value, Load)),
-        *(s.address for s in stores),
-    ]
+    loads = [value.address for value in values if isinstance(value, Load)]
+    addresses = [*loads, *(store.address for store in stores)]
     if len(addresses) * len(space.shape) > MOST_STRIDES_IN_A_KERNEL:
         return False
     if not space.reduced:
@@ -174,7 +171,6 @@ def _makes_a_good_kernel(body: Values, stores: list[Store], space: Space) -> boo
     along = set(_run_along_rows(addresses, space))
     if len(along) > 1:  # a tile cannot lie well on both
         return False
-    loads = [value.address for value in values if isinstance(value, Load)]
     if sums := column_sums(stores):
         # A heavier kernel, such as the gradient of layer norm, loses more by walking than a pass would cost.
         matrices = sum(_fills_a_tile(load, space) for load in loads)

@@ -98,7 +98,7 @@ class Node:
 
 
 def new_node(op: Primitive, args: tuple[Node, ...], params: Any, type: Type, dynamic: Any = None) -> Node:
-    """A node that no tape knows of."""
+    """A node that no tape knows of. `namespace.shortcuts` repeats these lines, for speed."""
     node = Node()
     node.op = op
     node.args = args

@@ -13,7 +13,7 @@ from weakref import ref
 import numpy as np
 
 from frontend.array.geometry import runs_in_order
-from frontend.array.handle import Array, handle
+from frontend.array.handle import Array, handle, node_of
 from frontend.array.handle import result as as_result
 from frontend.graph import settings
 from frontend.graph.elementwise import LARGEST_FIXED_EXPONENT
@@ -23,7 +23,6 @@ from frontend.graph.node import (
     SCALAR,
     Hold,
     Node,
-    apply,
     blank,
     literal,
     new_node,
@@ -87,16 +86,7 @@ def _learnt(known: dict[Any, Any], key: Any, general: Function, *specs: Any) -> 
 def _in_order(array: Array) -> Node | None:
     """The value of a view, if results computed from it are row-major."""
     layout = array._view
-    node = array._cell.node
-    if layout is not None:
-        if not runs_in_order(layout.shape, layout.strides):
-            return None
-        for op, params, starts in layout.steps:
-            known = None if node.marks else op.known_types.get((params, node.type))
-            node = (
-                new_node(op, (node,), params, known, starts) if known else apply(op, (node,), params, starts)
-            )
-    return node
+    return node_of(array) if layout is None or runs_in_order(layout.shape, layout.strides) else None
 
 
 def _literal(number: Any, type: Type, literals: dict[Any, Node]) -> Node:
@@ -116,7 +106,7 @@ def _position() -> Position:
 
 
 def _recorded(op: Primitive, args: tuple[Node, ...], params: Any, type: Type) -> Array:
-    """`wrap(apply(...))`, for the caller of a shortcut."""
+    """`wrap(apply(...))`, for the caller of a shortcut. It must set every field that `new_node` sets."""
     node = Node()
     node.op = op
     node.args = args
@@ -207,7 +197,7 @@ def operator(general: Function, in_place: Function | None = None) -> Function:
         if in_place is None:
             if b.marks or a.marks or len(a.readers) > _FEW_READERS or len(b.readers) > _FEW_READERS:
                 return _recorded(op, (b, a) if order[0] else (a, b), params, result)
-            # The same, without its call and its loop, which are a quarter of the commonest op's time.
+            # `_recorded` once more: its call and its loop would add 6% to a chain of small ops.
             node = Node()
             node.op = op
             node.args = (b, a) if order[0] else (a, b)

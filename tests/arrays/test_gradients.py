@@ -13,13 +13,6 @@ from frontend.testing import assert_allclose, assert_array_equal
 RNG = np.random.default_rng(0)
 
 
-@pytest.fixture
-def cpu():
-    """For what the tape decides before any device is involved."""
-    with fnp.config(device="cpu"):
-        yield
-
-
 def written(x):
     y = x * x
     y[1:] += fnp.sin(y[:-1])
@@ -43,7 +36,7 @@ FUNCTIONS = {
 
 
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_to_third_order(cpu, name):
+def test_to_third_order(on_cpu, name):
     fnp.check_grads(FUNCTIONS[name], [np.random.default_rng(1).standard_normal((3, 3))], order=3)
 
 
@@ -51,7 +44,7 @@ def test_to_second_order_in_kernels(kernels):
     fnp.check_grads(lambda x: fnp.tanh(x[::-1] * x[np.array([0, 0, 1])]).max(), [RNG.standard_normal(3)])
 
 
-def test_check_grads_can_fail(cpu):
+def test_check_grads_can_fail(on_cpu):
     with pytest.raises(AssertionError, match="derivative 1"):
         fnp.check_grads(lambda x: x * fnp.stop_gradient(x), [RNG.standard_normal(3)])
     with pytest.raises(AssertionError, match="derivative 2"):
@@ -81,11 +74,11 @@ def test_known_gradients(device, function, at, expected):
     assert_allclose(fnp.grad(function)(fnp.array(at, float)), expected, rtol=1e-15)
 
 
-def test_a_product_is_not_divided_by_its_input(cpu):
+def test_a_product_is_not_divided_by_its_input(on_cpu):
     assert_allclose(fnp.grad(fnp.prod)(fnp.array([1e-30, 1e-30, 1e30], np.float32)), [1, 1, 0], rtol=1e-6)
 
 
-def test_second_derivatives_are_right_where_the_gradient_is_zero(cpu):
+def test_second_derivatives_are_right_where_the_gradient_is_zero(on_cpu):
     assert fnp.grad(fnp.grad(lambda x: fnp.sin(x) ** 2))(0.0) == 2
     assert fnp.grad(fnp.grad(lambda x: fnp.where(x > 0, fnp.sqrt(x), x * x)))(-4.0) == 2
 
@@ -136,7 +129,7 @@ def test_the_gradient_is_for_the_watched_value_through_every_alias(device):
     assert (whole.tolist(), part.tolist()) == ([6, 9, 11], [9, 11])
 
 
-def test_tapes_nest_and_persist(cpu):
+def test_tapes_nest_and_persist(on_cpu):
     x = fnp.array(2.0)
     with fnp.Tape(persistent=True) as outer:
         outer.watch(x)
@@ -149,11 +142,11 @@ def test_tapes_nest_and_persist(cpu):
         inner.gradient(y, x)
 
 
-def test_an_inner_gradient_does_not_confuse_the_outer_variable(cpu):
+def test_an_inner_gradient_does_not_confuse_the_outer_variable(on_cpu):
     assert fnp.grad(lambda x: x * fnp.grad(lambda y: x + y)(x))(2.0) == 1
 
 
-def test_containers_argnums_and_dtypes(cpu):
+def test_containers_argnums_and_dtypes(on_cpu):
     Pair = collections.namedtuple("Pair", "a b")
     tree = {"pair": Pair(fnp.ones(2, np.float32), 3.0), "unused": [np.ones(3), None]}
     g_tree, g_scale = fnp.grad(lambda t, n, s: t["pair"].a.sum() * t["pair"].b * n * s, (0, 2))(tree, 2, 5.0)
@@ -162,13 +155,13 @@ def test_containers_argnums_and_dtypes(cpu):
     assert g_tree["unused"][0].tolist() == [0, 0, 0] and g_tree["unused"][1] is None
 
 
-def test_arguments_are_independent_of_closures_and_of_each_other(cpu):
+def test_arguments_are_independent_of_closures_and_of_each_other(on_cpu):
     x = fnp.array(3.0)
     assert fnp.grad(lambda a: a * x)(x) == 3
     assert fnp.grad(lambda a, b: a * b * b, (0, 1))(x, x) == (9, 18)
 
 
-def test_writes_to_an_argument_reach_the_caller(cpu):
+def test_writes_to_an_argument_reach_the_caller(on_cpu):
     def f(a, b=None):
         a[0] *= 2
         return a * a
@@ -182,7 +175,7 @@ def test_writes_to_an_argument_reach_the_caller(cpu):
     assert x.tolist() == [4, 2]
 
 
-def test_a_write_through_an_undifferentiated_twin_is_refused(cpu):
+def test_a_write_through_an_undifferentiated_twin_is_refused(on_cpu):
     def f(a, b):
         b *= 2
         return a * b
@@ -192,7 +185,7 @@ def test_a_write_through_an_undifferentiated_twin_is_refused(cpu):
         fnp.grad(f)(x, x)
 
 
-def test_an_argument_keeps_its_strides(cpu):
+def test_an_argument_keeps_its_strides(on_cpu):
     def f(v):
         v[...].reshape(-1)[0] = 0  # a copy, as the rows of v are apart
         v[1].reshape(2, 1)[0] = 1  # a view
@@ -203,7 +196,7 @@ def test_an_argument_keeps_its_strides(cpu):
     assert (value, gradient.tolist(), x.tolist()) == (31, [[2, 4], [0, 10]], [[1, 2, 3], [1, 5, 6]])
 
 
-def test_watching_again_loses_nothing(cpu):
+def test_watching_again_loses_nothing(on_cpu):
     x = fnp.array([1.0, 2.0])
     alias = x[:]
     with fnp.Tape(persistent=True) as tape:
@@ -223,17 +216,17 @@ def test_watching_again_loses_nothing(cpu):
 @pytest.mark.parametrize(
     ("function", "at"), [(fnp.log, 1e-5), (lambda x: 1 / x, 0.003), (lambda x: x**-1, 0.003)]
 )
-def test_a_float16_partial_may_exceed_float16(cpu, function, at):
+def test_a_float16_partial_may_exceed_float16(on_cpu, function, at):
     narrow = fnp.array([at], np.float16)
     expected = fnp.grad(lambda x: function(x) / 1024)(narrow.astype(float))
     assert_allclose(fnp.grad(lambda x: function(x) / 1024)(narrow), expected, rtol=2e-3)
 
 
-def test_check_grads_leaves_integers_alone(cpu):
+def test_check_grads_leaves_integers_alone(on_cpu):
     fnp.check_grads(lambda x, i, n: x[i] ** n, (fnp.array([1.0, 2]), fnp.array([0, 1, 1]), 3))
 
 
-def test_vjp(cpu):
+def test_vjp(on_cpu):
     result, pull_back = fnp.vjp(
         lambda x, y: {"product": x * y, "count": (x > 0).sum()}, fnp.array([1.0, 2]), 3.0
     )
@@ -245,7 +238,7 @@ def test_vjp(cpu):
         pull_back({"count": None, "product": [1, 2, 3]})
 
 
-def test_reading_under_a_tape(cpu):
+def test_reading_under_a_tape(on_cpu):
     def f(x):
         assert (bool(x > 0), int(x), x.item(), f"{x:.1f}", float(fnp.stop_gradient(x))) == (
             True,
@@ -263,7 +256,7 @@ def test_reading_under_a_tape(cpu):
     assert_allclose([float(value), float(gradient)], [math.sin(2.5), math.cos(2.5)], rtol=1e-15)
 
 
-def test_what_cannot_be_answered_is_refused(cpu):
+def test_what_cannot_be_answered_is_refused(on_cpu):
     x, other = fnp.ones(2), fnp.ones(2)
     with fnp.Tape(persistent=True) as tape:
         tape.watch(x)
@@ -282,7 +275,7 @@ def test_what_cannot_be_answered_is_refused(cpu):
         fnp.grad(fnp.sin)(3)
 
 
-def test_ops_in_another_thread_are_recorded(cpu):
+def test_ops_in_another_thread_are_recorded(on_cpu):
     def f(x):
         results = []
         thread = threading.Thread(target=lambda: results.append(x * x))
@@ -293,7 +286,7 @@ def test_ops_in_another_thread_are_recorded(cpu):
     assert fnp.grad(f)(3.0) == 6
 
 
-def test_a_tape_keeps_only_what_its_rules_need_and_no_cycles(cpu):
+def test_a_tape_keeps_only_what_its_rules_need_and_no_cycles(on_cpu):
     x = fnp.array(np.ones(3))
     gc.disable()
     try:

@@ -91,11 +91,8 @@ class _Jitted:
 
         changes, replay = state.changes(), Replay(recording)
         escapes = bool(recording.escaped) or any(has_stand_ins(place.get()) for place, _ in changes)
-        for place, _ in changes:
-            if (
-                value := with_numbers(place.get(), worked_out(recording.work.sums, call.numbers))
-            ) is not place.get():
-                place.put(value)
+        _put_numbers(changes, recording, call)
+        frozen: list[Place] = []
         if not named.are_unchanged():
             self._replays = {}
         elif not escapes:
@@ -104,11 +101,7 @@ class _Jitted:
             )
             known = [(replay, guard), *self._replays.get(key, ())]
             remember(self._replays, key, known[:_MOST_ALIASINGS], _MOST_KEYS)
-        frozen = (
-            []
-            if escapes or not named.are_unchanged()
-            else [place for place, old in changes if old is not UNBOUND]
-        )
+            frozen = [place for place, old in changes if old is not UNBOUND]
         del state, changes  # they hold the old arrays, which could then not be overwritten
         result = _deliver(replay, call, cells)
         self._take_stock(escapes, frozen, why)
@@ -132,6 +125,15 @@ class _Jitted:
 
     def _warn(self, what: str) -> None:
         warnings.warn(f"jit: {self._name} {what}", RuntimeWarning, warning_level())
+
+
+def _put_numbers(changes: list[tuple[Place, Any]], recording: Recording, call: Arguments) -> None:
+    """Where the function left a run-time number, put its value at this call."""
+    numbers = worked_out(recording.work.sums, call.numbers) if changes else []
+    for place, _ in changes:
+        left = place.get()
+        if (value := with_numbers(left, numbers)) is not left:
+            place.put(value)
 
 
 def _refuse_two_names(call: Arguments, recording: Recording, state: State) -> None:
