@@ -3,7 +3,7 @@
 python -m asv_benchmarks.table [SECTION...] [PEER...]
 
 The sections are programs, host, ctc, dense, scans, loops, blocks, layers, pooling and others. By default
-it times all, and every peer.
+it times all, and every peer. All but host need a GPU.
 """
 
 import contextlib
@@ -290,7 +290,6 @@ def _print_others(peers: Sequence[str]) -> None:
 
 
 def main(words: Sequence[str]) -> None:
-    require_gpu()
     sections = {
         "programs": _print_programs,
         "host": _print_host,
@@ -304,8 +303,11 @@ def main(words: Sequence[str]) -> None:
         "others": _print_others,
     }
     peers = [word for word in words if word not in sections]
-    print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {copy_bandwidth() / 1e6:.2f} TB/s")
-    for name in [word for word in words if word in sections] or sections:
+    chosen = [word for word in words if word in sections] or list(sections)
+    if set(chosen) != {"host"}:
+        require_gpu()
+        print(f"{torch.cuda.get_device_name()}, torch {torch.__version__}, {copy_bandwidth() / 1e6:.2f} TB/s")
+    for name in chosen:
         sections[name](peers and ["eager", *peers])
 
 
