@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 from weakref import ref
 
-from frontend.backends.backend import Verdict, counts
+from frontend.backends.backend import Counts, Verdict, counts
 from frontend.graph.location import Position, decode
 from frontend.graph.node import INPUT, Node, new_node, stored
 from frontend.graph.types import Type
@@ -82,7 +82,7 @@ class Buffer:
         counts.live_bytes -= self.nbytes
         self.data, self.nbytes = None, 0
 
-    def __del__(self) -> None:
+    def __del__(self, counts: Counts = counts) -> None:  # at exit, the module may be emptied first
         counts.live_bytes -= self.nbytes
 
 

@@ -49,6 +49,19 @@ def test_cuda_without_a_gpu_says_so():
     assert "no GPU is available" in failed.stderr
 
 
+def test_arrays_and_tapes_that_outlive_our_modules_go_quietly():
+    script = """
+import sys, numpy, frontend as fnp
+x = fnp.compute(fnp.ones(4096) + 1)
+with fnp.Tape() as tape:
+    tape.watch(x)
+    y = x * x
+numpy.kept = x, y, tape, dict(sys.modules)  # at exit, Python empties the later modules first
+"""
+    finished = run_python(script, FRONTEND_DEVICE="cpu")
+    assert (finished.returncode, finished.stderr) == (0, "")
+
+
 def test_the_environment_sets_the_default_and_torch_loads_late():
     script = (
         "import sys, frontend as f; print((f.ones(2) + 1).sum(), f.ones(1).device, 'torch' in sys.modules)"
