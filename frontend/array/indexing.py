@@ -34,7 +34,12 @@ _ARRAYS = (Array, np.ndarray)
 def getitem(array: Array, key: Any) -> Array:
     if (layout := basic_view(array, key)) is not None:
         return alias(array, layout)
-    if type(key) is Array and key.ndim > 1 and array._view is None and _is_mask_for(array, key):
+    if (
+        type(key) is Array
+        and 1 < key.ndim == array.ndim
+        and array._view is None
+        and _is_leading_mask(array, key)
+    ):
         flat = ViewStep(RESHAPE, (key.size,))  # one list of places, in place of one for each axis
         array, key = viewed(array, flat), wrap(reshape(node_of(key), flat.params))
     parsed = parse(array, key, for_writing=False)
@@ -45,10 +50,6 @@ def getitem(array: Array, key: Any) -> Array:
     if parsed.lost_view:
         _mirror(copy, part, parsed)
     return copy
-
-
-def _is_mask_for(array: Array, key: Array) -> bool:
-    return key.dtype == BOOL and key.shape == array.shape
 
 
 def _gathered(part: Array, key: Key) -> Node:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from frontend.compiler.program import DEAD, Program, Symbol
 from frontend.graph.node import INPUT, Node, new_node, placeholder
 from frontend.graph.primitive import Kind
+from frontend.graph.recipes import serial_of
 from frontend.graph.views import IDENTITY, RESHAPE, SLICE
 
 # Passes of the compiler that can be excluded as if they were rewrites.
@@ -106,6 +107,6 @@ def _adopt(image: Node, position: int, graph: Graph) -> None:
                 raise ValueError("a rewrite may use only the expression's own arrays, and Python numbers")
             fresh.add(node)
             stack.extend(node.args)
-    for node in sorted(fresh, key=lambda node: node.serial):
+    for node in sorted(fresh, key=serial_of):
         graph.origins[node] = position
         graph.needs.setdefault(node, DEAD)

@@ -8,6 +8,7 @@ from frontend.autodiff.recording import Recording, outputs_of
 from frontend.graph.location import Position
 from frontend.graph.node import PART, SCALAR, Node, apply
 from frontend.graph.primitive import Primitive
+from frontend.graph.recipes import serial_of
 from frontend.graph.staging import staged
 from frontend.graph.types import Type
 from frontend.graph.views import BROADCAST, IDENTITY, STOPS_GRADIENT, detached
@@ -57,7 +58,7 @@ def cut(outputs: Sequence[Node], variables: Sequence[Node]) -> tuple[Subgraph, l
             stack += node.args
 
     inner = []
-    for node in sorted(seen - varying, key=lambda node: node.serial):
+    for node in sorted(seen - varying, key=serial_of):
         if not varying.isdisjoint(node.args):
             varying.add(node)
             inner.append((node, node.args))

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 from frontend.graph.node import Node
 from frontend.graph.primitive import RECOMPUTABLE
+from frontend.graph.recipes import serial_of
 from frontend.graph.sparsity import is_sparse_term
 from frontend.graph.views import holder
 from frontend.runtime import debug
@@ -93,7 +94,7 @@ def _widened(targets: dict[Node, None], own: Prepared) -> Prepared | None:
     extras = {node for i in plan.blocked for node in _readers_to_run(nodes[i], stored, planned)}
     if extras:
         with contextlib.suppress(Exception):  # a reader that cannot be planned raises when it is read
-            return prepare(targets | dict.fromkeys(sorted(extras, key=lambda node: node.serial)))
+            return prepare(targets | dict.fromkeys(sorted(extras, key=serial_of)))
     return None
 
 
