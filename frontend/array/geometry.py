@@ -13,7 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend.graph.types import Shape, dense_strides
-from frontend.graph.views import BROADCAST, PERMUTE, RESHAPE, SLICE, Steps, ViewStep, phantom, strides_after
+from frontend.graph.views import (
+    BROADCAST,
+    PERMUTE,
+    REINDEX,
+    RESHAPE,
+    SLICE,
+    Steps,
+    ViewStep,
+    phantom,
+    strides_after,
+)
 
 Order = tuple[int, ...]  # axes, from the slowest in memory to the fastest
 _tuple = tuple.__new__  # three times as fast as calling a named tuple
@@ -34,6 +44,8 @@ class View(NamedTuple):
         strides = strides_after(op, params, self.shape, self.strides)
         if strides is None:
             return None
+        if op is REINDEX:
+            return View((*self.steps, step), params.shape, strides, self.offset, False)
         shape = tuple([self.shape[axis] for axis in params]) if op is PERMUTE else params
         writeable = self.writeable and op is not BROADCAST
         return _tuple(View, (_appended(self.steps, step), shape, strides, self.offset, writeable))

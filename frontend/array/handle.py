@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any
 from weakref import ref
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from frontend.array.geometry import Order, View, is_rearrangement, whole
 from frontend.graph import staging
 from frontend.graph.location import caller
-from frontend.graph.node import Hold, Node, apply, blank
+from frontend.graph.node import Hold, Node, blank, next_serial
 from frontend.graph.types import Shape, require_same_device
 from frontend.graph.views import PERMUTE, ViewStep, inverse_permutation, permute, reshape, write
 from frontend.runtime.triggers import flush_if_due
@@ -18,17 +19,8 @@ from frontend.runtime.triggers import flush_if_due
 _stage = staging.current.get
 
 
-class Flags(NamedTuple):
-    c_contiguous: bool
-    f_contiguous: bool
-    writeable: bool
-
-    def __getitem__(self, name: Any) -> Any:
-        return getattr(self, name.lower()) if isinstance(name, str) else tuple.__getitem__(self, name)
-
-
 class Array:
-    """A lazy array with NumPy's interface. Make one with `array`, `zeros` and their like."""
+    """A lazy array with NumPy's interface. `Array(shape, dtype)` is `empty(shape, dtype)`."""
 
     __slots__ = ("__weakref__", "_cell", "_is_scalar", "_view")
     __module__ = "frontend"
@@ -36,20 +28,28 @@ class Array:
     _view: View | None  # None for the whole cell
     _is_scalar: bool  # it stands for what NumPy returns as a scalar
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise TypeError("Array cannot be called: use frontend.array, asarray, zeros or empty")
+    __class_getitem__: Any = classmethod(GenericAlias)  # type: ignore[arg-type]
 
     @property
     def shape(self) -> Shape:
-        return self._cell.node.type.shape if self._view is None else self._view.shape
+        return self._cell.type.shape if self._view is None else self._view.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        try:
+            set_layout(self, self.reshape(shape, copy=False)._view)
+        except ValueError as error:
+            if "copy=False" not in str(error):
+                raise
+            raise AttributeError("this shape needs a copy of the array: use reshape") from None
 
     @property
     def dtype(self) -> np.dtype:
-        return self._cell.node.type.dtype
+        return self._cell.type.dtype
 
     @property
     def device(self) -> str:
-        return self._cell.node.type.device
+        return self._cell.type.device
 
     @property
     def ndim(self) -> int:
@@ -73,10 +73,11 @@ class Array:
         return tuple(stride * self.itemsize for stride in view_of(self).strides)
 
     @property
-    def flags(self) -> Flags:
-        layout = view_of(self)
-        flags = layout.as_phantom().flags
-        return Flags(flags.c_contiguous, flags.f_contiguous, layout.writeable and not self._is_scalar)
+    def base(self) -> "Array | None":
+        """For a view, an array of all the memory that it looks into."""
+        layout, cell = self._view, self._cell
+        is_new = layout is None or (layout.writeable and len(layout.steps) == 0) or self._is_scalar
+        return None if is_new and cell.root is cell else handle(cell.root, None)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -97,6 +98,8 @@ class Array:
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = __getitem__
         __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __matmul__ = __rmatmul__ = __getitem__
         __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __pos__ = __abs__ = __invert__ = __getitem__
+
+        def __init__(self, shape: Any, dtype: Any = None) -> None: ...
 
         def __getattr__(self, name: str) -> Any: ...
 
@@ -147,15 +150,20 @@ def wrap_in_order(node: Node, order: Order | None) -> Array:
 
 def node_of(array: Array) -> Node:
     """The array's value now. Later writes do not change it."""
-    node = array._cell.node if _stage() is None else cell_of(array).node
-    if array._view is not None:
-        for op, params, starts in array._view.steps:
-            node = apply(op, (node,), params, starts)
-    return node
+    cell = array._cell if _stage() is None else cell_of(array)
+    return cell.node if array._view is None else cell.through(array._view.steps)
 
 
 def view_of(array: Array) -> View:
-    return array._view or whole(array._cell.node.type.shape)
+    return array._view or whole(array._cell.type.shape)
+
+
+def set_layout(array: Array, layout: View | None, cell: Hold | None = None) -> None:
+    """Change what this very array stands for. A `jit` function that closed over it must record again."""
+    if staging.is_outside(array._cell.serial):
+        staging.refuse("change the shape or flags of an array from outside it", "change a copy")
+    staging.outdated[array._cell] = next_serial()
+    array._view, array._cell = layout, cell or array._cell
 
 
 def alias(array: Array, layout: View) -> Array:

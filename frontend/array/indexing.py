@@ -23,8 +23,9 @@ from frontend.array.keys import Key, basic_view, parse
 from frontend.graph import staging
 from frontend.graph.dtypes import BOOL, INT64
 from frontend.graph.elementwise import cast, where
-from frontend.graph.indexing import SCATTER, gather, last_occurrences, scatter
-from frontend.graph.node import Node
+from frontend.graph.indexing import SCATTER, adding_scatter, gather, last_occurrences, scatter
+from frontend.graph.node import SCALAR, Node
+from frontend.graph.primitive import Primitive
 from frontend.graph.types import Shape, broadcasts_to, require_same_device
 from frontend.graph.views import RESHAPE, ViewStep, broadcast, inverse_permutation, permute, reshape
 
@@ -95,6 +96,17 @@ def setitem(array: Array, key: Any, value: Any) -> None:
         assign(part, _fitted(value, part.shape, array.dtype))
 
 
+def add_at(array: Array, key: Any, value: Array) -> None:
+    """`array[key] += value`, once for each time that an index occurs. The dtype must have atomics."""
+    require_writeable(array)
+    parsed = parse(array, key, for_writing=True)
+    part = viewed(array, *parsed.steps)
+    if parsed.indices:
+        _scatter(part, parsed, value, adding_scatter(array.dtype))
+    else:
+        assign(part, node_of(part) + _fitted(value, part.shape, array.dtype))
+
+
 def _is_leading_mask(array: Array, key: Any) -> bool:
     return isinstance(key, _ARRAYS) and key.dtype == BOOL and key.shape == array.shape[: key.ndim]
 
@@ -130,14 +142,12 @@ def _index_nodes(indices: list[Array], shape: Shape) -> list[Node]:
     return [broadcast(node_of(array), shape) for array in indices]
 
 
-def _scatter(part: Array, key: Key, value: Array) -> None:
+def _scatter(part: Array, key: Key, value: Array, op: Primitive = SCATTER) -> None:
     sizes, rest = part.shape[: len(key.indices)], part.shape[len(key.indices) :]
     indices = _on_device(key, part.device)
     # Equal values may race. But only one of them may get the gradient.
-    contested = (
-        key.may_repeat and math.prod(key.shape) > 1 and (value.size > 1 or bool(cell_of(value).node.marks))
-    )
-    last = _last_occurrences(key, indices, sizes) if contested else None
+    contested = key.may_repeat and math.prod(key.shape) > 1 and (value.size > 1 or _may_be_followed(value))
+    last = _last_occurrences(key, indices, sizes) if contested and op is SCATTER else None
 
     axes = _result_axes(key, len(key.shape + rest))
     values = _fitted(value, tuple((key.shape + rest)[axis] for axis in axes), part.dtype)
@@ -147,9 +157,14 @@ def _scatter(part: Array, key: Key, value: Array) -> None:
     keep = None if last is None else reshape(node_of(last), key.shape + (1,) * len(rest))
     replace(
         part,
-        scatter(
-            SCATTER, cell_of(part).node, view_of(part).steps, values, _index_nodes(indices, key.shape), keep
-        ),
+        scatter(op, cell_of(part).node, view_of(part).steps, values, _index_nodes(indices, key.shape), keep),
+    )
+
+
+def _may_be_followed(value: Array) -> bool:
+    """A function that is being recorded may be differentiated later."""
+    return bool(cell_of(value).node.marks) or (
+        staging.current.get() is not None and cell_of(value).node.op is not SCALAR
     )
 
 

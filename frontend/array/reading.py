@@ -9,7 +9,7 @@ from frontend.array.geometry import copy_order
 from frontend.array.handle import Array, cell_of, node_of
 from frontend.autodiff.recording import is_followed
 from frontend.graph import staging
-from frontend.graph.dtypes import is_bfloat16, kind
+from frontend.graph.dtypes import kind
 from frontend.graph.views import inverse_permutation, permute
 from frontend.runtime.transfer import require_sound, to_host
 
@@ -51,7 +51,17 @@ def item(array: Array, *index: Any) -> Any:
     """One element as a Python number. It works on watched values."""
     if not index and array.size != 1:
         raise ValueError(f"item: can only convert an array of size 1, not of shape {array.shape}")
-    return read(array).item(*index)
+    if not index:
+        return read(array).item()
+    place = index[0] if len(index) == 1 else index
+    return read(array[place] if isinstance(place, tuple) else array.flat[operator.index(place)]).item()
+
+
+def on_host(value: Any) -> Any:
+    """An argument that decides a shape, or that NumPy will take, as NumPy would have it."""
+    if isinstance(value, list | tuple):
+        return type(value)(map(on_host, value)) if type(value) in (list, tuple) else value
+    return value if not isinstance(value, Array) else to_numpy(value)[() if value._is_scalar else ...]
 
 
 def tolist(array: Array) -> Any:
@@ -81,6 +91,11 @@ def to_float(array: Array) -> float:
     return float(_only_element(array, "float"))
 
 
+def to_complex(array: Array) -> complex:
+    refuse_if_watched(array, "complex")
+    return complex(_only_element(array, "complex"))
+
+
 def to_index(array: Array) -> int:
     if kind(array.dtype) not in "iu":
         raise TypeError(f"only integer arrays can be used as an index, not {array.dtype}")
@@ -91,22 +106,3 @@ def to_hash(array: Array) -> int:
     if not array._is_scalar:
         raise TypeError("unhashable type: 'Array'")
     return hash(item(array))
-
-
-def _shown(array: Array) -> Any:
-    values = read(array)
-    return values[()] if array._is_scalar else values
-
-
-def to_repr(array: Array) -> str:
-    return repr(_shown(array))
-
-
-def to_str(array: Array) -> str:
-    return str(_shown(array))
-
-
-def to_format(array: Array, spec: str) -> str:
-    if spec and is_bfloat16(array.dtype) and not array.shape:
-        return format(item(array), spec)
-    return format(_shown(array), spec)

@@ -28,14 +28,14 @@ def backward(
     """The gradient for each of `sources`, or None for zero, given the gradients `seeds` of some results."""
     key = _key(entries, seeds, sources) if inspect is None and len(entries) <= _LONGEST_REMEMBERED else None
     if key is None:
-        return _walk(entries, seeds, sources, inspect)
+        return walk(entries, seeds, sources, inspect)
     recipe = _walks.get(key)
     if recipe is None:
         recipe = remember(
             _walks, key, _recipe(entries, seeds, sources) if key in _walks else None, _MOST_WALKS
         )
         if recipe is None:
-            return _walk(entries, seeds, sources, None)
+            return walk(entries, seeds, sources, None)
     values = [seed for _, seed in seeds]
     for entry in entries:
         values += entry.saved.values()
@@ -73,11 +73,11 @@ def _recipe(
         twin.saved = {place: placeholder(value.type) for place, value in twin.saved.items()}
         inputs += twin.saved.values()
     ends = [(twins[entry.number], start) for (entry, _), start in zip(seeds, starts)]
-    found = _walk(twins, ends, [twins[entry.number] for entry in sources], None)
+    found = walk(twins, ends, [twins[entry.number] for entry in sources], None)
     return Recipe(inputs, [None if hold is None else hold.node for hold in found])
 
 
-def _walk(
+def walk(
     entries: Sequence[Entry],
     seeds: Sequence[tuple[Entry, Node]],
     sources: Sequence[Entry],
@@ -149,27 +149,30 @@ def _operand_gradients(entry: Entry, incoming: Any, wanted: tuple[bool, ...]) ->
         raise NotImplementedError(f"{op.name} has no derivative (recorded at {decode(entry.position)})")
     if parts := signature.type.parts:
         g = [incoming[index].node if index in incoming else None for index in range(len(parts))]
-        return _by_rule(entry, g, entry.saved, wanted)
+        return by_rule(entry, g, entry.saved, wanted)
     if not signature.is_plain:
-        return _by_rule(entry, incoming.node, entry.saved, wanted)
+        return by_rule(entry, incoming.node, entry.saved, wanted)
     inputs, key = [incoming.node, *entry.saved.values()], (signature, wanted)
     recipe = op.known_gradients.get(key)
     if recipe is None:
         stand_ins = [placeholder(node.type) for node in inputs]
-        made = _by_rule(entry, stand_ins[0], dict(zip(entry.saved, stand_ins[1:])), wanted)
+        made = by_rule(entry, stand_ins[0], dict(zip(entry.saved, stand_ins[1:])), wanted)
         recipe = remember(op.known_gradients, key, Recipe(stand_ins, made))
     return recipe.follow(inputs)
 
 
-def _by_rule(entry: Entry, g: Any, saved: dict[Any, Node], wanted: Sequence[bool]) -> list[Node | None]:
+def call_of(entry: Entry, saved: dict[Any, Node]) -> Call:
     signature = entry.signature
     count = len(signature.type.parts)
     out = [saved.get((OUTPUT, index)) for index in range(count)] if count else saved.get(OUTPUT)
-    args = [saved.get(position) for position in range(len(wanted))]
+    args = [saved.get(position) for position in range(len(signature.types))]
+    return Call(args, out, signature.types, signature.params, entry.dynamic)
+
+
+def by_rule(entry: Entry, g: Any, saved: dict[Any, Node], wanted: Sequence[bool]) -> list[Node | None]:
+    signature = entry.signature
     assert signature.op.reverse is not None
-    made = signature.op.reverse.gradients(
-        g, Call(args, out, signature.types, signature.params, entry.dynamic), wanted
-    )
+    made = signature.op.reverse.gradients(g, call_of(entry, saved), wanted)
     return [
         sum_to(gradient, type.shape) if want and gradient is not None else None
         for gradient, type, want in zip(made, signature.types, wanted)

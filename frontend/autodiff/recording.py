@@ -11,7 +11,7 @@ from frontend.graph.location import caller
 from frontend.graph.node import PART, Node, apply
 from frontend.graph.primitive import OUTPUT, Kind
 from frontend.graph.recipes import remember
-from frontend.graph.views import detached
+from frontend.graph.views import REINDEX, detached
 
 _MOST_OPERANDS_TO_REMEMBER = 16
 
@@ -29,7 +29,7 @@ class Signature:
         # For the outputs of a node that has several, see outputs_of.
         self.saves = tuple({place: None for place in wanted if place != OUTPUT or not node.type.parts})
         # Other rules depend on more than types: on a slice's starts, on settings, or on the user's code.
-        varies = node.dynamic is not None or op.foreign or op.kind is Kind.GATHER
+        varies = node.dynamic is not None or op.foreign or op.kind is Kind.GATHER or op is REINDEX
         self.is_plain = not (varies or node.type.parts or op.reverse is None)
 
 

@@ -120,6 +120,9 @@ class Backend(Protocol):
     def download(self, data: Any, type: Type) -> np.ndarray:
         """A copy on the host."""
 
+    def duplicate(self, memory: Any) -> Any:
+        """A dense copy of an array or tensor with any strides."""
+
     def nonzero(self, data: Any, type: Type) -> Sequence[Any]:
         """For each axis, the int64 indices of the true elements."""
 

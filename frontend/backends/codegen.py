@@ -105,7 +105,13 @@ class _Writer(Writer):
         mask = self._mask(everywhere) + ("" if store.condition is None else f" & v{store.condition}")
         order = "" if store.mode == "store" else ', sem="relaxed"'
         value = self._narrowed(f"v{store.value}", store.address.slot)
-        return f"tl.{store.mode}({pointer}, {value}, mask={mask}{order})"
+        is_complex = self._buffers[store.address.slot][1].kind == "c"
+        parts = (
+            [(pointer, f"{value}[0]"), (f"{pointer} + 1", f"{value}[1]")]
+            if is_complex
+            else [(pointer, value)]
+        )
+        return "; ".join(f"tl.{store.mode}({place}, {part}, mask={mask}{order})" for place, part in parts)
 
     def _is_per_row(self, store: Store) -> bool:
         return bool(self._loop.reduced) and is_per_row(store.address, self._loop.reduced)
@@ -117,7 +123,7 @@ class _Writer(Writer):
         spread over the warps otherwise than this store is.
         """
         loaded = {value.address.slot for value in self._loop.body if isinstance(value, Load)}
-        is_shared = len(self._loop.stores) > 1
+        is_shared = len(self._loop.stores) > 1 or any(x.dtype.kind == "c" for x in self._loop.body)
         overwrites = any(s.address.slot in loaded and (is_shared or self._is_per_row(s)) for s in stores)
         return ["tl.debug_barrier()"] * overwrites
 

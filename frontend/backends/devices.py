@@ -27,6 +27,11 @@ def backend_of(device: str) -> Backend:
     return _backends[device]
 
 
+def available() -> list[str]:
+    gpus = [f"cuda:{index}" for index in range(_gpu_count()) if not _interpreting()]
+    return list(dict.fromkeys(["cpu", *gpus, *_backends]))
+
+
 def opened() -> list[Backend]:
     return list(_backends.values())
 

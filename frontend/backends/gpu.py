@@ -24,6 +24,7 @@ from frontend.backends.replays import PlanReplayer, is_worth_a_graph
 from frontend.backends.stacks import ALIGNMENT, TensorStacks
 from frontend.backends.tensors import as_numpy, as_tensor, fetcher, torch_dtype
 from frontend.compiler.plan import Invocation, Loop, Step
+from frontend.graph.dtypes import part_dtype
 from frontend.graph.products import MATMUL
 from frontend.graph.recipes import picker
 from frontend.graph.types import Type
@@ -53,6 +54,9 @@ class TritonBackend:
     def download(self, data: torch.Tensor, type: Type) -> np.ndarray:
         counts.syncs += 1
         return as_numpy(data.to("cpu", copy=True)).reshape(type.shape)
+
+    def duplicate(self, memory: torch.Tensor) -> torch.Tensor:
+        return memory.clone(memory_format=torch.contiguous_format)
 
     def nonzero(self, data: torch.Tensor, type: Type) -> list[torch.Tensor]:
         counts.syncs += 1
@@ -108,7 +112,11 @@ class TritonBackend:
         dtypes |= {~number: dtype for number, (_, dtype) in enumerate(scratch)}
         launches = [
             Launch(
-                kernel, [*(dtypes[slot].name for slot in kernel.slots), *["int64"] * bool(kernel.complaint)]
+                kernel,
+                [
+                    *(part_dtype(dtypes[slot]).name for slot in kernel.slots),
+                    *["int64"] * bool(kernel.complaint),
+                ],
             )
             for kernel in kernels
         ]
@@ -182,7 +190,7 @@ class TritonBackend:
             expected = (type.shape, torch_dtype(type.dtype), self._device)
             if not isinstance(value, torch.Tensor) or (value.shape, value.dtype, value.device) != expected:
                 raise wrong_result(op.name, value, type)
-            value, start = value.detach(), value.untyped_storage().data_ptr()
+            value, start = value.detach().resolve_conj().resolve_neg(), value.untyped_storage().data_ptr()
             if start in taken or start % ALIGNMENT or value.storage_offset() or not value.is_contiguous():
                 counts.copies += 1
                 value = value.clone(memory_format=torch.contiguous_format)

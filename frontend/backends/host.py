@@ -66,6 +66,8 @@ class HostBackend:
     def download(self, data: np.ndarray, type: Type) -> np.ndarray:
         return data.reshape(type.shape).copy()
 
+    duplicate = upload
+
     def nonzero(self, data: np.ndarray, type: Type) -> list[np.ndarray]:
         return [np.ascontiguousarray(indices) for indices in np.nonzero(data.reshape(type.shape))]
 

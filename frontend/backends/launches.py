@@ -89,6 +89,7 @@ def _interpreted(launch: Launch) -> Run:
     def run(tensors: Sequence[torch.Tensor], dynamic: list[Any]) -> None:
         counts.launches += 1
         before, numbers = launcher.counts.compiles, [bits(number, dynamic) for number in kernel.numbers]
+        tensors = [torch.view_as_real(x) if x.is_complex() else x for x in tensors]
         launcher.launch(function, (kernel.programs,), *tensors, *numbers, **options)
         counts.compiles += launcher.counts.compiles - before
 

@@ -16,7 +16,7 @@ from frontend.compiler import linear
 from frontend.compiler.linear import Linear
 from frontend.compiler.plan import Address, Count, Load, Loop, Number, Reduce, Value
 from frontend.compiler.program import Symbol
-from frontend.graph.dtypes import BOOL, FLOAT32, FLOAT64, is_half, kind, working_dtype
+from frontend.graph.dtypes import BOOL, FLOAT32, FLOAT64, is_half, kind, part_dtype, working_dtype
 from frontend.graph.indexing import Complaint
 from frontend.graph.primitive import Kind, Primitive
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX
@@ -26,6 +26,7 @@ HEADER = """import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
+from frontend.backends.kernels import complex_functions as cx
 from frontend.backends.kernels import functions as fx
 from frontend.backends.kernels import reductions as rx
 """
@@ -168,6 +169,10 @@ class Writer:
             vectors = bool(self._vectorised) and stride % self._vector == 0
             terms.append(f"v{value} * ({self._size(stride, vectors)})")
             varies = varies | self._varies[value]
+        if (
+            self._buffers[address.slot][1].kind == "c"
+        ):  # it points to parts. Doubled, an offset might overflow
+            terms += terms[1:]
         return " + ".join(terms), varies
 
     def _define(self, value: Value, guard: tuple[int, bool] | None) -> str:
@@ -177,8 +182,11 @@ class Writer:
             mask = self._mask(varies) + ("" if guard is None else f" & {'' if guard[1] else '~'}v{guard[0]}")
             text = f"tl.load({pointer}, mask={mask})" if mask != "True" else f"tl.load({pointer})"
             text += ".to(tl.float32)" * is_half(value.dtype)
+            if value.dtype.kind == "c":
+                text = f"({text}, {text.replace(pointer, f'{pointer} + 1')})"
         elif isinstance(value, Number):
-            text = _from_bits(self._argument(_bits(value)), value.dtype)
+            parts = [_from_bits(self._argument(bits), part_dtype(value.dtype)) for bits in _parts(value)]
+            text = f"({', '.join(parts)})" if len(parts) > 1 else parts[0]
         elif isinstance(value, Count):
             offset, varies = self._offset(value.form)
             text = f"{offset}.to(tl.int64)"
@@ -220,13 +228,19 @@ def _start(fixed: Linear, unit: int) -> Argument:
     return Given("q", lambda dynamic: linear.evaluate(fixed, dynamic) // unit)
 
 
-def _bits(number: Number) -> Argument:
-    format = (
-        "d" if number.dtype == FLOAT64 else {"f": "f4x", "b": "?7x", "i": "q", "u": "Q"}[kind(number.dtype)]
-    )
-    if isinstance(number.value, Symbol):
-        return Given(format, number.value.slot)
-    return struct.unpack("=q", struct.pack(f"={format}", np.frombuffer(number.value, number.dtype)[0]))[0]
+def _parts(number: Number) -> list[Argument]:
+    """The bits of a real number, or of both parts of a complex one."""
+    dtype, value = part_dtype(number.dtype), number.value
+    format = "d" if dtype == FLOAT64 else {"f": "f4x", "b": "?7x", "i": "q", "u": "Q"}[kind(dtype)]
+    if not isinstance(value, Symbol):
+        return [struct.unpack("=q", struct.pack(f"={format}", x))[0] for x in np.frombuffer(value, dtype)]
+    if dtype == number.dtype:
+        return [Given(format, value.slot)]
+    slot = value.slot
+    return [
+        Given(format, lambda dynamic: dynamic[slot].real),
+        Given(format, lambda dynamic: dynamic[slot].imag),
+    ]
 
 
 def _from_bits(argument: str, dtype: np.dtype) -> str:

@@ -8,7 +8,7 @@ from frontend.compiler import linear
 from frontend.compiler.linear import ZERO, Linear
 from frontend.graph.node import Node
 from frontend.graph.types import Shape, dense_strides
-from frontend.graph.views import BROADCAST, PERMUTE, RESHAPE, SLICE, ViewStep, strides_after
+from frontend.graph.views import BROADCAST, PERMUTE, REINDEX, RESHAPE, SLICE, ViewStep, strides_after
 
 Index = tuple[Linear, ...]  # one form for each axis of a node
 
@@ -66,6 +66,8 @@ def operand_index(view: Node, index: Index) -> Index | None:
         return broadcast_index(tuple(moved), shape)
     if view.op is BROADCAST:
         return broadcast_index(index, shape)
+    if view.op is REINDEX:
+        return broadcast_index(tuple(linear.combine(index, row) for row in view.params.weights), shape)
     if view.op is RESHAPE:
         return _split_index(index, view.shape, shape)
     return index

@@ -37,6 +37,8 @@ def rewritten(
     for position, (op, params, type, operands, slots, need) in enumerate(program):
         if op is INPUT:
             node = placeholder(type)
+        elif op.kind is Kind.PART and (whole := graph.images[operands[0]]).op.kind is Kind.OVERRIDE:
+            node = new_node(IDENTITY, (whole.args[params],), (), type)
         else:
             node = new_node(
                 op,

@@ -1,4 +1,4 @@
-"""The dtypes that arrays may have: NumPy's real ones, and bfloat16.
+"""The dtypes that arrays may have: NumPy's numeric ones up to double precision, and bfloat16.
 
 The package that defines bfloat16 can take a second to import, so only a program that uses it does so.
 """
@@ -14,9 +14,17 @@ UINT64 = np.dtype(np.uint64)
 FLOAT16 = np.dtype(np.float16)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
+COMPLEX64 = np.dtype(np.complex64)
+COMPLEX128 = np.dtype(np.complex128)
 
 _INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64)]
-_SUPPORTED: dict[Any, Any] = {dtype: dtype for dtype in (BOOL, *_INTEGERS, FLOAT16, FLOAT32, FLOAT64)}
+_SUPPORTED: dict[Any, Any] = {
+    dtype: dtype for dtype in (BOOL, *_INTEGERS, FLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
+}
+_REFUSED = {
+    "U": "strings", "S": "strings", "T": "strings", "M": "dates", "m": "time spans", "O": "Python objects",
+    "V": "records", "f": "extended-precision floats", "c": "extended-precision floats",
+}  # fmt: skip
 
 
 def bfloat16() -> np.dtype:
@@ -40,15 +48,33 @@ def as_dtype(spec: Any) -> np.dtype:
     if supported is None and is_bfloat16(dtype):
         return bfloat16()
     if supported is None:
-        raise TypeError(f"dtype {dtype} is not supported: arrays hold booleans, integers and real floats")
+        raise TypeError(
+            f"dtype {dtype} is not supported: arrays hold numbers, not {_REFUSED.get(dtype.kind, 'those')}. "
+            "Keep such data in NumPy"
+        )
     return supported
 
 
 def kind(dtype: np.dtype) -> str:
-    """NumPy's letter, 'b', 'i', 'u' or 'f', with bfloat16 among the floats."""
+    """NumPy's letter, 'b', 'i', 'u', 'f' or 'c', with bfloat16 among the floats."""
     return "f" if is_bfloat16(dtype) else dtype.kind
 
 
 def working_dtype(dtype: np.dtype) -> np.dtype:
     """What arithmetic on `dtype` is carried out in, before it is rounded."""
     return FLOAT32 if is_half(dtype) else dtype
+
+
+def part_dtype(dtype: np.dtype) -> np.dtype:
+    """That of the real part."""
+    return dtype if dtype.kind != "c" else FLOAT32 if dtype == COMPLEX64 else FLOAT64
+
+
+def complex_dtype(dtype: np.dtype) -> np.dtype:
+    """The narrowest that holds a floating-point `dtype`."""
+    return COMPLEX128 if part_dtype(dtype) == FLOAT64 else COMPLEX64
+
+
+def inexact_dtype(dtype: np.dtype) -> np.dtype:
+    """Integers and booleans become float64."""
+    return dtype if kind(dtype) in "fc" else FLOAT64

@@ -1,16 +1,31 @@
 """Elementwise primitives. Operands broadcast, and all have one dtype unless an entry says otherwise.
 
-In a Triton expression, {0} and {1} are the operands, `fx` is `backends.kernels.functions`, and 16-bit
-floats arrive as float32. Derivatives are the partial ones, by operand; see `per_operand`.
+In a Triton expression, {0} and {1} are the operands, `fx` and `cx` are modules of `backends.kernels`,
+16-bit floats arrive as float32, and complex numbers as pairs. Derivatives are the partial ones, by operand;
+see `per_operand`. The gradient for a complex value is that for its real part plus i times that for the other.
 """
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from frontend.graph.dtypes import BOOL, FLOAT32, FLOAT64, UINT64, is_bfloat16, is_half, kind, working_dtype
+from frontend.graph.dtypes import (
+    BOOL,
+    FLOAT32,
+    FLOAT64,
+    INT32,
+    UINT64,
+    complex_dtype,
+    is_bfloat16,
+    is_half,
+    kind,
+    part_dtype,
+    working_dtype,
+)
+from frontend.graph.location import warning_level
 from frontend.graph.node import Node, apply, operators, scalar
 from frontend.graph.primitive import Call, Kind, Primitive, Reverse, per_operand
 from frontend.graph.types import Type, array_type, broadcast_shapes
@@ -27,11 +42,11 @@ class Elementwise:
         triton: Any,
         reverse: Reverse | None,
         numpy: Any = None,
-        result: np.dtype | None = None,
+        result: Callable[[np.dtype], np.dtype] = lambda dtype: dtype,
     ) -> None:
         def type_rule(params: tuple[()], *types: Type) -> Type:
             shape = broadcast_shapes(name, *(type.shape for type in types))
-            return array_type(shape, result or types[-1].dtype, types[0].device)
+            return array_type(shape, result(types[-1].dtype), types[0].device)
 
         numpy = numpy or getattr(np, name)
         self.primitive = Primitive(name, Kind.ELEMENTWISE, type_rule, numpy, triton, reverse=reverse)
@@ -50,7 +65,7 @@ class Elementwise:
 
 def _times(g: Node, partial: Operand) -> Node:
     if isinstance(partial, Node):
-        return chain(g, partial)
+        return chain(g, conj(partial))
     return g if partial == 1 else -g if partial == -1 else g * partial
 
 
@@ -68,16 +83,25 @@ def _in_working_dtype(rule: Reverse) -> Reverse:
     return Reverse(rule.saves, gradients)
 
 
-def _op(name: str, triton: Any, *partials: Callable[..., Operand] | None, numpy: Any = None) -> Elementwise:
-    return Elementwise(name, triton, _in_working_dtype(per_operand(*partials, then=_times)), numpy)
+def partials(*rules: Callable[..., Operand] | None) -> Reverse:
+    return _in_working_dtype(per_operand(*rules, then=_times))
+
+
+def _op(name: str, triton: Any, *rules: Callable[..., Operand] | None, numpy: Any = None) -> Elementwise:
+    return Elementwise(name, triton, partials(*rules), numpy)
 
 
 def _test(name: str, triton: Any) -> Elementwise:
-    return Elementwise(name, triton, None, result=BOOL)
+    return Elementwise(name, triton, None, result=lambda dtype: BOOL)
 
 
 def _library(name: str, partial: Callable[..., Operand] | None) -> Elementwise:
     return _op(name, f"libdevice.{name.replace('arc', 'a')}({{0}})", partial)
+
+
+def _holomorphic(name: str, partial: Callable[..., Operand], triton: str | None = None) -> Elementwise:
+    triton = triton or f"libdevice.{name.replace('arc', 'a')}({{0}})"
+    return _op(name, {"f": triton, "c": f"cx.{name}({{0}})"}, partial)
 
 
 def constant(value: float, like: Node) -> Node:
@@ -93,17 +117,28 @@ def _numpy_chain(params: tuple[()], g: np.ndarray, partial: np.ndarray) -> np.nd
 
 # g * partial, but zero wherever g is: an unselected or masked entry must not turn a gradient into NaN.
 # A `where` would do that too, but would hide the partial from second derivatives at g = 0.
-chain: Elementwise = _op("chain", "fx.chain({0}, {1})", lambda y: y, lambda x: x, numpy=_numpy_chain)
+chain: Elementwise = _op(
+    "chain",
+    {"f": "fx.chain({0}, {1})", "c": "cx.chain({0}, {1})"},
+    lambda y: y,
+    lambda x: x,
+    numpy=_numpy_chain,
+)
 
-add = _op("add", {"b": "{0} | {1}", "iuf": "{0} + {1}"}, lambda: 1, lambda: 1)
-subtract = _op("subtract", "{0} - {1}", lambda: 1, lambda: -1)
-_PRODUCT = {"b": "{0} & {1}", "iuf": "{0} * {1}"}
+add = _op("add", {"b": "{0} | {1}", "iuf": "{0} + {1}", "c": "cx.add({0}, {1})"}, lambda: 1, lambda: 1)
+subtract = _op("subtract", {"iuf": "{0} - {1}", "c": "cx.subtract({0}, {1})"}, lambda: 1, lambda: -1)
+_PRODUCT = {"b": "{0} & {1}", "iuf": "{0} * {1}", "c": "cx.multiply({0}, {1})"}
 multiply = _op("multiply", _PRODUCT, lambda y: y, lambda x: x)
 # A column times a row. It fuses like any product, and has its own name so that rewrites can find it.
 outer = _op("outer", _PRODUCT, lambda y: y, lambda x: x, numpy=np.multiply)
-divide = _op("divide", "fx.divide({0}, {1})", lambda y: 1 / y, lambda y, out: -out / y)
+divide = _op(
+    "divide",
+    {"f": "fx.divide({0}, {1})", "c": "cx.divide({0}, {1})"},
+    lambda y: 1 / y,
+    lambda y, out: -out / y,
+)
 # Triton's minus is 0 - x, which loses the sign of a zero.
-negative = _op("negative", {"f": "{0} * -1.0", "iu": "0 - {0}"}, lambda: -1)
+negative = _op("negative", {"f": "{0} * -1.0", "iu": "0 - {0}", "c": "cx.negative({0})"}, lambda: -1)
 absolute = _op("absolute", {"bu": "{0}", "if": "tl.abs({0})"}, lambda x: sign(x))
 sign: Elementwise = _op("sign", "fx.sign({0})", None)
 copysign: Elementwise = _op(
@@ -127,11 +162,11 @@ fmod = _op(
 gcd = _op("gcd", "fx.gcd({0}, {1})")
 power: Elementwise = _op(
     "power",
-    {"f": "libdevice.pow({0}, {1})", "iu": "fx.integer_power({0}, {1})"},
+    {"f": "libdevice.pow({0}, {1})", "iu": "fx.integer_power({0}, {1})", "c": "cx.power({0}, {1})"},
     lambda x, y: y * power(x, where(equal(x, 0) & equal(y, 0), 1, y - 1)),
     lambda x, out: out * log(where(equal(x, 0), 1, x)),
 )
-sqrt = _op("sqrt", "fx.sqrt({0})", lambda out: 0.5 / out)
+sqrt = _holomorphic("sqrt", lambda out: 0.5 / out, "fx.sqrt({0})")
 cbrt = _library("cbrt", lambda out: (1 / 3) / (out * out))
 hypot: Elementwise = _op(
     "hypot",
@@ -140,13 +175,13 @@ hypot: Elementwise = _op(
     lambda y, out: y / where(equal(out, 0), 1, out),
 )
 
-exp: Elementwise = _library("exp", lambda out: out)
-exp2 = _library("exp2", lambda out: out * math.log(2))
-expm1 = _library("expm1", lambda x: exp(x))
-log: Elementwise = _library("log", lambda x: 1 / x)
-log2 = _library("log2", lambda x: (1 / math.log(2)) / x)
-log10 = _library("log10", lambda x: (1 / math.log(10)) / x)
-log1p = _library("log1p", lambda x: 1 / (1 + x))
+exp: Elementwise = _holomorphic("exp", lambda out: out)
+exp2 = _holomorphic("exp2", lambda out: out * math.log(2))
+expm1 = _holomorphic("expm1", lambda x: exp(x))
+log: Elementwise = _holomorphic("log", lambda x: 1 / x)
+log2 = _holomorphic("log2", lambda x: (1 / math.log(2)) / x)
+log10 = _holomorphic("log10", lambda x: (1 / math.log(10)) / x)
+log1p = _holomorphic("log1p", lambda x: 1 / (1 + x))
 
 
 def _share(x: Node, y: Node, exponential: Elementwise) -> Node:
@@ -160,32 +195,32 @@ logaddexp2 = _op(
     "logaddexp2", "fx.logaddexp2({0}, {1})", lambda x, y: _share(x, y, exp2), lambda x, y: _share(y, x, exp2)
 )
 
-sin: Elementwise = _library("sin", lambda x: cos(x))
-cos: Elementwise = _library("cos", lambda x: -sin(x))
-tan = _library("tan", lambda out: 1 + out * out)
-arcsin = _library("arcsin", lambda x: 1 / sqrt((1 - x) * (1 + x)))
-arccos = _library("arccos", lambda x: -1 / sqrt((1 - x) * (1 + x)))
-arctan = _library("arctan", lambda x: 1 / (1 + x * x))
+sin: Elementwise = _holomorphic("sin", lambda x: cos(x))
+cos: Elementwise = _holomorphic("cos", lambda x: -sin(x))
+tan = _holomorphic("tan", lambda out: 1 + out * out)
+arcsin = _holomorphic("arcsin", lambda x: 1 / sqrt((1 - x) * (1 + x)))
+arccos = _holomorphic("arccos", lambda x: -1 / sqrt((1 - x) * (1 + x)))
+arctan = _holomorphic("arctan", lambda x: 1 / (1 + x * x))
 arctan2 = _op(
     "arctan2",
     "libdevice.atan2({0}, {1})",
     lambda x, y: y / (radius := hypot(x, y)) / radius,
     lambda x, y: -x / (radius := hypot(x, y)) / radius,
 )
-sinh: Elementwise = _library("sinh", lambda x: cosh(x))
-cosh: Elementwise = _library("cosh", lambda x: sinh(x))
-tanh = _op("tanh", "fx.tanh({0})", lambda out: 1 - out * out)
-arcsinh = _library("arcsinh", lambda x: 1 / hypot(x, 1))
-arccosh = _library("arccosh", lambda x: 1 / (sqrt(x - 1) * sqrt(x + 1)))
-arctanh = _library("arctanh", lambda x: 1 / ((1 - x) * (1 + x)))
+sinh: Elementwise = _holomorphic("sinh", lambda x: cosh(x))
+cosh: Elementwise = _holomorphic("cosh", lambda x: sinh(x))
+tanh = _holomorphic("tanh", lambda out: 1 - out * out, "fx.tanh({0})")
+arcsinh = _holomorphic("arcsinh", lambda x: 1 / (sqrt(1 + x * x) if is_complex(x) else hypot(x, 1)))
+arccosh = _holomorphic("arccosh", lambda x: 1 / (sqrt(x - 1) * sqrt(x + 1)))
+arctanh = _holomorphic("arctanh", lambda x: 1 / ((1 - x) * (1 + x)))
 
 floor = _op("floor", {"f": "tl.floor({0})", "biu": "{0}"}, None)
 ceil = _op("ceil", {"f": "tl.ceil({0})", "biu": "{0}"}, None)
 trunc = _op("trunc", {"f": "libdevice.trunc({0})", "biu": "{0}"}, None)
 rint: Elementwise = _library("rint", None)
 
-equal: Elementwise = _test("equal", "{0} == {1}")
-not_equal = _test("not_equal", "{0} != {1}")
+equal: Elementwise = _test("equal", {"biuf": "{0} == {1}", "c": "cx.equal({0}, {1})"})
+not_equal = _test("not_equal", {"biuf": "{0} != {1}", "c": "~cx.equal({0}, {1})"})
 less = _test("less", {"b": "~{0} & {1}", "iuf": "{0} < {1}"})
 less_equal = _test("less_equal", {"b": "~{0} | {1}", "iuf": "{0} <= {1}"})
 signbit = _test("signbit", "fx.signbit({0})")
@@ -220,13 +255,80 @@ fmin = _extremum("fmin", "&", "minimum", "NONE")
 # The first operand is boolean.
 where: Elementwise = Elementwise(
     "where",
-    "tl.where({0}, {1}, {2})",
+    {"biuf": "tl.where({0}, {1}, {2})", "c": "cx.where({0}, {1}, {2})"},
     per_operand(None, lambda g, x: where(x, g, 0), lambda g, x: where(x, 0, g)),
     lambda params, condition, x, y: np.where(condition, x, y),
 )
 
 
+def is_complex(x: Node) -> bool:
+    return x.type.dtype.kind == "c"
+
+
+from_parts: Elementwise = Elementwise(
+    "complex",
+    "({0}, {1})",
+    per_operand(lambda g: real(g), lambda g: imag(g)),
+    lambda params, x, y: _numpy_from_parts(x, y),
+    complex_dtype,
+)
+_real = Elementwise(
+    "real", "{0}[0]", per_operand(lambda g: from_parts(g, 0)), lambda params, z: z.real.copy(), part_dtype
+)
+_imag = Elementwise(
+    "imag", "{0}[1]", per_operand(lambda g: from_parts(0, g)), lambda params, z: z.imag.copy(), part_dtype
+)
+_conjugate = Elementwise("conjugate", "({0}[0], {0}[1] * -1.0)", per_operand(lambda g: conj(g)))
+_modulus = Elementwise(
+    "modulus",
+    "cx.modulus({0})",
+    per_operand(lambda g, x: from_parts(*(chain(g, part(direction(x))) for part in (real, imag)))),
+    np.absolute,
+    part_dtype,
+)
+
+
+def _numpy_from_parts(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    z = np.empty(np.broadcast_shapes(x.shape, y.shape), complex_dtype(x.dtype))
+    z.real, z.imag = x, y
+    return z
+
+
+def _part(z: Node, place: int) -> Node:
+    """Not taking apart what was just put together also lets go of the other part."""
+    args = z.args
+    if z.op is from_parts.primitive and args and args[place].shape == z.shape:
+        return args[place]
+    return (_real, _imag)[place](z)
+
+
+def real(x: Node) -> Node:
+    return _part(x, 0) if is_complex(x) else x
+
+
+def imag(z: Node) -> Node:
+    return _part(z, 1)
+
+
+def conj(x: Node) -> Node:
+    return _conjugate(x) if is_complex(x) else x
+
+
+def magnitude(x: Node) -> Node:
+    return _modulus(x) if is_complex(x) else absolute(x)
+
+
+def direction(z: Node) -> Node:
+    """z / abs(z), and 0 at 0."""
+    size = _modulus(z)
+    size = where(equal(size, 0), 1, size)
+    return from_parts(real(z) / size, imag(z) / size)
+
+
 def _triton_cast(target: np.dtype, source: np.dtype) -> str:
+    if target.kind == "c":
+        function = "converted" if source.kind == "c" else "from_real"
+        return f"cx.{function}({{0}}, tl.{part_dtype(target).name})"
     if target == BOOL:
         return "{0}.to(tl.int8) != 0" if source == BOOL else "{0} != 0"
     if kind(source) == "f" and kind(target) in "iu":
@@ -248,12 +350,57 @@ CAST = Primitive(
     lambda target, x: x.with_dtype(target),
     _numpy_cast,
     _triton_cast,
-    reverse=per_operand(lambda g, call: cast(g, call.types[0].dtype)),
+    reverse=per_operand(lambda g, call: as_gradient(g, call.types[0].dtype)),
 )
 
 
 def cast(x: Node, dtype: np.dtype) -> Node:
-    return x if x.type.dtype == dtype else apply(CAST, (x,), dtype)
+    source = x.type.dtype
+    if source == dtype:
+        return x
+    if source.kind != "c" or dtype.kind == "c":
+        return apply(CAST, (x,), dtype)
+    if dtype == BOOL:
+        return not_equal(x, 0)
+    message = "Casting complex values to real discards the imaginary part"
+    warnings.warn(message, np.exceptions.ComplexWarning, warning_level())
+    return cast(real(x), dtype)
+
+
+def as_gradient(g: Node, dtype: np.dtype) -> Node:
+    """`g`, as the gradient for a value of `dtype`."""
+    return cast(g if dtype.kind == "c" else real(g), dtype)
+
+
+def _triton_bitcast(dtypes: tuple[np.dtype, np.dtype], source: np.dtype) -> str:
+    return f"{{0}}.to(tl.{source.name}).to(tl.{dtypes[1].name}, bitcast=True)"
+
+
+# Its parameters are the two dtypes, which are real and equally wide.
+BITCAST = Primitive(
+    "bitcast",
+    Kind.ELEMENTWISE,
+    lambda dtypes, x: x.with_dtype(dtypes[1]),
+    lambda dtypes, x: x.astype(dtypes[0]).view(dtypes[1]),
+    _triton_bitcast,
+)
+
+
+def bitcast(x: Node, dtype: np.dtype) -> Node:
+    return x if x.dtype == dtype else apply(BITCAST, (x,), (x.dtype, dtype))
+
+
+# The first operand is the exponent, an int32.
+_ldexp = Elementwise(
+    "ldexp",
+    "libdevice.ldexp({1}, {0})",
+    per_operand(None, lambda g, x: ldexp(g, x)),
+    lambda params, exponent, x: np.ldexp(x, exponent),
+)
+
+
+def ldexp(x: Node, exponent: Node) -> Node:
+    return _ldexp(cast(exponent, INT32), x)
 
 
 def _triton_fixed_power(exponent: float, dtype: np.dtype) -> str:
@@ -266,6 +413,7 @@ def _triton_fixed_power(exponent: float, dtype: np.dtype) -> str:
 
 
 LARGEST_FIXED_EXPONENT = 4
+LARGEST_WHOLE_COMPLEX_POWER = 99  # that NumPy multiplies out
 # A small whole or half exponent is structure: products and a root cost a fraction of pow.
 FIXED_POWER = Primitive(
     "fixed_power",
@@ -287,6 +435,17 @@ def fixed_power(x: Node, exponent: float) -> Node:
         return x
     if exponent == 0.5:
         return sqrt(x)
+    if is_complex(x):
+        return _whole_power(x, int(exponent)) if exponent == int(exponent) != 0 else power(x, exponent)
     if abs(exponent) > LARGEST_FIXED_EXPONENT:
         return power(x, exponent)
     return apply(FIXED_POWER, (x,), float(exponent))
+
+
+def _whole_power(x: Node, exponent: int) -> Node:
+    if exponent < 0:
+        return 1 / _whole_power(x, -exponent)
+    if exponent == 1:
+        return x
+    even = _whole_power(x * x, exponent // 2)
+    return even * x if exponent % 2 else even

@@ -11,13 +11,24 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend.graph import settings
-from frontend.graph.dtypes import BOOL, working_dtype
+from frontend.graph.dtypes import BOOL, INT64, kind, working_dtype
 from frontend.graph.elementwise import cast, equal, where
 from frontend.graph.node import Node, apply, scalar
-from frontend.graph.primitive import Call, Kind, Primitive, Reverse
-from frontend.graph.structure import iota
-from frontend.graph.types import Shape, Type
-from frontend.graph.views import ViewStep, full, reshape, update, update_steps, view, zeros
+from frontend.graph.primitive import Call, Kind, Primitive, Reverse, per_operand
+from frontend.graph.reductions import sum_to
+from frontend.graph.structure import along_axis, iota
+from frontend.graph.types import Shape, Type, broadcast_shapes
+from frontend.graph.views import (
+    REINDEX,
+    ViewStep,
+    broadcast,
+    full,
+    reshape,
+    update,
+    update_steps,
+    view,
+    zeros,
+)
 
 
 class Complaint(NamedTuple):
@@ -56,9 +67,13 @@ def _gathered(params: tuple[()], x: Type, *indices: Type) -> Type:
     return x.with_shape(indices[0].shape + x.shape[len(indices) :])
 
 
+def adding_scatter(dtype: np.dtype) -> Primitive:
+    return SORTED_SCATTER_ADD if kind(dtype) in "fc" and settings.is_deterministic() else SCATTER_ADD
+
+
 def gather_gradient(x: Type, g: Node, indices: Sequence[Node]) -> Node:
     working = working_dtype(x.dtype)
-    op = SORTED_SCATTER_ADD if settings.is_deterministic() else SCATTER_ADD
+    op = adding_scatter(working)
     return cast(scatter(op, zeros(x.with_dtype(working)), (), cast(g, working), indices), x.dtype)
 
 
@@ -139,9 +154,36 @@ def scatter(
     return update(op, base, steps, values, keep or scalar(True, BOOL, base.type.device), *indices)
 
 
+def _reindex_gradient(g: Node, call: Call) -> Node:
+    operand, (shape, weights) = call.types[0], call.params
+    if g.type.size == 0 or not operand.shape:
+        return sum_to(g, ()) if g.type.size else zeros(operand)
+    counts = [along_axis(size, axis, len(shape), operand.device) for axis, size in enumerate(shape)]
+    start = scalar(0, INT64, operand.device)
+    places = [sum((count * weight for count, weight in zip(counts, row) if weight), start) for row in weights]
+    return gather_gradient(operand, g, [broadcast(place, shape) for place in places])
+
+
+REINDEX.reverse = per_operand(_reindex_gradient)
+
+
 def last_occurrences(indices: Sequence[Node], sizes: Shape) -> Node:
     """True at each index that no later one repeats."""
     shape = indices[0].shape
     order = reshape(iota(math.prod(shape), indices[0].type.device), shape)
     nothing_yet = full(order.type.with_shape(sizes), -1)
     return equal(gather(scatter(SCATTER_MAX, nothing_yet, (), order, indices), indices), order)
+
+
+def places_along(indices: Node, axis: int, sizes: Shape) -> list[Node]:
+    """Indices for all axes of an array of `sizes`: these for `axis`, and each place's own for the others."""
+    rank, device = len(sizes), indices.type.device
+    places = [
+        indices if one == axis else along_axis(size, one, rank, device) for one, size in enumerate(sizes)
+    ]
+    shape = broadcast_shapes("index", *(place.shape for place in places))
+    return [broadcast(place, shape) for place in places]
+
+
+def gather_along(x: Node, indices: Node, axis: int) -> Node:
+    return gather(x, places_along(indices, axis, x.shape))

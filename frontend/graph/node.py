@@ -14,6 +14,7 @@ from weakref import ref
 
 import numpy as np
 
+from frontend.graph.dtypes import part_dtype
 from frontend.graph.location import Position
 from frontend.graph.numbers import RunTimeNumber
 from frontend.graph.primitive import Kind, Primitive
@@ -130,12 +131,25 @@ class Hold:
     node across anything that can flush must keep it in a Hold.
     """
 
-    __slots__ = ("__weakref__", "node", "serial")
+    __slots__ = ("__weakref__", "node", "serial", "type")
 
     def __init__(self, node: Node) -> None:
         node.owners += 1
         self.node = node
+        self.type = node.type
         self.serial = next_serial()
+
+    @property
+    def root(self) -> "Hold":
+        """The cell whose memory this one shows."""
+        return self
+
+    def through(self, steps: Any) -> Node:
+        """A view of the value."""
+        node = self.node
+        for op, params, starts in steps:
+            node = apply(op, (node,), params, starts)
+        return node
 
     def replace(self, node: Node) -> None:
         node.owners += 1
@@ -208,6 +222,9 @@ def _scalar_type(dtype: np.dtype, device: str) -> Type:
 
 def scalar(value: Any, dtype: np.dtype, device: str) -> Node:
     """A `RunTimeNumber` stays as it is, for `jit` to fill in."""
+    if type(value) is RunTimeNumber and dtype.kind == "c":  # a replay passes its numbers in 8 bytes each
+        parts = (scalar(part, part_dtype(dtype), device) for part in (value.real, value.imag))
+        return operators["complex"](*parts)
     number = value if type(value) is RunTimeNumber else dtype.type(value)
     return new_node(SCALAR, (), (), _scalar_type(dtype, device), number)
 

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-_NUMBERS = (int, float, np.number, np.bool_)
+_NUMBERS = (int, float, complex, np.number, np.bool_)
 
 
 def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable[..., Any]:
@@ -69,6 +69,9 @@ class RunTimeNumber:
     __lt__, __le__ = _operator(operator.lt), _operator(operator.le)
     __gt__, __ge__ = _operator(operator.gt), _operator(operator.ge)
     __eq__, __ne__ = _operator(operator.eq), _operator(operator.ne)
+
+    real = property(_operator(operator.attrgetter("real")))
+    imag = property(_operator(operator.attrgetter("imag")))
 
     def __repr__(self) -> str:
         return "<a float that jit is given at each call>"

@@ -25,6 +25,7 @@ class Kind(enum.Enum):
     CONCATENATE = enum.auto()
     CALL = enum.auto()  # a library routine or a plugin
     PART = enum.auto()  # one output of a call that has several
+    OVERRIDE = enum.auto()  # its first operands as they are, with a derivative rule of its own
 
 
 # Kinds whose values may be recomputed instead of stored: they give the same bits every time.
@@ -63,6 +64,10 @@ class Primitive:
     triton: str | Mapping[str, str] | Callable[..., str] | None = None
     torch: Callable[..., Any] | None = None  # a function of (params, *operands), for what is not generated
     reverse: Reverse | None = None
+    # (tangents, call), with the values that `reverse` saves. By default, `reverse` is transposed.
+    forward: Callable[[Sequence[Any], Call], Any] | None = None
+    # (params, operands, which have the batch axis in front). Only a call needs one: by default it loops.
+    batch: Callable[[Any, Sequence[Any], Sequence[bool]], Any] | None = None
     overwrites: int | None = None  # the operand whose buffer becomes the result
     numbers: Container[int] = ()  # operands that a call takes as Python numbers when they are scalars
     foreign: bool = False  # a plugin: its forms also take `needed`, and their results are checked

@@ -1,16 +1,17 @@
 """The matrix product. Its operands have equal batch axes and one dtype."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from frontend.graph import settings
 from frontend.graph.dtypes import BOOL
-from frontend.graph.elementwise import outer
+from frontend.graph.elementwise import conj, outer
 from frontend.graph.node import Node, apply
 from frontend.graph.primitive import Kind, Primitive, per_operand
 from frontend.graph.reductions import MAX, SUM, reduce
-from frontend.graph.views import permute, reshape, zeros
+from frontend.graph.views import broadcast, permute, reshape, zeros
 
 
 def _torch_matmul(tf32: bool, a: Any, b: Any) -> Any:
@@ -24,6 +25,17 @@ def _transposed(x: Node) -> Node:
     return permute(x, (*range(rank - 2), rank - 1, rank - 2))
 
 
+def _batched(tf32: bool, operands: Sequence[Node], mapped: Sequence[bool]) -> Node:
+    a, b = operands
+    if len(b.shape) == 2:  # one product, so that the gradient for b needs no sum
+        rows = reshape(a, (a.shape[0] * a.shape[1], a.shape[2]))
+        return reshape(matmul(rows, b, tf32), (*a.shape[:2], b.shape[1]))
+    if len(a.shape) == 2:
+        return _transposed(_batched(tf32, (_transposed(b), _transposed(a)), mapped[::-1]))
+    batch = operands[mapped.index(True)].shape[:-2]
+    return matmul(broadcast(a, batch + a.shape[-2:]), broadcast(b, batch + b.shape[-2:]), tf32)
+
+
 MATMUL = Primitive(
     "matmul",
     Kind.CALL,
@@ -31,9 +43,10 @@ MATMUL = Primitive(
     lambda tf32, a, b: np.matmul(a, b),
     torch=_torch_matmul,
     replayable=True,
+    batch=_batched,
     reverse=per_operand(
-        lambda g, y, call: matmul(g, _transposed(y), call.params),
-        lambda g, x, call: matmul(_transposed(x), g, call.params),
+        lambda g, y, call: matmul(g, _transposed(conj(y)), call.params),
+        lambda g, x, call: matmul(_transposed(conj(x)), g, call.params),
     ),
 )
 

@@ -1,6 +1,6 @@
 """NumPy's type promotion, extended to bfloat16: it ranks as float16, and the two meet in float32.
 
-A Python `int` or `float` is passed as that type, and is weak: it adapts to the arrays beside it.
+A Python `int`, `float` or `complex` is passed as that type, and is weak: it adapts to the arrays beside it.
 """
 
 import functools
@@ -33,13 +33,16 @@ def promote(*specs: Any) -> np.dtype:
 
 
 @functools.lru_cache(maxsize=None, typed=True)
-def loop_dtypes(ufunc: np.ufunc, result: np.dtype | None, *specs: Any) -> tuple[np.dtype, ...]:
+def loop_dtypes(
+    ufunc: np.ufunc, result: np.dtype | None, *specs: Any, casting: Any = None
+) -> tuple[np.dtype, ...]:
     """The dtypes that `ufunc` casts its operands to."""
     (*plain, wanted), half = _without_bfloat16((*specs, result))
     outputs = [None] * ufunc.nout
     options: dict[str, Any] = (
         {} if wanted is None else {"signature": (*[None] * ufunc.nin, *[wanted] * ufunc.nout)}
     )
+    options |= {"casting": casting} if casting else {}
     try:
         dtypes = ufunc.resolve_dtypes((*plain, *outputs), **options)
     except TypeError as error:
@@ -48,7 +51,9 @@ def loop_dtypes(ufunc: np.ufunc, result: np.dtype | None, *specs: Any) -> tuple[
     return tuple(half if dtype == FLOAT16 else as_dtype(dtype) for dtype in dtypes[: ufunc.nin])
 
 
-def casts_within_kind(source: np.dtype, target: np.dtype) -> bool:
-    """NumPy's 'same_kind' rule."""
+def can_cast(source: np.dtype, target: np.dtype, casting: Any = "same_kind") -> bool:
+    if _is_bfloat16(source) != _is_bfloat16(target) and source.itemsize == target.itemsize == 2:
+        if FLOAT16 in (source, target):  # neither holds the other
+            return np.can_cast(FLOAT32, FLOAT16, casting)
     source, target = (FLOAT16 if is_bfloat16(dtype) else dtype for dtype in (source, target))
-    return np.can_cast(source, target, "same_kind")
+    return np.can_cast(source, target, casting)

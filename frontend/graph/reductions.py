@@ -6,8 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from frontend.graph.dtypes import FLOAT32, FLOAT64, INT64, UINT64, working_dtype
-from frontend.graph.elementwise import cast, chain, is_result, where
+from frontend.graph.dtypes import FLOAT32, FLOAT64, INT64, UINT64, part_dtype, working_dtype
+from frontend.graph.elementwise import (
+    cast,
+    chain,
+    conj,
+    from_parts,
+    imag,
+    is_complex,
+    is_result,
+    multiply,
+    real,
+    where,
+)
 from frontend.graph.node import Node, apply
 from frontend.graph.primitive import Call, Kind, Primitive, per_operand
 from frontend.graph.structure import concatenate
@@ -33,7 +44,26 @@ def _reduction(
 def reduce(op: Primitive, x: Node, axes: Axes) -> Node:
     if x.type.size == 0:  # so no kernel meets an empty axis; callers refuse an empty maximum
         return full(op.type_rule(axes, x.type), op is PROD)
+    if is_complex(x) and x.type.device != "cpu":  # kernels reduce real numbers
+        if op is SUM:
+            return from_parts(reduce(SUM, real(x), axes), reduce(SUM, imag(x), axes))
+        return fold(multiply, x, axes)
     return apply(op, (x,), axes)
+
+
+def fold(combine: Callable[[Node, Node], Node], x: Node, axes: Axes) -> Node:
+    """Reduce axes that are not empty with any associative and commutative op, by halves."""
+    for axis in axes:
+        rank, rest = len(x.shape), None
+        while (length := x.shape[axis]) > 1:
+            if length % 2:
+                last = view(x, [axis_slice(rank, axis, length - 1, 1)])
+                rest = last if rest is None else combine(rest, last)
+            x = combine(
+                *(view(x, [axis_slice(rank, axis, start, length // 2)]) for start in (0, length // 2))
+            )
+        x = x if rest is None else combine(x, rest)
+    return reshape(x, tuple(size for axis, size in enumerate(x.shape) if axis not in axes))
 
 
 def kept_shape(shape: Shape, axes: Axes) -> Shape:
@@ -56,9 +86,11 @@ def _unreduced(value: Node, call: Call) -> Node:
 def _numpy_sum(axes: Axes, x: np.ndarray) -> np.ndarray:
     pairwise = x.flags.c_contiguous and axes == tuple(range(x.ndim - len(axes), x.ndim))
     drifts = (
-        x.dtype == FLOAT32 and not pairwise and math.prod(x.shape[axis] for axis in axes) > _LONGEST_NAIVE_SUM
+        part_dtype(x.dtype) == FLOAT32
+        and not pairwise
+        and math.prod(x.shape[axis] for axis in axes) > _LONGEST_NAIVE_SUM
     )
-    return np.add.reduce(x, axes, FLOAT64 if drifts else x.dtype)
+    return np.add.reduce(x, axes, np.promote_types(x.dtype, FLOAT64) if drifts else x.dtype)
 
 
 def _extremum_gradient(g: Node, x: Node, out: Node, call: Call) -> Node:
@@ -86,7 +118,7 @@ def _product_gradient(g: Node, x: Node, call: Call) -> Node:
     moved = permute(cast(x, working_dtype(x.dtype)), order)
     rows = reshape(moved, (g.type.size, math.prod(x.shape[axis] for axis in call.params)))
     others = permute(reshape(_product_of_others(rows), moved.shape), inverse_permutation(order))
-    return cast(chain(cast(_unreduced(g, call), others.dtype), others), x.dtype)
+    return cast(chain(cast(_unreduced(g, call), others.dtype), conj(others)), x.dtype)
 
 
 def _numpy_position(find: Callable[..., Any]) -> Callable[[Axes, np.ndarray], np.ndarray]:

@@ -1,10 +1,10 @@
 """Whether a user's function is being recorded on placeholders, to be run many times over."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
-from weakref import ref
+from weakref import WeakKeyDictionary, ref
 
 from frontend.graph import settings
 from frontend.graph.node import Hold, Node, next_serial, placeholder
@@ -32,7 +32,7 @@ class Trace:
 
     def stand_in(self, cell: Hold) -> Hold:
         if cell not in self.stand_ins:
-            node: Node = placeholder(cell.node.type)
+            node: Node = placeholder(cell.type)
             self.inputs[cell], self.stand_ins[cell] = Hold(node), Hold(node)
             self.stand_ins[cell].serial = self.start
         return self.stand_ins[cell]
@@ -43,6 +43,7 @@ class Stage(NamedTuple):
     start: int  # cells and tapes with lower serials belong to the program outside
     mirrors: list[Mirror]
     trace: Trace | None  # of the `jit` that this is, or is inside
+    ops: frozenset[str]  # its own, and those of the stages that it is inside
 
     def propagate(self, written: Hold) -> None:
         for mirror in self.mirrors:
@@ -59,11 +60,16 @@ class Stage(NamedTuple):
 
 current: ContextVar[Stage | None] = ContextVar("frontend stage", default=None)
 
+# By cell: when one of its arrays last took another shape, or left it.
+outdated: WeakKeyDictionary[Hold, int] = WeakKeyDictionary()
+
 
 @contextmanager
 def staged(op: str, trace: Trace | None = None) -> Iterator[None]:
     start = next_serial() if trace is None else trace.start
-    token = current.set(Stage(op, start, [], trace or current_trace()))
+    outer = current.get()
+    ops = frozenset((op, *(outer.ops if outer else ())))
+    token = current.set(Stage(op, start, [], trace or current_trace(), ops))
     watch = settings.watchful.set(True)
     try:
         yield
@@ -82,8 +88,8 @@ def is_outside(serial: int) -> bool:
     return stage is not None and serial < stage.start
 
 
-def refuse(what: str, remedy: str) -> None:
+def refuse(what: str, remedy: str, unless: Collection[str] = ()) -> None:
     """Raise, while a function is being recorded, for what would happen once and not at every step."""
     stage = current.get()
-    if stage is not None:
+    if stage is not None and not stage.ops.issubset(unless):
         raise RuntimeError(f"{stage.op}: the function is recorded only once, so it cannot {what}; {remedy}")

@@ -8,13 +8,18 @@ from frontend.graph.dtypes import INT64
 from frontend.graph.node import Node, apply
 from frontend.graph.primitive import Call, Kind, Primitive, Reverse, per_operand
 from frontend.graph.types import Type, array_type
-from frontend.graph.views import axis_slice, view
+from frontend.graph.views import axis_slice, reshape, view
 
 IOTA = Primitive("arange", Kind.IOTA, lambda type: type, lambda type: np.arange(type.size))
 
 
 def iota(size: int, device: str) -> Node:
     return apply(IOTA, (), array_type((size,), INT64, device))
+
+
+def along_axis(size: int, axis: int, rank: int, device: str) -> Node:
+    """A count along one axis, with the others of size 1."""
+    return reshape(iota(size, device), tuple(size if one == axis else 1 for one in range(rank)))
 
 
 def _joined(axis: int, *parts: Type) -> Type:
@@ -56,6 +61,7 @@ TRANSFER = Primitive(
     Kind.CALL,
     lambda device, x: array_type(x.shape, x.dtype, device),
     reverse=per_operand(lambda g, call: transfer(g, call.types[0].device)),
+    batch=lambda device, operands, mapped: transfer(operands[0], device),
 )
 
 

@@ -22,7 +22,8 @@ class Type:
         self.parts = parts  # the outputs of a node that has several
         self.size = math.prod(shape)
         self.nbytes: int = sum(part.nbytes for part in parts) if parts else self.size * dtype.itemsize
-        self.is_float: bool = any(part.is_float for part in parts) if parts else kind(dtype) == "f"
+        # Real or complex: what can have a gradient.
+        self.is_float: bool = any(part.is_float for part in parts) if parts else kind(dtype) in "fc"
 
     def with_shape(self, shape: Shape) -> "Type":
         return array_type(shape, self.dtype, self.device)

@@ -59,6 +59,17 @@ BROADCAST = Primitive("broadcast", Kind.VIEW, _broadcast, reverse=per_operand(la
 SLICE: Primitive = Primitive("slice", Kind.VIEW, _sliced, reverse=per_operand(_slice_gradient))
 
 
+class Reindexing(NamedTuple):
+    """A view of any `shape`. Its index times each row of `weights` is an index of the operand."""
+
+    shape: Shape
+    weights: tuple[Shape, ...]  # none is negative
+
+
+# Diagonals and sliding windows. `indexing` gives it its gradient, which is a scatter.
+REINDEX = Primitive("reindex", Kind.VIEW, lambda params, x: x.with_shape(params.shape))
+
+
 def reshape(x: Node, shape: Shape) -> Node:
     return x if x.type.shape == shape else apply(RESHAPE, (x,), shape)
 
@@ -109,6 +120,13 @@ def detached(x: Node, stops_gradient: bool = False) -> Node:
     if x.op is IDENTITY and args:
         return new_node(IDENTITY, args, STOPS_GRADIENT if stops_gradient else x.params, x.type)
     return new_node(IDENTITY, (x,), STOPS_GRADIENT if stops_gradient else (), x.type)
+
+
+def without_watches(node: Node) -> Node:
+    """The value that tapes were given to watch."""
+    while node.op is IDENTITY and node.params != STOPS_GRADIENT and node.args:
+        node = node.args[0]
+    return node
 
 
 def holder(node: Node) -> Node:
@@ -170,6 +188,9 @@ def strides_after(op: Primitive, params: Any, shape: Shape, strides: Shape) -> S
     if op is BROADCAST:
         kept = (0 if size == 1 else stride for size, stride in zip(shape, strides))
         return (0,) * (len(params) - len(shape)) + tuple(kept)
+    if op is REINDEX:
+        axes = range(len(params.shape))
+        return tuple(sum(row[axis] * stride for row, stride in zip(params.weights, strides)) for axis in axes)
     if op is RESHAPE:
         try:
             return phantom(shape, strides).reshape(params, copy=False).strides

@@ -1,14 +1,19 @@
 """Checks of the arguments that many functions share."""
 
 import operator
+from collections.abc import Collection, Hashable
 from typing import Any
 
 import numpy as np
 
+from frontend.array.conversion import convert
 from frontend.array.handle import Array, assign, node_of
-from frontend.array.reading import to_numpy
+from frontend.array.reading import on_host, to_numpy
+from frontend.graph import elementwise as ops
+from frontend.graph.dtypes import BOOL
 from frontend.graph.elementwise import cast
-from frontend.graph.promotion import casts_within_kind
+from frontend.graph.node import Node
+from frontend.graph.promotion import can_cast
 from frontend.graph.types import Shape, broadcasts_to
 from frontend.graph.views import broadcast
 
@@ -20,6 +25,10 @@ def as_integers(values: Any) -> tuple[int, ...]:
     return (operator.index(values),)
 
 
+def _listed(axis: Any) -> Any:
+    return [axis] if type(axis) is bool else as_integers(axis)
+
+
 def as_shape(op: str, shape: Any) -> Shape:
     sizes = as_integers(shape)
     if min(sizes, default=0) < 0:
@@ -28,6 +37,8 @@ def as_shape(op: str, shape: Any) -> Shape:
 
 
 def as_axis(op: str, axis: Any, rank: int) -> int:
+    if type(axis) is bool:
+        raise TypeError(f"{op}: axis must be an integer, not {axis}")
     axis = operator.index(axis)
     if not -rank <= axis < rank:
         raise np.exceptions.AxisError(axis, rank, op)
@@ -38,28 +49,59 @@ def as_axes(op: str, axis: Any, rank: int) -> tuple[int, ...]:
     """In the order given. None means all."""
     if axis is None:
         return tuple(range(rank))
-    axes = tuple([as_axis(op, one, rank) for one in as_integers(axis)])
+    axes = tuple(
+        [as_axis(op, one, rank) for one in (axis if isinstance(axis, tuple | list) else _listed(axis))]
+    )
     if len(set(axes)) < len(axes):
         raise ValueError(f"{op}: repeated axis in {axis}")
     return axes
 
 
-def deliver(op: str, value: Array, out: Any, *, broadcasts: bool = False) -> Any:
+def choice(op: str, name: str, value: Any, options: Collection[Any]) -> Any:
+    if not isinstance(value, Hashable) or value not in options:
+        raise ValueError(f"{op}: {name} must be one of {', '.join(map(repr, options))}, got {value!r}")
+    return value
+
+
+def require_cast(op: str, source: np.dtype, target: np.dtype, casting: str = "same_kind") -> None:
+    if source != target and not can_cast(source, target, casting):
+        raise TypeError(f"{op}: cannot cast from {source} to {target} with casting rule {casting!r}")
+
+
+def as_mask(op: str, where: Any, shape: Shape, device: str) -> Node:
+    """A `where` argument, broadcast to `shape`."""
+    mask = convert(where, None if isinstance(where, Array | np.ndarray) else BOOL, device)
+    require_cast(op, mask.dtype, BOOL, "safe")
+    if not broadcasts_to(mask.shape, shape):
+        raise ValueError(f"{op}: where has shape {mask.shape}, which does not broadcast to {shape}")
+    return broadcast(node_of(mask), shape)
+
+
+def deliver(
+    op: str,
+    value: Array,
+    out: Any,
+    *,
+    broadcasts: bool = False,
+    casting: str = "same_kind",
+    where: Any = True,
+) -> Any:
     """`value`, or `out` after `value` has been written to it."""
-    if out is None:
-        return value
     if isinstance(out, tuple) and len(out) == 1:
         (out,) = out
+    if out is None:
+        return value
     if not isinstance(out, Array | np.ndarray):
         raise TypeError(f"{op}: out must be an array, not {type(out).__name__}")
     if value.shape != out.shape and not (broadcasts and broadcasts_to(value.shape, out.shape)):
         raise ValueError(f"{op}: a result of shape {value.shape} does not fit an output of shape {out.shape}")
-    if value.dtype != out.dtype and not casts_within_kind(value.dtype, out.dtype):
-        raise TypeError(
-            f"{op}: cannot cast the result from {value.dtype} to {out.dtype} with casting rule 'same_kind'"
-        )
+    require_cast(op, value.dtype, out.dtype, casting)
     if isinstance(out, np.ndarray):
-        out[...] = to_numpy(value)
-    else:
-        assign(out, broadcast(cast(node_of(value), out.dtype), out.shape))
+        np.copyto(out, to_numpy(value), "unsafe", on_host(where))
+        return out
+    node = broadcast(cast(node_of(value), out.dtype), out.shape)
+    assign(
+        out,
+        node if where is True else ops.where(as_mask(op, where, out.shape, out.device), node, node_of(out)),
+    )
     return out

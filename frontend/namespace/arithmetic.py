@@ -2,6 +2,7 @@
 
 import builtins
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from frontend.graph.indexing import Complaint, in_range, require_in_range
 from frontend.graph.node import Node
 from frontend.graph.numbers import RunTimeNumber
 from frontend.graph.promotion import loop_dtypes
+from frontend.namespace import complex_order
 from frontend.namespace.arguments import deliver
 from frontend.namespace.mapping import Operands, as_ufunc, ufunc
 
@@ -27,19 +29,19 @@ remainder = mod = ufunc("remainder", ops.remainder)
 fmod = ufunc("fmod", ops.fmod)
 negative = ufunc("negative", ops.negative)
 positive = ufunc("positive", lambda x: x)
-conjugate = conj = ufunc("conjugate", lambda x: x)
-absolute = abs = ufunc("absolute", ops.absolute)
+conjugate = conj = ufunc("conjugate", ops.conj)
+absolute = abs = ufunc("absolute", ops.magnitude)
 fabs = ufunc("fabs", ops.absolute)
-sign = ufunc("sign", ops.sign)
+sign = ufunc("sign", lambda x: ops.where(ops.equal(x, 0), 0, ops.direction(x)) if ops.is_complex(x) else ops.sign(x))
 copysign = ufunc("copysign", ops.copysign)
 square = ufunc("square", lambda x: x * x)
 sqrt = ufunc("sqrt", ops.sqrt)
 cbrt = ufunc("cbrt", ops.cbrt)
 hypot = ufunc("hypot", ops.hypot)
-maximum = ufunc("maximum", ops.maximum)
-minimum = ufunc("minimum", ops.minimum)
-fmax = ufunc("fmax", ops.fmax)
-fmin = ufunc("fmin", ops.fmin)
+maximum = ufunc("maximum", complex_order.maximum)
+minimum = ufunc("minimum", complex_order.minimum)
+fmax = ufunc("fmax", complex_order.fmax)
+fmin = ufunc("fmin", complex_order.fmin)
 gcd = ufunc("gcd", ops.gcd)
 lcm = ufunc("lcm", lambda x, y: ops.floor_divide(ops.absolute(x), ops.gcd(x, y)) * ops.absolute(y))
 heaviside = ufunc("heaviside", lambda x, y: ops.where(ops.equal(x, 0), y, ops.maximum(ops.sign(x), 0)))
@@ -51,7 +53,7 @@ float_power = ufunc("float_power", ops.power)
 floor = ufunc("floor", ops.floor)
 ceil = ufunc("ceil", ops.ceil)
 trunc = ufunc("trunc", ops.trunc)
-rint = ufunc("rint", ops.rint)
+rint = ufunc("rint", lambda x: _by_parts(ops.rint, x))
 
 bitwise_and = ufunc("bitwise_and", ops.bitwise_and)
 bitwise_or = ufunc("bitwise_or", ops.bitwise_or)
@@ -59,6 +61,10 @@ bitwise_xor = ufunc("bitwise_xor", ops.bitwise_xor)
 invert = bitwise_not = bitwise_invert = ufunc("invert", ops.invert)
 left_shift = bitwise_left_shift = ufunc("left_shift", ops.left_shift)
 right_shift = bitwise_right_shift = ufunc("right_shift", ops.right_shift)
+
+
+def _by_parts(formula: Callable[[Node], Node], x: Node) -> Node:
+    return ops.from_parts(formula(ops.real(x)), formula(ops.imag(x))) if ops.is_complex(x) else formula(x)
 
 
 def _count_bits(x: Node) -> Node:
@@ -79,16 +85,17 @@ _NEGATIVE_POWER = Complaint(
 def _power(operands: Operands, dtype: np.dtype | None) -> Array:
     dtypes = loop_dtypes(np.power, dtype, *operands.specs)
     exponent = operands.values[1]
-    is_float = kind(dtypes[0]) == "f"
+    is_float = kind(dtypes[0]) in "fc"
     if not is_float and (not isinstance(exponent, Array) or is_at_hand(exponent)):
         values = read(exponent) if isinstance(exponent, Array) else np.asarray(exponent)
         require_in_range(_NEGATIVE_POWER, values, 0, np.inf)
     elif kind(dtypes[1]) == "i":
         largest = np.iinfo(dtypes[1]).max
         return operands.map(lambda x, y: ops.power(x, in_range(y, 0, largest, _NEGATIVE_POWER)), dtypes)
-    if not isinstance(exponent, Array | RunTimeNumber):
-        exponent = float(exponent)
-        if builtins.abs(exponent) <= ops.LARGEST_FIXED_EXPONENT and (2 * exponent).is_integer():
+    if not isinstance(exponent, Array | RunTimeNumber) and exponent.imag == 0:
+        exponent = float(exponent.real)
+        largest = ops.LARGEST_WHOLE_COMPLEX_POWER if dtypes[0].kind == "c" else ops.LARGEST_FIXED_EXPONENT
+        if builtins.abs(exponent) <= largest and (2 * exponent).is_integer():
             return operands.map(lambda x, _: ops.fixed_power(x, exponent), dtypes)
     return operands.map(ops.power, dtypes)
 
@@ -96,21 +103,12 @@ def _power(operands: Operands, dtype: np.dtype | None) -> Array:
 power = pow = as_ufunc("power", _power)
 
 
-def divmod(x: Any, y: Any, /) -> tuple[Array, Array]:
-    return floor_divide(x, y), remainder(x, y)
+def _divmod(operands: Operands, dtype: np.dtype | None) -> tuple[Array, Array]:
+    dtypes = loop_dtypes(np.divmod, dtype, *operands.specs)
+    return operands.map(ops.floor_divide, dtypes), operands.map(ops.remainder, dtypes)
 
 
-def modf(x: Any, /) -> tuple[Array, Array]:
-    """The fractional and the whole part."""
-
-    def fraction(x: Node) -> Node:
-        # Negating twice gives a zero the sign of x. copysign would lose the gradient there.
-        part = ops.where(ops.equal(ops.absolute(x), np.inf), 0, x - ops.trunc(x))
-        return ops.where(ops.signbit(x), -(0 - part), part)
-
-    operands = Operands("modf", (x,))
-    dtypes = loop_dtypes(np.modf, None, *operands.specs)
-    return operands.map(fraction, dtypes), operands.map(ops.trunc, dtypes)
+divmod = as_ufunc("divmod", _divmod)
 
 
 def round(a: Any, decimals: int = 0, out: Any = None) -> Array:
@@ -126,8 +124,8 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Array:
     operands = Operands("round", (a,))
     if a.dtype == BOOL:
         value = rint(a)
-    elif kind(a.dtype) == "f":
-        value = operands.map(rounded, [a.dtype])
+    elif kind(a.dtype) in "fc":
+        value = operands.map(lambda x: _by_parts(rounded, x), [a.dtype])
     elif decimals >= 0:
         value = positive(a)
     else:

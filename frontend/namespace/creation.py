@@ -12,13 +12,15 @@ from frontend.array.reading import to_numpy
 from frontend.backends.devices import resolve
 from frontend.graph import elementwise as ops
 from frontend.graph import views
-from frontend.graph.dtypes import BOOL, FLOAT64, INT64, as_dtype, kind, working_dtype
+from frontend.graph.dtypes import BOOL, FLOAT64, INT64, as_dtype, kind, part_dtype, working_dtype
 from frontend.graph.promotion import promote
 from frontend.graph.structure import iota
 from frontend.graph.types import array_type
-from frontend.namespace.arguments import as_shape
+from frontend.namespace.arguments import as_axis, as_shape, choice, require_cast
 from frontend.namespace.mapping import Operands
-from frontend.namespace.shaping import reshape
+from frontend.namespace.shaping import moveaxis, reshape
+
+_ORDERS = ("K", "A", "C", "F", None)
 
 
 def _axis_order(op: str, order: str | None, rank: int, like: Array | None = None) -> Order | None:
@@ -41,11 +43,12 @@ def array(
     *,
     copy: bool | None = True,
     order: str | None = "K",
+    subok: bool = False,
     ndmin: int = 0,
     device: Any = None,
 ) -> Array:
     """An array of `object`, on `device` or else on the default device. Host data is copied at the call."""
-    place = None if device is None else resolve(device)
+    place, order = None if device is None else resolve(device), choice("array", "order", order, _ORDERS)
     a = convert(object, dtype, place)
     a = a if place is None else moved(a, place)
     reordered = order in ("C", "F") and not a.flags[f"{order}_contiguous"]
@@ -67,18 +70,31 @@ def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
-def copy(a: Any, order: str = "K") -> Array:
+asanyarray = asarray
+
+
+def asfortranarray(a: Any, dtype: Any = None) -> Array:
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+def copy(a: Any, order: str = "K", subok: bool = False) -> Array:
     return _copied("copy", convert(a), order)
 
 
-def astype(x: Any, /, dtype: Any, order: str = "K", *, copy: bool = True, device: Any = None) -> Array:
+def astype(
+    x: Any, /, dtype: Any, order: str = "K", casting: str = "unsafe", subok: bool = True, copy: bool = True,
+    *, device: Any = None,
+) -> Array:  # fmt: skip
+    if casting != "unsafe":
+        require_cast("astype", convert(x).dtype, as_dtype(dtype), casting)
     converted = array(convert(x), dtype, copy=copy or None, order=order, device=device)
     converted._is_scalar = isinstance(x, Array) and x._is_scalar
     return converted
 
 
-def to_device(x: Array, device: Any, /) -> Array:
+def to_device(x: Array, device: Any, /, *, stream: Any = None) -> Array:
     """The array on another device. Its gradient travels back the same way."""
+    choice("to_device", "stream", stream, [None])
     return moved(x, resolve(device))
 
 
@@ -109,7 +125,14 @@ def empty(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None
 
 
 def full_like(
-    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
+    a: Any,
+    fill_value: Any,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
 ) -> Array:
     a = convert(a)
     shape = a.shape if shape is None else as_shape("full_like", shape)
@@ -122,7 +145,7 @@ def full_like(
 
 
 def zeros_like(
-    a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
+    a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None, *, device: Any = None
 ) -> Array:
     a = convert(a)
     blank = zeros(
@@ -133,12 +156,20 @@ def zeros_like(
     return wrap_in_order(node_of(blank), _axis_order("zeros_like", order, blank.ndim, a))
 
 
-def ones_like(a: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None) -> Array:
+def ones_like(
+    a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None, *, device: Any = None
+) -> Array:
     return full_like(a, 1, dtype, order, shape=shape, device=device)
 
 
 def empty_like(
-    prototype: Any, dtype: Any = None, order: str = "K", *, shape: Any = None, device: Any = None
+    prototype: Any,
+    dtype: Any = None,
+    order: str = "K",
+    subok: bool = True,
+    shape: Any = None,
+    *,
+    device: Any = None,
 ) -> Array:
     """Its contents are unspecified."""
     return full_like(prototype, 0, dtype, order, shape=shape, device=device)
@@ -161,6 +192,8 @@ def arange(
     start, stop, step = (x.item() if isinstance(x, np.integer) else x for x in (start, stop, step))
     if step == 0:
         raise ZeroDivisionError("arange: step is zero")
+    if dtype.kind == "c":
+        return asarray(np.arange(start, stop, step, dtype=dtype), device=device)
     if not math.isfinite((stop - start) / step):
         raise ValueError(f"arange: cannot count from {start} to {stop} by {step}")
     size = max(math.ceil((stop - start) / step), 0)
@@ -181,6 +214,7 @@ def linspace(
     endpoint: bool = True,
     retstep: bool = False,
     dtype: Any = None,
+    axis: int = 0,
     *,
     device: Any = None,
 ) -> Any:
@@ -191,12 +225,14 @@ def linspace(
     start, stop = (asarray(end, working, device=place) for end in (start, stop))
     intervals, span = num - 1 if endpoint else num, stop - start
     step = span / intervals if intervals > 0 else full((), math.nan, device=place)
-    counts = reshape(arange(num, dtype=working, device=place), (num,) + (1,) * span.ndim)
+    counts = reshape(arange(num, dtype=part_dtype(working), device=place), (num,) + (1,) * span.ndim)
     values = counts * (step if intervals > 0 else span) + start
     if endpoint and num > 1:
         values[-1] = stop
     if dtype is not None:
         values = astype(values // 1 if kind(as_dtype(dtype)) in "iu" else values, dtype, copy=False)
+    if axis != 0:
+        values = moveaxis(values, 0, as_axis("linspace", axis, values.ndim))
     return (values, step) if retstep else values
 
 

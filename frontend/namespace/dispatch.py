@@ -2,36 +2,73 @@
 
 import functools
 import inspect
+import sys
 import warnings
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
-from frontend.array.conversion import convert
+from frontend.array.conversion import common_device, convert
 from frontend.array.handle import Array
 from frontend.array.reading import read, refuse_if_watched
 from frontend.graph.location import warning_level
+from frontend.namespace.dtypes import iscomplexobj
 
 _signature = functools.cache(inspect.signature)
 _warned: set[str] = set()
 
 
+def _paired(ours: Any, theirs: Any, names: Iterable[str]) -> dict[int, Any]:
+    return {id(getattr(theirs, name)): ours(name) for name in names if hasattr(theirs, name)}
+
+
 class Dispatcher:
     def __init__(self, namespace: Mapping[str, Any]) -> None:
-        self._ours = {id(getattr(np, name)): ours for name, ours in namespace.items() if hasattr(np, name)}
+        self._namespace = namespace
+
+    @functools.cached_property
+    def _ours(self) -> dict[int, Any]:
+        """By the id of NumPy's function."""
+        namespace = self._namespace
+        found = _paired(namespace.get, np, namespace)
+        modules = {"linalg": np.linalg, "fft": np.fft}
+        for ours, theirs in (
+            *((namespace[name], x) for name, x in modules.items()),
+            (namespace["lib"].stride_tricks, np.lib.stride_tricks),
+        ):
+            found |= _paired(vars(ours).get, theirs, ours.__all__)
+        return found
 
     def ufunc(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        name, ours, special = ufunc.__name__, self._ours.get(id(ufunc)), self._namespace["special"]
+        if name in special.__all__ and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+            ours = None if any(map(iscomplexobj, inputs)) else getattr(special, name)
         if method == "__call__":
-            return self.function(ufunc, inputs, kwargs)
-        return _on_host(f"{ufunc.__name__}.{method}", getattr(ufunc, method), inputs, kwargs)
+            return _either(ours, name, ufunc, inputs, kwargs)
+        return _either(
+            getattr(ours, method, None), f"{name}.{method}", getattr(ufunc, method), inputs, kwargs
+        )
 
     def function(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
-        ours = self._ours.get(id(function))
-        if ours is not None and _accepts(ours, args, kwargs):
-            return ours(*args, **kwargs)
-        return _on_host(function.__name__, function, args, kwargs)
+        return _either(self._ours.get(id(function)), function.__name__, function, args, kwargs)
+
+
+def _either(ours: Any, name: str, theirs: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    if ours is not None and _accepts(ours, args, kwargs):
+        return ours(*args, **kwargs)
+    return _on_host(name, theirs, args, kwargs)
+
+
+class vectorize(np.vectorize):
+    """NumPy's: it calls a Python function for each element, on the host. `vmap` records one for them all."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not callable(self.pyfunc):  # as a decorator with arguments
+            return super().__call__(*args, **kwargs)
+        device = common_device((*args, *kwargs.values()))
+        return _back(_on_host("vectorize", super().__call__, args, kwargs, warns=device != "cpu"), {}, device)
 
 
 def _accepts(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:
@@ -42,7 +79,9 @@ def _accepts(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) ->
     return True
 
 
-def _on_host(name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+def _on_host(
+    name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any], warns: bool = True
+) -> Any:
     fetched: dict[int, tuple[Array, np.ndarray, bytes]] = {}
 
     def fetch(value: Any) -> Any:
@@ -59,7 +98,7 @@ def _on_host(name: str, function: Callable[..., Any], args: Any, kwargs: dict[st
         return fetched[id(value)][1][()] if value._is_scalar else fetched[id(value)][1]
 
     host_args, host_kwargs = fetch(tuple(args)), {key: fetch(value) for key, value in kwargs.items()}
-    if name not in _warned:
+    if warns and fetched and name not in _warned:
         _warned.add(name)
         message = f"numpy.{name} is not in frontend with these arguments, so it runs on the host, on copies"
         warnings.warn(message, RuntimeWarning, stacklevel=warning_level())
@@ -79,6 +118,6 @@ def _back(value: Any, originals: dict[int, Array], device: str) -> Any:
         return value._make(items) if hasattr(value, "_make") else type(value)(items)
     if id(value) in originals:
         return originals[id(value)]
-    if type(value) is np.ndarray and value.dtype.kind in "biuf" and value.dtype.itemsize <= 8:
+    if type(value) is np.ndarray and value.dtype.kind in "biufc" and value.real.itemsize <= 8:
         return convert(value, None, device)
     return value

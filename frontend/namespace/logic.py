@@ -10,12 +10,13 @@ import numpy as np
 from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array, node_of, wrap
 from frontend.graph import elementwise as ops
-from frontend.graph.dtypes import BOOL, FLOAT64, INT64, UINT64, kind
+from frontend.graph.dtypes import BOOL, FLOAT64, INT64, UINT64, kind, part_dtype
 from frontend.graph.node import Node
 from frontend.graph.promotion import promote
 from frontend.graph.views import full
-from frontend.namespace import shortcuts
+from frontend.namespace import complex_order, shortcuts
 from frontend.namespace.arguments import deliver
+from frontend.namespace.arithmetic import maximum
 from frontend.namespace.mapping import Operands, Ufunc, as_ufunc, ufunc
 from frontend.namespace.reductions import all as all_true
 from frontend.runtime import transfer
@@ -56,10 +57,10 @@ def _compare_mixed_signs(compare: _Formula, x: Node, y: Node) -> Node:
 
 equal = _comparison("equal", ops.equal)
 not_equal = _comparison("not_equal", ops.not_equal)
-less = _comparison("less", ops.less)
-less_equal = _comparison("less_equal", ops.less_equal)
-greater = _comparison("greater", lambda x, y: ops.less(y, x))
-greater_equal = _comparison("greater_equal", lambda x, y: ops.less_equal(y, x))
+less = _comparison("less", complex_order.less)
+less_equal = _comparison("less_equal", complex_order.less_equal)
+greater = _comparison("greater", lambda x, y: complex_order.less(y, x))
+greater_equal = _comparison("greater_equal", lambda x, y: complex_order.less_equal(y, x))
 
 
 def _logical(name: str, formula: _Formula) -> Ufunc:
@@ -80,9 +81,21 @@ def _float_test(name: str, test: _Formula, of_integers: bool) -> Ufunc:
     return ufunc(name, lambda x: test(x) if x.type.is_float else full(x.type.with_dtype(BOOL), of_integers))
 
 
-isnan = _float_test("isnan", lambda x: ops.not_equal(x, x), False)
-isinf = _float_test("isinf", lambda x: ops.equal(ops.absolute(x), math.inf), False)
-isfinite = _float_test("isfinite", lambda x: ops.less(ops.absolute(x), math.inf), True)
+def _is_infinite(x: Node) -> Node:
+    if ops.is_complex(x):
+        return _is_infinite(ops.real(x)) | _is_infinite(ops.imag(x))
+    return ops.equal(ops.absolute(x), math.inf)
+
+
+def _is_finite(x: Node) -> Node:
+    if ops.is_complex(x):
+        return _is_finite(ops.real(x)) & _is_finite(ops.imag(x))
+    return ops.less(ops.absolute(x), math.inf)
+
+
+isnan = _float_test("isnan", complex_order.has_nan, False)
+isinf = _float_test("isinf", _is_infinite, False)
+isfinite = _float_test("isfinite", _is_finite, True)
 signbit = ufunc("signbit", ops.signbit)
 
 
@@ -94,13 +107,13 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     return tuple(wrap(indices) for indices in transfer.nonzero(ops.cast(node_of(a), BOOL)))
 
 
-def _where(condition: Any, *choices: Any) -> Any:
+def _where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
     """`where(condition, x, y)` chooses elementwise. `where(condition)` is `nonzero`."""
-    if not choices:
+    if x is None and y is None:
         return nonzero(condition)
-    if len(choices) != 2:
+    if x is None or y is None:
         raise ValueError("where: either both or neither of x and y should be given")
-    operands = Operands("where", (condition, *choices))
+    operands = Operands("where", (condition, x, y))
     dtype = promote(*operands.specs[1:])
     chosen = operands.map(ops.where, [BOOL, dtype, dtype])
     chosen._is_scalar = False  # unlike a ufunc, NumPy's where gives a 0-d array
@@ -112,7 +125,14 @@ where.__name__ = where.__qualname__ = "where"
 
 
 def clip(
-    a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None
+    a: Any,
+    a_min: Any = None,
+    a_max: Any = None,
+    out: Any = None,
+    *,
+    min: Any = None,
+    max: Any = None,
+    **options: Any,
 ) -> Array:
     """Limit `a` to a range. At a bound, the gradient is split evenly between `a` and the bound."""
     if (a_min is not None and min is not None) or (a_max is not None and max is not None):
@@ -123,7 +143,8 @@ def clip(
     if kind(a.dtype) in "iu":  # a Python bound that the dtype cannot reach limits nothing
         low = None if type(low) is int and low <= np.iinfo(a.dtype).min else low
         high = None if type(high) is int and high >= np.iinfo(a.dtype).max else high
-    limits = [(op, bound) for op, bound in ((ops.maximum, low), (ops.minimum, high)) if bound is not None]
+    both = (complex_order.maximum, low), (complex_order.minimum, high)
+    limits = [(op, bound) for op, bound in both if bound is not None]
 
     def clipped(x: Node, *bounds: Node) -> Node:
         for (op, _), bound in zip(limits, bounds):
@@ -132,18 +153,20 @@ def clip(
 
     operands = Operands("clip", (a, *(bound for _, bound in limits)))
     value = operands.map(clipped, [promote(*operands.specs)] * len(operands.values))
+    if options:
+        return maximum(value, value, out=out, **options)
     return deliver("clip", value, out, broadcasts=True)
 
 
 def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> Array:
     def close(x: Node, y: Node, relative: Node, absolute: Node) -> Node:
-        size = ops.absolute(y)
-        near = ops.less_equal(ops.absolute(x - y), absolute + relative * size) & ops.less(size, math.inf)
+        near = ops.less_equal(ops.magnitude(x - y), absolute + relative * ops.magnitude(y)) & _is_finite(y)
         same = ops.equal(x, y) | (ops.not_equal(x, x) & ops.not_equal(y, y)) if equal_nan else ops.equal(x, y)
         return near | same
 
     operands = Operands("isclose", (a, b, rtol, atol))
-    return operands.map(close, [promote(*operands.specs[:2], float)] * 4)
+    dtype = promote(*operands.specs[:2], float)
+    return operands.map(close, [dtype, dtype, part_dtype(dtype), part_dtype(dtype)])
 
 
 def allclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool = False) -> bool:

@@ -42,7 +42,7 @@ def summing(radd: Callable[[Array, Any], Any]) -> Callable[[Array, Any], Any]:
     """Python's `sum` starts from 0. Known as a zero, that keeps a sum of sparse gradients sparse."""
 
     def operate(self: Array, other: Any) -> Any:
-        if type(other) is int and other == 0 and self._cell.node.type.is_float:
+        if type(other) is int and other == 0 and self._cell.type.is_float:
             other = creation.zeros((), self.dtype, device=self.device)
         return radd(self, other)
 
@@ -80,8 +80,13 @@ def standard_copy(self: Array, memo: Any = None) -> Array:
     return copy(self, "K")
 
 
-def reduce_for_pickle(self: Array) -> Any:
-    raise TypeError("arrays cannot be pickled; pickle numpy.asarray(x)")
+def initialise(self: Array, shape: Any, dtype: Any = None, *, order: str = "C") -> None:
+    empty = creation.empty(shape, dtype, order)
+    self._cell, self._view, self._is_scalar = empty._cell, empty._view, False
+
+
+def refuse_deletion(self: Array, key: Any) -> None:
+    raise ValueError("cannot delete array elements; frontend.delete gives a copy without them")
 
 
 def fill(self: Array, value: Any) -> None:

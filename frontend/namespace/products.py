@@ -6,12 +6,13 @@ from typing import Any
 from frontend.array.conversion import convert_all
 from frontend.array.handle import Array, node_of, result, wrap
 from frontend.graph import elementwise, products, settings
+from frontend.graph.dtypes import as_dtype
 from frontend.graph.node import Node
 from frontend.graph.promotion import promote
 from frontend.graph.recipes import Recipe, by_recipe
 from frontend.graph.types import broadcast_shapes
 from frontend.graph.views import broadcast, permute, reshape
-from frontend.namespace.arguments import deliver
+from frontend.namespace.arguments import deliver, require_cast
 from frontend.namespace.arithmetic import multiply
 
 _recipes: dict[Any, Recipe] = {}
@@ -43,11 +44,14 @@ def _rows_times(a: Node, b: Node) -> Node:
     return reshape(products.matmul(rows, matrix), a.shape[:-1] + b.shape[1:])
 
 
-def matmul(x1: Any, x2: Any, /, out: Any = None) -> Array:
+def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: str = "same_kind") -> Array:
     """Float32 products are IEEE unless `config(tf32=True)` is in force."""
     a, b = _operands(x1, x2)
+    if dtype is not None:
+        require_cast("matmul", promote(a.dtype, b.dtype), as_dtype(dtype), casting)
+        a, b = (elementwise.cast(x, as_dtype(dtype)) for x in (a, b))
     product = result(by_recipe(_recipes, (a.type, b.type, settings.current().tf32), _matmul, a, b))
-    return product if out is None else deliver("matmul", product, out)
+    return product if out is None else deliver("matmul", product, out, casting=casting)
 
 
 def _matmul(a: Node, b: Node) -> Node:

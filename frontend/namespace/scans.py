@@ -1,13 +1,13 @@
 """Running sums and products, under NumPy's names."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from frontend.array.conversion import convert
 from frontend.array.geometry import elementwise_order
 from frontend.array.handle import Array, node_of, view_of, wrap, wrap_permuted
 from frontend.graph.dtypes import BOOL
-from frontend.graph.elementwise import cast
+from frontend.graph.elementwise import cast, from_parts, imag, real
 from frontend.graph.node import Node
 from frontend.graph.primitive import Primitive
 from frontend.graph.scans import CUMMAX, CUMMIN, CUMPROD, CUMSUM, Direction, scan
@@ -15,6 +15,7 @@ from frontend.graph.structure import concatenate
 from frontend.graph.views import full, permute, reshape
 from frontend.namespace.arguments import as_axis, deliver
 from frontend.namespace.reductions import accumulated_dtype
+from frontend.recurrences.associative import associative_scan
 
 
 def scanned(op: str, formula: Callable[[Node, int], Node], a: Any, axis: Any) -> Array:
@@ -33,9 +34,27 @@ def scanned(op: str, formula: Callable[[Node, int], Node], a: Any, axis: Any) ->
 def accumulate(op: Primitive, x: Node, direction: Direction, dtype: Any = None, out: Any = None) -> Node:
     """CUMSUM or CUMPROD, in NumPy's dtype."""
     dtype = accumulated_dtype(x.dtype, dtype, out)
+    if dtype.kind == "c":
+        return _of_complex(op, cast(x, dtype), direction)
     if dtype == BOOL:
         op = CUMMAX if op is CUMSUM else CUMMIN
     return scan(op, direction, cast(x, dtype))
+
+
+def _of_complex(op: Primitive, z: Node, direction: Direction) -> Node:
+    """Kernels scan real numbers."""
+    parts = [real(z), imag(z)]
+    if op is CUMSUM:
+        return from_parts(*(scan(op, direction, part) for part in parts))
+
+    def product(earlier: Sequence[Node], later: Sequence[Node]) -> list[Node]:
+        (a, b), (c, d) = earlier, later
+        return [a * c - b * d, a * d + b * c]
+
+    running = from_parts(*associative_scan(product, parts, [direction.axis] * 2, direction.reverse))
+    if not direction.exclusive or not z.type.size:
+        return running
+    return direction.joined(full(direction.part(z, 0, 1).type, 1), direction.without_last(running))
 
 
 def _running(
@@ -48,7 +67,7 @@ def _running(
         start = running.type.with_shape((*x.shape[:axis], 1, *x.shape[axis + 1 :]))
         return concatenate([full(start, op is CUMPROD), running], axis)
 
-    return deliver(name, scanned(name, formula, a, axis), out)
+    return deliver(name, scanned(name, formula, a, axis), out, casting="unsafe")
 
 
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> Array:

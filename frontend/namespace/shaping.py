@@ -13,10 +13,10 @@ from frontend.array.handle import Array, alias, handle, node_of, view_of, viewed
 from frontend.graph import structure, views
 from frontend.graph.dtypes import as_dtype
 from frontend.graph.elementwise import cast
-from frontend.graph.promotion import casts_within_kind, promote
+from frontend.graph.promotion import promote
 from frontend.graph.types import Shape, broadcasts_to
 from frontend.graph.views import BROADCAST, PERMUTE, RESHAPE, ViewStep
-from frontend.namespace.arguments import as_axes, as_axis, as_integers, as_shape, deliver
+from frontend.namespace.arguments import as_axes, as_axis, as_integers, as_shape, deliver, require_cast
 
 
 def shape(a: Any) -> Shape:
@@ -118,7 +118,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     return transpose(a, order)
 
 
-def expand_dims(a: Any, axis: Any) -> Array:
+def expand_dims(a: Any, axis: Any = 0) -> Array:
     a = convert(a)
     rank = a.ndim + len(as_integers(axis))
     added, sizes = as_axes("expand_dims", axis, rank), iter(a.shape)
@@ -141,7 +141,7 @@ def flip(m: Any, axis: Any = None) -> Array:
     return m[tuple(slice(None, None, -1 if place in axes else 1) for place in range(m.ndim))]
 
 
-def broadcast_to(array: Any, shape: Any) -> Array:
+def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
     """A read-only view."""
     array, sizes = convert(array), as_shape("broadcast_to", shape)
     if not broadcasts_to(array.shape, sizes):
@@ -149,12 +149,13 @@ def broadcast_to(array: Any, shape: Any) -> Array:
     return viewed(array, ViewStep(BROADCAST, sizes))
 
 
-def _joined(op: str, parts: Sequence[Array], axis: int, out: Any, dtype: Any) -> Array:
+def _joined(op: str, parts: Sequence[Array], axis: int, out: Any, dtype: Any, casting: str) -> Array:
+    if out is not None and dtype is not None:
+        raise TypeError(f"{op}: give either out or dtype")
     dtypes = dict.fromkeys(part.dtype for part in parts)
     common = promote(*dtypes) if dtype is None else as_dtype(dtype)
     for given in dtypes:
-        if not casts_within_kind(given, common):
-            raise TypeError(f"{op}: cannot cast {given} to {common} with casting rule 'same_kind'")
+        require_cast(op, given, common, casting)
     nodes = [cast(node_of(part), common) for part in parts]
     structure.CONCATENATE.type_rule(axis, *(node.type for node in nodes))  # refuses shapes that do not fit
     order = None
@@ -162,7 +163,7 @@ def _joined(op: str, parts: Sequence[Array], axis: int, out: Any, dtype: Any) ->
         order = concatenation_order([view_of(part) for part in parts], axis)
     if order is not None:
         nodes, axis = [views.permute(node, order) for node in nodes], order.index(axis)
-    return deliver(op, wrap_permuted(structure.concatenate(nodes, axis), order), out)
+    return deliver(op, wrap_permuted(structure.concatenate(nodes, axis), order), out, casting=casting)
 
 
 def _parts(op: str, arrays: Any) -> list[Array]:
@@ -172,22 +173,26 @@ def _parts(op: str, arrays: Any) -> list[Array]:
     return parts
 
 
-def concatenate(arrays: Any, /, axis: int | None = 0, out: Any = None, *, dtype: Any = None) -> Array:
+def concatenate(
+    arrays: Any, /, axis: int | None = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind"
+) -> Array:
     parts = _parts("concatenate", arrays)
     if axis is None:
         parts, axis = [ravel(part) for part in parts], 0
     if not parts[0].shape:
         raise ValueError("concatenate: zero-dimensional arrays cannot be concatenated")
-    return _joined("concatenate", parts, as_axis("concatenate", axis, parts[0].ndim), out, dtype)
+    return _joined("concatenate", parts, as_axis("concatenate", axis, parts[0].ndim), out, dtype, casting)
 
 
 concat = concatenate
 
 
-def stack(arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None) -> Array:
+def stack(
+    arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind"
+) -> Array:
     parts = _parts("stack", arrays)
     shapes = dict.fromkeys(part.shape for part in parts)
     if len(shapes) > 1:
         raise ValueError(f"stack: all arrays must have the same shape, got {' '.join(map(str, shapes))}")
     axis = as_axis("stack", axis, parts[0].ndim + 1)
-    return _joined("stack", [expand_dims(part, axis) for part in parts], axis, out, dtype)
+    return _joined("stack", [expand_dims(part, axis) for part in parts], axis, out, dtype, casting)

@@ -132,6 +132,7 @@ def _recorded(op: Primitive, args: tuple[Node, ...], params: Any, type: Type) ->
     array = blank(Array)
     array._cell = cell = blank(Hold)
     cell.node = node
+    cell.type = type
     cell.serial = node.serial = next_serial()
     array._view = None
     array._is_scalar = not type.shape
@@ -145,13 +146,8 @@ def _recorded(op: Primitive, args: tuple[Node, ...], params: Any, type: Type) ->
 def unary(general: Function) -> Function:
     known: dict[Type, tuple[Any, ...]] = {}
 
-    def function(*operands: Any, out: Any = None, dtype: Any = None) -> Any:
-        if (
-            len(operands) == 1
-            and out is None
-            and dtype is None
-            and not (_is_watchful() or settings.watchful_everywhere)
-        ):
+    def function(*operands: Any, **options: Any) -> Any:
+        if len(operands) == 1 and not options and not (_is_watchful() or settings.watchful_everywhere):
             (x,) = operands
             if type(x) is Array and (a := x._cell.node if x._view is None else _in_order(x)) is not None:
                 shortcut = known.get(a.type)
@@ -159,7 +155,7 @@ def unary(general: Function) -> Function:
                     shortcut = _learnt(known, a.type, general, a.type)
                 if shortcut:
                     return _recorded(shortcut[0], (a,), shortcut[1], shortcut[2])
-        return general(*operands, out=out, dtype=dtype)
+        return general(*operands, **options)
 
     return function
 
@@ -215,6 +211,7 @@ def operator(general: Function, in_place: Function | None = None) -> Function:
             array = blank(Array)
             array._cell = cell = blank(Hold)
             cell.node = node
+            cell.type = result
             cell.serial = node.serial = next_serial()
             array._view = None
             array._is_scalar = not result.shape
@@ -260,9 +257,9 @@ def power(general: Function) -> Function:
 def several(general: Function, arity: int, gives_scalars: bool = True) -> Function:
     known: dict[tuple[Any, ...], tuple[Any, ...]] = {}
 
-    def function(*operands: Any, out: Any = None, dtype: Any = None) -> Any:
-        if out is not None or dtype is not None:
-            return general(*operands, out=out, dtype=dtype)
+    def function(*operands: Any, **options: Any) -> Any:
+        if options:
+            return general(*operands, **options)
         if len(operands) != arity or _is_watchful() or settings.watchful_everywhere:
             return general(*operands)
         values, specs, has_array = [], [], False

@@ -1,4 +1,4 @@
-"""Layers, pooling, losses and scans."""
+"""Layers, pooling, losses, scans and optimisers."""
 
 from frontend.nn._blocksparse import sparse_block_dot, sparse_block_gemv, sparse_block_outer
 from frontend.nn._convolution import conv2d, conv2d_grad_input, conv2d_grad_weight
@@ -13,9 +13,12 @@ from frontend.nn._rows import masked_careduce, row_switch
 from frontend.nn._scans import cummax, cummin, cumprod, cumsum, linear_recurrence, logcumsumexp
 from frontend.nn._softmax import log_softmax, logsumexp, softmax
 from frontend.nn._stdp import stdp
+from frontend.nn._training import adam_state, adam_step, mse, sgd_state, sgd_step
 
 __all__ = [
     "FactoredLayer",
+    "adam_state",
+    "adam_step",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
@@ -41,9 +44,12 @@ __all__ = [
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "mse",
     "prob_max_pool",
     "prob_max_pool_c01b",
     "row_switch",
+    "sgd_state",
+    "sgd_step",
     "softmax",
     "sparse_block_dot",
     "sparse_block_gemv",

@@ -8,7 +8,7 @@ import numpy as np
 from frontend.array.conversion import convert, first_array
 from frontend.array.handle import Array
 from frontend.array.reading import is_at_hand, read
-from frontend.graph.dtypes import FLOAT64, INT32, INT64, UINT64, kind
+from frontend.graph.dtypes import INT32, INT64, UINT64, inexact_dtype, kind
 from frontend.graph.promotion import promote
 from frontend.graph.types import require_same_device
 from frontend.namespace.arithmetic import minimum
@@ -18,7 +18,9 @@ PerAxis = int | Sequence[int]
 
 def float_dtype(arrays: Sequence[Array]) -> np.dtype:
     dtype = promote(*(array.dtype for array in arrays))
-    return dtype if kind(dtype) == "f" else FLOAT64
+    if dtype.kind == "c":
+        raise TypeError(f"the layers of nn take real numbers, not {dtype}")
+    return inexact_dtype(dtype)
 
 
 def as_float(blocks: Array, dtype: np.dtype) -> Array:

@@ -24,6 +24,7 @@ def _max_pool(rank: int) -> Callable[..., Any]:
     ) -> Any:  # fmt: skip
         """Each window's maximum, and with `return_indices` its index in its plane. It keeps the dtype."""
         x = convert(input)
+        float_dtype([x])  # refuses complex numbers
         pooling = _described(pool.__name__, rank, x, kernel_size, stride, padding, dilation, ceil_mode)
         y, indices = primitives.maxima(convert(x, "uint8") if x.dtype == BOOL else x, pooling)
         return (convert(y, x.dtype), indices) if return_indices else convert(y, x.dtype)

@@ -1,4 +1,4 @@
-"""Probabilistic max pooling. `rng` is a `frontend.random.Generator`, or NumPy's."""
+"""Probabilistic max pooling. `rng` is from `default_rng`, ours or NumPy's, or from `device_rng`."""
 
 from typing import Any
 
@@ -29,8 +29,11 @@ def _pooled(op: str, z: Any, pool_shape: Any, top_down: Any, rng: Any) -> tuple[
     problem = describe(op, z.shape, z.strides, pool_shape, above[0].shape if above else None)
     dtype, uniform = float_dtype([z, *above]), None
     if rng is not None:
-        if not hasattr(rng, "bit_generator"):
-            raise TypeError(f"{op}: rng must be a Generator from default_rng, not {type(rng).__name__}")
-        staging.refuse("draw random numbers", "use a Python loop")
+        if hasattr(rng, "bit_generator"):
+            staging.refuse("draw random numbers on the host", "use random.device_rng", unless=["checkpoint"])
+        elif not hasattr(rng, "position"):
+            raise TypeError(
+                f"{op}: rng must be a Generator from default_rng or device_rng, not {type(rng).__name__}"
+            )
         uniform = moved(convert(rng.random(problem.pooled, working_dtype(dtype)), None, z.device), z.device)
     return probabilities(convert(z, dtype), convert(above[0], dtype) if above else None, uniform, problem)

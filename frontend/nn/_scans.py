@@ -27,6 +27,8 @@ def _cumulative(op: Primitive, x: Any, axis: Any, reverse: bool, exclusive: bool
         direction = Direction(axis, bool(reverse), bool(exclusive))
         if op in (CUMSUM, CUMPROD):
             return accumulate(op, x, direction)
+        if x.dtype.kind == "c":
+            raise TypeError(f"{op.name}: takes real numbers, not {x.dtype}")
         return scan(op, direction, cast(x, FLOAT64) if op is LOGCUMSUMEXP and not x.type.is_float else x)
 
     return scanned(op.name, formula, x, axis)
@@ -64,6 +66,8 @@ def linear_recurrence(a: Any, b: Any, axis: int = 0, *, initial: Any = None, rev
     op = "linear_recurrence"
     operands = Operands(op, [a, b] if initial is None else [a, b, initial])
     dtype = accumulated_dtype(promote(*operands.specs))
+    if dtype.kind == "c":
+        raise TypeError(f"{op}: takes real numbers, not {dtype}; use associative_scan")
     working = working_dtype(dtype)
     # A number keeps all the digits that the scan has: in bfloat16 a decay of 0.999 would be 1.
     # So does a first step with its initial value added. Otherwise b sets the dtype that the scan stores.

@@ -4,6 +4,7 @@ The blocks keep their own dtype, which may be narrower than the vectors': conver
 over all. `op` names the call in the error for a bad index, and is None if the indices are known to be good.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 from frontend.array.conversion import convert
@@ -12,6 +13,7 @@ from frontend.graph.dtypes import working_dtype
 from frontend.graph.promotion import promote
 from frontend.namespace.creation import zeros
 from frontend.plugins.families import engine, implementations
+from frontend.plugins.folding import folded
 from frontend.plugins.primitives import primitive
 
 
@@ -30,11 +32,12 @@ def _gemv_vjp(g: Array, inputs: Any, output: None, *, op: str | None) -> list[Ar
     return [g, for_W, _products(transposed(W), g, oIdx, iIdx, op), None, None]
 
 
-gemv = primitive(
+gemv: Callable[..., Array] = primitive(
     "sparse_block_gemv",
     type_rule=lambda o, *rest, op: o,
     overwrites=0,
     vjp=_gemv_vjp,
+    batch=lambda *operands, op: folded(gemv, *operands, (0, None, 0, 0, 0), (0,), op=op),
     saves_inputs=(1, 2, 3, 4),
     saves_outputs=(),
     **implementations(lambda ops, *operands, op: engine(ops, "_blocksparse").add_products(op, *operands)),

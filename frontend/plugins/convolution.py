@@ -7,6 +7,7 @@ from frontend.array.handle import Array
 from frontend.graph.types import Shape
 from frontend.namespace.creation import zeros
 from frontend.plugins.families import implementations
+from frontend.plugins.folding import folded
 from frontend.plugins.primitives import ArraySpec, primitive
 
 
@@ -24,17 +25,24 @@ class Geometry(NamedTuple):
 
 
 def _bilinear(
-    name: str, function: str, shape_of: Callable[..., Shape], vjp: Callable[..., Any]
+    name: str,
+    function: str,
+    shape_of: Callable[..., Shape],
+    vjp: Callable[..., Any],
+    axes: Any = (None, None),
 ) -> Callable[[Array, Array, Geometry], Array]:
+    """`axes` has each operand's batch axis, if the result has one."""
+
     def run(ops: Any, first: Any, second: Any, geometry: Geometry) -> Any:
         from frontend.backends import convolution
 
         return getattr(convolution, function)(first, second, geometry)
 
-    op = primitive(
+    op: Callable[..., Array] = primitive(
         name,
         type_rule=lambda a, b, geometry: ArraySpec(shape_of(a.shape, b.shape, geometry), a.dtype),
         vjp=lambda g, inputs, output, geometry: vjp(g, *inputs, geometry),
+        batch=lambda *operands, geometry: folded(op, *operands, axes, (0,), geometry=geometry),
         saves_outputs=(),
         **implementations(run),
     )
@@ -53,12 +61,14 @@ forward: Callable[[Array, Array, Geometry], Array] = _bilinear(
     "forward",
     lambda img, kern, geometry: (img[0], kern[0], *geometry.output),
     lambda g, img, kern, geometry: (grad_input(kern, g, geometry), grad_weight(img, g, geometry)),
+    (0, None),
 )
 grad_input: Callable[[Array, Array, Geometry], Array] = _bilinear(
     "conv2d_grad_input",
     "grad_input",
     lambda kern, topgrad, geometry: (topgrad[0], kern[1], *geometry.image),
     lambda g, kern, topgrad, geometry: (grad_weight(g, topgrad, geometry), forward(g, kern, geometry)),
+    (None, 0),
 )
 grad_weight: Callable[[Array, Array, Geometry], Array] = _bilinear(
     "conv2d_grad_weight",

@@ -1,5 +1,6 @@
 """The CTC kernels as primitives."""
 
+from collections.abc import Callable
 from typing import Any
 
 from frontend.array.conversion import convert
@@ -10,8 +11,15 @@ from frontend.namespace import logic
 from frontend.namespace.creation import arange
 from frontend.namespace.transcendental import exp
 from frontend.plugins.families import implementations
+from frontend.plugins.folding import folded
 from frontend.plugins.primitives import ArraySpec, primitive
 from frontend.transforms.tape import stop_gradient
+
+
+def _batched(op: Callable[..., Any], inputs: Any, mapped: Any, output_axes: Any, static: Any) -> Any:
+    if len(inputs) > 2 and inputs[1].ndim - mapped[1] == 1:  # flat labels may end in unused ones
+        return None
+    return folded(op, inputs, mapped, (1, 0, 0, 0), output_axes, **static)
 
 
 def _loss_types(scores: ArraySpec, *integers: ArraySpec, **static: Any) -> list[ArraySpec]:
@@ -48,10 +56,11 @@ def _loss_vjp(g: Any, inputs: Any, outputs: Any, *, softmax: bool, **options: An
 
 
 # The losses, and each one's gradient. Only a tape keeps the second, so without one it is never computed.
-losses_and_gradients = primitive(
+losses_and_gradients: Callable[..., Any] = primitive(
     "ctc",
     type_rule=_loss_types,
     vjp=_loss_vjp,
+    batch=lambda inputs, mapped, **static: _batched(losses_and_gradients, inputs, mapped, (0, 1), static),
     saves_inputs=(),
     saves_outputs=(1,),
     skips_outputs=True,
@@ -70,23 +79,25 @@ def _alignment_vjp(g: Any, inputs: Any, outputs: Any, blank: int) -> list[Array 
     return [logic.where(on_path, upstream, 0) * slopes, *[None] * (len(inputs) - 1)]
 
 
-alignment = primitive(
+alignment: Callable[..., Any] = primitive(
     "ctc_align",
     type_rule=lambda scores, *integers, blank: [
         ArraySpec(scores.shape[1::-1], dtype) for dtype in (INT64, working_dtype(scores.dtype))
     ],
     vjp=_alignment_vjp,
+    batch=lambda inputs, mapped, **static: _batched(alignment, inputs, mapped, (0, 0), static),
     saves_inputs=(0,),
     saves_outputs=(0,),
     **implementations(lambda ops, *operands, blank: ops.ctc_align(*operands, blank=blank)),
 )
 
-greedy_decode = primitive(
+greedy_decode: Callable[..., Any] = primitive(
     "ctc_greedy_decode",
     type_rule=lambda scores, *lengths, blank: [
         ArraySpec(scores.shape[1::-1], INT64),
         ArraySpec(scores.shape[1:2], INT64),
     ],
+    batch=lambda inputs, mapped, **static: _batched(greedy_decode, inputs, mapped, (0, 0), static),
     **implementations(
         lambda ops, scores, *lengths, blank: ops.ctc_greedy_decode(scores, *lengths, blank=blank)
     ),

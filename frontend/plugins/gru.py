@@ -1,11 +1,16 @@
 """The GRU kernels as primitives."""
 
+from collections.abc import Callable
 from typing import Any
 
 from frontend.array.handle import Array
 from frontend.graph.dtypes import working_dtype
+from frontend.namespace.creation import zeros_like
+from frontend.namespace.shaping import broadcast_to, concatenate, stack
 from frontend.plugins.families import engine, implementations
+from frontend.plugins.folding import folded
 from frontend.plugins.primitives import ArraySpec, primitive
+from frontend.transforms.scan import scan
 
 
 def _types(
@@ -38,24 +43,62 @@ def _vjp(g: Any, inputs: Any, outputs: Any, *, shared: bool, **static: Any) -> l
     return [for_initial, *for_inputs, *for_weights]
 
 
+def _jvp(tangents: Any, inputs: Any, outputs: Any, *, return_sequence: bool, shared: bool) -> list[Array]:
+    """The step's linear part, along the saved states. What moved weights add needs no loop."""
+    _, states, gates = outputs
+    Ws, Wu, Wr = (weight.astype(states.dtype) for weight in inputs[4:])
+    before, driving = states[:-1], []
+    for left, moved, moved_weights in zip((gates[3], before, before), tangents[1:4], tangents[4:]):
+        total = zeros_like(before) if moved is None else moved.astype(states.dtype)
+        driving.append(total if moved_weights is None else total + left @ moved_weights)
+
+    def step(
+        h: Array, u: Array, r: Array, c: Array, xs: Array, xu: Array, xr: Array, dh: Array
+    ) -> list[Array]:
+        dr, du = r * (1 - r) * (dh @ Wr + xr), u * (1 - u) * (dh @ Wu + xu)
+        dgated = dh * r + h * dr
+        dc = (1 - c * c) * (dgated @ Ws + xs)
+        return [du * (c - h) + u * dc + (1 - u) * dh, du, dr, dc, dgated]
+
+    first = zeros_like(states[0]) if tangents[0] is None else broadcast_to(tangents[0], states.shape[1:])
+    first = first.astype(states.dtype)
+    moved, *moved_gates = scan(step, [before, *gates[:3], *driving], [first, *[None] * 4])
+    return [moved if return_sequence else moved[-1], concatenate([first[None], moved]), stack(moved_gates)]
+
+
+def _batched(inputs: Any, mapped: Any, *, return_sequence: bool, shared: bool) -> Any:
+    initial, xs = inputs[:2]
+    if shared:
+        initial = broadcast_to(initial[..., None, :], (*initial.shape[:-1], *xs.shape[-2:]))
+    axes = (0, 1, 1, 1, None, None, None), (int(return_sequence), 1, 2)
+    return folded(
+        result_and_gates, (initial, *inputs[1:]), mapped, *axes, return_sequence=return_sequence, shared=False
+    )
+
+
 # The result; and every state and the gates, which only a tape keeps.
-result_and_gates = primitive(
+result_and_gates: Callable[..., Any] = primitive(
     "gru",
     type_rule=_types,
     vjp=_vjp,
+    jvp=_jvp,
+    batch=_batched,
     saves_inputs=(4, 5, 6),
     saves_outputs=(1, 2),
     skips_outputs=True,
     **implementations(_run),
 )
 
-_backward = primitive(
+_backward: Callable[..., Any] = primitive(
     "gru_gradient",
     type_rule=lambda g, Ws, Wu, Wr, states, gates: [
         ArraySpec(states.shape[1:], states.dtype),
         ArraySpec((3, *gates.shape[1:]), gates.dtype),
     ],
     vjp=_refuse_second_derivative,
+    batch=lambda inputs, mapped: folded(
+        _backward, inputs, mapped, (inputs[0].ndim - mapped[0] - 2, None, None, None, 1, 2), (0, 2)
+    ),
     saves_inputs=(),
     saves_outputs=(),
     **implementations(lambda ops, g, *operands: engine(ops, "_gru").backward(g, operands[:3], *operands[3:])),

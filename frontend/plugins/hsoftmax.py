@@ -1,6 +1,6 @@
 """The two-level softmax of chosen targets, as a primitive."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from frontend.array.conversion import convert
@@ -11,6 +11,7 @@ from frontend.graph.indexing import gather_gradient
 from frontend.namespace.creation import arange, zeros
 from frontend.plugins import blocksparse
 from frontend.plugins.families import engine, implementations
+from frontend.plugins.folding import folded
 from frontend.plugins.primitives import ArraySpec, primitive
 from frontend.transforms.gradients import vjp
 
@@ -98,10 +99,13 @@ def _vjp(g: Any, inputs: Any, results: Any, **static: Any) -> list[Array | None]
 
 
 # The probabilities; and for the gradient, the slopes of their logarithms at both levels, and the classes.
-chosen_probabilities = primitive(
+chosen_probabilities: Callable[..., Any] = primitive(
     "h_softmax",
     type_rule=_types,
     vjp=_vjp,
+    batch=lambda *operands, **static: folded(
+        chosen_probabilities, *operands, (0, *[None] * 4, 0), [0] * 4, **static
+    ),
     saves_inputs=(0, 1, 3, 5),
     **implementations(lambda ops, *operands, **static: engine(ops, "_hsoftmax").forward(*operands, **static)),
 )

@@ -8,6 +8,7 @@ from frontend.array.handle import Array
 from frontend.graph.dtypes import INT64
 from frontend.graph.types import Shape
 from frontend.plugins.families import engine, implementations
+from frontend.plugins.folding import batch_size, folded
 from frontend.plugins.orders import memory_order, stored, stored_spec, viewed
 from frontend.plugins.primitives import ArraySpec, primitive
 
@@ -48,10 +49,19 @@ def _sums_vjp(g: Array, inputs: Any, output: Any, pooling: Any, backward: bool) 
     return [gradient, *[None] * len(taps)]
 
 
-_maxima = primitive(
+def _batched(op: Callable[..., Any], inputs: Any, mapped: Any, pooling: Any, **static: Any) -> Any:
+    first, *rest = pooling.leading
+    if not rest and pooling.channels_last:
+        return None
+    larger = pooling._replace(leading=(batch_size(inputs, mapped) * first, *rest))
+    return folded(op, inputs, mapped, (0, 0), (0, 0, 0), pooling=larger, **static)
+
+
+_maxima: Callable[..., Any] = primitive(
     "max_pool",
     type_rule=_maxima_types,
     vjp=lambda g, inputs, outputs, pooling: _sums_vjp(g[0], (None, outputs[1]), None, pooling, False)[:1],
+    batch=lambda inputs, mapped, pooling: _batched(_maxima, inputs, mapped, pooling),
     saves_inputs=(),
     saves_outputs=(1,),
     skips_outputs=True,
@@ -60,16 +70,18 @@ _maxima = primitive(
 
 
 def _linear(name: str, saves_inputs: Shape) -> Callable[..., Array]:
-    return primitive(
+    op: Callable[..., Array] = primitive(
         name,
         type_rule=lambda source, *taps, pooling, backward: stored_spec(
             pooling.shape(of_image=backward), source.dtype, _pooling_order(pooling)
         ),
         vjp=_sums_vjp,
+        batch=lambda inputs, mapped, **static: _batched(op, inputs, mapped, **static),
         saves_inputs=saves_inputs,
         saves_outputs=(),
         **implementations(_run_sums),
     )
+    return op
 
 
 _averages, _at_taps = _linear("avg_pool", ()), _linear("max_pool_gradient", (1,))

@@ -1,5 +1,6 @@
 """`primitive`: the one public way to add an op."""
 
+import functools
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from frontend.array.handle import Array, node_of, result, wrap
 from frontend.autodiff.recording import outputs_of
 from frontend.graph import staging
 from frontend.graph.dtypes import as_dtype
-from frontend.graph.elementwise import cast
+from frontend.graph.elementwise import as_gradient
 from frontend.graph.node import Hold, Node, apply
 from frontend.graph.primitive import OUTPUT, Call, Kind, Primitive, Reverse
 from frontend.graph.types import Type, array_type, broadcasts_to, tuple_type
@@ -69,6 +70,8 @@ def primitive(
     gpu: Callable[..., Any],
     reference: Callable[..., Any],
     vjp: Callable[..., Sequence[Any]] | None = None,
+    jvp: Callable[..., Any] | None = None,
+    batch: Callable[..., Any] | None = None,
     saves_inputs: Sequence[int] | None = None,
     saves_outputs: Sequence[int] | None = None,
     overwrites: int | None = None,
@@ -86,7 +89,12 @@ def primitive(
     reference(*arrays, **static): the same on NumPy arrays, for the `cpu` device.
     vjp(g, inputs, output, **static): a gradient or None for each input, written with frontend's
         functions. For several outputs `g` and `output` are tuples, and `g` has None for unused ones.
-    saves_inputs, saves_outputs: the positions that `vjp` reads; it gets None for the rest. Default: all.
+    jvp(tangents, inputs, output, **static): the result's tangent, or a tuple of them. None stands for zero,
+        both ways. By default `vjp` is transposed, which needs its own ops to have derivatives.
+    batch(inputs, mapped, **static): for `vmap`, the results with the batch axis first. The inputs for which
+        `mapped` is true have it first too. By default, or if it returns None, the op runs in a loop.
+    saves_inputs, saves_outputs: the positions that `vjp` and `jvp` read; they get None for the rest.
+        Default: all.
     overwrites: the input that both implementations change in place, to make the result. They are
         given a copy of it if its old value is still needed.
     numbers: inputs that the implementations accept as Python numbers, when they are known on the host.
@@ -123,13 +131,15 @@ def primitive(
         inputs = range(len(wanted)) if saves_inputs is None else saves_inputs
         return [*inputs, *[OUTPUT] * (saves_outputs is None or 0 in saves_outputs)]
 
-    op = Primitive(
+    op: Primitive = Primitive(
         name,
         Kind.CALL,
         infer,
         numpy=form(reference),
         torch=form(gpu),
-        reverse=None if vjp is None else Reverse(saves, lambda *args: _run_vjp(name, vjp, *args)),
+        reverse=Reverse(saves, functools.partial(_run_vjp, name, vjp)) if vjp or jvp else None,
+        forward=jvp and (lambda tangents, call: _run_jvp(op, jvp, tangents, call)),
+        batch=batch and (lambda *operands: _run_batch(op, batch, *operands)),
         overwrites=overwrites,
         numbers=tuple(numbers),
         foreign=True,
@@ -161,13 +171,54 @@ def primitive(
     return record
 
 
-def _run_vjp(
-    name: str, vjp: Callable[..., Any], g: Any, call: Call, wanted: Sequence[bool]
-) -> list[Node | None]:
-    def arrays(value: Any) -> Any:
-        return tuple(map(arrays, value)) if isinstance(value, list) else value and wrap(value)
+def _arrays(value: Any) -> Any:
+    return tuple(map(_arrays, value)) if isinstance(value, list | tuple) else value and wrap(value)
 
-    returned = vjp(arrays(g), arrays(list(call.args)), arrays(call.out), **call.params)
+
+def _results(
+    op: Primitive, rule: str, returned: Any, declared: Type, batch: tuple[int, ...] = ()
+) -> list[Any]:
+    """What a rule gave for each of the op's results, as nodes."""
+    types, values = declared.parts or (declared,), returned if declared.parts else (returned,)
+    if not isinstance(values, tuple | list) or len(values) != len(types):
+        raise TypeError(f"{op.name}: {rule} must return a tuple of {len(types)}, one for each result")
+    nodes: list[Node | None] = []
+    for value, type in zip(values, types):
+        if value is None and not batch:
+            nodes.append(None)
+        elif isinstance(value, Array) and value.shape == batch + type.shape:
+            nodes.append(as_gradient(node_of(value), type.dtype))
+        else:
+            got = f"shape {value.shape}" if isinstance(value, Array) else f"a {value.__class__.__name__}"
+            raise TypeError(
+                f"{op.name}: {rule} must return an Array of shape {batch + type.shape}, got {got}"
+            )
+    return nodes
+
+
+def _run_jvp(op: Primitive, jvp: Callable[..., Any], tangents: Sequence[Any], call: Call) -> list[Any]:
+    returned = jvp(_arrays(tangents), _arrays(call.args), _arrays(call.out), **call.params)
+    return _results(op, "jvp", returned, op.type_rule(call.params, *call.types))
+
+
+def _run_batch(
+    op: Primitive, batch: Callable[..., Any], static: Static, operands: Sequence[Node], mapped: Sequence[bool]
+) -> Any:
+    returned = batch(_arrays(operands), tuple(mapped), **static)
+    if returned is None:
+        return None
+    types = [x.type.with_shape(x.shape[is_mapped:]) for x, is_mapped in zip(operands, mapped)]
+    declared = op.type_rule(static, *types)
+    nodes = _results(op, "batch", returned, declared, operands[list(mapped).index(True)].shape[:1])
+    return nodes if declared.parts else nodes[0]
+
+
+def _run_vjp(
+    name: str, vjp: Callable[..., Any] | None, g: Any, call: Call, wanted: Sequence[bool]
+) -> list[Node | None]:
+    if vjp is None:
+        raise NotImplementedError(f"{name} has no reverse-mode derivative")
+    returned = vjp(_arrays(g), _arrays(call.args), _arrays(call.out), **call.params)
     if not isinstance(returned, tuple | list) or len(returned) != len(wanted):
         raise TypeError(
             f"{name}: vjp must return a tuple of {len(wanted)} gradients, with None for any that is zero"
@@ -177,7 +228,7 @@ def _run_vjp(
         if gradient is None or not want:
             gradients.append(None)
         elif isinstance(gradient, Array) and broadcasts_to(type.shape, gradient.shape):
-            gradients.append(cast(node_of(gradient), type.dtype))
+            gradients.append(as_gradient(node_of(gradient), type.dtype))
         else:
             got = (
                 f"shape {gradient.shape}"

@@ -1,11 +1,12 @@
 """Probabilistic max pooling as primitives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from frontend.array.handle import Array
 from frontend.graph.types import Shape
 from frontend.plugins.families import engine, implementations, no_second_derivative
+from frontend.plugins.folding import batch_size, folded
 from frontend.plugins.orders import memory_order, stored, stored_spec, viewed
 from frontend.plugins.primitives import ArraySpec, primitive
 
@@ -49,6 +50,29 @@ def _probabilities_vjp(g: Any, inputs: Any, outputs: Any, problem: Any, given: G
     return [for_z, *[for_top_down] * given[0], *[None] * given[1]]
 
 
+def _probabilities_jvp(tangents: Any, inputs: Any, outputs: Any, problem: Any, given: Given) -> list[Any]:
+    """A softmax's Jacobian is symmetric, so the gradient's kernel gives the tangents too."""
+    (top_down, _), (moved, _) = _spread(inputs[1:], given), _spread(tangents[1:], given)
+    if tangents[0] is None and moved is None:
+        return [None] * (2 + 2 * given[1])
+    units, pools = _call(_gradients, inputs[0], (top_down, moved, tangents[0]), problem)
+    return [*(x.transpose(_problem_order(problem)) for x in (pools, units)), *[None] * (2 * given[1])]
+
+
+def _batched(op: Callable[..., Any], inputs: Any, mapped: Any, problem: Any, given: Given) -> Any:
+    size = batch_size(inputs, mapped)
+    shape, pooled = ((size * first, *rest) for first, *rest in (problem.shape, problem.pooled))
+    return folded(
+        op,
+        inputs,
+        mapped,
+        [0] * 4,
+        [0] * 4,
+        problem=problem._replace(shape=shape, pooled=pooled),
+        given=given,
+    )
+
+
 def _run_gradients(
     ops: Any, z: Any, *optional: Any, needed: Any, problem: Any, given: Given
 ) -> tuple[Any, ...]:
@@ -56,18 +80,21 @@ def _run_gradients(
     return tuple(stored(gradient, _problem_order(problem)) for gradient in gradients)
 
 
-_probabilities = primitive(
+_probabilities: Callable[..., Any] = primitive(
     "prob_max_pool",
     type_rule=lambda z, *optional, problem, given: _pools_and_units(z, problem) * (1 + given[1]),
     vjp=_probabilities_vjp,
+    jvp=_probabilities_jvp,
+    batch=lambda inputs, mapped, **static: _batched(_probabilities, inputs, mapped, **static),
     saves_outputs=(),
     **implementations(_run_probabilities),
 )
 
-_gradients = primitive(
+_gradients: Callable[..., Any] = primitive(
     "prob_max_pool_gradient",
     type_rule=lambda z, *optional, problem, given: _pools_and_units(z, problem)[::-1],
     vjp=no_second_derivative("prob_max_pool"),
+    batch=lambda inputs, mapped, **static: _batched(_gradients, inputs, mapped, **static),
     saves_inputs=(),
     saves_outputs=(),
     skips_outputs=True,

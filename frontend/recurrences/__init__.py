@@ -1,1 +1,1 @@
-"""Primitives that take a subgraph: the associative scan and the loop, and their gradients."""
+"""Primitives that take a subgraph or a rule, their gradients, and the batching of a subgraph."""

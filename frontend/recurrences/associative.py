@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from frontend.autodiff.recording import outputs_of
 from frontend.graph.dtypes import kind, working_dtype
-from frontend.graph.elementwise import cast, chain, gcd, power
+from frontend.graph.elementwise import BITCAST, cast, chain, gcd, power
 from frontend.graph.node import Hold, Node, apply, placeholder
 from frontend.graph.primitive import Call, Kind, Primitive, Reverse
 from frontend.graph.promotion import promote
@@ -86,10 +86,14 @@ def _corner(x: Node, shape: Shape) -> Node:
 def _fits_a_kernel(subgraph: Subgraph) -> bool:
     def is_plain(op: Primitive, type: Type) -> bool:
         loops = op is gcd.primitive or (op is power.primitive and kind(type.dtype) != "f")
-        return op in (IDENTITY, BROADCAST) or (op.kind is Kind.ELEMENTWISE and not loops)
+        return op in (IDENTITY, BROADCAST) or (
+            op.kind is Kind.ELEMENTWISE and not loops and op is not BITCAST
+        )
 
+    types = [*subgraph.inputs, *(operation.type for operation in subgraph.operations)]
     return (
-        len(subgraph.inputs) - len(subgraph.outputs) <= _MOST_VALUES
+        all(type.dtype.kind != "c" for type in types)
+        and len(subgraph.inputs) - len(subgraph.outputs) <= _MOST_VALUES
         and len(subgraph.operations) <= _MOST_OPERATIONS
         and all(is_plain(operation.op, operation.type) for operation in subgraph.operations)
     )

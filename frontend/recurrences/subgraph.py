@@ -89,20 +89,24 @@ def subgraph_of(
     )
 
 
+def recorded(operation: Operation, args: Sequence[Any]) -> Any:
+    """Its node, or the list of its outputs if it has several."""
+    op, params, type, _, starts = operation
+    if op is PART:
+        return args[0][params]
+    if op is IDENTITY and params == STOPS_GRADIENT:
+        return detached(args[0], stops_gradient=True)
+    node = apply(op, tuple(args), params, starts)
+    return outputs_of(node) if type.parts else node
+
+
 def inline(
     subgraph: Subgraph, inputs: Sequence[Node], positions: Sequence[Position | None] = ()
 ) -> list[Node]:
     """Record the subgraph on `inputs`, which may have other sizes if it is elementwise."""
     values: list[Any] = list(inputs)
-    for op, params, type, operands, starts in subgraph.operations:
-        args = tuple([values[operand] for operand in operands])
-        if op is PART:
-            values.append(args[0][params])
-        elif op is IDENTITY and params == STOPS_GRADIENT:
-            values.append(detached(args[0], stops_gradient=True))
-        else:
-            node = apply(op, args, params, starts)
-            values.append(outputs_of(node) if type.parts else node)
+    for operation in subgraph.operations:
+        values.append(recorded(operation, [values[operand] for operand in operation.operands]))
     for value, position in zip(values[len(inputs) :], positions):
         if isinstance(value, Node):
             value.position = position

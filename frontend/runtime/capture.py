@@ -178,6 +178,11 @@ def _unreadable() -> Unavailable:
             "decide a branch or a shape, or go to NumPy. Use where in place of if or a boolean index, and "
             "return what you want to see; or call the function without jit"
         )
+    if stage is not None and stage.op in ("vmap", "checkpoint"):
+        return Unavailable(
+            f"{stage.op}: the function is recorded on placeholders, so its values cannot be read: they cannot "
+            "be printed, decide a branch or a shape, or go to NumPy. Use where in place of if or a boolean index"
+        )
     return Unavailable(
         "this array stands for a value that does not exist yet, and cannot be read. In the function "
         "of a scan, values cannot decide branches, shapes or slices, or go to NumPy: use where, "

@@ -6,7 +6,10 @@
 
 from typing import Any
 
+import numpy as np
+
 from frontend.testing._asserts import (
+    accepting_arrays,
     assert_allclose,
     assert_almost_equal,
     assert_array_almost_equal,
@@ -38,4 +41,7 @@ def __getattr__(name: str) -> Any:
         from frontend.testing._fixtures import device
 
         return device
+    if name in np.testing.__all__:
+        found = getattr(np.testing, name)
+        return accepting_arrays(found) if "equal" in name or "nulp" in name else found
     raise AttributeError(f"module 'frontend.testing' has no attribute {name!r}")

@@ -29,7 +29,7 @@ def _comparable(value: Any) -> Any:
     return value.astype(FLOAT32) if isinstance(value, np.ndarray) and is_bfloat16(value.dtype) else value
 
 
-def _accepting_arrays(check: Callable[..., Any]) -> Callable[..., Any]:
+def accepting_arrays(check: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(check)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
@@ -38,13 +38,13 @@ def _accepting_arrays(check: Callable[..., Any]) -> Callable[..., Any]:
     return wrapped
 
 
-assert_allclose = _accepting_arrays(np.testing.assert_allclose)
-assert_almost_equal = _accepting_arrays(np.testing.assert_almost_equal)
-assert_array_almost_equal = _accepting_arrays(np.testing.assert_array_almost_equal)
-assert_array_equal = _accepting_arrays(np.testing.assert_array_equal)
-assert_array_less = _accepting_arrays(np.testing.assert_array_less)
-assert_array_max_ulp = _accepting_arrays(np.testing.assert_array_max_ulp)
-assert_equal = _accepting_arrays(np.testing.assert_equal)
+assert_allclose = accepting_arrays(np.testing.assert_allclose)
+assert_almost_equal = accepting_arrays(np.testing.assert_almost_equal)
+assert_array_almost_equal = accepting_arrays(np.testing.assert_array_almost_equal)
+assert_array_equal = accepting_arrays(np.testing.assert_array_equal)
+assert_array_less = accepting_arrays(np.testing.assert_array_less)
+assert_array_max_ulp = accepting_arrays(np.testing.assert_array_max_ulp)
+assert_equal = accepting_arrays(np.testing.assert_equal)
 
 
 def assert_close(
@@ -61,6 +61,11 @@ def assert_close(
     actual, expected = np.asarray(on_host(actual)), np.asarray(on_host(expected))
     if actual.shape != expected.shape:
         raise AssertionError(f"shape {actual.shape} is not the expected {expected.shape}. {err_msg}")
+    if actual.dtype.kind == "c":  # each part is allowed the rounding of the whole
+        size = np.nan_to_num(abs(expected), posinf=0) + np.asarray(on_host(magnitude), FLOAT64)
+        for part in (np.real, np.imag):
+            assert_close(part(actual), part(expected), magnitude=size, ulps=ulps, err_msg=err_msg)
+        return
     if kind(actual.dtype) != "f":
         np.testing.assert_array_equal(actual, expected, err_msg)
         return

@@ -9,6 +9,7 @@ from frontend.array.conversion import common_device, convert
 from frontend.array.handle import Array
 from frontend.array.reading import read
 from frontend.graph.dtypes import FLOAT64, kind
+from frontend.graph.promotion import promote
 from frontend.transforms.gradients import vjp
 from frontend.transforms.trees import leaves, with_leaves
 
@@ -34,10 +35,10 @@ def check_grads(
     if not isinstance(args, tuple | list):
         raise TypeError(f"check_grads: args must be a tuple or list of arguments, not {type(args).__name__}")
     given = leaves(args)
-    floats = [place for place, value in enumerate(given) if kind(convert(value, None, device).dtype) == "f"]
+    floats = [place for place, value in enumerate(given) if kind(convert(value, None, device).dtype) in "fc"]
     if not floats:
         raise TypeError("check_grads: no argument is floating point")
-    point, whole = tuple(convert(given[place], FLOAT64, device) for place in floats), f
+    point, whole = tuple(_widened(convert(given[place], None, device)) for place in floats), f
 
     def of_floats(*values: Array) -> Any:
         return whole(*with_leaves(tuple(args), (dict(enumerate(given)) | dict(zip(floats, values))).values()))
@@ -45,6 +46,15 @@ def check_grads(
     f = of_floats
     for derivative in range(1, order + 1):
         f = _check_once(f, point, rng, eps, rtol, atol, derivative)
+
+
+def _widened(array: Array) -> Array:
+    return convert(array, promote(array.dtype, FLOAT64))
+
+
+def _random_like(array: Array, rng: np.random.Generator) -> np.ndarray:
+    real = rng.standard_normal(array.shape)
+    return np.asarray(real + 1j * rng.standard_normal(array.shape) if array.dtype.kind == "c" else real)
 
 
 def _check_once(
@@ -60,22 +70,22 @@ def _check_once(
 
     def call(values: Sequence[Array]) -> list[Array]:
         results = map(convert, leaves(f(*with_leaves(point, [value.copy() for value in values]))))
-        return [result for result in results if kind(result.dtype) == "f"]
+        return [result for result in results if kind(result.dtype) in "fc"]
 
     values = leaves(point)
     results = call(values)
-    weights = [rng.standard_normal(result.shape) for result in results]
+    weights = [_random_like(result, rng) for result in results]
 
     def gradient(*args: Any) -> Any:
         return vjp(lambda *arrays: call(arrays), *leaves(args))[1](weights)
 
     def projection(number: int, change: np.ndarray) -> list[np.ndarray]:
         moved = call([value + change if i == number else value for i, value in enumerate(values)])
-        return [read(result) * weight for result, weight in zip(moved, weights)]
+        return [(read(result) * weight.conj()).real for result, weight in zip(moved, weights)]
 
     for number, (value, g) in enumerate(zip(values, gradient(*point))):
-        direction = rng.standard_normal(value.shape)
-        terms = read(g) * direction
+        direction = _random_like(value, rng)
+        terms = (read(g).conj() * direction).real
         above, below = projection(number, eps * direction), projection(number, -eps * direction)
         estimate = sum(np.sum(a - b) for a, b in zip(above, below)) / (2 * eps)
         rounding = np.finfo(np.float64).eps * sum(np.abs(a).sum() for a in above) / eps

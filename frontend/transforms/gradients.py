@@ -1,4 +1,4 @@
-"""Gradients of functions: `grad`, `value_and_grad` and `vjp`."""
+"""Gradients of functions: `grad`, `value_and_grad`, `vjp` and `jvp`."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -6,13 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from frontend.array.cells import Exposed
 from frontend.array.conversion import common_device, convert
 from frontend.array.geometry import copy_order
 from frontend.array.handle import Array, assign, cell_of, handle, node_of, view_of, wrap_in_order
+from frontend.array.handle import result as as_result
 from frontend.array.reading import read
+from frontend.autodiff.recording import Entry
 from frontend.graph.dtypes import kind
 from frontend.graph.node import Hold
 from frontend.graph.types import Type
+from frontend.graph.views import zeros
 from frontend.namespace.arguments import as_integers
 from frontend.transforms.tape import Tape
 from frontend.transforms.trees import leaves, leaves_like, tree_map, with_leaves
@@ -25,18 +29,13 @@ def value_and_grad(
 
     Those may be nested lists, tuples and dicts of arrays. With `has_aux`, `f` returns `(result, aux)`.
     """
-    numbers, is_single = as_integers(argnums), type(argnums) is int or not np.ndim(argnums)
 
     @functools.wraps(f)
     def wrapped(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        if not all(-len(args) <= number < len(args) for number in numbers):
-            raise TypeError(f"grad: argnums is {argnums}, but there are {len(args)} positional arguments")
-        positions = [number % len(args) for number in numbers]
+        positions, is_single = positions_of("grad", argnums, args)
         tape = Tape()
         returned, inputs, sources = _call_watched("grad", tape, f, args, kwargs, positions)
-        if has_aux and not (isinstance(returned, tuple | list) and len(returned) == 2):
-            raise TypeError("grad: with has_aux, the function must return a pair (result, aux)")
-        value = returned[0] if has_aux else returned
+        value = _split_aux("grad", returned)[0] if has_aux else returned
         if value is None:
             raise TypeError("grad: the function returned None")
         seeds = tape._seeds([convert(leaf) for leaf in leaves(value)])
@@ -62,36 +61,100 @@ def grad(
     return wrapped
 
 
+def positions_of(op: str, argnums: Any, args: Sequence[Any]) -> tuple[list[int], bool]:
+    """And whether `argnums` is one number, not a sequence of them."""
+    numbers = (argnums,) if type(argnums) is int else as_integers(argnums)
+    if not all(-len(args) <= number < len(args) for number in numbers):
+        raise TypeError(f"{op}: argnums is {argnums}, but there are {len(args)} positional arguments")
+    return [number % len(args) for number in numbers], type(argnums) is int or not np.ndim(argnums)
+
+
+def _split_aux(op: str, returned: Any) -> Sequence[Any]:
+    if not (isinstance(returned, tuple | list) and len(returned) == 2):
+        raise TypeError(f"{op}: with has_aux, the function must return a pair (result, aux)")
+    return returned
+
+
+class Linearisation:
+    """One call of `f`, and its derivative in both directions. Those take and give flat lists."""
+
+    def __init__(
+        self, op: str, f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any],
+        positions: Sequence[int], has_aux: bool = False,
+    ) -> None:  # fmt: skip
+        self._op, self._tape = op, Tape(persistent=True)
+        self._ends: list[Entry | None] = []  # taken now, as later writes must not count
+        self.outputs: list[Type] = []
+        self.aux: Any = None
+
+        def recorded(*args: Any, **kwargs: Any) -> Any:
+            returned = f(*args, **kwargs)
+            if has_aux:
+                returned, self.aux = _split_aux(op, returned)
+            result = tree_map(convert, returned)
+            for node in map(node_of, leaves(result)):
+                self._ends.append(self._tape._recording.entry_of(node))
+                self.outputs.append(node.type)
+            return result
+
+        self.result, given, sources = _call_watched(op, self._tape, recorded, args, kwargs, positions)
+        self._sources = [source for position in positions for source in sources[position]]
+        arguments = tuple(given[position] for position in positions)
+        self.inputs = [x._cell.type.with_shape(x.shape) for x in leaves(arguments)]
+        self.arguments, self.structure = tree_map(lambda _: 0, (arguments, self.result))
+        self._tape._watches.clear()  # so that an argument can be updated in place while this is alive
+
+    def _seed(self, given: Any, type: Type, whose: str, what: str) -> Hold:
+        seed = convert(given, type.dtype, type.device)
+        if (seed.shape, seed.device) != (type.shape, type.device):
+            raise ValueError(
+                f"{self._op}: {whose} has shape {type.shape} on {type.device}, "
+                f"its {what} {seed.shape} on {seed.device}"
+            )
+        return Hold(node_of(seed))
+
+    def pull_back(self, gradients: Sequence[Any]) -> list[Array]:
+        seeds = [
+            (entry, self._seed(given, type, "a result", "gradient"))
+            for entry, type, given in zip(self._ends, self.outputs, gradients)
+            if type.is_float and given is not None
+        ]
+        return self._tape._pull_back(seeds, self._sources)
+
+    def push_forward(self, tangents: Sequence[Any]) -> list[Array]:
+        seeds = [
+            (source, self._seed(given, type, "an argument", "tangent"))
+            for source, type, given in zip(self._sources, self.inputs, tangents)
+            if given is not None
+        ]
+        found = self._tape._push_forward(seeds, self._ends)
+        return [as_result(zeros(type) if x is None else x.node) for x, type in zip(found, self.outputs)]
+
+
 def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
     """`f(*args)`, and a function from a gradient of that result to a tuple with one for each argument."""
-    tape = Tape(persistent=True)
-    ends: list[tuple[Any, Type]] = []  # taken now, as later writes must not count
-
-    def recorded(*inputs: Any) -> Any:
-        result = tree_map(convert, f(*inputs))
-        ends.extend((tape._recording.entry_of(node), node.type) for node in map(node_of, leaves(result)))
-        return result
-
-    argument_structure = tree_map(lambda _: 0, args)
-    result, _, by_position = _call_watched("vjp", tape, recorded, args, {}, range(len(args)))
-    sources = [source for group in by_position.values() for source in group]
-    structure = tree_map(lambda _: 0, result)
-    tape._watches.clear()  # so that an argument can be updated in place while `pull_back` is alive
+    linear = Linearisation("vjp", f, args, {}, range(len(args)))
+    result, linear.result = linear.result, None
 
     def pull_back(cotangent: Any) -> tuple[Any, ...]:
-        seeds = []
-        for (entry, type), given in zip(ends, leaves_like("vjp", structure, cotangent)):
-            if type.is_float:
-                g = convert(given, type.dtype, type.device)
-                if (g.shape, g.device) != (type.shape, type.device):
-                    raise ValueError(
-                        f"vjp: a result has shape {type.shape} on {type.device}, "
-                        f"its gradient {g.shape} on {g.device}"
-                    )
-                seeds.append((entry, Hold(node_of(g))))
-        return with_leaves(argument_structure, tape._pull_back(seeds, sources))
+        return with_leaves(
+            linear.arguments, linear.pull_back(leaves_like("vjp", linear.structure, cotangent))
+        )
 
     return result, pull_back
+
+
+def jvp(
+    f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
+) -> tuple[Any, ...]:
+    """`f(*primals)`, and its derivative along `tangents`; and with `has_aux`, the aux. None is a zero tangent."""
+    if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
+        raise TypeError("jvp: primals and tangents must be tuples or lists, with an item for each argument")
+    # Copied now: `f` may write to an array that is also a tangent.
+    given = [x.copy() if isinstance(x, Array) else x for x in leaves_like("jvp: tangents", primals, tangents)]
+    linear = Linearisation("jvp", f, primals, {}, range(len(primals)), has_aux)
+    found = linear.result, with_leaves(linear.structure, linear.push_forward(given))
+    return (*found, linear.aux) if has_aux else found
 
 
 def _call_watched(
@@ -123,7 +186,7 @@ def _call_watched(
         for original, fresh, version, fresh_version in watched:
             here = _version(fresh) != fresh_version and not tape._is_unchanged(fresh)
             elsewhere = _version(original) != version
-            passed_twice = (here or elsewhere) and sum(_overlap(original, other) for other in everything) > 1
+            passed_twice = (here or elsewhere) and sum(overlap(original, other) for other in everything) > 1
             if passed_twice or (here and elsewhere):
                 raise ValueError(
                     f"{op}: the function wrote to an argument that it also reaches under another name"
@@ -142,11 +205,11 @@ def _fresh(op: str, value: Any, device: str) -> Array:
     if type(value) is Array and value._view is None and (node := cell_of(value).node).type.is_float:
         return handle(Hold(node), None, value._is_scalar)
     array = convert(value, None, device)
-    if kind(array.dtype) != "f":
+    if kind(array.dtype) not in "fc":
         raise TypeError(f"{op}: only floating-point arguments have gradients, not {array.dtype}")
     layout = view_of(array)
     fresh = wrap_in_order(node_of(array), copy_order(layout) if array._view else None)
-    fresh._is_scalar = array._is_scalar or isinstance(value, float | np.generic)
+    fresh._is_scalar = array._is_scalar or isinstance(value, float | complex | np.generic)
     if array._view is not None:
         # The argument's own strides decide what is a view inside `f`. A broadcast one has no gradient.
         strides = layout.strides if layout.writeable else view_of(fresh).strides
@@ -155,10 +218,12 @@ def _fresh(op: str, value: Any, device: str) -> Array:
 
 
 def _version(value: Any) -> int | None:
-    return cell_of(value).node.serial if isinstance(value, Array) else None
+    return (
+        cell_of(value).node.serial if isinstance(value, Array) and type(value._cell) is not Exposed else None
+    )
 
 
-def _overlap(first: Any, second: Any) -> bool:
+def overlap(first: Any, second: Any) -> bool:
     if isinstance(first, Array) and isinstance(second, Array) and cell_of(first) is cell_of(second):
         first, second = view_of(first).as_phantom(), view_of(second).as_phantom()
     return (

@@ -16,7 +16,7 @@ from frontend.transforms.trees import leaves
 
 
 def _cells(trees: Any) -> list[Node]:
-    return [leaf._cell.node for leaf in leaves(trees) if type(leaf) is Array]
+    return [leaf._cell.node for leaf in leaves(trees) if isinstance(leaf, Array)]
 
 
 def compute(*trees: Any, wait: bool = False) -> Any:

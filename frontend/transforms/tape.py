@@ -8,11 +8,12 @@ from frontend.array.conversion import convert
 from frontend.array.geometry import View, copy_order
 from frontend.array.handle import Array, cell_of, node_of, replace, view_of, wrap, wrap_in_order
 from frontend.autodiff.backward import backward
+from frontend.autodiff.forward import forward
 from frontend.autodiff.recording import UNRECORDED, Entry, Recording
 from frontend.graph import settings, staging
 from frontend.graph.dtypes import kind
 from frontend.graph.node import Hold, Node, next_serial
-from frontend.graph.views import IDENTITY, detached, full, view, zeros
+from frontend.graph.views import IDENTITY, REINDEX, detached, full, inverse_permutation, permute, view, zeros
 from frontend.runtime.nans import check_gradient
 from frontend.transforms.trees import leaves, tree_map, with_leaves
 
@@ -106,6 +107,10 @@ class Tape:
     def _seeds(self, outputs: Sequence[Any]) -> list[tuple[Entry | None, Hold]]:
         for output in outputs:
             _require_differentiable("gradient", output)
+            if output.dtype.kind == "c":
+                raise TypeError(
+                    "gradient: the result must be real; take its real part or its abs, or use vjp"
+                )
         # A result may be a view, and taking its value is one more op to record.
         was_open, self._recording.is_open = self._recording.is_open, True
         try:
@@ -140,6 +145,16 @@ class Tape:
         totals = [g or Hold(zeros(source.signature.type)) for g, source in zip(gradients, sources)]
         return [_like(source.view, source.is_scalar, g.node) for source, g in zip(wanted, totals)]
 
+    def _push_forward(
+        self, seeds: Sequence[tuple[_Source, Hold]], ends: Sequence[Entry | None]
+    ) -> list[Hold | None]:
+        """For a persistent tape that is closed. `seeds` pairs each source with its tangent."""
+        starts = []
+        for source, tangent in seeds:
+            order = source.view.steps[0].params if source.view and source.view.steps else ()
+            starts.append((source.entry, permute(tangent.node, inverse_permutation(order))))
+        return forward(self._recording.entries[:], starts, ends)
+
     def _source(self, array: Any) -> Entry:
         _require_differentiable("gradient", array)
         watch = self._watches.get(id(array)) or self._watches.get(id(cell_of(array)))
@@ -152,9 +167,10 @@ class Tape:
                 "gradient: aliases of this array were watched at different values; ask for one of them"
             )
         layout = view_of(array)
-        if any(stride == 0 and size > 1 for size, stride in zip(layout.shape, layout.strides)):
+        is_broadcast = any(stride == 0 and size > 1 for size, stride in zip(layout.shape, layout.strides))
+        if is_broadcast or any(step.op is REINDEX for step in layout.steps):
             raise ValueError(
-                "gradient: a broadcast view repeats elements; ask for the array behind it, or copy it"
+                "gradient: a broadcast or strided view may repeat elements; ask for the array behind it, or copy it"
             )
         return watch.entry
 
@@ -170,7 +186,7 @@ class Tape:
 def _require_differentiable(op: str, value: Any) -> None:
     if not isinstance(value, Array):
         raise TypeError(f"{op}: expected frontend arrays, got {type(value).__name__}")
-    if kind(value.dtype) != "f":
+    if kind(value.dtype) not in "fc":
         raise TypeError(f"{op}: only floating-point arrays have gradients, not {value.dtype}")
 
 

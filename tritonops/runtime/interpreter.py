@@ -1,5 +1,6 @@
 """Run kernels under Triton's interpreter, mended where it differs from compiled code."""
 
+import importlib
 import inspect
 import threading
 import warnings
@@ -208,10 +209,9 @@ def _patch_once_a_launch() -> None:
 def _supply_libdevice() -> None:
     def shim(function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any) -> Any:
-            widest = max(args, key=lambda arg: len(arg.shape))
-            data = function(*(arg.handle.data for arg in args))
-            kind = tl.block_type(widest.dtype, list(data.shape)) if widest.shape else widest.dtype
-            return tl.tensor(triton_interpreter.TensorHandle(data, widest.dtype), kind)
+            data, dtype = function(*(arg.handle.data for arg in args)), args[0].dtype
+            kind = tl.block_type(dtype, list(data.shape)) if any(arg.shape for arg in args) else dtype
+            return tl.tensor(triton_interpreter.TensorHandle(data, dtype), kind)
 
         return call
 
@@ -221,6 +221,14 @@ def _supply_libdevice() -> None:
     numpy_names |= {"pow": "power", "fast_log2f": "log2", "fast_expf": "exp"}
     for name, numpy_name in numpy_names.items():
         setattr(libdevice, name, shim(getattr(np, numpy_name)))
+
+    def special(name: str) -> Callable[..., Any]:
+        return lambda x: getattr(importlib.import_module("scipy.special"), name)(x).astype(x.dtype)
+
+    scipy_names = {name: name for name in "erf erfc erfcx erfinv erfcinv j0 j1 y0 y1".split()}
+    scipy_names |= {"lgamma": "gammaln", "tgamma": "gamma", "normcdf": "ndtr", "normcdfinv": "ndtri"}
+    for name, scipy_name in (scipy_names | {"cyl_bessel_i0": "i0", "cyl_bessel_i1": "i1"}).items():
+        setattr(libdevice, name, shim(special(scipy_name)))
 
     instructions = {"ex2.approx.ftz.f32 $0, $1;": np.exp2, "rcp.approx.ftz.f32 $0, $1;": np.reciprocal}
 

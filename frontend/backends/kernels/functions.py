@@ -181,3 +181,11 @@ def in_range(x, low, high, fault, mask):
     clamped = tl.minimum(tl.maximum(x, low), high)
     report(fault, (clamped != x) & mask, 1, x)
     return clamped
+
+
+@triton.jit
+def philox(counter, key):
+    low = counter.to(tl.uint32)
+    nothing = tl.zeros_like(low)
+    first, second, _, _ = tl.philox(key, low, (counter >> 32).to(tl.uint32), nothing, nothing)
+    return first.to(tl.uint64) | (second.to(tl.uint64) << 32)

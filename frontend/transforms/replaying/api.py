@@ -82,7 +82,7 @@ class _Jitted:
             if named.random_states(state) != streams:
                 raise RuntimeError(
                     "jit: the function is recorded only once, so it cannot draw random numbers; "
-                    "draw them beforehand, and pass them in"
+                    "use random.device_rng, or draw them beforehand and pass them in"
                 )
             _refuse_two_names(call, recording, state)
         except BaseException:
@@ -141,7 +141,7 @@ def _refuse_two_names(call: Arguments, recording: Recording, state: State) -> No
     closed_over = {link() for link, _ in recording.closed_over}
     containers = [call.containers[place] for place, _ in recording.edits]
     if any(state.reaches(values) for values, _ in _written_hosts(call, recording)) or any(
-        state.reaches(x) and any(type(leaf) is Array and leaf._cell in closed_over for leaf in leaves(x))
+        state.reaches(x) and any(isinstance(leaf, Array) and leaf._cell in closed_over for leaf in leaves(x))
         for x in containers
     ):
         raise ValueError("jit: the function changes an argument that it also reaches under another name")
@@ -149,10 +149,12 @@ def _refuse_two_names(call: Arguments, recording: Recording, state: State) -> No
 
 def _input_cells(recording: Recording, call: Arguments) -> list[Hold] | None:
     """None if the recording's closed-over arrays are gone, or are aliased otherwise."""
-    cells = [*call.cells]
+    cells, has_outdated = [*call.cells], bool(staging.outdated)
     for link, place in recording.closed_over:
         cell = link()
         if cell is None or call.cells.get(cell) != place:
+            return None
+        if has_outdated and staging.outdated.get(cell, 0) > recording.made:
             return None
         if place is None:
             cells.append(cell)

@@ -42,14 +42,14 @@ class Arguments:
     def _take(self, values: Iterable[Any]) -> None:
         key, cells = self.key, self.cells
         for value in values:
-            if type(value) is not Array:
+            if type(value) is not Array:  # a shared variable is known by its identity, as if closed over
                 if not isinstance(value, np.ndarray):
                     self._take_other(value)
                     continue
                 value = self._uploaded(value)
             self.arrays.append(value)
             cell, layout = value._cell, value._view
-            key += cells.setdefault(cell, len(cells)), cell.node.type, value._is_scalar
+            key += cells.setdefault(cell, len(cells)), cell.type, value._is_scalar
             if layout is not None:
                 key += [step[:2] for step in layout.steps]
                 key += layout.strides, layout.writeable

@@ -38,7 +38,7 @@ class Replay:
             parts = [_part(window) for window in windows]
             results = self._routine(shared).run(nodes, parts, numbers)
             for place, node in zip(recording.written, results):
-                if node is not nodes[place]:
+                if node is not nodes[place] or type(cells[place]) is not Hold:
                     cells[place].replace(node)
             return [Hold(node) for node in results[len(recording.written) :][: recording.new_cells]]
 

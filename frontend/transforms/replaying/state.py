@@ -104,7 +104,7 @@ class State:
 
 
 def has_stand_ins(value: Any) -> bool:
-    return any(type(leaf) in (Array, RunTimeNumber) for leaf in leaves(value))
+    return any(isinstance(leaf, Array | RunTimeNumber) for leaf in leaves(value))
 
 
 def with_numbers(value: Any, numbers: list[Any]) -> Any:
@@ -120,7 +120,8 @@ def _is_short(value: Any) -> bool:
 
 def _places_in(value: Any) -> Iterator[Place]:
     kind = type(value)
-    if isinstance(value, _OPAQUE) or not _is_short(value) or str(kind.__module__).startswith("frontend."):
+    is_ours = str(kind.__module__).startswith("frontend.") and not hasattr(kind, "_holds_arrays")
+    if isinstance(value, _OPAQUE) or not _is_short(value) or is_ours:
         return
     if isinstance(value, list | dict):
         yield from (Place(value, key) for key in (range(len(value)) if isinstance(value, list) else [*value]))

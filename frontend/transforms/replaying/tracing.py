@@ -11,11 +11,11 @@ import numpy as np
 from frontend.array.geometry import View
 from frontend.array.handle import Array, handle
 from frontend.graph import staging
-from frontend.graph.node import SCALAR, Hold, Node
+from frontend.graph.node import SCALAR, Hold, Node, next_serial
 from frontend.graph.numbers import RunTimeNumber
 from frontend.graph.recipes import between
 from frontend.graph.sparsity import is_sparse
-from frontend.graph.views import IDENTITY, STOPS_GRADIENT, ViewStep, view, write
+from frontend.graph.views import ViewStep, view, without_watches, write
 from frontend.recurrences.subgraph import subgraph_of
 from frontend.runtime.routines import Work
 from frontend.transforms.replaying.arguments import CONTAINERS, FLOATS, Arguments, is_window
@@ -45,6 +45,7 @@ class Recording(NamedTuple):
     edits: list[tuple[int, Builder]]  # for the lists and dicts among the arguments, their new contents
     escaped: list[tuple[Array, Builder]]  # arrays that the function left in Python's state
     has_sparse_result: bool
+    made: int  # a serial from the time of recording
 
 
 def record(f: Callable[..., Any], call: Arguments) -> tuple[Recording, list[Hold]]:
@@ -89,7 +90,7 @@ class _Tracer:
         return self._finished(result, edits, escaped)
 
     def _stand_in(self, value: Any) -> Any:
-        if isinstance(value, Array | np.ndarray):
+        if type(value) is Array or isinstance(value, np.ndarray):
             place = len(self._arrays)
             self._arrays.append(self._array_stand_in(self._call.arrays[place], place))
             self._given[id(self._arrays[-1])] = lambda call, cells, numbers: call.arrays[place]
@@ -174,8 +175,11 @@ class _Tracer:
         trace, cells = self._trace, list(self._cells)
         inputs = [hold.node for hold in trace.inputs.values()]
         written = [
-            place for place, node in enumerate(inputs) if _without_watches(cells[place].node) is not node
+            place for place, node in enumerate(inputs) if without_watches(cells[place].node) is not node
         ]
+        roots = [cell.root for cell in trace.inputs]
+        if any(roots.count(roots[place]) > 1 for place in written):
+            raise ValueError("jit: the function writes to an array that it also reaches in another dtype")
         new = [cell.node for cell in cells[len(inputs) :]]
         outputs = [*(cells[place].node for place in written), *new, *(hold.node for hold in trace.effects)]
         loose = {
@@ -206,11 +210,13 @@ class _Tracer:
             edits,
             escaped,
             any(map(is_sparse, new)),
+            next_serial(),
         )
 
     def _is_loose(self, window: Array, written: list[int]) -> bool:
         is_small = 0 < window.nbytes <= _LARGEST_LOOSE_WINDOW
-        return is_small and window.flags.c_contiguous and self._call.cells[window._cell] not in written
+        is_dense = type(window._cell) is Hold and window.flags.c_contiguous
+        return is_small and is_dense and self._call.cells[window._cell] not in written
 
 
 def _view_of(window: Array, inner: View | None) -> Array:
@@ -222,9 +228,3 @@ def _view_of(window: Array, inner: View | None) -> Array:
 
 def _shallow(container: Any) -> list[Any]:
     return [*container, *container.values()] if isinstance(container, dict) else list(container)
-
-
-def _without_watches(node: Node) -> Node:
-    while node.op is IDENTITY and node.params != STOPS_GRADIENT and node.args:
-        node = node.args[0]
-    return node

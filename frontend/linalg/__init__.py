@@ -1,0 +1,34 @@
+"""NumPy's linear algebra. On a GPU the decompositions are cuSOLVER's."""
+
+from numpy.linalg import LinAlgError
+
+from frontend.composed.contractions import tensordot, vecdot
+from frontend.linalg._decompositions import (
+    cholesky,
+    det,
+    eig,
+    eigh,
+    eigvals,
+    eigvalsh,
+    inv,
+    lstsq,
+    matrix_rank,
+    pinv,
+    qr,
+    slogdet,
+    solve,
+    svd,
+    svdvals,
+    tensorinv,
+    tensorsolve,
+)  # fmt: skip
+from frontend.linalg._norms import cond, matrix_norm, norm, vector_norm
+from frontend.linalg._products import cross, diagonal, matrix_power, multi_dot, outer, trace
+from frontend.namespace.core import matmul, matrix_transpose
+
+__all__ = [
+    "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh", "inv",
+    "lstsq", "matmul", "matrix_norm", "matrix_power", "matrix_rank", "matrix_transpose", "multi_dot", "norm",
+    "outer", "pinv", "qr", "slogdet", "solve", "svd", "svdvals", "tensordot", "tensorinv", "tensorsolve", "trace",
+    "vecdot", "vector_norm",
+]  # fmt: skip

@@ -1,0 +1,102 @@
+"""Views in another dtype: the parts of complex numbers, and the bits of any. They write through."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from frontend.array.cells import through_lens
+from frontend.array.conversion import convert
+from frontend.array.geometry import View
+from frontend.array.handle import Array, alias, node_of, result, view_of
+from frontend.graph import elementwise as ops
+from frontend.graph import views
+from frontend.graph.dtypes import BOOL, as_dtype, part_dtype
+from frontend.graph.node import Node
+from frontend.graph.reductions import fold
+from frontend.graph.structure import iota
+
+_BYTE = np.dtype(np.uint8)
+
+
+def _part(z: Array, place: int) -> Array:
+    take = (ops.real, ops.imag)[place]
+    if z._is_scalar:
+        return result(take(node_of(z)))
+
+    def put(source: Array, part: Node) -> Node:
+        old = node_of(source)
+        return ops.from_parts(ops.real(old), part) if place else ops.from_parts(part, ops.imag(old))
+
+    _, shape, strides, offset, writeable = view_of(z)
+    return through_lens(
+        z, View((), shape, tuple(2 * s for s in strides), 2 * offset + place, writeable), take, put
+    )
+
+
+def real(val: Any) -> Array:
+    val = convert(val)
+    return _part(val, 0) if val.dtype.kind == "c" else val
+
+
+def imag(val: Any) -> Array:
+    val = convert(val)
+    if val.dtype.kind == "c":
+        return _part(val, 1)
+    nothing = result(views.zeros(val._cell.type.with_shape(val.shape)))
+    return nothing if val._is_scalar else alias(nothing, view_of(nothing)._replace(writeable=False))
+
+
+def view(self: Array, dtype: Any = None, type: Any = None) -> Array:
+    """The same memory, as `dtype`. Only a change between real and complex numbers has a gradient."""
+    if dtype is Array:
+        dtype, type = None, Array
+    if type not in (None, Array):
+        raise TypeError(f"view: arrays cannot be viewed as {type}")
+    layout = view_of(self)
+    if dtype is None or as_dtype(dtype) == self.dtype:
+        return alias(self, layout)
+    old, new = self.dtype, as_dtype(dtype)
+    shape, strides = layout.shape, layout.strides
+    if old.itemsize != new.itemsize:
+        if not shape or (shape[-1] > 1 and strides[-1] != 1) or shape[-1] * old.itemsize % new.itemsize:
+            raise ValueError(
+                f"view: to change from {old} to {new}, the last axis must be contiguous and hold a whole "
+                f"number of the new elements; the shape is {shape}"
+            )
+        shape = (*shape[:-1], shape[-1] * old.itemsize // new.itemsize)
+        strides = (*(stride * old.itemsize // new.itemsize for stride in strides[:-1]), 1)
+    seen = View((), shape, strides, layout.offset * old.itemsize // new.itemsize, layout.writeable)
+    other = through_lens(
+        self, seen, lambda x: _reinterpreted(x, new, shape), lambda _, x: _reinterpreted(x, old, layout.shape)
+    )
+    other._is_scalar = self._is_scalar
+    return other
+
+
+def _reinterpreted(x: Node, dtype: np.dtype, shape: tuple[int, ...]) -> Node:
+    if ops.is_complex(x):
+        column = views.reshape(x, (x.type.size, 1))
+        x = ops.where(ops.equal(iota(2, x.type.device), 0), ops.real(column), ops.imag(column))
+    if x.dtype != part_dtype(dtype):
+        x = _with_bits_of(x, part_dtype(dtype))
+    if dtype.kind == "c":
+        pairs = views.reshape(x, (math.prod(shape), 2))
+        x = ops.from_parts(*(views.view(pairs, [views.axis_slice(2, 1, place, 1)]) for place in (0, 1)))
+    return views.reshape(x, shape)
+
+
+def _with_bits_of(x: Node, dtype: np.dtype) -> Node:
+    """Little-endian, as every supported machine is."""
+    source, target = (np.dtype(f"u{one.itemsize}") for one in (x.dtype, dtype))
+    bits = ops.cast(x, _BYTE) if x.dtype == BOOL else ops.bitcast(x, source)
+    if source != target:
+        narrow, wide = sorted((source, target), key=lambda one: one.itemsize)
+        ratio = wide.itemsize // narrow.itemsize
+        shifts = ops.cast(iota(ratio, x.type.device) * (8 * narrow.itemsize), wide)
+        if source == wide:
+            bits = ops.cast(ops.right_shift(views.reshape(bits, (x.type.size, 1)), shifts), target)
+        else:
+            pieces = ops.cast(views.reshape(bits, (x.type.size // ratio, ratio)), target)
+            bits = fold(ops.bitwise_or, ops.left_shift(pieces, shifts), (1,))
+    return ops.cast(bits, BOOL) if dtype == BOOL else ops.bitcast(bits, dtype)

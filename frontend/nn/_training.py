@@ -1,0 +1,101 @@
+"""A loss and two optimisers. Their state is plain containers of arrays, so `jit` and `dump` take it."""
+
+from typing import Any
+
+from frontend.array.conversion import convert, convert_all
+from frontend.array.handle import Array, require_writeable
+from frontend.graph.dtypes import INT64, kind, part_dtype, working_dtype
+from frontend.namespace import core as xp
+from frontend.nn._operands import float_dtype
+from frontend.transforms.trees import leaves, leaves_like, tree_map
+
+
+def mse(x: Any, y: Any) -> Array:
+    """Half the mean of the squared differences, so that the gradient for x is `(x - y) / x.size`."""
+    x, y = convert_all(x, y)
+    if x.shape != y.shape:
+        raise ValueError(f"mse: the shapes differ: {x.shape} and {y.shape}")
+    dtype = float_dtype([x, y])
+    return convert((xp.subtract(x, y, dtype=working_dtype(dtype)) ** 2).mean() / 2, dtype)[()]
+
+
+def _matched(op: str, params: Any, **others: Any) -> list[tuple[Any, ...]]:
+    """Each parameter with its part of the others. All is checked first, so that an error changes nothing."""
+    columns = [leaves(params), *(leaves_like(f"{op}: {name}", params, tree) for name, tree in others.items())]
+    for p, *parts in zip(*columns):
+        if not isinstance(p, Array) or kind(p.dtype) not in "fc":
+            raise TypeError(
+                f"{op}: parameters must be floating-point frontend arrays, got {getattr(p, 'dtype', '')} {type(p).__name__}"
+            )
+        require_writeable(p)
+        for name, part in zip(others, parts):
+            if part is not None and (xp.shape(part), getattr(part, "device", p.device)) not in (
+                (p.shape, p.device),
+                (p.shape, "cpu"),
+            ):
+                raise ValueError(
+                    f"{op}: a parameter has shape {p.shape} on {p.device}, its part of {name} {xp.shape(part)}"
+                )
+    if len({id(p) for p in columns[0]}) < len(columns[0]):
+        raise ValueError(f"{op}: a parameter stands twice; give it once, with the sum of its gradients")
+    return [
+        (p, convert(g, None, p.device).copy("K"), *rest) for p, g, *rest in zip(*columns) if g is not None
+    ]
+
+
+def _zeros(params: Any, dtype_of: Any = lambda dtype: dtype) -> Any:
+    return tree_map(lambda p: xp.zeros_like(p, dtype_of(working_dtype(p.dtype))), params)
+
+
+def sgd_state(params: Any) -> dict[str, Any]:
+    """What `sgd_step` needs for momentum."""
+    return {"velocity": _zeros(params)}
+
+
+def sgd_step(
+    params: Any,
+    grads: Any,
+    state: Any = None,
+    *,
+    lr: Any = 0.01,
+    momentum: Any = None,
+    weight_decay: Any = None,
+) -> None:
+    """`p -= lr * g` for each array in nested containers, in place. A gradient of None leaves it be.
+
+    With `momentum`, `state` from `sgd_state` keeps `v = momentum * v + g`, which takes the place of g.
+    `weight_decay * p` is added to g. With neither, a sparse gradient touches only its rows.
+    """
+    if (momentum is None) != (state is None):
+        raise ValueError("sgd_step: momentum and a state from sgd_state go together")
+    for p, g, *velocity in _matched("sgd_step", params, grads=grads, **state or {}):
+        g = g if weight_decay is None else g + weight_decay * p
+        for v in velocity:
+            g = v[...] = momentum * v + g
+        p -= lr * g
+
+
+def adam_state(params: Any) -> dict[str, Any]:
+    """The count of steps and the running moments, which for 16-bit parameters are float32."""
+    device = leaves(params)[0].device if leaves(params) else None
+    return {
+        "step": xp.zeros((), INT64, device=device),
+        "mean": _zeros(params),
+        "square": _zeros(params, part_dtype),
+    }
+
+
+def adam_step(
+    params: Any, grads: Any, state: dict[str, Any], *, lr: Any = 1e-3, betas: Any = (0.9, 0.999), eps: Any = 1e-8,
+    weight_decay: Any = None,
+) -> None:  # fmt: skip
+    """One step of Adam, in place, on `params` and on `state` from `adam_state`. `weight_decay` is AdamW's."""
+    rows = _matched("adam_step", params, grads=grads, mean=state["mean"], square=state["square"])
+    state["step"] += 1
+    first, second = (1 - beta ** state["step"] for beta in betas)
+    for p, g, mean, square in rows:
+        g, real = convert(g, mean.dtype), square.dtype
+        mean[...] = betas[0] * mean + (1 - betas[0]) * g
+        square[...] = betas[1] * square + (1 - betas[1]) * (g * g.conj()).real
+        change = mean / convert(first, real) / (xp.sqrt(square / convert(second, real)) + eps)
+        p -= lr * (change if weight_decay is None else change + weight_decay * convert(p, mean.dtype))

@@ -1,0 +1,212 @@
+"""Random numbers that are computed where they are used: the nth is a hash of n and the seed."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+
+from frontend.array.conversion import convert
+from frontend.array.handle import Array, cell_of, result, wrap
+from frontend.array.reading import item, on_host
+from frontend.backends.devices import resolve
+from frontend.composed.axes import as_scalar, checked
+from frontend.composed.ordering import argsort, searchsorted
+from frontend.composed.selection import take
+from frontend.graph import elementwise as ops
+from frontend.graph import special, staging
+from frontend.graph.dtypes import FLOAT32, FLOAT64, UINT64, as_dtype
+from frontend.graph.node import SCALAR, Node, scalar
+from frontend.graph.structure import iota
+from frontend.graph.views import reshape
+from frontend.namespace import core as xp
+from frontend.namespace.arguments import as_shape, choice
+from frontend.runtime.flush import flush, lock
+
+_MULTIPLIERS, _KEY_STEPS, _ROUNDS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85), 10
+_WIDEST_RANGE = 2**48  # of a remainder of 64 bits, which is then biased by less than 2**-16
+
+
+def _numpy_philox(params: Any, counter: np.ndarray, key: np.ndarray) -> np.ndarray:
+    low = np.uint64(2**32 - 1)
+    a, b, c, d = counter & low, counter >> 32, np.uint64(0), np.uint64(0)
+    for turn in range(_ROUNDS):
+        keys = [(half + turn * step) & low for half, step in zip((key & low, key >> 32), _KEY_STEPS)]
+        first, second = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
+        a, b, c, d = (second >> 32) ^ b ^ keys[0], second & low, (first >> 32) ^ d ^ keys[1], first & low
+    return a | b << 32
+
+
+# The first two words of Philox 4x32-10 (Salmon and others, 2011).
+_philox = ops.Elementwise("philox", "fx.philox({0}, {1})", None, _numpy_philox)
+
+
+class DeviceGenerator:
+    """A stream that is the same on every device, up to the rounding of functions such as `log`.
+
+    Its methods take the arguments of NumPy's `Generator`. Draws fuse into the kernels that use them, and
+    have gradients for their locations and scales.
+    """
+
+    __module__ = "frontend.random"
+    _holds_arrays = True  # for `jit` to look inside
+
+    def __init__(self, seed: Any = None, *, device: Any = None) -> None:
+        self._seeds = (
+            seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(on_host(seed))
+        )
+        self._key, self.device = self._seeds.generate_state(1, np.uint64)[0], resolve(device)
+        self._drawn = wrap(scalar(0, UINT64, self.device))
+
+    @property
+    def position(self) -> int:
+        """How many numbers have been drawn. Set it to resume the stream."""
+        return item(self._drawn)
+
+    @position.setter
+    def position(self, count: int) -> None:
+        self._drawn[...] = operator.index(count)
+
+    def spawn(self, n_children: int) -> list["DeviceGenerator"]:
+        return [DeviceGenerator(seeds, device=self.device) for seeds in self._seeds.spawn(n_children)]
+
+    def _bits(self, size: Any, *parameters: Any) -> Node:
+        remedy = "draw them for all steps or examples beforehand, and pass them in"
+        staging.refuse("draw random numbers", remedy, unless=["jit", "checkpoint"])
+        shapes = [xp.shape(parameter) for parameter in parameters]
+        shape = np.broadcast_shapes(*shapes) if size is None else as_shape("device_rng", size)
+        if np.broadcast_shapes(shape, *shapes) != shape:
+            raise ValueError(f"device_rng: parameters of shapes {shapes} do not broadcast to size {shape}")
+        cell, count = cell_of(self._drawn), math.prod(shape)
+        with lock:
+            start = cell.node
+            places = reshape(ops.cast(iota(count, self.device), UINT64), shape) + start
+            # Unless a `jit` function has drawn, the host knows the count, and no kernel need keep it.
+            is_known = start.op is SCALAR and start.buffer is None
+            cell.replace(
+                scalar(int(start.dynamic) + count, UINT64, self.device) if is_known else start + count
+            )
+            if not is_known and staging.current.get() is None:
+                flush([cell.node], "a device_rng advances", take_readers=False)
+        return _philox(places, self._key)
+
+    def _float(self, dtype: Any) -> np.dtype:
+        return choice("device_rng", "dtype", as_dtype(dtype), (FLOAT32, FLOAT64))
+
+    def _unit(self, size: Any, dtype: Any = FLOAT64, *parameters: Any) -> Node:
+        digits = np.finfo(self._float(dtype)).nmant + 1
+        return (
+            ops.cast(ops.right_shift(self._bits(size, *parameters), 64 - digits), as_dtype(dtype))
+            * 2.0**-digits
+        )
+
+    def _two_sided(self, size: Any, dtype: Any, *parameters: Any) -> tuple[Node, Node]:
+        """A sign, and a number in (0, 1/2] that has all its digits near 0, so that tails are not cut short."""
+        dtype, bits = self._float(dtype), self._bits(size, *parameters)
+        return ops.cast(bits & 1, dtype) * 2 - 1, ops.cast(ops.right_shift(bits, 1) | 1, dtype) * 2.0**-64
+
+    def _normal(self, size: Any, dtype: Any = FLOAT64, *parameters: Any) -> Array:
+        sign, share = self._two_sided(size, dtype, *parameters)
+        return result(sign * special.ndtri(share))
+
+    def random(self, size: Any = None, dtype: Any = np.float64) -> Array:
+        return result(self._unit(size, dtype))
+
+    def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Array:
+        return xp.add(
+            low,
+            xp.subtract(high, convert(low, None, self.device)) * result(self._unit(size, FLOAT64, low, high)),
+        )
+
+    def standard_normal(self, size: Any = None, dtype: Any = np.float64) -> Array:
+        return self._normal(size, dtype)
+
+    def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
+        return _scale("normal", scale) * self._normal(size, FLOAT64, loc, scale) + loc
+
+    def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Array:
+        return xp.exp(self.normal(mean, sigma, size))
+
+    def standard_exponential(self, size: Any = None, dtype: Any = np.float64) -> Array:
+        return result(-ops.log(2 * self._two_sided(size, dtype)[1]))
+
+    def exponential(self, scale: Any = 1.0, size: Any = None) -> Array:
+        return _scale("exponential", scale) * result(-ops.log(2 * self._two_sided(size, FLOAT64, scale)[1]))
+
+    def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
+        sign, share = self._two_sided(size, FLOAT64, loc, scale)
+        return _scale("laplace", scale) * result(sign * ops.log(2 * share)) + loc
+
+    def logistic(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
+        sign, share = self._two_sided(size, FLOAT64, loc, scale)
+        return _scale("logistic", scale) * result(sign * (ops.log(share) - ops.log1p(-share))) + loc
+
+    def gumbel(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
+        sign, share = self._two_sided(size, FLOAT64, loc, scale)
+        waiting = -ops.where(ops.less(sign, 0), ops.log(share), ops.log1p(-share))
+        return _scale("gumbel", scale) * result(-ops.log(waiting)) + loc
+
+    def integers(
+        self,
+        low: int,
+        high: int | None = None,
+        size: Any = None,
+        dtype: Any = np.int64,
+        endpoint: bool = False,
+    ) -> Array:
+        low, high = map(operator.index, (0, low) if high is None else (low, high))
+        span, dtype = high - low + bool(endpoint), as_dtype(dtype)
+        least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+        if span < 1 or low < least or low + span - 1 > most:
+            raise ValueError(f"integers: the range from {low} to {high} is empty, or does not fit {dtype}")
+        if span > _WIDEST_RANGE and span & (span - 1):
+            raise ValueError(f"integers: a range of more than 2**48 must be a power of two, got {span}")
+        bits = self._bits(size)
+        offsets = ops.remainder(bits, span) if span & (span - 1) else bits & (span - 1)
+        return result(ops.cast(offsets + low % 2**64, dtype))
+
+    def permutation(self, x: Any, axis: int = 0) -> Array:
+        if not xp.ndim(x):
+            return argsort(wrap(self._bits(x)))
+        return take(convert(x, None, self.device), self.permutation(xp.shape(x)[axis]), axis)
+
+    def shuffle(self, x: Array, axis: int = 0) -> None:
+        x[...] = self.permutation(x, axis)
+
+    def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0) -> Array:
+        count = xp.shape(a)[axis] if xp.ndim(a) else operator.index(a)
+        shape = () if size is None else as_shape("choice", size)
+        if p is not None:
+            p = convert(p, FLOAT64, self.device)
+            if p.shape != (count,):
+                raise ValueError(f"choice: p has shape {p.shape}, but there are {count} items")
+            is_good = (
+                (p >= 0).all() & (abs(p.sum() - 1) < 1e-4) & ((p > 0).sum() >= (replace or math.prod(shape)))
+            )
+            p = checked(
+                p, is_good, ValueError("choice: p must not be negative, sum to 1, and offer enough items")
+            )
+        if not replace and math.prod(shape) > count:
+            raise ValueError(f"choice: cannot take {math.prod(shape)} of {count} items without replacement")
+        if not replace:
+            order = self.permutation(count) if p is None else argsort(self.standard_exponential(count) / p)
+            places = order[: math.prod(shape)].reshape(shape)
+        elif p is None:
+            places = self.integers(count, size=shape)
+        else:
+            totals = xp.maximum.accumulate(
+                xp.where(p > 0, p.cumsum(), 0)
+            )  # level where p is 0, despite rounding
+            places = searchsorted(totals / totals[-1], self.random(shape), "right")
+        return take(convert(a, None, self.device), places, axis) if xp.ndim(a) else as_scalar(places)
+
+
+def _scale(op: str, scale: Any) -> Any:
+    if type(scale) in (int, float) and scale < 0:
+        raise ValueError(f"{op}: the scale must not be negative, got {scale}")
+    return scale
+
+
+def device_rng(seed: Any = None, *, device: Any = None) -> DeviceGenerator:
+    """A generator whose draws are computed on `device`, inside the kernels that use them. It works under `jit`."""
+    return seed if isinstance(seed, DeviceGenerator) else DeviceGenerator(seed, device=device)

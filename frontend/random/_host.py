@@ -1,0 +1,131 @@
+"""NumPy's own streams, drawn on the host at the call."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from frontend.array.conversion import common_device, convert
+from frontend.array.handle import Array
+from frontend.array.reading import on_host
+from frontend.composed.selection import take
+from frontend.graph import staging
+
+
+def refuse_if_repeated() -> None:
+    remedy = "use random.device_rng under jit; else draw them beforehand, and pass them in"
+    staging.refuse("draw random numbers on the host", remedy, unless=["checkpoint"])
+
+
+class _Stream:
+    """The methods of one of NumPy's generators. Arrays come back on the default device."""
+
+    _numpy: Any
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        method = getattr(self._numpy, name)
+        return (
+            self._drawing(method) if callable(method) and name not in ("get_state", "set_state") else method
+        )
+
+    def _drawing(self, method: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(method)
+        def draw(*args: Any, **kwargs: Any) -> Any:
+            refuse_if_repeated()
+            given = [*args, *kwargs.values()]
+            host = [on_host(value) for value in given]
+            drawn = method(*host[: len(args)], **dict(zip(kwargs, host[len(args) :])))
+            for out, copy in zip(given, host):
+                if copy is drawn and isinstance(copy, np.ndarray):  # NumPy returns its `out`
+                    out[...] = drawn
+                    return out
+            if isinstance(drawn, np.ndarray) and drawn.dtype.kind in "biufc":
+                return convert(drawn, None, common_device(given))
+            return drawn
+
+        return draw
+
+    # As gathers, these stay on the device and have gradients.
+    def _permutation(self, x: Any, *axis: int) -> Any:
+        refuse_if_repeated()
+        if isinstance(x, Array) and x.shape:
+            return take(x, self._numpy.permutation(x.shape[sum(axis)]), sum(axis))
+        return self._drawing(self._numpy.permutation)(x, *axis)
+
+    def _shuffle(self, x: Any, *axis: int) -> None:
+        refuse_if_repeated()
+        if isinstance(x, Array):
+            x[...] = self._permutation(x, *axis)
+        else:
+            self._numpy.shuffle(x, *axis)
+
+    def _choice(self, a: Any, size: Any, replace: bool, p: Any, **options: Any) -> Any:
+        choose, axis = self._drawing(self._numpy.choice), options.pop("axis", 0)
+        if isinstance(a, Array) and a.shape:
+            return take(a, choose(a.shape[axis], size, replace, p, **options), axis)
+        return choose(a, size, replace, p, **options, **{"axis": axis} if axis else {})
+
+
+class Generator(_Stream):
+    """`numpy.random.Generator`, with its methods and its stream."""
+
+    __module__ = "frontend.random"
+
+    def __init__(self, bit_generator: np.random.BitGenerator) -> None:
+        self._numpy = np.random.Generator(bit_generator)
+
+    def permutation(self, x: Any, axis: int = 0) -> Any:
+        return self._permutation(x, axis)
+
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        self._shuffle(x, axis)
+
+    def choice(
+        self,
+        a: Any,
+        size: Any = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> Any:
+        return self._choice(a, size, replace, p, axis=axis, shuffle=shuffle)
+
+    def spawn(self, n_children: int) -> list["Generator"]:
+        return [Generator(child.bit_generator) for child in self._numpy.spawn(n_children)]
+
+
+class RandomState(_Stream):
+    """`numpy.random.RandomState`, with its methods and its stream."""
+
+    __module__ = "frontend.random"
+
+    def __init__(self, seed: Any = None) -> None:
+        self._numpy = np.random.RandomState(on_host(seed))
+
+    def permutation(self, x: Any) -> Any:
+        return self._permutation(x)
+
+    def shuffle(self, x: Any) -> None:
+        self._shuffle(x)
+
+    def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None) -> Any:
+        if isinstance(a, Array) and a.ndim > 1:
+            raise ValueError(f"choice: a must be a vector, got shape {a.shape}")
+        return self._choice(a, size, replace, p)
+
+
+def default_rng(seed: Any = None) -> Generator:
+    if isinstance(seed, Generator):
+        return seed
+    return Generator(
+        np.random.default_rng(seed._numpy if isinstance(seed, RandomState) else on_host(seed)).bit_generator
+    )
+
+
+# The functions of the module draw from NumPy's own global stream.
+global_stream = object.__new__(RandomState)
+global_stream._numpy = np.random

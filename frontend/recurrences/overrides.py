@@ -1,0 +1,110 @@
+"""Values whose derivative for some inputs comes from a rule, and not from the ops that made them.
+
+The op's operands are the values, and then the inputs. Its results are the values as they are.
+"""
+
+import functools
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple, Protocol
+from weakref import ref
+
+from frontend.autodiff.recording import outputs_of
+from frontend.graph import staging
+from frontend.graph.node import Node, apply, placeholder
+from frontend.graph.primitive import Call, Kind, Primitive, Reverse
+from frontend.graph.types import tuple_type
+from frontend.graph.views import IDENTITY
+from frontend.recurrences.batching import Batch, for_each, spread
+from frontend.recurrences.loop import row_type
+from frontend.recurrences.subgraph import Linearised, Subgraph
+
+Nodes = Sequence[Any]  # with None for a gradient that is zero, or a value that was not saved
+
+
+class Rule(Protocol):
+    """It is a node's parameter, so equal rules must give equal gradients."""
+
+    @property
+    def saved(self) -> Collection[int]:
+        """The values that `gradients` reads."""
+
+    def gradients(self, g: Nodes, values: Nodes, inputs: Nodes, wanted: Sequence[bool]) -> Nodes: ...
+
+
+def _primitive(name: str, count: int) -> Primitive:
+    def gradients(g: Nodes, call: Call, wanted: Sequence[bool]) -> Nodes:
+        # The values may depend on more than the inputs, and do so in the usual way.
+        if not any(wanted[count:]):
+            return [*g, *[None] * (len(wanted) - count)]
+        return [*g, *call.params.gradients(g, call.out, call.args[count:], wanted[count:])]
+
+    def batch(rule: Rule, operands: Sequence[Node], mapped: Sequence[bool]) -> list[Node]:
+        values = Batch(operands, mapped).spread()[:count]
+        return outputs_of(apply(op, (*values, *operands[count:]), _Mapped(rule, tuple(mapped[count:]))))
+
+    op = Primitive(
+        name,
+        Kind.OVERRIDE,
+        lambda rule, *types: tuple_type(types[:count]),
+        reverse=Reverse(lambda wanted: range(count, len(wanted)), gradients),
+        batch=batch,
+        is_ours=name == "checkpoint",
+        saved_parts=lambda rule: rule.saved,
+    )
+    return op
+
+
+_recurring_primitive = functools.lru_cache(256)(_primitive)
+
+
+def overridden(name: str, rule: Rule, values: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
+    if staging.current.get() is not None:
+        return outputs_of(apply(_recurring_primitive(name, len(values)), (*values, *inputs), rule))
+    # Every tape that will ever see the op has it now. So the graph need not, and its plans recur.
+    parts = outputs_of(apply(_primitive(name, len(values)), (*values, *inputs), rule))
+    for part, value in zip(parts, values):
+        part.op, part.params, part.args = IDENTITY, (), (value,)
+        value.readers.append(ref(part))
+    return parts
+
+
+class Recomputed(NamedTuple):
+    """The values are the subgraph's outputs. Its inner values are made again for the gradient."""
+
+    subgraph: Subgraph
+    saved: tuple[int, ...] = ()
+
+    def gradients(self, g: Nodes, values: Nodes, inputs: Nodes, wanted: Sequence[bool]) -> Nodes:
+        places = [place for place, want in enumerate(wanted) if want]
+        again = Linearised(self.subgraph, inputs, places)
+        found = again.pull_back({place: x for place, x in enumerate(g) if x is not None}, places)
+        again.release()
+        return [found.get(place) for place in range(len(wanted))]
+
+
+class _Mapped(NamedTuple):
+    rule: Rule
+    mapped: tuple[bool, ...]  # of the inputs
+
+    @property
+    def saved(self) -> Collection[int]:
+        return self.rule.saved
+
+    def gradients(self, g: Nodes, values: Nodes, inputs: Nodes, wanted: Sequence[bool]) -> Nodes:
+        stacks: dict[Node, Node] = {}
+
+        def example(x: Node | None) -> Node | None:
+            if x is not None:
+                stacks[row := placeholder(row_type(x.type))] = x
+            return x and row
+
+        rows = [*map(example, g)], [*map(example, values)]
+        with staging.staged("vmap"):
+            made = self.rule.gradients(
+                *rows, [example(x) if m else x for x, m in zip(inputs, self.mapped)], wanted
+            )
+        present = [x for x in made if x is not None]
+        size = next(iter(stacks.values())).shape[0]
+        # The walk sums those for inputs that are not mapped.
+        results = iter(spread(*for_each(present, list(stacks), list(stacks.values())), size))
+        return [x and next(results) for x in made]

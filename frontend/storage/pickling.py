@@ -1,0 +1,22 @@
+"""Pickles name `unpickled` and this module, so neither may ever move."""
+
+from typing import Any
+
+import numpy as np
+
+from frontend.array.handle import Array
+from frontend.array.reading import read, refuse_if_watched
+from frontend.storage import dumps
+
+
+def reduced(self: Array) -> tuple[Any, ...]:
+    refuse_if_watched(self, "a pickle")
+    return unpickled, (dumps.VERSION, dumps.storable(read(self)), dumps.described(self))
+
+
+def unpickled(version: int, values: np.ndarray, facts: dict[str, Any]) -> Array:
+    try:
+        dumps.require_known(version)
+    except ValueError as error:
+        raise ValueError(f"cannot unpickle an array: {error}") from None
+    return dumps.rebuilt(values, facts)

@@ -1,0 +1,11 @@
+"""The names of `numpy.typing`."""
+
+from typing import Any, TypeAlias
+
+from numpy.typing import DTypeLike
+
+from frontend.array.handle import Array as NDArray
+
+__all__ = ["ArrayLike", "DTypeLike", "NDArray"]
+
+ArrayLike: TypeAlias = Any
