@@ -15,9 +15,10 @@ from frontend.storage import memory, pickling
 def bind_array(public: Mapping[str, Any]) -> None:
     attributes: dict[str, Any] = {}
     arithmetic = {
-        "add": xp.add, "sub": xp.subtract, "mul": xp.multiply, "truediv": xp.divide, "floordiv": xp.floor_divide,
-        "mod": xp.remainder, "pow": xp.power, "matmul": xp.matmul, "and": xp.bitwise_and, "or": xp.bitwise_or,
-        "xor": xp.bitwise_xor, "lshift": xp.left_shift, "rshift": xp.right_shift,
+        "add": xp.add, "sub": xp.subtract, "mul": xp.multiply, "truediv": xp.divide,
+        "floordiv": xp.floor_divide, "mod": xp.remainder, "pow": xp.power, "matmul": xp.matmul,
+        "and": xp.bitwise_and, "or": xp.bitwise_or, "xor": xp.bitwise_xor,
+        "lshift": xp.left_shift, "rshift": xp.right_shift,
     }  # fmt: skip
     for name, function in arithmetic.items():
         attributes[f"__{name}__"] = methods.binary(function)
@@ -50,7 +51,8 @@ def bind_array(public: Mapping[str, Any]) -> None:
         "hash": reading.to_hash, "round": methods.builtin_round,
         "repr": printing.to_repr, "str": printing.to_str, "format": printing.to_format,
         "complex": reading.to_complex, "init": methods.initialise, "delitem": methods.refuse_deletion,
-        "array_namespace": standard.namespace_of, "dlpack": memory.to_dlpack, "dlpack_device": memory.dlpack_device,
+        "array_namespace": standard.namespace_of,
+        "dlpack": memory.to_dlpack, "dlpack_device": memory.dlpack_device,
         "copy": methods.standard_copy, "deepcopy": methods.standard_copy, "reduce": pickling.reduced,
         "array": reading.to_numpy,
         "array_ufunc": lambda self, *args, **kwargs: dispatcher.ufunc(*args, **kwargs),
@@ -60,7 +62,8 @@ def bind_array(public: Mapping[str, Any]) -> None:
 
     as_functions = (
         "all any argmax argmin astype clip conj conjugate cumprod cumsum dot max mean min nonzero prod "
-        "ravel round squeeze std sum swapaxes var argpartition argsort choose diagonal repeat searchsorted take trace"
+        "ravel round squeeze std sum swapaxes var "
+        "argpartition argsort choose diagonal repeat searchsorted take trace"
     )
     attributes |= {name: public[name] for name in as_functions.split()}
     attributes |= {

@@ -85,7 +85,8 @@ def _from_first_term(p: Array) -> Array:
 
 @_also_of_poly1d
 def polymul(a1: Any, a2: Any) -> Array:
-    return convolve(*map(_from_first_term, atleast_1d(a1, a2)))
+    first, second = map(_from_first_term, atleast_1d(a1, a2))
+    return convolve(first, second)
 
 
 @_also_of_poly1d
@@ -143,7 +144,8 @@ def roots(p: Any) -> Array:
 def poly(seq_of_zeros: Any) -> Any:
     zeros = atleast_1d(seq_of_zeros)
     if zeros.ndim == 2 and 0 < len(zeros) == zeros.shape[1]:
-        zeros = linalg.eigvals(zeros)
+        p = poly(linalg.eigvals(zeros))
+        return p if zeros.dtype.kind == "c" else p.real.copy()
     if zeros.ndim != 1:
         raise ValueError(f"poly: needs a vector or a square matrix, got shape {zeros.shape}")
     if not len(zeros):
@@ -173,7 +175,7 @@ def polyfit(
         if w.shape != x.shape:
             raise TypeError(f"polyfit: w has shape {w.shape}, but x {x.shape}")
         powers, y = powers * w[:, None], y * w.reshape(column)
-    scale = linalg.norm(powers, axis=0)
+    scale = xp.sqrt((powers * powers).sum(0))
     powers = powers / scale
     fitted, residuals, rank, singular_values = linalg.lstsq(powers, y, rcond)
     fitted = fitted / scale.reshape(column)

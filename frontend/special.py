@@ -21,10 +21,11 @@ from frontend.nn import _softmax
 from frontend.transforms.tape import stop_gradient
 
 __all__ = [
-    "beta", "betaln", "binom", "comb", "digamma", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfinv", "expit",
-    "factorial", "gamma", "gammainc", "gammaincc", "gammaln", "gammasgn", "i0", "i0e", "i1", "i1e", "j0", "j1",
-    "kl_div", "log_expit", "log_ndtr", "log_softmax", "logit", "logsumexp", "multigammaln", "ndtr", "ndtri",
-    "polygamma", "psi", "rel_entr", "sinc", "softmax", "softplus", "xlog1py", "xlogy", "y0", "y1", "zeta",
+    "beta", "betaln", "binom", "comb", "digamma", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfinv",
+    "expit", "factorial", "gamma", "gammainc", "gammaincc", "gammaln", "gammasgn", "i0", "i0e", "i1", "i1e",
+    "j0", "j1", "kl_div", "log_expit", "log_ndtr", "log_softmax", "logit", "logsumexp", "multigammaln",
+    "ndtr", "ndtri", "polygamma", "psi", "rel_entr", "sinc", "softmax", "softplus", "xlog1py", "xlogy", "y0",
+    "y1", "zeta",
 ]  # fmt: skip
 
 
@@ -38,10 +39,13 @@ def _ufunc(name: str, formula: Callable[..., Node], arity: int = 1) -> Ufunc:
     return as_ufunc(name, compute, arity)
 
 
-erf, erfc, erfcx, erfinv, erfcinv, ndtr, ndtri, gamma, gammaln, digamma, i0, i1, i0e, i1e, j0, j1, y0, y1 = (
-    _ufunc(name, getattr(special, name))
-    for name in "erf erfc erfcx erfinv erfcinv ndtr ndtri gamma gammaln digamma i0 i1 i0e i1e j0 j1 y0 y1".split()
-)
+def _primitives(names: str) -> list[Ufunc]:
+    return [_ufunc(name, getattr(special, name)) for name in names.split()]
+
+
+erf, erfc, erfcx, erfinv, erfcinv, ndtr, ndtri = _primitives("erf erfc erfcx erfinv erfcinv ndtr ndtri")
+i0, i1, i0e, i1e, j0, j1, y0, y1 = _primitives("i0 i1 i0e i1e j0 j1 y0 y1")
+gamma, gammaln, digamma = _primitives("gamma gammaln digamma")
 psi = digamma
 gammainc, gammaincc = _ufunc("gammainc", special.gammainc, 2), _ufunc("gammaincc", special.gammaincc, 2)
 
@@ -150,7 +154,7 @@ def polygamma(n: Any, x: Any) -> Array:
 def multigammaln(a: Any, d: int) -> Array:
     a = convert(a)
     a = checked(a, ~(a <= (d - 1) / 2), ValueError(f"multigammaln: a must exceed {(d - 1) / 2}"))
-    return d * (d - 1) / 4 * math.log(math.pi) + sum(gammaln(a - j / 2) for j in range(d))
+    return xp.add(d * (d - 1) / 4 * math.log(math.pi), sum(gammaln(a - j / 2) for j in range(d)))
 
 
 def factorial(n: Any) -> Array:

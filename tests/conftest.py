@@ -122,6 +122,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_addoption(parser):
     parser.addoption("--keep-launches", type=Path, help="a folder for the launches of interpreted kernels")
+    parser.addoption("--all-functions", action="store_true", help="interpret the whole table of functions")
     parser.addoption("--programs", type=int, help="how many random programs to run on each device")
 
 

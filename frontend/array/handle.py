@@ -28,7 +28,7 @@ class Array:
     _view: View | None  # None for the whole cell
     _is_scalar: bool  # it stands for what NumPy returns as a scalar
 
-    __class_getitem__: Any = classmethod(GenericAlias)  # type: ignore[arg-type]
+    __class_getitem__: Any = classmethod(GenericAlias)
 
     @property
     def shape(self) -> Shape:
@@ -97,6 +97,8 @@ class Array:
         __add__ = __sub__ = __mul__ = __truediv__ = __floordiv__ = __mod__ = __pow__ = __getitem__
         __radd__ = __rsub__ = __rmul__ = __rtruediv__ = __rfloordiv__ = __rmod__ = __rpow__ = __getitem__
         __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __matmul__ = __rmatmul__ = __getitem__
+        __eq__: Any
+        __ne__: Any
         __lt__ = __le__ = __gt__ = __ge__ = __neg__ = __pos__ = __abs__ = __invert__ = __getitem__
 
         def __init__(self, shape: Any, dtype: Any = None) -> None: ...
@@ -169,7 +171,7 @@ def set_layout(array: Array, layout: View | None, cell: Hold | None = None) -> N
 def alias(array: Array, layout: View) -> Array:
     """Another view of the array's cell."""
     cell = Hold(cell_of(array).node) if array._is_scalar else array._cell  # a scalar shares with nothing
-    return handle(cell, layout if layout.steps or array._view is not None else None)
+    return handle(cell, layout if layout.steps or array._view is not None or not layout.writeable else None)
 
 
 def viewed(array: Array, *steps: ViewStep) -> Array:

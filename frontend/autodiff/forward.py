@@ -39,14 +39,18 @@ def forward(
         if entry.signature.op is PART:
             found[entry] = given
         elif any(given):
-            made = _tangents(entry, [hold and hold.node for hold in given], used_parts.get(entry, (0,)))
+            made = _tangents(entry, list(map(_held, given)), used_parts.get(entry, (0,)))
             for node in filter(None, made):
                 node.position = node.position or entry.position
-            found[entry] = [node and Hold(node) for node in made]
+            found[entry] = [None if node is None else Hold(node) for node in made]
         for parent in entry.parents:
             if last_use[parent] is entry:
                 found.pop(parent, None)
     return [found[end][0] if end in found else None for end in ends]
+
+
+def _held(hold: Hold | None) -> Node | None:
+    return None if hold is None else hold.node
 
 
 def _tangents(entry: Entry, given: Tangents, used: Collection[int]) -> Tangents:
@@ -82,7 +86,7 @@ def _transposed(entry: Entry, saved: dict[Any, Node], given: Tangents, used: Col
             if gradient is not None and tangent is not None:
                 if (end := recording.entry_of(gradient)) is not None:
                     seeds.append((end, tangent))
-                elif not (op.is_ours or is_zeros(gradient)):
+                elif not (op.is_ours or is_zeros(gradient) or not gradient.type.size):
                     raise NotImplementedError(
                         f"{op.name} has no forward-mode derivative: its reverse rule hides how its result "
                         "depends on the incoming gradient"
@@ -92,4 +96,4 @@ def _transposed(entry: Entry, saved: dict[Any, Node], given: Tangents, used: Col
     finally:
         recording.release()
         del held
-    return [(hold := found.get(place)) and hold.node for place in range(len(types))]
+    return [_held(found.get(place)) for place in range(len(types))]

@@ -44,7 +44,7 @@ def can_read() -> bool:
 
 
 def checked(value: Array, is_good: Array, error: Exception) -> Array:
-    """`value`, if all is good. It waits for the answer; where it cannot, the result raises when it is read."""
+    """`value`, if all is good. Where it cannot wait for the answer, the result raises when it is read."""
     if can_read():
         if not is_good.all():
             raise error

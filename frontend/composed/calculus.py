@@ -61,6 +61,8 @@ def _slopes(f: Array, axis: int, spacing: Any, edge_order: int) -> Array:
         raise ValueError(f"gradient: axis {axis} of shape {f.shape} needs at least {edge_order + 1} elements")
     out = core.empty_like(f)
     y, slopes = core.moveaxis(f, axis, -1), core.moveaxis(out, axis, -1)
+    first: Any
+    last: Any
     if core.ndim(spacing) == 0:
         slopes[..., 1:-1] = (y[..., 2:] - y[..., :-2]) / (2.0 * spacing)
         first, last = (spacing, spacing), (-spacing, -spacing)

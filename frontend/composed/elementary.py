@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.conversion import convert, convert_all
+from frontend.array.conversion import common_device, convert, convert_all
 from frontend.array.handle import Array
 from frontend.composed.axes import as_scalar, flat_if_none
 from frontend.composed.padding import pad
@@ -17,8 +17,8 @@ from frontend.namespace.arguments import choice, deliver
 from frontend.namespace.mapping import Operands
 
 __all__ = [
-    "angle", "array_equiv", "bartlett", "blackman", "fix", "hamming", "hanning", "i0", "iscomplex", "isneginf",
-    "isposinf", "isreal", "kaiser", "packbits", "real_if_close", "sinc", "unpackbits",
+    "angle", "array_equiv", "bartlett", "blackman", "fix", "hamming", "hanning", "i0", "iscomplex",
+    "isneginf", "isposinf", "isreal", "kaiser", "packbits", "real_if_close", "sinc", "unpackbits",
 ]  # fmt: skip
 
 
@@ -85,10 +85,14 @@ def array_equiv(a1: Any, a2: Any) -> bool:
     return bool((a1 == a2).all())
 
 
-def _window(M: Any, shape: Callable[[Array], Array]) -> Array:
+def _window(M: Any, shape: Callable[[Array], Array], device: str | None = None) -> Array:
     """`shape` of the places from -1 to 1."""
     count = int(M)
-    return xp.ones(max(count, 0)) if count <= 1 else shape(xp.arange(1.0 - count, count, 2) / (count - 1))
+    return (
+        xp.ones(max(count, 0), device=device)
+        if count <= 1
+        else shape(xp.arange(1.0 - count, count, 2, device=device) / (count - 1))
+    )
 
 
 def bartlett(M: int) -> Array:
@@ -108,7 +112,7 @@ def blackman(M: int) -> Array:
 
 
 def kaiser(M: int, beta: Any) -> Array:
-    return _window(M, lambda t: i0(beta * xp.sqrt(1 - t * t)) / i0(beta))
+    return _window(M, lambda t: i0(beta * xp.sqrt(1 - t * t)) / i0(beta), common_device(beta))
 
 
 def _bit_places(op: str, bitorder: str, device: str) -> Array:

@@ -41,7 +41,8 @@ def _totals(places: Array, size: int, weights: Array | None) -> Array:
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     """It waits for the largest value. Under `jit` or `vmap`, all values must be below `minlength`."""
-    x, (size,) = as_indices("bincount", x, common_device((x, weights))), as_shape("bincount", minlength)
+    x = convert(as_indices("bincount", x), None, common_device((x, weights)))
+    (size,) = as_shape("bincount", minlength)
     if x.ndim != 1:
         raise ValueError(f"bincount: needs a vector, got shape {x.shape}")
     if weights is not None:
@@ -50,7 +51,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
             raise ValueError(f"bincount: weights have shape {weights.shape}, but x {x.shape}")
         weights = weights.astype(np.float64, casting="safe")
     if size and not can_read():
-        x = below("bincount", x, size, "with a fixed minlength, the value")
+        x = below("bincount", x, size, "with a fixed minlength, the value", x.device)
     elif x.size:
         least, most = xp.stack([x.min(), x.max()]).tolist()
         if least < 0:

@@ -95,7 +95,8 @@ class nditer:
             raise ValueError(f"nditer: the flags {sorted(unknown)} are not supported")
         self._views = broadcast_arrays(*self.operands)
         layouts = [view_of(a).as_phantom() for a in self._views]
-        self._places: Any = np.nditer(layouts, [*{*(flags or ()), "multi_index"}], order=order)
+        tracked: list[Any] = [*{*(flags or ()), "multi_index"}]
+        self._places: Any = np.nditer(layouts, tracked, order=order)
 
     def __getattr__(self, name: str) -> Any:
         if name not in "finished index iterindex itersize multi_index ndim shape iternext reset".split():

@@ -14,8 +14,8 @@ from frontend.namespace import core as xp
 from frontend.namespace.arguments import deliver
 
 __all__ = [
-    "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin", "nanprod",
-    "nanstd", "nansum", "nanvar",
+    "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin",
+    "nanprod", "nanstd", "nansum", "nanvar",
 ]  # fmt: skip
 
 
@@ -103,8 +103,8 @@ def nanmean(
 
 def _spread(function: Callable[..., Array]) -> Callable[..., Array]:
     def without_nans(
-        a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False, *,
-        where: Any = True, mean: Any = None, correction: float | None = None,
+        a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0,
+        keepdims: bool = False, *, where: Any = True, mean: Any = None, correction: float | None = None,
     ) -> Array:  # fmt: skip
         a = convert(a)
         counted = _counted(a, where)

@@ -37,6 +37,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
     if mode in ("constant", "empty"):
         return _with_constants(a, widths, convert(0 if option is None else option, None, a.device))
 
+    options: Any
     for axis, pair in enumerate(widths):
         if any(pair) and not a.shape[axis]:
             raise ValueError(f"pad: mode {mode!r} cannot extend axis {axis}, which is empty")

@@ -20,8 +20,8 @@ __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", 
 
 # Hyndman and Fan's alpha and beta.
 _CONTINUOUS = {
-    "interpolated_inverted_cdf": (0, 1), "hazen": (0.5, 0.5), "weibull": (0, 0), "median_unbiased": (1 / 3, 1 / 3),
-    "normal_unbiased": (3 / 8, 3 / 8),
+    "interpolated_inverted_cdf": (0, 1), "hazen": (0.5, 0.5), "weibull": (0, 0),
+    "median_unbiased": (1 / 3, 1 / 3), "normal_unbiased": (3 / 8, 3 / 8),
 }  # fmt: skip
 
 
@@ -44,8 +44,7 @@ _INTERPOLATED: dict[str, Callable[[Any, Array], Array]] = {
     "midpoint": lambda n, q: (xp.floor((n - 1) * q) + xp.ceil((n - 1) * q)) / 2,
     "averaged_inverted_cdf": lambda n, q: (xp.ceil(n * q - 1) + xp.floor(n * q)) / 2,
     **{
-        name: lambda n, q, a=a, b=b: n * q + (a + q * (1 - a - b)) - 1  # type: ignore[misc]
-        for name, (a, b) in _CONTINUOUS.items()
+        name: lambda n, q, a=a, b=b: n * q + (a + q * (1 - a - b)) - 1 for name, (a, b) in _CONTINUOUS.items()
     },
 }
 
@@ -131,8 +130,8 @@ def _quantiles(op: str) -> Callable[..., Array]:
     skips_nan = op.startswith("nan")
 
     def function(
-        a: Any, q: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False, method: str = "linear",
-        keepdims: bool = False, *, weights: Any = None,
+        a: Any, q: Any, axis: Any = None, out: Any = None, overwrite_input: bool = False,
+        method: str = "linear", keepdims: bool = False, *, weights: Any = None,
     ) -> Array:  # fmt: skip
         a = convert(a, None, common_device((a, q)))
         if a.dtype.kind == "c":
@@ -145,7 +144,10 @@ def _quantiles(op: str) -> Callable[..., Array]:
             ordered, count = _sorted_rows(rows, skips_nan)
             places = (_DISCRETE | _INTERPOLATED)[method](count, fractions.ravel())
             values = _at(ordered, xp.floor(places), count)
-            if method in _INTERPOLATED:
+            is_an_end = (
+                method == "linear" and "quantile" in op and convert(q, None, a.device).dtype.kind in "iu"
+            )
+            if method in _INTERPOLATED and not is_an_end:
                 is_weak = q.__class__ in (int, float)
                 dtype = inexact_dtype(xp.result_type(a, 0.0 if is_weak else convert(q, None, a.device)))
                 low, high = values.astype(dtype), _at(ordered, xp.floor(places) + 1, count).astype(dtype)

@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.conversion import common_device, convert, convert_all
+from frontend.array.conversion import common_device, convert, convert_all, first_array, host_array
 from frontend.array.handle import Array, node_of, wrap
-from frontend.array.reading import is_at_hand, read
+from frontend.array.reading import is_at_hand, on_host
 from frontend.composed.axes import along, as_scalar, flat_if_none
 from frontend.composed.rearranging import broadcast_arrays, resize
+from frontend.graph.dtypes import INT64
 from frontend.graph.indexing import Complaint, in_range, require_in_range
 from frontend.namespace import core as xp
 from frontend.namespace.arguments import as_shape, choice, deliver, require_cast
@@ -23,23 +24,24 @@ __all__ = [
 _MODES = ("raise", "wrap", "clip")
 
 
-def as_indices(op: str, indices: Any, device: str) -> Array:
-    given = convert(indices, None, device)
+def as_indices(op: str, indices: Any) -> Any:
+    """As int64. Those that the host knows stay there, so that a bad one is refused at the call."""
+    given = host_array(indices) if first_array(indices) is None else convert(indices)
     if given.size or isinstance(indices, Array | np.ndarray):
-        require_cast(op, given.dtype, np.dtype(np.int64))
-    return convert(given, np.int64)
+        require_cast(op, given.dtype, INT64)
+    return given.astype(INT64, copy=False)
 
 
-def below(op: str, indices: Array, size: int, what: str) -> Array:
+def below(op: str, indices: Any, size: int, what: str, device: str) -> Array:
     """The same, if all lie in `range(size)`. On a GPU it does not wait, and a fault shows at a read."""
     complaint = Complaint(op, ValueError, f"{what} {{value}} is outside 0 to {size - 1}")
-    if is_at_hand(indices):
-        require_in_range(complaint, read(indices), 0, size - 1)
-        return indices
-    return wrap(in_range(node_of(indices), 0, size - 1, complaint))
+    if isinstance(indices, Array) and not is_at_hand(indices):
+        return wrap(in_range(node_of(indices), 0, size - 1, complaint))
+    require_in_range(complaint, np.asarray(on_host(indices)), 0, size - 1)
+    return convert(indices, None, device)
 
 
-def _by_mode(op: str, indices: Array, size: int, mode: str) -> Array:
+def _by_mode(op: str, indices: Any, size: int, mode: str) -> Any:
     if choice(op, "mode", mode, _MODES) == "raise" or not size:
         return indices
     return indices % size if mode == "wrap" else indices.clip(0, size - 1)
@@ -48,12 +50,14 @@ def _by_mode(op: str, indices: Array, size: int, mode: str) -> Array:
 def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise") -> Array:
     a = convert(a, None, common_device((a, indices)))
     a, axis = flat_if_none("take", a if a.ndim else a.reshape(1), axis)
-    places = _by_mode("take", as_indices("take", indices, a.device), a.shape[axis], mode)
-    return deliver("take", a[along(axis, places[...])], out)
+    places = _by_mode("take", as_indices("take", indices), a.shape[axis], mode)
+    return deliver(
+        "take", a[along(axis, np.asarray(places) if isinstance(places, np.generic) else places[...])], out
+    )
 
 
-def _along_axis(op: str, a: Array, indices: Any, axis: int) -> tuple[Array, ...]:
-    indices = convert(indices, None, a.device)
+def _along_axis(op: str, a: Array, indices: Any, axis: int) -> tuple[Any, ...]:
+    indices = host_array(indices) if first_array(indices) is None else convert(indices)
     if indices.dtype.kind not in "iu":
         raise IndexError(f"{op}: indices must be integers, not {indices.dtype}")
     if indices.ndim != a.ndim:
@@ -97,7 +101,7 @@ def _require_array(op: str, a: Any) -> None:
 
 def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
     _require_array("put", a)
-    places, values = as_indices("put", ind, a.device).ravel(), convert(v, a.dtype, a.device)
+    places, values = as_indices("put", ind).ravel(), convert(v, a.dtype, a.device)
     if values.size:
         set_flat(
             a, _by_mode("put", places, a.size, mode), resize(values, len(places)) if values.ndim else values
@@ -163,8 +167,10 @@ def _promoted(values: Sequence[Any], device: str) -> list[Array]:
 
 def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Array:
     device, count = common_device((a, choices)), len(choices)
-    which = _by_mode("choose", as_indices("choose", a, device), count, mode)
-    which = below("choose", which, count, "choice") if mode == "raise" else which
+    which = _by_mode("choose", as_indices("choose", a), count, mode)
+    which = (
+        below("choose", which, count, "choice", device) if mode == "raise" else convert(which, None, device)
+    )
     which, *options = broadcast_arrays(which, *_promoted(list(choices), device))
     return deliver("choose", as_scalar(take_along_axis(xp.stack(options), which[None], 0)[0, ...]), out)
 
@@ -209,14 +215,14 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
     flat = xp.zeros((), int, device=device)
     axes = [*zip(multi_index, sizes, modes)]
     for indices, size, how in axes if choice(op, "order", order, ("C", "F")) == "C" else axes[::-1]:
-        indices = _by_mode(op, as_indices(op, indices, device), size, how)
-        flat = flat * size + (below(op, indices, size, "index") if how == "raise" else indices)
+        indices = _by_mode(op, as_indices(op, indices), size, how)
+        flat = flat * size + (below(op, indices, size, "index", device) if how == "raise" else indices)
     return flat
 
 
 def unravel_index(indices: Any, shape: Any, order: str = "C") -> tuple[Array, ...]:
     op, sizes = "unravel_index", as_shape("unravel_index", shape)
-    flat = below(op, as_indices(op, indices, common_device(indices)), math.prod(sizes), "index")
+    flat = below(op, as_indices(op, indices), math.prod(sizes), "index", common_device(indices))
     is_row_major = choice(op, "order", order, ("C", "F")) == "C"
     return tuple(
         flat // math.prod(sizes[axis + 1 :] if is_row_major else sizes[:axis]) % size

@@ -28,8 +28,8 @@ __all__ = ["ufunc"]
 
 # Those whose operands may be grouped and ordered in any way.
 _REORDERABLE = set(
-    "add multiply maximum minimum fmax fmin logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor "
-    "logaddexp logaddexp2 hypot gcd".split()
+    "add multiply maximum minimum fmax fmin logical_and logical_or logical_xor bitwise_and bitwise_or "
+    "bitwise_xor logaddexp logaddexp2 hypot gcd".split()
 )
 _SCANS = {"maximum": scans.CUMMAX, "minimum": scans.CUMMIN, "logaddexp": scans.LOGCUMSUMEXP}
 _EXTREMA: dict[str, Any] = {"maximum": xp.max, "minimum": xp.min, "fmax": nans.nanmax, "fmin": nans.nanmin}
@@ -169,7 +169,8 @@ def _at(f: Ufunc, a: Array, indices: Any, b: Any = None, /) -> None:
     if f.nout != 1 or (b is None) != (f.nin == 1):
         raise ValueError(f"{name}.at: needs a function with one result, and b exactly if it has two operands")
     b = b if b is None or type(b) in (int, float, complex) else convert(b, None, a.device)
-    keeps_kind = b is None or kind(xp.result_type(a, b)) == kind(a.dtype)
+    sample = xp.empty(0, a.dtype, device=a.device)
+    keeps_kind = b is None or kind(f(sample, sample.astype(xp.result_type(a, b))).dtype) == kind(a.dtype)
     if name in ("add", "subtract") and a.dtype in _ATOMIC and keeps_kind:
         change = convert(b, a.dtype, a.device)
         return add_at(a, indices, change if name == "add" else -change)

@@ -27,6 +27,10 @@ _REFUSED = {
 }  # fmt: skip
 
 
+class UnsupportedDtype(TypeError):
+    pass
+
+
 def bfloat16() -> np.dtype:
     import ml_dtypes
 
@@ -48,7 +52,7 @@ def as_dtype(spec: Any) -> np.dtype:
     if supported is None and is_bfloat16(dtype):
         return bfloat16()
     if supported is None:
-        raise TypeError(
+        raise UnsupportedDtype(
             f"dtype {dtype} is not supported: arrays hold numbers, not {_REFUSED.get(dtype.kind, 'those')}. "
             "Keep such data in NumPy"
         )

@@ -105,7 +105,7 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Array:
 
 
 def _phase_held(component: Array) -> Array:
-    """Ones. Times a complex vector, they keep `component`'s phase as it moves, as LAPACK's convention does."""
+    """Ones. Times a complex vector, they hold `component`'s phase as it moves, as LAPACK does."""
     turn = angle(component)
     return xp.exp(1j * (stop_gradient(turn) - turn))
 

@@ -57,7 +57,7 @@ def multi_dot(arrays: Any, *, out: Any = None) -> Array:
     if len(chain) < 2:
         raise ValueError("multi_dot: needs at least two arrays")
     if len(chain) == 2:
-        return xp.dot(*chain, out=out)
+        return xp.dot(chain[0], chain[1], out)
     if any(a.ndim != 2 for a in chain[1:-1]) or not {chain[0].ndim, chain[-1].ndim} <= {1, 2}:
         raise LinAlgError("multi_dot: needs matrices, and only at the ends may there be vectors")
     if any(a.shape[-1] != len(b) for a, b in itertools.pairwise(chain)):

@@ -1,5 +1,6 @@
 """LAPACK's and cuSOLVER's routines as primitives, with their derivatives. Operands have equal batch axes."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -46,9 +47,14 @@ def _routine(name: str, type_rule: Routine, run: Routine, vjp: Routine, **option
         )
 
     op = primitive(
-        name, type_rule=type_rule, gpu=gpu, reference=lambda *operands, **static: run(np, *operands, **static),
-        vjp=vjp, batch=batch, **options,
-    )  # fmt: skip
+        name,
+        type_rule=type_rule,
+        gpu=gpu,
+        reference=functools.partial(run, np),
+        vjp=vjp,
+        batch=batch,
+        **options,
+    )
     return op
 
 
@@ -215,7 +221,7 @@ eig = _routine(
 
 
 def _determined(g: Array | None, count: int) -> tuple[Any, Any]:
-    """The gradient for the first `count` columns of a basis. The others are arbitrary: if used, they give NaN."""
+    """The gradient for a basis's first `count` columns; and NaN if the others, which are arbitrary, count."""
     if g is None or g.shape[-1] == count:
         return g, None
     extra = node_of(g[..., count:])

@@ -13,15 +13,19 @@ import numpy as np
 from frontend.array.conversion import common_device, convert
 from frontend.array.handle import Array
 from frontend.array.reading import read, refuse_if_watched
+from frontend.graph.dtypes import UnsupportedDtype
 from frontend.graph.location import warning_level
 from frontend.namespace.dtypes import iscomplexobj
+
+# These hand the results of NumPy's functions to compiled code, which takes only NumPy's own arrays.
+_HOST_LIBRARIES = ("scipy", "matplotlib", "mpl_toolkits")
 
 _signature = functools.cache(inspect.signature)
 _warned: set[str] = set()
 
 
-def _paired(ours: Any, theirs: Any, names: Iterable[str]) -> dict[int, Any]:
-    return {id(getattr(theirs, name)): ours(name) for name in names if hasattr(theirs, name)}
+def _paired(ours: Mapping[str, Any], theirs: Any, names: Iterable[str]) -> dict[int, Any]:
+    return {id(getattr(theirs, name)): ours[name] for name in names if hasattr(theirs, name)}
 
 
 class Dispatcher:
@@ -32,13 +36,10 @@ class Dispatcher:
     def _ours(self) -> dict[int, Any]:
         """By the id of NumPy's function."""
         namespace = self._namespace
-        found = _paired(namespace.get, np, namespace)
-        modules = {"linalg": np.linalg, "fft": np.fft}
-        for ours, theirs in (
-            *((namespace[name], x) for name, x in modules.items()),
-            (namespace["lib"].stride_tricks, np.lib.stride_tricks),
-        ):
-            found |= _paired(vars(ours).get, theirs, ours.__all__)
+        found = _paired(namespace, np, namespace)
+        modules = namespace["linalg"], namespace["fft"], namespace["lib"].stride_tricks
+        for ours, theirs in zip(modules, (np.linalg, np.fft, np.lib.stride_tricks)):
+            found |= _paired(vars(ours), theirs, ours.__all__)
         return found
 
     def ufunc(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
@@ -56,9 +57,25 @@ class Dispatcher:
 
 
 def _either(ours: Any, name: str, theirs: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    if _calling_package() in _HOST_LIBRARIES:
+        return _on_host(name, theirs, args, kwargs, warns=False)[0]
     if ours is not None and _accepts(ours, args, kwargs):
-        return ours(*args, **kwargs)
-    return _on_host(name, theirs, args, kwargs)
+        try:
+            return ours(*args, **kwargs)
+        except UnsupportedDtype:  # NumPy was asked, and can work on strings and objects
+            pass
+    returned, originals = _on_host(name, theirs, args, kwargs, warns=True)
+    return _back(returned, originals, next(iter(originals.values())).device) if originals else returned
+
+
+def _calling_package() -> str:
+    frame: Any = sys._getframe()
+    while frame and (package := frame.f_globals.get("__name__", "").partition(".")[0]) in (
+        "frontend",
+        "numpy",
+    ):
+        frame = frame.f_back
+    return package
 
 
 class vectorize(np.vectorize):
@@ -68,7 +85,7 @@ class vectorize(np.vectorize):
         if not callable(self.pyfunc):  # as a decorator with arguments
             return super().__call__(*args, **kwargs)
         device = common_device((*args, *kwargs.values()))
-        return _back(_on_host("vectorize", super().__call__, args, kwargs, warns=device != "cpu"), {}, device)
+        return _back(*_on_host("vectorize", super().__call__, args, kwargs, warns=device != "cpu"), device)
 
 
 def _accepts(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:
@@ -80,8 +97,9 @@ def _accepts(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) ->
 
 
 def _on_host(
-    name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any], warns: bool = True
-) -> Any:
+    name: str, function: Callable[..., Any], args: Any, kwargs: dict[str, Any], warns: bool
+) -> tuple[Any, dict[int, Array]]:
+    """What NumPy returns for copies of the arrays; and the arrays, by the id of their copies."""
     fetched: dict[int, tuple[Array, np.ndarray, bytes]] = {}
 
     def fetch(value: Any) -> Any:
@@ -106,10 +124,7 @@ def _on_host(
     for array, values, before in fetched.values():
         if values.tobytes() != before:  # as by copyto, ufunc.at and `out`
             array[...] = values
-    if not fetched:
-        return returned
-    originals = {id(values): array for array, values, _ in fetched.values()}
-    return _back(returned, originals, next(iter(originals.values())).device)
+    return returned, {id(values): array for array, values, _ in fetched.values()}
 
 
 def _back(value: Any, originals: dict[int, Array], device: str) -> Any:

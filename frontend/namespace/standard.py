@@ -41,4 +41,4 @@ class __array_namespace_info__:
 
     def dtypes(self, *, device: Any = None, kind: Any = None) -> dict[str, np.dtype]:
         devices.resolve(device)
-        return dict(np.__array_namespace_info__().dtypes(kind=kind))  # type: ignore[arg-type]
+        return dict(np.__array_namespace_info__().dtypes(kind=kind))

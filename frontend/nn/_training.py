@@ -5,6 +5,7 @@ from typing import Any
 from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array, require_writeable
 from frontend.graph.dtypes import INT64, kind, part_dtype, working_dtype
+from frontend.graph.types import require_same_device
 from frontend.namespace import core as xp
 from frontend.nn._operands import float_dtype
 from frontend.transforms.trees import leaves, leaves_like, tree_map
@@ -24,18 +25,15 @@ def _matched(op: str, params: Any, **others: Any) -> list[tuple[Any, ...]]:
     columns = [leaves(params), *(leaves_like(f"{op}: {name}", params, tree) for name, tree in others.items())]
     for p, *parts in zip(*columns):
         if not isinstance(p, Array) or kind(p.dtype) not in "fc":
-            raise TypeError(
-                f"{op}: parameters must be floating-point frontend arrays, got {getattr(p, 'dtype', '')} {type(p).__name__}"
-            )
+            given = p.dtype if isinstance(p, Array) else type(p).__name__
+            raise TypeError(f"{op}: parameters must be floating-point frontend arrays, got {given}")
         require_writeable(p)
         for name, part in zip(others, parts):
-            if part is not None and (xp.shape(part), getattr(part, "device", p.device)) not in (
-                (p.shape, p.device),
-                (p.shape, "cpu"),
-            ):
+            if part is not None and xp.shape(part) != p.shape:
                 raise ValueError(
-                    f"{op}: a parameter has shape {p.shape} on {p.device}, its part of {name} {xp.shape(part)}"
+                    f"{op}: a parameter has shape {p.shape}, its part of {name} {xp.shape(part)}"
                 )
+            require_same_device(op, p.device, part.device if isinstance(part, Array) else p.device)
     if len({id(p) for p in columns[0]}) < len(columns[0]):
         raise ValueError(f"{op}: a parameter stands twice; give it once, with the sum of its gradients")
     return [
@@ -86,8 +84,8 @@ def adam_state(params: Any) -> dict[str, Any]:
 
 
 def adam_step(
-    params: Any, grads: Any, state: dict[str, Any], *, lr: Any = 1e-3, betas: Any = (0.9, 0.999), eps: Any = 1e-8,
-    weight_decay: Any = None,
+    params: Any, grads: Any, state: dict[str, Any], *, lr: Any = 1e-3, betas: Any = (0.9, 0.999),
+    eps: Any = 1e-8, weight_decay: Any = None,
 ) -> None:  # fmt: skip
     """One step of Adam, in place, on `params` and on `state` from `adam_state`. `weight_decay` is AdamW's."""
     rows = _matched("adam_step", params, grads=grads, mean=state["mean"], square=state["square"])

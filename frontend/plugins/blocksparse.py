@@ -37,7 +37,7 @@ gemv: Callable[..., Array] = primitive(
     type_rule=lambda o, *rest, op: o,
     overwrites=0,
     vjp=_gemv_vjp,
-    batch=lambda *operands, op: folded(gemv, *operands, (0, None, 0, 0, 0), (0,), op=op),
+    batch=lambda inputs, mapped, op: folded(gemv, inputs, mapped, (0, None, 0, 0, 0), (0,), op=op),
     saves_inputs=(1, 2, 3, 4),
     saves_outputs=(),
     **implementations(lambda ops, *operands, op: engine(ops, "_blocksparse").add_products(op, *operands)),

@@ -42,7 +42,7 @@ def _bilinear(
         name,
         type_rule=lambda a, b, geometry: ArraySpec(shape_of(a.shape, b.shape, geometry), a.dtype),
         vjp=lambda g, inputs, output, geometry: vjp(g, *inputs, geometry),
-        batch=lambda *operands, geometry: folded(op, *operands, axes, (0,), geometry=geometry),
+        batch=lambda inputs, mapped, geometry: folded(op, inputs, mapped, axes, (0,), geometry=geometry),
         saves_outputs=(),
         **implementations(run),
     )

@@ -77,7 +77,7 @@ patches: Callable[..., Array] = primitive(
     type_rule=lambda x, *poses, patch, cutoff: ArraySpec((*x.shape[:2], *patch), x.dtype),
     vjp=_vjp,
     jvp=_jvp,
-    batch=lambda *operands, **static: folded(patches, *operands, [0] * 5, (0,), **static),
+    batch=lambda inputs, mapped, **static: folded(patches, inputs, mapped, [0] * 5, (0,), **static),
     saves_outputs=(),
     **implementations(_run),
 )
@@ -89,7 +89,7 @@ _gradients: Callable[..., Any] = primitive(
         ArraySpec((2, *centres.shape), working_dtype(x.dtype)),
     ],
     vjp=no_second_derivative("crop"),
-    batch=lambda *operands, **static: folded(_gradients, *operands, [0] * 6, (0, 1), **static),
+    batch=lambda inputs, mapped, **static: folded(_gradients, inputs, mapped, [0] * 6, (0, 1), **static),
     saves_inputs=(),
     saves_outputs=(),
     skips_outputs=True,

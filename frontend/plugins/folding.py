@@ -16,7 +16,7 @@ def folded(
     /,
     **static: Any,
 ) -> Any:
-    """An axis is None for an input that all of the kernel's examples share. If that is mapped, this declines."""
+    """An axis is None for an input that the kernel's examples share. If that is mapped, this declines."""
     if any(is_mapped and axis is None for is_mapped, axis in zip(mapped, input_axes)):
         return None
     size = batch_size(inputs, mapped)

@@ -103,8 +103,8 @@ chosen_probabilities: Callable[..., Any] = primitive(
     "h_softmax",
     type_rule=_types,
     vjp=_vjp,
-    batch=lambda *operands, **static: folded(
-        chosen_probabilities, *operands, (0, *[None] * 4, 0), [0] * 4, **static
+    batch=lambda inputs, mapped, **static: folded(
+        chosen_probabilities, inputs, mapped, (0, *[None] * 4, 0), [0] * 4, **static
     ),
     saves_inputs=(0, 1, 3, 5),
     **implementations(lambda ops, *operands, **static: engine(ops, "_hsoftmax").forward(*operands, **static)),

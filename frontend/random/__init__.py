@@ -10,8 +10,8 @@ from frontend.random._host import Generator, RandomState, default_rng
 from frontend.random._host import global_stream as _global_stream
 
 __all__ = [
-    "MT19937", "PCG64", "PCG64DXSM", "SFC64", "BitGenerator", "DeviceGenerator", "Generator", "Philox", "RandomState",
-    "SeedSequence", "default_rng", "device_rng",
+    "MT19937", "PCG64", "PCG64DXSM", "SFC64", "BitGenerator", "DeviceGenerator", "Generator", "Philox",
+    "RandomState", "SeedSequence", "default_rng", "device_rng",
 ]  # fmt: skip
 
 # rand, randn, seed, shuffle and the rest.

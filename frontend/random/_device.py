@@ -101,7 +101,7 @@ class DeviceGenerator:
         )
 
     def _two_sided(self, size: Any, dtype: Any, *parameters: Any) -> tuple[Node, Node]:
-        """A sign, and a number in (0, 1/2] that has all its digits near 0, so that tails are not cut short."""
+        """A sign, and a number in (0, 1/2] with all its digits near 0, so that tails are not cut short."""
         dtype, bits = self._float(dtype), self._bits(size, *parameters)
         return ops.cast(bits & 1, dtype) * 2 - 1, ops.cast(ops.right_shift(bits, 1) | 1, dtype) * 2.0**-64
 
@@ -181,7 +181,9 @@ class DeviceGenerator:
             if p.shape != (count,):
                 raise ValueError(f"choice: p has shape {p.shape}, but there are {count} items")
             is_good = (
-                (p >= 0).all() & (abs(p.sum() - 1) < 1e-4) & ((p > 0).sum() >= (replace or math.prod(shape)))
+                (p >= 0).all()
+                & (abs(p.sum() - 1) < 1e-4)
+                & ((p > 0).sum() >= (1 if replace else math.prod(shape)))
             )
             p = checked(
                 p, is_good, ValueError("choice: p must not be negative, sum to 1, and offer enough items")
@@ -208,5 +210,5 @@ def _scale(op: str, scale: Any) -> Any:
 
 
 def device_rng(seed: Any = None, *, device: Any = None) -> DeviceGenerator:
-    """A generator whose draws are computed on `device`, inside the kernels that use them. It works under `jit`."""
+    """A generator whose draws are computed inside the kernels that use them. It works under `jit`."""
     return seed if isinstance(seed, DeviceGenerator) else DeviceGenerator(seed, device=device)

@@ -180,8 +180,9 @@ def _unreadable() -> Unavailable:
         )
     if stage is not None and stage.op in ("vmap", "checkpoint"):
         return Unavailable(
-            f"{stage.op}: the function is recorded on placeholders, so its values cannot be read: they cannot "
-            "be printed, decide a branch or a shape, or go to NumPy. Use where in place of if or a boolean index"
+            f"{stage.op}: the function is recorded on placeholders, so its values cannot be read: they "
+            "cannot be printed, decide a branch or a shape, or go to NumPy. Use where in place of if or a "
+            "boolean index"
         )
     return Unavailable(
         "this array stands for a value that does not exist yet, and cannot be read. In the function "

@@ -90,7 +90,8 @@ class _Writer:
                 return {"kind": kind.__name__, "items": items}
             return {"kind": "namedtuple", "name": kind.__name__, "fields": value._fields, "items": items}
         raise TypeError(
-            f"dump: {path} is a {kind.__name__}; a dump holds arrays, numbers, strings, lists, tuples and dicts"
+            f"dump: {path} is a {kind.__name__}; a dump holds arrays, numbers, strings, lists, tuples "
+            "and dicts"
         )
 
     def _member(self, value: Any, path: str) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """NumPy's files. Its own readers and writers do the work; these move the values, and name a bad file."""
 
 import contextlib
+import errno
 import functools
 import os
 import zipfile
@@ -18,8 +19,8 @@ from frontend.graph.dtypes import is_bfloat16
 from frontend.namespace.arguments import choice
 
 __all__ = [
-    "frombuffer", "fromfile", "fromiter", "fromstring", "genfromtxt", "load", "loadtxt", "save", "savetxt", "savez",
-    "savez_compressed",
+    "frombuffer", "fromfile", "fromiter", "fromstring", "genfromtxt", "load", "loadtxt", "save", "savetxt",
+    "savez", "savez_compressed",
 ]  # fmt: skip
 
 _DAMAGE = (ValueError, EOFError, zipfile.BadZipFile, zlib.error, TokenError, NotImplementedError)
@@ -36,9 +37,13 @@ def reading(op: str, file: Any) -> Iterator[None]:
     """Errors about the contents become ValueError, or stay TypeError, and name the file."""
     try:
         yield
-    except (TypeError, *_DAMAGE) as error:
+    except (TypeError, RuntimeError, OSError, *_DAMAGE) as error:
+        # zipfile takes some damage for encryption, or seeks to before the file's start.
+        is_zips = "encrypted" in str(error) or getattr(error, "errno", None) == errno.EINVAL
+        if not is_zips and not isinstance(error, (TypeError, *_DAMAGE)):
+            raise
         cause = str(error)
-        if isinstance(error, EOFError | zipfile.BadZipFile | zlib.error | TokenError):
+        if is_zips or isinstance(error, EOFError | zipfile.BadZipFile | zlib.error | TokenError):
             cause = f"it is truncated or damaged ({cause})"
         elif "allow_pickle" in cause:
             cause = "it holds pickled Python objects, and loading those could run code"
@@ -88,7 +93,7 @@ class _Archive(Mapping[str, Any]):
 def load(
     file: Any, mmap_mode: None = None, allow_pickle: bool = False, *, max_header_size: int = 10000
 ) -> Any:
-    """An array from an .npy file, or a mapping from an .npz. Pickled objects are refused, whatever `allow_pickle`."""
+    """An array from an .npy file, or a mapping from an .npz. Pickled objects are always refused."""
     choice("load", "mmap_mode", mmap_mode, [None])
     with opened(file) as stream:
         start = stream.read(len(_MAGICS[0]))
@@ -144,7 +149,6 @@ def _reader(read: Callable[..., Any], names_file: bool = True) -> Callable[..., 
     return read_array
 
 
-loadtxt, genfromtxt, fromfile = map(_reader, (np.loadtxt, np.genfromtxt, np.fromfile))
-frombuffer, fromiter, fromstring = (
-    _reader(read, False) for read in (np.frombuffer, np.fromiter, np.fromstring)
-)
+loadtxt, genfromtxt, fromfile = _reader(np.loadtxt), _reader(np.genfromtxt), _reader(np.fromfile)
+frombuffer, fromiter = _reader(np.frombuffer, False), _reader(np.fromiter, False)
+fromstring = _reader(np.fromstring, False)

@@ -37,13 +37,14 @@ def _footprints(op: str, value: Any, raise_other_type: bool) -> list[tuple[Any, 
             raise TypeError(f"{op}: takes arrays or sparse matrices, not {type(value).__name__}")
         return []
     root, layout, width = value._cell.root, view_of(value), value.itemsize
-    where, start = root, 0
+    where: Any = root
+    start = 0
     if isinstance(root, Exposed):
         data = root.memory.data
         where = root.type.device if root.type.device.startswith("cuda") else "host"
         start = (data.ctypes.data if isinstance(data, np.ndarray) else data.data_ptr()) - phantom(
             (), ()
-        ).ctypes.data  # type: ignore[assignment]
+        ).ctypes.data
     strides = (*(stride * width for stride in layout.strides), 1)
     return [(where, phantom((*layout.shape, width), strides, start + layout.offset * width))]
 
@@ -55,7 +56,7 @@ def _any_overlap(test: Any, a: Any, b: Any, raise_other_type: bool, max_work: An
 
 
 def may_share_memory(a: Any, b: Any, raise_other_type: bool = True, *, max_work: Any = None) -> bool:
-    """Whether the ranges of addresses that they span overlap. What is no array raises, or else gives False."""
+    """Whether their ranges of addresses overlap. What is no array raises, or else gives False."""
     return _any_overlap(np.may_share_memory, a, b, raise_other_type, max_work)
 
 
@@ -152,6 +153,7 @@ def _imported(x: Any) -> Array:
     )
     if device == "cpu" or (isinstance(x, np.ndarray) and min(x.strides, default=0) < 0):
         data, device = _on_host(x), "cpu"
+        strides: Any
         strides, dtype, writeable = (
             [step // data.itemsize for step in data.strides],
             data.dtype,

@@ -164,7 +164,8 @@ class _Rule:
         gradient = convert(gradient, None, type.device)
         if gradient.shape != type.shape:
             raise ValueError(
-                f"{self._name}: bwd gave a gradient of shape {gradient.shape} for an array of shape {type.shape}"
+                f"{self._name}: bwd gave a gradient of shape {gradient.shape} for an array of "
+                f"shape {type.shape}"
             )
         return as_gradient(node_of(gradient), type.dtype)
 

@@ -147,7 +147,7 @@ def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[A
 def jvp(
     f: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any], has_aux: bool = False
 ) -> tuple[Any, ...]:
-    """`f(*primals)`, and its derivative along `tangents`; and with `has_aux`, the aux. None is a zero tangent."""
+    """`f(*primals)`, its derivative along `tangents`, and with `has_aux` the aux. None is a zero tangent."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp: primals and tangents must be tuples or lists, with an item for each argument")
     # Copied now: `f` may write to an array that is also a tangent.

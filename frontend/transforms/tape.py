@@ -170,7 +170,8 @@ class Tape:
         is_broadcast = any(stride == 0 and size > 1 for size, stride in zip(layout.shape, layout.strides))
         if is_broadcast or any(step.op is REINDEX for step in layout.steps):
             raise ValueError(
-                "gradient: a broadcast or strided view may repeat elements; ask for the array behind it, or copy it"
+                "gradient: a broadcast or strided view may repeat elements; ask for the array behind it, "
+                "or copy it"
             )
         return watch.entry
 

@@ -236,6 +236,11 @@ def arccosh(z):
 
 
 @triton.jit
+def _over_square(x, radius):
+    return tl.where(radius == _INF, 0.0, fx.divide(fx.divide(x, radius), radius))
+
+
+@triton.jit
 def arctanh(z):
     x, y = z
     size, gap = tl.abs(x), 1 - tl.abs(x)
@@ -245,8 +250,8 @@ def arctanh(z):
     near = tl.where(x == 0, x, real), 0.5 * libdevice.atan2(2 * y, gap * (1 + size) - y * y)
     radius = modulus(z)
     far = (
-        tl.where(radius == _INF, 0.0, fx.divide(fx.divide(size, radius), radius)),
-        tl.where(y != y, y, libdevice.copysign(tl.zeros_like(y) + _HALF_PI, y)),
+        _over_square(size, radius),
+        tl.where(y != y, y, libdevice.copysign(tl.zeros_like(y) + _HALF_PI, y) - _over_square(y, radius)),
     )
     real, imaginary = where(_is_huge(z), far, near)
     return libdevice.copysign(real, x), imaginary
