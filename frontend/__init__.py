@@ -54,17 +54,19 @@ from frontend.storage.text import *
 from frontend.storage.variables import *
 from frontend.transforms.associative import associative_scan
 from frontend.transforms.checking import check_grads
+from frontend.transforms.checkpoint import checkpoint
 from frontend.transforms.config import config
 from frontend.transforms.custom import custom_vjp
 from frontend.transforms.gradients import grad, jvp, value_and_grad, vjp
 from frontend.transforms.jacobians import hessian, jacobian
-from frontend.transforms.mapping import checkpoint, vmap
+from frontend.transforms.mapping import vmap
 from frontend.transforms.replaying.api import jit
 from frontend.transforms.running import compute, explain, stats, synchronize
 from frontend.transforms.scan import scan, until
 from frontend.transforms.tape import Tape, stop_gradient
 # fmt: on
 
+__version__ = "0.1.0"
 ndarray = Array
 __array_api_version__ = _API_VERSIONS[-1]
 
@@ -82,6 +84,4 @@ def __getattr__(name: str) -> object:
         return _importlib.import_module("numpy.polynomial")
     if name == "bfloat16":
         return _importlib.import_module("ml_dtypes").bfloat16
-    if name == "__version__":
-        return _importlib.import_module("importlib.metadata").version("tritonops")
     raise _missing.missing(name)

@@ -9,15 +9,16 @@ import numpy as np
 
 from frontend import linalg
 from frontend.array.conversion import convert, convert_all
-from frontend.array.handle import Array
+from frontend.array.handle import Array, node_of
 from frontend.array.reading import on_host
+from frontend.autodiff.recording import is_followed
 from frontend.composed.axes import can_read
 from frontend.composed.correlation import convolve
 from frontend.composed.joining import atleast_1d, trim_zeros
 from frontend.composed.matrices import vander
 from frontend.composed.ordering import sort
 from frontend.composed.padding import pad
-from frontend.graph.dtypes import inexact_dtype
+from frontend.graph.dtypes import inexact_dtype, is_half
 from frontend.graph.location import warning_level
 from frontend.namespace import core as xp
 
@@ -78,9 +79,13 @@ def polysub(a1: Any, a2: Any) -> Array:
     return xp.subtract(*_aligned(a1, a2))
 
 
+def _may_drop_zeros(p: Array) -> bool:
+    """A coefficient that is zero still has a gradient."""
+    return can_read() and not is_followed(node_of(p))
+
+
 def _from_first_term(p: Array) -> Array:
-    """Without leading zeros, where values can be read."""
-    return p[min(len(p) - len(trim_zeros(p, "f")), len(p) - 1) :] if can_read() else p
+    return p[min(len(p) - len(trim_zeros(p, "f")), len(p) - 1) :] if _may_drop_zeros(p) else p
 
 
 @_also_of_poly1d
@@ -97,6 +102,8 @@ def polydiv(u: Any, v: Any) -> tuple[Array, Array]:
     for place in range(len(u) - len(v) + 1):
         quotient[place] = factor = left[place] / v[0]
         left[place : place + len(v)] -= factor * v
+    if not _may_drop_zeros(left):
+        return quotient, left[-max(len(v) - 1, 1) :]
     while len(left) > 1 and abs(left[0]) <= 1e-8:
         left = left[1:]
     return quotient, left
@@ -134,7 +141,7 @@ def roots(p: Any) -> Array:
     if p.ndim != 1:
         raise ValueError(f"roots: needs a vector, got shape {p.shape}")
     p = trim_zeros(convert(p, inexact_dtype(p.dtype)), "f")
-    kept = trim_zeros(p, "b")
+    kept = trim_zeros(p, "b") if _may_drop_zeros(p) else p
     companion = xp.eye(max(len(kept) - 1, 0), k=-1, dtype=p.dtype, device=p.device)
     if len(kept) > 1:
         companion[0] = -kept[1:] / kept[0]
@@ -150,12 +157,12 @@ def poly(seq_of_zeros: Any) -> Any:
         raise ValueError(f"poly: needs a vector or a square matrix, got shape {zeros.shape}")
     if not len(zeros):
         return 1.0
-    p = xp.ones(1, inexact_dtype(zeros.dtype), device=zeros.device)
+    p = xp.ones(1, np.float64 if is_half(zeros.dtype) else inexact_dtype(zeros.dtype), device=zeros.device)
     for zero in zeros:
         p = pad(p, (0, 1)) - zero * pad(p, (1, 0))
     return (
         p.real.copy()
-        if p.dtype.kind == "c" and can_read() and (sort(zeros) == sort(zeros.conj())).all()
+        if p.dtype.kind == "c" and _may_drop_zeros(p) and (sort(zeros) == sort(zeros.conj())).all()
         else p
     )
 

@@ -62,7 +62,8 @@ def _logit(p: Node) -> Node:
 
 
 def _log_ndtr(x: Node) -> Node:
-    tail = ops.log(special.erfcx(-x * math.sqrt(0.5)) / 2) - x * x / 2
+    low = ops.where(ops.less(x, 0), x, 0)  # elsewhere it would overflow
+    tail = ops.log(special.erfcx(-low * math.sqrt(0.5)) / 2) - low * low / 2
     return ops.where(ops.less(x, -1), tail, ops.log1p(-special.ndtr(-x)))
 
 
@@ -115,10 +116,11 @@ def _beta(a: Node, b: Node) -> Node:
 
 def _binom(n: Node, k: Node) -> Node:
     n, k = ops.cast(n, FLOAT64), ops.cast(k, FLOAT64)
-    vanishes = (ops.less(k, 0) & ops.equal(k, ops.floor(k))) | (
-        ops.less(n, k) & ops.equal(n - k, ops.floor(n - k))
-    )
-    value = ops.where(vanishes, 0, 1 / ((n + 1) * _beta(n - k + 1, k + 1)))
+    lesser = ops.where(ops.less(k, n - k), k, n - k)
+    vanishes = ops.less(lesser, 0) & ops.equal(lesser, ops.floor(lesser))
+    reflected = _beta(n + 1, -lesser) * ops.sin(-math.pi * lesser) / math.pi  # zero there, with its slope
+    reflected = reflected - detached(reflected, stops_gradient=True)
+    value = ops.where(vanishes, reflected, 1 / ((n + 1) * _beta(n - k + 1, k + 1)))
     is_whole = ops.equal(n, ops.floor(n)) & ops.equal(k, ops.floor(k)) & ops.less(value, 1e12)
     value = value + ops.where(is_whole, detached(ops.rint(value) - value, stops_gradient=True), 0)
     return ops.where(ops.less(n, 0) & ops.equal(n, ops.floor(n)), math.nan, value)

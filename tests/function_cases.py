@@ -146,7 +146,7 @@ np.packbits(m); np.packbits(i, 0, 'little'); np.unpackbits(octets, 1); np.unpack
 np.apply_along_axis(np.cumsum, 0, x); np.apply_along_axis(lambda a: np.outer(a, a), 1, t); np.apply_along_axis(np.max, -1, x); np.apply_over_axes(np.sum, t, [0, 2])
 [a for _, a in np.ndenumerate(x.T)]; [a * 1 for a in np.nditer(x.T)]; [a * b for a, b in np.nditer([r[:, None], u])]; after(x, lambda a: [e.fill(s) for e in np.nditer(a[0], op_flags=['readwrite'])])
 
-np.polyval(r, x); np.polyval([1, 2], s); np.polyadd(r, v); np.polysub(r, v); np.polymul(r, u); ?np.polydiv(v, r + 1); np.polyder(v, 2); np.polyint(r, 2, u[:2]); np.poly(r); np.poly(A + A.T)
+np.polyval(r, x); np.polyval([1, 2], s); np.polyadd(r, v); np.polysub(r, v); np.polymul(r, u); np.polydiv(v, r + 1); np.polyder(v, 2); np.polyint(r, 2, u[:2]); np.poly(r); np.poly(A + A.T)
 ?np.sort_complex(np.roots(np.poly(r.real * [1, 2, 3] + [0, 3, 9]))); np.sort(abs(np.roots([0, 1, 0, 4, 0]))); ?(np.roots(u + 1) ** 3).sum() + 0j; np.polyfit(up, v, 2); np.polyfit(u, x.T, 1, w=q[:4].real, cov=True); np.polyfit(up, v, 1, full=True)[:4]; np.poly1d([1, 2, 3])(x)
 
 np.result_type(x, 1j).name; np.promote_types('i1', 'e').name; np.can_cast(x.dtype, 'f'); np.min_scalar_type(j[0, 0]).name; np.common_type(x, i).__name__; np.isdtype(x.dtype, 'real floating')
@@ -180,6 +180,13 @@ special.gammainc(j, p); special.gammaincc(j, p); special.multigammaln(p + np.one
 special.beta(p, x + 0.01); special.betaln(p, p[::-1]); special.expit(x * 9); special.expit(odd); special.logit(p / 4); special.log_expit(x * 50); special.softplus(x * 50)
 special.xlogy(x * m, p); special.xlogy(i * m, j * m); special.xlog1py(x, p); special.entr(p); special.entr(i); special.rel_entr(p, p[::-1] * 2); special.rel_entr(i, i[::-1]); special.kl_div(p, p[::-1])
 special.i0(x * 3); special.i1(x * 3); special.i0e(x * 30); special.i1e(x * 30); special.j0(x * 9); special.j1(x * 9); special.y0(p); special.y1(p)
+
+np.linalg.pinv(np.ones((3, 3), 'f')); np.linalg.lstsq(np.eye(2), np.ones(2), 2)[0]; np.gradient(v, octets[0, 0]); np.gradient(np.sort(odd)[::-1], np.arange(10)); np.triu(x, octets[0, 0] * 0)
+np.convolve(np.arange(6.0), [nan, 1, 1, 1]); np.convolve(np.arange(30.0), np.r_[np.ones(20), inf], 'same'); np.nanmax(x + holes, 0, initial=nan); np.nanmin(x[:0], initial=nan if x.dtype.kind != 'i' else 0)
+np.apply_along_axis(lambda a, out=u * 1: np.multiply(a, 2, out=out), 1, x); np.percentile(np.arange(101), np.array([10, 29, 70], 'f'), method='lower'); np.histogram([1.0, 2, 3, 7, 8], 'stone', (0, 20))
+np.histogram(octets.view('i1'), 'auto', (np.int8(-128), np.int8(127))); np.hanning(4.5); np.poly(np.array([3, 120, -100, 7], 'e')); np.sign([complex(inf, 1), complex(2, -inf)]); np.pad(x[:2, :2], 9, 'reflect')
+after(np.array([1, 2], 'i1'), lambda a: np.maximum.at(a, [0, 0], np.array([200, 5]))); np.add.reduce(v, out=...); np.median(x.real * 9, 0, np.zeros(4, int)); np.arctan2.accumulate(p, 1).strides; i.flat == j.flat; j.flat > 2
+after(x + 1j * y, lambda a: a.T.real.T.reshape(-1).__setitem__(1, 50)); after(i, lambda a: a.T.view('u8').T.ravel().__setitem__(k, 0)); np.frombuffer(b'abcd', 'u1').flags.writeable
 
 x.T.flatten(); x.flat[[1, 5]]; x.T.flat[2:5]; after(x.T, lambda a: a.flat.__setitem__(slice(1, 6), r)); list(x[0].flat); after(x, lambda a: a.sort(0)); after(v, lambda a: a.partition(2))[2]
 x.take(k, 1); x.repeat(2, 0); (j % 2).choose([x, y]); x.compress([1, 0, 1], 0); x.diagonal(1); x.trace(); x.argsort(0); v.argpartition(2)[2]; up.searchsorted(s); after(v, lambda a: a.put(k, r))
@@ -224,7 +231,15 @@ def _ufunc_cases():
         outs = f"tuple(np.ones_like(a) for a in {call})" if ufunc.nout == 2 else f"np.ones_like({call})"
         yield f"np.{name}({operands}, out={outs}, where=m)"
         if (ufunc.nin, ufunc.nout) == (2, 1) and name != "ldexp":
-            a = "j" if operands == "i, j" else "m" if name in _COMPARISONS else "p"
+            a = (
+                "j"
+                if operands == "i, j"
+                else "m"
+                if name in _COMPARISONS
+                else "(p / 2)"
+                if name == "float_power"
+                else "p"
+            )
             # NumPy 2.4's vectorised loops for these two reduce wrongly.
             reduced = f"accumulate({a}, 1)[:, -1]" if name in ("power", "arctan2") else f"reduce({a}, 1)"
             yield f"np.{name}.{reduced}, np.{name}.accumulate({a}), np.{name}.reduceat({a}, [0, 2, 3, 2], 1)"

@@ -83,7 +83,7 @@ _TEMPLATE = """# Functions
 
 <!-- Written by `python tests/function_support.py`. -->
 
-{native} of the {counted} numeric functions of NumPy, its `linalg` and its `fft` are native: they compute on the
+{native} of the {counted} numeric functions of NumPy, `linalg` and `fft` are native: they compute on the
 array's device. [Differences from NumPy](differences.md) says which wait for it. Those with gradients have
 them in reverse mode, in forward mode and to second order. The others give integers, shapes or constants, or
 are flat.

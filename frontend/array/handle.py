@@ -8,7 +8,7 @@ from weakref import ref
 
 import numpy as np
 
-from frontend.array.geometry import Order, View, is_rearrangement, whole
+from frontend.array.geometry import Order, View, copy_order, is_rearrangement, whole
 from frontend.graph import staging
 from frontend.graph.location import caller
 from frontend.graph.node import Hold, Node, blank, next_serial
@@ -109,8 +109,11 @@ class Array:
 def handle(cell: Hold, layout: View | None, is_scalar: bool = False) -> Array:
     array = blank(Array)
     array._cell, array._view, array._is_scalar = cell, layout, is_scalar
-    if (stage := _stage()) is not None and stage.trace is not None:
-        stage.trace.arrays.append(ref(array))
+    if (stage := _stage()) is not None:
+        if stage.trace is not None:
+            stage.trace.arrays.append(ref(array))
+        if stage.arrays is not None:
+            stage.arrays.append(ref(array))
     return array
 
 
@@ -148,6 +151,14 @@ def wrap_permuted(node: Node, order: Order | None) -> Array:
 def wrap_in_order(node: Node, order: Order | None) -> Array:
     """A new array with this value, whose axes lie in memory in `order`."""
     return wrap(node) if order is None else wrap_permuted(permute(node, order), order)
+
+
+def stand_in_for(node: Node, layout: View) -> Array:
+    """A new array with this value. The strides of `layout` decide which of its reshapes are views."""
+    array = wrap_in_order(node, copy_order(layout))
+    strides = layout.strides if layout.writeable else view_of(array).strides  # a broadcast has no gradient
+    array._view = view_of(array)._replace(strides=strides, writeable=layout.writeable)
+    return array
 
 
 def node_of(array: Array) -> Node:

@@ -7,11 +7,12 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from frontend.autodiff.backward import by_rule, call_of, walk
+from frontend.autodiff.linearity import is_linear
 from frontend.autodiff.recording import Entry, Recording
 from frontend.graph.location import decode
 from frontend.graph.node import PART, Hold, Node, placeholder
 from frontend.graph.recipes import Recipe, remember
-from frontend.graph.views import is_zeros, zeros
+from frontend.graph.views import full, is_zeros
 
 Tangents = Sequence[Node | None]
 
@@ -76,21 +77,19 @@ def _transposed(entry: Entry, saved: dict[Any, Node], given: Tangents, used: Col
     op, types = entry.signature.op, entry.signature.type.parts or (entry.signature.type,)
     recording = Recording()
     recording.is_open = True
-    watched = {place: recording.watch(zeros(types[place])) for place in used}
+    watched = {place: recording.watch(full(types[place], 0)) for place in used}
     held = [Hold(node) for node, _ in watched.values()]
     g = [watched[place][0] if place in watched else None for place in range(len(types))]
     try:
         made = by_rule(entry, g if entry.signature.type.parts else g[0], saved, list(map(bool, given)))
-        seeds = []
-        for gradient, tangent in zip(made, given):
-            if gradient is not None and tangent is not None:
-                if (end := recording.entry_of(gradient)) is not None:
-                    seeds.append((end, tangent))
-                elif not (op.is_ours or is_zeros(gradient) or not gradient.type.size):
-                    raise NotImplementedError(
-                        f"{op.name} has no forward-mode derivative: its reverse rule hides how its result "
-                        "depends on the incoming gradient"
-                    )
+        pairs = [(x, t) for x, t in zip(made, given) if x is not None and t is not None and x.type.size]
+        seeds = [(end, t) for x, t in pairs if (end := recording.entry_of(x)) is not None]
+        is_hidden = any(recording.entry_of(x) is None and not is_zeros(x) for x, _ in pairs)
+        if not op.is_ours and (is_hidden or not is_linear([x for x, _ in pairs], [*filter(None, g)])):
+            raise NotImplementedError(
+                f"{op.name} has no forward-mode derivative: its reverse rule is not seen to be linear in the "
+                "incoming gradient"
+            )
         recording.is_released = True  # so that the walk is not recorded on it
         found = dict(zip(watched, walk(recording.entries, seeds, [end for _, end in watched.values()], None)))
     finally:

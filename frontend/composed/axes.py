@@ -43,9 +43,9 @@ def can_read() -> bool:
     return staging.current.get() is None
 
 
-def checked(value: Array, is_good: Array, error: Exception) -> Array:
+def checked(value: Array, is_good: Array, error: Exception, waits: bool = True) -> Array:
     """`value`, if all is good. Where it cannot wait for the answer, the result raises when it is read."""
-    if can_read():
+    if can_read() and (waits or value.device == "cpu"):
         if not is_good.all():
             raise error
         return value

@@ -64,6 +64,7 @@ def _slopes(f: Array, axis: int, spacing: Any, edge_order: int) -> Array:
     first: Any
     last: Any
     if core.ndim(spacing) == 0:
+        spacing = spacing * 1.0  # it may be unsigned
         slopes[..., 1:-1] = (y[..., 2:] - y[..., :-2]) / (2.0 * spacing)
         first, last = (spacing, spacing), (-spacing, -spacing)
     else:
@@ -74,7 +75,10 @@ def _slopes(f: Array, axis: int, spacing: Any, edge_order: int) -> Array:
             )
         steps = diff(convert(places, inexact_dtype(places.dtype)))
         rises, before, after = diff(y) / steps, steps[:-1], steps[1:]
-        slopes[..., 1:-1] = (after * rises[..., :-1] + before * rises[..., 1:]) / (before + after)
+        inner = (after * rises[..., :-1] + before * rises[..., 1:]) / (before + after)
+        # Between even steps the middle sample does not count, even if it is NaN.
+        central = (y[..., 2:] - y[..., :-2]) / (before + after)
+        slopes[..., 1:-1] = core.where(core.isnan(inner) & (before == after), central, inner)
         first, last = tuple(steps[:2]), tuple(-steps[::-1][:2])
     for end, rows, (near, *far) in ((0, y, first), (-1, y[..., ::-1], last)):
         slope = (rows[..., 1] - rows[..., 0]) / near

@@ -7,6 +7,7 @@ import numpy as np
 
 from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array
+from frontend.composed.axes import can_read
 from frontend.composed.padding import pad
 from frontend.composed.strided import sliding_window_view
 from frontend.graph.dtypes import kind, working_dtype
@@ -42,9 +43,6 @@ def _slid(signal: Array, taps: Array) -> Array:
         return _sliding_products(signal, taps)
     if kind(signal.dtype) not in "fc":
         return (sliding_window_view(signal, len(taps)) * taps).sum(1, signal.dtype)
-    if len(taps) <= _MOST_FUSED_TAPS:
-        count = len(signal) - len(taps) + 1
-        return sum((signal[i : i + count] * taps[i] for i in range(1, len(taps))), signal[:count] * taps[0])
     if signal.dtype.kind != "c":
         return _sliding_products(signal, taps)
     (a, b), (c, d) = (signal.real, signal.imag), (taps.real, taps.imag)
@@ -52,7 +50,18 @@ def _slid(signal: Array, taps: Array) -> Array:
 
 
 def _convolved(longer: Array, shorter: Array, before: int, after: int) -> Array:
-    return _slid(pad(longer, (before, after)) if before or after else longer, shorter[::-1])
+    signal, taps = pad(longer, (before, after)) if before or after else longer, shorter[::-1]
+    # The padding must add nothing, even beside a tap that is not finite.
+    is_short = signal.device != "cpu" and len(taps) <= _MOST_FUSED_TAPS
+    if is_short or (signal is not longer and can_read() and not xp.isfinite(taps).all()):
+        count = len(signal) - len(taps) + 1
+        places = xp.arange(count, device=signal.device)
+        total = zero = xp.zeros((), taps.dtype, device=taps.device)
+        for i, tap in enumerate(taps):
+            is_inside = (places >= before - i) & (places < before + len(longer) - i)
+            total = total + xp.where(is_inside, signal[i : i + count] * tap, zero)
+        return total
+    return _slid(signal, taps)
 
 
 def _by_mode(op: str, a: Array, v: Array, mode: Any, is_late: bool) -> Array:

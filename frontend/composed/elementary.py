@@ -87,12 +87,10 @@ def array_equiv(a1: Any, a2: Any) -> bool:
 
 def _window(M: Any, shape: Callable[[Array], Array], device: str | None = None) -> Array:
     """`shape` of the places from -1 to 1."""
-    count = int(M)
-    return (
-        xp.ones(max(count, 0), device=device)
-        if count <= 1
-        else shape(xp.arange(1.0 - count, count, 2, device=device) / (count - 1))
-    )
+    count = float(M)
+    if count <= 1:
+        return xp.ones(int(count == 1), device=device)
+    return shape(xp.arange(1 - count, count, 2, device=device) / (count - 1))
 
 
 def bartlett(M: int) -> Array:

@@ -1,5 +1,6 @@
 """Counting into bins. Counts have no gradient for the samples, and are linear in the weights."""
 
+import functools
 import itertools
 import math
 import operator
@@ -68,9 +69,9 @@ def _doane(x: Array, span: float) -> float:
     return span / (1 + math.log2(n) + math.log2(1 + abs(skew) / math.sqrt(6 * (n - 2) / (n + 1) / (n + 3))))
 
 
-def _stone(x: Array, span: float) -> float:
+def _stone(x: Array, span: float, limits: tuple[Any, Any]) -> float:
     def risk(bins: int) -> float:
-        shares = histogram(x, bins)[0] / x.size
+        shares = histogram(x, bins, limits)[0] / x.size
         return (2 - (x.size + 1) * (shares @ shares).item()) * bins
 
     return span / min(range(1, max(100, math.isqrt(x.size)) + 1), key=risk) if span else 0
@@ -84,7 +85,6 @@ _ESTIMATORS: dict[str, Callable[[Array, float], float]] = {
     "scott": lambda x, span: (24 * math.sqrt(math.pi) / x.size) ** (1 / 3) * x.std().item(),
     "fd": lambda x, span: 2 * operator.sub(*percentile(x, [75, 25]).tolist()) * x.size ** (-1 / 3),
     "doane": _doane,
-    "stone": _stone,
     "auto": lambda x, span: min(
         max(_ESTIMATORS["fd"](x, span), _ESTIMATORS["sqrt"](x, span) / 2), _ESTIMATORS["sturges"](x, span)
     ),
@@ -100,6 +100,9 @@ def _outer_edges(op: str, x: Array, limits: Any, dtype: np.dtype) -> tuple[Any, 
         margin = xp.where(low == high, dtype.type(0.5), dtype.type(0))
         return low - margin, high + margin
     low, high = (0, 1) if limits is None else on_host(limits)
+    low, high = (
+        int(end) if isinstance(end, np.integer) else end for end in (low, high)
+    )  # or they may overflow
     if not (math.isfinite(low) and math.isfinite(high) and low <= high):
         raise ValueError(f"{op}: the range must be finite and in order, got [{low}, {high}]")
     return (low - 0.5, high + 0.5) if low == high else (low, high)
@@ -118,7 +121,9 @@ def _edges(op: str, x: Array, bins: Any, limits: Any, dtype: np.dtype) -> Array:
         return edges
     low, high = _outer_edges(op, x, limits, dtype)
     if isinstance(bins, str):
-        estimator, x = _ESTIMATORS[choice(op, "bins", bins, _ESTIMATORS)], x[(x >= low) & (x <= high)]
+        choice(op, "bins", bins, [*_ESTIMATORS, "stone"])
+        estimator = _ESTIMATORS.get(bins) or functools.partial(_stone, limits=(low, high))
+        x = x[(x >= low) & (x <= high)]
         width = estimator(x, x.max().item() - x.min().item()) if x.size else 0
         width = max(width, 1) if width and x.dtype.kind in "iu" else width
         bins = math.ceil(convert(high - low).item() / width) if width else 1

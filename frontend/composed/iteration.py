@@ -1,5 +1,6 @@
 """Python loops over slices and elements. They record an op or more at each turn: `vmap` is the fast way."""
 
+import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -23,7 +24,7 @@ def apply_along_axis(func1d: Callable[..., Any], axis: int, arr: Any, *args: Any
     axis = as_axis("apply_along_axis", axis, arr.ndim)
     rows = xp.moveaxis(arr, axis, -1)
     results = [
-        convert(func1d(rows[(*index, ...)], *args, **kwargs), None, arr.device)
+        convert(func1d(rows[(*index, ...)], *args, **kwargs), None, arr.device).copy()
         for index in np.ndindex(rows.shape[:-1])
     ]
     if not results:
@@ -46,6 +47,12 @@ def apply_over_axes(func: Callable[..., Any], a: Any, axes: Any) -> Array:
 def ndenumerate(arr: Any) -> Iterator[tuple[tuple[int, ...], Array]]:
     arr = convert(arr)
     return ((index, arr[index]) for index in np.ndindex(arr.shape))
+
+
+def _comparison(name: str) -> Any:
+    return lambda self, other: getattr(operator, name)(
+        self.copy(), other.copy() if isinstance(other, flatiter) else other
+    )
 
 
 class flatiter:
@@ -80,6 +87,8 @@ class flatiter:
         values = convert(value, self.base.dtype, self.base.device)
         if values.size:
             set_flat(self.base, key, resize(values, self[key].shape) if values.ndim else values)
+
+    __eq__, __ne__, __lt__, __le__, __gt__, __ge__ = map(_comparison, "eq ne lt le gt ge".split())
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return to_numpy(self.copy(), dtype, copy)

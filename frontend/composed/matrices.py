@@ -59,14 +59,14 @@ def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
 
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float, *, device: Any = None) -> Array:
     rows, columns = (xp.arange(size, device=device) for size in (int(N), int(N if M is None else M)))
-    return (rows[:, None] + k >= columns).astype(dtype)
+    return (rows[:, None] + int(k) >= columns).astype(dtype)
 
 
 def _triangle(op: str, m: Any, k: int, is_lower: bool) -> Array:
     m = convert(m)
     if not m.ndim:
         raise TypeError(f"{op}: needs at least one dimension")
-    below = tri(m.shape[-2:][0], m.shape[-1], k if is_lower else k - 1, bool, device=m.device)
+    below = tri(m.shape[-2:][0], m.shape[-1], k if is_lower else int(k) - 1, bool, device=m.device)
     return xp.where(below if is_lower else ~below, m, m.dtype.type(0))
 
 

@@ -61,10 +61,15 @@ def _extremum(
     where: Any,
 ) -> Array:
     a = convert(a)
-    value = reduce(_filled(a, worst), axis, None, keepdims, initial, where)
-    if initial is None and kind(a.dtype) in "fc":
-        value = as_scalar(xp.where(xp.isnan(a).all(axis, keepdims=keepdims), math.nan, value))
-    return deliver(f"nan{reduce.__name__}", value, out)
+    if kind(a.dtype) not in "fc":
+        return reduce(a, axis, out, keepdims, initial, where)
+    start = None if initial is None else convert(initial, a.dtype, a.device)
+    value = reduce(
+        _filled(a, worst), axis, None, keepdims, None if start is None else _filled(start, worst), where
+    )
+    is_missing = ~_counted(a, where).any(axis, keepdims=keepdims) & (start is None or xp.isnan(start))
+    value = as_scalar(xp.where(is_missing, math.nan, value))
+    return deliver(f"nan{reduce.__name__}", value, out, casting="unsafe")
 
 
 def nanmax(

@@ -35,7 +35,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
         raise ValueError(f"pad: mode {mode!r} does not take {', '.join(sorted(unknown))}")
     option = kwargs.get(name or "", default)
     if mode in ("constant", "empty"):
-        return _with_constants(a, widths, convert(0 if option is None else option, None, a.device))
+        return _with_constants(a, widths, convert(option if name else 0, None, a.device))
 
     options: Any
     for axis, pair in enumerate(widths):
@@ -96,6 +96,8 @@ def _before(rows: Array, width: int, mode: str, option: Any) -> Array:
     if mode == "edge" or length == 1:
         return xp.broadcast_to(rows[:1], shape)
     is_odd, skipped = choice("pad", "reflect_type", option, ("even", "odd")) == "odd", int(mode == "reflect")
+    if not is_odd and width > length - skipped:
+        return rows[np.pad(np.arange(length), (width, 0), "reflect" if skipped else "symmetric")[:width]]
     parts: list[Array] = []
     while sum(map(len, parts)) < width:
         rows = (2 * rows[:1] - rows[::-1]).astype(rows.dtype) if is_odd else rows[::-1]

@@ -9,12 +9,13 @@ import numpy as np
 from frontend.array.conversion import common_device, convert, first_array
 from frontend.array.handle import Array, node_of, wrap
 from frontend.composed.axes import as_rows, as_scalar, checked
-from frontend.composed.ordering import argsort, sort
+from frontend.composed.ordering import argsort, searchsorted, sort
 from frontend.composed.selection import take_along_axis
 from frontend.graph.dtypes import inexact_dtype, kind
 from frontend.graph.indexing import gather_along
 from frontend.namespace import core as xp
 from frontend.namespace.arguments import as_axes, choice, deliver
+from frontend.transforms.mapping import vmap
 
 __all__ = ["median", "nanmedian", "nanpercentile", "nanquantile", "percentile", "quantile"]
 
@@ -73,7 +74,9 @@ def _median(op: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Array:
     places = (count - convert([1, 0], None, rows.device)) // 2
     low, high = xp.moveaxis(_at(ordered, places, count).astype(inexact_dtype(rows.dtype))[..., None], -2, 0)
     middle = _spoilt(xp.where(count % 2 == 1, low, xp.stack([low, high]).mean(0)), ordered, skips_nan)
-    return deliver(op, as_scalar(middle.reshape(kept if keepdims else rows.shape[:-1])), out)
+    return deliver(
+        op, as_scalar(middle.reshape(kept if keepdims else rows.shape[:-1])), out, casting="unsafe"
+    )
 
 
 def median(
@@ -88,10 +91,10 @@ def nanmedian(
     return _median("nanmedian", a, axis, out, keepdims)
 
 
-def _fractions(op: str, q: Any, device: str) -> Array:
+def _fractions(op: str, q: Any, dtype: Any, device: str) -> Array:
     whole = 100 if "percentile" in op else 1
     error = ValueError(f"{op}: q must be in the range [0, {whole}]")
-    fractions = convert(q, np.float64, device)
+    fractions = convert(q, dtype, device)
     if (
         first_array(q) is None
         and isinstance(q, int | float | list | tuple | np.ndarray)
@@ -121,8 +124,9 @@ def _weighted(op: str, a: Array, weights: Any, axis: Any, q: Array) -> Array:
     order, skips_nan = argsort(rows), op.startswith("nan")
     ordered = take_along_axis(rows, order)
     totals = take_along_axis(xp.where(xp.isnan(rows), 0, weights) if skips_nan else weights, order).cumsum(-1)
-    shares = (totals / totals[..., -1:])[..., None, :]
-    places = ((shares < q[:, None]) | (shares == 0)).sum(-1)
+    shares = (totals / totals[..., -1:]).reshape(-1, totals.shape[-1])
+    wanted = xp.maximum(q.astype(np.float64), np.finfo(np.float64).tiny)  # so that 0 skips what has no weight
+    places = vmap(lambda row: searchsorted(row, wanted))(shares).reshape(*totals.shape[:-1], len(q))
     return _spoilt(_at(ordered, places, rows.shape[-1]), ordered, skips_nan)
 
 
@@ -137,7 +141,10 @@ def _quantiles(op: str) -> Callable[..., Array]:
         if a.dtype.kind == "c":
             raise TypeError(f"{op}: needs real numbers, got {a.dtype}")
         choice(op, "method", method, [*_INTERPOLATED, *_DISCRETE] if weights is None else ["inverted_cdf"])
-        fractions, (rows, kept) = _fractions(op, q, a.device), as_rows(op, a, axis)
+        # Which element a float32 q picks depends on how it rounds.
+        is_narrow = method in _DISCRETE and getattr(q, "dtype", None) == np.float32
+        fractions = _fractions(op, q, np.float32 if is_narrow else np.float64, a.device)
+        rows, kept = as_rows(op, a, axis)
         if weights is not None:
             values = _weighted(op, a, weights, axis, fractions.ravel())
         else:

@@ -100,6 +100,8 @@ def _require_array(op: str, a: Any) -> None:
 
 
 def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
+    if isinstance(a, np.ndarray):
+        return a.put(on_host(ind), on_host(v), choice("put", "mode", mode, _MODES))
     _require_array("put", a)
     places, values = as_indices("put", ind).ravel(), convert(v, a.dtype, a.device)
     if values.size:
@@ -117,12 +119,16 @@ def _same_size(op: str, a: Array, mask: Any) -> Array:
 
 
 def putmask(a: Array, /, mask: Any, values: Any) -> None:
+    if isinstance(a, np.ndarray):
+        return np.putmask(a, on_host(mask), on_host(values))
     mask, values = _same_size("putmask", a, mask), convert(values, a.dtype, a.device)
     if values.size:
         a[...] = xp.where(mask, resize(values, a.shape) if values.ndim else values, a)
 
 
 def place(arr: Array, mask: Any, vals: Any) -> None:
+    if isinstance(arr, np.ndarray):
+        return np.place(arr, on_host(mask), on_host(vals))
     mask, values = _same_size("place", arr, mask), convert(vals, arr.dtype, arr.device).ravel()
     if values.size:
         arr[...] = xp.where(mask, values[(mask.cumsum() - 1) % values.size].reshape(arr.shape), arr)

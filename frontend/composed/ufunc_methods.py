@@ -65,6 +65,8 @@ def _reduce(
     f: Ufunc, array: Any, axis: Any = 0, dtype: Any = None, out: Any = None, keepdims: bool = False,
     initial: Any = None, where: Any = True,
 ) -> Array:  # fmt: skip
+    if out is Ellipsis:
+        return _reduce(f, array, axis, dtype, None, keepdims, initial, where)[...]
     a, name = _operand(f, "reduce", array, dtype, out), f.__name__
     op, axis = f"{name}.reduce", None if not a.ndim and axis in (0, -1) else axis
     if name in ("add", "multiply"):
@@ -94,6 +96,8 @@ def _reduce(
         value = xp.full(rows.shape[:-1], start, a.dtype, device=a.device)
     if len(steps) and name in _REORDERABLE:
         value = f(value, _by_halves(f, xp.where(mask, steps, np.asarray(f.identity).astype(a.dtype))))
+    elif name == "subtract":
+        value = value - steps.sum(0, a.dtype, where=mask)
     elif len(steps):
         value = scan(lambda x, takes, total: xp.where(takes, f(total, x), total), [steps, mask], value)[-1]
     return deliver(
@@ -116,6 +120,11 @@ def _accumulate(f: Ufunc, array: Any, axis: int = 0, dtype: Any = None, out: Any
     axis = as_axis(op, axis, a.ndim)
     if name in ("add", "multiply"):
         return (xp.cumsum if name == "add" else xp.cumprod)(a, axis, a.dtype, out)
+    if name == "subtract":
+        is_first = (
+            xp.arange(a.shape[axis], device=a.device).reshape(a.shape[axis], *[1] * (a.ndim - 1 - axis)) == 0
+        )
+        return xp.cumsum(xp.where(is_first, a, -a), axis, a.dtype, out)
     if name in _SCANS and a.dtype.kind != "c":
         running = scanned(
             op, lambda x, axis: scans.scan(_SCANS[name], scans.Direction(axis, False), x), a, axis
@@ -127,7 +136,7 @@ def _accumulate(f: Ufunc, array: Any, axis: int = 0, dtype: Any = None, out: Any
         running = xp.moveaxis(
             xp.concatenate([steps[:1], scan(lambda x, total: f(total, x), steps[1:], steps[0])]), 0, axis
         )
-    return deliver(op, running, out, casting="unsafe")
+    return deliver(op, running if name in _SCANS else xp.asarray(running, order="C"), out, casting="unsafe")
 
 
 def _within_runs(f: Ufunc, steps: Array, begins: Array) -> Array:
@@ -170,7 +179,9 @@ def _at(f: Ufunc, a: Array, indices: Any, b: Any = None, /) -> None:
         raise ValueError(f"{name}.at: needs a function with one result, and b exactly if it has two operands")
     b = b if b is None or type(b) in (int, float, complex) else convert(b, None, a.device)
     sample = xp.empty(0, a.dtype, device=a.device)
-    keeps_kind = b is None or kind(f(sample, sample.astype(xp.result_type(a, b))).dtype) == kind(a.dtype)
+    made = a.dtype if b is None else f(sample, sample.astype(xp.result_type(a, b))).dtype
+    # Whether the steps may be taken together. A sum may wrap at any time, but a maximum may not.
+    keeps_kind = made == a.dtype or (kind(made) == kind(a.dtype) and name in ("add", "subtract"))
     if name in ("add", "subtract") and a.dtype in _ATOMIC and keeps_kind:
         change = convert(b, a.dtype, a.device)
         return add_at(a, indices, change if name == "add" else -change)

@@ -44,6 +44,7 @@ class Stage(NamedTuple):
     mirrors: list[Mirror]
     trace: Trace | None  # of the `jit` that this is, or is inside
     ops: frozenset[str]  # its own, and those of the stages that it is inside
+    arrays: list[ref[Any]] | None  # in a checkpoint, all that it has made
 
     def propagate(self, written: Hold) -> None:
         for mirror in self.mirrors:
@@ -65,14 +66,15 @@ outdated: WeakKeyDictionary[Hold, int] = WeakKeyDictionary()
 
 
 @contextmanager
-def staged(op: str, trace: Trace | None = None) -> Iterator[None]:
+def staged(op: str, trace: Trace | None = None) -> Iterator[Stage]:
     start = next_serial() if trace is None else trace.start
     outer = current.get()
     ops = frozenset((op, *(outer.ops if outer else ())))
-    token = current.set(Stage(op, start, [], trace or current_trace(), ops))
+    arrays = None if op != "checkpoint" else [] if outer is None or outer.arrays is None else outer.arrays
+    token = current.set(stage := Stage(op, start, [], trace or current_trace(), ops, arrays))
     watch = settings.watchful.set(True)
     try:
-        yield
+        yield stage
     finally:
         settings.watchful.reset(watch)
         current.reset(token)

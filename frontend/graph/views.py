@@ -10,7 +10,7 @@ import numpy as np
 
 from frontend.graph.node import SCALAR, Node, apply, new_node, scalar
 from frontend.graph.primitive import Call, Kind, Primitive, per_operand
-from frontend.graph.types import Shape, Type, broadcasts_to
+from frontend.graph.types import Shape, Type, broadcasts_to, dense_strides
 
 
 class ViewStep(NamedTuple):
@@ -143,7 +143,22 @@ def inverse_permutation(axes: Sequence[int]) -> tuple[int, ...]:
 def update(op: Primitive, base: Node, steps: Sequence[ViewStep], *operands: Node) -> Node:
     """Record an op of kind UPDATE on the part of `base` that `steps` select."""
     structure = tuple([(step.op, step.params) for step in steps])
+    if len(steps) > 1 and (strided := _count_strided(base.type, structure)) < len(steps):
+        # A copy that stands for a view has other strides than those which allowed this reshape.
+        outer, inner = steps[:strided], steps[strided:]
+        return update(WRITE, base, outer, update(op, view(base, outer), inner, *operands))
     return apply(op, (base, *operands), structure, tuple([step.starts for step in steps]))
+
+
+@functools.lru_cache(maxsize=4096)
+def _count_strided(type: Type, structure: tuple[Any, ...]) -> int:
+    """How many of these steps strides can express, on a dense buffer."""
+    strides: Shape | None = dense_strides(type.shape)
+    for count, (op, params) in enumerate(structure):
+        if (strides := strides_after(op, params, type.shape, strides)) is None:
+            return count
+        type = op.type_rule(params, type)
+    return len(structure)
 
 
 def update_steps(params: Any, dynamic: Any) -> Steps:

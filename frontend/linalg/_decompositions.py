@@ -190,7 +190,11 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...)
     rtol = (
         rcond if rcond is not None else 1e-15 if rtol is ... else _default_rtol(a) if rtol is None else rtol
     )
-    return _pseudoinverse(a, convert(rtol, None, a.device))
+    # In double precision, as NumPy's is: the default cutoff is far below float32's rounding.
+    return convert(
+        _pseudoinverse(convert(a, xp.promote_types(a.dtype, np.float64)), convert(rtol, None, a.device)),
+        a.dtype,
+    )
 
 
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
@@ -216,11 +220,14 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Array, Array, Array, Array
     wide, columns = (
         convert(x, xp.promote_types(dtype, np.float64)) for x in (a, b[:, None] if b.ndim == 1 else b)
     )
-    rcond = _default_rtol(wide) if rcond is None else xp.finfo(wide.dtype).eps / 2 if rcond < 0 else rcond
+    rcond = (
+        _default_rtol(wide) if rcond is None else xp.finfo(wide.dtype).eps / 2 if not 0 < rcond < 1 else rcond
+    )
     inverse, s = pinv(wide, rcond), svdvals(wide)
     x = inverse @ columns
     x = x + inverse @ (columns - wide @ x)  # a product with the pseudoinverse leaves a needless residual
-    rank, residuals = (s > _cutoff(s, rcond)).sum().astype(np.int32), (abs(columns - wide @ x) ** 2).sum(0)
+    errors = columns - wide @ x
+    rank, residuals = (s > _cutoff(s, rcond)).sum().astype(np.int32), (errors.conj() * errors).real.sum(0)
     if len(a) <= a.shape[1] or (can_read() and rank < a.shape[1]):
         residuals = residuals[:0]
     real = xp.finfo(dtype).dtype

@@ -153,10 +153,17 @@ cholesky = _routine(
 )
 
 
+def _scaled(g: Array, factor: Array) -> Array:
+    """The product, but zero wherever g is: what is not used may have no derivative."""
+    return wrap(chain(node_of(g), node_of(factor.astype(g.dtype, copy=False))))
+
+
 def _over_gaps(m: Array, values: Array) -> Array:
     """m[i, j] / (values[j] - values[i]), and zero on the diagonal."""
     is_diagonal = identity_like(m) == 1
-    return xp.where(is_diagonal, 0, m / xp.where(is_diagonal, 1, values[..., None, :] - values[..., None]))
+    return xp.where(
+        is_diagonal, 0, _scaled(m, 1 / xp.where(is_diagonal, 1, values[..., None, :] - values[..., None]))
+    )
 
 
 def _total(*terms: Array | None) -> Any:
@@ -208,7 +215,10 @@ def _eig_vjp(g: Any, inputs: Any, outputs: Any) -> list[Array]:
         turns = _over_gaps(
             inner - (left @ vectors) * diagonal(inner, 0, -2, -1).real[..., None, :], values.conj()
         )
-    return [_divided(left, _total(_on_diagonal(g[0]), turns) @ left)]
+    inverse = _divided(left, identity_like(left))
+    # The vectors of a defective matrix are parallel but for rounding, and its eigenvalues have no derivative.
+    is_defective = abs(inverse).max((-2, -1), keepdims=True, initial=0) > xp.finfo(left.dtype).eps ** -0.75
+    return [xp.where(is_defective, math.nan, inverse) @ _total(_on_diagonal(g[0]), turns) @ left]
 
 
 eig = _routine(
@@ -224,10 +234,8 @@ def _determined(g: Array | None, count: int) -> tuple[Any, Any]:
     """The gradient for a basis's first `count` columns; and NaN if the others, which are arbitrary, count."""
     if g is None or g.shape[-1] == count:
         return g, None
-    extra = node_of(g[..., count:])
-    return g[..., :count], wrap(chain(extra, node_of(xp.full((), math.nan, g.dtype, device=g.device)))).sum(
-        (-2, -1), keepdims=True
-    )
+    spoilt = _scaled(g[..., count:], xp.full((), math.nan, device=g.device))
+    return g[..., :count], spoilt.sum((-2, -1), keepdims=True)
 
 
 def _svd_vjp(g: Any, inputs: Any, outputs: Any, full: bool) -> list[Array]:
@@ -244,10 +252,10 @@ def _svd_vjp(g: Any, inputs: Any, outputs: Any, full: bool) -> list[Array]:
         inner = adjoint(basis) @ moved
         turns = _over_gaps(inner - adjoint(inner), s * s) * s[..., None, :]
         if u.dtype.kind == "c":
-            turns = turns + diagonal_matrices(0.5j * diagonal(inner, 0, -2, -1).imag / s)
+            turns = turns + diagonal_matrices(0.5j * _scaled(diagonal(inner, 0, -2, -1).imag, 1 / s))
         core.append(turns if is_left else adjoint(turns))
         if basis.shape[-2] > count:
-            leaving = (moved - basis @ inner) / s[..., None, :] @ adjoint(other)
+            leaving = _scaled(moved - basis @ inner, 1 / s[..., None, :]) @ adjoint(other)
             outside.append(leaving if is_left else adjoint(leaving))
     return [_total(u @ _total(*core) @ adjoint(v), *outside)]
 

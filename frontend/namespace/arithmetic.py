@@ -32,9 +32,7 @@ positive = ufunc("positive", lambda x: x)
 conjugate = conj = ufunc("conjugate", ops.conj)
 absolute = abs = ufunc("absolute", ops.magnitude)
 fabs = ufunc("fabs", ops.absolute)
-sign = ufunc(
-    "sign", lambda x: ops.where(ops.equal(x, 0), 0, ops.direction(x)) if ops.is_complex(x) else ops.sign(x)
-)
+sign = ufunc("sign", lambda x: _complex_sign(x) if ops.is_complex(x) else ops.sign(x))
 copysign = ufunc("copysign", ops.copysign)
 square = ufunc("square", lambda x: x * x)
 sqrt = ufunc("sqrt", ops.sqrt)
@@ -63,6 +61,13 @@ bitwise_xor = ufunc("bitwise_xor", ops.bitwise_xor)
 invert = bitwise_not = bitwise_invert = ufunc("invert", ops.invert)
 left_shift = bitwise_left_shift = ufunc("left_shift", ops.left_shift)
 right_shift = bitwise_right_shift = ufunc("right_shift", ops.right_shift)
+
+
+def _complex_sign(z: Node) -> Node:
+    parts = ops.real(z), ops.imag(z)
+    across, up = (ops.equal(ops.absolute(part), np.inf) for part in parts)
+    far = ops.from_parts(*(ops.where(is_far, ops.sign(part), 0) for is_far, part in zip((across, up), parts)))
+    return ops.where(ops.equal(z, 0), 0, ops.where(ops.not_equal(across, up), far, ops.direction(z)))
 
 
 def _by_parts(formula: Callable[[Node], Node], x: Node) -> Node:

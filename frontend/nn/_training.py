@@ -24,8 +24,8 @@ def _matched(op: str, params: Any, **others: Any) -> list[tuple[Any, ...]]:
     """Each parameter with its part of the others. All is checked first, so that an error changes nothing."""
     columns = [leaves(params), *(leaves_like(f"{op}: {name}", params, tree) for name, tree in others.items())]
     for p, *parts in zip(*columns):
-        if not isinstance(p, Array) or kind(p.dtype) not in "fc":
-            given = p.dtype if isinstance(p, Array) else type(p).__name__
+        if not isinstance(p, Array) or kind(p.dtype) not in "fc" or p._is_scalar:
+            given = "a scalar" if xp.isscalar(p) else p.dtype if isinstance(p, Array) else type(p).__name__
             raise TypeError(f"{op}: parameters must be floating-point frontend arrays, got {given}")
         require_writeable(p)
         for name, part in zip(others, parts):
@@ -33,6 +33,8 @@ def _matched(op: str, params: Any, **others: Any) -> list[tuple[Any, ...]]:
                 raise ValueError(
                     f"{op}: a parameter has shape {p.shape}, its part of {name} {xp.shape(part)}"
                 )
+            if xp.iscomplexobj(part) and p.dtype.kind != "c":
+                raise TypeError(f"{op}: a parameter is real, but its part of {name} is complex")
             require_same_device(op, p.device, part.device if isinstance(part, Array) else p.device)
     if len({id(p) for p in columns[0]}) < len(columns[0]):
         raise ValueError(f"{op}: a parameter stands twice; give it once, with the sum of its gradients")
@@ -89,6 +91,8 @@ def adam_step(
 ) -> None:  # fmt: skip
     """One step of Adam, in place, on `params` and on `state` from `adam_state`. `weight_decay` is AdamW's."""
     rows = _matched("adam_step", params, grads=grads, mean=state["mean"], square=state["square"])
+    if len(rows) < len(leaves(params)):  # its moments would lag behind the count
+        raise ValueError("adam_step: a gradient is None; leave frozen parameters out")
     state["step"] += 1
     first, second = (1 - beta ** state["step"] for beta in betas)
     for p, g, mean, square in rows:

@@ -17,6 +17,7 @@ from frontend.graph import elementwise as ops
 from frontend.graph import special, staging
 from frontend.graph.dtypes import FLOAT32, FLOAT64, UINT64, as_dtype
 from frontend.graph.node import SCALAR, Node, scalar
+from frontend.graph.numbers import RunTimeNumber
 from frontend.graph.structure import iota
 from frontend.graph.views import reshape
 from frontend.namespace import core as xp
@@ -44,7 +45,7 @@ _philox = ops.Elementwise("philox", "fx.philox({0}, {1})", None, _numpy_philox)
 class DeviceGenerator:
     """A stream that is the same on every device, up to the rounding of functions such as `log`.
 
-    Its methods take the arguments of NumPy's `Generator`. Draws fuse into the kernels that use them, and
+    Its methods are some of those of NumPy's `Generator`. Draws fuse into the kernels that use them, and
     have gradients for their locations and scales.
     """
 
@@ -52,6 +53,8 @@ class DeviceGenerator:
     _holds_arrays = True  # for `jit` to look inside
 
     def __init__(self, seed: Any = None, *, device: Any = None) -> None:
+        if seed is None:
+            staging.refuse("take a new seed", "make the generator outside it", unless=["checkpoint"])
         self._seeds = (
             seed if isinstance(seed, np.random.SeedSequence) else np.random.SeedSequence(on_host(seed))
         )
@@ -68,6 +71,7 @@ class DeviceGenerator:
         self._drawn[...] = operator.index(count)
 
     def spawn(self, n_children: int) -> list["DeviceGenerator"]:
+        staging.refuse("spawn generators", "spawn them outside it", unless=["checkpoint"])
         return [DeviceGenerator(seeds, device=self.device) for seeds in self._seeds.spawn(n_children)]
 
     def _bits(self, size: Any, *parameters: Any) -> Node:
@@ -113,10 +117,8 @@ class DeviceGenerator:
         return result(self._unit(size, dtype))
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Array:
-        return xp.add(
-            low,
-            xp.subtract(high, convert(low, None, self.device)) * result(self._unit(size, FLOAT64, low, high)),
-        )
+        low, high = (convert(end, FLOAT64, self.device) for end in (low, high))
+        return low + (high - low) * result(self._unit(size, FLOAT64, low, high))
 
     def standard_normal(self, size: Any = None, dtype: Any = np.float64) -> Array:
         return self._normal(size, dtype)
@@ -170,8 +172,12 @@ class DeviceGenerator:
             return argsort(wrap(self._bits(x)))
         return take(convert(x, None, self.device), self.permutation(xp.shape(x)[axis]), axis)
 
-    def shuffle(self, x: Array, axis: int = 0) -> None:
-        x[...] = self.permutation(x, axis)
+    def shuffle(self, x: Any, axis: int = 0) -> None:
+        x[:] = (
+            [x[place] for place in self.permutation(len(x)).tolist()]
+            if isinstance(x, list)
+            else self.permutation(x, axis)
+        )
 
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0) -> Array:
         count = xp.shape(a)[axis] if xp.ndim(a) else operator.index(a)
@@ -204,8 +210,11 @@ class DeviceGenerator:
 
 
 def _scale(op: str, scale: Any) -> Any:
-    if type(scale) in (int, float) and scale < 0:
-        raise ValueError(f"{op}: the scale must not be negative, got {scale}")
+    error = ValueError(f"{op}: the scale must not be negative")
+    if isinstance(scale, Array):
+        return checked(scale, ~(scale < 0), error, waits=False)
+    if type(scale) is not RunTimeNumber and np.any(np.less(scale, 0)):
+        raise error
     return scale
 
 

@@ -81,7 +81,8 @@ def for_each(
     """What `outputs` are where the placeholders `variables` are the rows of `stacks`."""
     subgraph, captured = cut(outputs, variables)
     if stacks[0].shape[0] == 0:
-        return [zeros(stack_type(x.type, 0)) for x in outputs], [True] * len(outputs)
+        varies = [x not in captured for x in outputs]
+        return [zeros(stack_type(x.type, 0)) if v else x for x, v in zip(outputs, varies)], varies
     return batched(subgraph, [*stacks, *captured], [True] * len(stacks) + [False] * len(captured))
 
 

@@ -18,6 +18,8 @@ from frontend.recurrences.batching import Batch, for_each, spread
 from frontend.recurrences.loop import row_type
 from frontend.recurrences.subgraph import Linearised, Subgraph
 
+_OUR_OWN = ("checkpoint", "first derivative")
+
 Nodes = Sequence[Any]  # with None for a gradient that is zero, or a value that was not saved
 
 
@@ -28,12 +30,24 @@ class Rule(Protocol):
     def saved(self) -> Collection[int]:
         """The values that `gradients` reads."""
 
+    @property
+    def passes_on(self) -> bool:
+        """Whether the values may depend on more than the inputs, in the usual way."""
+
     def gradients(self, g: Nodes, values: Nodes, inputs: Nodes, wanted: Sequence[bool]) -> Nodes: ...
+
+
+def closes_over(name: str) -> TypeError:
+    return TypeError(
+        f"{name}: it uses a watched array that its rule knows nothing of, from a closure or an object; "
+        "pass that as an argument, or use stop_gradient"
+    )
 
 
 def _primitive(name: str, count: int) -> Primitive:
     def gradients(g: Nodes, call: Call, wanted: Sequence[bool]) -> Nodes:
-        # The values may depend on more than the inputs, and do so in the usual way.
+        if any(wanted[:count]) and not call.params.passes_on:
+            raise closes_over(name)
         if not any(wanted[count:]):
             return [*g, *[None] * (len(wanted) - count)]
         return [*g, *call.params.gradients(g, call.out, call.args[count:], wanted[count:])]
@@ -48,7 +62,7 @@ def _primitive(name: str, count: int) -> Primitive:
         lambda rule, *types: tuple_type(types[:count]),
         reverse=Reverse(lambda wanted: range(count, len(wanted)), gradients),
         batch=batch,
-        is_ours=name == "checkpoint",
+        is_ours=name in _OUR_OWN,
         saved_parts=lambda rule: rule.saved,
     )
     return op
@@ -73,6 +87,7 @@ class Recomputed(NamedTuple):
 
     subgraph: Subgraph
     saved: tuple[int, ...] = ()
+    passes_on: bool = False
 
     def gradients(self, g: Nodes, values: Nodes, inputs: Nodes, wanted: Sequence[bool]) -> Nodes:
         places = [place for place, want in enumerate(wanted) if want]
@@ -82,6 +97,17 @@ class Recomputed(NamedTuple):
         return [found.get(place) for place in range(len(wanted))]
 
 
+class Refused(NamedTuple):
+    """The values depend on the inputs in a way that nothing has recorded."""
+
+    message: str
+    saved: tuple[int, ...] = ()
+    passes_on: bool = True
+
+    def gradients(self, g: Nodes, values: Nodes, inputs: Nodes, wanted: Sequence[bool]) -> Nodes:
+        raise NotImplementedError(self.message)
+
+
 class _Mapped(NamedTuple):
     rule: Rule
     mapped: tuple[bool, ...]  # of the inputs
@@ -89,6 +115,10 @@ class _Mapped(NamedTuple):
     @property
     def saved(self) -> Collection[int]:
         return self.rule.saved
+
+    @property
+    def passes_on(self) -> bool:
+        return self.rule.passes_on
 
     def gradients(self, g: Nodes, values: Nodes, inputs: Nodes, wanted: Sequence[bool]) -> Nodes:
         stacks: dict[Node, Node] = {}

@@ -131,6 +131,8 @@ def dump(tree: Any, file: Any) -> None:
                     np.lib.format.write_array(member, storable(values), allow_pickle=False)
 
     if hasattr(file, "write"):
+        if file.seekable() and file.tell():  # only the last archive in a file can be found again
+            raise ValueError("dump: a dump takes a whole file, but this one is not at its start")
         return write(file)
     target = os.path.realpath(os.fsdecode(file))
     temporary = os.path.join(os.path.dirname(target), f".dump-{secrets.token_hex(8)}")

@@ -150,5 +150,11 @@ def _reader(read: Callable[..., Any], names_file: bool = True) -> Callable[..., 
 
 
 loadtxt, genfromtxt, fromfile = _reader(np.loadtxt), _reader(np.genfromtxt), _reader(np.fromfile)
-frombuffer, fromiter = _reader(np.frombuffer, False), _reader(np.fromiter, False)
-fromstring = _reader(np.fromstring, False)
+fromiter, fromstring = _reader(np.fromiter, False), _reader(np.fromstring, False)
+
+
+def frombuffer(buffer: Any, dtype: Any = float, count: int = -1, offset: int = 0) -> Array:
+    """A copy, and read-only, as a write could not reach the buffer."""
+    array = convert(np.frombuffer(buffer, dtype, count, offset))
+    array.flags.writeable = False
+    return array

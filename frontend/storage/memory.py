@@ -1,20 +1,22 @@
 """Memory that arrays share with each other, and through DLPack with other libraries."""
 
+import functools
 import sys
 from typing import Any
 
 import numpy as np
 
-from frontend.array.cells import Exposed, Lens, expose, exposed_cell
+from frontend.array.cells import Lens, expose, exposed_cell
 from frontend.array.conversion import moved
 from frontend.array.geometry import View
 from frontend.array.handle import Array, cell_of, handle, view_of
+from frontend.array.overlap import overlap
 from frontend.array.reading import refuse_if_watched
 from frontend.backends.devices import resolve
 from frontend.graph import staging
 from frontend.graph.dtypes import as_dtype, is_bfloat16
 from frontend.graph.types import array_type
-from frontend.graph.views import PERMUTE, REINDEX, RESHAPE, SLICE, phantom
+from frontend.graph.views import PERMUTE, REINDEX, RESHAPE, SLICE
 
 __all__ = ["from_dlpack", "may_share_memory", "shares_memory"]
 
@@ -22,37 +24,18 @@ _HOST, _CUDA = 1, 2  # DLPack's kinds of device
 _SPARSE_PARTS = ("data", "indices", "indptr", "row", "col", "offsets")
 
 
-def _footprints(op: str, value: Any, raise_other_type: bool) -> list[tuple[Any, np.ndarray]]:
-    """Each memory that it looks into, with an array whose bytes lie where its own do."""
-    if isinstance(value, np.ndarray):
-        return [("host", value)]
+def _arrays_in(op: str, value: Any, raise_other_type: bool) -> list[Any]:
     if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(value):
-        return [
-            ("host", part)
-            for name in _SPARSE_PARTS
-            if isinstance(part := getattr(value, name, None), np.ndarray)
-        ]
-    if not isinstance(value, Array):
-        if raise_other_type:
-            raise TypeError(f"{op}: takes arrays or sparse matrices, not {type(value).__name__}")
-        return []
-    root, layout, width = value._cell.root, view_of(value), value.itemsize
-    where: Any = root
-    start = 0
-    if isinstance(root, Exposed):
-        data = root.memory.data
-        where = root.type.device if root.type.device.startswith("cuda") else "host"
-        start = (data.ctypes.data if isinstance(data, np.ndarray) else data.data_ptr()) - phantom(
-            (), ()
-        ).ctypes.data
-    strides = (*(stride * width for stride in layout.strides), 1)
-    return [(where, phantom((*layout.shape, width), strides, start + layout.offset * width))]
+        return [getattr(value, name, None) for name in _SPARSE_PARTS]
+    if raise_other_type and not isinstance(value, Array | np.ndarray):
+        raise TypeError(f"{op}: takes arrays or sparse matrices, not {type(value).__name__}")
+    return [value]
 
 
 def _any_overlap(test: Any, a: Any, b: Any, raise_other_type: bool, max_work: Any) -> bool:
-    first, second = (_footprints(test.__name__, x, raise_other_type) for x in (a, b))
-    options = {} if max_work is None else {"max_work": max_work}
-    return any(here == there and test(x, y, **options) for here, x in first for there, y in second)
+    first, second = (_arrays_in(test.__name__, x, raise_other_type) for x in (a, b))
+    bounded = test if max_work is None else functools.partial(test, max_work=max_work)
+    return any(overlap(x, y, bounded) for x in first for y in second)
 
 
 def may_share_memory(a: Any, b: Any, raise_other_type: bool = True, *, max_work: Any = None) -> bool:
@@ -170,7 +153,9 @@ def _imported(x: Any) -> Array:
             not type(x).__module__.startswith("jax"),
         )
     shape = tuple(data.shape)
-    writeable = writeable and not any(step == 0 and size > 1 for size, step in zip(shape, strides))
+    writeable = writeable and (
+        0 in shape or not any(step == 0 and size > 1 for size, step in zip(shape, strides))
+    )
     cell = exposed_cell(data, array_type(shape, as_dtype(dtype), device), writeable)
     return handle(cell, View((), shape, tuple(strides), 0, writeable))
 

@@ -100,7 +100,7 @@ def _is_accepted(variable: Array, value: Any) -> bool:
             not strict and (downcast or can_cast(value.dtype, variable.dtype, "safe"))
         )
     if strict or downcast:
-        return not strict
+        return not strict or (isinstance(value, np.generic) and value.dtype == variable.dtype)
     if type(value) is RunTimeNumber or (downcast is None and type(value) is float):
         if kind(variable.dtype) in "fc" or type(value) is RunTimeNumber:
             return kind(variable.dtype) in "fc"

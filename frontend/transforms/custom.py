@@ -16,10 +16,13 @@ from frontend.graph.elementwise import as_gradient
 from frontend.graph.node import Hold, Node
 from frontend.graph.numbers import RunTimeNumber
 from frontend.graph.views import zeros
-from frontend.recurrences.overrides import Nodes, overridden
+from frontend.recurrences.overrides import Nodes, Refused, closes_over, overridden
 from frontend.transforms.gradients import vjp
 from frontend.transforms.tape import stop_gradient
 from frontend.transforms.trees import leaves, leaves_like, tree_map, with_leaves
+
+# Any other residual may have been computed from the inputs, out of sight of a tape.
+_TRANSPARENT = (Array, int, str, slice, np.dtype, type)
 
 # The functions whose `fwd` is running. If that calls the function itself, it gets the plain one.
 _running: ContextVar[tuple["custom_vjp", ...]] = ContextVar("frontend custom_vjp", default=())
@@ -29,7 +32,8 @@ class custom_vjp:
     """Decorate a function, then give it a reverse rule with `defvjp(fwd, bwd)`.
 
     `fwd(*args)` returns `(result, residuals)`. `bwd(residuals, g)` returns a tuple with a gradient, or
-    None, for each argument. Forward mode transposes `bwd`. A second derivative may call `fwd` again.
+    None, for each argument. Forward mode transposes `bwd`, which must then be linear in `g`. A second
+    derivative needs residuals that are arrays, and may call `fwd` again.
     """
 
     def __init__(self, f: Callable[..., Any]) -> None:
@@ -40,6 +44,9 @@ class custom_vjp:
     def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
         self._rules = fwd, bwd
 
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else functools.partial(self, instance)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._rules is None:
             raise RuntimeError(f"{self._name}: call defvjp(fwd, bwd) before using a custom_vjp function")
@@ -49,9 +56,13 @@ class custom_vjp:
             raise TypeError(f"{self._name}: a custom_vjp function cannot have keyword-only arguments")
         args = bound.args
         inputs = [Hold(node_of(x)) for x in leaves(args) if isinstance(x, Array)]
-        may_be_followed = staging.current.get() is not None or any(is_followed(x.node) for x in inputs)
-        if self in _running.get() or not (inputs and may_be_followed):
+        if self in _running.get():
             return self._f(*args)
+        if staging.current.get() is None and not any(is_followed(x.node) for x in inputs):
+            returned = self._f(*args)
+            if any(is_followed(node_of(x)) for x in leaves(returned) if isinstance(x, Array)):
+                raise closes_over(self._name)
+            return returned
 
         stopped = tree_map(lambda x: stop_gradient(x) if isinstance(x, Array) else x, args)
         arrays = [x for x in leaves(stopped) if isinstance(x, Array)]
@@ -95,13 +106,22 @@ class _Place(int):
 class _Rule:
     """The values are the results, and then the residuals that are neither results nor inputs."""
 
+    passes_on = False
+
     def __init__(
         self, name: str, rules: Any, args: Any, returned: Any, residuals: Any, arrays: list[Array], count: int
     ) -> None:
         places = {id(x): _Place(place) for place, x in reversed([*enumerate(arrays)])}
         inputs = iter(range(count, len(arrays)))
         self._name, (self._fwd, self._bwd), self._count = name, rules, count
-        self._args = tree_map(lambda x: _Place(next(inputs)) if isinstance(x, Array) else x, args)
+        self._args = tree_map(
+            lambda x: (
+                _Place(next(inputs)) if isinstance(x, Array) else x.copy() if isinstance(x, np.ndarray) else x
+            ),
+            args,
+        )
+        given = set(map(id, leaves(args)))
+        self._hides = not all(isinstance(x, _TRANSPARENT) or id(x) in given for x in leaves(residuals))
         self._returned = with_leaves(returned, map(_Place, range(count)))
         self._residuals = tree_map(lambda x: places[id(x)] if isinstance(x, Array) else x, residuals)
         self._types = [x._cell.type.with_shape(x.shape) for x in arrays]
@@ -126,9 +146,16 @@ class _Rule:
         if any(x is not None for x in incoming[results:]):
             for place, more in self._through_residuals(incoming, results, arrays).items():
                 found[place] = more if found[place] is None else found[place] + more
-        return [
+        made = [
             self._checked(x, place) if want else None for place, (x, want) in enumerate(zip(found, wanted))
         ]
+        return self._first_order_only(made, inputs) if self._hides else made
+
+    def _first_order_only(self, gradients: list[Any], inputs: Nodes) -> list[Any]:
+        message = f"{self._name} has no second derivative, as its residuals are not all frontend arrays"
+        present = [x for x in gradients if x is not None]
+        tied = iter(overridden("first derivative", Refused(message), present, inputs) if present else ())
+        return [x and next(tied) for x in gradients]
 
     def _by_bwd(self, residuals: Any, g: Any) -> list[Any]:
         made = self._bwd(residuals, g)
@@ -154,7 +181,8 @@ class _Rule:
             }
             return [known[place] for place in map(_Place, places)]
 
-        (found,) = vjp(residuals, floats)[1]([g[place] for place in places])
+        with staging.staged(f"the second derivative of {self._name}"):  # new random draws would be wrong
+            (found,) = vjp(residuals, floats)[1]([g[place] for place in places])
         return {place - self._count: x for place, x in found.items()}
 
     def _checked(self, gradient: Any, place: int) -> Node | None:

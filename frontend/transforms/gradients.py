@@ -8,9 +8,17 @@ import numpy as np
 
 from frontend.array.cells import Exposed
 from frontend.array.conversion import common_device, convert
-from frontend.array.geometry import copy_order
-from frontend.array.handle import Array, assign, cell_of, handle, node_of, view_of, wrap_in_order
+from frontend.array.handle import (
+    Array,
+    assign,
+    cell_of,
+    handle,
+    node_of,
+    stand_in_for,
+    wrap,
+)
 from frontend.array.handle import result as as_result
+from frontend.array.overlap import overlap
 from frontend.array.reading import read
 from frontend.autodiff.recording import Entry
 from frontend.graph.dtypes import kind
@@ -151,7 +159,10 @@ def jvp(
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp: primals and tangents must be tuples or lists, with an item for each argument")
     # Copied now: `f` may write to an array that is also a tangent.
-    given = [x.copy() if isinstance(x, Array) else x for x in leaves_like("jvp: tangents", primals, tangents)]
+    given = [
+        x.copy() if isinstance(x, Array | np.ndarray) else x
+        for x in leaves_like("jvp: tangents", primals, tangents)
+    ]
     linear = Linearisation("jvp", f, primals, {}, range(len(primals)), has_aux)
     found = linear.result, with_leaves(linear.structure, linear.push_forward(given))
     return (*found, linear.aux) if has_aux else found
@@ -207,25 +218,12 @@ def _fresh(op: str, value: Any, device: str) -> Array:
     array = convert(value, None, device)
     if kind(array.dtype) not in "fc":
         raise TypeError(f"{op}: only floating-point arguments have gradients, not {array.dtype}")
-    layout = view_of(array)
-    fresh = wrap_in_order(node_of(array), copy_order(layout) if array._view else None)
+    fresh = wrap(node_of(array)) if array._view is None else stand_in_for(node_of(array), array._view)
     fresh._is_scalar = array._is_scalar or isinstance(value, float | complex | np.generic)
-    if array._view is not None:
-        # The argument's own strides decide what is a view inside `f`. A broadcast one has no gradient.
-        strides = layout.strides if layout.writeable else view_of(fresh).strides
-        fresh._view = view_of(fresh)._replace(strides=strides, writeable=layout.writeable)
     return fresh
 
 
 def _version(value: Any) -> int | None:
     return (
         cell_of(value).node.serial if isinstance(value, Array) and type(value._cell) is not Exposed else None
-    )
-
-
-def overlap(first: Any, second: Any) -> bool:
-    if isinstance(first, Array) and isinstance(second, Array) and cell_of(first) is cell_of(second):
-        first, second = view_of(first).as_phantom(), view_of(second).as_phantom()
-    return (
-        isinstance(first, np.ndarray) and isinstance(second, np.ndarray) and np.shares_memory(first, second)
     )

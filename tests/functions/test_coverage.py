@@ -47,7 +47,7 @@ def test_public_names_are_numpys_or_listed():
 
 def test_each_name_of_numpys_is_here_or_refused_with_a_reason():
     for name in np.__all__:
-        if not hasattr(fnp, name) and name != "__version__":
+        if not hasattr(fnp, name):
             with pytest.raises(AttributeError, match=f"{name}.* are not supported"):
                 getattr(fnp, name)
 

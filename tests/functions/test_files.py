@@ -88,6 +88,8 @@ def test_a_failed_dump_leaves_the_old_file(device, tmp_path):
     with pytest.raises(ZeroDivisionError):
         fnp.dump([fnp.ones(9), failing(fnp.ones(1))], path)
     assert fnp.restore(path) == 1 and os.listdir(tmp_path) == ["a"]
+    with open(path, "ab") as stream, pytest.raises(ValueError, match="takes a whole file"):
+        fnp.dump(2, stream)
     with pytest.raises(FileNotFoundError, match="nowhere/a"):
         fnp.dump(1, tmp_path / "nowhere" / "a")
 

@@ -49,7 +49,8 @@ def test_a_numpy_array_can_be_the_destination(device):
     total = np.zeros(3)
     np.add.at(total, fnp.array([0, 0, 2]), fnp.ones(3))
     np.multiply(fnp.ones(3), 5, out=total, where=fnp.array([False, True, False]))
-    assert_array_equal(total, [2, 5, 1])
+    np.put(total, fnp.array([2]), 4)
+    assert_array_equal(total, [2, 5, 4])
 
 
 def test_numpy_takes_over_where_strings_come_in(on_cpu, monkeypatch):
@@ -120,6 +121,15 @@ def test_shared_memory_is_read_and_written_at_the_call(device):
         step(x)
         t -= 1
     assert t.tolist() == [161, 177, 193]
+
+
+def test_imports_that_are_empty_transposed_or_made_twice(device):
+    t = torch.from_dlpack(fnp.arange(6.0).reshape(2, 3))
+    fnp.from_dlpack(t.T).T.reshape(-1)[1] = 50
+    assert t[0, 1] == 50
+    assert fnp.from_dlpack(np.zeros((0, 3))).flags.writeable
+    with pytest.raises(ValueError, match="also reaches"):
+        fnp.jit(lambda a, b: a.__iadd__(1) + b)(fnp.from_dlpack(t), fnp.from_dlpack(t))
 
 
 def test_what_dlpack_cannot_share(device):

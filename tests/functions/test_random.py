@@ -92,7 +92,8 @@ def test_it_advances_under_jit_as_without(device):
 @pytest.mark.parametrize(
     ("method", "args", "law"),
     [
-        ("uniform", (2, 5), scipy.stats.uniform(2, 3)), ("normal", (1, 3), scipy.stats.norm(1, 3)),
+        ("uniform", (np.int8(-100), np.int8(100)), scipy.stats.uniform(-100, 200)),
+        ("normal", (1, 3), scipy.stats.norm(1, 3)),
         ("lognormal", (0, 0.5), scipy.stats.lognorm(0.5)), ("exponential", (2,), scipy.stats.expon(0, 2)),
         ("standard_exponential", (), scipy.stats.expon()), ("laplace", (1, 2), scipy.stats.laplace(1, 2)),
         ("logistic", (1, 2), scipy.stats.logistic(1, 2)), ("gumbel", (1, 2), scipy.stats.gumbel_r(1, 2)),
@@ -127,6 +128,9 @@ def test_a_draw_has_gradients_for_its_location_and_scale(device):
     [
         (lambda rng: rng.normal(np.ones(3), size=2), ValueError, "broadcast"),
         (lambda rng: rng.normal(scale=-1), ValueError, "must not be negative"),
+        (lambda rng: rng.exponential(np.array([-1.0])), ValueError, "must not be negative"),
+        (lambda rng: fnp.jit(lambda: rng.spawn(1)[0].random())(), RuntimeError, "spawn"),
+        (lambda rng: fnp.jit(lambda: device_rng().random())(), RuntimeError, "new seed"),
         (lambda rng: rng.random(2, "int32"), ValueError, "dtype"),
         (lambda rng: rng.integers(300, dtype="uint8"), ValueError, "does not fit"),
         (lambda rng: rng.choice(3, 4, False), ValueError, "without replacement"),

@@ -190,6 +190,10 @@ def test_a_bad_gradient_changes_no_parameter(device):
         nn.adam_step(params, [fnp.ones(2), fnp.ones(1)], state)
     with pytest.raises(TypeError, match="sgd_step: parameters must be floating-point frontend arrays"):
         nn.sgd_step([np.ones(2)], [fnp.ones(2)])
+    with pytest.raises(TypeError, match="is complex"):
+        nn.sgd_step(params, [params[0], params[1] * 1j])
+    with pytest.raises(ValueError, match="frozen"):
+        nn.adam_step(params, [params[0], None], state)
     with pytest.raises(ValueError, match="go together"):
         nn.sgd_step(params, params, momentum=0.9)
     assert (params[0].tolist(), state["step"]) == ([1, 1], 0)

@@ -153,6 +153,12 @@ def test_vmap_is_not_a_loop(kernels):
         (lambda x: fnp.vmap(lambda a: a if a > 0 else -a)(x), RuntimeError, "vmap: .* cannot be read"),
         (lambda x: fnp.vmap(lambda a: x.fill(a))(x), RuntimeError, "write to an array from outside"),
         (lambda x: fnp.vmap(lambda a: a + fnp.random.rand())(x), RuntimeError, "draw random numbers"),
+        (lambda x: fnp.vmap(fnp.sin, 0, None)(x[:0]), ValueError, "out_axes is None"),
+        (
+            lambda x: fnp.vmap(lambda d: d.update(a=d["a"] + 1))({"a": x}),
+            ValueError,
+            "changed a list or dict",
+        ),
         (lambda x: fnp.checkpoint(lambda a: a[a > 0])(x), RuntimeError, "checkpoint: .* cannot be read"),
     ],
 )
@@ -269,14 +275,39 @@ def test_fwd_runs_once_and_may_use_the_host(device):
     assert_array_equal(g, value)
 
 
-def test_a_custom_functions_closure_has_its_gradient(device):
+@pytest.mark.parametrize("wrap", [lambda f: f, fnp.jit, fnp.checkpoint, fnp.vmap])
+@pytest.mark.parametrize("argnums", [1, (0, 1)])
+def test_a_watched_array_that_a_custom_rule_knows_nothing_of_is_refused(device, wrap, argnums):
     def f(x, w):
         scaled = fnp.custom_vjp(lambda x: x * w)
         scaled.defvjp(lambda x: (x * w, ()), lambda _, g: (10 * g,))
         return scaled(x)
 
-    assert fnp.grad(f, (0, 1))(2.0, 3.0) == (10, 2)
-    assert fnp.grad(fnp.jit(f), (0, 1))(fnp.array(2.0), fnp.array(3.0)) == (10, 2)
+    x, w = fnp.array([2.0]), fnp.array([3.0])
+    assert fnp.grad(wrap(f))(x, w) == 10
+    with pytest.raises(TypeError, match="pass that as an argument"):
+        fnp.grad(wrap(f), argnums)(x, w)
+
+
+@pytest.mark.parametrize(
+    ("fwd", "bwd", "message"),
+    [
+        (lambda x: fnp.vjp(lambda x: x**3, x), lambda pull_back, g: pull_back(g), "residuals are not all"),
+        (lambda x: (x**3, x.item()), lambda x, g: (3 * x * x * g,), "residuals are not all"),
+        (
+            lambda x: (x**3, 3 * x * x + 0 * fnp.random.rand()),
+            lambda slope, g: (slope * g,),
+            "random numbers",
+        ),
+    ],
+)
+def test_a_second_derivative_that_residuals_hide_is_refused(device, fwd, bwd, message):
+    cube = fnp.custom_vjp(lambda x: x**3)
+    cube.defvjp(fwd, bwd)
+    assert fnp.grad(cube)(2.0) == fnp.jvp(cube, [2.0], [1.0])[1] == 12
+    for second in (fnp.grad(fnp.grad(cube)), lambda x: fnp.jvp(fnp.grad(cube), [x], [1.0])):
+        with pytest.raises(RuntimeError, match=message):
+            second(2.0)
 
 
 def test_a_new_custom_function_at_each_step_plans_nothing_new(device):
@@ -313,9 +344,20 @@ def test_bad_custom_rules_are_named(device, fwd, bwd, error, message):
         fnp.grad(f)(fnp.ones(3))
 
 
-def test_forward_mode_refuses_a_rule_that_it_cannot_transpose(device):
+@pytest.mark.parametrize(
+    "rule",
+    [
+        fnp.stop_gradient,
+        fnp.sign,
+        lambda g: g.clip(-1, 1),
+        lambda g: g / g.sum(),
+        lambda g: g * (g > 0),
+        lambda g: g * g,
+    ],
+)
+def test_forward_mode_refuses_a_rule_that_it_cannot_transpose(device, rule):
     f = fnp.custom_vjp(lambda x: x)
-    f.defvjp(lambda x: (x, ()), lambda _, g: (fnp.stop_gradient(g) * 2,))
+    f.defvjp(lambda x: (x, ()), lambda _, g: (rule(g),))
     with pytest.raises(NotImplementedError, match="has no forward-mode derivative"):
         fnp.jvp(f, [np.ones(2)], [np.ones(2)])
 
@@ -359,6 +401,56 @@ def test_checkpoint_keeps_its_random_draws_and_writes_through(device, make):
     (value, tag), g = fnp.value_and_grad(dropout, has_aux=True)(fnp.ones(20), total)
     assert_array_equal(g, value)
     assert 0 < value.sum() < 20 and tag == "tag" and total.sum() == 20
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [fnp.checkpoint, lambda f: fnp.jit(fnp.checkpoint(f)), lambda f: fnp.checkpoint(fnp.checkpoint(f))],
+)
+def test_checkpoint_keeps_aliases_layouts_and_changes_to_containers(device, wrap):
+    def step(state, x, row):
+        state["h"] = state["h"] * x.reshape(4, order="A")
+        row *= 2
+        y = x * 1
+        y.ravel()[0] = 99  # a copy, as y is column-major
+        return y, y[:1], x[0]
+
+    def loss(x, step):
+        state, x = {"h": fnp.arange(4.0)}, (x * x).T
+        step(state, x, x[1])
+        y, top, first = step(state, x, x[0])
+        top *= 3
+        first += 1
+        return (state["h"] * (y * x).ravel()).sum()
+
+    x = normal(2, 2)
+    for got, wanted in zip(fnp.value_and_grad(loss)(x, wrap(step)), fnp.value_and_grad(loss)(x, step)):
+        assert_allclose(got, wanted, 1e-13)
+
+
+def test_checkpoint_inside_a_scan_indexes_and_cannot_write_outside(device):
+    def total(table, wrap):
+        row = wrap(lambda i: table[i])
+        return fnp.scan(lambda i: wrap(fnp.sin)(row(i)) * wrap(fnp.cos)(table[i]), fnp.array([2, 0, 2]))
+
+    table = fnp.array(normal(3, 2))
+    assert_allclose(fnp.grad(total)(table, fnp.checkpoint), fnp.grad(total)(table, lambda f: f))
+    with pytest.raises(RuntimeError, match=r"scan: .* write to an array from outside"):
+        fnp.scan(lambda x: fnp.checkpoint(lambda a: a.__iadd__(x))(table), fnp.ones(2))
+    assert_array_equal(table, normal(3, 2))
+
+
+def test_a_failure_in_a_checkpoint_leaves_its_arguments(device):
+    x = fnp.shared(np.ones(2))
+    with pytest.raises(ZeroDivisionError):
+        fnp.checkpoint(lambda x: x.fill(5) or 1 / 0)(x)
+    fnp.checkpoint(lambda x: fnp.update({x: x * 2}))(x)
+    assert x.tolist() == [2, 2]
+
+
+def test_vmap_keeps_an_examples_layout(device):
+    x = normal(2, 3, 4).transpose(0, 2, 1)
+    assert_array_equal(fnp.vmap(lambda a: a.ravel("K"))(x), [a.ravel("K") for a in x])
 
 
 def test_a_plugins_own_forward_and_batching_rules(device):

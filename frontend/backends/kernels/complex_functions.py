@@ -126,7 +126,7 @@ def exp2(z):
 def expm1(z):
     x, y = z
     whole, sine = exp(z), libdevice.sin(y * 0.5)
-    near = libdevice.expm1(x) * libdevice.cos(y) - 2 * sine * sine
+    near = libdevice.expm1(x) * libdevice.cos(y) + (0.0 - 2 * sine * sine)
     return tl.where(tl.abs(x) < 1, near, whole[0] - 1), whole[1]
 
 

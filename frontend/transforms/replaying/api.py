@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.handle import Array
+from frontend.array.handle import Array, handle
+from frontend.array.overlap import overlap
 from frontend.array.reading import to_numpy
 from frontend.graph import settings, staging
 from frontend.graph.location import warning_level
@@ -164,6 +165,8 @@ def _input_cells(recording: Recording, call: Arguments) -> list[Hold] | None:
 def _deliver(replay: Replay, call: Arguments, cells: list[Hold]) -> Any:
     recording = replay.recording
     numbers = worked_out(recording.work.sums, call.numbers) if call.numbers else call.numbers
+    if recording.written and set(map(type, cells)) != {Hold}:
+        _refuse_shared_memory(cells, recording.written)
     changed = _written_hosts(call, recording) if call.hosts else ()
     cells += replay.run(cells, [call.arrays[place] for place in recording.windows], numbers)
     for values, array in changed:
@@ -176,6 +179,17 @@ def _deliver(replay: Replay, call: Arguments, cells: list[Hold]) -> Any:
         container.clear()
         (container.update if isinstance(container, dict) else container.extend)(contents)
     return recording.result(call, cells, numbers)
+
+
+def _refuse_shared_memory(cells: list[Hold], written: list[int]) -> None:
+    """A recording takes different cells for different memory."""
+    wholes = [handle(cell.root, None) for cell in cells]
+    if any(
+        sum(overlap(wholes[place], other, np.may_share_memory) for other in wholes) > 1 for place in written
+    ):
+        raise ValueError(
+            "jit: the function writes to memory that it also reaches in another dtype, or by DLPack"
+        )
 
 
 def _written_hosts(call: Arguments, recording: Recording) -> list[tuple[np.ndarray, Any]]:

@@ -177,9 +177,6 @@ class _Tracer:
         written = [
             place for place, node in enumerate(inputs) if without_watches(cells[place].node) is not node
         ]
-        roots = [cell.root for cell in trace.inputs]
-        if any(roots.count(roots[place]) > 1 for place in written):
-            raise ValueError("jit: the function writes to an array that it also reaches in another dtype")
         new = [cell.node for cell in cells[len(inputs) :]]
         outputs = [*(cells[place].node for place in written), *new, *(hold.node for hold in trace.effects)]
         loose = {

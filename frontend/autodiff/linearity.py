@@ -1,0 +1,53 @@
+"""Whether a user's reverse rule is linear in its gradient. Only then does its transpose mean anything."""
+
+from collections.abc import Sequence
+
+from frontend.graph.node import Node
+from frontend.graph.primitive import Kind
+from frontend.graph.recipes import serial_of
+from frontend.graph.views import IDENTITY, STOPS_GRADIENT
+
+_ADDITIVE = {
+    "add",
+    "subtract",
+    "negative",
+    "where",
+    "astype",
+    "real",
+    "imag",
+    "complex",
+    "conjugate",
+    "ldexp",
+    "sum",
+    "cumsum",
+}
+_PRODUCTS = {"multiply", "outer", "chain", "matmul"}
+
+
+def is_linear(results: Sequence[Node], variables: Sequence[Node]) -> bool:
+    """As far as pending work shows. Library calls and plugins are taken on trust."""
+    oldest = min(variable.serial for variable in variables)
+    seen, stack = set(variables), list(results)
+    while stack:
+        if (node := stack.pop()) not in seen and node.serial > oldest:
+            seen.add(node)
+            stack += node.args
+    varying = set(variables)
+    for node in sorted(seen - varying, key=serial_of):
+        varies = [arg in varying for arg in node.args]
+        if any(varies):
+            if not _keeps_linear(node, varies):
+                return False
+            varying.add(node)
+    return True
+
+
+def _keeps_linear(node: Node, varies: Sequence[bool]) -> bool:
+    name = node.op.name
+    if not node.type.is_float or (node.op is IDENTITY and node.params == STOPS_GRADIENT):
+        return False
+    if name in _PRODUCTS:
+        return sum(varies) == 1
+    if name == "divide":
+        return not varies[1]
+    return name in _ADDITIVE or node.op.kind not in (Kind.ELEMENTWISE, Kind.REDUCE)

@@ -1,0 +1,92 @@
+"""Values and derivatives where the table's random inputs never fall: zeros, ties and singular matrices."""
+
+import numpy as np
+import pytest
+
+import frontend as fnp
+from frontend import linalg, special
+from frontend.testing import assert_allclose, assert_array_equal
+
+
+def test_solve_and_its_gradients_on_a_known_system(device):
+    A, b = np.array([[2.0, 1], [1, 3]]), np.array([[3.0], [5]])
+    value, (for_A, for_b) = fnp.value_and_grad(linalg.solve, (0, 1))(A, b)
+    assert_allclose(value, [[0.8], [1.4]])
+    assert_allclose(for_A, [[-0.32, -0.56], [-0.16, -0.28]])
+    assert_allclose(for_b, [[0.4], [0.2]])
+
+
+@pytest.mark.parametrize("trans", "NTC")
+def test_solve_with_a_transpose(device, trans):
+    rng = np.random.default_rng(0)
+    A, b = fnp.array(rng.uniform(-0.4, 0.4, (5, 5)) + 0.1j), fnp.array(rng.standard_normal((5, 4)))
+    before = A.copy()
+    assert_allclose({"N": A, "T": A.T, "C": A.T.conj()}[trans] @ linalg.solve(A, b, trans), b, 0, 1e-12)
+    assert_array_equal(A, before)
+
+
+def test_a_linalg_error_can_be_caught_at_its_line_and_under_jit(device):
+    for cholesky in (linalg.cholesky, fnp.jit(linalg.cholesky)):
+        with pytest.raises(np.linalg.LinAlgError):
+            cholesky(-fnp.eye(2))
+        assert_allclose(cholesky(4 * fnp.eye(2)), 2 * np.eye(2))
+
+
+@pytest.mark.parametrize(
+    ("f", "at", "expected"),
+    [
+        (linalg.det, [[1, 2], [2, 4]], [[4, -2], [-2, 1]]),
+        (lambda a: linalg.pinv(a)[0, 1], np.eye(2), [[0, -1], [0, 0]]),
+        (lambda a: linalg.eigh(a)[1][[0, 2], -1].prod(), np.diag([1, 1, 3]), [[0] * 3, [0] * 3, [0.5, 0, 0]]),
+        (
+            lambda a: linalg.svd(a, False)[0][:2, 0].prod(),
+            [[2, 0], [0, 0], [0, 0]],
+            [[0, 0], [0.5, 0], [0, 0]],
+        ),
+        (linalg.norm, [0, 0], [0, 0]),
+        (lambda x: fnp.interp(x, [0, 1, 2], [0, 3, 4]), [-1, 0, 1, 1.5, 3], [0, 3, 1, 1, 0]),
+        (lambda p: fnp.polyval(fnp.polymul(p, [1, 2]), 2), [0, 0, 0], [16, 8, 4]),
+        (lambda p: fnp.roots(p).real.min(), [1, -2, 0], [0, 0, 0.5]),
+        (lambda p: fnp.polyval(fnp.polydiv(p, [1, 0, 1])[1], 2), [1, 2, 1, 3], [-2, -1, 2, 1]),
+        (lambda x: fnp.poly(fnp.array([1, 2]) + 1j * x)[1].imag, [0, 0], [-1, -1]),
+        (lambda n: special.binom(n, 2), [0, 1, 3], [-0.5, 0.5, 2.5]),
+        (fnp.grad(fnp.sinc), 0, -(np.pi**2) / 3),
+        (fnp.grad(special.log_ndtr), 38, 0),
+        (fnp.grad(special.expit), 0, 0),
+        (special.j1, 0, 0.5),
+        (lambda y: fnp.grad(lambda y: linalg.lstsq(fnp.eye(3, 2), y)[1])(y)[2], [1, 2, 0], [0, 0, 2]),
+    ],
+)
+def test_gradients_at_special_points(device, f, at, expected):
+    assert_allclose(fnp.grad(f)(np.array(at, float)), expected, 1e-12, 1e-13)
+
+
+@pytest.mark.parametrize(
+    ("f", "at"),
+    [
+        (lambda a: (linalg.eigvals(a) ** 2).real, [[1, 1], [0, 1]]),
+        (lambda a: linalg.svd(a)[0][0], [[1, 2], [3, 4], [5, 7]]),
+        (lambda a: linalg.qr(a, "complete")[0][0], [[1, 2], [3, 4], [5, 7]]),
+    ],
+)
+def test_a_derivative_that_does_not_exist_is_nan(device, f, at):
+    at = np.array(at, float)
+    assert fnp.isnan(fnp.grad(f)(at)).any() and fnp.isnan(fnp.jvp(f, [at], [at])[1]).any()
+
+
+def test_a_missing_derivative_names_its_function(device):
+    with pytest.raises(NotImplementedError, match="gammainc has no derivative for its first argument"):
+        fnp.grad(special.gammainc)(2.0, 1.0)
+
+
+@pytest.mark.parametrize("name", ["eigh", "eig", "svd"])
+def test_complex_vectors_have_gradients_with_lapacks_phases(on_cpu, name):
+    rng = np.random.default_rng(1)
+    a = rng.standard_normal((3, 3)) + 1j * rng.standard_normal((3, 3))
+    fnp.check_grads(lambda a: tuple(getattr(linalg, name)(a)), [a])
+
+
+def test_betaln_does_not_cancel(device):
+    # B(n, 2) = 1 / (n (n + 1))
+    n = np.array([3.0, 101, 1e4, 1e12])
+    assert_allclose(special.betaln(n, 2), -np.log(n * (n + 1)), 1e-15)
