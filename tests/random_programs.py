@@ -19,6 +19,7 @@ UNARY = [
     "xp.cosh(xp.cos({x}))", "xp.arcsinh({x})", "xp.arccosh(2 + {x}**2)", "xp.arctanh(.9*xp.tanh({x}))",
     "xp.floor({x}*1.37 + .0123)", "xp.ceil({x}*1.37 + .0123)", "xp.trunc({x}*1.37 + .0123)",
     "xp.rint({x}*1.37 + .0123)", "xp.clip({x}, -.5123, .7123)", "(1.5 + xp.sin({x}))**-1.5", "{x}*.7 + 1",
+    "xp.ldexp({x}, -1)", "xp.nextafter({x}, 99)", "abs(xp.exp(1j*{x}) + 2)", "xp.sqrt({x} + 1j).imag",
 ]  # fmt: skip
 BINARY = [
     "{x} + {y}", "{x} - {y}", "{x} * {y}", "{x} / (1 + {y}*{y})", "({x} + .0123) // (1.1 + {y}*{y})",
@@ -30,7 +31,7 @@ BINARY = [
     "xp.where(({x} <= .0123) | ~({y} < .0123), {y}, .5)",
     "xp.where(xp.signbit({x} + .0123) ^ xp.isnan({y}), {x}, {y})",
     "{x} * (({i} & 3) + ({j} | 1) - ({i} ^ {j}) + ~{j})", "{y} + (({i} << 2) >> 1) % 5 - xp.gcd({i}, {j})",
-    "{x} * ({i} == {j}) + {j} // 2 + 2 ** ({i} % 3)",
+    "{x} * ({i} == {j}) + {j} // 2 + 2 ** ({i} % 3)", "(({x} + 1j*{y}).conj() / ({y} + 2j)).real",
 ]  # fmt: skip
 REDUCTIONS = ["sum", "mean", "max", "min", "prod", "var", "argmax", "argmin", "any"]
 
@@ -172,6 +173,8 @@ class _Writer:
             f"{x}.reshape({shape})",
             f"{x}.ravel()",
         ]
+        views += [f"{x}.diagonal()"] * (value.ndim > 1)
+        views += [f"xp.lib.stride_tricks.sliding_window_view({x}, 2, 0)"] * (value.shape[:1] > (1,))
         return "NEW = " + self.random.choice([*views, f"xp.broadcast_to({x}, {(2, *value.shape)})"])
 
     def write(self, x):

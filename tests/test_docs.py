@@ -1,5 +1,6 @@
 """The code in the manual runs, and so do the examples."""
 
+import json
 import re
 import subprocess
 import sys
@@ -25,6 +26,17 @@ def test_code_blocks_run(kernels, page, tmp_path, monkeypatch):
         exec(compile(script.read_text(), script, "exec"), {"__name__": "page"})
     finally:
         plans.forget_plans()
+
+
+def test_the_tutorial_runs(device, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "Agg")
+    scope = {"__name__": "tutorial"}
+    for cell in json.loads((ROOT / "docs" / "tutorial.ipynb").read_text())["cells"]:
+        if cell["cell_type"] == "code":
+            exec("".join(cell["source"]), scope)
+    assert abs(scope["params"]["rate"].item() - 0.7) < 0.02
+    assert abs(scope["best"].x - [0.7, 2]).max() < 0.02
 
 
 @pytest.fixture

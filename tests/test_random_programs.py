@@ -57,7 +57,7 @@ def compare(seed, triples):
         assert_close(actual, wanted, magnitude=1e4, err_msg=f"{name} in program {seed}:\n{program}")
 
 
-def check_gradient(seed):
+def check_gradient(seed, transforms=False):
     program, rng = generate(seed), np.random.default_rng(seed)
 
     def loss(inputs, xp=fnp):
@@ -74,6 +74,14 @@ def check_gradient(seed):
     assert_allclose(
         slope, (above - below) / 2e-7, rtol=1e-5, atol=1e-4, err_msg=f"program {seed}:\n{program}"
     )
+    if transforms:
+        f = loss if program.reads_masks else fnp.checkpoint(loss)
+        moved = fnp.jvp(f, [program.fresh_inputs(fnp.array)], [direction])[1]
+        assert_allclose(moved, slope, 1e-9, 1e-9, err_msg=f"program {seed}:\n{program}")
+    if transforms and not program.reads_masks:
+        stacks = program.fresh_inputs(lambda x: fnp.array([x * 0.9, x]))
+        for name, both in fnp.vmap(fnp.grad(f))(stacks).items():
+            assert_allclose(both[1], gradient[name], 1e-9, 1e-9, err_msg=f"program {seed}:\n{program}")
 
 
 @pytest.mark.parametrize("batch", range(BATCHES))
@@ -112,6 +120,14 @@ def test_gradients(request, device, batch):
     for seed in seeds(request, device, batch):
         with fnp.config(deterministic=seed % 3 == 0):
             check_gradient(seed)
+
+
+@pytest.mark.parametrize("batch", range(BATCHES))
+def test_forward_mode_checkpoint_and_vmap_agree_with_the_gradient(request, device, batch):
+    if device == "interpret" and batch and not request.config.getoption("--programs"):
+        pytest.skip("each kernel is compiled twice afterwards, so few programs are interpreted")
+    for seed in seeds(request, device, batch)[::4]:
+        check_gradient(seed, transforms=True)
 
 
 def test_the_generator_reaches_every_primitive(kernels):

@@ -1,7 +1,7 @@
 """`checkpoint`: trade memory for computing part of a function twice."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, KeysView, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,7 +10,7 @@ from frontend.graph import staging
 from frontend.graph.node import Hold, Node, next_serial, placeholder
 from frontend.graph.views import detached, without_watches
 from frontend.recurrences.overrides import Recomputed, overridden
-from frontend.recurrences.subgraph import cut, inline
+from frontend.recurrences.subgraph import Subgraph, cut, inline
 from frontend.transforms.trees import leaves
 
 
@@ -24,20 +24,26 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(f)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         given, outer = [x for x in leaves((args, kwargs)) if isinstance(x, Array)], staging.current.get()
-        mirrors = outer.mirrors if outer else []
-        inputs = _cells(given, mirrors)
-        with staging.staged("checkpoint") as stage, _emptied(inputs, stage, mirrors) as variables:
+        families = _families(_cells(given), outer.mirrors if outer else [])
+        inputs = [cell for family in families for cell in family]
+        with staging.staged("checkpoint") as stage, _emptied(inputs) as variables:
             first = len(stage.arrays or ())
             returned = f(*args, **kwargs)
             # Whatever is still alive is a result, wherever `f` has put it.
             alive = [array for link in (stage.arrays or [])[first:] if (array := link()) is not None]
             unchanged = [cell for cell, x in zip(inputs, variables) if without_watches(cell.node) is x]
-            cells = [cell for cell in _cells([*given, *alive], mirrors) if cell not in unchanged]
+            cells = [cell for cell in [*inputs, *_cells([*given, *alive])] if cell not in unchanged]
             outputs = {cell: cell.node for cell in cells if cell.node.serial > stage.start}
         written = [handle(cell, None) for cell in inputs if cell in outputs]
         for array in written:
             require_writeable(array)
-        values = _recomputable(list(outputs.values()), variables, [cell.node for cell in inputs])
+        subgraph, captured = cut(list(outputs.values()), variables)
+        touched = {*outputs, *(inputs[place] for place in subgraph.used_inputs() if place < len(inputs))}
+        if any(len(family & touched) > 1 and not family.isdisjoint(outputs) for family in families):
+            raise ValueError(
+                "checkpoint: here it cannot write to a slice that it also reaches in another way"
+            )
+        values = _recomputable(subgraph, [*(cell.node for cell in inputs), *captured]) if outputs else []
         for cell, value in zip(outputs, values):
             cell.replace(value.node)
         # Only now may one of them start a flush.
@@ -48,48 +54,39 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
     return wrapped
 
 
-def _cells(arrays: Sequence[Array], mirrors: Sequence[staging.Mirror]) -> list[Hold]:
-    """Those that hold the arrays' values themselves, and not a copy of part of another's."""
+def _cells(arrays: Sequence[Array]) -> list[Hold]:
+    return [cell for cell in dict.fromkeys(cell_of(array).root for array in arrays) if type(cell) is Hold]
+
+
+def _families(cells: Sequence[Hold], mirrors: Sequence[staging.Mirror]) -> list[KeysView[Hold]]:
+    """Each cell, with those that `jit` or `scan` keeps in step with it. They are not kept so inside."""
     bases = {mirror.copy: mirror.base for mirror in mirrors}
-    found = {}
-    for array in arrays:
-        cell = cell_of(array).root
-        while cell in bases:
-            cell = bases[cell].root
-        if type(cell) is Hold:
-            found[cell] = None
-    return list(found)
+
+    def origin(cell: Hold) -> Hold:
+        return origin(bases[cell].root) if cell in bases else cell
+
+    return [
+        dict.fromkeys([base, *(copy for copy in bases if origin(copy) is base)]).keys()
+        for base in dict.fromkeys(map(origin, cells))
+        if type(base) is Hold
+    ]
 
 
 @contextmanager
-def _emptied(
-    inputs: Sequence[Hold], stage: staging.Stage, mirrors: Sequence[staging.Mirror]
-) -> Iterator[list[Node]]:
+def _emptied(cells: Sequence[Hold]) -> Iterator[list[Node]]:
     """The function gets its very arguments, with all their aliases. Only the values in their cells change."""
-    cells = list(inputs)
-    for mirror in mirrors:
-        if mirror.base.root in cells:
-            cells.append(mirror.copy)
-            stage.mirrors.append(mirror)
     before = [(cell, Hold(cell.node), cell.serial) for cell in cells]
     try:
-        variables = [placeholder(cell.type) for cell in inputs]
-        for cell, variable in zip(inputs, variables):
-            cell.replace(variable)
-            stage.propagate(cell)
         for cell in cells:
+            cell.replace(placeholder(cell.type))
             cell.serial = next_serial()  # as if made inside, so that it may be written
-        yield variables
+        yield [cell.node for cell in cells]
     finally:
         for cell, value, serial in before:
             cell.replace(value.node)
             cell.serial = serial
 
 
-def _recomputable(outputs: Sequence[Node], variables: Sequence[Node], given: Sequence[Node]) -> list[Hold]:
-    if not outputs:
-        return []
-    subgraph, captured = cut(outputs, variables)
-    inputs = [*given, *captured]
+def _recomputable(subgraph: Subgraph, inputs: Sequence[Node]) -> list[Hold]:
     values = inline(subgraph, [detached(x, stops_gradient=True) if x.type.is_float else x for x in inputs])
     return [Hold(node) for node in overridden("checkpoint", Recomputed(subgraph), values, inputs)]

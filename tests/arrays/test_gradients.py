@@ -247,7 +247,7 @@ def test_reading_under_a_tape(on_cpu):
             "2.5",
             2.5,
         )
-        for escape in (float, math.sin, np.asarray, np.sort, fnp.random.default_rng(0).normal):
+        for escape in (float, math.sin, np.asarray, np.emath.sqrt, fnp.random.default_rng(0).normal):
             with pytest.raises(TypeError, match=r"\.item\(\) or stop_gradient"):
                 escape(x * 1)
         return np.sin(x) if x > 0 else x
@@ -266,7 +266,7 @@ def test_what_cannot_be_answered_is_refused(on_cpu):
     for result, wrt, error, message in [
         (y, other, ValueError, "not watched"),
         (y.sum(), x, RuntimeError, "not open"),
-        (y, fnp.broadcast_to(x, (2, 2)), ValueError, "broadcast view"),
+        (y, fnp.broadcast_to(x, (2, 2)), ValueError, "broadcast or strided view"),
         (y > 0, x, TypeError, "floating-point"),
     ]:
         with pytest.raises(error, match=message):

@@ -108,7 +108,7 @@ def test_errors_have_numpys_type_and_come_at_the_call(device, expression):
 
 
 @pytest.mark.parametrize(
-    "value", ["text", 1j, None, np.datetime64("2020"), np.ma.array([1.0], mask=[True])], ids=repr
+    "value", ["text", None, np.datetime64("2020"), np.ma.array([1.0], mask=[True])], ids=repr
 )
 def test_what_arrays_cannot_hold_is_refused(value):
     with pytest.raises(TypeError, match="not supported"):
@@ -180,14 +180,14 @@ def test_numpy_functions_stay_lazy_or_warn_once(device):
     host += x
     assert host.tolist() == [3, 1, 2]
     dispatch._warned.clear()
-    with pytest.warns(RuntimeWarning, match="numpy.sort") as caught:
-        assert np.sort(x).tolist() == np.sort(x).tolist() == [1, 2, 3]
+    with pytest.warns(RuntimeWarning, match="numpy.sqrt") as caught:
+        assert np.emath.sqrt(x - 2).tolist() == np.emath.sqrt(x - 2).tolist() == [1, 1j, 0]
     assert [warning.filename for warning in caught] == [__file__]
-    with pytest.warns(RuntimeWarning, match="numpy.add.at"):
-        np.add.at(x, [0, 0], 1)
-    assert x.tolist() == [5, 1, 2]
+    with pytest.warns(RuntimeWarning, match="numpy.add"):
+        np.add(x, 1, out=x, signature="dd->d")
+    assert x.tolist() == [4, 2, 3]
     with pytest.warns(RuntimeWarning, match="numpy.vstack"):
-        assert np.vstack(collections.deque([x, x])).shape == (2, 3)
+        assert np.vstack(collections.deque([x, ["a"] * 3])).shape == (2, 3)
 
 
 def test_random_gives_numpys_stream_fixed_at_the_call(device):

@@ -10,7 +10,7 @@ from frontend.testing import assert_array_equal, assert_close
 
 UFUNCS = sorted(
     {getattr(np, name).__name__ for name in fnp.__all__ if isinstance(getattr(np, name, None), np.ufunc)}
-    - {"matmul"}
+    - {"matmul", "matvec", "vecdot", "vecmat"}
 )
 DTYPES = [
     np.dtype(name)
@@ -28,6 +28,8 @@ EXACT = {
     "divide",
     "sqrt",
     "square",
+    "nextafter",
+    "spacing",
 }
 
 
@@ -62,7 +64,7 @@ def expectations(name, operands):
     with np.errstate(all="ignore"):
         plain = as_tuple(ufunc(*(x.astype(np.float32) if is_bfloat16 else x for x in operands)))
         dtypes = [operands[0].dtype if is_bfloat16 and x.dtype == np.float32 else x.dtype for x in plain]
-        if name in EXACT or plain[0].dtype.kind != "f":
+        if name in (*EXACT, "ldexp") or plain[0].dtype.kind != "f":
             return zip(plain, dtypes)
         return zip(as_tuple(ufunc(*(x.astype(dtypes[0]).astype(np.float64) for x in operands))), dtypes)
 
@@ -76,6 +78,8 @@ def test_values_at_the_edges(device, dtype):
     for name in UFUNCS:
         arity = getattr(np, name).nin
         if supports(name, *[np.float32 if dtype == fnp.bfloat16 else dtype] * arity):
+            if name in ("nextafter", "spacing") and dtype == fnp.bfloat16:  # its reference here is float32
+                continue
             exact, lazy = grid[:arity], arrays[:arity]
             if name == "power" and dtype.kind == "i":
                 exact, lazy = [grid[0], np.maximum(grid[1], 0)], [arrays[0], fnp.maximum(arrays[1], 0)]
@@ -94,7 +98,12 @@ def test_values_at_the_edges(device, dtype):
                 magnitude=float("logadd" in name),
                 err_msg=name,
             )
-            if expected.dtype.kind == "f" and name not in ("maximum", "minimum", "fmax", "fmin"):
+            # Between two zeros, NumPy's nextafter for float16 gives the first, and its others the second.
+            is_either = name in ("maximum", "minimum", "fmax", "fmin") or (name, dtype) == (
+                "nextafter",
+                "float16",
+            )
+            if expected.dtype.kind == "f" and not is_either:
                 zero = expected == 0
                 assert_array_equal(
                     np.signbit(np.asarray(actual)[zero]), np.signbit(expected[zero]), err_msg=name
@@ -156,7 +165,8 @@ def test_small_exponents_behave_as_pow(device, dtype):
     [
         name
         for name in UFUNCS
-        if "d" in getattr(np, name).types[-1] + "".join(t[-1] for t in getattr(np, name).types)
+        if name != "ldexp"
+        and "d" in getattr(np, name).types[-1] + "".join(t[-1] for t in getattr(np, name).types)
     ],
 )
 def test_derivatives_to_second_order(name):
@@ -201,7 +211,7 @@ def test_out_dtype_and_in_place_casting(device):
     assert fnp.add(x, 1, out=out) is out
     assert out.tolist() == [[2, 3], [2, 3]]
     assert fnp.divide(x, 2, dtype=np.float32).dtype == np.float32
-    with pytest.raises(TypeError, match="add: cannot cast the result from float64 to int32"):
+    with pytest.raises(TypeError, match="add: cannot cast from float64 to int32"):
         x += 0.5
     with pytest.raises(ValueError, match=r"shape \(2, 2\) does not fit an output of shape \(2,\)"):
         x += fnp.zeros((2, 2), np.int32)

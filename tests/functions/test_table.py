@@ -11,7 +11,7 @@ import frontend as fnp
 
 _STEP = 1e-6
 # The interpreter is slow, so without a GPU it takes one case in so many, unless --all-functions is given.
-_INTERPRETED_VALUES, _INTERPRETED_DERIVATIVES = 8, 40
+_INTERPRETED_VALUES, _INTERPRETED_DERIVATIVES = 20, 100
 
 
 def _of_dtype(dtype, name, values):

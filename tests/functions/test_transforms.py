@@ -417,8 +417,8 @@ def test_checkpoint_keeps_aliases_layouts_and_changes_to_containers(device, wrap
 
     def loss(x, step):
         state, x = {"h": fnp.arange(4.0)}, (x * x).T
-        step(state, x, x[1])
-        y, top, first = step(state, x, x[0])
+        step(state, x, x.T)
+        y, top, first = step(state, x, x)
         top *= 3
         first += 1
         return (state["h"] * (y * x).ravel()).sum()
@@ -438,6 +438,16 @@ def test_checkpoint_inside_a_scan_indexes_and_cannot_write_outside(device):
     with pytest.raises(RuntimeError, match=r"scan: .* write to an array from outside"):
         fnp.scan(lambda x: fnp.checkpoint(lambda a: a.__iadd__(x))(table), fnp.ones(2))
     assert_array_equal(table, normal(3, 2))
+
+
+def test_checkpoint_under_jit_writes_to_slices_or_says_why_not(device):
+    x, step = fnp.ones((3, 2)), fnp.checkpoint(lambda row, other: row.__iadd__(other.sum()))
+    for i in range(3):
+        fnp.jit(step)(x[i], fnp.ones(i))
+    step(x[0], x)
+    assert x[:, 0].tolist() == [13, 2, 3]
+    with pytest.raises(ValueError, match="also reaches"):
+        fnp.jit(step)(x[0], x)
 
 
 def test_a_failure_in_a_checkpoint_leaves_its_arguments(device):
