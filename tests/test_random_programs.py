@@ -8,6 +8,7 @@ import pytest
 from random_programs import generate
 
 import frontend as fnp
+from frontend.array.handle import alias
 from frontend.compiler.memory import assign_buffers
 from frontend.graph import elementwise, indexing, node, products, reductions, structure, views
 from frontend.graph.primitive import Primitive
@@ -195,7 +196,7 @@ def test_catches_a_reshape_that_copies_where_numpy_aliases(fresh_plans):
         fnp.config(device="cpu"),
         mock.patch(
             "frontend.namespace.shaping.alias",
-            lambda a, layout: fnp.array(np.asarray(a).reshape(layout.shape)),
+            lambda a, layout: alias(a, layout).copy(),
         ),
     ):
         assert first_failure(PROGRAMS["cpu"]) is not None
