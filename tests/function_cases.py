@@ -181,7 +181,7 @@ special.beta(p, x + 0.01); special.betaln(p, p[::-1]); special.expit(x * 9); spe
 special.xlogy(x * m, p); special.xlogy(i * m, j * m); special.xlog1py(x, p); special.entr(p); special.entr(i); special.rel_entr(p, p[::-1] * 2); special.rel_entr(i, i[::-1]); special.kl_div(p, p[::-1])
 special.i0(x * 3); special.i1(x * 3); special.i0e(x * 30); special.i1e(x * 30); special.j0(x * 9); special.j1(x * 9); special.y0(p); special.y1(p)
 
-np.linalg.pinv(np.ones((3, 3), 'f')); np.linalg.lstsq(np.eye(2), np.ones(2), 2)[0]; np.gradient(v, octets[0, 0]); np.gradient(np.sort(odd)[::-1], np.arange(10)); np.triu(x, octets[0, 0] * 0)
+np.linalg.pinv(np.ones((3, 3), 'f')); np.linalg.lstsq(np.eye(2), np.ones(2), 2)[0]; np.gradient(v, octets[0, 0]); np.gradient(np.sort(odd)[::-1], np.arange(10))
 np.convolve(np.arange(6.0), [nan, 1, 1, 1]); np.convolve(np.arange(30.0), np.r_[np.ones(20), inf], 'same'); np.nanmax(x + holes, 0, initial=nan); np.nanmin(x[:0], initial=nan if x.dtype.kind != 'i' else 0)
 np.apply_along_axis(lambda a, out=u * 1: np.multiply(a, 2, out=out), 1, x); np.percentile(np.arange(101), np.array([10, 29, 70], 'f'), method='lower'); np.histogram([1.0, 2, 3, 7, 8], 'stone', (0, 20))
 np.histogram(octets.view('i1'), 'auto', (np.int8(-128), np.int8(127))); np.hanning(4.5); np.poly(np.array([3, 120, -100, 7], 'e')); np.sign([complex(inf, 1), complex(2, -inf)]); np.pad(x[:2, :2], 9, 'reflect')

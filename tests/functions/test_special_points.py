@@ -90,3 +90,8 @@ def test_betaln_does_not_cancel(device):
     # B(n, 2) = 1 / (n (n + 1))
     n = np.array([3.0, 101, 1e4, 1e12])
     assert_allclose(special.betaln(n, 2), -np.log(n * (n + 1)), 1e-15)
+
+
+def test_an_unsigned_offset_of_a_triangle_does_not_wrap(device):
+    # NumPy is no reference here: its own `k - 1` overflows.
+    assert fnp.triu(fnp.ones((2, 2)), np.uint8(0)).tolist() == [[1, 1], [0, 1]]
