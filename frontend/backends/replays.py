@@ -6,6 +6,7 @@ there. The others are copied in by one launch, and the results are copied out by
 
 import math
 import operator
+import threading
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -75,6 +76,7 @@ class PlanReplayer:
         self._addresses: dict[int, int] = {}
         self._arrivals: dict[int, int] = {}  # by slot: the call at which its address was new
         self._calls = self._plain_runs = self._captures = 0
+        self._this_thread = threading.local()
         self._graph: _Graph | None = None
         self._unfitting: list[Any] = []  # the last dynamic values that the graph was not made for
         self._misses = 0  # calls in a row with those
@@ -99,6 +101,7 @@ class PlanReplayer:
         self.run(slots, dynamic, reports)
         self.words = sum(len(verdicts) for _, verdicts in reports)
         self._plain_runs += 1
+        self._this_thread.has_run = True
 
     def _new_graph(self, slots: list[Any], dynamic: list[Any]) -> "_Graph | None":
         if self._captures >= _MOST_CAPTURES:
@@ -109,7 +112,7 @@ class PlanReplayer:
                 if self._calls - self._arrivals.get(slot, -_CALLS_TO_SETTLE) < _CALLS_TO_SETTLE:
                     self.moving.add(slot)
                 self._addresses[slot], self._arrivals[slot] = address, self._calls
-        if self._plain_runs < _CALLS_BEFORE_CAPTURE:
+        if self._plain_runs < _CALLS_BEFORE_CAPTURE or not hasattr(self._this_thread, "has_run"):
             return None
         self._captures += len(self.moving) > before
         plan = self.plan

@@ -60,6 +60,7 @@ class TensorStacks:
         with torch.cuda.device(self._device):
             key = torch.cuda.current_stream().cuda_stream
             stream, last = self._recorders.get(key) or (torch.cuda.Stream(), None)
+            self._recorders[key] = stream, None  # a failure spoils the pool
             before = counts.launches
             graph, _ = captured(work, stream, None if last is None else last.pool())
             self._recorders[key] = stream, graph

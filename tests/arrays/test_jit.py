@@ -1,9 +1,11 @@
 """`jit(f)` gives what `f` would. Each function is called often enough to become a CUDA graph."""
 
+import contextvars
 import functools
 import math
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,6 +14,7 @@ import torch
 from sparse_models import Blocks, Growth, Rows
 
 import frontend as fnp
+from frontend.backends.stacks import TensorStacks
 from frontend.testing import assert_array_equal, assert_close
 from frontend.transforms.trees import leaves
 
@@ -559,6 +562,30 @@ def test_a_thread_may_wait_while_another_captures(kernels, fresh_plans, replays)
         thread.join()
     assert replays and not errors
     assert_array_equal(w, 30 * np.eye(4))
+
+
+@pytest.mark.gpu
+def test_a_new_thread_runs_a_plan_before_it_captures_it(kernels, fresh_plans, replays):
+    jitted, x, W = fnp.jit(layers), whole(4, 8), whole(8, 8)
+    arguments = fnp.compute(fnp.array(x), fnp.array(W))
+    jitted(*arguments), jitted(*arguments)
+    context = contextvars.copy_context()  # the same settings, so the same plan
+    with ThreadPoolExecutor(1) as thread:
+        for expected_replays in (0, 1):
+            assert_array_equal(thread.submit(context.run, jitted, *arguments).result(), layers(x, W))
+            assert len(replays) == expected_replays
+
+
+@pytest.mark.gpu
+def test_a_spoilt_capture_harms_neither_later_graphs_nor_torch(kernels):
+    stacks, total = TensorStacks(torch.device("cuda", 0)), torch.zeros(1, device="cuda")
+    stacks.recorded(lambda: total.add_(total + 1))()
+    with pytest.raises(RuntimeError, match="captur"):
+        stacks.recorded(total.item)
+    assert 0 <= torch.rand(1, device="cuda").item() < 1
+    torch.cuda.empty_cache()
+    stacks.recorded(lambda: total.add_(total + 1))()
+    assert total.item() == 3
 
 
 @pytest.mark.gpu

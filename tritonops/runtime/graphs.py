@@ -20,8 +20,12 @@ capturing = threading.RLock()  # CUDA refuses to wait for a whole device while a
 def captured(
     work: Callable[[], _Result], stream: torch.cuda.Stream, pool: Any = None
 ) -> tuple[torch.cuda.CUDAGraph, _Result]:
-    """The launches of `work`, which do not run now. `stream` is any but the default one."""
-    graph = torch.cuda.CUDAGraph()
+    """The launches of `work`, which do not run now. `stream` is any but the default one.
+
+    This thread must have run the work before: cuBLAS and cuDNN set each thread up at its first call, which
+    spoils a capture. After a failure, `pool` cannot be used again.
+    """
+    graph, pool = torch.cuda.CUDAGraph(), pool or torch.cuda.graph_pool_handle()
     # `torch.cuda.graph` would wait for the device and empty the allocator's cache.
     with capturing, torch.cuda.stream(stream), _without_collection():
         graph.capture_begin(pool, capture_error_mode="thread_local")
@@ -29,10 +33,25 @@ def captured(
             result = work()
         except BaseException:
             with contextlib.suppress(RuntimeError):  # which would hide the cause
-                graph.capture_end()
+                _end_capture(graph, pool)
             raise
-        graph.capture_end()
+        _end_capture(graph, pool)
     return graph, result
+
+
+def _end_capture(graph: torch.cuda.CUDAGraph, pool: Any) -> None:
+    try:
+        graph.capture_end()
+    except RuntimeError:
+        # After a spoilt capture, torch's allocator goes on recording, and its generator refuses to draw
+        # until another capture has ended.
+        with contextlib.suppress(RuntimeError):
+            torch._C._cuda_endAllocateToPool(torch.cuda.current_device(), pool)
+        scratch, other = torch.empty(1, device="cuda"), torch.cuda.CUDAGraph()
+        other.capture_begin(capture_error_mode="thread_local")
+        scratch.zero_()  # an empty graph gives a warning
+        other.capture_end()
+        raise
 
 
 @contextlib.contextmanager
@@ -51,7 +70,7 @@ class Replays:
     """Calls a pure function of CUDA tensors, through a graph for the first few shapes that recur."""
 
     def __init__(self) -> None:
-        self._calls: dict[Hashable, int] = {}
+        self._this_thread = threading.local()
         self._graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, list[Tensor], Any]] = {}
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
@@ -61,9 +80,10 @@ class Replays:
         """`function` must be the same at every call. The next call may overwrite the results."""
         key = tuple([(tensor.shape, tensor.dtype) for tensor in tensors])
         if key not in self._graphs:
-            if len(self._calls) >= _MOST_SHAPES:
-                self._calls.clear()
-            calls = self._calls[key] = self._calls.get(key, 0) + 1
+            seen: dict[Hashable, int] = vars(self._this_thread).setdefault("calls", {})
+            if len(seen) >= _MOST_SHAPES:
+                seen.clear()
+            calls = seen[key] = seen.get(key, 0) + 1
             if calls <= _CALLS_BEFORE_CAPTURE or len(self._graphs) >= _MOST_GRAPHS:
                 return function(*tensors)
             inputs = [tensor.clone(memory_format=torch.contiguous_format) for tensor in tensors]
