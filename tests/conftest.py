@@ -1,6 +1,7 @@
 """Kernels run on the GPU. Without one they are interpreted, and their launches are kept for compiling."""
 
 import fcntl
+import gc
 import os
 from pathlib import Path
 
@@ -114,10 +115,17 @@ def call(request, on, kernels):
     return through_torch(tritonops if request.param == "kernels" else tritonops.reference, on)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection, which `jit` may ask for, walks all the collected tests
+
+
+def pytest_collection_modifyitems(config, items):
     for item in items:
         if item.get_closest_marker("gpu") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="needs a GPU"))
+        if item.get_closest_marker("seldom_interpreted") and not config.getoption("--all-functions"):
+            if item.callspec.params["device"] == "interpret":
+                item.add_marker(pytest.mark.skip(reason="interpreted only with --all-functions"))
 
 
 def pytest_addoption(parser):

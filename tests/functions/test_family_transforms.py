@@ -103,12 +103,17 @@ def test_tangents_match_differences(device, name, moved):
         assert_allclose(got, (a - b) / 2e-6, 1e-6, 1e-8)
 
 
-@pytest.mark.parametrize("name", FAMILIES)
-@pytest.mark.parametrize("mapped", [slice(None), slice(1), slice(-1, None)], ids=["all", "first", "last"])
+def mappings():
+    for name, (_, *shapes) in FAMILIES.items():
+        yield pytest.param(name, slice(None), id=f"all-{name}")
+        if len(shapes) > 1:
+            for label, mapped in (("first", slice(1)), ("last", slice(-1, None))):
+                yield pytest.param(name, mapped, id=f"{label}-{name}", marks=pytest.mark.seldom_interpreted)
+
+
+@pytest.mark.parametrize(("name", "mapped"), list(mappings()))
 def test_vmap_and_its_gradients_match_a_loop(device, name, mapped):
     f, *shapes = FAMILIES[name]
-    if len(shapes) == 1 and mapped != slice(None):
-        return
     args, axes = draw(shapes, 0), [None] * len(shapes)
     args[mapped], axes[mapped] = draw(shapes, 1, 3)[mapped], [0] * len(axes[mapped])
     examples = [[x if axis is None else x[row] for x, axis in zip(args, axes)] for row in range(3)]
