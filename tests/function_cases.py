@@ -244,18 +244,14 @@ def _ufunc_cases():
             reduced = f"accumulate({a}, 1)[:, -1]" if name in ("power", "arctan2") else f"reduce({a}, 1)"
             yield f"np.{name}.{reduced}, np.{name}.accumulate({a}), np.{name}.reduceat({a}, [0, 2, 3, 2], 1)"
             yield f"np.{name}.outer({a}[0], {a}[1]), after({a}[0], lambda a: np.{name}.at(a, k, {a}.ravel()[4:9]))"
-    yield from (
-        (
-            "np.nextafter(odd, odd[::-1]); np.nextafter(odd.astype('e'), 1); np.spacing(odd); np.spacing(odd.astype('e')); np.frexp(odd)\n"
-            "np.ldexp(odd, i.ravel()[:10] * 200); np.add(x, y, dtype='complex128'); np.add(i, 1.5, dtype=int, casting='unsafe'); np.negative(x, order='F').strides\n"
-            "np.add(x, u, np.empty_like(x)); np.add.reduce(t, (0, 2), initial=1, where=m); np.logaddexp.reduce(t, None); np.hypot.reduce(x, 1, where=m, keepdims=True)\n"
-            "np.bitwise_and.reduce(i[:0]); np.subtract.reduce(x, initial=2); np.logical_xor.reduce(i, None); np.add.accumulate(m, 1); np.fmax.reduce(x + holes)\n"
-            "after(x, lambda a: np.add.at(a, (k, k), s)); after(x, lambda a: np.add.at(a, k, u)); after(x, lambda a: np.subtract.at(a, slice(1), 2)); after(octets, lambda a: np.add.at(a, (0, k), 200))\n"
-            "after(v, lambda a: np.negative.at(a, k)); after(x, lambda a: np.maximum.at(a, m, 0)); after(i, lambda a: np.add.at(a, k, 1)); after(v, lambda a: np.add.at(a, [], 1))\n"
-            "x ** 2; p ** -3; p ** 0.5; p ** 7; p ** y; 2 ** x; x * 1j / (y + 2j); (x + 1j * y) ** (2 + 1j); abs(x + 1j * y); x.conj() @ y.T"
-        )
-        .replace("\n", "; ")
-        .split("; ")
+    yield from _listed(
+        "np.nextafter(odd, odd[::-1]); np.nextafter(odd.astype('e'), 1); np.spacing(odd); np.spacing(odd.astype('e')); np.frexp(odd)\n"
+        "np.ldexp(odd, i.ravel()[:10] * 200); np.add(x, y, dtype='complex128'); np.add(i, 1.5, dtype=int, casting='unsafe'); np.negative(x, order='F').strides\n"
+        "np.add(x, u, np.empty_like(x)); np.add.reduce(t, (0, 2), initial=1, where=m); np.logaddexp.reduce(t, None); np.hypot.reduce(x, 1, where=m, keepdims=True)\n"
+        "np.bitwise_and.reduce(i[:0]); np.subtract.reduce(x, initial=2); np.logical_xor.reduce(i, None); np.add.accumulate(m, 1); np.fmax.reduce(x + holes)\n"
+        "after(x, lambda a: np.add.at(a, (k, k), s)); after(x, lambda a: np.add.at(a, k, u)); after(x, lambda a: np.subtract.at(a, slice(1), 2)); after(octets, lambda a: np.add.at(a, (0, k), 200))\n"
+        "after(v, lambda a: np.negative.at(a, k)); after(x, lambda a: np.maximum.at(a, m, 0)); after(i, lambda a: np.add.at(a, k, 1)); after(v, lambda a: np.add.at(a, [], 1))\n"
+        "x ** 2; p ** -3; p ** 0.5; p ** 7; p ** y; 2 ** x; x * 1j / (y + 2j); (x + 1j * y) ** (2 + 1j); abs(x + 1j * y); x.conj() @ y.T"
     )
 
 

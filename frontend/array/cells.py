@@ -9,7 +9,7 @@ from frontend.backends.backend import counts
 from frontend.backends.devices import backend_of
 from frontend.graph.node import Hold, Node, blank, next_serial, tell_tapes
 from frontend.graph.types import Type
-from frontend.graph.views import SLICE, Steps, detached, holder, view
+from frontend.graph.views import SLICE, Steps, as_slices, detached, holder, view
 from frontend.runtime.buffers import input_node
 from frontend.runtime.flush import lock
 from frontend.runtime.transfer import require_sound
@@ -83,11 +83,8 @@ class Exposed(Hold):
         if self.memory.history is not None or not steps or steps[0].op is not SLICE:
             return view(self.node, steps)
         (_, cuts, starts), *rest = steps
-        if any(cut and cut[1] < 0 for cut in cuts):  # torch has no negative steps
-            return view(self.node, steps)
-        firsts = iter(starts or ())
-        key = [slice(i := next(firsts), i + cut[0] * cut[1], cut[1]) if cut else slice(None) for cut in cuts]
-        return view(self._copy_of(self.memory.data[tuple(key)]), rest)
+        key = as_slices(cuts, starts)
+        return view(self.node, steps) if key is None else view(self._copy_of(self.memory.data[key]), rest)
 
     def replace(self, node: Node) -> None:
         hold, memory = Hold(node), self.memory

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from frontend.graph.node import Node
 from frontend.graph.primitive import Kind
-from frontend.graph.recipes import serial_of
+from frontend.graph.recipes import depending_on
 from frontend.graph.views import IDENTITY, STOPS_GRADIENT
 
 _ADDITIVE = {
@@ -26,20 +26,9 @@ _PRODUCTS = {"multiply", "outer", "chain", "matmul"}
 
 def is_linear(results: Sequence[Node], variables: Sequence[Node]) -> bool:
     """As far as pending work shows. Library calls and plugins are taken on trust."""
-    oldest = min(variable.serial for variable in variables)
-    seen, stack = set(variables), list(results)
-    while stack:
-        if (node := stack.pop()) not in seen and node.serial > oldest:
-            seen.add(node)
-            stack += node.args
-    varying = set(variables)
-    for node in sorted(seen - varying, key=serial_of):
-        varies = [arg in varying for arg in node.args]
-        if any(varies):
-            if not _keeps_linear(node, varies):
-                return False
-            varying.add(node)
-    return True
+    inner = depending_on(variables, results)
+    varying = {*variables, *(node for node, _ in inner)}
+    return all(_keeps_linear(node, [arg in varying for arg in args]) for node, args in inner)
 
 
 def _keeps_linear(node: Node, varies: Sequence[bool]) -> bool:

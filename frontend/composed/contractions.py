@@ -14,7 +14,8 @@ from frontend.namespace.arguments import as_axes, as_axis, deliver
 __all__ = ["cross", "inner", "kron", "matvec", "tensordot", "vdot", "vecdot", "vecmat"]
 
 
-def _conjugate(a: Array) -> Array:
+def conjugated(a: Array) -> Array:
+    """Unlike `conj`, it leaves a real array as it is."""
     return a.conj() if a.dtype.kind == "c" else a
 
 
@@ -46,7 +47,7 @@ def inner(a: Any, b: Any, /) -> Array:
 
 def vdot(a: Any, b: Any, /) -> Array:
     a, b = convert_all(a, b)
-    return xp.dot(_conjugate(a.ravel()), b.ravel())
+    return xp.dot(conjugated(a.ravel()), b.ravel())
 
 
 def vecdot(
@@ -55,7 +56,7 @@ def vecdot(
     a, b = (xp.moveaxis(x, as_axis("vecdot", axis, x.ndim), -1) for x in convert_all(x1, x2))
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: the vectors differ in length: {a.shape[-1]} and {b.shape[-1]}")
-    products = xp.multiply(_conjugate(a), b, dtype=dtype)
+    products = xp.multiply(conjugated(a), b, dtype=dtype)
     total = products.sum(-1, products.dtype)
     return deliver("vecdot", xp.expand_dims(total, axis) if keepdims else total, out)
 
@@ -74,7 +75,7 @@ def matvec(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Array:
 def vecmat(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None) -> Array:
     vector, matrix = convert_all(x1, x2)
     _require_ranks("vecmat", matrix, vector)
-    return deliver("vecmat", xp.matmul(_conjugate(vector)[..., None, :], matrix, dtype=dtype)[..., 0, :], out)
+    return deliver("vecmat", xp.matmul(conjugated(vector)[..., None, :], matrix, dtype=dtype)[..., 0, :], out)
 
 
 def kron(a: Any, b: Any) -> Array:

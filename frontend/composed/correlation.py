@@ -8,6 +8,7 @@ import numpy as np
 from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array
 from frontend.composed.axes import can_read
+from frontend.composed.contractions import conjugated
 from frontend.composed.padding import pad
 from frontend.composed.strided import sliding_window_view
 from frontend.graph.dtypes import kind, working_dtype
@@ -85,4 +86,4 @@ def convolve(a: Any, v: Any, mode: str = "full") -> Array:
 
 def correlate(a: Any, v: Any, mode: str = "valid") -> Array:
     a, v = convert_all(a, v)
-    return _by_mode("correlate", a, xp.flip(v.conj() if v.dtype.kind == "c" else v), mode, a.size < v.size)
+    return _by_mode("correlate", a, xp.flip(conjugated(v)), mode, a.size < v.size)

@@ -170,7 +170,7 @@ def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, Array]:
     x, weights = _samples("histogram", a, bins, weights)
-    edges = histogram_bin_edges(x, bins, range)
+    edges = _edges("histogram", x, bins, range, inexact_dtype(x.dtype))
     return _counts([x], [edges], weights, density), edges
 
 

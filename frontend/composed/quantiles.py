@@ -150,15 +150,16 @@ def _quantiles(op: str) -> Callable[..., Array]:
         else:
             ordered, count = _sorted_rows(rows, skips_nan)
             places = (_DISCRETE | _INTERPOLATED)[method](count, fractions.ravel())
-            values = _at(ordered, xp.floor(places), count)
+            before = xp.floor(places)
+            values = _at(ordered, before, count)
             is_an_end = (
                 method == "linear" and "quantile" in op and convert(q, None, a.device).dtype.kind in "iu"
             )
             if method in _INTERPOLATED and not is_an_end:
                 is_weak = q.__class__ in (int, float)
                 dtype = inexact_dtype(xp.result_type(a, 0.0 if is_weak else convert(q, None, a.device)))
-                low, high = values.astype(dtype), _at(ordered, xp.floor(places) + 1, count).astype(dtype)
-                share = (places - xp.floor(places)).astype(dtype)
+                low, high = values.astype(dtype), _at(ordered, before + 1, count).astype(dtype)
+                share = (places - before).astype(dtype)
                 values = xp.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
             values = _spoilt(values, ordered, skips_nan)
         shape = fractions.shape + (kept if keepdims else rows.shape[:-1])

@@ -51,9 +51,7 @@ def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: s
     a = convert(a, None, common_device((a, indices)))
     a, axis = flat_if_none("take", a if a.ndim else a.reshape(1), axis)
     places = _by_mode("take", as_indices("take", indices), a.shape[axis], mode)
-    return deliver(
-        "take", a[along(axis, np.asarray(places) if isinstance(places, np.generic) else places[...])], out
-    )
+    return deliver("take", a[along(axis, places[...])], out)
 
 
 def _along_axis(op: str, a: Array, indices: Any, axis: int) -> tuple[Any, ...]:

@@ -32,10 +32,11 @@ def unique(
     is_first = xp.ones(len(rows), bool, device=ar.device)
     is_first[1:] = differs.any(1)
     starts = flatnonzero(is_first)
-    values = rows[order[starts]]
+    firsts = order[starts]
+    values = rows[firsts]
     found = [values if axis is None else xp.moveaxis(values, 0, axis)]
     if return_index:
-        found.append(order[starts])
+        found.append(firsts)
     if return_inverse:
         inverse = xp.empty_like(order)
         inverse[order] = is_first.cumsum() - 1
@@ -104,12 +105,10 @@ def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices:
     both = xp.concatenate([first, second])
     order = argsort(both)
     places = flatnonzero(both[order[1:]] == both[order[:-1]])
-    common = both[order[places]]
-    return (
-        (common, from_first[order[places]], from_second[order[places + 1] - len(first)])
-        if return_indices
-        else common
-    )
+    in_first = order[places]
+    if not return_indices:
+        return both[in_first]
+    return both[in_first], from_first[in_first], from_second[order[places + 1] - len(first)]
 
 
 def union1d(ar1: Any, ar2: Any) -> Array:

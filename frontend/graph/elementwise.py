@@ -96,7 +96,7 @@ def _test(name: str, triton: Any) -> Elementwise:
 
 
 def _library(name: str, partial: Callable[..., Operand] | None) -> Elementwise:
-    return _op(name, f"libdevice.{name.replace('arc', 'a')}({{0}})", partial)
+    return _op(name, f"libdevice.{name}({{0}})", partial)
 
 
 def _holomorphic(name: str, partial: Callable[..., Operand], triton: str | None = None) -> Elementwise:

@@ -43,6 +43,24 @@ def between(inputs: Sequence[Node], outputs: Sequence[Node]) -> list[Node]:
     return sorted(found, key=serial_of)
 
 
+def depending_on(variables: Sequence[Node], outputs: Sequence[Node]) -> list[tuple[Node, tuple[Node, ...]]]:
+    """The pending nodes behind `outputs` that vary with `variables`, each with its operands, in order."""
+    oldest = min(map(serial_of, variables), default=None)
+    varying, seen, stack = set(variables), set(variables), list(outputs)
+    while stack:
+        node = stack.pop()
+        if node not in seen and oldest is not None and node.serial > oldest:
+            seen.add(node)
+            stack += node.args
+
+    found = []
+    for node in sorted(seen - varying, key=serial_of):
+        if not varying.isdisjoint(node.args):
+            varying.add(node)
+            found.append((node, node.args))
+    return found
+
+
 class Recipe:
     """The ops that lead from some placeholders to `outputs`. Each has one result."""
 

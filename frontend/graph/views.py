@@ -83,6 +83,16 @@ def broadcast(x: Node, shape: Shape) -> Node:
     return x if x.type.shape == shape else apply(BROADCAST, (x,), shape)
 
 
+def as_slices(cuts: Any, starts: Any) -> tuple[slice, ...] | None:
+    """A SLICE step as an index for NumPy or torch. None if it runs backwards, which torch cannot."""
+    if any(cut and cut[1] < 0 for cut in cuts):
+        return None
+    firsts = iter(starts or ())
+    return tuple(
+        slice(i := next(firsts), i + cut[0] * cut[1], cut[1]) if cut else slice(None) for cut in cuts
+    )
+
+
 def axis_slice(rank: int, axis: int, start: int, length: int, step: int = 1) -> ViewStep:
     return ViewStep(SLICE, tuple((length, step) if i == axis else None for i in range(rank)), (start,))
 

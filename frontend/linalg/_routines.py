@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from frontend.array.handle import Array, node_of, wrap
+from frontend.composed.contractions import conjugated
 from frontend.composed.matrices import diagonal_matrices, tril
 from frontend.composed.strided import diagonal
 from frontend.graph.dtypes import complex_dtype, part_dtype
@@ -21,7 +22,7 @@ Routine = Callable[..., Any]
 
 
 def adjoint(a: Array) -> Array:
-    return a.mT.conj() if a.dtype.kind == "c" else a.mT
+    return conjugated(a.mT)
 
 
 def identity_like(a: Array) -> Array:

@@ -17,6 +17,8 @@ from frontend.graph.promotion import can_cast
 from frontend.graph.types import Shape, broadcasts_to
 from frontend.graph.views import broadcast
 
+ORDERS = ("K", "A", "C", "F", None)
+
 
 def as_integers(values: Any) -> tuple[int, ...]:
     """One integer or a sequence of them, as a tuple."""

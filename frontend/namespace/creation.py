@@ -16,11 +16,9 @@ from frontend.graph.dtypes import BOOL, FLOAT64, INT64, as_dtype, kind, part_dty
 from frontend.graph.promotion import promote
 from frontend.graph.structure import iota
 from frontend.graph.types import array_type
-from frontend.namespace.arguments import as_axis, as_shape, choice, require_cast
+from frontend.namespace.arguments import ORDERS, as_axis, as_shape, choice, require_cast
 from frontend.namespace.mapping import Operands
 from frontend.namespace.shaping import moveaxis, reshape
-
-_ORDERS = ("K", "A", "C", "F", None)
 
 
 def _axis_order(op: str, order: str | None, rank: int, like: Array | None = None) -> Order | None:
@@ -48,7 +46,7 @@ def array(
     device: Any = None,
 ) -> Array:
     """An array of `object`, on `device` or else on the default device. Host data is copied at the call."""
-    place, order = None if device is None else resolve(device), choice("array", "order", order, _ORDERS)
+    place, order = None if device is None else resolve(device), choice("array", "order", order, ORDERS)
     a = convert(object, dtype, place)
     a = a if place is None else moved(a, place)
     reordered = order in ("C", "F") and not a.flags[f"{order}_contiguous"]

@@ -19,7 +19,7 @@ from frontend.graph.promotion import loop_dtypes
 from frontend.graph.types import broadcast_shapes
 from frontend.graph.views import permute, reshape
 from frontend.namespace import shortcuts
-from frontend.namespace.arguments import as_mask, choice, deliver
+from frontend.namespace.arguments import ORDERS, as_mask, choice, deliver
 
 Ufunc = Any  # a function, with the attributes and methods of a ufunc
 
@@ -138,7 +138,7 @@ def _cast_by_rule(model: np.ufunc, operands: Operands, dtype: np.dtype | None, c
 
 
 def _delivered(op: str, value: Array, out: Any, where: Any, casting: str, order: Any) -> Any:
-    choice(op, "order", order, ("K", "A", "C", "F", None))
+    choice(op, "order", order, ORDERS)
     if isinstance(out, tuple) and len(out) == 1:
         (out,) = out
     if out is not None and out is not Ellipsis:

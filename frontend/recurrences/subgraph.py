@@ -8,7 +8,7 @@ from frontend.autodiff.recording import Recording, outputs_of
 from frontend.graph.location import Position
 from frontend.graph.node import PART, SCALAR, Node, apply
 from frontend.graph.primitive import Primitive
-from frontend.graph.recipes import serial_of
+from frontend.graph.recipes import depending_on
 from frontend.graph.staging import staged
 from frontend.graph.types import Type
 from frontend.graph.views import BROADCAST, IDENTITY, STOPS_GRADIENT, detached
@@ -49,19 +49,8 @@ class Subgraph(NamedTuple):
 
 def cut(outputs: Sequence[Node], variables: Sequence[Node]) -> tuple[Subgraph, list[Node]]:
     """The work that depends on `variables`, and the other nodes that it reads: its last inputs."""
-    oldest = min((variable.serial for variable in variables), default=None)
-    varying, seen, stack = set(variables), set(variables), list(outputs)
-    while stack:
-        node = stack.pop()
-        if node not in seen and oldest is not None and node.serial > oldest:
-            seen.add(node)
-            stack += node.args
-
-    inner = []
-    for node in sorted(seen - varying, key=serial_of):
-        if not varying.isdisjoint(node.args):
-            varying.add(node)
-            inner.append((node, node.args))
+    inner = depending_on(variables, outputs)
+    varying = {*variables, *(node for node, _ in inner)}
     read = dict.fromkeys([*(arg for _, args in inner for arg in args), *outputs])
     captured, fills = [], []
     for node in (node for node in read if node not in varying):

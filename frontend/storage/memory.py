@@ -16,7 +16,7 @@ from frontend.backends.devices import resolve
 from frontend.graph import staging
 from frontend.graph.dtypes import as_dtype, is_bfloat16
 from frontend.graph.types import array_type
-from frontend.graph.views import PERMUTE, REINDEX, RESHAPE, SLICE
+from frontend.graph.views import PERMUTE, REINDEX, RESHAPE, SLICE, as_slices
 
 __all__ = ["from_dlpack", "may_share_memory", "shares_memory"]
 
@@ -92,11 +92,9 @@ def _seen(data: Any, layout: View) -> Any:
     data = data.view() if is_host else data
     for op, params, starts in layout.steps:
         if op is SLICE:
-            firsts = iter(starts or ())
-            ends = [(next(firsts), *cut) if cut else (0, size, 1) for cut, size in zip(params, data.shape)]
-            if any(step < 0 for _, _, step in ends):  # undone by a later step
+            if (key := as_slices(params, starts)) is None:  # undone by a later step
                 raise BufferError("DLPack: a view that was reversed twice needs a copy")
-            data = data[tuple(slice(first, first + count * step, step) for first, count, step in ends)]
+            data = data[key]
         elif op is PERMUTE:
             data = data.transpose(params) if is_host else data.permute(params)
         elif op is RESHAPE:

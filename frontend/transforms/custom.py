@@ -44,13 +44,17 @@ class custom_vjp:
     def defvjp(self, fwd: Callable[..., Any], bwd: Callable[..., Any]) -> None:
         self._rules = fwd, bwd
 
+    @functools.cached_property
+    def _signature(self) -> inspect.Signature:
+        return inspect.signature(self._f)
+
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         return self if instance is None else functools.partial(self, instance)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._rules is None:
             raise RuntimeError(f"{self._name}: call defvjp(fwd, bwd) before using a custom_vjp function")
-        bound = inspect.signature(self._f).bind(*args, **kwargs)
+        bound = self._signature.bind(*args, **kwargs)
         bound.apply_defaults()
         if bound.kwargs:
             raise TypeError(f"{self._name}: a custom_vjp function cannot have keyword-only arguments")

@@ -230,11 +230,6 @@ TRANSFORMS = {
 @pytest.mark.parametrize("base", BASES)
 @pytest.mark.parametrize(("outer", "inner"), list(itertools.product(TRANSFORMS, repeat=2)))
 def test_every_pair_composes(device, base, outer, inner):
-    if (
-        device == "interpret"
-        and (list(TRANSFORMS).index(outer) - list(TRANSFORMS).index(inner)) % 8 != len(base) % 8
-    ):
-        pytest.skip("the interpreter takes a sample")
     x = np.array([0.3, -0.5, 0.8])
 
     def on_host(x):
