@@ -1,6 +1,6 @@
 """The plan cache, and the rewrites that plans are made with."""
 
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 from frontend.backends.backend import Backend, BoundPlan, BoundStep, Repeats, counts
@@ -28,6 +28,7 @@ _by_walk: dict[tuple[Any, frozenset[str]], "_Walked"] = {}
 # The plans that recur most, by a few facts about their targets.
 _matchers: dict[tuple[Any, ...], list[tuple[Matcher, BoundPlan]]] = {}
 _rewrites: dict[Hashable, Rewrite] = {}
+before_planning: list[Callable[[], None]] = []  # these may add rewrites
 
 # A plan, the nodes by instruction, and the dynamic values.
 Prepared = tuple[BoundPlan, Sequence[Node], list[Any]]
@@ -62,6 +63,8 @@ def plan_for(program: Program, placed: bool = False) -> BoundPlan:
     key = (program, settings.current().exclude, placed)
     bound = _cache.get(key)
     if bound is None:
+        for callback in before_planning:
+            callback()
         counts.plans += 1
         plan = compile_program(program, list(_rewrites.values()), key[1], placed)
         steps = [_bind(step, plan) for step in plan.steps]
@@ -97,6 +100,8 @@ def add_rewrite(identity: Hashable, rewrite: Rewrite) -> None:
 
 
 def rewrite_names() -> set[str]:
+    for callback in before_planning:
+        callback()
     return {*BUILT_IN, *(rewrite.name for rewrite in _rewrites.values())}
 
 
