@@ -45,6 +45,7 @@ from frontend.namespace.core import *
 from frontend.namespace.dispatch import vectorize
 from frontend.namespace.standard import API_VERSIONS as _API_VERSIONS, __array_namespace_info__
 from frontend.plugins import dense as _dense, scaled_sums as _sums, sparse_updates as _sparse
+from frontend.plugins import installed as _installed
 from frontend.plugins.primitives import ArraySpec, primitive
 from frontend.plugins.rewrites import Expression, rewrite
 from frontend.storage.dumps import *

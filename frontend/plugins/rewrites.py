@@ -1,7 +1,8 @@
 """`rewrite`: replace a pattern in pending work by something faster."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -85,6 +86,18 @@ class Expression:
 Rule = Callable[[Expression], Array | None]
 
 
+class Identity(NamedTuple):
+    """A rewrite replaces an earlier one with the same identity."""
+
+    name: str
+    module: str | None
+    function: str | None
+
+
+# While an installed plugin is imported, its rewrites wait here until that has gone well.
+held_back: ContextVar[list[tuple[Identity, Rewrite]] | None] = ContextVar("frontend rewrites", default=None)
+
+
 def rewrite(name: str, *, needs: Sequence[str] = ()) -> Callable[[Rule], Rule]:
     """Decorate a function from an `Expression` to an array of the same value, or to None to leave it be.
 
@@ -110,8 +123,12 @@ def rewrite(name: str, *, needs: Sequence[str] = ()) -> Callable[[Rule], Rule]:
                 )
             return None if replacement is None else node_of(replacement)
 
-        identity = name, getattr(rule, "__module__", None), getattr(rule, "__qualname__", None)
-        add_rewrite(identity, Rewrite(name, tuple(needs), on_nodes))
+        identity = Identity(name, getattr(rule, "__module__", None), getattr(rule, "__qualname__", None))
+        made = Rewrite(name, tuple(needs), on_nodes)
+        if (waiting := held_back.get()) is None:
+            add_rewrite(identity, made)
+        else:
+            waiting.append((identity, made))
         return rule
 
     return register
