@@ -35,21 +35,22 @@ def _cumulative(op: Primitive, x: Any, axis: Any, reverse: bool, exclusive: bool
 
 
 def cumsum(x: Any, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Array:
+    """Running sums. Integers become int64 or uint64, as in NumPy."""
     return _cumulative(CUMSUM, x, axis, reverse, exclusive)
 
 
 def cumprod(x: Any, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Array:
-    """The gradient never divides, so it is exact at zeros."""
+    """Running products. The gradient never divides, so it is exact at zeros."""
     return _cumulative(CUMPROD, x, axis, reverse, exclusive)
 
 
 def cummax(x: Any, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Array:
-    """Of equal elements, the first scanned gets the gradient."""
+    """Running maxima. Of equal elements, the first scanned gets the gradient."""
     return _cumulative(CUMMAX, x, axis, reverse, exclusive)
 
 
 def cummin(x: Any, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Array:
-    """Of equal elements, the first scanned gets the gradient."""
+    """Running minima. Of equal elements, the first scanned gets the gradient."""
     return _cumulative(CUMMIN, x, axis, reverse, exclusive)
 
 

@@ -26,18 +26,20 @@ def _shifted(op: str, x: Any, axis: Any) -> tuple[Array, Any, Any]:
 
 
 def softmax(x: Any, axis: Any = -1) -> Array:
+    """`exp(x)` over its sum along `axis`, free of overflow."""
     shifted, _, dtype = _shifted("softmax", x, axis)
     weights = exp(shifted)
     return convert(weights / reductions.sum(weights, axis, keepdims=True), dtype)
 
 
 def log_softmax(x: Any, axis: Any = -1) -> Array:
+    """`log(softmax(x, axis))`, which stays finite where the softmax would round to 0."""
     shifted, _, dtype = _shifted("log_softmax", x, axis)
     return convert(shifted - log(reductions.sum(exp(shifted), axis, keepdims=True)), dtype)
 
 
 def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Array:
-    """log(sum(exp(x))) over `axis`, by default all axes."""
+    """`log(sum(exp(x)))` over `axis`, by default all axes."""
     shifted, peak, dtype = _shifted("logsumexp", x, axis)
     total = log(reductions.sum(exp(shifted), axis, keepdims=keepdims))
     if isinstance(peak, Array):

@@ -46,7 +46,7 @@ class DeviceGenerator:
     """A stream that is the same on every device, up to the rounding of functions such as `log`.
 
     Its methods are some of those of NumPy's `Generator`. Draws fuse into the kernels that use them, and
-    have gradients for their locations and scales.
+    have gradients for their locations and scales. They are on the generator's `device`.
     """
 
     __module__ = "frontend.random"
@@ -71,6 +71,7 @@ class DeviceGenerator:
         self._drawn[...] = operator.index(count)
 
     def spawn(self, n_children: int) -> list["DeviceGenerator"]:
+        """Generators whose streams are independent of this one and of each other."""
         staging.refuse("spawn generators", "spawn them outside it", unless=["checkpoint"])
         return [DeviceGenerator(seeds, device=self.device) for seeds in self._seeds.spawn(n_children)]
 
@@ -114,36 +115,46 @@ class DeviceGenerator:
         return result(sign * special.ndtri(share))
 
     def random(self, size: Any = None, dtype: Any = np.float64) -> Array:
+        """Uniform in [0, 1), in float32 or float64."""
         return result(self._unit(size, dtype))
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Array:
+        """Uniform from `low` up to `high`."""
         low, high = (convert(end, FLOAT64, self.device) for end in (low, high))
         return low + (high - low) * result(self._unit(size, FLOAT64, low, high))
 
     def standard_normal(self, size: Any = None, dtype: Any = np.float64) -> Array:
+        """Normal with mean 0 and standard deviation 1, in float32 or float64."""
         return self._normal(size, dtype)
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
+        """Normal with mean `loc` and standard deviation `scale`."""
         return _scale("normal", scale) * self._normal(size, FLOAT64, loc, scale) + loc
 
     def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Array:
+        """`exp(normal(mean, sigma, size))`."""
         return xp.exp(self.normal(mean, sigma, size))
 
     def standard_exponential(self, size: Any = None, dtype: Any = np.float64) -> Array:
+        """Exponential with mean 1, in float32 or float64."""
         return result(-ops.log(2 * self._two_sided(size, dtype)[1]))
 
     def exponential(self, scale: Any = 1.0, size: Any = None) -> Array:
+        """Exponential with mean `scale`."""
         return _scale("exponential", scale) * result(-ops.log(2 * self._two_sided(size, FLOAT64, scale)[1]))
 
     def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
+        """With a density in proportion to `exp(-abs(x - loc) / scale)`."""
         sign, share = self._two_sided(size, FLOAT64, loc, scale)
         return _scale("laplace", scale) * result(sign * ops.log(2 * share)) + loc
 
     def logistic(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
+        """With the distribution function `expit((x - loc) / scale)`."""
         sign, share = self._two_sided(size, FLOAT64, loc, scale)
         return _scale("logistic", scale) * result(sign * (ops.log(share) - ops.log1p(-share))) + loc
 
     def gumbel(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Array:
+        """With the distribution function `exp(-exp((loc - x) / scale))`."""
         sign, share = self._two_sided(size, FLOAT64, loc, scale)
         waiting = -ops.where(ops.less(sign, 0), ops.log(share), ops.log1p(-share))
         return _scale("gumbel", scale) * result(-ops.log(waiting)) + loc
@@ -156,6 +167,7 @@ class DeviceGenerator:
         dtype: Any = np.int64,
         endpoint: bool = False,
     ) -> Array:
+        """From `low` up to `high`, or from 0 up to `low`. A range past `2**48` must be a power of two."""
         low, high = map(operator.index, (0, low) if high is None else (low, high))
         span, dtype = high - low + bool(endpoint), as_dtype(dtype)
         least, most = (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
@@ -168,11 +180,13 @@ class DeviceGenerator:
         return result(ops.cast(offsets + low % 2**64, dtype))
 
     def permutation(self, x: Any, axis: int = 0) -> Array:
+        """A copy of `x` that is shuffled along `axis`; for an integer, of `arange(x)`."""
         if not xp.ndim(x):
             return argsort(wrap(self._bits(x)))
         return take(convert(x, None, self.device), self.permutation(xp.shape(x)[axis]), axis)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
+        """Shuffle an array along `axis`, or a list, in place."""
         x[:] = (
             [x[place] for place in self.permutation(len(x)).tolist()]
             if isinstance(x, list)
@@ -180,6 +194,7 @@ class DeviceGenerator:
         )
 
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0) -> Array:
+        """A sample of `a` along `axis`, or of `arange(a)`, with the probabilities `p` or else evenly."""
         count = xp.shape(a)[axis] if xp.ndim(a) else operator.index(a)
         shape = () if size is None else as_shape("choice", size)
         if p is not None:
