@@ -1,13 +1,20 @@
-"""The code in the manual runs, and so do the examples."""
+"""The manual builds, its code runs, and so do the examples."""
 
+import importlib
+import inspect
 import json
+import pkgutil
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import scipy.special
 
+import frontend
+import tritonops
 from frontend.runtime import plans
 
 ROOT = Path(__file__).parent.parent
@@ -37,6 +44,52 @@ def test_the_tutorial_runs(device, tmp_path, monkeypatch):
             exec("".join(cell["source"]), scope)
     assert abs(scope["params"]["rate"].item() - 0.7) < 0.02
     assert abs(scope["best"].x - [0.7, 2]).max() < 0.02
+
+
+def own_public_names():
+    """By their paths: what is in a public module's `__all__`, and is not another library's name."""
+    modules = [frontend, tritonops]
+    for package in (frontend, tritonops):
+        names = [name for _, name, _ in pkgutil.iter_modules(package.__path__) if not name.startswith("_")]
+        modules += [importlib.import_module(f"{package.__name__}.{name}") for name in names]
+    models = {"frontend": np, "frontend.special": scipy.special, "tritonops.reference": tritonops}
+    found = {}
+    for module in modules:
+        package, _, inner = module.__name__.partition(".")
+        model = models.get(module.__name__) or (getattr(np, inner, None) if package == "frontend" else None)
+        for name in set(getattr(module, "__all__", ())) - {"bfloat16"}:
+            if not hasattr(model, name) and not inspect.ismodule(value := getattr(module, name)):
+                found[f"{module.__name__}.{name}"] = value
+    return found
+
+
+def test_every_public_name_of_our_own_has_a_docstring():
+    assert not [path for path, value in own_public_names().items() if not value.__doc__]
+
+
+def test_the_site_builds_with_every_public_name_in_its_reference(tmp_path):
+    pytest.importorskip("mkdocstrings")
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    pages = {page: page.read_text() for page in tmp_path.rglob("*.html")}
+    assert not [page for page, text in pages.items() if re.search(r'<(script|link)[^>]*"(https?:)?//', text)]
+
+    reference = "".join(text for page, text in pages.items() if page.parent.name == "reference")
+    entries = dict(re.findall(r'<h\d id="([\w.]+)"(.*?)(?=<h\d |$)', reference, re.DOTALL))
+    names = own_public_names()
+    assert {"frontend.jit", "frontend.nn.max_pool2d", "tritonops.crop"} <= names.keys()
+    for path, value in list(names.items()):
+        if inspect.isclass(value):
+            methods = {name: one for name, one in vars(value).items() if inspect.isfunction(one)}
+            own = [name for name in methods if name[0] != "_" and not hasattr(np.ndarray, name)]
+            names |= {f"{path}.{name}": methods[name] for name in own}
+    assert not names.keys() - entries.keys()
+    for path, value in names.items():
+        if inspect.isfunction(value):
+            shown = re.search(r"doc-signature.*?</pre>", entries[path], re.DOTALL)[0]
+            words = re.findall(r"\w+", re.sub("<[^>]*>", "", shown))
+            assert set(inspect.signature(value).parameters) - {"self"} <= set(words), path
 
 
 @pytest.fixture

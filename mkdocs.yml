@@ -1,0 +1,74 @@
+site_name: tritonops
+site_dir: build/site
+use_directory_urls: false  # so that the pages open from disk
+exclude_docs: |
+  *.py
+  __pycache__/
+
+theme:
+  name: readthedocs
+  highlightjs: false  # it would come from another host
+  navigation_depth: 2
+extra_css: [style.css]
+
+validation:
+  omitted_files: warn
+  absolute_links: warn
+  unrecognized_links: warn
+  anchors: warn
+
+markdown_extensions:
+  - pymdownx.highlight: {noclasses: true}
+  - pymdownx.superfences
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            force_inspection: true  # factories make many of the functions
+            extensions: [docs/reference/extension.py]
+            docstring_style: null
+            filters: public
+            merge_init_into_class: true
+            separate_signature: true
+            line_length: 100
+            show_bases: false
+            show_if_no_docstring: true
+            show_labels: false
+            show_root_toc_entry: false
+            show_source: false
+
+nav:
+  - Start: index.md
+  - Arrays:
+      - laziness.md
+      - gradients.md
+      - running.md
+      - arrays.md
+      - state.md
+      - functions.md
+      - differences.md
+  - Kernel families:
+      - dense.md
+      - sparse.md
+      - outputs.md
+      - pooling.md
+      - loops.md
+      - gru.md
+      - ctc.md
+      - images.md
+      - rows.md
+  - Speed:
+      - performance.md
+  - Extending:
+      - plugins.md
+      - architecture.md
+  - API reference:
+      - reference/frontend.md
+      - reference/frontend.nn.md
+      - reference/frontend.random.md
+      - reference/frontend.testing.md
+      - reference/tritonops.md
