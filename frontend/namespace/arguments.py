@@ -13,6 +13,7 @@ from frontend.graph import elementwise as ops
 from frontend.graph.dtypes import BOOL
 from frontend.graph.elementwise import cast
 from frontend.graph.node import Node
+from frontend.graph.numbers import RunTimeNumber
 from frontend.graph.promotion import can_cast
 from frontend.graph.types import Shape, broadcasts_to
 from frontend.graph.views import broadcast
@@ -63,6 +64,20 @@ def choice(op: str, name: str, value: Any, options: Collection[Any]) -> Any:
     if not isinstance(value, Hashable) or value not in options:
         raise ValueError(f"{op}: {name} must be one of {', '.join(map(repr, options))}, got {value!r}")
     return value
+
+
+def refuse_if(is_bad: Any, error: type[Exception], message: str) -> None:
+    """For a test of values on the host. If they are float arguments of `jit`, every call repeats it."""
+
+    def check(verdict: Any) -> bool:
+        if verdict:
+            raise error(message)
+        return False
+
+    if type(is_bad) is RunTimeNumber:
+        np.frompyfunc(check, 1, 1)(is_bad)  # `jit` keeps what ufuncs do to its numbers
+    else:
+        check(is_bad if type(is_bad) is bool else np.any(is_bad))
 
 
 def require_cast(op: str, source: np.dtype, target: np.dtype, casting: str = "same_kind") -> None:

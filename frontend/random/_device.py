@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.conversion import convert
+from frontend.array.conversion import common_device, convert, first_array
 from frontend.array.handle import Array, cell_of, result, wrap
 from frontend.array.reading import item, on_host
 from frontend.backends.devices import resolve
@@ -17,11 +17,10 @@ from frontend.graph import elementwise as ops
 from frontend.graph import special, staging
 from frontend.graph.dtypes import FLOAT32, FLOAT64, UINT64, as_dtype
 from frontend.graph.node import SCALAR, Node, scalar
-from frontend.graph.numbers import RunTimeNumber
 from frontend.graph.structure import iota
 from frontend.graph.views import reshape
 from frontend.namespace import core as xp
-from frontend.namespace.arguments import as_shape, choice
+from frontend.namespace.arguments import as_axis, as_shape, choice, refuse_if
 from frontend.runtime.flush import flush, lock
 
 _MULTIPLIERS, _KEY_STEPS, _ROUNDS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85), 10
@@ -120,6 +119,7 @@ class DeviceGenerator:
 
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Array:
         """Uniform from `low` up to `high`."""
+        high = _at_least("uniform", high, low, "high must not be below low")
         low, high = (convert(end, FLOAT64, self.device) for end in (low, high))
         return low + (high - low) * result(self._unit(size, FLOAT64, low, high))
 
@@ -133,7 +133,7 @@ class DeviceGenerator:
 
     def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Array:
         """`exp(normal(mean, sigma, size))`."""
-        return xp.exp(self.normal(mean, sigma, size))
+        return xp.exp(_scale("lognormal", sigma) * self._normal(size, FLOAT64, mean, sigma) + mean)
 
     def standard_exponential(self, size: Any = None, dtype: Any = np.float64) -> Array:
         """Exponential with mean 1, in float32 or float64."""
@@ -183,7 +183,8 @@ class DeviceGenerator:
         """A copy of `x` that is shuffled along `axis`; for an integer, of `arange(x)`."""
         if not xp.ndim(x):
             return argsort(wrap(self._bits(x)))
-        return take(convert(x, None, self.device), self.permutation(xp.shape(x)[axis]), axis)
+        count = xp.shape(x)[as_axis("permutation", axis, xp.ndim(x))]
+        return take(convert(x, None, self.device), self.permutation(count), axis)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         """Shuffle an array along `axis`, or a list, in place."""
@@ -195,8 +196,10 @@ class DeviceGenerator:
 
     def choice(self, a: Any, size: Any = None, replace: bool = True, p: Any = None, axis: int = 0) -> Array:
         """A sample of `a` along `axis`, or of `arange(a)`, with the probabilities `p` or else evenly."""
-        count = xp.shape(a)[axis] if xp.ndim(a) else operator.index(a)
+        count = xp.shape(a)[as_axis("choice", axis, xp.ndim(a))] if xp.ndim(a) else operator.index(a)
         shape = () if size is None else as_shape("choice", size)
+        if count < (1 if math.prod(shape) else 0):
+            raise ValueError(f"choice: needs items to choose from, got {count}")
         if p is not None:
             p = convert(p, FLOAT64, self.device)
             if p.shape != (count,):
@@ -217,20 +220,24 @@ class DeviceGenerator:
         elif p is None:
             places = self.integers(count, size=shape)
         else:
-            totals = xp.maximum.accumulate(
-                xp.where(p > 0, p.cumsum(), 0)
-            )  # level where p is 0, despite rounding
+            # Level where p is 0, despite rounding.
+            totals = xp.maximum.accumulate(xp.where(p > 0, p.cumsum(), 0))
             places = searchsorted(totals / totals[-1], self.random(shape), "right")
         return take(convert(a, None, self.device), places, axis) if xp.ndim(a) else as_scalar(places)
 
 
+def _at_least(op: str, value: Any, least: Any, rule: str) -> Any:
+    if xp.iscomplexobj((value, least)):
+        raise TypeError(f"{op}: the parameters must be real")
+    if first_array((value, least)) is None:
+        refuse_if(np.less(value, least), ValueError, f"{op}: {rule}")
+        return value
+    value = convert(value, None, common_device((value, least)))
+    return checked(value, ~(value < least), ValueError(f"{op}: {rule}"), waits=False)
+
+
 def _scale(op: str, scale: Any) -> Any:
-    error = ValueError(f"{op}: the scale must not be negative")
-    if isinstance(scale, Array):
-        return checked(scale, ~(scale < 0), error, waits=False)
-    if type(scale) is not RunTimeNumber and np.any(np.less(scale, 0)):
-        raise error
-    return scale
+    return _at_least(op, scale, 0, "the scale must not be negative")
 
 
 def device_rng(seed: Any = None, *, device: Any = None) -> DeviceGenerator:

@@ -124,11 +124,34 @@ def test_a_draw_has_gradients_for_its_location_and_scale(device):
 
 
 @pytest.mark.parametrize(
+    ("draw", "message"),
+    [
+        (lambda rng, x: rng.normal(0, 2 * x, 3), "must not be negative"),
+        (lambda rng, x: rng.uniform(0, x, 3), "below low"),
+    ],
+)
+def test_jit_checks_a_parameter_at_every_call(device, draw, message):
+    rng, plain = device_rng(0), device_rng(0)
+    replayed = fnp.jit(lambda x: draw(rng, x))
+    for _ in range(2):  # while it records, and when it replays
+        with pytest.raises(ValueError, match=message):
+            replayed(-1.0)
+        assert_array_equal(replayed(0.5), draw(plain, 0.5))
+    with pytest.raises(ValueError, match=message):
+        replayed(fnp.array(-1.0)).tolist()
+
+
+@pytest.mark.parametrize(
     ("draw", "error", "message"),
     [
         (lambda rng: rng.normal(np.ones(3), size=2), ValueError, "broadcast"),
         (lambda rng: rng.normal(scale=-1), ValueError, "must not be negative"),
         (lambda rng: rng.exponential(np.array([-1.0])), ValueError, "must not be negative"),
+        (lambda rng: rng.lognormal(0, -1), ValueError, "lognormal: the scale"),
+        (lambda rng: rng.normal(0, 1j), TypeError, "must be real"),
+        (lambda rng: rng.uniform([0, 2], 1), ValueError, "below low"),
+        (lambda rng: rng.permutation([1, 2], 1), np.exceptions.AxisError, "permutation"),
+        (lambda rng: rng.choice([], 2), ValueError, "needs items"),
         (lambda rng: fnp.jit(lambda: rng.spawn(1)[0].random())(), RuntimeError, "spawn"),
         (lambda rng: fnp.jit(lambda: device_rng().random())(), RuntimeError, "new seed"),
         (lambda rng: rng.random(2, "int32"), ValueError, "dtype"),
