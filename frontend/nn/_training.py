@@ -1,12 +1,16 @@
 """A loss and two optimisers. Their state is plain containers of arrays, so `jit` and `dump` take it."""
 
+from collections.abc import Mapping
 from typing import Any
+
+import numpy as np
 
 from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array, require_writeable
 from frontend.graph.dtypes import INT64, kind, part_dtype, working_dtype
 from frontend.graph.types import require_same_device
 from frontend.namespace import core as xp
+from frontend.namespace.arguments import refuse_if
 from frontend.nn._operands import float_dtype
 from frontend.transforms.trees import leaves, leaves_like, tree_map
 
@@ -43,6 +47,11 @@ def _matched(op: str, params: Any, **others: Any) -> list[tuple[Any, ...]]:
     ]
 
 
+def _require_state(optimiser: str, state: Any, *keys: str) -> None:
+    if not isinstance(state, Mapping) or not state.keys() >= set(keys):
+        raise TypeError(f"{optimiser}_step: state must come from {optimiser}_state")
+
+
 def _zeros(params: Any, dtype_of: Any = lambda dtype: dtype) -> Any:
     return tree_map(lambda p: xp.zeros_like(p, dtype_of(working_dtype(p.dtype))), params)
 
@@ -68,7 +77,10 @@ def sgd_step(
     """
     if (momentum is None) != (state is None):
         raise ValueError("sgd_step: momentum and a state from sgd_state go together")
-    for p, g, *velocity in _matched("sgd_step", params, grads=grads, **state or {}):
+    if state is not None:
+        _require_state("sgd", state, "velocity")
+    kept = {} if state is None else {"velocity": state["velocity"]}
+    for p, g, *velocity in _matched("sgd_step", params, grads=grads, **kept):
         g = g if weight_decay is None else g + weight_decay * p
         for v in velocity:
             g = v[...] = momentum * v + g
@@ -90,6 +102,12 @@ def adam_step(
     eps: Any = 1e-8, weight_decay: Any = None,
 ) -> None:  # fmt: skip
     """One step of Adam, in place, on `params` and on `state` from `adam_state`. `weight_decay` is AdamW's."""
+    _require_state("adam", state, "step", "mean", "square")
+    if len(betas) != 2:
+        raise ValueError(f"adam_step: betas must be a pair, got {len(betas)} of them")
+    for beta in betas:
+        if not isinstance(beta, Array):
+            refuse_if(np.logical_or(beta < 0, beta >= 1), ValueError, "adam_step: betas must lie in [0, 1)")
     rows = _matched("adam_step", params, grads=grads, mean=state["mean"], square=state["square"])
     if len(rows) < len(leaves(params)):  # its moments would lag behind the count
         raise ValueError("adam_step: a gradient is None; leave frozen parameters out")

@@ -196,4 +196,11 @@ def test_a_bad_gradient_changes_no_parameter(device):
         nn.adam_step(params, [params[0], None], state)
     with pytest.raises(ValueError, match="go together"):
         nn.sgd_step(params, params, momentum=0.9)
+    with pytest.raises(TypeError, match="come from sgd_state"):
+        nn.sgd_step(params, params, {}, momentum=0.9)
+    with pytest.raises(TypeError, match="come from adam_state"):
+        nn.adam_step(params, params, nn.sgd_state(params))
+    for betas in (0.9,), (0.9, 1.0):
+        with pytest.raises(ValueError, match="betas must"):
+            nn.adam_step(params, params, state, betas=betas)
     assert (params[0].tolist(), state["step"]) == ([1, 1], 0)
