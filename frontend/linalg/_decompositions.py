@@ -165,19 +165,19 @@ def _cutoff(s: Array, rtol: Any) -> Array:
 
 
 @custom_vjp
-def _pseudoinverse(a: Array, rtol: Array) -> Array:
-    u, s, vh = _settled(routines.svd(a, full=False))
+def _pseudoinverse(a: Array, u: Array, s: Array, vh: Array, rtol: Array) -> Array:
+    """From the thin SVD of `a`, which must be a constant."""
     return adjoint(vh) * xp.where(s > _cutoff(s, rtol), 1 / s, 0)[..., None, :] @ adjoint(u)
 
 
-def _pseudoinverse_gradient(saved: tuple[Array, Array], g: Array) -> tuple[Array, None]:
+def _pseudoinverse_gradient(saved: tuple[Array, Array], g: Array) -> tuple[Array | None, ...]:
     """At constant rank. Unlike the SVD's own, it holds at repeated singular values."""
     (a, p), moved = saved, adjoint(g)
     left, right = moved @ p @ adjoint(p), adjoint(p) @ p @ moved
-    return left - a @ (p @ left) + right - right @ p @ a - adjoint(p) @ g @ adjoint(p), None
+    return left - a @ (p @ left) + right - right @ p @ a - adjoint(p) @ g @ adjoint(p), None, None, None, None
 
 
-_pseudoinverse.defvjp(lambda a, rtol: (p := _pseudoinverse(a, rtol), (a, p)), _pseudoinverse_gradient)
+_pseudoinverse.defvjp(lambda a, *rest: (p := _pseudoinverse(a, *rest), (a, p)), _pseudoinverse_gradient)
 
 
 def _default_rtol(a: Array) -> float:
@@ -188,14 +188,14 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = ...)
     if rcond is not None and rtol is not ...:
         raise ValueError("pinv: give either rcond or rtol")
     a = _hermitian("pinv", a, "L") if hermitian else matrices("pinv", a)
-    rtol = (
-        rcond if rcond is not None else 1e-15 if rtol is ... else _default_rtol(a) if rtol is None else rtol
-    )
+    if rtol is ...:
+        rtol = 1e-15 if rcond is None else rcond
+    elif rtol is None:
+        rtol = _default_rtol(a)
     # In double precision, as NumPy's is: the default cutoff is far below float32's rounding.
-    return convert(
-        _pseudoinverse(convert(a, xp.promote_types(a.dtype, np.float64)), convert(rtol, None, a.device)),
-        a.dtype,
-    )
+    wide = convert(a, xp.promote_types(a.dtype, np.float64))
+    factors = _settled(routines.svd(stop_gradient(wide), full=False))
+    return convert(_pseudoinverse(wide, *factors, convert(rtol, None, a.device)), a.dtype)
 
 
 def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any = None) -> Array:
@@ -221,10 +221,12 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[Array, Array, Array, Array
     wide, columns = (
         convert(x, xp.promote_types(dtype, np.float64)) for x in (a, b[:, None] if b.ndim == 1 else b)
     )
-    rcond = (
-        _default_rtol(wide) if rcond is None else xp.finfo(wide.dtype).eps / 2 if not 0 < rcond < 1 else rcond
-    )
-    inverse, s = pinv(wide, rcond), svdvals(wide)
+    if rcond is None:
+        rcond = _default_rtol(wide)
+    elif not 0 < rcond < 1:
+        rcond = xp.finfo(wide.dtype).eps / 2
+    factors = _, s, _ = _settled(routines.svd(wide, full=False))
+    inverse = _pseudoinverse(wide, *stop_gradient(factors), convert(rcond, None, a.device))
     x = inverse @ columns
     x = x + inverse @ (columns - wide @ x)  # a product with the pseudoinverse leaves a needless residual
     errors = columns - wide @ x
