@@ -4,7 +4,7 @@ import contextvars
 import functools
 import sys
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from frontend.graph.location import warning_level
 from frontend.plugins.rewrites import held_back
@@ -46,7 +46,7 @@ def load_installed() -> None:
 def _load(entry: "EntryPoint") -> None:
     if entry.attr:
         raise ValueError(f"an entry point in {_GROUP} must name a module, with no ':'")
-    held_back.set(added := [])
+    held_back.set(added := list[Any]())
     try:
         entry.load()
     except BaseException:
