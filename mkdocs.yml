@@ -49,6 +49,8 @@ nav:
       - running.md
       - arrays.md
       - state.md
+      - modules.md
+      - distributed.md
       - functions.md
       - differences.md
   - Kernel families:
@@ -68,6 +70,7 @@ nav:
       - architecture.md
   - API reference:
       - reference/frontend.md
+      - reference/frontend.distributed.md
       - reference/frontend.nn.md
       - reference/frontend.random.md
       - reference/frontend.testing.md

@@ -3,6 +3,8 @@
 The strings are made of scikit-learn's 8x8 digits (the UCI optical digits, by E. Alpaydin and
 C. Kaynak). A small network looks at each window of 10 columns. The test strings use only images
 that it never trained on. The code is the same on every device.
+
+Under `torchrun --standalone --nproc-per-node N`, each process trains on its share of N times the batch.
 """
 
 import argparse
@@ -17,6 +19,7 @@ from sklearn.datasets import load_digits
 from tqdm import tqdm
 
 import frontend as np
+from frontend import distributed
 
 HEIGHT, WINDOW, LONGEST = 8, 10, 8
 DIGIT_WIDTHS, WIDEST_GAP = (7, 8, 9), 3
@@ -111,12 +114,17 @@ def train(handwriting: Handwriting, steps: int, batch: int, rng: np.random.Gener
     means = [np.zeros_like(p) for p in parameters]
     squares = [np.zeros_like(p) for p in parameters]
 
-    progress = tqdm(range(1, steps + 1), desc="training", unit="step")
+    rank, ranks = distributed.rank(), distributed.world_size()
+    share = slice(rank * batch, (rank + 1) * batch)  # all ranks draw the same strings, from the same seed
+    progress = tqdm(range(1, steps + 1), desc="training", unit="step", disable=rank > 0)
     for step in progress:
         # Strings of one length waste little on padding.
-        strings = handwriting.write(numpy.full(batch, step % LONGEST + 1))
-        pixels = strings.pixels + NOISE * rng.standard_normal(strings.pixels.shape, np.float32)
-        value, gradients = np.value_and_grad(loss)(parameters, pixels, strings)
+        strings = handwriting.write(numpy.full(ranks * batch, step % LONGEST + 1))
+        noise = rng.standard_normal(strings.pixels.shape, np.float32)[share]
+        strings = Strings(*(part[share] for part in strings))
+        value, gradients = np.value_and_grad(loss)(parameters, strings.pixels + NOISE * noise, strings)
+        if ranks > 1:
+            value, gradients = distributed.all_reduce((value, gradients), "mean")
 
         # Adam, with a rate that warms up and then falls to zero.
         rate = 6e-3 * min(step / 50, 1 - (step - 1) / steps)
@@ -125,7 +133,7 @@ def train(handwriting: Handwriting, steps: int, batch: int, rng: np.random.Gener
             square += 0.01 * (g * g - square)
             p -= rate * (mean / (1 - 0.9**step)) / (np.sqrt(square / (1 - 0.99**step)) + 1e-8)
         np.compute(value, parameters, means, squares)
-        if step % 20 == 0:
+        if step % 20 == 0 and rank == 0:
             progress.set_postfix(loss=f"{value:.3f}")
     return parameters
 
@@ -150,9 +158,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--steps", type=int, default=4000)
-    parser.add_argument("--batch", type=int, default=32)
+    parser.add_argument("--batch", type=int, default=32, help="strings in a step, for each process")
     parser.add_argument("--picture", type=Path, default=Path("read_digits.png"))
     options = parser.parse_args()
+    distributed.init()
 
     host_rng = numpy.random.default_rng(options.seed)
     data = load_digits()
@@ -165,14 +174,18 @@ def main() -> None:
     parameters = train(training, options.steps, options.batch, np.random.default_rng([options.seed, 1]))
     np.synchronize()
     seconds = time.perf_counter() - start
+    if distributed.rank() > 0:
+        return
 
     strings = testing.write(host_rng.integers(1, LONGEST + 1, 1000))
-    scores = logits(parameters, np.asarray(strings.pixels))
+    pixels = np.asarray(strings.pixels)
+    scores = logits(parameters, pixels)
     tokens, _ = np.nn.ctc_greedy_decode(scores, strings.widths, blank=BLANK)
     readings = as_text(numpy.asarray(tokens))
     right = sum(reading == truth for reading, truth in zip(readings, as_text(strings.labels)))
     save_picture(strings, readings, options.picture)
     print(f"read {right} of {len(readings)} held-out strings exactly: accuracy {right / len(readings):.1%}")
+    print(f"held-out loss {loss(parameters, pixels, strings):.5f} nats a digit")
     print(f"device {scores.device}, trained in {seconds:.1f} s, picture in {options.picture}")
 
 

@@ -18,8 +18,9 @@ from numpy import (
     uint, uint8, uint16, uint32, uint64, uintc, uintp, ulong, ulonglong, unsignedinteger, ushort,
 )
 
-from frontend import _binding, _missing, fft, lib, linalg, nn, random, special, typing
+from frontend import _binding, _missing, distributed, fft, lib, linalg, nn, random, special, typing
 from frontend._polynomials import *
+from frontend._to_torch import to_torch
 from frontend.array.handle import Array
 from frontend.composed.calculus import *
 from frontend.composed.contractions import *

@@ -126,12 +126,17 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
     return moved(array, place) if place != array.device else array.copy("K") if copy else array
 
 
+def device_with(gpu: int | None) -> str:
+    """The device that works on the memory of this GPU, or else of the host."""
+    if gpu is not None:
+        return resolve(f"cuda:{gpu}")
+    return "interpret" if resolve() == "interpret" else "cpu"
+
+
 def _imported(x: Any) -> Array:
     staging.refuse("take over another library's memory", "do so beforehand, and pass the array in")
     where, index = x.__dlpack_device__()
-    device = (
-        resolve(f"cuda:{index}") if where == _CUDA else "interpret" if resolve() == "interpret" else "cpu"
-    )
+    device = device_with(index if where == _CUDA else None)
     if device == "cpu" or (isinstance(x, np.ndarray) and min(x.strides, default=0) < 0):
         data, device = _on_host(x), "cpu"
         strides: Any

@@ -11,8 +11,8 @@ import frontend as fnp
 from frontend.array import reading
 
 OUR_OWN = """Array ArraySpec Expression Shared Tape associative_scan bfloat16 check_grads checkpoint compute
-config custom_vjp dump explain grad hessian jacobian jit jvp nn primitive restore rewrite scan shared special
-stats stop_gradient synchronize until update value_and_grad vjp vmap""".split()
+config custom_vjp distributed dump explain grad hessian jacobian jit jvp nn primitive restore rewrite scan
+shared special stats stop_gradient synchronize to_torch until update value_and_grad vjp vmap""".split()
 
 
 def test_nine_in_ten_of_numpys_numeric_functions_are_native():

@@ -11,7 +11,8 @@ from frontend.graph.views import holder
 from frontend.runtime import plans
 from frontend.runtime.flush import flush, lock
 from frontend.runtime.routines import Routine
-from frontend.runtime.triggers import flush_if_due, take_effect
+from frontend.runtime.triggers import flush_if_due
+from frontend.transforms.effects import launch_effect
 from frontend.transforms.replaying.tracing import Recording
 
 _MOST_ROUTINES = 8
@@ -32,7 +33,7 @@ class Replay:
             unusual = [node for node in nodes if node.buffer is None or node.marks]
             if unusual and any(not tape.is_released for node in unusual for tape in node.marks or ()):
                 return self._inline(cells, nodes, windows, numbers, is_followed=True)
-            shared = None if recording.has_sparse_result else self._ready(nodes, unusual)
+            shared = None if recording.is_inlined else self._ready(nodes, unusual)
             if shared is None:
                 return self._inline(cells, nodes, windows, numbers, is_followed=False)
             parts = [_part(window) for window in windows]
@@ -86,7 +87,7 @@ class Replay:
         outputs = [Hold(node) for node in recording.work.inlined([*nodes, *map(node_of, windows)], numbers)]
         nodes.clear()
         for effect in outputs[count + recording.new_cells :]:
-            take_effect([effect.node])
+            launch_effect([effect.node])
         for place, output in zip(recording.written, outputs):
             cells[place].replace(output.node)
         new = outputs[count : count + recording.new_cells]

@@ -18,6 +18,7 @@ from frontend.graph.sparsity import is_sparse
 from frontend.graph.views import ViewStep, view, without_watches, write
 from frontend.recurrences.subgraph import subgraph_of
 from frontend.runtime.routines import Work
+from frontend.transforms.effects import Unplanned
 from frontend.transforms.replaying.arguments import CONTAINERS, FLOATS, Arguments, is_window
 from frontend.transforms.trees import like
 
@@ -44,7 +45,7 @@ class Recording(NamedTuple):
     result: Builder
     edits: list[tuple[int, Builder]]  # for the lists and dicts among the arguments, their new contents
     escaped: list[tuple[Array, Builder]]  # arrays that the function left in Python's state
-    has_sparse_result: bool
+    is_inlined: bool  # no one plan serves: a result is sparse, or an op runs between plans
     made: int  # a serial from the time of recording
 
 
@@ -206,7 +207,7 @@ class _Tracer:
             result,
             edits,
             escaped,
-            any(map(is_sparse, new)),
+            any(map(is_sparse, new)) or any(isinstance(node.op, Unplanned) for node in inner),
             next_serial(),
         )
 

@@ -1,0 +1,114 @@
+"""The collectives, on nested containers of arrays. Each call is one op with an effect."""
+
+import operator
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from frontend.array.conversion import convert_all
+from frontend.array.handle import Array, node_of, result
+from frontend.autodiff.recording import outputs_of
+from frontend.distributed._launching import launch
+from frontend.distributed._membership import joined
+from frontend.distributed._requests import Request, places
+from frontend.graph import staging
+from frontend.graph.dtypes import INT64, UINT64, inexact_dtype, kind, working_dtype
+from frontend.graph.elementwise import cast
+from frontend.graph.location import caller
+from frontend.graph.node import Hold, apply
+from frontend.graph.primitive import Call, Kind, Reverse
+from frontend.graph.types import Type, require_same_device, tuple_type
+from frontend.runtime.flush import lock
+from frontend.transforms.effects import Unplanned, launch_effect
+from frontend.transforms.trees import leaves, with_leaves
+
+_OPS = ("sum", "mean", "max", "min")
+
+
+def all_reduce(x: Any, op: str = "sum") -> Any:
+    """The "sum", "mean", "max" or "min" over the ranks of each array in `x`, as new arrays.
+
+    `x` may be nested lists, tuples and dicts, whose small arrays travel together. Values and dtypes are
+    those of NumPy's function of that name, along the first axis of `all_gather(x)`.
+    """
+    if not isinstance(op, str) or op not in _OPS:
+        raise ValueError(f"all_reduce: op must be one of {', '.join(map(repr, _OPS))}, got {op!r}")
+    call, arrays = f"all_reduce(op={op!r})", _arrays("all_reduce", x)
+    if op in ("max", "min"):  # those of NCCL and gloo lose NaNs
+        stacks = _record(_request(call, "gather", x, arrays), arrays)
+        return with_leaves(x, [getattr(stack, op)(axis=0) for stack in stacks])
+    dtypes = [inexact_dtype(array.dtype) if op == "mean" else _sum_dtype(array.dtype) for array in arrays]
+    totals = _record(_request(call, "sum", x, arrays), arrays, [*map(working_dtype, dtypes)])
+    if op == "mean":
+        totals = [total / joined("all_reduce").size for total in totals]
+    return with_leaves(x, [result(cast(node_of(total), dtype)) for total, dtype in zip(totals, dtypes)])
+
+
+def all_gather(x: Any) -> Any:
+    """Each array in `x` from every rank, stacked along a new first axis in the order of the ranks."""
+    arrays = _arrays("all_gather", x)
+    return with_leaves(x, _record(_request("all_gather()", "gather", x, arrays), arrays))
+
+
+def broadcast(x: Any, root: int = 0) -> Any:
+    """The arrays that rank `root` has in `x`, as new arrays. The others pass the same shapes and dtypes."""
+    arrays, root, size = _arrays("broadcast", x), operator.index(root), joined("broadcast").size
+    if not 0 <= root < size:
+        raise ValueError(f"broadcast: root must be a rank from 0 to {size - 1}, got {root}")
+    return with_leaves(x, _record(_request(f"broadcast(root={root})", "broadcast", x, arrays, root), arrays))
+
+
+def _sum_dtype(dtype: np.dtype) -> np.dtype:
+    return {"b": INT64, "i": INT64, "u": UINT64}.get(kind(dtype), dtype)
+
+
+def _arrays(op: str, tree: Any) -> list[Array]:
+    joined(op)
+    if (stage := staging.current.get()) is not None and stage.op != "jit":
+        staging.refuse(f"call {op}, which has an effect", "call that outside it")
+    arrays = convert_all(*leaves(tree))
+    require_same_device(op, *(array.device for array in arrays))
+    return arrays
+
+
+def _request(call: str, exchange: Any, tree: Any, arrays: Sequence[Array], root: int = 0) -> Request:
+    types = [array._cell.type.with_shape(array.shape) for array in arrays]
+    return Request(call, exchange, root, tuple(zip(places(tree), types)))
+
+
+def _record(request: Request, arrays: Sequence[Array], dtypes: Sequence[np.dtype] = ()) -> list[Array]:
+    """The arrays travel in `dtypes`, if those are given."""
+    if not arrays:
+        return []
+    operands = [node_of(array) for array in arrays]
+    with lock:  # or another thread's flush could meet it as a pending reader
+        whole = apply(_COLLECTIVE, tuple(map(cast, operands, dtypes) if dtypes else operands), request)
+        whole.position = caller()
+        holds = [Hold(part) for part in outputs_of(whole)]
+        launch_effect([hold.node for hold in holds])
+    return [result(hold.node) for hold in holds]
+
+
+def _result_types(request: Request, *types: Type) -> Type:
+    ranks = (joined(request.call).size,) if request.exchange == "gather" else ()
+    return tuple_type(tuple(type.with_shape(ranks + type.shape) for type in types))
+
+
+def _refuse_gradient(g: Any, call: Call, wanted: Sequence[bool]) -> NoReturn:
+    """It would be a collective too, which a rank that does not use the result would never make."""
+    raise NotImplementedError(
+        f"{call.params.call} has no derivative. Take the gradient on each rank and all_reduce that, "
+        "or pass stop_gradient(x), or give a rule of your own with custom_vjp"
+    )
+
+
+_COLLECTIVE = Unplanned(
+    "collective",
+    Kind.CALL,
+    _result_types,
+    reverse=Reverse(lambda wanted: (), _refuse_gradient),
+    saved_parts=lambda request: (),
+    effect=True,
+    launch=launch,
+)

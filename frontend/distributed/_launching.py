@@ -1,0 +1,43 @@
+"""Run a collective: store its operands, exchange them, and store its results with every rank's faults."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from frontend.backends.backend import counts
+from frontend.backends.devices import backend_of
+from frontend.distributed._membership import joined
+from frontend.graph.node import Hold, Node
+from frontend.graph.views import holder
+from frontend.runtime.buffers import Fault, still_possible, store
+from frontend.runtime.flush import flush, lock
+
+
+def launch(whole: Node) -> None:
+    request, peers = whole.params, joined(whole.params.call).peers
+    with lock:
+        if peers is None:
+            data, faults = _stored(whole.args)
+            counts.copies += len(data)
+            results = [backend_of(whole.type.device).duplicate(x) for x in data]
+        else:
+            try:
+                data, faults = _stored(whole.args)
+                parcels = peers.packed(request, data, [arg.type for arg in whole.args])
+            except Exception as error:  # or the others would take this rank's next call for this one
+                peers.withdraw(request, error)
+                raise
+            results, verdict = peers.exchange(request, parcels, faults)
+            if verdict is not None:
+                faults = (*faults, Fault(verdict, whole.position))
+        for part in whole.pending_readers():
+            store(part, results[part.params], faults)
+
+
+def _stored(operands: Sequence[Node]) -> tuple[list[Any], tuple[Fault, ...]]:
+    holds = [Hold(node) for node in operands]
+    # With no readers, as those may be effects that come later.
+    flush(operands, "they are the operands of a collective", take_readers=False)
+    buffers = [holder(hold.node).buffer for hold in holds]
+    for buffer in buffers:
+        buffer.require_intact()
+    return [buffer.data for buffer in buffers], still_possible(f for buffer in buffers for f in buffer.faults)
