@@ -22,6 +22,7 @@ from frontend import _binding, _missing, distributed, fft, lib, linalg, nn, rand
 from frontend._polynomials import *
 from frontend._to_torch import to_torch
 from frontend.array.handle import Array
+from frontend.composed.bits import *
 from frontend.composed.calculus import *
 from frontend.composed.contractions import *
 from frontend.composed.correlation import *
@@ -42,6 +43,7 @@ from frontend.composed.sets import *
 from frontend.composed.statistics import *
 from frontend.composed.strided import *
 from frontend.composed.ufunc_methods import *
+from frontend.composed.windows import *
 from frontend.namespace.core import *
 from frontend.namespace.dispatch import vectorize
 from frontend.namespace.standard import API_VERSIONS as _API_VERSIONS, __array_namespace_info__

@@ -12,7 +12,7 @@ from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array, node_of
 from frontend.array.reading import on_host
 from frontend.autodiff.recording import is_followed
-from frontend.composed.axes import can_read
+from frontend.composed.checks import can_read
 from frontend.composed.correlation import convolve
 from frontend.composed.joining import atleast_1d, trim_zeros
 from frontend.composed.matrices import vander

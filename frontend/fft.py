@@ -70,8 +70,12 @@ def _resized(a: Array, axis: int, size: int) -> Array:
     return pad(a, {axis: (0, missing)}) if missing > 0 else a[along(axis % a.ndim, slice(size))]
 
 
+def _norm(op: str, norm: str | None) -> str:
+    return choice(op, "norm", "backward" if norm is None else norm, _OPPOSITE)
+
+
 def _transformed(op: str, name: str, a: Any, s: Any, axes: Any, norm: str | None, out: Any) -> Array:
-    a, norm = convert(a), choice(op, "norm", "backward" if norm is None else norm, _OPPOSITE)
+    a, norm = convert(a), _norm(op, norm)
     if name == "rfftn" and a.dtype.kind == "c":
         raise TypeError(f"{op}: needs real numbers, got {a.dtype}")
     axes = range(-(a.ndim if s is None else len(s)), 0) if axes is None else as_integers(axes)
@@ -131,16 +135,12 @@ rfft, rfft2, rfftn = _family("rfft")
 irfft, irfft2, irfftn = _family("irfft")
 
 
-def _opposite(op: str, norm: str | None) -> str:
-    return _OPPOSITE[choice(op, "norm", "backward" if norm is None else norm, _OPPOSITE)]
-
-
 def hfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Array:
-    return irfft(xp.conj(a), n, axis, _opposite("hfft", norm), out)
+    return irfft(xp.conj(a), n, axis, _OPPOSITE[_norm("hfft", norm)], out)
 
 
 def ihfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None) -> Array:
-    return xp.conj(rfft(a, n, axis, _opposite("ihfft", norm)), out=out)
+    return xp.conj(rfft(a, n, axis, _OPPOSITE[_norm("ihfft", norm)]), out=out)
 
 
 def _frequencies(op: str, n: Any, d: Any, count: Callable[[int], Array], dtype: Any) -> Array:

@@ -6,7 +6,8 @@ from typing import Any
 
 from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array
-from frontend.composed.axes import as_scalar, checked
+from frontend.composed.axes import as_scalar
+from frontend.composed.checks import checked
 from frontend.composed.elementary import sinc
 from frontend.composed.rearranging import broadcast_arrays
 from frontend.graph import elementwise as ops

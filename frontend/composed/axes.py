@@ -5,10 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from frontend.array.handle import Array, node_of, wrap
-from frontend.graph import staging
-from frontend.graph.dtypes import INT64
-from frontend.graph.elementwise import cast
-from frontend.graph.indexing import Complaint, in_range
 from frontend.graph.node import Node
 from frontend.namespace import core as xp
 from frontend.namespace.arguments import as_axes, as_axis
@@ -36,23 +32,6 @@ def as_rows(op: str, a: Array, axis: Any) -> tuple[Array, tuple[int, ...]]:
     return a.transpose([*others, *axes]).reshape(shape), tuple(
         1 if i in axes else n for i, n in enumerate(a.shape)
     )
-
-
-def can_read() -> bool:
-    """False while a function is recorded on placeholders."""
-    return staging.current.get() is None
-
-
-def checked(value: Array, is_good: Array, error: Exception, waits: bool = True) -> Array:
-    """`value`, if all is good. Where it cannot wait for the answer, the result raises when it is read."""
-    if can_read() and (waits or value.device == "cpu"):
-        if not is_good.all():
-            raise error
-        return value
-    op, _, message = str(error).partition(": ")
-    complaint = Complaint(op, type(error), message.replace("{", "{{").replace("}", "}}"))
-    verdict = wrap(in_range(cast(node_of(is_good.all()), INT64), 1, 1, complaint))
-    return xp.where(verdict == 1, value, xp.zeros((), value.dtype, device=value.device))
 
 
 def as_scalar(a: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array
-from frontend.composed.axes import can_read
+from frontend.composed.checks import can_read
 from frontend.composed.contractions import conjugated
 from frontend.composed.padding import pad
 from frontend.composed.strided import sliding_window_view

@@ -9,7 +9,7 @@ import numpy as np
 from frontend.array.conversion import common_device, convert, convert_all
 from frontend.array.handle import Array
 from frontend.array.reading import on_host
-from frontend.composed.axes import checked
+from frontend.composed.checks import checked
 from frontend.composed.rearranging import broadcast_arrays
 from frontend.graph.dtypes import inexact_dtype
 from frontend.namespace import core as xp

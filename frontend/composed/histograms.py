@@ -13,11 +13,11 @@ from frontend.array.conversion import common_device, convert
 from frontend.array.handle import Array
 from frontend.array.indexing import add_at
 from frontend.array.reading import on_host
-from frontend.composed.axes import can_read, checked
+from frontend.composed.checks import below, can_read, checked
 from frontend.composed.joining import atleast_2d
 from frontend.composed.ordering import searchsorted
 from frontend.composed.quantiles import percentile
-from frontend.composed.selection import as_indices, below
+from frontend.composed.selection import as_indices
 from frontend.graph.dtypes import inexact_dtype, kind, working_dtype
 from frontend.namespace import core as xp
 from frontend.namespace.arguments import as_shape, choice
@@ -100,9 +100,8 @@ def _outer_edges(op: str, x: Array, limits: Any, dtype: np.dtype) -> tuple[Any, 
         margin = xp.where(low == high, dtype.type(0.5), dtype.type(0))
         return low - margin, high + margin
     low, high = (0, 1) if limits is None else on_host(limits)
-    low, high = (
-        int(end) if isinstance(end, np.integer) else end for end in (low, high)
-    )  # or they may overflow
+    # NumPy's integers may overflow.
+    low, high = (int(end) if isinstance(end, np.integer) else end for end in (low, high))
     if not (math.isfinite(low) and math.isfinite(high) and low <= high):
         raise ValueError(f"{op}: the range must be finite and in order, got [{low}, {high}]")
     return (low - 0.5, high + 0.5) if low == high else (low, high)
@@ -140,9 +139,8 @@ def _samples(op: str, a: Any, bins: Any, weights: Any) -> tuple[Array, Array | N
             raise ValueError(f"{op}: weights have shape {weights.shape}, but the samples {a.shape}")
         if isinstance(bins, str):
             raise TypeError(f"{op}: the number of bins cannot be estimated from weighted samples")
-    return a.ravel().astype(
-        np.uint8
-    ) if a.dtype == bool else a.ravel(), None if weights is None else weights.ravel()
+        weights = weights.ravel()
+    return convert(a.ravel(), np.uint8 if a.dtype == bool else None), weights
 
 
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
@@ -188,9 +186,8 @@ def histogramdd(
     dtypes = [inexact_dtype(table.dtype) if limit is None else np.dtype(np.float64) for limit in limits]
     edges = [_edges(op, *one) for one in zip(columns, bins, limits, dtypes)]
     weights = _samples(op, columns[0], None, weights)[1]
-    return _counts(columns, edges, None if weights is None else weights.astype(np.float64), density).astype(
-        np.float64
-    ), edges
+    counts = _counts(columns, edges, None if weights is None else weights.astype(np.float64), density)
+    return counts.astype(np.float64), edges
 
 
 def histogram2d(

@@ -8,7 +8,8 @@ import numpy as np
 
 from frontend.array.conversion import convert
 from frontend.array.handle import Array
-from frontend.composed.axes import as_scalar, checked
+from frontend.composed.axes import as_scalar
+from frontend.composed.checks import checked
 from frontend.graph.dtypes import kind
 from frontend.namespace import core as xp
 from frontend.namespace.arguments import deliver

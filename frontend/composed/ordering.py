@@ -7,7 +7,8 @@ import numpy as np
 from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array, node_of, result, wrap
 from frontend.array.reading import on_host
-from frontend.composed.axes import checked, flat_if_none, on_last_axis
+from frontend.composed.axes import flat_if_none, on_last_axis
+from frontend.composed.checks import checked
 from frontend.graph import sorting
 from frontend.graph.dtypes import COMPLEX64, COMPLEX128
 from frontend.namespace import core as xp

@@ -8,7 +8,8 @@ import numpy as np
 
 from frontend.array.conversion import common_device, convert, first_array
 from frontend.array.handle import Array, node_of, wrap
-from frontend.composed.axes import as_rows, as_scalar, checked
+from frontend.composed.axes import as_rows, as_scalar
+from frontend.composed.checks import checked
 from frontend.composed.ordering import argsort, searchsorted, sort
 from frontend.composed.selection import take_along_axis
 from frontend.graph.dtypes import inexact_dtype, kind

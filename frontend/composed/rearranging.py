@@ -9,7 +9,8 @@ import numpy as np
 from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array, node_of, wrap
 from frontend.array.reading import on_host
-from frontend.composed.axes import along, checked, flat_if_none
+from frontend.composed.axes import along, flat_if_none
+from frontend.composed.checks import checked
 from frontend.composed.ordering import searchsorted
 from frontend.graph.elementwise import remainder
 from frontend.graph.indexing import gather

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from frontend.array.conversion import common_device, convert, convert_all, first_array, host_array
-from frontend.array.handle import Array, node_of, wrap
-from frontend.array.reading import is_at_hand, on_host
+from frontend.array.handle import Array
+from frontend.array.reading import on_host
 from frontend.composed.axes import along, as_scalar, flat_if_none
+from frontend.composed.checks import below
 from frontend.composed.rearranging import broadcast_arrays, resize
 from frontend.graph.dtypes import INT64
-from frontend.graph.indexing import Complaint, in_range, require_in_range
 from frontend.namespace import core as xp
 from frontend.namespace.arguments import as_shape, choice, deliver, require_cast
 
@@ -30,15 +30,6 @@ def as_indices(op: str, indices: Any) -> Any:
     if given.size or isinstance(indices, Array | np.ndarray):
         require_cast(op, given.dtype, INT64)
     return given.astype(INT64, copy=False)
-
-
-def below(op: str, indices: Any, size: int, what: str, device: str) -> Array:
-    """The same, if all lie in `range(size)`. On a GPU it does not wait, and a fault shows at a read."""
-    complaint = Complaint(op, ValueError, f"{what} {{value}} is outside 0 to {size - 1}")
-    if isinstance(indices, Array) and not is_at_hand(indices):
-        return wrap(in_range(node_of(indices), 0, size - 1, complaint))
-    require_in_range(complaint, np.asarray(on_host(indices)), 0, size - 1)
-    return convert(indices, None, device)
 
 
 def _by_mode(op: str, indices: Any, size: int, mode: str) -> Any:

@@ -6,7 +6,8 @@ import numpy as np
 
 from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array
-from frontend.composed.axes import as_scalar, checked
+from frontend.composed.axes import as_scalar
+from frontend.composed.checks import checked
 from frontend.composed.joining import atleast_2d
 from frontend.composed.strided import diagonal
 from frontend.graph.dtypes import inexact_dtype

@@ -79,13 +79,8 @@ def _reduce(
     if name not in _REORDERABLE and len(as_axes(op, axis, a.ndim)) > 1:
         raise ValueError(f"{op}: the order of its operands matters, so it takes one axis at most")
     rows, kept = as_rows(op, a, axis)
-    start = (
-        initial
-        if initial is not None
-        else None
-        if f.identity is None
-        else np.asarray(f.identity).astype(a.dtype)
-    )
+    identity: Any = None if f.identity is None else np.asarray(f.identity).astype(a.dtype)
+    start = identity if initial is None else initial
     if start is None and (where is not True or not rows.shape[-1]):
         raise ValueError(f"{op}: the operation has no identity, so an empty axis or where needs initial")
     steps = xp.moveaxis(rows, -1, 0)
@@ -95,7 +90,7 @@ def _reduce(
     else:
         value = xp.full(rows.shape[:-1], start, a.dtype, device=a.device)
     if len(steps) and name in _REORDERABLE:
-        value = f(value, _by_halves(f, xp.where(mask, steps, np.asarray(f.identity).astype(a.dtype))))
+        value = f(value, _by_halves(f, xp.where(mask, steps, identity)))
     elif name == "subtract":
         value = value - steps.sum(0, a.dtype, where=mask)
     elif len(steps):

@@ -10,20 +10,15 @@ from frontend.linalg._decompositions import (
     eigh,
     eigvals,
     eigvalsh,
-    inv,
-    lstsq,
-    matrix_rank,
-    pinv,
     qr,
     slogdet,
-    solve,
     svd,
     svdvals,
-    tensorinv,
-    tensorsolve,
-)  # fmt: skip
+)
+from frontend.linalg._least_squares import lstsq, matrix_rank, pinv
 from frontend.linalg._norms import cond, matrix_norm, norm, vector_norm
 from frontend.linalg._products import cross, diagonal, matrix_power, multi_dot, outer, trace
+from frontend.linalg._solvers import inv, solve, tensorinv, tensorsolve
 from frontend.namespace.core import matmul, matrix_transpose
 
 __all__ = [

@@ -10,7 +10,8 @@ from frontend.array.handle import Array
 from frontend.composed.axes import as_scalar
 from frontend.graph.dtypes import inexact_dtype, part_dtype, working_dtype
 from frontend.linalg import _routines as routines
-from frontend.linalg._decompositions import matrices, svdvals
+from frontend.linalg._decompositions import svdvals
+from frontend.linalg._operands import matrices
 from frontend.namespace import core as xp
 from frontend.namespace.arguments import as_axes, choice
 

@@ -11,8 +11,8 @@ from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array
 from frontend.composed import contractions, strided
 from frontend.composed.einsum import einsum
-from frontend.linalg._decompositions import inv
 from frontend.linalg._routines import identity_like
+from frontend.linalg._solvers import inv
 from frontend.namespace import core as xp
 
 _LONGEST_ORDERED_CHAIN = len(string.ascii_letters) - 1

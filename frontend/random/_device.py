@@ -10,7 +10,8 @@ from frontend.array.conversion import common_device, convert, first_array
 from frontend.array.handle import Array, cell_of, result, wrap
 from frontend.array.reading import item, on_host
 from frontend.backends.devices import resolve
-from frontend.composed.axes import as_scalar, checked
+from frontend.composed.axes import as_scalar
+from frontend.composed.checks import checked
 from frontend.composed.ordering import argsort, searchsorted
 from frontend.composed.selection import take
 from frontend.graph import elementwise as ops

@@ -1,0 +1,37 @@
+"""What the routines take, and when they start."""
+
+from typing import Any
+
+from numpy.linalg import LinAlgError
+
+from frontend.array.conversion import convert
+from frontend.array.handle import Array
+from frontend.array.reading import settle
+from frontend.composed.checks import can_read
+from frontend.graph.dtypes import inexact_dtype, is_half
+from frontend.linalg._routines import adjoint, hermitian_from_lower
+from frontend.namespace.arguments import choice
+
+
+def matrices(op: str, a: Any, square: bool = False) -> Array:
+    a = convert(a)
+    if a.ndim < 2 or (square and a.shape[-1] != a.shape[-2]):
+        raise LinAlgError(
+            f"{op}: needs {'square ' * square}matrices in the last two axes, got shape {a.shape}"
+        )
+    if is_half(a.dtype):
+        raise TypeError(f"{op}: {a.dtype} is not supported in linalg; convert it to float32")
+    return convert(a, inexact_dtype(a.dtype))
+
+
+def from_triangle(op: str, a: Any, UPLO: str) -> Array:
+    """Only one triangle is read, so only that one has a gradient."""
+    a = matrices(op, a, square=True)
+    return hermitian_from_lower(a if choice(op, "UPLO", UPLO.upper(), ("L", "U")) == "L" else adjoint(a))
+
+
+def settled(results: Any) -> Any:
+    """Starts the work at the call, so that a LinAlgError comes at its line."""
+    if can_read():
+        settle(*results if isinstance(results, tuple) else [results])
+    return results
