@@ -144,8 +144,8 @@ def ihfft(a: Any, n: int | None = None, axis: int = -1, norm: str | None = None,
 
 
 def _frequencies(op: str, n: Any, d: Any, count: Callable[[int], Array], dtype: Any) -> Array:
-    if not isinstance(n, int | np.integer | Array):
-        raise ValueError(f"{op}: n must be an integer, got {n!r}")
+    if not isinstance(n, int | np.integer | Array) or n < 0:
+        raise ValueError(f"{op}: n must be a positive integer, got {n!r}")
     frequencies = count(int(n)) * (1.0 / (int(n) * d))
     return frequencies if dtype is None else frequencies.astype(dtype)
 

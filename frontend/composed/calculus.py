@@ -12,7 +12,7 @@ from frontend.composed.axes import along, as_scalar
 from frontend.composed.ordering import argsort, searchsorted
 from frontend.graph.dtypes import inexact_dtype
 from frontend.namespace import core
-from frontend.namespace.arguments import as_axes, as_axis, choice
+from frontend.namespace.arguments import as_axes, as_axis, choice, require_cast
 
 __all__ = ["diff", "ediff1d", "gradient", "interp", "trapezoid", "unwrap"]
 
@@ -101,6 +101,16 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:
     return (dx * operator.add(*_neighbours(y, place)) / 2.0).sum(axis)
 
 
+def _end_value(given: Any, values: Array) -> Array | None:
+    if given is None:
+        return None
+    end = convert(given, None, values.device)
+    if end.size != 1:
+        raise TypeError(f"interp: left and right must be numbers, got shape {end.shape}")
+    require_cast("interp", end.dtype, values.dtype)
+    return end.reshape(())
+
+
 def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None) -> Array:
     x, knots, values = convert_all(x, xp, fp)
     x, knots = (a.astype(np.float64, casting="same_kind") for a in (x, knots))
@@ -109,6 +119,7 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         raise ValueError(
             f"interp: xp and fp must be vectors of one length, got {knots.shape} and {values.shape}"
         )
+    left, right = (_end_value(end, values) for end in (left, right))
     if period is not None:
         if period == 0:
             raise ValueError("interp: period must not be zero")

@@ -145,7 +145,8 @@ def _samples(op: str, a: Any, bins: Any, weights: Any) -> tuple[Array, Array | N
 
 def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any = None) -> Array:
     x, _ = _samples("histogram", a, bins, weights)
-    return _edges("histogram", x, bins, range, inexact_dtype(x.dtype))
+    ends = () if range is None else on_host(range)
+    return _edges("histogram", x, bins, range, inexact_dtype(xp.result_type(x, *ends)))
 
 
 def _counts(columns: Sequence[Array], edges: Sequence[Array], weights: Array | None, density: Any) -> Array:
@@ -168,7 +169,7 @@ def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: Any = None, weights: Any = None
 ) -> tuple[Array, Array]:
     x, weights = _samples("histogram", a, bins, weights)
-    edges = _edges("histogram", x, bins, range, inexact_dtype(x.dtype))
+    edges = histogram_bin_edges(x, bins, range)
     return _counts([x], [edges], weights, density), edges
 
 

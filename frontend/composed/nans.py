@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from frontend.array.conversion import convert
-from frontend.array.handle import Array
+from frontend.array.handle import Array, wrap
+from frontend.array.reading import on_host
 from frontend.composed.axes import as_scalar
 from frontend.composed.checks import checked
 from frontend.graph.dtypes import kind
 from frontend.namespace import core as xp
-from frontend.namespace.arguments import deliver
+from frontend.namespace.arguments import as_mask, deliver
 
 __all__ = [
     "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin",
@@ -25,8 +26,9 @@ def _filled(a: Any, value: float) -> Array:
     return xp.where(xp.isnan(a), value, a) if kind(a.dtype) in "fc" else a
 
 
-def _counted(a: Array, where: Any) -> Array:
-    return ~xp.isnan(a) if where is True else ~xp.isnan(a) & where
+def _counted(op: str, a: Array, where: Any) -> Array:
+    is_number = ~xp.isnan(a)
+    return is_number if where is True else is_number & wrap(as_mask(op, where, a.shape, a.device))
 
 
 def nansum(
@@ -61,16 +63,16 @@ def _extremum(
     initial: Any,
     where: Any,
 ) -> Array:
-    a = convert(a)
+    a, op = convert(a), f"nan{reduce.__name__}"
     if kind(a.dtype) not in "fc":
         return reduce(a, axis, out, keepdims, initial, where)
     start = None if initial is None else convert(initial, a.dtype, a.device)
     value = reduce(
         _filled(a, worst), axis, None, keepdims, None if start is None else _filled(start, worst), where
     )
-    is_missing = ~_counted(a, where).any(axis, keepdims=keepdims) & (start is None or xp.isnan(start))
+    is_missing = ~_counted(op, a, where).any(axis, keepdims=keepdims) & (start is None or xp.isnan(start))
     value = as_scalar(xp.where(is_missing, math.nan, value))
-    return deliver(f"nan{reduce.__name__}", value, out, casting="unsafe")
+    return deliver(op, value, out, casting="unsafe")
 
 
 def nanmax(
@@ -104,7 +106,7 @@ def nanmean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> Array:
     a = convert(a)
-    return xp.mean(a, axis, dtype, out, keepdims, where=_counted(a, where))
+    return xp.mean(a, axis, dtype, out, keepdims, where=_counted("nanmean", a, where))
 
 
 def _spread(function: Callable[..., Array]) -> Callable[..., Array]:
@@ -113,7 +115,7 @@ def _spread(function: Callable[..., Array]) -> Callable[..., Array]:
         keepdims: bool = False, *, where: Any = True, mean: Any = None, correction: float | None = None,
     ) -> Array:  # fmt: skip
         a = convert(a)
-        counted = _counted(a, where)
+        counted = _counted(without_nans.__name__, a, where)
         value = function(
             _filled(a, 0), axis, dtype, None, ddof, keepdims, where=counted, mean=mean, correction=correction
         )
@@ -133,6 +135,9 @@ nanvar, nanstd = _spread(xp.var), _spread(xp.std)
 def nan_to_num(
     x: Any, copy: bool | None = True, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Array:
+    if not copy and isinstance(x, np.ndarray):
+        x[...] = on_host(nan_to_num(x, True, nan, posinf, neginf))
+        return x  # type: ignore[return-value]
     x = xp.array(x, copy=True if copy else None)
     if kind(x.dtype) in "fc":
         limits = xp.finfo(x.dtype)

@@ -98,6 +98,8 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Array:
     a = convert(a)
     a, axis = flat_if_none("repeat", a if a.ndim else a.reshape(1), axis)
     length = a.shape[axis]
+    if isinstance(repeats, Array | np.ndarray):
+        require_cast("repeat", repeats.dtype, np.dtype(np.int64))
     if xp.size(repeats) == 1 and xp.ndim(repeats) <= 1:
         (count,) = as_shape("repeat", int(np.asarray(on_host(repeats)).item()))
         repeated = xp.broadcast_to(
@@ -106,7 +108,6 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> Array:
         return repeated.reshape((*a.shape[:axis], length * count, *a.shape[axis + 1 :]), copy=True)
     if not isinstance(repeats, Array):
         return a[along(axis, np.repeat(np.arange(length), on_host(repeats)))]
-    require_cast("repeat", repeats.dtype, np.dtype(np.int64))
     if repeats.shape != (length,):
         raise ValueError(f"repeat: repeats of shape {repeats.shape} do not fit an axis of {length}")
     ends = (

@@ -1,7 +1,9 @@
 """Functions that read and write chosen elements."""
 
+import functools
+import inspect
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -62,6 +64,24 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Array:
     return arr[_along_axis("take_along_axis", arr, indices, axis)]
 
 
+def also_into_numpy(write: Callable[..., None]) -> Callable[..., None]:
+    """If the first argument is NumPy's array, NumPy's function of the same name writes to it."""
+    destination = next(iter(inspect.signature(write).parameters))
+
+    @functools.wraps(write)
+    def either(*args: Any, **kwargs: Any) -> None:
+        target = args[0] if args else kwargs.get(destination)
+        if isinstance(target, np.ndarray):
+            on_copies = {name: on_host(value) for name, value in kwargs.items()}
+            return getattr(np, write.__name__)(*on_host(args), **on_copies)
+        if not isinstance(target, Array):
+            raise TypeError(f"{write.__name__}: can only write to an array, not {type(target).__name__}")
+        return write(*args, **kwargs)
+
+    return either
+
+
+@also_into_numpy
 def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> None:
     if axis is None:
         set_flat(arr, _along_axis("put_along_axis", arr.ravel(), indices, 0)[0], values)
@@ -73,7 +93,6 @@ def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> N
 
 def set_flat(a: Array, key: Any, values: Any) -> None:
     """Assign to the elements in row-major order."""
-    _require_array("put", a)
     try:
         flat, is_copy = a.reshape(a.size, copy=False), False
     except ValueError:
@@ -83,15 +102,8 @@ def set_flat(a: Array, key: Any, values: Any) -> None:
         a[...] = flat.reshape(a.shape)
 
 
-def _require_array(op: str, a: Any) -> None:
-    if not isinstance(a, Array):
-        raise TypeError(f"{op}: the destination must be a frontend array, not {type(a).__name__}")
-
-
+@also_into_numpy
 def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
-    if isinstance(a, np.ndarray):
-        return a.put(on_host(ind), on_host(v), choice("put", "mode", mode, _MODES))
-    _require_array("put", a)
     places, values = as_indices("put", ind).ravel(), convert(v, a.dtype, a.device)
     if values.size:
         set_flat(
@@ -100,24 +112,21 @@ def put(a: Array, ind: Any, v: Any, mode: str = "raise") -> None:
 
 
 def _same_size(op: str, a: Array, mask: Any) -> Array:
-    _require_array(op, a)
     mask = convert(mask, bool, a.device)
     if mask.size != a.size:
         raise ValueError(f"{op}: the mask has shape {mask.shape}, but the array {a.shape}")
     return mask.reshape(a.shape)
 
 
+@also_into_numpy
 def putmask(a: Array, /, mask: Any, values: Any) -> None:
-    if isinstance(a, np.ndarray):
-        return np.putmask(a, on_host(mask), on_host(values))
     mask, values = _same_size("putmask", a, mask), convert(values, a.dtype, a.device)
     if values.size:
         a[...] = xp.where(mask, resize(values, a.shape) if values.ndim else values, a)
 
 
+@also_into_numpy
 def place(arr: Array, mask: Any, vals: Any) -> None:
-    if isinstance(arr, np.ndarray):
-        return np.place(arr, on_host(mask), on_host(vals))
     mask, values = _same_size("place", arr, mask), convert(vals, arr.dtype, arr.device).ravel()
     if values.size:
         arr[...] = xp.where(mask, values[(mask.cumsum() - 1) % values.size].reshape(arr.shape), arr)
@@ -207,6 +216,8 @@ def ravel_multi_index(multi_index: Any, dims: Any, mode: Any = "raise", order: s
     modes = [mode] * len(sizes) if isinstance(mode, str) else mode
     if not len(multi_index) == len(sizes) == len(modes):
         raise ValueError(f"{op}: needs an index and a mode for each axis of {sizes}")
+    if math.prod(sizes) > np.iinfo(INT64).max:
+        raise ValueError(f"{op}: an array of shape {sizes} has more elements than int64 can count")
     flat = xp.zeros((), int, device=device)
     axes = [*zip(multi_index, sizes, modes)]
     for indices, size, how in axes if choice(op, "order", order, ("C", "F")) == "C" else axes[::-1]:

@@ -7,6 +7,7 @@ from frontend.array.conversion import convert, convert_all
 from frontend.array.handle import Array
 from frontend.composed.ordering import argsort, lexsort, searchsorted, sort
 from frontend.composed.selection import flatnonzero
+from frontend.graph.dtypes import INT64
 from frontend.namespace import core as xp
 from frontend.namespace.arguments import as_axis, choice
 
@@ -91,9 +92,17 @@ def isin(
     element, known = convert_all(element, test_elements)
     if not known.size:
         return xp.full(element.shape, bool(invert), device=element.device)
+    if {element.dtype.kind, known.dtype.kind} == {"i", "u"} and xp.result_type(element, known).kind == "f":
+        return xp.asarray(_is_in_across_signs(element, known) != bool(invert))
     known = sort(known, None)
     nearest = known[xp.minimum(searchsorted(known, element), len(known) - 1)]
     return xp.asarray(nearest != element if invert else nearest == element)
+
+
+def _is_in_across_signs(element: Array, known: Array) -> Array:
+    """float64, the common type of int64 and uint64, would round. Equal bits are equal below the sign bit."""
+    bits = element.astype(INT64)
+    return (bits >= 0) & isin(bits, known.astype(INT64))
 
 
 def _distinct(a: Array, assume_unique: bool) -> Array:

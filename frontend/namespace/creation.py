@@ -1,6 +1,7 @@
 """Functions that make arrays."""
 
 import math
+import operator
 from typing import Any
 
 import numpy as np
@@ -13,9 +14,10 @@ from frontend.backends.devices import resolve
 from frontend.graph import elementwise as ops
 from frontend.graph import views
 from frontend.graph.dtypes import BOOL, FLOAT64, INT64, as_dtype, kind, part_dtype, working_dtype
+from frontend.graph.node import Node
 from frontend.graph.promotion import promote
 from frontend.graph.structure import iota
-from frontend.graph.types import array_type
+from frontend.graph.types import Shape, array_type, broadcasts_to
 from frontend.namespace.arguments import ORDERS, as_axis, as_shape, choice, require_cast
 from frontend.namespace.mapping import Operands
 from frontend.namespace.shaping import moveaxis, reshape
@@ -96,10 +98,19 @@ def to_device(x: Array, device: Any, /, *, stream: Any = None) -> Array:
     return moved(x, resolve(device))
 
 
+def _spread(op: str, value: Array, shape: Shape) -> Node:
+    node = node_of(value)
+    while len(node.shape) > len(shape) and node.shape[0] == 1:
+        node = views.reshape(node, node.shape[1:])
+    if node.shape and not broadcasts_to(node.shape, shape):
+        raise ValueError(f"{op}: could not broadcast a fill_value of shape {value.shape} to {shape}")
+    return views.broadcast(node, shape)
+
+
 def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, device: Any = None) -> Array:
     shape = as_shape("full", shape)
-    value = asarray(fill_value, dtype, device=device)
-    return wrap_in_order(views.broadcast(node_of(value), shape), _axis_order("full", order, len(shape)))
+    node = _spread("full", asarray(fill_value, dtype, device=device), shape)
+    return wrap_in_order(node, _axis_order("full", order, len(shape)))
 
 
 def _constant(op: str, value: int, shape: Any, dtype: Any, order: str, device: Any) -> Array:
@@ -122,55 +133,42 @@ def empty(shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None
     return _constant("empty", 0, shape, dtype, order, device)
 
 
-def full_like(
-    a: Any,
-    fill_value: Any,
-    dtype: Any = None,
-    order: str = "K",
-    subok: bool = True,
-    shape: Any = None,
-    *,
-    device: Any = None,
-) -> Array:
+def _like(op: str, a: Any, fill_value: Any, dtype: Any, order: str, shape: Any, device: Any) -> Array:
     a = convert(a)
-    shape = a.shape if shape is None else as_shape("full_like", shape)
-    value = asarray(
-        fill_value, a.dtype if dtype is None else dtype, device=a.device if device is None else device
-    )
-    return wrap_in_order(
-        views.broadcast(node_of(value), shape), _axis_order("full_like", order, len(shape), a)
-    )
+    shape = a.shape if shape is None else as_shape(op, shape)
+    dtype, device = a.dtype if dtype is None else dtype, a.device if device is None else device
+    if op == "zeros_like":  # the rewrites know these zeros
+        node = views.zeros(array_type(shape, as_dtype(dtype), resolve(device)))
+    else:
+        node = _spread(op, asarray(fill_value, dtype, device=device), shape)
+    return wrap_in_order(node, _axis_order(op, order, len(shape), a))
+
+
+def full_like(
+    a: Any, fill_value: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None, *,
+    device: Any = None,
+) -> Array:  # fmt: skip
+    return _like("full_like", a, fill_value, dtype, order, shape, device)
 
 
 def zeros_like(
     a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None, *, device: Any = None
 ) -> Array:
-    a = convert(a)
-    blank = zeros(
-        a.shape if shape is None else as_shape("zeros_like", shape),
-        a.dtype if dtype is None else dtype,
-        device=a.device if device is None else device,
-    )
-    return wrap_in_order(node_of(blank), _axis_order("zeros_like", order, blank.ndim, a))
+    return _like("zeros_like", a, 0, dtype, order, shape, device)
 
 
 def ones_like(
     a: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None, *, device: Any = None
 ) -> Array:
-    return full_like(a, 1, dtype, order, shape=shape, device=device)
+    return _like("ones_like", a, 1, dtype, order, shape, device)
 
 
 def empty_like(
-    prototype: Any,
-    dtype: Any = None,
-    order: str = "K",
-    subok: bool = True,
-    shape: Any = None,
-    *,
+    prototype: Any, dtype: Any = None, order: str = "K", subok: bool = True, shape: Any = None, *,
     device: Any = None,
-) -> Array:
+) -> Array:  # fmt: skip
     """Its contents are unspecified."""
-    return full_like(prototype, 0, dtype, order, shape=shape, device=device)
+    return _like("empty_like", prototype, 0, dtype, order, shape, device)
 
 
 def arange(
@@ -238,7 +236,7 @@ def eye(
     N: int, M: int | None = None, k: int = 0, dtype: Any = FLOAT64, order: str = "C", *, device: Any = None
 ) -> Array:
     rows, columns = as_shape("eye", (N, N if M is None else M))
-    place = resolve(device)
+    place, k = resolve(device), min(max(operator.index(k), -rows), columns)
     on_diagonal = ops.equal(views.reshape(iota(rows, place), (rows, 1)) + k, iota(columns, place))
     return wrap_in_order(ops.cast(on_diagonal, as_dtype(dtype)), _axis_order("eye", order, 2))
 

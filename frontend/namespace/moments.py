@@ -12,6 +12,7 @@ from frontend.graph.dtypes import FLOAT64, INT64, as_dtype, inexact_dtype, kind,
 from frontend.graph.node import Node
 from frontend.graph.promotion import promote
 from frontend.graph.reductions import SUM, Axes, kept_shape, sum_in
+from frontend.graph.types import broadcasts_to
 from frontend.graph.views import reshape
 from frontend.namespace import shortcuts
 from frontend.namespace.arguments import as_mask
@@ -62,6 +63,8 @@ def _spread(
             centre = reshape(_average(op, x, axes, where), kept_shape(x.shape, axes))
         else:
             centre = node_of(convert(mean, x.dtype, x.type.device))
+            if not broadcasts_to(centre.shape, x.shape):
+                raise ValueError(f"{op}: mean of shape {centre.shape} does not broadcast to {x.shape}")
         deviations = x - centre
         variance = _average(op, ops.real(deviations * ops.conj(deviations)), axes, where, ddof)
         # The root has gradient 0 where the data is constant, as `abs` has at 0.

@@ -95,3 +95,62 @@ def test_betaln_does_not_cancel(device):
 def test_an_unsigned_offset_of_a_triangle_does_not_wrap(device):
     # NumPy is no reference here: its own `k - 1` overflows.
     assert fnp.triu(fnp.ones((2, 2)), np.uint8(0)).tolist() == [[1, 1], [0, 1]]
+
+
+def test_isin_tells_large_integers_of_either_sign_apart(device):
+    signed, unsigned = [-1, 2**60, 2**60 + 1, 2**60 + 2], [2**60, 2**60 + 1, 2**60 + 3, 2**64 - 1]
+    i, u = fnp.array(signed), fnp.array(unsigned, np.uint64)
+    assert fnp.isin(i, u).tolist() == [x in unsigned for x in signed]
+    assert fnp.isin(u, i, invert=True).tolist() == [x not in signed for x in unsigned]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda xp: xp.histogram(xp.array([0.1, 0.3, 0.7], "f4"), 3, np.array([0.1, 0.7]))[1],
+        lambda xp: xp.histogram(xp.array([0.1, 0.3, 0.7], "f4"), 3, (0, 0.75))[1],
+        lambda xp: xp.nanmean(xp.array([1, np.nan, 3]), where=[1, 1, 0]),
+        lambda xp: xp.full(2, [[1, 2]]),
+        lambda xp: xp.full_like(xp.ones(2), [[[1, 2]]]),
+        lambda xp: xp.eye(2, k=2**70),
+    ],
+)
+def test_unusual_arguments_give_what_numpy_gives(device, call):
+    found, expected = call(fnp), call(np)
+    assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
+    assert_allclose(found, expected)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda xp, a: xp.nan_to_num(a, copy=False, nan=7),
+        lambda xp, a: xp.fill_diagonal(a, xp.arange(2)),
+        lambda xp, a: xp.put_along_axis(a, xp.array([1]), 5, None),
+        lambda xp, a: xp.put(a=a, ind=xp.array([0]), v=5),
+    ],
+)
+def test_a_write_reaches_an_array_of_numpys(device, write):
+    ours, theirs = np.full((2, 2), np.nan), np.full((2, 2), np.nan)
+    write(fnp, ours)
+    write(np, theirs)
+    np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: fnp.var(fnp.ones(3), mean=fnp.ones((2, 1))), ValueError, "var: mean of shape"),
+        (lambda: fnp.repeat([1, 2], fnp.array([2.5])), TypeError, "repeat: cannot cast"),
+        (lambda: fnp.eye(3, k=1.5), TypeError, "integer"),
+        (lambda: fnp.interp([0.5], [0, 1], [3, 4], left=[1, 2]), TypeError, "must be numbers"),
+        (lambda: fnp.interp([0.5], [0, 1], [3, 4], right=1j), TypeError, "interp: cannot cast"),
+        (lambda: fnp.ravel_multi_index(([2**39], [1]), (2**40, 2**40)), ValueError, "int64 can count"),
+        (lambda: fnp.fft.fftfreq(-2), ValueError, "positive"),
+        (lambda: fnp.full(2, [1, 2, 3]), ValueError, "full: could not broadcast"),
+        (lambda: fnp.fill_diagonal([[1]], 0), TypeError, "fill_diagonal: can only write"),
+    ],
+)
+def test_an_argument_that_makes_no_sense_is_refused(on_cpu, call, error, message):
+    with pytest.raises(error, match=message):
+        call()
