@@ -69,6 +69,7 @@ nav:
       - plugins.md
       - architecture.md
   - API reference:
+      - reference/index.md
       - reference/frontend.md
       - reference/frontend.distributed.md
       - reference/frontend.nn.md

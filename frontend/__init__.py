@@ -80,12 +80,16 @@ __all__ = sorted({name for name in dir() if not name.startswith("_")} - {*_LAYER
 _binding.bind_array({name: value for name, value in globals().items() if name in __all__})
 
 
+_SLOW_TO_IMPORT = {"polynomial": "numpy.polynomial", "testing": "frontend.testing"}
+
+
 def __getattr__(name: str) -> object:
-    # These are slow to import.
-    if name == "testing":
-        return _importlib.import_module("frontend.testing")
-    if name == "polynomial":
-        return _importlib.import_module("numpy.polynomial")
+    if name in _SLOW_TO_IMPORT:
+        return _importlib.import_module(_SLOW_TO_IMPORT[name])
     if name == "bfloat16":
         return _importlib.import_module("ml_dtypes").bfloat16
     raise _missing.missing(name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, *_SLOW_TO_IMPORT, *(name for name in globals() if name.startswith("__"))]

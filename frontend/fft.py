@@ -170,3 +170,7 @@ def fftshift(x: Any, axes: Any = None) -> Array:
 
 def ifftshift(x: Any, axes: Any = None) -> Array:
     return _shifted("ifftshift", x, axes, -1)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -193,3 +193,7 @@ def logsumexp(
     total = xp.where((b == 0) & ~xp.isfinite(weights), 0, b * weights).sum(axis, keepdims=keepdims)
     value = xp.log(abs(total) if return_sign else total) + peak.reshape(total.shape)
     return (value, xp.sign(total)) if return_sign else value
+
+
+def __dir__() -> list[str]:
+    return __all__

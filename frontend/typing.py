@@ -9,3 +9,7 @@ from frontend.array.handle import Array as NDArray
 __all__ = ["ArrayLike", "DTypeLike", "NDArray"]
 
 ArrayLike: TypeAlias = Any
+
+
+def __dir__() -> list[str]:
+    return __all__

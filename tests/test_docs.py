@@ -1,9 +1,7 @@
 """The manual builds, its code runs, and so do the examples."""
 
-import importlib
 import inspect
 import json
-import pkgutil
 import re
 import subprocess
 import sys
@@ -11,28 +9,50 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import scipy.special
+from public_names import own_public_names
 
-import frontend
-import tritonops
 from frontend.runtime import plans
 
 ROOT = Path(__file__).parent.parent
 BLOCKS = re.compile(r"```python\n(.*?)```", re.DOTALL)
-PAGES = [
-    page for page in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))) if BLOCKS.search(page.read_text())
-]
+README = ROOT / "README.md"
+PAGES = {page: page.read_text() for page in (README, *sorted(ROOT.glob("docs/**/*.md")))}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if BLOCKS.search(PAGES[page])], ids=lambda page: page.name
+)
 def test_code_blocks_run(kernels, page, tmp_path, monkeypatch):
     monkeypatch.setattr(plans, "_rewrites", dict(plans._rewrites))
     script = tmp_path / "page.py"  # Triton reads a kernel's source from its file
-    script.write_text("\n".join(BLOCKS.findall(page.read_text())))
+    script.write_text("\n".join(BLOCKS.findall(PAGES[page])))
     try:
         exec(compile(script.read_text(), script, "exec"), {"__name__": "page"})
     finally:
         plans.forget_plans()
+
+
+def test_no_python_stands_in_a_block_that_is_not_run():
+    for page, text in PAGES.items():
+        for label, code in re.findall(
+            r"^ *(?:```|~~~)(.*?)\n(.*?)^ *(?:```|~~~)$", text, re.DOTALL | re.MULTILINE
+        ):
+            looks_like_python = label.startswith("py") or re.search(
+                r"^(import|from) |fnp\.", code, re.MULTILINE
+            )
+            assert not looks_like_python or code in BLOCKS.findall(text), page
+
+
+def test_the_readme_links_to_every_page_and_to_nothing_else():
+    """MkDocs checks the links between pages."""
+    linked = {ROOT / target for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", PAGES[README])}
+    assert not [path for path in linked if not path.exists()]
+    assert not set(ROOT.glob("docs/*.md")) - linked
+
+
+def test_the_files_that_pages_name_exist():
+    named = re.findall(r"(?<![\w/.])(?:examples|tests|asv_\w+)/[\w/.-]*\w", "\n".join(PAGES.values()))
+    assert named and not [path for path in named if not (ROOT / path).exists()]
 
 
 def test_the_tutorial_runs(device, tmp_path, monkeypatch):
@@ -44,23 +64,6 @@ def test_the_tutorial_runs(device, tmp_path, monkeypatch):
             exec("".join(cell["source"]), scope)
     assert abs(scope["params"]["rate"].item() - 0.7) < 0.02
     assert abs(scope["best"].x - [0.7, 2]).max() < 0.02
-
-
-def own_public_names():
-    """By their paths: what is in a public module's `__all__`, and is not another library's name."""
-    modules = [frontend, tritonops]
-    for package in (frontend, tritonops):
-        names = [name for _, name, _ in pkgutil.iter_modules(package.__path__) if not name.startswith("_")]
-        modules += [importlib.import_module(f"{package.__name__}.{name}") for name in names]
-    models = {"frontend": np, "frontend.special": scipy.special, "tritonops.reference": tritonops}
-    found = {}
-    for module in modules:
-        package, _, inner = module.__name__.partition(".")
-        model = models.get(module.__name__) or (getattr(np, inner, None) if package == "frontend" else None)
-        for name in set(getattr(module, "__all__", ())) - {"bfloat16"}:
-            if not hasattr(model, name) and not inspect.ismodule(value := getattr(module, name)):
-                found[f"{module.__name__}.{name}"] = value
-    return found
 
 
 def test_every_public_name_of_our_own_has_a_docstring():

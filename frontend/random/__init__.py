@@ -24,3 +24,7 @@ def __getattr__(name: str) -> Any:
         raise AttributeError(f"module 'frontend.random' has no attribute {name!r}")
     globals()[name] = function = getattr(_global_stream, name)
     return function
+
+
+def __dir__() -> list[str]:
+    return __all__

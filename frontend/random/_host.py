@@ -31,6 +31,9 @@ class _Stream:
             self._drawing(method) if callable(method) and name not in ("get_state", "set_state") else method
         )
 
+    def __dir__(self) -> list[str]:
+        return [*{*super().__dir__(), *(name for name in dir(self._numpy) if not name.startswith("_"))}]
+
     def _drawing(self, method: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(method)
         def draw(*args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,4 @@
-"""How much of NumPy is here, that all of it is in the table, and that no name is public by accident."""
+"""How much of NumPy is here, and that all of it is in the table."""
 
 import inspect
 
@@ -9,10 +9,6 @@ from function_cases import CASES, FLOATS, evaluate, functions_in, inputs_of
 
 import frontend as fnp
 from frontend.array import reading
-
-OUR_OWN = """Array ArraySpec Expression Shared Tape associative_scan bfloat16 check_grads checkpoint compute
-config custom_vjp distributed dump explain grad hessian jacobian jit jvp nn primitive restore rewrite scan
-shared special stats stop_gradient synchronize to_torch until update value_and_grad vjp vmap""".split()
 
 
 def test_nine_in_ten_of_numpys_numeric_functions_are_native():
@@ -39,10 +35,6 @@ def test_no_native_function_fetches_an_array(kernels, monkeypatch):
     for case in CASES:
         if (names := functions_in(case)) and on_host.isdisjoint(names):
             evaluate(case, fnp, {name: fnp.array(x) for name, x in inputs_of(case, FLOATS).items()})
-
-
-def test_public_names_are_numpys_or_listed():
-    assert sorted(set(fnp.__all__) - set(np.__all__) - {"row_stack"}) == sorted(OUR_OWN)
 
 
 def test_each_name_of_numpys_is_here_or_refused_with_a_reason():

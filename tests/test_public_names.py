@@ -1,0 +1,102 @@
+"""Every public name is a promise. To add one, add it here."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from public_names import own_names, public_modules
+
+import frontend as fnp
+import tritonops
+
+IN_BOTH = """FactoredLayer avg_pool1d avg_pool2d avg_pool3d crop ctc ctc_align ctc_greedy_decode ctc_loss
+    cummax cummin cumprod cumsum gru h_softmax linear_recurrence logcumsumexp masked_careduce max_pool1d
+    max_pool2d max_pool3d prob_max_pool prob_max_pool_c01b row_switch sparse_block_dot sparse_block_gemv
+    sparse_block_outer stdp"""
+
+# Beyond those of NumPy and SciPy.
+NAMES = {
+    "frontend": """Array ArraySpec Expression Shared Tape associative_scan bfloat16 check_grads checkpoint
+        compute config custom_vjp distributed dump explain grad hessian jacobian jit jvp nn primitive restore
+        rewrite scan shared special stats stop_gradient synchronize to_torch until update value_and_grad
+        vjp vmap""",
+    "frontend.distributed": "all_gather all_reduce broadcast init rank world_size",
+    "frontend.fft": "",
+    "frontend.lib": "",
+    "frontend.lib.stride_tricks": "",
+    "frontend.linalg": "",
+    "frontend.nn": f"""{IN_BOTH} adam_state adam_step conv2d conv2d_grad_input conv2d_grad_weight log_softmax
+        logsumexp mse sgd_state sgd_step softmax""",
+    "frontend.random": "DeviceGenerator device_rng",
+    "frontend.special": "",
+    "frontend.testing": "assert_close check_op guarded_memory",
+    "frontend.typing": "",
+    "tritonops": f"""{IN_BOTH} check_errors gemv ger_ h_softmax_step_ launch outer reference
+        sparse_block_gemv_ sparse_block_outer_""",
+    "tritonops.reference": "",
+}
+MODULES = {module.__name__: module for module in public_modules()}
+
+
+def visible(value):
+    return {name for name in dir(value) if not name.startswith("_")}
+
+
+def test_the_public_names_are_those_listed():
+    assert MODULES.keys() == NAMES.keys()
+    for path, module in MODULES.items():
+        assert own_names(module) == set(NAMES[path].split()), path
+
+
+def test_the_manual_lists_the_public_modules():
+    page = Path(__file__).parent.parent / "docs" / "reference" / "index.md"
+    first_column = "".join(re.findall(r"^\| (`.*?) \|", page.read_text(), re.MULTILINE))
+    assert set(re.findall("`(.*?)`", first_column)) == MODULES.keys()
+
+
+def test_every_op_has_a_reference():
+    ops = {name for name in tritonops.__all__ if callable(getattr(tritonops, name))}
+    assert set(tritonops.reference.__all__) == ops - {"check_errors", "launch"}
+
+
+@pytest.mark.parametrize("name", "distributed fft lib linalg nn random special typing".split())
+def test_dir_of_a_submodule_shows_what_is_public_and_no_more(name):
+    module = getattr(fnp, name)
+    assert visible(module) == set(module.__all__)
+
+
+def test_dir_of_frontend_hides_its_layers():
+    assert visible(fnp) == {*fnp.__all__, "polynomial", "testing"}
+
+
+def test_objects_have_the_listed_attributes(on_cpu):
+    x, of_layers = fnp.ones(2), "dense shape spherical_softmax squared_error step z_loss"
+    explanation = fnp.explain(x + 1)
+    for value, model, own in [
+        (x, np.ndarray, ""),
+        (x.flags, np.ones(2).flags, ""),
+        (x.flat, np.flatiter, ""),
+        (fnp.add, np.add, ""),
+        (fnp.shared(x), np.ndarray, "allow_downcast broadcastable get_value name set_value strict"),
+        (fnp.ArraySpec, tuple, "dtype ndim shape"),
+        (fnp.Expression, None, "array device dtype inputs is_held is_result is_zero op shape static"),
+        (fnp.Tape(), None, "gradient watch"),
+        (fnp.config, None, "set"),
+        (fnp.custom_vjp(fnp.sum), None, "defvjp"),
+        (fnp.jit(fnp.sum), None, ""),
+        (fnp.until(x[0] > 0), None, ""),
+        (explanation, None, "steps"),
+        (explanation.steps[0], tuple, "device inplace location name nbytes reason results source"),
+        (fnp.random.default_rng(0), np.random.Generator, ""),
+        (fnp.random.RandomState(0), np.random.RandomState, ""),
+        (fnp.random.device_rng(0), np.random.Generator, "device position"),
+        (fnp.nn.FactoredLayer(fnp.eye(2)), None, of_layers),
+        (tritonops.FactoredLayer(torch.eye(2)), None, of_layers),
+    ]:
+        assert visible(value) - visible(model) == set(own.split()), value
+
+
+def test_a_generator_shows_numpys_methods():
+    assert visible(fnp.random.default_rng(0)) == visible(np.random.Generator)
