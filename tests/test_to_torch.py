@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import random
 import weakref
 
 import numpy as np
@@ -131,6 +132,69 @@ def test_any_layout_of_argument_and_of_gradient(rand, layout):
     assert_close(y, x.sin() * x)
     assert_close(torch.autograd.grad(y, x, g)[0], g * (x.cos() * x + x.sin()))
     assert torch.equal(x, kept[0]) and torch.equal(g, kept[1]) and fnp.stats()["copies"] == copies
+
+
+def reversed_axes(x):
+    return x.permute(tuple(reversed(range(x.ndim))))
+
+
+def unchanged(x):
+    return x
+
+
+passed_on = fnp.custom_vjp(unchanged)
+passed_on.defvjp(lambda x: (x, None), lambda _, g: (g,))
+# In frontend, and then in torch if that differs. Most leave a value where it is, so results share memory.
+STEPS = [
+    (lambda x: x.T, reversed_axes),
+    (lambda x: x.reshape(-1),),
+    (lambda x: x[None],),
+    (lambda x: x[None][..., ::2],),
+    (lambda x: x[None].sum(-1),),
+    (lambda x: x + x,),
+    (lambda x: fnp.broadcast_to(x, (2, *x.shape)), lambda x: x.expand(2, *x.shape)),
+    (fnp.copy, torch.clone),
+    (fnp.stop_gradient, torch.detach),
+    (fnp.compute, unchanged),
+    (passed_on, unchanged),
+    (fnp.tanh, torch.tanh),
+    (fnp.zeros_like, torch.zeros_like),
+    (fnp.cumsum, lambda x: x.reshape(-1).cumsum(0)),
+    (fnp.checkpoint(lambda x: fnp.sin(x).T), lambda x: reversed_axes(x.sin())),
+    (fnp.jit(lambda x: (x * x).T), lambda x: reversed_axes(x * x)),
+]
+
+
+def random_program(seed, side, *tensors):
+    rng, values = random.Random(seed), list(tensors)
+    for step in rng.choices(STEPS, k=6):
+        values.append(step[side](rng.choice(values[-3:])))
+    return rng.choices(values, k=3)
+
+
+@pytest.mark.parametrize("device", ["cpu"])
+def test_random_programs_agree_with_torch(on_cpu, rand):
+    # Some ops give a constant for an empty array, which then needs no gradient.
+    for seed, layout in enumerate([layout for name, layout in LAYOUTS.items() if name != "empty"] * 40):
+        tensors = layout(rand(4, 5)), rand(2, 3)
+        before = [x.detach().clone() for x in tensors]
+        found = fnp.to_torch(random_program)(seed, 0, *tensors)
+        expected = random_program(seed, -1, *tensors)
+        assert [y.requires_grad for y in found] == [y.requires_grad for y in expected], seed
+        ours, theirs = ([y for y in ys if y.requires_grad] for ys in (found, expected))
+        if seeds := [rand(*y.shape).detach() for y in ours]:
+            assert_close(
+                *(torch.autograd.grad(ys, tensors, seeds, allow_unused=True) for ys in (ours, theirs))
+            )
+        with torch.no_grad():
+            for y in found:
+                y += 1
+        assert_close([found, tensors], [[y + 1 for y in expected], before])
+
+
+def test_a_result_may_need_a_reshape_of_a_reshape(rand):
+    x = rand(2, 3)
+    assert_close(fnp.to_torch(lambda x: x.T[None].reshape(-1))(x), x.T.reshape(-1))
 
 
 @pytest.mark.parametrize(

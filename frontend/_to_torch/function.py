@@ -79,9 +79,9 @@ class _Call:
             if not isinstance(leaf, Tensor):
                 return leaf
             array = wrap_permuted(*loans.borrow(leaf))
-            inputs.append((array._cell, array._cell.node))
             is_watched = self._has_gradients and leaf.requires_grad
             self._sources.append(tape._watch_new(array) if is_watched else None)
+            inputs.append((array._cell, array._cell.node))
             return array
 
         with tape:
@@ -92,7 +92,7 @@ class _Call:
         self.returned = tree_map(lambda leaf: _RESULT if isinstance(leaf, Array) else leaf, returned)
         self.ends = [tape._recording.entry_of(hold.node) for hold in holds]
         tape._watches.clear()
-        if any(without_watches(cell.node) is not node for cell, node in inputs):
+        if any(without_watches(cell.node) is not without_watches(node) for cell, node in inputs):
             raise ValueError(f"{self._name}: the function cannot write to a tensor argument; write to a copy")
         if any(is_followed(hold.node) for hold in holds):
             raise TypeError(

@@ -29,6 +29,7 @@ from frontend.graph.views import (
     Reindexing,
     axis_slice,
     broadcast,
+    holder,
     reshape,
     strides_after,
     view,
@@ -60,7 +61,7 @@ def value_of(node: Node) -> Value:
     for above in reversed(chain):
         strides = strides_after(above.op, above.params, below.shape, strides)
         if strides is None:
-            base, strides = below, dense_strides(above.shape)
+            base, strides = holder(below), dense_strides(above.shape)
         below = above
     assert strides is not None
     return Value(Hold(base), node.shape, strides)
