@@ -35,6 +35,7 @@ plugins:
             merge_init_into_class: true
             separate_signature: true
             line_length: 100
+            show_attribute_values: false
             show_bases: false
             show_if_no_docstring: true
             show_labels: false

@@ -24,6 +24,8 @@ class PublicNames(griffe.Extension):
     def on_class_members(self, *, node: Any, cls: griffe.Class, agent: Any, **_: Any) -> None:
         inherited = dir(np.ndarray) if hasattr(node.obj, "__array_function__") else ()
         special = ("__call__",) if cls.name in _NOT_MADE_BY_USERS else ("__call__", "__init__")
+        if cls.name in _NOT_MADE_BY_USERS:
+            cls.bases = []  # or it would show the constructor that it inherits
         for name, member in list(cls.members.items()):
             own = vars(node.obj).get(name)
             if own is None or (name not in special and (name.startswith("_") or name in inherited)):
