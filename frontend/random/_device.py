@@ -11,7 +11,7 @@ from frontend.array.handle import Array, cell_of, result, wrap
 from frontend.array.reading import item, on_host
 from frontend.backends.devices import resolve
 from frontend.composed.axes import as_scalar
-from frontend.composed.checks import checked
+from frontend.composed.checks import can_read, checked
 from frontend.composed.ordering import argsort, searchsorted
 from frontend.composed.selection import take
 from frontend.graph import elementwise as ops
@@ -22,24 +22,10 @@ from frontend.graph.structure import iota
 from frontend.graph.views import reshape
 from frontend.namespace import core as xp
 from frontend.namespace.arguments import as_axis, as_shape, choice, refuse_if
+from frontend.random._philox import philox
 from frontend.runtime.flush import flush, lock
 
-_MULTIPLIERS, _KEY_STEPS, _ROUNDS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85), 10
 _WIDEST_RANGE = 2**48  # of a remainder of 64 bits, which is then biased by less than 2**-16
-
-
-def _numpy_philox(params: Any, counter: np.ndarray, key: np.ndarray) -> np.ndarray:
-    low = np.uint64(2**32 - 1)
-    a, b, c, d = counter & low, counter >> 32, np.uint64(0), np.uint64(0)
-    for turn in range(_ROUNDS):
-        keys = [(half + turn * step) & low for half, step in zip((key & low, key >> 32), _KEY_STEPS)]
-        first, second = a * _MULTIPLIERS[0], c * _MULTIPLIERS[1]
-        a, b, c, d = (second >> 32) ^ b ^ keys[0], second & low, (first >> 32) ^ d ^ keys[1], first & low
-    return a | b << 32
-
-
-# The first two words of Philox 4x32-10 (Salmon and others, 2011).
-_philox = ops.Elementwise("philox", "fx.philox({0}, {1})", None, _numpy_philox)
 
 
 class DeviceGenerator:
@@ -91,9 +77,9 @@ class DeviceGenerator:
             cell.replace(
                 scalar(int(start.dynamic) + count, UINT64, self.device) if is_known else start + count
             )
-            if not is_known and staging.current.get() is None:
+            if not is_known and can_read():
                 flush([cell.node], "a device_rng advances", take_readers=False)
-        return _philox(places, self._key)
+        return philox(places, self._key)
 
     def _float(self, dtype: Any) -> np.dtype:
         return choice("device_rng", "dtype", as_dtype(dtype), (FLOAT32, FLOAT64))

@@ -5,7 +5,7 @@ import pytest
 import scipy.stats
 
 import frontend as fnp
-from frontend.random import _device, device_rng
+from frontend.random import _philox, device_rng
 from frontend.testing import assert_allclose, assert_array_equal
 
 
@@ -40,7 +40,7 @@ def test_the_host_streams_are_numpys(device, make):
 
 def test_the_hash_is_philox():
     # Random123's known answer for a counter and a key of zeros.
-    assert _device._numpy_philox((), np.zeros(1, np.uint64), np.zeros(1, np.uint64)) == 0xE169C58D6627E8D5
+    assert _philox._numpy_philox((), np.zeros(1, np.uint64), np.zeros(1, np.uint64)) == 0xE169C58D6627E8D5
 
 
 def some_of_each(rng):
