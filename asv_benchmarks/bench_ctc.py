@@ -1,7 +1,7 @@
 """CTC from logits, forward and backward, beside its peers.
 
 Each implementation gets labels and lengths where it is fastest: torch reads lengths on the host, and
-cuDNN the labels too. "tritonops-lists" is ours with torch's placement.
+cuDNN the labels too. "with lists" is ours with torch's placement.
 """
 
 import random
@@ -9,9 +9,18 @@ import random
 import torch
 
 import tritonops
-from tritonops._ctc import viterbi
+from frontend.benchmark import Benchmark, require
 
-from .common import Call, _GPUBenchmark, peer_module, staged
+from .common import Call, our_op
+
+# T, L, A, N
+_SHAPES = [
+    (150, 40, 28, 64),
+    (150, 20, 5000, 64),
+    (1000, 200, 32, 32),
+    (500, 100, 1024, 64),
+    (4000, 800, 32, 8),
+]
 
 
 def _forward_and_backward(implementation: str, logits: torch.Tensor, L: int) -> Call:
@@ -26,8 +35,10 @@ def _forward_and_backward(implementation: str, logits: torch.Tensor, L: int) -> 
         labels, *lengths = (torch.as_tensor(x).int().cpu().flatten() for x in (labels, *lengths))
     logits, upstream = logits.detach().requires_grad_(), torch.ones(N, device="cuda")
 
+    ours = implementation in CTC.implementations
+
     def call() -> torch.Tensor:
-        if implementation.startswith("tritonops"):
+        if ours:
             losses = tritonops.ctc(logits, labels, *lengths)
         else:
             losses = torch.nn.functional.ctc_loss(logits.log_softmax(2), labels, *lengths, reduction="none")
@@ -37,57 +48,44 @@ def _forward_and_backward(implementation: str, logits: torch.Tensor, L: int) -> 
 
 
 def _in_jax(logits: torch.Tensor, labels: torch.Tensor) -> Call:
-    jax, optax = peer_module("jax"), peer_module("optax")
+    jax, optax = require("jax"), require("optax")
     x, y = (jax.numpy.asarray(tensor.cpu().numpy()) for tensor in (logits.transpose(0, 1), labels.int()))
     zeros = jax.numpy.zeros
     gradient = jax.jit(jax.grad(lambda x, y: optax.ctc_loss(x, zeros(x.shape[:2]), y, zeros(y.shape)).sum()))
     return lambda: gradient(x, y)
 
 
-class CTC(_GPUBenchmark):
-    params = (
-        [
-            (150, 40, 28, 64),
-            (150, 20, 5000, 64),
-            (1000, 200, 32, 32),
-            (500, 100, 1024, 64),
-            (4000, 800, 32, 8),
-        ],
-        ["tritonops", "tritonops-lists", "eager", "cudnn", "jax"],
-    )
-    param_names = ["T, L, A, N", "implementation"]
+class CTC(Benchmark):
+    workloads = {f"ctc f+b {str(shape)[1:-1]}": shape for shape in _SHAPES}
+    implementations, peers = ["tritonops", "with lists"], ["eager", "cudnn", "jax"]
 
-    def prepare(self, shape: tuple[int, int, int, int], implementation: str) -> Call:
-        T, L, A, N = shape
+    def prepare(self, implementation: str, T: int, L: int, A: int, N: int) -> Call:
         return _forward_and_backward(implementation, torch.randn(T, N, A, device="cuda"), L)
 
 
-class Align(_GPUBenchmark):
-    """Forced alignment. The peers are the reference, with its integers already on the GPU.
+class Align(Benchmark):
+    """Forced alignment. The peer is the reference, with its integers already on the GPU."""
 
-    "compile" compiles its two walks ten frames at a time, as whole sequences take minutes to compile.
-    """
+    workloads = {f"ctc_align {str(shape)[1:-1]}": shape for shape in _SHAPES}
+    implementations, peers = ["tritonops"], ["eager"]
 
-    params = (CTC.params[0], ["tritonops", "eager", "compile"])
-    param_names = CTC.param_names
-
-    def prepare(self, shape: tuple[int, int, int, int], implementation: str) -> Call:
-        T, L, A, N = shape
+    def prepare(self, implementation: str, T: int, L: int, A: int, N: int) -> Call:
         logits, labels = torch.randn(T, N, A, device="cuda"), torch.randint(1, A, (N, L), device="cuda")
         frames, counts = (torch.full((N,), length, device="cuda") for length in (T, L))
         if implementation == "tritonops":
-            return lambda: tritonops.ctc_align(logits, labels, frames, counts)
+            align = our_op(implementation, "ctc_align")
+            return lambda: align(logits, labels, frames, counts)
         states = labels.new_zeros(N, 2 * L + 1)
         states[:, 1::2] = labels
-        walks = {name: staged(implementation, getattr(viterbi, name)) for name in ("advance", "retreat")}
-        return lambda: viterbi.best_paths(logits, states, counts, frames, frames_a_call=10, **walks)
+        best_paths = require("tritonops._ctc.viterbi.best_paths")
+        return lambda: best_paths(logits, states, counts, frames)
 
 
-class RandomBatches(_GPUBenchmark):
-    """500 batches, no two of one size."""
+class RandomBatches(Benchmark):
+    """No two are of one size."""
 
-    params = (["tritonops", "tritonops-lists", "eager", "cudnn"],)
-    param_names = ["implementation"]
+    workloads = {"ctc f+b, 500 random batches": ()}
+    implementations, peers = CTC.implementations, ["eager", "cudnn"]
 
     def prepare(self, implementation: str) -> Call:
         rng, memory = random.Random(0), torch.randn(2000 * 64 * 1024, device="cuda")

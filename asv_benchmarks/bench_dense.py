@@ -1,33 +1,38 @@
-"""gemv, ger_ and outer, beside their peers."""
+"""gemv, ger_ and outer."""
+
+import math
+from typing import Any
 
 import torch
 
 import tritonops
+from frontend.benchmark import Benchmark
 
-from .common import Call, _GPUBenchmark, handed_to, staged
+from .common import PEERS, Call, handed_to, shape_name, staged, updating
 
-DTYPES = ["float32", "bfloat16"]
-IMPLEMENTATIONS = ["tritonops", "eager", "compile", "jax", "cupy"]
+_DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
+_Shape = tuple[int, int]
 
 
-def _random(implementation: str, dtype: str, *shapes: tuple[int, ...]) -> list:
-    if (implementation, dtype) == ("cupy", "bfloat16"):
+def _random(implementation: str, dtype: torch.dtype, *shapes: tuple[int, ...]) -> list[Any]:
+    if (implementation, dtype) == ("cupy", torch.bfloat16):
         raise NotImplementedError("CuPy has no bfloat16 products")
-    tensors = (torch.randn(shape, device="cuda", dtype=getattr(torch, dtype)) for shape in shapes)
-    return handed_to(implementation, *tensors)
+    return handed_to(implementation, *(torch.randn(shape, device="cuda", dtype=dtype) for shape in shapes))
 
 
-class Gemv(_GPUBenchmark):
-    params = (
-        [(16384, 16384), (2097152, 64), (64, 2097152), (4099, 32771)],
-        DTYPES,
-        ["A x", "A' x"],
-        IMPLEMENTATIONS,
-    )
-    param_names = ["shape", "dtype", "product", "implementation"]
+class Gemv(Benchmark):
+    workloads = {
+        f"gemv {shape_name(shape)} {name} {product}": (shape, dtype, product != "A x")
+        for shape in [(16384, 16384), (2097152, 64), (64, 2097152), (4099, 32771)]
+        for name, dtype in _DTYPES.items()
+        for product in ["A x", "A' x"]
+    }
+    implementations, peers = ["tritonops"], PEERS
 
-    def prepare(self, shape: tuple[int, int], dtype: str, product: str, implementation: str) -> Call:
-        transposed = product != "A x"
+    def moved_bytes(self, shape: _Shape, dtype: torch.dtype, transposed: bool) -> float:
+        return math.prod(shape) * dtype.itemsize
+
+    def prepare(self, implementation: str, shape: _Shape, dtype: torch.dtype, transposed: bool) -> Call:
         A, x = _random(implementation, dtype, shape, (shape[0 if transposed else 1],))
         if implementation == "tritonops":
             return lambda: tritonops.gemv(A.T if transposed else A, x)
@@ -35,36 +40,43 @@ class Gemv(_GPUBenchmark):
         return lambda: function(A, x)
 
 
-class Ger(_GPUBenchmark):
-    params = ([(16384, 16384), (4099, 32771)], DTYPES, IMPLEMENTATIONS)
-    param_names = ["shape", "dtype", "implementation"]
+def _matrices(op: str) -> dict[str, tuple[_Shape, torch.dtype]]:
+    return {
+        f"{op} {shape_name(shape)} {name}": (shape, dtype)
+        for shape in [(16384, 16384), (4099, 32771)]
+        for name, dtype in _DTYPES.items()
+    }
 
-    def prepare(self, shape: tuple[int, int], dtype: str, implementation: str) -> Call:
+
+class Ger(Benchmark):
+    workloads = _matrices("ger_")
+    implementations, peers = ["tritonops"], PEERS
+
+    def moved_bytes(self, shape: _Shape, dtype: torch.dtype) -> float:
+        return 2 * math.prod(shape) * dtype.itemsize
+
+    def prepare(self, implementation: str, shape: _Shape, dtype: torch.dtype) -> Call:
         A, x, y = _random(implementation, dtype, shape, shape[:1], shape[1:])
         if implementation == "tritonops":
             return lambda: tritonops.ger_(A, x, y, alpha=1e-3)
         if implementation in ("eager", "compile"):
-            in_place = staged(implementation, lambda A, x, y: A.addr_(x, y, alpha=1e-3))
-            return lambda: in_place(A, x, y)
+            return updating(implementation, lambda A, x, y: A.addr_(x, y, alpha=1e-3), A, x, y)
 
-        def updated(A, x, y):
+        def updated(A: Any, x: Any, y: Any) -> Any:
             A += 1e-3 * x[:, None] * y
             return A
 
-        function = staged(implementation, updated, donate_argnums=0)
-
-        def call():
-            nonlocal A
-            A = function(A, x, y)
-            return A
-
-        return call
+        return updating(implementation, updated, A, x, y)
 
 
-class Outer(_GPUBenchmark):
-    params, param_names = Ger.params, Ger.param_names
+class Outer(Benchmark):
+    workloads = _matrices("outer")
+    implementations, peers = ["tritonops"], PEERS
 
-    def prepare(self, shape: tuple[int, int], dtype: str, implementation: str) -> Call:
+    def moved_bytes(self, shape: _Shape, dtype: torch.dtype) -> float:
+        return math.prod(shape) * dtype.itemsize
+
+    def prepare(self, implementation: str, shape: _Shape, dtype: torch.dtype) -> Call:
         x, y = _random(implementation, dtype, shape[:1], shape[1:])
         if implementation == "tritonops":
             return lambda: tritonops.outer(x, y)

@@ -6,14 +6,15 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import timeit
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
 import numpy
 
 import frontend as fnp
+from frontend.benchmark import Benchmark, require
+
+from .common import Call
 
 STEPS = 25  # of four ops each
 
@@ -22,50 +23,6 @@ def _chain(x: Any, tanh: Any = fnp.tanh) -> Any:
     for _ in range(STEPS):
         x = tanh(x * 1.01 + 0.5) - x
     return x
-
-
-class _OnDevice:
-    params = ["cpu", "cuda"]
-    param_names = ["device"]
-
-    def setup(self, device: str) -> None:
-        try:
-            self.x = fnp.array(numpy.linspace(0, 1, 1024, dtype=numpy.float32), device=device)
-        except RuntimeError as error:
-            raise NotImplementedError(str(error)) from error
-        fnp.compute(_chain(self.x), wait=True)
-        fnp.compute(self.x + 1, wait=True)
-
-
-class Recording(_OnDevice):
-    def time_100_ops(self, device: str) -> None:
-        _chain(self.x)
-
-    def time_100_ops_and_their_gradient(self, device: str) -> None:
-        fnp.grad(_chain)(self.x)
-
-
-class Flushing(_OnDevice):
-    def time_record_and_flush_1_op(self, device: str) -> None:
-        fnp.compute(self.x + 1)
-
-    def time_record_and_flush_100_ops(self, device: str) -> None:
-        fnp.compute(_chain(self.x))
-
-    def track_launches_for_100_ops(self, device: str) -> int:
-        fnp.stats(reset=True)
-        fnp.compute(_chain(self.x))
-        return fnp.stats()["launches"]
-
-    track_launches_for_100_ops.unit = "launches"
-
-
-def in_turns(calls: Sequence[Callable[[], Any]], number: int = 5) -> list[float]:
-    """Median microseconds. The calls take turns, as a host's speed wanders."""
-    turns = [
-        [timeit.timeit(call, "import gc; gc.enable()", number=number) for call in calls] for _ in range(21)
-    ]
-    return [1e6 * statistics.median(times) / number for times in zip(*turns)]
 
 
 class _Bare:
@@ -105,29 +62,38 @@ class _Bare:
         return self.types.setdefault(tuple(key), "plan")
 
 
-RECORDED: dict[str, tuple[int, Callable[[Any], Any]]] = {  # the count of ops, and a function
-    "1 op": (1, lambda x: x + 1),
-    "100 ops": (100, _chain),
-    "100 ops and their gradient": (100 + 250, fnp.grad(_chain)),
-}
+class Recording(Benchmark):
+    """Recording and a cached flush, with the steps left out. The peer always records 100 ops."""
+
+    workloads = {
+        "1 op": [lambda x: x + 1],
+        "100 ops": [_chain],
+        "100 ops and their gradient": [fnp.grad(_chain)],
+    }
+    implementations, peers, needs_gpu = ["frontend"], ["bare recorder"], False
+
+    def prepare(self, implementation: str, f: Callable[[Any], Any]) -> Call:
+        if implementation != "frontend":
+            leaf = _Bare("input")
+            return lambda: _chain(leaf, _Bare.tanh).plan()
+        x = fnp.array(numpy.ones(1024, numpy.float32), device="cpu")
+        execute, run_steps = (
+            require("frontend.runtime.execute"),
+            require("frontend.runtime.execute.run_steps"),
+        )
+
+        def call() -> None:
+            execute.run_steps = _nothing  # mock.patch would take longer than one op
+            try:
+                fnp.compute(f(x))
+            finally:
+                execute.run_steps = run_steps
+
+        return call
 
 
-class Budget:
-    """Recording and a cached flush, with the steps left out."""
-
-    params = [list(RECORDED)]
-    param_names = ["work"]
-
-    def measure(self, name: str) -> list[float]:
-        """Its microseconds, and those of one op of a bare recorder."""
-        x, leaf, f = fnp.array(numpy.ones(1024, numpy.float32)), _Bare("input"), RECORDED[name][1]
-        with mock.patch("frontend.runtime.execute.run_steps", lambda *args: None):
-            ours, bare = in_turns([lambda: fnp.compute(f(x)), lambda: _chain(leaf, _Bare.tanh).plan()], 50)
-        return [ours, bare / (4 * STEPS)]
-
-    def track_ops_of_a_bare_recorder(self, name: str) -> float:
-        ours, unit = self.measure(name)
-        return ours / unit
+def _nothing(*args: Any) -> None:
+    pass
 
 
 def _twenty_ops(xp: Any, a: Any, b: Any) -> Any:
@@ -158,37 +124,33 @@ _ON_THE_HOST: dict[str, Callable[..., Any]] = {
 }
 
 
-class OnTheHost:
+class OnTheHost(Benchmark):
     """A million float64 elements, unless the name says otherwise."""
 
-    params = [list(_ON_THE_HOST), ["frontend", "numpy"]]
-    param_names = ["work", "implementation"]
+    workloads = {name: [f] for name, f in _ON_THE_HOST.items()}
+    implementations, peers, needs_gpu = ["frontend"], ["numpy"], False
 
-    def prepare(self, name: str, implementation: str) -> Callable[[], Any]:
-        f = _ON_THE_HOST[name]
+    def prepare(self, implementation: str, f: Callable[..., Any]) -> Call:
         values = numpy.random.default_rng(0).standard_normal((2, 10**4 if f is _twenty_ops else 1000, 1000))
         if implementation == "numpy":
             return functools.partial(f, numpy, *map(numpy.copy, values))
         a, b = (fnp.array(x, device="cpu") for x in values)
         return lambda: fnp.compute(f(fnp, a, b))
 
-    def setup(self, name: str, implementation: str) -> None:
-        self.call = self.prepare(name, implementation)
-
-    def time_call(self, name: str, implementation: str) -> None:
-        self.call()
-
 
 class Import:
-    def track_seconds_beyond_numpy(self) -> float:
+    params, param_names, version = [["import frontend"], ["frontend"]], ["workload", "implementation"], "1"
+
+    def track_time(self, workload: str, implementation: str) -> float:
+        """Beyond NumPy's."""
         script = (
             "import time, numpy; t = time.perf_counter(); import frontend; print(time.perf_counter() - t)"
         )
         environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
         with tempfile.TemporaryDirectory() as folder:  # for the bytecode, which an installed package has
-            command = [sys.executable, "-X", f"pycache_prefix={folder}", "-c", script]
+            command = [sys.executable, "-P", "-X", f"pycache_prefix={folder}", "-c", script]
             return statistics.median(
-                float(subprocess.check_output(command, env=environment)) for _ in range(7)
+                float(subprocess.check_output(command, env=environment)) for _ in range(5)
             )
 
-    track_seconds_beyond_numpy.unit = "seconds"
+    track_time.unit = "seconds"

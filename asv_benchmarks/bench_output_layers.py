@@ -1,30 +1,36 @@
 """One step of SGD on a huge output layer: its loss, the gradient for its input, and its update."""
 
 import itertools
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import torch
 
 import frontend as fnp
-import tritonops
+from frontend.benchmark import Benchmark
 
-from .common import Call, _GPUBenchmark, handed_to, microseconds, random_array
+from .common import OURS, Call, handed_to, our_op
 
 OUTPUTS, WIDTH, BATCH, RATE = 793471, 513, 200, 0.01
 SIDE = 891  # classes, and outputs in each
 
 
-def _batches(implementation: str) -> itertools.cycle:
+def _batches(implementation: str) -> Iterator[list[Any]]:
     """Inputs of unit length, and a target for each."""
     inputs = torch.nn.functional.normalize(torch.randn(50, BATCH, WIDTH, device="cuda"), dim=2)
     targets = torch.randint(OUTPUTS, (50, BATCH, 1), device="cuda")
     return itertools.cycle([handed_to(implementation, *batch) for batch in zip(inputs, targets)])
 
 
-def _dense_step(gradient_for_outputs) -> Call:
-    """By hand, as that is faster than autograd: three products, and no gradient as large as W."""
-    W, batches = torch.randn(OUTPUTS, WIDTH, device="cuda") / WIDTH**0.5, _batches("eager")
+def _weights(implementation: str, *shapes: tuple[int, ...]) -> list[Any]:
+    return handed_to(implementation, *(torch.randn(shape, device="cuda") / WIDTH**0.5 for shape in shapes))
 
-    def call():
+
+def _dense_step(gradient_for_outputs: Callable[[Any, Any], tuple[Any, Any]]) -> Call:
+    """By hand, as that is faster than autograd: three products, and no gradient as large as W."""
+    (W,), batches = _weights("eager", (OUTPUTS, WIDTH)), _batches("eager")
+
+    def call() -> Any:
         H, targets = next(batches)
         loss, g = gradient_for_outputs(H @ W.T, targets)
         for_H = g @ W
@@ -34,41 +40,42 @@ def _dense_step(gradient_for_outputs) -> Call:
     return call
 
 
-class HierarchicalSoftmax(_GPUBenchmark):
+def _cross_entropy(logits: Any, targets: Any) -> tuple[Any, Any]:
+    p = logits.softmax(1)
+    chosen = p.gather(1, targets)
+    return -chosen.log().sum(), p.scatter_(1, targets, chosen - 1)
+
+
+def _squared_error(outputs: Any, targets: Any) -> tuple[Any, Any]:
+    errors = outputs.scatter_(1, targets, outputs.gather(1, targets) - 1)
+    return torch.linalg.vector_norm(errors) ** 2, errors  # half the gradient: no pass to double it
+
+
+class HierarchicalSoftmax(Benchmark):
     """Cross-entropy, against a full softmax in torch."""
 
-    params = (["tritonops", "frontend", "eager"],)
-    param_names = ["implementation"]
+    workloads = {"h_softmax, one step": ()}
+    implementations, peers = OURS, ["eager"]
 
     def prepare(self, implementation: str) -> Call:
         if implementation == "eager":
-
-            def cross_entropy(logits, targets):
-                p = logits.softmax(1)
-                chosen = p.gather(1, targets)
-                return -chosen.log().sum(), p.scatter_(1, targets, chosen - 1)
-
-            return _dense_step(cross_entropy)
-
-        shapes = (WIDTH, SIDE), (SIDE,), (SIDE, WIDTH, SIDE), (SIDE, SIDE)
+            return _dense_step(_cross_entropy)
+        op = our_op(implementation, "h_softmax_step_" if implementation == "tritonops" else "h_softmax")
+        weights = _weights(implementation, (WIDTH, SIDE), (SIDE,), (SIDE, WIDTH, SIDE), (SIDE, SIDE))
         sizes, batches = (BATCH, OUTPUTS, SIDE, SIDE), _batches(implementation)
         if implementation == "tritonops":
-            tensors = [torch.randn(shape, device="cuda") / WIDTH**0.5 for shape in shapes]
 
-            def step():
+            def step() -> Any:
                 H, targets = next(batches)
-                return tritonops.h_softmax_step_(H, *sizes, *tensors, targets, RATE)
+                return op(H, *sizes, *weights, targets, RATE)
 
             return step
 
-        weights = [random_array(shape, WIDTH**-0.5) for shape in shapes]
+        both = fnp.value_and_grad(
+            lambda weights, H, targets: -fnp.log(op(H, *sizes, *weights, targets)).sum(), (0, 1)
+        )
 
-        def loss(weights, H, targets):
-            return -fnp.log(fnp.nn.h_softmax(H, *sizes, *weights, targets)).sum()
-
-        both = fnp.value_and_grad(loss, (0, 1))
-
-        def call():
+        def call() -> Any:
             value, (gradients, for_H) = both(weights, *next(batches))
             for array, g in zip(weights, gradients):
                 array -= RATE * g
@@ -77,46 +84,28 @@ class HierarchicalSoftmax(_GPUBenchmark):
         return call
 
 
-class Factored(_GPUBenchmark):
-    """Squared error to one-hot targets. A call is `steps` steps: for ours, enough to count stabilisation."""
+class Factored(Benchmark):
+    """Squared error to one-hot targets. One of a call's steps stabilises the layer."""
 
-    params = ([10, 100], ["tritonops", "frontend", "eager"])
-    param_names = ["stabilize_period", "implementation"]
+    workloads = {"FactoredLayer, 10 steps": [10]}
+    implementations, peers = OURS, ["eager"]
 
-    def track_time_a_step(self, period: int, implementation: str) -> float:
-        return microseconds(self.call) / self.steps
+    def prepare(self, implementation: str, steps: int) -> Call:
+        step = (
+            _dense_step(_squared_error)
+            if implementation == "eager"
+            else _factored_step(implementation, steps)
+        )
+        return lambda: [step() for _ in range(steps)]
 
-    track_time_a_step.unit = "microseconds"
 
-    def prepare(self, period: int, implementation: str) -> Call:
-        self.steps = 1 if implementation == "eager" else 100
-        if implementation == "eager":
+def _factored_step(implementation: str, period: int) -> Call:
+    make = our_op(implementation, "FactoredLayer")
+    layer = make(*_weights(implementation, (OUTPUTS, WIDTH)), stabilize_period=period)
+    batches = _batches(implementation)
 
-            def squared_error(outputs, targets):
-                errors = outputs.scatter_(1, targets, outputs.gather(1, targets) - 1)
-                return torch.linalg.vector_norm(
-                    errors
-                ) ** 2, errors  # half the gradient: no pass to double it
+    def step() -> Any:
+        H, targets = next(batches)
+        return fnp.compute(layer.step(H, targets, layer.squared_error(targets), RATE))
 
-            step = _dense_step(squared_error)
-        else:
-            if implementation == "frontend":
-                layer = fnp.nn.FactoredLayer(
-                    random_array((OUTPUTS, WIDTH), WIDTH**-0.5), stabilize_period=period
-                )
-            else:
-                W = torch.randn(OUTPUTS, WIDTH, device="cuda") / WIDTH**0.5
-                layer = tritonops.FactoredLayer(W, stabilize_period=period)
-            batches = _batches(implementation)
-
-            def step():
-                H, targets = next(batches)
-                results = layer.step(H, targets, layer.squared_error(targets), RATE)
-                return fnp.compute(results)
-
-        def call():
-            for _ in range(self.steps):
-                results = step()
-            return results
-
-        return call
+    return step

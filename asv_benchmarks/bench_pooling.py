@@ -5,36 +5,32 @@ from typing import Any
 
 import torch
 
-import tritonops
+from frontend.benchmark import Benchmark, require
 
-from .common import Call, _GPUBenchmark, forward_and_backward, peer_module
+from .common import OURS, Call, forward_and_backward, our_op
 
-_IMPLEMENTATIONS = ["tritonops", "frontend", "eager", "compile", "jax"]
-
-
-def _ours(implementation: str) -> Any:
-    return tritonops if implementation == "tritonops" else peer_module("frontend").nn
+_PEERS = ["eager", "compile", "jax"]
 
 
-class ProbMaxPool(_GPUBenchmark):
+class ProbMaxPool(Benchmark):
     """With top_down, and gradients for both results."""
 
     shape = (64, 96, 96, 128)
-    params = (["prob_max_pool_c01b"], [2, 3], _IMPLEMENTATIONS)
-    param_names = ["op", "pool", "implementation"]
+    workloads = {f"prob_max_pool_c01b f+b {pool}x{pool}": [pool] for pool in (2, 3)}
+    implementations, peers = OURS, _PEERS
 
-    @classmethod
-    def moved_bytes(cls, op: str, pool: int) -> float:
+    def moved_bytes(self, pool: int) -> float:
         """z and h, then z, gh and gz; top_down and p, then gp and its gradient."""
-        return 4 * math.prod(cls.shape) * (5 + 4 / pool**2)
+        return 4 * math.prod(self.shape) * (5 + 4 / pool**2)
 
-    def prepare(self, op: str, pool: int, implementation: str) -> Call:
+    def prepare(self, implementation: str, pool: int) -> Call:
+        ours = our_op(implementation, "prob_max_pool_c01b")
         C, H, W, B = self.shape
         z, gh = torch.randn(2, *self.shape, device="cuda")
         top_down, gp = torch.randn(2, C, H // pool, W // pool, B, device="cuda")
         on_jax = implementation == "jax"
-        xp = peer_module("jax.numpy") if on_jax else torch
-        constant = peer_module("jax.lax").stop_gradient if on_jax else torch.detach
+        xp = require("jax.numpy") if on_jax else torch
+        constant = require("jax.lax").stop_gradient if on_jax else torch.detach
 
         def by_formula(z: Any, top_down: Any) -> tuple[Any, Any]:
             units = z.reshape(C, H // pool, pool, W // pool, pool, B)
@@ -45,26 +41,27 @@ class ProbMaxPool(_GPUBenchmark):
             total = on + xp.exp(off - peak)
             return (on / total).reshape(top_down.shape), (weights / total).reshape(z.shape)
 
-        def by_us(z: Any, top_down: Any) -> tuple[Any, Any]:
-            return getattr(_ours(implementation), op)(z, pool, top_down)
-
-        function = by_us if implementation in ("tritonops", "frontend") else by_formula
+        function = (lambda z, top_down: ours(z, pool, top_down)) if implementation in OURS else by_formula
         return forward_and_backward(implementation, function, [z, top_down], [gp, gh])
 
 
-class Pool2d(_GPUBenchmark):
+class Pool2d(Benchmark):
     """A window of 3, stride 2 and padding 1."""
 
     shape = (128, 64, 112, 112)
-    params = (["max_pool2d", "avg_pool2d"], ["NCHW", "channels last"], _IMPLEMENTATIONS)
-    param_names = ["op", "layout", "implementation"]
+    workloads = {
+        f"{op} f+b {layout}": (op, layout)
+        for op in ("max_pool2d", "avg_pool2d")
+        for layout in ("NCHW", "channels last")
+    }
+    implementations, peers = OURS, _PEERS
 
-    @classmethod
-    def moved_bytes(cls, op: str, layout: str) -> float:
+    def moved_bytes(self, op: str, layout: str) -> float:
         """The image and the result each way, and for a maximum one byte that says where it was."""
-        return 2 * math.prod(cls.shape) * (4 + (4 + (op == "max_pool2d")) / 4)
+        return 2 * math.prod(self.shape) * (4 + (4 + (op == "max_pool2d")) / 4)
 
-    def prepare(self, op: str, layout: str, implementation: str) -> Call:
+    def prepare(self, implementation: str, op: str, layout: str) -> Call:
+        pool = our_op(implementation, op) if implementation in OURS else getattr(torch.nn.functional, op)
         N, C, H, W = self.shape
         memory_format = torch.contiguous_format if layout == "NCHW" else torch.channels_last
         x, g = (
@@ -76,18 +73,14 @@ class Pool2d(_GPUBenchmark):
         if implementation == "frontend" and layout != "NCHW":  # as NumPy programs hold such images
 
             def nhwc(x: Any) -> Any:
-                pooled = getattr(_ours(implementation), op)(x.transpose(0, 3, 1, 2), 3, 2, 1)
-                return (pooled.transpose(0, 2, 3, 1),)
+                return (pool(x.transpose(0, 3, 1, 2), 3, 2, 1).transpose(0, 2, 3, 1),)
 
             return forward_and_backward(implementation, nhwc, [x.movedim(1, 3)], [g.movedim(1, 3)])
-        pool = getattr(
-            torch.nn.functional if implementation in ("eager", "compile") else _ours(implementation), op
-        )
         return forward_and_backward(implementation, lambda x: (pool(x, 3, 2, 1),), [x], [g])
 
 
 def _in_jax(op: str, x: torch.Tensor, g: torch.Tensor, channels_last: bool) -> Call:
-    lax, spatial = peer_module("jax.lax"), (1, 2) if channels_last else (2, 3)
+    lax, spatial = require("jax.lax"), (1, 2) if channels_last else (2, 3)
     window = [
         [inside if axis in spatial else other for axis in range(4)]
         for inside, other in ((3, 1), (2, 1), ((1, 1), (0, 0)))

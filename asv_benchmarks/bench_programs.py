@@ -1,20 +1,24 @@
 """Plain NumPy programs: recorded afresh at every call, under `jit`, and in the peers."""
 
 import functools
+import math
 import os
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 
-from .common import Call, _GPUBenchmark, finish, peer_module, require_gpu, staged
-from .programs import PROGRAMS, Library
+from frontend.benchmark import Benchmark, require
+
+from .common import PEERS, Call, staged
+from .programs import PATTERNS, PROGRAMS, Library
 
 
 def _assign(a: Any, key: Any, value: Any) -> Any:
@@ -37,7 +41,7 @@ def library(implementation: str) -> Library:
         # Only torch.func lets torch.compile take in both passes and the update as one graph.
         grad = _autograd if implementation == "eager" else lambda f, x: torch.func.grad(f, has_aux=True)(x)
         return Library(torch, grad, _assign, lambda x, like: x.to(like.dtype))
-    module = peer_module(implementation.removesuffix(" jit"))
+    module = require("frontend" if implementation == "jit" else implementation)
     if implementation == "jax":
         module.config.update("jax_enable_x64", True)
         module.config.update("jax_default_matmul_precision", "highest")  # no TF32, like the others
@@ -56,12 +60,11 @@ def _inputs(name: str) -> tuple[Any, ...]:
     return PROGRAMS[name].inputs(np.random.default_rng(0), 1)
 
 
-class Programs(_GPUBenchmark):
-    params = [list(PROGRAMS), ["frontend", "frontend jit", "eager", "cupy", "compile", "jax"]]
-    param_names = ["program", "implementation"]
-    timeout = 300
+class Programs(Benchmark):
+    workloads = {name: [name] for name in PROGRAMS}
+    implementations, peers = ["frontend", "jit"], PEERS
 
-    def prepare(self, name: str, implementation: str) -> Call:
+    def prepare(self, implementation: str, name: str) -> Call:
         program = PROGRAMS[name]
         if implementation == "cupy" and program.differentiates:
             raise NotImplementedError("CuPy has no gradients")
@@ -70,8 +73,8 @@ class Programs(_GPUBenchmark):
         inputs = placed(_inputs(name), lambda x: torch.from_numpy(x).cuda() if xp is torch else xp.asarray(x))
         if implementation == "frontend":
             return lambda: xp.compute(function(*inputs))
-        if implementation == "frontend jit":
-            return functools.partial(xp.jit(function), *inputs)
+        if implementation == "jit":
+            return functools.partial(require("frontend.jit")(function), *inputs)
         function = staged(implementation, function, donate_argnums=tuple(range(program.updates)))
         if implementation != "jax":
             return functools.partial(function, *inputs)
@@ -87,36 +90,38 @@ class Programs(_GPUBenchmark):
         return call
 
 
-def cache_variables(folder: str) -> dict[str, str]:
-    return {f"{name}_CACHE_DIR": f"{folder}/{name}" for name in ("TRITONOPS", "TRITON", "TORCHINDUCTOR")}
+def _first_calls(name: str) -> dict[str, float]:
+    """Each in a new process, with the inputs already on the GPU."""
+    script = f"from {__name__} import _print_first_call as run; run({name!r})"
+    search = [str(Path(__file__).parent.parent)]  # last, as the commit under test may be on the path
+    command = [sys.executable, "-P", "-c", f"import sys; sys.path += {search}; {script}"]
+    with tempfile.TemporaryDirectory() as folder:
+        environment = os.environ | {f"{x}_CACHE_DIR": f"{folder}/{x}" for x in ("TRITONOPS", "TRITON")}
+        return {
+            cache: float(subprocess.check_output(command, env=environment)) for cache in FirstCall.params[1]
+        }
 
 
-def first_call_seconds(name: str, implementation: str, folder: str) -> float:
-    """In a new process, whose compilers keep their files in `folder`. The inputs are on the GPU already."""
-    command = [sys.executable, "-m", __spec__.name, name, implementation]
-    environment = os.environ | cache_variables(folder)
-    root = Path(__file__).parent.parent
-    return float(subprocess.check_output(command, env=environment, cwd=root, timeout=Programs.timeout))
+def _print_first_call(name: str) -> None:
+    call = Programs().prepare("frontend", name)
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    call()
+    torch.cuda.synchronize()
+    print(time.perf_counter() - start)
 
 
 class FirstCall:
-    params = [list(PROGRAMS), ["empty", "filled"]]
-    param_names = ["program", "cache"]
-    timeout = Programs.timeout
+    params = [list(PATTERNS), ["empty cache", "filled cache"]]
+    param_names = ["workload", "implementation"]
+    version, timeout = "1", 300
 
-    def setup(self, name: str, cache: str) -> None:
-        require_gpu()
+    def setup_cache(self) -> dict[str, dict[str, float]]:
+        names = list(PATTERNS) if torch.cuda.is_available() else []
+        with ThreadPoolExecutor(max(len(os.sched_getaffinity(0)) // 2, 1)) as pool:
+            return dict(zip(names, pool.map(_first_calls, names)))
 
-    def track_seconds(self, name: str, cache: str) -> float:
-        with tempfile.TemporaryDirectory() as folder:
-            return [first_call_seconds(name, "frontend", folder) for _ in range(1 + (cache == "filled"))][-1]
+    def track_time(self, seconds: dict[str, dict[str, float]], name: str, cache: str) -> float:
+        return seconds[name][cache] if seconds else math.nan
 
-    track_seconds.unit = "seconds"
-
-
-if __name__ == "__main__":
-    first = Programs().prepare(*sys.argv[1:])
-    finish(None)
-    start = time.perf_counter()
-    finish(first())
-    print(time.perf_counter() - start)
+    track_time.unit = "seconds"

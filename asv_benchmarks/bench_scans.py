@@ -1,102 +1,104 @@
-"""The cumulative ops, the linear recurrence and the GRU, beside their peers."""
+"""The cumulative ops, the linear recurrence and the GRU."""
+
+import math
+from typing import Any
 
 import torch
 
 import frontend as fnp
-import tritonops
+from frontend.benchmark import Benchmark, require
 
-from .common import Call, _GPUBenchmark, handed_to, peer_module, staged
-
-OURS = ["tritonops", "frontend"]
+from .common import OURS, PEERS, Call, forward_and_backward, handed_to, our_op, shape_name, staged
 
 
-def _compose(earlier: tuple, later: tuple) -> tuple:
+def _compose(earlier: tuple[Any, Any], later: tuple[Any, Any]) -> tuple[Any, Any]:
     return earlier[0] * later[0], earlier[1] * later[0] + later[1]
 
 
-class Cumsum(_GPUBenchmark):
-    params = (
-        [
+class Cumsum(Benchmark):
+    workloads = {
+        f"cumsum {shape_name(shape)} axis {axis}": (shape, axis)
+        for shape, axis in [
             ((2**27,), 0), ((8192, 16384), 0), ((8192, 16384), 1), ((2097152, 64), 0), ((32, 4194304), 1),
             ((4194304, 32), 1), ((2**27 + 1,), 0), ((8191, 16383), 0), ((8191, 16383), 1),
             ((44739242, 3), 0),
-        ],
-        [*OURS, "eager", "compile", "jax", "cupy"],
-    )  # fmt: skip
-    param_names = ["shape and axis", "implementation"]
+        ]
+    }  # fmt: skip
+    implementations, peers = OURS, PEERS
 
-    def prepare(self, workload: tuple[tuple[int, ...], int], implementation: str) -> Call:
-        shape, axis = workload
+    def moved_bytes(self, shape: tuple[int, ...], axis: int) -> float:
+        return 2 * 4 * math.prod(shape)
+
+    def prepare(self, implementation: str, shape: tuple[int, ...], axis: int) -> Call:
         if implementation in ("eager", "cupy") and len(shape) > 1 and axis == 0 and shape[0] > 2**22:
             raise NotImplementedError("a thread for each column takes seconds a call")
+        cumsum = our_op("tritonops", "cumsum")
         (x,) = handed_to(implementation, torch.randn(shape, device="cuda"))
         if implementation == "tritonops":
-            return lambda: tritonops.cumsum(x, axis)
+            return lambda: cumsum(x, axis)
         if implementation == "frontend":
             return lambda: fnp.compute(x.cumsum(axis))
         function = staged(implementation, lambda x: x.cumsum(axis))
         return lambda: function(x)
 
 
-class ScanGradient(_GPUBenchmark):
-    """Forward and backward. torch.compile is left out: it takes minutes over the product's gradient."""
+class ScanGradient(Benchmark):
+    """torch.compile is left out: it takes minutes over the product's gradient."""
 
-    params = (["cumprod", "logcumsumexp"], [*OURS, "eager", "jax"])
-    param_names = ["op", "implementation"]
     shape = (8192, 16384)
+    workloads = {f"{op} f+b 8192x16384 axis 1": [op] for op in ("cumprod", "logcumsumexp")}
+    implementations, peers = OURS, ["eager", "jax"]
 
-    def prepare(self, op: str, implementation: str) -> Call:
+    def moved_bytes(self, op: str) -> float:
+        return 5 * 4 * math.prod(self.shape)
+
+    def prepare(self, implementation: str, op: str) -> Call:
+        if implementation == "jax":
+            scan = require("jax.lax." + op.replace("logcum", "cumlog"))
+        else:
+            scan = getattr(torch, op) if implementation == "eager" else our_op(implementation, op)
         x, g = torch.randn(2, *self.shape, device="cuda")
-        x, g = handed_to(implementation, 1 + x / 100 if op == "cumprod" else x, g)
-        if implementation in ("tritonops", "eager"):
-            scan = getattr(tritonops if implementation == "tritonops" else torch, op)
-            x.requires_grad_()
-            return lambda: torch.autograd.grad(scan(x, 1), x, g)
-        library = fnp if implementation == "frontend" else peer_module("jax")
-        scan = getattr(fnp.nn, op) if library is fnp else getattr(library.lax, op.replace("logcum", "cumlog"))
-
-        def both(x: object, g: object) -> tuple:
-            y, pull_back = library.vjp(lambda x: scan(x, 1), x)
-            return y, *pull_back(g)
-
-        function = staged(implementation, both)
-        return (lambda: fnp.compute(both(x, g))) if library is fnp else lambda: function(x, g)[1]
+        x = 1 + x / 100 if op == "cumprod" else x
+        return forward_and_backward(implementation, lambda x: (scan(x, 1),), [x], [g])
 
 
-class LinearRecurrence(_GPUBenchmark):
-    params = ([*OURS, "associative_scan", "compile", "jax"],)
-    param_names = ["implementation"]
+class LinearRecurrence(Benchmark):
     shape = (8, 4096, 2048)
+    workloads = {"linear_recurrence 8x4096x2048 axis 1": ()}
+    implementations, peers = [*OURS, "associative_scan"], ["compile", "jax"]
+
+    def moved_bytes(self) -> float:
+        return 3 * 4 * math.prod(self.shape)
 
     def prepare(self, implementation: str) -> Call:
         library = "frontend" if implementation == "associative_scan" else implementation
         a, b = handed_to(
             library, torch.rand(self.shape, device="cuda"), torch.randn(self.shape, device="cuda")
         )
-        if implementation == "tritonops":
-            return lambda: tritonops.linear_recurrence(a, b, 1)
-        if implementation == "frontend":
-            return lambda: fnp.compute(fnp.nn.linear_recurrence(a, b, 1))
-        if implementation == "associative_scan":
-            return lambda: fnp.compute(fnp.associative_scan(_compose, (a, b), 1)[1])
+        if implementation in OURS:
+            op = our_op(implementation, "linear_recurrence")
+            return lambda: fnp.compute(op(a, b, 1)) if implementation == "frontend" else op(a, b, 1)
+        if library == "frontend":
+            scan = require("frontend.associative_scan")
+            return lambda: fnp.compute(scan(_compose, (a, b), 1)[1])
         if implementation == "jax":
-            lax = peer_module("jax.lax")
-            function = staged("jax", lambda a, b: lax.associative_scan(_compose, (a, b), axis=1)[1])
+            scan = require("jax.lax.associative_scan")
+            function = staged("jax", lambda a, b: scan(_compose, (a, b), axis=1)[1])
         else:
-            scan = peer_module("torch._higher_order_ops.associative_scan").associative_scan
+            scan = require("torch._higher_order_ops.associative_scan:associative_scan")
             function = staged("compile", lambda a, b: scan(_compose, (a, b), 1)[1])
         return lambda: function(a, b)
 
 
-class GRU(_GPUBenchmark):
+class GRU(Benchmark):
     """Forward and backward over every state, with the input projection. cuDNN's gates differ a little."""
 
-    params = ([(256, 32, 256), (100, 64, 512)], ["tritonops", "cudnn"])
-    param_names = ["T, B, n", "implementation"]
+    workloads = {f"gru f+b {str(shape)[1:-1]}": [shape] for shape in [(256, 32, 256), (100, 64, 512)]}
+    implementations, peers = ["tritonops"], ["cudnn"]
 
-    def prepare(self, shape: tuple[int, int, int], implementation: str) -> Call:
+    def prepare(self, implementation: str, shape: tuple[int, int, int]) -> Call:
         torch.backends.cudnn.allow_tf32 = False
-        n = shape[2]
+        gru, n = our_op("tritonops", "gru"), shape[2]
         x, g = torch.randn(shape, device="cuda", requires_grad=True), torch.randn(shape, device="cuda")
         if implementation == "cudnn":
             layer = torch.nn.GRU(n, n, device="cuda")
@@ -107,7 +109,7 @@ class GRU(_GPUBenchmark):
         )
 
         def call() -> object:
-            states = tritonops.gru(h, *project(x).chunk(3, 2), *weights, return_sequence=True)
+            states = gru(h, *project(x).chunk(3, 2), *weights, return_sequence=True)
             return torch.autograd.grad(states, [x, h, *weights, *project.parameters()], g)
 
         return call

@@ -48,6 +48,7 @@ def folder() -> Path:
 
 def binaries_for(sources: Sequence[Source], architecture: int) -> list[Binary]:
     paths = [folder() / f"{_digest(source, architecture)}.kernel" for source in sources]
+    counts.kernels.update(paths)
     found = {path: _read(path) for path in paths}
     missing = {path: source for path, source in zip(paths, sources) if found[path] is None}
     if missing:

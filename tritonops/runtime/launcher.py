@@ -2,7 +2,7 @@
 
 import linecache
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import torch
@@ -16,6 +16,7 @@ from tritonops.runtime.triton_cache import despite_the_cache
 class Counts:
     launches: int = 0
     compiles: int = 0
+    kernels: set[Hashable] = field(default_factory=set)  # all that were needed, even if found on disk
 
 
 counts = Counts()
@@ -172,6 +173,7 @@ def _launch_through_triton(
             load = lambda: getattr(kernel.warmup(*args, grid=tuple(grid), **options), "run", None)  # noqa: E731
             counts.compiles += despite_the_cache(kernel, load)[1]
         binary = kernel[tuple(grid)](*args, **options)
+    counts.kernels.add(id(binary))
 
     if not hasattr(kernel, "params") or not hasattr(binary, "packed_metadata"):
         return None  # an autotuner, or a Triton whose compiled kernels are not as we know them
