@@ -72,6 +72,7 @@ nav:
   - API reference:
       - reference/index.md
       - reference/frontend.md
+      - reference/frontend.benchmark.md
       - reference/frontend.distributed.md
       - reference/frontend.nn.md
       - reference/frontend.random.md

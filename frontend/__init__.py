@@ -80,7 +80,11 @@ __all__ = sorted({name for name in dir() if not name.startswith("_")} - {*_LAYER
 _binding.bind_array({name: value for name, value in globals().items() if name in __all__})
 
 
-_SLOW_TO_IMPORT = {"polynomial": "numpy.polynomial", "testing": "frontend.testing"}
+_SLOW_TO_IMPORT = {
+    "benchmark": "frontend.benchmark",
+    "polynomial": "numpy.polynomial",
+    "testing": "frontend.testing",
+}
 
 
 def __getattr__(name: str) -> object:

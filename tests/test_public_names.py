@@ -22,6 +22,7 @@ NAMES = {
         compute config custom_vjp distributed dump explain grad hessian jacobian jit jvp nn primitive restore
         rewrite scan shared special stats stop_gradient synchronize to_torch until update value_and_grad
         vjp vmap""",
+    "frontend.benchmark": "Benchmark require",
     "frontend.distributed": "all_gather all_reduce broadcast init rank world_size",
     "frontend.fft": "",
     "frontend.lib": "",
@@ -61,18 +62,19 @@ def test_every_op_has_a_reference():
     assert set(tritonops.reference.__all__) == ops - {"check_errors", "launch"}
 
 
-@pytest.mark.parametrize("name", "distributed fft lib linalg nn random special typing".split())
+@pytest.mark.parametrize("name", "benchmark distributed fft lib linalg nn random special typing".split())
 def test_dir_of_a_submodule_shows_what_is_public_and_no_more(name):
     module = getattr(fnp, name)
     assert visible(module) == set(module.__all__)
 
 
 def test_dir_of_frontend_hides_its_layers():
-    assert visible(fnp) == {*fnp.__all__, "polynomial", "testing"}
+    assert visible(fnp) == {*fnp.__all__, "benchmark", "polynomial", "testing"}
 
 
 def test_objects_have_the_listed_attributes(on_cpu):
     x, of_layers = fnp.ones(2), "dense shape spherical_softmax squared_error step z_loss"
+    settings = "implementations needs_gpu peers timeout version workloads"
     explanation = fnp.explain(x + 1)
     for value, model, own in [
         (x, np.ndarray, ""),
@@ -82,6 +84,7 @@ def test_objects_have_the_listed_attributes(on_cpu):
         (fnp.shared(x), np.ndarray, "allow_downcast broadcastable get_value name set_value strict"),
         (fnp.ArraySpec, tuple, "dtype ndim shape"),
         (fnp.Expression, None, "array device dtype inputs is_held is_result is_zero op shape static"),
+        (fnp.benchmark.Benchmark, None, f"measure moved_bytes prepare setup_cache {settings}"),
         (fnp.Tape(), None, "gradient watch"),
         (fnp.config, None, "set"),
         (fnp.custom_vjp(fnp.sum), None, "defvjp"),

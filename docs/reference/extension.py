@@ -36,7 +36,8 @@ class PublicNames(griffe.Extension):
                 agent.inspect_method(griffe.ObjectNode(own, name, parent=node))
 
     def on_attribute_instance(self, *, node: Any, attr: griffe.Attribute, **_: Any) -> None:
-        if attr.docstring and attr.docstring.value.startswith("Alias for field"):
+        text = attr.docstring.value if attr.docstring else ""
+        if text.startswith("Alias for field") or text == inspect.getdoc(type(node.obj)):
             attr.docstring = None
         if callable(node.obj) and node.obj.__doc__:  # as `config` is
             attr.docstring = griffe.Docstring(node.obj.__doc__, parent=attr)
