@@ -58,19 +58,14 @@ def train(
     text: numpy.ndarray, steps: int, batch: int, rng: numpy.random.Generator
 ) -> tuple[Parameters, list[float]]:
     parameters, losses = initial_parameters(rng), []
-    moments = {name: (np.zeros_like(p), np.zeros_like(p)) for name, p in parameters.items()}
+    state = np.nn.adam_state(parameters)
     loss = np.value_and_grad(lambda p, codes: surprise(p, codes).mean())
     for step in tqdm(range(1, steps + 1), disable=None):
         places = rng.integers(len(text) - CONTEXT, size=batch) + numpy.arange(CONTEXT + 1)[:, None]
         value, gradients = loss(parameters, np.asarray(text[places]))
-
-        # Adam, with a rate that warms up and then falls to zero.
-        rate = 1e-2 * min(step / 20, 1 - (step - 1) / steps)
-        for name, (mean, square) in moments.items():
-            mean += 0.1 * (gradients[name] - mean)
-            square += 0.01 * (gradients[name] ** 2 - square)
-            parameters[name] -= rate * mean / (1 - 0.9**step) / (np.sqrt(square / (1 - 0.99**step)) + 1e-8)
-        losses.append(np.compute(value, parameters, moments)[0])
+        rate = 1e-2 * min(step / 20, 1 - (step - 1) / steps)  # it warms up, and then falls to zero
+        np.nn.adam_step(parameters, gradients, state, lr=rate, betas=(0.9, 0.99))
+        losses.append(np.compute(value, parameters, state)[0])
     return parameters, [value.item() for value in losses]
 
 
