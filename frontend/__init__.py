@@ -54,6 +54,7 @@ from frontend.plugins.rewrites import Expression, rewrite
 from frontend.storage.dumps import *
 from frontend.storage.files import *
 from frontend.storage.memory import *
+from frontend.storage.overlaps import *
 from frontend.storage.text import *
 from frontend.storage.variables import *
 from frontend.transforms.associative import associative_scan
@@ -61,11 +62,12 @@ from frontend.transforms.checking import check_grads
 from frontend.transforms.checkpoint import checkpoint
 from frontend.transforms.config import config
 from frontend.transforms.custom import custom_vjp
+from frontend.transforms.explaining import explain
 from frontend.transforms.gradients import grad, jvp, value_and_grad, vjp
 from frontend.transforms.jacobians import hessian, jacobian
 from frontend.transforms.mapping import vmap
 from frontend.transforms.replaying.api import jit
-from frontend.transforms.running import compute, explain, stats, synchronize
+from frontend.transforms.running import compute, stats, synchronize
 from frontend.transforms.scan import scan, until
 from frontend.transforms.tape import Tape, stop_gradient
 # fmt: on

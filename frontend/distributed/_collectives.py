@@ -12,7 +12,6 @@ from frontend.autodiff.recording import outputs_of
 from frontend.distributed._launching import launch
 from frontend.distributed._membership import joined
 from frontend.distributed._requests import Request, places
-from frontend.graph import staging
 from frontend.graph.dtypes import INT64, UINT64, inexact_dtype, kind, working_dtype
 from frontend.graph.elementwise import cast
 from frontend.graph.location import caller
@@ -20,7 +19,7 @@ from frontend.graph.node import Hold, apply
 from frontend.graph.primitive import Call, Kind, Reverse
 from frontend.graph.types import Type, require_same_device, tuple_type
 from frontend.runtime.flush import lock
-from frontend.transforms.effects import Unplanned, launch_effect
+from frontend.transforms.effects import Unplanned, launch_effect, refuse_unless_replayed
 from frontend.transforms.trees import leaves, with_leaves
 
 _OPS = ("sum", "mean", "max", "min")
@@ -65,8 +64,7 @@ def _sum_dtype(dtype: np.dtype) -> np.dtype:
 
 def _arrays(op: str, tree: Any) -> list[Array]:
     joined(op)
-    if (stage := staging.current.get()) is not None and stage.op != "jit":
-        staging.refuse(f"call {op}, which has an effect", "call that outside it")
+    refuse_unless_replayed(op)
     arrays = convert_all(*leaves(tree))
     require_same_device(op, *(array.device for array in arrays))
     return arrays

@@ -10,7 +10,7 @@ from frontend.graph.elementwise import cast, chain, equal, where
 from frontend.namespace import logic
 from frontend.namespace.creation import arange
 from frontend.namespace.transcendental import exp
-from frontend.plugins.families import implementations
+from frontend.plugins.families import implementations, no_second_derivative
 from frontend.plugins.folding import folded
 from frontend.plugins.primitives import ArraySpec, primitive
 from frontend.transforms.tape import stop_gradient
@@ -46,9 +46,7 @@ def _run_loss(
 
 def _loss_vjp(g: Any, inputs: Any, outputs: Any, *, softmax: bool, **options: Any) -> list[Array | None]:
     if g[1] is not None:
-        raise NotImplementedError(
-            f"{'ctc' if softmax else 'ctc_loss'}: the second derivative is not implemented"
-        )
+        no_second_derivative("ctc" if softmax else "ctc_loss")()
     upstream = node_of(g[0][:, None])
     unit = cast(node_of(outputs[1]), upstream.dtype)
     # An infinite loss may send an infinite gradient, and its own is still zero.

@@ -45,11 +45,11 @@ def engine(ops: Any, family: str) -> Any:
     return importlib.import_module(f"tritonops.{family}.{side}")
 
 
-def no_second_derivative(op: str) -> Callable[..., NoReturn]:
+def no_second_derivative(op: str, remedy: str = "") -> Callable[..., NoReturn]:
     """The `vjp` of a gradient kernel that has none."""
 
     def refuse(*args: Any, **static: Any) -> NoReturn:
-        raise NotImplementedError(f"{op}: the second derivative is not implemented")
+        raise NotImplementedError(f"{op}: the second derivative is not implemented{remedy and '; '}{remedy}")
 
     return refuse
 

@@ -7,10 +7,12 @@ from frontend.array.handle import Array
 from frontend.graph.dtypes import working_dtype
 from frontend.namespace.creation import zeros_like
 from frontend.namespace.shaping import broadcast_to, concatenate, stack
-from frontend.plugins.families import engine, implementations
+from frontend.plugins.families import engine, implementations, no_second_derivative
 from frontend.plugins.folding import folded
 from frontend.plugins.primitives import ArraySpec, primitive
 from frontend.transforms.scan import scan
+
+_refuse_second_derivative = no_second_derivative("gru", "write the step with scan")
 
 
 def _types(
@@ -25,10 +27,6 @@ def _run(ops: Any, *operands: Any, needed: tuple[bool, ...], return_sequence: bo
     from tritonops._gru.results import forward_results
 
     return forward_results(engine(ops, "_gru"), operands, return_sequence, any(needed[1:]))
-
-
-def _refuse_second_derivative(*args: Any, **static: Any) -> Any:
-    raise NotImplementedError("gru: the second derivative is not implemented; write the step with scan")
 
 
 def _vjp(g: Any, inputs: Any, outputs: Any, *, shared: bool, **static: Any) -> list[Array]:

@@ -1,22 +1,22 @@
 """`primitive`: the one public way to add an op."""
 
 import functools
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from frontend.array.conversion import convert_all
-from frontend.array.handle import Array, node_of, result, wrap
+from frontend.array.handle import node_of, result
 from frontend.autodiff.recording import outputs_of
-from frontend.graph import staging
 from frontend.graph.dtypes import as_dtype
-from frontend.graph.elementwise import as_gradient
-from frontend.graph.node import Hold, Node, apply
-from frontend.graph.primitive import OUTPUT, Call, Kind, Primitive, Reverse
-from frontend.graph.types import Type, array_type, broadcasts_to, tuple_type
+from frontend.graph.node import Hold, apply
+from frontend.graph.primitive import OUTPUT, Kind, Primitive, Reverse
+from frontend.graph.types import Type, array_type, tuple_type
 from frontend.namespace.arguments import as_shape
+from frontend.plugins.rules import run_batch, run_jvp, run_vjp
+from frontend.plugins.statics import Static, interned
 from frontend.runtime.plans import forget_plans
 from frontend.runtime.triggers import take_effect
+from frontend.transforms.effects import refuse_unless_replayed
 
 
 class ArraySpec(NamedTuple):
@@ -28,39 +28,6 @@ class ArraySpec(NamedTuple):
     @property
     def ndim(self) -> int:
         return len(self.shape)
-
-
-class Static(dict[str, Any]):
-    """A call's keyword arguments. They are interned, so they compare and hash by identity."""
-
-    __hash__ = object.__hash__  # type: ignore[assignment]
-    __eq__ = object.__eq__
-    __ne__ = object.__ne__
-
-
-_statics: weakref.WeakValueDictionary[Any, Static] = weakref.WeakValueDictionary()
-
-
-def _interned(op: str, arguments: dict[str, Any]) -> Static:
-    """1, 1.0 and True are different arguments, and so are the two zeros."""
-    key = tuple([(name, _exactly(arguments[name])) for name in sorted(arguments)])
-    try:
-        known = _statics.get(key)
-    except TypeError as error:
-        raise TypeError(
-            f"{op}: keyword arguments must be hashable; pass arrays by position ({error})"
-        ) from None
-    return _statics.setdefault(key, Static(arguments)) if known is None else known
-
-
-def _exactly(value: Any) -> Any:
-    if value is None or type(value) in (int, str):
-        return value
-    if isinstance(value, Array):
-        return []  # a scalar array can be hashed, but its gradient would be lost
-    if isinstance(value, tuple):
-        return tuple(map(_exactly, value))
-    return type(value), value, repr(value)
 
 
 def primitive(
@@ -137,9 +104,9 @@ def primitive(
         infer,
         numpy=form(reference),
         torch=form(gpu),
-        reverse=Reverse(saves, functools.partial(_run_vjp, name, vjp)) if vjp or jvp else None,
-        forward=jvp and (lambda tangents, call: _run_jvp(op, jvp, tangents, call)),
-        batch=batch and (lambda *operands: _run_batch(op, batch, *operands)),
+        reverse=Reverse(saves, functools.partial(run_vjp, name, vjp)) if vjp or jvp else None,
+        forward=jvp and (lambda tangents, call: run_jvp(op, jvp, tangents, call)),
+        batch=batch and (lambda *operands: run_batch(op, batch, *operands)),
         overwrites=overwrites,
         numbers=tuple(numbers),
         foreign=True,
@@ -154,11 +121,10 @@ def primitive(
     def record(*operands: Any, **static: Any) -> Any:
         if not operands:
             raise TypeError(f"{name}: an op needs at least one array, to know its device")
-        stage = staging.current.get()
-        if effect and stage is not None and stage.op != "jit":
-            staging.refuse(f"call {name}, which has an effect", "use a Python loop")
+        if effect:
+            refuse_unless_replayed(name)
         arrays = convert_all(*operands)
-        node = apply(op, tuple(map(node_of, arrays)), _interned(name, static))
+        node = apply(op, tuple(map(node_of, arrays)), interned(name, static))
         nodes = outputs_of(node) if node.type.parts else [node]
         holds = [Hold(output) for output in nodes]  # all of them, before any can start a flush
         outputs = tuple(result(hold.node) for hold in holds)
@@ -169,73 +135,3 @@ def primitive(
     record.__name__ = record.__qualname__ = name
     op.public = record
     return record
-
-
-def _arrays(value: Any) -> Any:
-    return tuple(map(_arrays, value)) if isinstance(value, list | tuple) else value and wrap(value)
-
-
-def _results(
-    op: Primitive, rule: str, returned: Any, declared: Type, batch: tuple[int, ...] = ()
-) -> list[Any]:
-    """What a rule gave for each of the op's results, as nodes."""
-    types, values = declared.parts or (declared,), returned if declared.parts else (returned,)
-    if not isinstance(values, tuple | list) or len(values) != len(types):
-        raise TypeError(f"{op.name}: {rule} must return a tuple of {len(types)}, one for each result")
-    nodes: list[Node | None] = []
-    for value, type in zip(values, types):
-        if value is None and not batch:
-            nodes.append(None)
-        elif isinstance(value, Array) and value.shape == batch + type.shape:
-            nodes.append(as_gradient(node_of(value), type.dtype))
-        else:
-            got = f"shape {value.shape}" if isinstance(value, Array) else f"a {value.__class__.__name__}"
-            raise TypeError(
-                f"{op.name}: {rule} must return an Array of shape {batch + type.shape}, got {got}"
-            )
-    return nodes
-
-
-def _run_jvp(op: Primitive, jvp: Callable[..., Any], tangents: Sequence[Any], call: Call) -> list[Any]:
-    returned = jvp(_arrays(tangents), _arrays(call.args), _arrays(call.out), **call.params)
-    return _results(op, "jvp", returned, op.type_rule(call.params, *call.types))
-
-
-def _run_batch(
-    op: Primitive, batch: Callable[..., Any], static: Static, operands: Sequence[Node], mapped: Sequence[bool]
-) -> Any:
-    returned = batch(_arrays(operands), tuple(mapped), **static)
-    if returned is None:
-        return None
-    types = [x.type.with_shape(x.shape[is_mapped:]) for x, is_mapped in zip(operands, mapped)]
-    declared = op.type_rule(static, *types)
-    nodes = _results(op, "batch", returned, declared, operands[list(mapped).index(True)].shape[:1])
-    return nodes if declared.parts else nodes[0]
-
-
-def _run_vjp(
-    name: str, vjp: Callable[..., Any] | None, g: Any, call: Call, wanted: Sequence[bool]
-) -> list[Node | None]:
-    if vjp is None:
-        raise NotImplementedError(f"{name} has no reverse-mode derivative")
-    returned = vjp(_arrays(g), _arrays(call.args), _arrays(call.out), **call.params)
-    if not isinstance(returned, tuple | list) or len(returned) != len(wanted):
-        raise TypeError(
-            f"{name}: vjp must return a tuple of {len(wanted)} gradients, with None for any that is zero"
-        )
-    gradients: list[Node | None] = []
-    for position, (gradient, type, want) in enumerate(zip(returned, call.types, wanted)):
-        if gradient is None or not want:
-            gradients.append(None)
-        elif isinstance(gradient, Array) and broadcasts_to(type.shape, gradient.shape):
-            gradients.append(as_gradient(node_of(gradient), type.dtype))
-        else:
-            got = (
-                f"shape {gradient.shape}"
-                if isinstance(gradient, Array)
-                else f"a {gradient.__class__.__name__}"
-            )
-            raise TypeError(
-                f"{name}: vjp must return an Array of shape {type.shape} for input {position}, got {got}"
-            )
-    return gradients

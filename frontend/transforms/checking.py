@@ -30,22 +30,21 @@ def check_grads(
     """
     if order < 1:
         raise ValueError(f"check_grads: order must be at least 1, got {order}")
-    rng = np.random.default_rng(seed)
-    device = common_device(leaves(args))
     if not isinstance(args, tuple | list):
         raise TypeError(f"check_grads: args must be a tuple or list of arguments, not {type(args).__name__}")
-    given = leaves(args)
+    given, rng = leaves(args), np.random.default_rng(seed)
+    device = common_device(given)
     floats = [place for place, value in enumerate(given) if kind(convert(value, None, device).dtype) in "fc"]
     if not floats:
         raise TypeError("check_grads: no argument is floating point")
-    point, whole = tuple(_widened(convert(given[place], None, device)) for place in floats), f
+    point = tuple(_widened(convert(given[place], None, device)) for place in floats)
 
     def of_floats(*values: Array) -> Any:
-        return whole(*with_leaves(tuple(args), (dict(enumerate(given)) | dict(zip(floats, values))).values()))
+        return f(*with_leaves(tuple(args), (dict(enumerate(given)) | dict(zip(floats, values))).values()))
 
-    f = of_floats
+    checked: Callable[..., Any] = of_floats
     for derivative in range(1, order + 1):
-        f = _check_once(f, point, rng, eps, rtol, atol, derivative)
+        checked = _check_once(checked, point, rng, eps, rtol, atol, derivative)
 
 
 def _widened(array: Array) -> Array:

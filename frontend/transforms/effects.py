@@ -1,4 +1,4 @@
-"""Ops with an effect that run between plans, as they need more than their operands' data."""
+"""Ops with an effect: where they may be called, and those that run between plans."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -11,9 +11,18 @@ from frontend.runtime.triggers import take_effect
 
 @dataclass(eq=False, repr=False, slots=True)
 class Unplanned(Primitive):
-    """No plan holds one, and so no CUDA graph. `launch` takes its node, and stores all its outputs."""
+    """It needs more than its operands' data, so no plan holds it, and no CUDA graph.
+
+    `launch` takes its node, and stores all its outputs.
+    """
 
     launch: Callable[[Node], None] = field(kw_only=True)
+
+
+def refuse_unless_replayed(op: str) -> None:
+    """Of all that record a function, only `jit` repeats its effects."""
+    if (stage := staging.current.get()) is not None and stage.op != "jit":
+        staging.refuse(f"call {op}, which has an effect", "use a Python loop, or call that outside it")
 
 
 def launch_effect(results: Sequence[Node]) -> None:

@@ -4,7 +4,7 @@ import copy
 from collections.abc import Callable, Iterable
 from typing import Any
 
-_CONTAINERS = (list, tuple, dict)
+CONTAINERS = (list, tuple, dict)
 
 
 def leaves(tree: Any) -> list[Any]:
@@ -14,9 +14,9 @@ def leaves(tree: Any) -> list[Any]:
 
 
 def _collect(tree: Any, found: list[Any]) -> None:
-    if isinstance(tree, _CONTAINERS):
+    if isinstance(tree, CONTAINERS):
         for item in tree.values() if isinstance(tree, dict) else tree:
-            if isinstance(item, _CONTAINERS):
+            if isinstance(item, CONTAINERS):
                 _collect(item, found)
             elif item is not None:
                 found.append(item)
@@ -25,7 +25,7 @@ def _collect(tree: Any, found: list[Any]) -> None:
 
 
 def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
-    if not isinstance(tree, _CONTAINERS):
+    if not isinstance(tree, CONTAINERS):
         return None if tree is None else function(tree)
     return like(
         tree, [tree_map(function, item) for item in (tree.values() if isinstance(tree, dict) else tree)]

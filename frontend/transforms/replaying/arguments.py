@@ -10,9 +10,8 @@ from frontend.array.geometry import View
 from frontend.array.handle import Array
 from frontend.graph.node import Hold
 from frontend.graph.views import SLICE
-from frontend.transforms.trees import leaves
+from frontend.transforms.trees import CONTAINERS, leaves
 
-CONTAINERS = (list, tuple, dict)
 FLOATS = (float, np.floating)
 
 

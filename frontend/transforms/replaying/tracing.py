@@ -19,8 +19,8 @@ from frontend.graph.views import ViewStep, view, without_watches, write
 from frontend.recurrences.subgraph import subgraph_of
 from frontend.runtime.routines import Work
 from frontend.transforms.effects import Unplanned
-from frontend.transforms.replaying.arguments import CONTAINERS, FLOATS, Arguments, is_window
-from frontend.transforms.trees import like
+from frontend.transforms.replaying.arguments import FLOATS, Arguments, is_window
+from frontend.transforms.trees import CONTAINERS, like
 
 # A contiguous slice up to this size is passed as an array of its own, which may take a copy.
 _LARGEST_LOOSE_WINDOW = 2**24
