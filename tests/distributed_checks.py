@@ -77,6 +77,11 @@ def half_floats_are_added_in_float32_and_nans_win():
     assert_array_equal(all_reduce(x, "min"), [np.nan, 0])
 
 
+def lone(x):
+    """One element, with a stride of a row."""
+    return (x + 0)[:1, 0]
+
+
 @check
 def containers_hold_views_scalars_and_empty_arrays():
     a, b = of_all_ranks(4, 6), of_all_ranks(3, seed=1)
@@ -92,6 +97,8 @@ def containers_hold_views_scalars_and_empty_arrays():
         ):  # fmt: skip
             assert_allclose(np.asarray(one), expected(stack), atol=1e-14, strict=True)
     assert_array_equal(x, a[rank()])
+    first = fnp.primitive("first", type_rule=lambda x: x._replace(shape=(1,)), gpu=lone, reference=lone)
+    assert_allclose(all_reduce(first(x)), a[:, 0, :1].sum(0), atol=1e-14)
     assert all_reduce([]) == [] and all_gather(None) is None and all_reduce(x[:0]).shape == (0, 6)
 
 

@@ -302,7 +302,7 @@ def test_steps_leave_nothing_behind_even_with_no_collector(rand, device):
 
     def steps(count):
         for _ in range(count):
-            x = rand(5, 4)
+            x = rand(20, 4)  # smaller results of a CUDA graph share their memory
             dropped, y = model(x), model(x)
             losses.append(y.sum())  # with its graph, as a careless loop would
             losses[-1].backward()
@@ -335,6 +335,8 @@ def test_torch_compile_goes_round_it(rand):
     compiled = torch.compile(lambda x, *rest: f(x * 2, *rest) + 1, backend="eager")
     expected = with_gradients(lambda x, *rest: in_torch(x * 2, *rest) + 1, *tensors)
     assert_close(with_gradients(compiled, *tensors), expected)
+    with pytest.raises(torch._dynamo.exc.Unsupported):
+        torch.compile(lambda *tensors: f(*tensors) * 2, backend="eager", fullgraph=True)(*tensors)
 
 
 def test_what_would_lose_a_gradient_or_a_write_is_refused(rand):

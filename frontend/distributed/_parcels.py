@@ -49,7 +49,7 @@ class Parcel:
         self, places: Sequence[int], data: Sequence[Any], types: Sequence[Type], ranks: int | None
     ) -> None:
         self.places, self._types = places, [types[place] for place in places]
-        flat = [_tensor(data[place]).reshape(-1) for place in places]
+        flat = [_flat(data[place]) for place in places]
         self._dtype, self._ranks = flat[0].dtype, ranks or 1
         filled = [x.view(torch.uint8) for x in flat if x.numel()]
         counts.copies += bool(filled)
@@ -76,5 +76,7 @@ class Parcel:
         return results
 
 
-def _tensor(data: Any) -> torch.Tensor:
-    return data if isinstance(data, torch.Tensor) else as_tensor(np.asarray(data))
+def _flat(data: Any) -> torch.Tensor:
+    """A lone element may have any stride, which `reshape` would keep, and a view as bytes refuse."""
+    tensor = data if isinstance(data, torch.Tensor) else as_tensor(np.asarray(data))
+    return tensor.as_strided((tensor.numel(),), (1,))
