@@ -3,7 +3,7 @@ BIN := .venv/bin
 READY := .venv/.ready
 LAUNCHES := build/launches
 
-.PHONY: demo test lint bench
+.PHONY: demo test lint docs bench bench-quick bench-compare bench-site bench-docs
 
 demo: $(READY)
 	$(BIN)/python examples/read_digits.py $(ARGS)
@@ -20,14 +20,28 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(READY)
+	$(BIN)/python -m mkdocs build --strict
+
 bench: $(READY)
-	$(BIN)/asv machine --yes
-	$(BIN)/asv run --python=same --show-stderr $(ARGS)
+	$(BIN)/python -m asv_tools run $(COMMIT) $(ARGS)
+
+bench-quick: $(READY)
+	$(BIN)/python -m asv_tools run --quick $(ARGS)
+
+bench-compare: $(READY)
+	$(BIN)/python -m asv_tools compare $(or $(A),$(error name the commit to compare with, as in A=main)) $(B) $(ARGS)
+
+bench-site: $(READY)
+	$(BIN)/python -m asv publish --no-pull
+
+bench-docs: $(READY)
+	$(BIN)/python -m asv_tools docs $(RESULTS)
 
 # A CUDA build of torch brings the Triton that it needs. Any other gets the oldest that is supported.
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet torch==2.13.0
 	$(BIN)/python -m pip show --quiet triton 2>/dev/null || $(BIN)/python -m pip install --quiet triton==3.6.0
-	$(BIN)/python -m pip install --quiet --editable ".[dev,examples]"
+	$(BIN)/python -m pip install --quiet --editable ".[dev,docs,examples]"
 	touch $@

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-import frontend
 from frontend.benchmark._timing import Call, copy_bandwidth, device_time, finish, wall_times
+from frontend.transforms.running import stats
 from tritonops.runtime import launcher
 
 Figures = dict[str, float]
@@ -54,7 +54,7 @@ def _costs(call: Call, on_gpu: bool) -> Figures:
 
 
 def _launches() -> tuple[int, int]:
-    return launcher.counts.launches, frontend.stats()["launches"]
+    return launcher.counts.launches, stats()["launches"]
 
 
 def _kernels() -> float:

@@ -1,0 +1,1 @@
+"""Run the asv suite on any commit in the present environment, compare commits, and write the docs' tables."""

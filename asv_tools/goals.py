@@ -1,0 +1,91 @@
+"""The speed that each workload should reach. Ratios from one run carry over between cards; times do not."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from asv_tools.rows import Row
+
+_NEAR_ENOUGH_TO_THE_FLOOR = 1.15  # for a speed-up that memory does not allow
+
+
+class Outcome(NamedTuple):
+    goal: str
+    measured: float
+    met: bool
+
+    def __str__(self) -> str:
+        figure = f"{self.measured:.2f}" if "×" in self.goal else f"{self.measured:.0f}"
+        return f"{self.goal}: {figure}" if self.met else f"{self.goal}: **{figure}, missed**"
+
+
+_Goal = Callable[[Row], Outcome]
+
+
+def _at_most(goal: str, limit: float, measure: Callable[[Row], float]) -> _Goal:
+    return lambda row: Outcome(goal, measure(row), measure(row) <= limit)
+
+
+def _floor(times: float) -> _Goal:
+    return _at_most(f"≤ {times}× floor", times, lambda row: row.figure("ratio_to_floor"))
+
+
+def _peer(times: float, implementation: str = "") -> _Goal:
+    goal = f"{implementation} ≤ {times}× peer".strip()
+    return _at_most(goal, times, lambda row: 1 / row.speed_up(implementation))
+
+
+def _faster(times: float, *peers: str) -> _Goal:
+    def outcome(row: Row) -> Outcome:
+        speed_up, instead = row.speed_up(over=peers), _floor(_NEAR_ENOUGH_TO_THE_FLOOR)(row)
+        if speed_up < times and instead.met:
+            return instead._replace(goal=f"≥ {times}× as fast, or {instead.goal}")
+        return Outcome(" as ".join([f"≥ {times}× as fast", *peers]), speed_up, speed_up >= times)
+
+    return outcome
+
+
+_ONE_KERNEL = _at_most("1 launch", 1, lambda row: row.figure("launches"))
+_NO_SQUARE_BUFFER = _at_most(
+    "no n by n buffer, MB", 8192**2 / 1e6, lambda row: row.figure("peak_memory") / 1e6
+)
+
+# By a regular expression for the workload's name.
+GOALS: dict[str, list[_Goal]] = {
+    "layer norm, GELU": [_ONE_KERNEL, _peer(1.2)],
+    "softmax|stencil": [_ONE_KERNEL, _peer(1.15)],
+    "n-body": [_NO_SQUARE_BUFFER, _peer(1.2)],
+    "chain of 100 ops": [_faster(3, "eager"), _peer(1.25, "jit")],
+    "MLP step": [_faster(1.5, "eager"), _peer(1.25, "jit")],
+    "gemv 16384x16384 float32 .*": [_floor(1.1)],
+    "gemv (2097152x64|64x2097152) float32 .*": [_floor(1.2)],
+    "gemv 4099x32771 float32 .*": [_peer(1.05)],
+    "gemv .* bfloat16 .*": [_peer(1.1)],
+    "ger_ 16384x16384 .*": [_floor(1.2)],
+    "outer 16384x16384 .*": [_floor(1.25)],
+    "sparse_block_gemv wide": [_faster(1)],
+    "sparse_block_outer_ wide": [_faster(1.3)],
+    "sparse_block_gemv softmax": [_faster(2.5)],
+    "sparse_block_outer_ softmax|sparse_block_gemv reuse": [_faster(3)],
+    "sparse_block_outer_ reuse": [_faster(4)],
+    "prob_max_pool_c01b .*|max_pool2d .*": [_faster(2)],
+    "avg_pool2d .*": [_faster(1.8)],
+    "cumsum (134217728 axis 0|32x4194304 axis 1)": [_floor(1.35)],
+    "cumsum 8192x16384 axis 0": [_floor(1.4)],
+    "cumsum 8192x16384 axis 1": [_floor(1.15)],
+    "cumsum 2097152x64 axis 0": [_floor(1.6)],
+    "cumsum 4194304x32 axis 1": [_floor(1.1)],
+    "cumprod .*": [_faster(3)],
+    "logcumsumexp .*": [_faster(5)],
+    "linear_recurrence .*": [_faster(1.4)],
+    r"ctc f\+b \d.*": [_faster(4)],
+    r"gru f\+b 256, 32, 256": [_faster(2)],
+}
+
+
+def outcomes(row: Row) -> list[Outcome]:
+    if row.group == "FirstCall":  # it has the programs' names
+        return []
+    return [
+        goal(row) for pattern, goals in GOALS.items() if re.fullmatch(pattern, row.workload) for goal in goals
+    ]

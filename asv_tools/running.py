@@ -1,0 +1,81 @@
+"""Today's suite, run by asv on the code of any commit."""
+
+import os
+import re
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from unittest import mock
+
+from asv.benchmarks import Benchmarks
+from asv.config import Config
+from asv.console import log
+from asv.environment import ExistingEnvironment
+from asv.machine import Machine
+from asv.results import Results
+from asv.runner import BenchmarkResult, run_benchmarks
+from asv.util import UserError
+
+from asv_tools.commits import Commit, source_of
+from asv_tools.machine import hardware, software
+
+
+class _ThisPython(ExistingEnvironment):
+    @property
+    def name(self) -> str:  # asv's own has the interpreter's path
+        return "-".join(f"{name}{version}" for name, version in software().items())
+
+
+class Suite:
+    """The benchmarks whose names, as in `bench_dense.Gemv.track_time`, have a match for `pattern`."""
+
+    def __init__(self, pattern: str = "") -> None:
+        self._config = Config.load()
+        self._config.branches = []  # or asv would look for the suite in them
+        self._python = _ThisPython(self._config, "same", {}, {})
+        self._hardware = hardware()
+        with mock.patch.dict(os.environ, _search_path(Path.cwd())):
+            self._all = Benchmarks.discover(self._config, None, [self._python], [None])
+        self.names = [name for name in self._all if re.search(pattern, name)]
+        if not self.names:
+            raise UserError(f"no benchmark's name matches {pattern!r}")
+
+    def measure(self, commit: Commit | None, names: Collection[str], variables: Mapping[str, str]) -> Results:
+        results = self._empty(commit)
+        chosen = self._all.filter_out(set(self._all) - set(names))
+        log.set_nitems(len(chosen))
+        with source_of(commit) as folder, mock.patch.dict(os.environ, {**_search_path(folder), **variables}):
+            run_benchmarks(
+                chosen, self._python, results, show_stderr=True, launch_method=self._config.launch_method
+            )
+        log.flush()
+        return results
+
+    def stored(self, commit: Commit, names: Collection[str]) -> Results | None:
+        """The results from this machine and software, if they have all of those in their present version."""
+        results = self._empty(commit)
+        results.load_data(self._config.results_dir)
+        return results if results.get_result_keys(self._all) >= set(names) else None
+
+    def store(self, commit: Commit, new: Results) -> None:
+        """Benchmarks that were not run keep the results that they had."""
+        results = self._empty(commit)
+        results.load_data(self._config.results_dir)
+        for name in new.get_all_result_keys():
+            values = new.get_result_value(name, self._all[name]["params"])
+            nothing = [None] * len(values)
+            results.add_result(self._all[name], BenchmarkResult(values, nothing, nothing, 0, "", None))
+        machine = Machine()
+        vars(machine).update(self._hardware)
+        machine.save(self._config.results_dir)
+        self._all.save()
+        results.save(self._config.results_dir)
+
+    def _empty(self, commit: Commit | None) -> Results:
+        if commit is None:
+            return Results.unnamed()
+        return Results(self._hardware | software(), {}, *commit, software()["python"], self._python.name, {})
+
+
+def _search_path(folder: Path) -> dict[str, str]:
+    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+    return {"PYTHONPATH": path, "ASV_PYTHONPATH": path}

@@ -1,0 +1,91 @@
+"""Rows as Markdown."""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+
+from asv_benchmarks.programs import APPLICATIONS
+from asv_tools.goals import outcomes
+from asv_tools.rows import Row
+
+_PEER_NAMES = {"jax": "JAX", "cupy": "CuPy", "cudnn": "cuDNN", "numpy": "NumPy"}
+_FAMILIES = {
+    "gemv, ger_, outer": ("Gemv", "Ger", "Outer"),
+    "block-sparse products": ("BlockGemv", "BlockOuter"),
+    "pooling, forward and backward": ("ProbMaxPool", "Pool2d"),
+    "scans": ("Cumsum", "ScanGradient", "LinearRecurrence"),
+    "CTC, forward and backward": ("CTC",),
+    "GRU, forward and backward": ("GRU",),
+}
+
+
+def _markdown(columns: dict[str, list[str]]) -> str:
+    shown = {title: cells for title, cells in columns.items() if any(cells)}
+    lines = [list(shown), ["---"] * len(shown), *zip(*shown.values())]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def _number(value: float, digits: int = 0) -> str:
+    return "" if math.isnan(value) else f"{value:.{digits}f}"
+
+
+def _ratio(value: float) -> str:
+    return _number(value, 2 if value < 2 else 1 if value < 100 else 0)
+
+
+def workloads(rows: Sequence[Row], extras: Sequence[str]) -> str:
+    """Times in microseconds. `extras` may name "launches", "compiles", "memory" and "milliseconds"."""
+    unit = 1e-3 if "milliseconds" in extras else 1e-6
+
+    def column(value: Callable[[Row], float], unit: float = unit) -> list[str]:
+        return [_number(value(row) / unit) for row in rows]
+
+    columns = {"workload": [row.workload.replace("*", r"\*") for row in rows]}
+    columns["floor"] = column(lambda row: row.figure("time") / row.figure("ratio_to_floor"))
+    for name in dict.fromkeys(name for row in rows for name in row.ours):
+        columns[name] = column(lambda row, name=name: row.figure("time", name))  # type: ignore[misc]
+    columns["GPU alone"] = column(lambda row: row.figure("device_time"))
+    for peer in dict.fromkeys(peer for row in rows for peer in row.peers):
+        columns[_PEER_NAMES.get(peer, peer)] = [_number(row.peers.get(peer, math.nan) / unit) for row in rows]
+    columns["speed-up"] = [_ratio(row.speed_up()) for row in rows]
+    for count in ("launches", "compiles"):
+        if count in extras:
+            columns[count] = [_number(row.figure(count), 0) for row in rows]
+    if "memory" in extras:
+        columns["MB"] = column(lambda row: row.figure("peak_memory"), 1e6)
+    columns["goal"] = ["; ".join(map(str, outcomes(row))) for row in rows]
+    return _markdown(columns)
+
+
+def _span(values: Sequence[float]) -> str:
+    known = [value for value in values if not math.isnan(value)]
+    return " to ".join(dict.fromkeys(map(_ratio, (min(known), max(known))))) if known else ""
+
+
+def headline(rows: Sequence[Row]) -> str:
+    """The workloads that have a goal, by family, and the everyday programs."""
+    judged = [row for row in rows if outcomes(row)]
+    families = [[row for row in judged if row.group in groups] for groups in _FAMILIES.values()]
+    kernels = {
+        "kernels": list(_FAMILIES),
+        "time over the memory floor": [_span([row.figure("ratio_to_floor") for row in f]) for f in families],
+        "speed-up over the fastest peer": [_span([row.speed_up() for row in f]) for f in families],
+    }
+
+    everyday = [row for row in rows if row.group == "Programs" and row.workload in APPLICATIONS]
+    programs = {f"{len(everyday)} everyday NumPy programs": ["with no decorator", "under `jit`"]}
+    for title, peers in (
+        ("eager torch and CuPy", ("eager", "cupy")),
+        ("`torch.compile` and JAX", ("compile", "jax")),
+    ):
+        speed_ups = [[row.speed_up(name, peers) for row in everyday] for name in ("frontend", "jit")]
+        cells = [f"{_ratio(statistics.geometric_mean(values))} ({_span(values)})" for values in speed_ups]
+        programs[f"speed-up over the faster of {title}"] = cells
+
+    missed = [(row, one) for row in judged for one in outcomes(row) if not one.met]
+    met = sum(all(one.met for one in outcomes(row)) for row in judged)
+    verdict = f"{met} of the {len(judged)} workloads that have a goal meet it."
+    misses = {"workload": [row.workload for row, _ in missed], "goal": [str(one) for _, one in missed]}
+    return "\n\n".join(
+        [_markdown(programs), _markdown(kernels), verdict, *[_markdown(misses)] * bool(missed)]
+    )
