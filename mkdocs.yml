@@ -54,6 +54,7 @@ nav:
       - distributed.md
       - functions.md
       - differences.md
+  - In PyTorch: pytorch.md
   - Kernel families:
       - dense.md
       - sparse.md
@@ -78,3 +79,4 @@ nav:
       - reference/frontend.random.md
       - reference/frontend.testing.md
       - reference/tritonops.md
+      - reference/tritonops.nn.md

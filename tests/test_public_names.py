@@ -36,6 +36,7 @@ NAMES = {
     "frontend.typing": "",
     "tritonops": f"""{IN_BOTH} check_errors gemv ger_ h_softmax_step_ launch outer reference
         sparse_block_gemv_ sparse_block_outer_""",
+    "tritonops.nn": "AvgPool1d AvgPool2d AvgPool3d CTCLoss MaxPool1d MaxPool2d MaxPool3d",
     "tritonops.reference": "",
 }
 MODULES = {module.__name__: module for module in public_modules()}

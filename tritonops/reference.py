@@ -66,3 +66,7 @@ __all__ = [
     "sparse_block_outer_",
     "stdp",
 ]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -22,7 +22,7 @@ def _effect(name: str, type_rule: Any, run: Any, **options: Any) -> Any:
 def _load(ops: Any, W: Any, *, factors: Any) -> Any:
     import tritonops
 
-    factors().load(W, kernels=ops is tritonops)
+    factors().load(W, kernels=ops is not tritonops.reference)
     return W.new_empty(0)
 
 

@@ -2,8 +2,10 @@
 
 import functools
 import importlib
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from types import ModuleType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,9 +21,7 @@ def implementations(call: Callable[..., Any], replayable: bool = True) -> dict[s
     """
 
     def gpu(*operands: Any, **static: Any) -> Any:
-        import tritonops
-
-        return call(tritonops, *operands, **static)
+        return call(_kernels(), *operands, **static)
 
     def reference(*operands: Any, **static: Any) -> Any:
         import tritonops
@@ -36,6 +36,16 @@ def implementations(call: Callable[..., Any], replayable: bool = True) -> dict[s
 
     gpu._replayable = replayable  # type: ignore[attr-defined]
     return {"gpu": gpu, "reference": reference}
+
+
+@functools.cache
+def _kernels() -> ModuleType:
+    """`tritonops`, less its heed to torch's autocast, which must not change an array's dtype."""
+    import tritonops
+
+    ops = ModuleType("tritonops")
+    vars(ops).update({name: inspect.unwrap(getattr(tritonops, name)) for name in tritonops.__all__})
+    return ops
 
 
 @functools.cache

@@ -4,6 +4,7 @@ W (I, O, P, Q) is a grid of P x Q blocks, and each of B examples names its activ
 grid. Each backward pass is written with the same products, so they differentiate to any order.
 """
 
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -11,12 +12,13 @@ from torch import Tensor
 
 from tritonops._blocksparse import reference
 from tritonops._blocksparse.arguments import check_gemv, check_outer, dot_operands
-from tritonops.runtime.devices import runs_kernels
 from tritonops.runtime.dtypes import working_dtype
-from tritonops.runtime.families import launchers_of
-from tritonops.runtime.faults import raise_reported
+from tritonops.runtime.families import engine_chooser
 from tritonops.runtime.gradients import apply, needs_autograd
 from tritonops.runtime.operands import Integers, apart_from, require_overwritable
+from tritonops.runtime.tracing import is_placeholder
+
+_engine_for = engine_chooser("_blocksparse", reference)
 
 
 def sparse_block_gemv(o: Tensor, W: Tensor, h: Tensor, iIdx: Integers, oIdx: Integers) -> Tensor:
@@ -25,23 +27,25 @@ def sparse_block_gemv(o: Tensor, W: Tensor, h: Tensor, iIdx: Integers, oIdx: Int
     o is (B, nO, Q), W (I, O, P, Q), h (B, nI, P), iIdx (B, nI) and oIdx (B, nO).
     """
     op = "sparse_block_gemv"
-    if not _uses_kernels(op, W):
+    engine = _engine_for(op, W)
+    if engine is reference:
         return reference.sparse_block_gemv(o, W, h, iIdx, oIdx)
-    return gemv(op, o, W, h, *check_gemv(op, o, W, h, iIdx, oIdx, False))
+    return gemv(engine, op, o, W, h, *check_gemv(op, o, W, h, iIdx, oIdx, False))
 
 
 def sparse_block_gemv_(o: Tensor, W: Tensor, h: Tensor, iIdx: Integers, oIdx: Integers) -> Tensor:
     """`sparse_block_gemv`, added to o in place. Returns o."""
     op = "sparse_block_gemv_"
-    if not _uses_kernels(op, W):
+    engine = _engine_for(op, W)
+    if engine is reference:
         return reference.sparse_block_gemv_(o, W, h, iIdx, oIdx)
     indices = check_gemv(op, o, W, h, iIdx, oIdx, False)
     require_overwritable(op, "o", o)
     W, h = apart_from(o, W), apart_from(o, h)
     if needs_autograd(o, W, h):
-        return o.copy_(gemv(op, o, W, h, *indices))
+        return o.copy_(gemv(engine, op, o, W, h, *indices))
     torch.autograd.graph.increment_version(o)  # so that a graph that saved o notices
-    launchers_of("_blocksparse").add_products(op, o, W, h, *indices)
+    engine.add_products(op, o, W, h, *indices)
     return o
 
 
@@ -53,10 +57,11 @@ def sparse_block_outer(
     o is (I, O, P, Q), x (B, nI, P), y (B, nO, Q), xIdx (B, nI) and yIdx (B, nO). Repeats add up.
     """
     op = "sparse_block_outer"
-    if not _uses_kernels(op, o):
+    engine = _engine_for(op, o)
+    if engine is reference:
         return reference.sparse_block_outer(o, x, y, xIdx, yIdx, alpha)
     indices = check_outer(op, o, x, y, xIdx, yIdx, alpha, False)
-    return outer_(op, o.clone(), x, y, *indices, alpha)
+    return outer_(engine, op, o.clone(), x, y, *indices, alpha)
 
 
 def sparse_block_outer_(
@@ -64,12 +69,13 @@ def sparse_block_outer_(
 ) -> Tensor:
     """`sparse_block_outer` in place, reading and writing only the blocks that are named. Returns o."""
     op = "sparse_block_outer_"
-    if not _uses_kernels(op, o):
+    engine = _engine_for(op, o)
+    if engine is reference:
         return reference.sparse_block_outer_(o, x, y, xIdx, yIdx, alpha)
     indices = check_outer(op, o, x, y, xIdx, yIdx, alpha, False)
     require_overwritable(op, "o", o)
     alpha = apart_from(o, alpha) if isinstance(alpha, Tensor) else alpha
-    return outer_(op, o, apart_from(o, x), apart_from(o, y), *indices, alpha)
+    return outer_(engine, op, o, apart_from(o, x), apart_from(o, y), *indices, alpha)
 
 
 def sparse_block_dot(W: Tensor, h: Tensor, iIdx: Integers, b: Tensor, oIdx: Integers) -> Tensor:
@@ -77,35 +83,32 @@ def sparse_block_dot(W: Tensor, h: Tensor, iIdx: Integers, b: Tensor, oIdx: Inte
 
     A 2-D h with 1-D indices is a batch of one, and the result keeps that axis.
     """
-    if not _uses_kernels("sparse_block_dot", W):
+    engine = _engine_for("sparse_block_dot", W)
+    if engine is reference:
         return reference.sparse_block_dot(W, h, iIdx, b, oIdx)
-    return gemv("sparse_block_dot", *dot_operands(W, h, iIdx, b, oIdx, False))
+    return gemv(engine, "sparse_block_dot", *dot_operands(W, h, iIdx, b, oIdx, False))
 
 
-def _uses_kernels(op: str, blocks: Any) -> bool:
-    if not isinstance(blocks, Tensor) or not runs_kernels(op, blocks):
-        return False
-    raise_reported()
-    return True
-
-
-def gemv(op: str | None, o: Tensor | None, W: Tensor, h: Tensor, iIdx: Tensor, oIdx: Tensor) -> Tensor:
+def gemv(
+    engine: ModuleType, op: str | None, o: Tensor | None, W: Tensor, h: Tensor, iIdx: Tensor, oIdx: Tensor
+) -> Tensor:
     """The kernel with its gradient, on checked operands."""
     if needs_autograd(o, W, h):
-        return apply(_Gemv, op, o, W, h, iIdx, oIdx)
-    return launchers_of("_blocksparse").products(op, o, W, h, iIdx, oIdx)
+        return apply(_Gemv, op, o, W, h, iIdx, oIdx, engine)
+    return engine.products(op, o, W, h, iIdx, oIdx)
 
 
 def outer_(
-    op: str | None, o: Tensor, x: Tensor, y: Tensor, xIdx: Tensor, yIdx: Tensor, alpha: float | Tensor
-) -> Tensor:
+    engine: ModuleType, op: str | None, o: Tensor, x: Tensor, y: Tensor, xIdx: Tensor, yIdx: Tensor,
+    alpha: float | Tensor,
+) -> Tensor:  # fmt: skip
     """The kernel with its gradient, on checked operands."""
     if isinstance(alpha, Tensor) and alpha.device != o.device:
-        alpha = alpha.to(o.device) if needs_autograd(alpha) else alpha.item()
+        alpha = alpha.to(o.device) if needs_autograd(alpha) or is_placeholder(alpha) else alpha.item()
     if needs_autograd(o, x, y, alpha if isinstance(alpha, Tensor) else None):
-        return apply(_Outer, o, x, y, alpha, xIdx, yIdx, op)
+        return apply(_Outer, o, x, y, alpha, xIdx, yIdx, op, engine)
     torch.autograd.graph.increment_version(o)
-    launchers_of("_blocksparse").add_outer_products(op, o, x, y, xIdx, yIdx, alpha)
+    engine.add_outer_products(op, o, x, y, xIdx, yIdx, alpha)
     return o
 
 
@@ -118,40 +121,37 @@ class _Gemv(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, op: str | None, o: Tensor | None, W: Tensor, h: Tensor, iIdx: Tensor, oIdx: Tensor
-    ) -> Tensor:
+        ctx: Any, op: str | None, o: Tensor | None, W: Tensor, h: Tensor, iIdx: Tensor, oIdx: Tensor,
+        engine: ModuleType,
+    ) -> Tensor:  # fmt: skip
         wants_W, wants_h = ctx.needs_input_grad[2:4]
         ctx.save_for_backward(W if wants_h else None, h if wants_W else None, iIdx, oIdx)
-        ctx.like_W = torch.empty_like(W, device="meta") if wants_W else None
-        return launchers_of("_blocksparse").products(op, o, W, h, iIdx, oIdx)
+        ctx.engine, ctx.like_W = engine, torch.empty_like(W, device="meta") if wants_W else None
+        return engine.products(op, o, W, h, iIdx, oIdx)
 
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
         (W, h, iIdx, oIdx), g = ctx.saved_tensors, g.resolve_neg()
-        return (
-            None,
-            g if ctx.needs_input_grad[1] else None,
-            None
-            if h is None
-            else outer_(None, torch.zeros_like(ctx.like_W, device=g.device), h, g, iIdx, oIdx, 1),
-            None if W is None else gemv(None, None, transposed(W), g, oIdx, iIdx),
-            None,
-            None,
-        )
+        for_W, like = None, ctx.like_W
+        if h is not None:
+            zeros = g.new_empty_strided(like.shape, like.stride(), dtype=like.dtype).zero_()
+            for_W = outer_(ctx.engine, None, zeros, h, g, iIdx, oIdx, 1)
+        for_h = None if W is None else gemv(ctx.engine, None, None, transposed(W), g, oIdx, iIdx)
+        return None, g if ctx.needs_input_grad[1] else None, for_W, for_h, None, None, None
 
 
 class _Outer(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any, o: Tensor, x: Tensor, y: Tensor, alpha: float | Tensor, xIdx: Tensor, yIdx: Tensor,
-        op: str | None,
+        op: str | None, engine: ModuleType,
     ) -> Tensor:  # fmt: skip
         _, wants_x, wants_y, wants_alpha = ctx.needs_input_grad[:4]
         kept = (x if wants_y or wants_alpha else None, y if wants_x or wants_alpha else None)
         ctx.save_for_backward(*kept, xIdx, yIdx, alpha if isinstance(alpha, Tensor) else None)
-        ctx.alpha, ctx.dtype = None if isinstance(alpha, Tensor) else alpha, y.dtype
+        ctx.alpha, ctx.dtype, ctx.engine = None if isinstance(alpha, Tensor) else alpha, y.dtype, engine
         ctx.mark_dirty(o)
-        launchers_of("_blocksparse").add_outer_products(op, o, x, y, xIdx, yIdx, alpha)
+        engine.add_outer_products(op, o, x, y, xIdx, yIdx, alpha)
         return o
 
     @staticmethod
@@ -160,13 +160,14 @@ class _Outer(torch.autograd.Function):
         _, wants_x, wants_y, wants_alpha = ctx.needs_input_grad[:4]
         # The products are scaled before they are rounded: float16 might not hold them otherwise.
         alpha, working = ctx.alpha if scale is None else scale, working_dtype(ctx.dtype)
-        for_x = None if y is None else gemv(None, None, transposed(g), y.to(working), yIdx, xIdx)
-        for_y = gemv(None, None, g, x.to(working), xIdx, yIdx) if wants_y else None
+        for_x = None if y is None else gemv(ctx.engine, None, None, transposed(g), y.to(working), yIdx, xIdx)
+        for_y = gemv(ctx.engine, None, None, g, x.to(working), xIdx, yIdx) if wants_y else None
         return (
             g,
             alpha * for_x if wants_x else None,
             None if for_y is None else alpha * for_y,
             (for_x * x).sum() if wants_alpha else None,
+            None,
             None,
             None,
             None,

@@ -14,8 +14,7 @@ from tritonops.runtime.operands import (
     placed_integers,
     require_within,
 )
-
-Shape = tuple[int, ...]
+from tritonops.runtime.shapes import Shape
 
 
 class Names(NamedTuple):
@@ -89,7 +88,7 @@ def dot_operands(
         h, iIdx, oIdx = h[None], iIdx[None], oIdx[None]
     iIdx, oIdx = _indices(op, GEMV, W, h.shape, (*oIdx.shape, W.shape[3]), iIdx, oIdx, on_host)
     # The kernel reports a bad index. torch would stop the device at one.
-    return b[oIdx.clamp(-len(b), len(b) - 1)], W, h, iIdx, oIdx
+    return b[oIdx.clamp(-b.shape[0], b.shape[0] - 1)], W, h, iIdx, oIdx
 
 
 def _indices(

@@ -10,14 +10,15 @@ from torch import Tensor
 from tritonops._crop.arguments import check_zooms, checked_patch
 from tritonops.runtime.families import EngineChooser, exported
 from tritonops.runtime.gradients import apply, final, needs_autograd
-from tritonops.runtime.operands import beside, check_alike, real_tensor, resolved
+from tritonops.runtime.operands import Reals, beside, check_alike, real_tensor, resolved
 from tritonops.runtime.shapes import PerAxis, Shape
+from tritonops.runtime.tracing import is_placeholder
 
 
 def crop_function(module: str, engine_for: EngineChooser) -> Callable[..., Tensor]:
     def crop(
-        x: Tensor, a: Any = None, b: Any = None, l: Any = None, s: Any = None,  # noqa: E741
-        patch_shape: PerAxis | None = None, *, cutoff: float = 3.0,
+        x: Tensor, a: Reals | None = None, b: Reals | None = None, l: Reals | None = None,  # noqa: E741
+        s: Reals | None = None, patch_shape: PerAxis | None = None, *, cutoff: float = 3.0,
     ) -> Tensor:  # fmt: skip
         """A patch (B, C, *patch_shape) of each image or volume, resampled through Gaussians.
 
@@ -29,7 +30,7 @@ def crop_function(module: str, engine_for: EngineChooser) -> Callable[..., Tenso
         given = zip("abls", (a, b, l, s))
         poses: dict[str, Any] = {name: v if v is None else real_tensor("crop", name, v) for name, v in given}
         patch, engine = checked_patch(x.shape, poses, patch_shape, cutoff), engine_for("crop", x)
-        if poses["s"].is_cpu:
+        if poses["s"].is_cpu and not is_placeholder(poses["s"]):
             check_zooms(poses["s"].detach().resolve_neg().cpu().double().numpy())
         x, *placed = resolved(
             x, *(v if v is None else beside("crop", name, v, x) for name, v in poses.items())

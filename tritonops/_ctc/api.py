@@ -4,10 +4,10 @@ import torch
 
 from tritonops._ctc import alignment, losses, reference
 from tritonops._ctc.arguments import check_input_lengths, check_scores
-from tritonops.runtime.devices import runs_kernels
-from tritonops.runtime.families import launchers_of
-from tritonops.runtime.faults import raise_reported
+from tritonops.runtime.families import engine_chooser
 from tritonops.runtime.operands import Integers
+
+_engine_for = engine_chooser("_ctc", reference)
 
 
 def ctc(
@@ -26,7 +26,7 @@ def ctc(
     either side. A sequence with no alignment has gradient 0 and loss inf, or 0 with `zero_infinity`.
     16-bit logits give float32 losses.
     """
-    planner = _planner("ctc", activations)
+    planner = _engine_for("ctc", activations).plan_for
     return losses.from_logits(
         planner, activations, labels, input_lengths, label_lengths, blank, zero_infinity
     )
@@ -45,7 +45,7 @@ def ctc_loss(
 
     torch adds `exp(log_probs)` to that gradient; behind a `log_softmax` the two agree.
     """
-    planner = _planner("ctc_loss", log_probs)
+    planner = _engine_for("ctc_loss", log_probs).plan_for
     return losses.from_log_probs(
         planner, log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
     )
@@ -64,7 +64,7 @@ def ctc_align(
     The arguments are those of `ctc`. Past a sequence's end, and for one that has no alignment, the
     results are -1 and -inf. The log-probabilities have a gradient, with the path held fixed.
     """
-    planner = _planner("ctc_align", activations)
+    planner = _engine_for("ctc_align", activations).plan_for
     return alignment.align(planner, activations, labels, input_lengths, label_lengths, blank)
 
 
@@ -76,17 +76,9 @@ def ctc_greedy_decode(
     Returns the tokens (N, T), padded with -1, and their counts (N,), both int64.
     """
     op = "ctc_greedy_decode"
-    blank = check_scores(op, activations, blank)
-    if not runs_kernels(op, activations):
+    blank, engine = check_scores(op, activations, blank), _engine_for(op, activations)
+    if engine is reference:
         return reference.ctc_greedy_decode(activations, input_lengths, blank=blank)
-    raise_reported()
     if input_lengths is not None:
         input_lengths = check_input_lengths(op, activations, input_lengths, on_host=False)
-    return launchers_of("_ctc").greedy_decode(activations, input_lengths, blank)
-
-
-def _planner(op: str, scores: torch.Tensor) -> losses.Planner:
-    if not isinstance(scores, torch.Tensor) or not runs_kernels(op, scores):
-        return reference.plan_for
-    raise_reported()
-    return launchers_of("_ctc").plan_for
+    return engine.greedy_decode(activations, input_lengths, blank)

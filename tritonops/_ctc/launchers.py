@@ -54,6 +54,17 @@ def _signature(scores: Tensor, integers: Any, options: Options, longest: tuple[i
     )  # fmt: skip
 
 
+def kept_size(scores: Tensor, labels: Tensor) -> int:
+    """That of what `forward` keeps for `backward`, if the lengths are on the device."""
+    T, N, A = scores.shape
+    return workspace_size(T, N, A, _columns(N, labels, labels.shape[-1]), True, A > tiling.WIDEST_ONE_HOT)
+
+
+def _columns(N: int, labels: Tensor, longest: int) -> int:
+    """Room for every label, and each sequence's last blank. An even count aligns the rings for float64."""
+    return (N + (labels.shape[0] if labels.ndim == 1 else N * longest) + 1) // 2 * 2
+
+
 class _Plan:
     def __init__(
         self,
@@ -69,8 +80,7 @@ class _Plan:
         self._device, self._batch, self._interpreted = scores.device, N, not scores.is_cuda
         self._dtype = torch.float64 if scores.dtype is torch.float64 else torch.float32
         flat = labels.ndim == 1
-        # Room for every label, and each sequence's last blank. An even count aligns the rings for float64.
-        self._columns = columns = 2 * ceil_div(N + (labels.shape[0] if flat else N * longest), 2)
+        self._columns = columns = _columns(N, labels, longest)
         one_hot = A <= tiling.WIDEST_ONE_HOT
         self._sizes = [workspace_size(T, N, A, columns, keep, keep and not one_hot) for keep in (False, True)]
         frame_stride, batch_stride, symbol_stride = scores.stride()
@@ -122,9 +132,8 @@ class _Plan:
 
     def forward(self, scores: Tensor, integers: Any, keep: bool) -> tuple[Tensor, Tensor]:
         labels, frames, counts = integers
-        dtype, device = self._dtype, self._device
-        losses = torch.empty(self._batch, dtype=dtype, device=device)
-        workspace = torch.empty(self._sizes[keep], dtype=dtype, device=device)
+        losses, device = scores.new_empty(self._batch, dtype=self._dtype), self._device
+        workspace = losses.new_empty(self._sizes[keep])
         if self._softmax is not None:
             self._softmax(scores, frames, workspace)
         self._recursions[keep](

@@ -5,10 +5,12 @@ import torch
 from tritonops._dense.kernels import gemv_finish_kernel, gemv_kernel, outer_kernel
 from tritonops._dense.tiling import gemv_tiling, is_row_major, outer_tiling
 from tritonops.runtime.devices import ceil_div
-from tritonops.runtime.dtypes import working_dtype
-from tritonops.runtime.launcher import PlanCache, RepeatedLaunch, launch
+from tritonops.runtime.dtypes import partial_sum_dtype
+from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
+from tritonops.runtime.shapes import Shape
 
 _gemv_plans: PlanCache["_GemvPlan"] = PlanCache()
+_outer_plans: PlanCache[tuple[RepeatedLaunch, Shape]] = PlanCache()
 
 
 def gemv(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None, alpha: float, beta: float) -> torch.Tensor:
@@ -29,7 +31,7 @@ class _GemvPlan:
         M, K = A.shape
         tiling = gemv_tiling(A)
         splits, y_stride = tiling.splits, 0 if y is None else y.stride(0)
-        self._rows, self._splits, self._sum_dtype = M, splits, _sum_dtype(A.dtype)
+        self._rows, self._splits, self._sum_dtype = M, splits, partial_sum_dtype(A.dtype)
         self._sizes = M, K, *A.stride(), x.stride(0), y_stride, splits
         self._products = RepeatedLaunch(
             gemv_kernel, (tiling.row_blocks(M) * splits,), SPLIT=splits > 1, PEEL=tiling.peel,
@@ -65,17 +67,23 @@ def ger_(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, alpha: float) -> Non
 def _rank_one(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, alpha: float, accumulate: bool) -> None:
     if not is_row_major(A):
         A, x, y = A.T, y, x
-    M, N = A.shape
-    tiling = outer_tiling(A)
+    layout = (
+        accumulate, A.shape, A.stride(), A.dtype, A.get_device(), A.data_ptr() & 15,
+        x.stride(), x.data_ptr() & 15, y.stride(), y.data_ptr() & 15,
+    )  # fmt: skip
+    launch, sizes = _outer_plans.get(layout) or _outer_plans.keep(layout, _outer_plan(A, x, y, accumulate))
+    launch(A, x, y, numbers=(*sizes, float(alpha)))
+
+
+def _outer_plan(
+    A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, accumulate: bool
+) -> tuple[RepeatedLaunch, Shape]:
+    (M, N), tiling = A.shape, outer_tiling(A)
     column_blocks = ceil_div(N, tiling.columns)
     # Without contraction, float32 and float64 give the very bits of NumPy's A + alpha * outer(x, y).
-    launch(
+    launch = RepeatedLaunch(
         outer_kernel, (tiling.row_blocks(M) * column_blocks,),
-        A, x, y, M, N, *A.stride(), x.stride(0), y.stride(0), column_blocks, float(alpha),
         ACCUMULATE=accumulate, PEEL=tiling.peel, BLOCK_M=tiling.rows, BLOCK_N=tiling.columns,
         num_warps=tiling.warps, enable_fp_fusion=False,
     )  # fmt: skip
-
-
-def _sum_dtype(dtype: torch.dtype) -> torch.dtype:
-    return working_dtype(dtype) if dtype.is_floating_point else torch.int64
+    return launch, (M, N, *A.stride(), x.stride(0), y.stride(0), column_blocks)

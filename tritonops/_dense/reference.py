@@ -2,7 +2,8 @@
 
 import torch
 
-from tritonops._dense.checks import check_gemv, check_ger, check_outer
+from tritonops._dense.arguments import check_gemv, check_ger, check_outer
+from tritonops.runtime.dtypes import working_dtype
 
 
 def gemv(
@@ -34,4 +35,4 @@ def ger_(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, *, alpha: float = 1)
 
 
 def _widen(tensor: torch.Tensor) -> torch.Tensor:
-    return tensor.float() if tensor.dtype in (torch.float16, torch.bfloat16) else tensor
+    return tensor.to(working_dtype(tensor.dtype)) if tensor.is_floating_point() else tensor

@@ -15,6 +15,7 @@ from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import raise_reported
 from tritonops.runtime.gradients import apply, needs_autograd
 from tritonops.runtime.operands import Integers, check_alike, index_tensor, placed_integers
+from tritonops.runtime.tracing import uncompiled
 
 _TORCH = losses.Library(
     torch.where, torch.log, torch.sqrt, lambda z: torch.logaddexp(z, z.new_zeros(())), Tensor.to
@@ -36,6 +37,7 @@ class FactoredLayer:
         self._factors = Factors(period)
         self._factors.load(W, self._kernels)
 
+    @uncompiled
     def __call__(self, H: Tensor, idx: Integers) -> tuple[Tensor, Tensor, Tensor]:
         """For H (m, d): the outputs at idx (m, K), and each row's sum of squares and sum.
 
@@ -43,6 +45,7 @@ class FactoredLayer:
         """
         return self._outputs(H, self._checked(H, idx), self._result_dtype(H), reports=True)
 
+    @uncompiled
     def step(self, H: Tensor, idx: Integers, loss: Loss, lr: float) -> tuple[Tensor, Tensor]:
         """One step of SGD on the sum of `loss(*layer(H, idx))`. Returns that loss and its gradient for H.
 
@@ -71,6 +74,7 @@ class FactoredLayer:
         value = value if inner_dtype is dtype else value.to(dtype)
         return value if follows else value.detach(), gH
 
+    @uncompiled
     def dense(self) -> Tensor:
         """W as it is now, as a new tensor."""
         return self._factors.dense(self._dtype)
@@ -94,6 +98,8 @@ class FactoredLayer:
         check_alike(OP, {"H": H})
         if H.device != self._factors.device:
             raise ValueError(f"{OP}: W is on {self._factors.device} but H is on {H.device}")
+        if H.is_cuda and torch.cuda.is_current_stream_capturing():
+            raise RuntimeError(f"{OP}: a CUDA graph cannot hold the layer, as each step moves its factors")
         raise_reported()
         placed = placed_integers(OP, "idx", idx, H, not self._kernels)
         check_batch(self.shape, H.shape, placed.shape)

@@ -1,5 +1,6 @@
 """The public two-level softmax, and its gradient."""
 
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -9,13 +10,12 @@ from tritonops._blocksparse.api import gemv, outer_, transposed
 from tritonops._hsoftmax import reference, training
 from tritonops._hsoftmax.arguments import OP, check_tensors
 from tritonops._hsoftmax.formulas import logit_gradients
-from tritonops.runtime import precision
-from tritonops.runtime.devices import runs_kernels
 from tritonops.runtime.dtypes import working_dtype
-from tritonops.runtime.families import launchers_of
-from tritonops.runtime.faults import raise_reported
+from tritonops.runtime.families import engine_chooser
 from tritonops.runtime.gradients import apply, needs_autograd
 from tritonops.runtime.operands import Integers
+
+_engine_for = engine_chooser("_hsoftmax", reference)
 
 
 def h_softmax(
@@ -32,15 +32,14 @@ def h_softmax(
     """
     sizes = batch_size, n_outputs, n_classes, n_outputs_per_class
     # Without a target the work is two dense products, which are cuBLAS's.
-    if target is None or not isinstance(x, Tensor) or not runs_kernels(OP, x):
+    if target is None or (engine := _engine_for(OP, x)) is reference:
         return reference.h_softmax(x, *sizes, W1, b1, W2, b2, target)
-    raise_reported()
     outputs, targets = check_tensors((x, W1, b1, W2, b2), sizes, target, False)
     if x.element_size() == 2:
         x, W1, b1, b2 = (tensor.to(working_dtype(x.dtype)) for tensor in (x, W1, b1, b2))
     if needs_autograd(x, W1, b1, W2, b2):
-        return apply(_Chosen, x, W1, b1, W2, b2, targets, outputs)[0]
-    return launchers_of("_hsoftmax").forward(x, W1, b1, W2, b2, targets, outputs)[0]
+        return apply(_Chosen, x, W1, b1, W2, b2, targets, outputs, engine)[0]
+    return engine.forward(x, W1, b1, W2, b2, targets, outputs)[0]
 
 
 def h_softmax_step_(
@@ -53,15 +52,13 @@ def h_softmax_step_(
     targets' classes, whereas autograd's gradient for W2 is as large as W2.
     """
     sizes = batch_size, n_outputs, n_classes, n_outputs_per_class
-    if not isinstance(x, Tensor) or not runs_kernels(OP, x):
-        return reference.h_softmax_step_(x, *sizes, W1, b1, W2, b2, target, lr)
-    raise_reported()
-    return training.step_(launchers_of("_hsoftmax"), (x, W1, b1, W2, b2), sizes, target, lr, on_host=False)
+    engine = _engine_for(OP, x)
+    return training.step_(engine, (x, W1, b1, W2, b2), sizes, target, lr, on_host=engine is reference)
 
 
-def _product(a: Tensor, b: Tensor) -> Tensor:
+def _product(engine: ModuleType, a: Tensor, b: Tensor) -> Tensor:
     if not needs_autograd(a, b):
-        return precision.matmul(a, b)
+        return engine.matmul(a, b)
     with torch.autocast(a.device.type, enabled=False):
         return a @ b
 
@@ -71,9 +68,11 @@ class _Chosen(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, x: Tensor, W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor, target: Tensor, outputs: int
-    ) -> tuple[Tensor, ...]:
-        *results, classes = launchers_of("_hsoftmax").forward(x, W1, b1, W2, b2, target, outputs)
+        ctx: Any, x: Tensor, W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor, target: Tensor, outputs: int,
+        engine: ModuleType,
+    ) -> tuple[Tensor, ...]:  # fmt: skip
+        *results, classes = engine.forward(x, W1, b1, W2, b2, target, outputs)
+        ctx.engine = engine
         ctx.save_for_backward(x, W1, W2, target, classes, *results)
         ctx.set_materialize_grads(False)
         return tuple(results)
@@ -81,28 +80,27 @@ class _Chosen(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *g: Tensor | None) -> tuple[Tensor | None, ...]:
         x, W1, W2, target, classes, *results = ctx.saved_tensors
-        C, _, R = W2.shape
+        (C, _, R), engine = W2.shape, ctx.engine
         first, second = logit_gradients(
             g,
             results,
             target,
             lambda hot, size: (hot == torch.arange(size, device=x.device)).to(x.dtype),
         )
-        wants, only_row = ctx.needs_input_grad, torch.zeros_like(classes)
+        wants, only_row, second = ctx.needs_input_grad, torch.zeros_like(classes), second[:, None]
         gradients: list[Tensor | None] = [None] * len(wants)
         if wants[0]:
-            of_classes = _product(first, W1.T)[:, None]
-            gradients[0] = gemv(None, of_classes, transposed(W2[None]), second[:, None], classes, only_row)[
-                :, 0
-            ]
+            of_classes = _product(engine, first, W1.T)[:, None]
+            for_x = gemv(engine, None, of_classes, transposed(W2[None]), second, classes, only_row)
+            gradients[0] = for_x[:, 0]
         if wants[1]:
-            gradients[1] = _product(x.T, first)
+            gradients[1] = _product(engine, x.T, first)
         if wants[2]:
             gradients[2] = first.sum(0)
         if wants[3]:
             zeros = W2.new_zeros((1, *W2.shape))
-            gradients[3] = outer_(None, zeros, x[:, None], second[:, None], only_row, classes, 1).squeeze(0)
+            gradients[3] = outer_(engine, None, zeros, x[:, None], second, only_row, classes, 1).squeeze(0)
         if wants[4]:
-            zeros, ones = x.new_zeros((1, C, 1, R)), x.new_ones((len(x), 1, 1))
-            gradients[4] = outer_(None, zeros, ones, second[:, None], only_row, classes, 1).view(C, R)
+            zeros, ones = x.new_zeros((1, C, 1, R)), x.new_ones((x.shape[0], 1, 1))
+            gradients[4] = outer_(engine, None, zeros, ones, second, only_row, classes, 1).view(C, R)
         return tuple(gradients)

@@ -1,6 +1,5 @@
 """Argument checks, shared by the kernels, the reference and frontend."""
 
-import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -16,6 +15,7 @@ from tritonops.runtime.operands import (
     require_overwritable,
     require_within,
 )
+from tritonops.runtime.tracing import as_size
 
 OP = "h_softmax"
 _NAMES = ("x", "W1", "b1", "W2", "b2")
@@ -28,7 +28,7 @@ def check_shapes(shapes: Sequence[Sequence[int]], sizes: Sequence[int]) -> int:
     for name, size in zip(_SIZES, sizes):
         if not hasattr(size, "__index__"):
             raise TypeError(f"{OP}: {name} must be an integer, not {type(size).__name__}")
-    B, outputs, C, R = map(operator.index, sizes)
+    B, outputs, C, R = map(as_size, sizes)
     d = shapes[0][-1] if shapes[0] else 0
     if tuple(shapes) != ((B, d), (d, C), (C,), (C, d, R), (C, R)):
         given = ("(batch_size, n_classes, n_outputs_per_class)", (B, C, R), ("B", "C", "R"))

@@ -14,7 +14,7 @@ def logit_gradients(
     probability, *slopes = results
     weight = (probability * (0 if g[0] is None else g[0]))[:, None]
     gradients = [weight * slope for slope in slopes]
-    R, target = slopes[1].shape[1], target.reshape(len(target), 1)
+    R, target = slopes[1].shape[1], target.reshape(target.shape[0], 1)
     for level, (slope, for_slope) in enumerate(zip(slopes, g[1:3])):
         if for_slope is not None:
             softmax = one_hot(target % R if level else target // R, slope.shape[1]) - slope

@@ -6,12 +6,12 @@ from torch import Tensor
 from tritonops._blocksparse.launchers import add_outer_products, add_products, products
 from tritonops._hsoftmax.arguments import OP
 from tritonops._hsoftmax.kernels import classes_kernel, softmax_kernel
-from tritonops.runtime import precision
 from tritonops.runtime.devices import ceil_div
 from tritonops.runtime.faults import Messages, fault_word
 from tritonops.runtime.launcher import launch
+from tritonops.runtime.precision import matmul
 
-__all__ = ["add_outer_products", "add_products", "forward"]
+__all__ = ["add_outer_products", "add_products", "forward", "matmul", "products"]
 
 _MESSAGES: Messages = {1: (IndexError, "target holds {value}, which is out of range")}
 
@@ -34,7 +34,7 @@ def forward(
         classes_kernel, (ceil_div(batch, 128),), classes, target, word, batch, stride, outputs, R, BLOCK=128
     )
     second = products(None, None, W2[None], x[:, None], None, classes)
-    first = precision.matmul(x, W1)
+    first = matmul(x, W1)
     results = x.new_empty(batch), x.new_empty((batch, C)), x.new_empty((batch, R))
     launch(
         softmax_kernel, (batch,), *results, first, second, b1.contiguous(), b2.contiguous(), target,

@@ -11,8 +11,9 @@ from tritonops._hsoftmax import training
 from tritonops._hsoftmax.arguments import check_tensors, require_outputs
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.operands import Integers
+from tritonops.runtime.precision import matmul
 
-__all__ = ["add_outer_products", "add_products", "forward", "h_softmax", "h_softmax_step_"]
+__all__ = ["add_outer_products", "add_products", "forward", "h_softmax", "h_softmax_step_", "matmul"]
 
 
 def h_softmax(

@@ -1,4 +1,4 @@
-"""First derivatives outside autograd, and a step of SGD with them. `engine` is `launchers` or `reference`."""
+"""First derivatives outside autograd, and a step of SGD with them. They run on any engine."""
 
 from collections.abc import Sequence
 from types import ModuleType
@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from tritonops._hsoftmax.arguments import check_step, check_tensors
-from tritonops.runtime import precision
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.operands import Integers
 
@@ -22,7 +21,7 @@ def input_gradient(
     only_row: Tensor,
 ) -> Tensor:
     """From those for the logits, `first` (B, C) and `second` (B, 1, R). `only_row` is (B, 1) zeros."""
-    for_x = precision.matmul(first, W1.T)
+    for_x = engine.matmul(first, W1.T)
     engine.add_products(None, for_x[:, None], W2.mT[:, None], second, classes, only_row)
     return for_x
 
@@ -52,7 +51,7 @@ def step_(
         )
     second = second[:, None]
     for_x = input_gradient(engine, wide_W1, W2, first, second, classes, torch.zeros_like(classes))
-    for_W1 = precision.matmul(x.T, first)
+    for_W1 = engine.matmul(x.T, first)
 
     # The slopes are those of the log-probability, which is the loss's negative.
     W1.add_(for_W1, alpha=rate)

@@ -1,11 +1,11 @@
 """Check pooling's arguments by torch's rules, and work out the windows."""
 
-import functools
 import math
 import operator
 from typing import Any, NamedTuple
 
 from tritonops.runtime.shapes import Shape, per_axis
+from tritonops.runtime.tracing import cached_unless_symbolic
 
 _LARGEST_ARGUMENT = 2**31 - 1
 
@@ -53,7 +53,7 @@ def describe(
     )  # fmt: skip
 
 
-@functools.lru_cache(4096)
+@cached_unless_symbolic
 def _described(
     op: str, shape: Shape, channels_last: bool, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape,
     ceil_mode: bool, counts_padding: bool, divisor: int | None,
@@ -95,4 +95,4 @@ def _described(
 def _windows(size: int, span: int, stride: int, padding: int, ceil_mode: bool) -> int:
     count = (size + 2 * padding - span + (stride - 1) * ceil_mode) // stride + 1
     # With ceil_mode the last window may hang over the end, but must not start in the padding there.
-    return count - (ceil_mode and (count - 1) * stride >= size + padding)
+    return count - 1 if ceil_mode and (count - 1) * stride >= size + padding else count

@@ -34,7 +34,8 @@ def pooling_functions(module: str, engine_for: EngineChooser) -> list[Callable[.
             engine = engine_for(op, input)
             if needs_autograd(input):
                 return apply(_Maxima, input, engine, pooling, bool(return_indices))
-            y, _, indices = engine.maxima(input.resolve_neg(), pooling, False, bool(return_indices))
+            input = input.resolve_neg() if input.is_neg() else input
+            y, _, indices = engine.maxima(input, pooling, False, bool(return_indices))
             return (y, indices) if return_indices else y
 
         pool.__name__ = op
@@ -80,7 +81,7 @@ def _sums(
 ) -> Tensor:
     if needs_autograd(source):
         return apply(_Sums, source, taps, engine, pooling, backward)
-    return engine.sums(source.resolve_neg(), taps, pooling, backward)
+    return engine.sums(source.resolve_neg() if source.is_neg() else source, taps, pooling, backward)
 
 
 class _Sums(torch.autograd.Function):
@@ -101,7 +102,7 @@ class _Sums(torch.autograd.Function):
 class _Maxima(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, engine: ModuleType, pooling: Pooling, with_indices: bool) -> Any:
-        y, taps, indices = engine.maxima(x.resolve_neg(), pooling, True, with_indices)
+        y, taps, indices = engine.maxima(x.resolve_neg() if x.is_neg() else x, pooling, True, with_indices)
         ctx.transposed = engine, pooling, True
         ctx.save_for_backward(taps)
         ctx.set_materialize_grads(False)  # or zeros would be made for the indices

@@ -1,10 +1,10 @@
 """Check the arguments of probabilistic pooling."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tritonops.runtime.shapes import Shape, is_channels_last, per_axis, strides_in
+from tritonops.runtime.tracing import cached_unless_symbolic
 
 # Which of the caller's axes the kernels see as N, C, H and W. To them, the batch of c01b is channels.
 AXES = {"prob_max_pool": (0, 1, 2, 3), "prob_max_pool_c01b": (0, 3, 1, 2)}
@@ -40,7 +40,7 @@ def describe(
     return problem
 
 
-@functools.lru_cache(4096)
+@cached_unless_symbolic
 def _described(op: str, shape: Shape, strides: Shape, pool: Shape) -> Problem:
     if len(shape) != 4:
         names = "N, C, H, W" if op == "prob_max_pool" else "C, H, W, B"

@@ -10,7 +10,7 @@ from torch import Tensor
 from tritonops._rows.arguments import check_shapes
 from tritonops.runtime.families import EngineChooser, exported
 from tritonops.runtime.gradients import apply, needs_autograd
-from tritonops.runtime.operands import REALS, beside, check_alike, real_tensor, resolved
+from tritonops.runtime.operands import REALS, Reals, beside, check_alike, real_tensor, resolved
 
 
 def row_functions(module: str, engine_for: EngineChooser) -> list[Callable[..., Any]]:
@@ -18,13 +18,14 @@ def row_functions(module: str, engine_for: EngineChooser) -> list[Callable[..., 
         check_alike(op, {"ift": ift, "iff": iff}, REALS, resolves_neg=True)
         cond = beside(op, "cond", real_tensor(op, "cond", cond), ift)
         check_shapes(op, cond.shape, ift.shape, iff.shape)
-        return engine_for(op, ift), cond.detach().reshape(-1).resolve_neg()
+        cond = cond.detach().resolve_neg()
+        return engine_for(op, ift), cond if cond.ndim == 1 else cond.reshape(-1)
 
-    def row_switch(cond: Any, ift: Tensor, iff: Tensor) -> Tensor:
+    def row_switch(cond: Reals, ift: Tensor, iff: Tensor) -> Tensor:
         """Row b of `ift` where `cond[b]` is not 0, else row b of `iff`."""
         return _selected(*prepared("row_switch", cond, ift, iff), False, ift, iff)
 
-    def masked_careduce(cond: Any, ift: Tensor, iff: Tensor) -> Tensor:
+    def masked_careduce(cond: Reals, ift: Tensor, iff: Tensor) -> Tensor:
         """`row_switch(cond, ift, iff).sum(0)`, with nothing stored in between."""
         return _selected(*prepared("masked_careduce", cond, ift, iff), True, ift, iff)
 
@@ -54,7 +55,7 @@ class _Selection(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> tuple[Tensor | None, ...]:
         (engine, summed), (cond,) = ctx.call, ctx.saved_tensors
-        g = g.contiguous().expand(len(cond), *g.shape) if summed else g
+        g = g.contiguous().expand(cond.shape[0], *g.shape) if summed else g
         for_ift = _selected(engine, cond, False, g, None) if ctx.needs_input_grad[3] else None
         for_iff = _selected(engine, cond, False, None, g) if ctx.needs_input_grad[4] else None
         return None, None, None, for_ift, for_iff

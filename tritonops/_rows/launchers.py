@@ -3,12 +3,12 @@
 import math
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
+from tritonops._rows.arguments import memory_order
 from tritonops._rows.kernels import switch_kernel, total_kernel
 from tritonops.runtime.devices import ceil_div, multiprocessors, vector_width
-from tritonops.runtime.dtypes import accumulated_dtype, working_dtype
+from tritonops.runtime.dtypes import accumulated_dtype, partial_sum_dtype
 from tritonops.runtime.launcher import launch
 from tritonops.runtime.shapes import strides_in
 
@@ -18,7 +18,7 @@ _LONGEST_RUN = 1024  # terms that a lane adds in a row, which bounds its roundin
 
 
 def switch(cond: Tensor, ift: Tensor | None, iff: Tensor | None, like: Tensor) -> Tensor:
-    order = _memory_order(like)
+    order = memory_order(like.stride())
     out = like.new_empty_strided(like.shape, strides_in(order, like.shape))
     height, width = len(like), math.prod(like.shape[1:])
     sides = [side if side is None else _as_matrix(side, order) for side in (ift, iff)]
@@ -33,7 +33,7 @@ def switch(cond: Tensor, ift: Tensor | None, iff: Tensor | None, like: Tensor) -
 
 
 def total(cond: Tensor, ift: Tensor, iff: Tensor) -> Tensor:
-    order = _memory_order(ift)
+    order = memory_order(ift.stride())
     strides = strides_in(order, ift.shape)[1:]
     out = ift.new_empty_strided(ift.shape[1:], strides, dtype=accumulated_dtype(ift.dtype))
     ift, iff = _as_matrix(ift, order), _as_matrix(iff, order)
@@ -46,8 +46,7 @@ def total(cond: Tensor, ift: Tensor, iff: Tensor) -> Tensor:
     if splits == 1:
         _add_rows(cond, ift, iff, out, 1)
         return out
-    wide = working_dtype(ift.dtype) if ift.is_floating_point() else torch.int64
-    partials = ift.new_empty((splits, width), dtype=wide)
+    partials = ift.new_empty((splits, width), dtype=partial_sum_dtype(ift.dtype))
     _add_rows(cond, ift, iff, partials, splits)
     _add_rows(None, partials, None, out, 1)
     return out
@@ -67,11 +66,6 @@ def _add_rows(cond: Tensor | None, ift: Tensor, iff: Tensor | None, out: Tensor,
         height, width, 0 if cond is None else cond.stride(0), *strides, splits,
         ROWS=rows, COLUMNS=columns, VECTOR=vector, num_stages=1,
     )  # fmt: skip
-
-
-def _memory_order(like: Tensor) -> list[int]:
-    """The rows, then the other axes from the outermost in. Flattened so, a dense tensor needs no copy."""
-    return [0, *sorted(range(1, like.ndim), key=lambda axis: -like.stride()[axis] or -math.inf)]
 
 
 def _as_matrix(side: Tensor, order: list[int]) -> Tensor:

@@ -1,8 +1,8 @@
 """The scans' signatures and their autograd, over either the kernels or the reference."""
 
 import functools
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -11,48 +11,47 @@ from tritonops._scan.arguments import Scan, check_tensor, checked_axis, recurren
 from tritonops._scan.formulas import chain, gradients
 from tritonops.runtime.dtypes import accumulated_dtype, working_dtype
 from tritonops.runtime.gradients import apply, needs_autograd
+from tritonops.runtime.operands import FLOATS
 
 _KINDS = {"cumsum": "sum", "cumprod": "prod", "cummax": "max", "cummin": "min", "logcumsumexp": "logsumexp"}
 
 
-class Engine(NamedTuple):
-    forward: Callable[..., Tensor]  # (scan, first, second, initial, dtype, scale=None)
-    # (scan, first, g, initial, result, scale, wants_first): first derivatives in one kernel, if it has that.
-    backward: Callable[..., tuple[Any, Any]] | None
-
-
-def cumulative(engine: Engine, op: str, x: Tensor, axis: Any, reverse: bool, exclusive: bool) -> Tensor:
+def cumulative(engine: ModuleType, op: str, x: Tensor, axis: Any, reverse: bool, exclusive: bool) -> Tensor:
     check_tensor(op, "x", x)
     if axis is None or x.ndim == 0:
         x = x.reshape(-1)
     axis = 0 if axis is None else checked_axis(op, axis, x.ndim)
     scan = Scan(_KINDS[op], axis, bool(reverse), bool(exclusive))
-    if x.is_floating_point() or scan.kind == "logsumexp":
-        return _run(engine, scan, x.resolve_neg() if x.is_floating_point() else x.double())
+    if x.dtype in FLOATS:
+        return _run(engine, scan, x.resolve_neg() if x.is_neg() else x)
+    if scan.kind == "logsumexp":
+        return _run(engine, scan, x.double())
     dtype = x.dtype if scan.kind in ("max", "min") else accumulated_dtype(x.dtype)
     return engine.forward(scan, x.resolve_neg(), None, None, dtype)
 
 
-def recurrence(engine: Engine, a: Any, b: Any, axis: Any, initial: Any, reverse: bool) -> Tensor:
+def recurrence(engine: ModuleType, a: Any, b: Any, axis: Any, initial: Any, reverse: bool) -> Tensor:
     a, b, initial, axis, dtype = recurrence_operands(a, b, axis, initial)
     return _run(engine, Scan("recurrence", axis, bool(reverse)), a, b, initial).to(dtype)
 
 
-def _run(engine: Engine, scan: Scan, first: Tensor, second: Any = None, initial: Any = None) -> Tensor:
+def _run(engine: ModuleType, scan: Scan, first: Tensor, second: Any = None, initial: Any = None) -> Tensor:
     if needs_autograd(first, second, initial):
         return apply(_Scan, first, second, initial, engine, scan)
     return _forward(engine, scan, first, second, initial)
 
 
-def _forward(engine: Engine, scan: Scan, first: Tensor, second: Any, initial: Any, *scale: Tensor) -> Tensor:
+def _forward(
+    engine: ModuleType, scan: Scan, first: Tensor, second: Any, initial: Any, *scale: Tensor
+) -> Tensor:
     return engine.forward(scan, first, second, initial, (first if second is None else second).dtype, *scale)
 
 
 class _Scan(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, first: Tensor, second: Any, initial: Any, engine: Engine, scan: Scan) -> Tensor:
+    def forward(ctx: Any, first: Tensor, second: Any, initial: Any, engine: ModuleType, scan: Scan) -> Tensor:
         scale: list[Any] = []
-        if scan.kind == "logsumexp" and engine.backward is not None:
+        if scan.kind == "logsumexp" and engine.has_backward(first):
             # sum(exp(x - result)). It would be 1, but results near -1e9 have no digits left for log(3).
             scale = [torch.empty_like(first, dtype=working_dtype(first.dtype))]
         result = _forward(engine, scan, first, second, initial, *scale)
@@ -67,7 +66,7 @@ class _Scan(torch.autograd.Function):
         if scan.kind == "sum":
             return _run(engine, scan._replace(reverse=not scan.reverse), g), None, None, None, None
         first, initial, result, scale = ctx.saved_tensors
-        if engine.backward is not None and not needs_autograd(first, g, result):
+        if engine.has_backward(first) and not needs_autograd(first, g, result):
             if scan.kind == "prod" and first.itemsize == 2:  # a rounded product may be 0 or inf
                 result = engine.forward(scan, first, None, None, torch.float32)
             for_first, for_second = engine.backward(

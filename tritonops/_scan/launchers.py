@@ -45,6 +45,10 @@ def forward(
     return result
 
 
+def has_backward(first: Tensor) -> bool:
+    return True
+
+
 def backward(
     scan: Scan, first: Tensor, g: Tensor, initial: Any, result: Tensor, scale: Any, wants_first: bool
 ) -> tuple[Tensor | None, Tensor | None]:

@@ -1,5 +1,6 @@
 """The scans in plain torch. Floats are computed in float64 and rounded once."""
 
+import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -8,49 +9,56 @@ from torch import Tensor
 
 from tritonops._scan.arguments import Scan, identity
 from tritonops._scan.formulas import absorbing, chain, shifted
-from tritonops._scan.functions import Engine, cumulative, recurrence
+from tritonops._scan.functions import cumulative, recurrence
+
+_ENGINE = sys.modules[__name__]
 
 
 def cumsum(x: Tensor, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Tensor:
     """See `tritonops.cumsum`."""
-    return cumulative(ENGINE, "cumsum", x, axis, reverse, exclusive)
+    return cumulative(_ENGINE, "cumsum", x, axis, reverse, exclusive)
 
 
 def cumprod(x: Tensor, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Tensor:
     """See `tritonops.cumprod`."""
-    return cumulative(ENGINE, "cumprod", x, axis, reverse, exclusive)
+    return cumulative(_ENGINE, "cumprod", x, axis, reverse, exclusive)
 
 
 def cummax(x: Tensor, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Tensor:
     """See `tritonops.cummax`."""
-    return cumulative(ENGINE, "cummax", x, axis, reverse, exclusive)
+    return cumulative(_ENGINE, "cummax", x, axis, reverse, exclusive)
 
 
 def cummin(x: Tensor, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Tensor:
     """See `tritonops.cummin`."""
-    return cumulative(ENGINE, "cummin", x, axis, reverse, exclusive)
+    return cumulative(_ENGINE, "cummin", x, axis, reverse, exclusive)
 
 
 def logcumsumexp(
     x: Tensor, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False
 ) -> Tensor:
     """See `tritonops.logcumsumexp`."""
-    return cumulative(ENGINE, "logcumsumexp", x, axis, reverse, exclusive)
+    return cumulative(_ENGINE, "logcumsumexp", x, axis, reverse, exclusive)
 
 
 def linear_recurrence(
     a: Tensor | float,
-    b: Tensor,
+    b: Tensor | float,
     axis: int = 0,
     *,
     initial: Tensor | float | None = None,
     reverse: bool = False,
 ) -> Tensor:
     """See `tritonops.linear_recurrence`."""
-    return recurrence(ENGINE, a, b, axis, initial, reverse)
+    return recurrence(_ENGINE, a, b, axis, initial, reverse)
 
 
-def _forward(scan: Scan, first: Tensor, second: Any, initial: Tensor | None, dtype: torch.dtype) -> Tensor:
+def has_backward(first: Tensor) -> bool:
+    """Its gradients are those of `formulas`."""
+    return False
+
+
+def forward(scan: Scan, first: Tensor, second: Any, initial: Tensor | None, dtype: torch.dtype) -> Tensor:
     # torch has little unsigned arithmetic. Sums and products wrap alike, and this bit restores the order.
     offset = -(2**63) if first.dtype == torch.uint64 and scan.kind in ("max", "min") else 0
 
@@ -86,6 +94,3 @@ def _by_pairs(a: Tensor, b: Tensor, times: Callable[[Tensor, Tensor], Tensor]) -
         b[1::2] = _by_pairs(times(a[even], a[1::2]), times(b[even], a[1::2]) + b[1::2], times)
         b[2::2] += times(b[1:-1:2], a[2::2])
     return b
-
-
-ENGINE = Engine(_forward, None)

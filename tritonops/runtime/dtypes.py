@@ -10,6 +10,11 @@ def working_dtype(dtype: torch.dtype) -> torch.dtype:
     return torch.promote_types(dtype, torch.float32)
 
 
+def partial_sum_dtype(dtype: torch.dtype) -> torch.dtype:
+    """What the parts of a sum that is split across programs are kept in."""
+    return working_dtype(dtype) if dtype.is_floating_point else torch.int64
+
+
 def accumulated_dtype(dtype: torch.dtype) -> torch.dtype:
     """NumPy's dtype for sums and products."""
     if dtype.is_floating_point:

@@ -10,9 +10,13 @@ from torch import Tensor
 
 from tritonops.runtime.devices import runs_kernels
 from tritonops.runtime.faults import raise_reported
+from tritonops.runtime.tracing import is_watched
 
-# From an op's name and its first tensor to the family's `launchers` or `reference`.
-EngineChooser = Callable[[str, Tensor], ModuleType]
+# From an op's name and its first tensor to the family's `launchers`, its `reference` or its registered ops.
+EngineChooser = Callable[[str, Any], ModuleType]
+
+# By family: the functions of its launchers as torch ops, which a tracer can see. `_library` fills it.
+registered: dict[str, ModuleType] = {}
 
 
 @functools.cache
@@ -22,10 +26,14 @@ def launchers_of(family: str) -> ModuleType:
 
 
 def engine_chooser(family: str, reference: ModuleType) -> EngineChooser:
-    """For a family whose launchers and reference have the same functions: which of them serves a tensor."""
+    """Which of a family's engines serves a tensor. What is no tensor is left for the reference to refuse."""
 
-    def engine_for(op: str, tensor: Tensor) -> ModuleType:
-        if not runs_kernels(op, tensor):
+    def engine_for(op: str, tensor: Any) -> ModuleType:
+        if not isinstance(tensor, Tensor):
+            return reference
+        if is_watched():
+            return registered[family]
+        if not (tensor.is_cuda or runs_kernels(op, tensor)):
             return reference
         raise_reported()
         return launchers_of(family)

@@ -12,10 +12,9 @@ def needs_autograd(*tensors: torch.Tensor | None) -> bool:
     # A bare launch would drop a tangent in silence; a Function with no forward rule refuses it.
     if forward_ad._current_level >= 0:
         return True
-    if torch.is_grad_enabled():
-        for tensor in tensors:
-            if tensor is not None and tensor.requires_grad:
-                return True
+    for tensor in tensors:
+        if tensor is not None and tensor.requires_grad:
+            return torch.is_grad_enabled()
     return False
 
 
@@ -26,17 +25,19 @@ def apply(function: type[torch.autograd.Function], *args: Any) -> Any:
     return super(torch.autograd.Function, function).apply(*args)  # type: ignore[misc]
 
 
-def final(op: str, gradients: Callable[..., Any], *args: Any) -> Any:
+def final(op: str, gradients: Callable[..., Any], *args: Any, advice: str = "") -> Any:
     """`gradients(*args)` in a backward pass. Their own derivative is refused, and not taken for zero."""
-    return _Final.apply(op, gradients, *args) if torch.is_grad_enabled() else gradients(*args)
+    if not torch.is_grad_enabled():
+        return gradients(*args)
+    return _Final.apply(f"{op}: the second derivative is not implemented{advice}", gradients, *args)
 
 
 class _Final(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, op: str, gradients: Callable[..., Any], *args: Any) -> Any:
-        ctx.op = op
+    def forward(ctx: Any, refusal: str, gradients: Callable[..., Any], *args: Any) -> Any:
+        ctx.refusal = refusal
         return gradients(*args)
 
     @staticmethod
     def backward(ctx: Any, *gradients: torch.Tensor) -> None:
-        raise NotImplementedError(f"{ctx.op}: the second derivative is not implemented")
+        raise NotImplementedError(ctx.refusal)

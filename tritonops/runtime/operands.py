@@ -9,12 +9,14 @@ import numpy as np
 import torch
 
 from tritonops.runtime.devices import upload
+from tritonops.runtime.tracing import is_placeholder
 
 FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
 INTEGERS = frozenset(getattr(torch, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64))
 REALS = FLOATS | INTEGERS | {torch.bool}
 
 Integers = torch.Tensor | np.ndarray | Sequence[int] | Sequence[Sequence[int]] | int
+Reals = torch.Tensor | np.ndarray | Sequence[float] | Sequence[Sequence[float]]
 # A tensor is on the kernels' device, and they check it. An array is checked on the host.
 Placed = torch.Tensor | np.ndarray
 
@@ -23,17 +25,19 @@ def check_alike(
     op: str, operands: Mapping[str, Any], dtypes: Container[torch.dtype] = FLOATS, resolves_neg: bool = False
 ) -> None:
     """They are tensors of one dtype, on one device."""
-    first_name, first = next(iter(operands.items()))
+    first: Any = None
     for name, tensor in operands.items():
         if not isinstance(tensor, torch.Tensor):
             raise TypeError(f"{op}: {name} must be a tensor, not {type(tensor).__name__}")
-        if tensor.is_neg() and not resolves_neg:
+        if not resolves_neg and tensor.is_neg():
             raise ValueError(f"{op}: {name} is negated lazily, which kernels cannot see; call resolve_neg()")
-        if tensor.dtype != first.dtype:
+        if first is None:
+            first_name, first, dtype, device = name, tensor, tensor.dtype, tensor.device
+        elif tensor.dtype is not dtype:
             raise TypeError(f"{op}: {first_name} is {first.dtype} but {name} is {tensor.dtype}")
-        if tensor is not first:
+        elif tensor.device != device:
             require_same_device(op, first_name, first, name, tensor)
-    if first.dtype not in dtypes:
+    if dtype not in dtypes:
         wanted = "; use a floating-point dtype" if dtypes is FLOATS else ""
         raise TypeError(f"{op}: {first.dtype} is not supported{wanted}")
 
@@ -63,6 +67,8 @@ def real_tensor(op: str, name: str, values: Any) -> torch.Tensor:
 def beside(op: str, name: str, values: torch.Tensor, data: torch.Tensor) -> torch.Tensor:
     """`values` on the device of `data`, to which they may come from the host."""
     if values.is_cpu and data.is_cuda:
+        if is_placeholder(values):
+            return values.to(data.device)
         # Pinned memory would be read late, when the caller may have changed it.
         return upload(values.clone() if values.is_pinned() else values, data.device)
     require_same_device(op, "the data", data, name, values)
@@ -101,6 +107,8 @@ def placed_integers(op: str, name: str, values: Integers, data: torch.Tensor, on
             return values
         if values.is_cuda and data.is_cuda and not on_host:
             raise ValueError(f"{op}: the data is on {data.device} but {name} on {values.device}")
+        if is_placeholder(values):
+            return values.to(data.device)
         values = values.cpu().numpy()
     return host_integers(op, name, values)
 
@@ -161,6 +169,8 @@ def require_overwritable(op: str, name: str, tensor: torch.Tensor) -> None:
 
 def apart_from(destination: torch.Tensor, operand: torch.Tensor) -> torch.Tensor:
     """`operand`, or a copy if writing to `destination` might change it."""
+    if is_placeholder(operand):
+        return operand.clone()
     ours, theirs = destination.untyped_storage(), operand.untyped_storage()
     overlaps = -theirs.nbytes() < theirs.data_ptr() - ours.data_ptr() < ours.nbytes()
     return operand.clone() if overlaps else operand

@@ -6,8 +6,8 @@ import torch
 
 from tritonops.runtime.operands import FLOATS, check_alike, require_overwritable
 
-_INTEGERS = (torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64)
-_DTYPES = FLOATS | set(_INTEGERS)
+_INTEGERS = frozenset((torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64))
+_DTYPES = FLOATS | _INTEGERS
 
 
 def check_gemv(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None, alpha: float, beta: float) -> None:

@@ -1,0 +1,43 @@
+"""The rules by which autocast changes an op's operands. As in torch, float64 and integers never change."""
+
+import functools
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import torch
+from torch import Tensor
+
+# From the operands that may change, by name, to the dtype that they get. None leaves them alone.
+Rule = Callable[[Mapping[str, Tensor]], torch.dtype | None]
+
+_CASTABLE = (torch.float16, torch.bfloat16, torch.float32)
+
+
+def lowered(operands: Mapping[str, Tensor]) -> torch.dtype:
+    return torch.get_autocast_dtype(next(iter(operands.values())).device.type)
+
+
+def float32(operands: Mapping[str, Tensor]) -> torch.dtype:
+    return torch.float32
+
+
+def widest(operands: Mapping[str, Tensor]) -> torch.dtype:
+    return functools.reduce(torch.promote_types, [tensor.dtype for tensor in operands.values()])
+
+
+def like(name: str) -> Rule:
+    """For an operand that is updated in place, or is too large to copy for the little that is read of it."""
+    return lambda operands: operands[name].dtype if name in operands else None
+
+
+def cast(rule: Rule, given: Mapping[str, Any], names: Collection[str], fixed: Collection[str]) -> Any:
+    """`given`, with the rule applied to those of `names` that are not `fixed`."""
+    operands = {name: x for name in names if isinstance(x := given.get(name), Tensor) and _is_castable(x)}
+    dtype = rule(operands) if operands else None
+    if dtype is None:
+        return given
+    return {**given, **{name: x.to(dtype) for name, x in operands.items() if name not in fixed}}
+
+
+def _is_castable(x: Tensor) -> bool:
+    return x.dtype in _CASTABLE and (x.is_cuda or x.is_cpu) and torch.is_autocast_enabled(x.device.type)

@@ -1,0 +1,75 @@
+"""torch's modules on these kernels. Each is a subclass of its namesake, and takes the same arguments."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tritonops._library import functions
+from tritonops.runtime.operands import Integers
+
+__all__ = ["AvgPool1d", "AvgPool2d", "AvgPool3d", "CTCLoss", "MaxPool1d", "MaxPool2d", "MaxPool3d"]
+
+
+def __dir__() -> list[str]:
+    return __all__
+
+
+class CTCLoss(torch.nn.CTCLoss):
+    """`torch.nn.CTCLoss` on `tritonops.ctc_loss`."""
+
+    def forward(
+        self, log_probs: Tensor, targets: Integers, input_lengths: Integers, target_lengths: Integers
+    ) -> Tensor:
+        options = self.blank, self.reduction, self.zero_infinity
+        return functions.ctc_loss(log_probs, targets, input_lengths, target_lengths, *options)
+
+
+class MaxPool1d(torch.nn.MaxPool1d):
+    """`torch.nn.MaxPool1d` on `tritonops.max_pool1d`."""
+
+    def forward(self, input: Tensor) -> Any:
+        return functions.max_pool1d(input, *_max_options(self))
+
+
+class MaxPool2d(torch.nn.MaxPool2d):
+    """`torch.nn.MaxPool2d` on `tritonops.max_pool2d`."""
+
+    def forward(self, input: Tensor) -> Any:
+        return functions.max_pool2d(input, *_max_options(self))
+
+
+class MaxPool3d(torch.nn.MaxPool3d):
+    """`torch.nn.MaxPool3d` on `tritonops.max_pool3d`."""
+
+    def forward(self, input: Tensor) -> Any:
+        return functions.max_pool3d(input, *_max_options(self))
+
+
+class AvgPool1d(torch.nn.AvgPool1d):
+    """`torch.nn.AvgPool1d` on `tritonops.avg_pool1d`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functions.avg_pool1d(input, *_avg_options(self))
+
+
+class AvgPool2d(torch.nn.AvgPool2d):
+    """`torch.nn.AvgPool2d` on `tritonops.avg_pool2d`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functions.avg_pool2d(input, *_avg_options(self), self.divisor_override)
+
+
+class AvgPool3d(torch.nn.AvgPool3d):
+    """`torch.nn.AvgPool3d` on `tritonops.avg_pool3d`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return functions.avg_pool3d(input, *_avg_options(self), self.divisor_override)
+
+
+def _max_options(pool: Any) -> tuple[Any, ...]:
+    return pool.kernel_size, pool.stride, pool.padding, pool.dilation, pool.ceil_mode, pool.return_indices
+
+
+def _avg_options(pool: Any) -> tuple[Any, ...]:
+    return pool.kernel_size, pool.stride, pool.padding, pool.ceil_mode, pool.count_include_pad

@@ -1,0 +1,43 @@
+"""What the families must know when torch traces them, with tensors that have no values and symbolic sizes."""
+
+import functools
+import operator
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+from torch._subclasses.fake_tensor import is_fake
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+# Nonzero while a dispatch mode, such as a tracer, watches torch's ops. It would miss a bare launch.
+is_watched: Callable[[], int] = torch._C._len_torch_dispatch_stack
+
+
+def is_placeholder(tensor: torch.Tensor) -> bool:
+    """Whether it has neither values nor an address."""
+    return bool(is_watched()) and is_fake(tensor)
+
+
+def uncompiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """`torch.compiler.disable`, without importing the compiler before it is in use."""
+
+    @functools.wraps(function)
+    def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        return (torch.compiler.disable(function) if torch.compiler.is_compiling() else function)(
+            *args, **kwargs
+        )
+
+    return call
+
+
+def as_size(value: Any) -> int:
+    """`operator.index`, which would fix a symbolic size to its present value."""
+    return value if type(value) in (int, torch.SymInt) else operator.index(value)
+
+
+def cached_unless_symbolic(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Symbolic sizes cannot be hashed."""
+    cached = functools.lru_cache(4096)(function)
+    return lambda *args: (function if is_watched() else cached)(*args)
