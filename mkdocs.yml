@@ -50,11 +50,12 @@ nav:
       - running.md
       - arrays.md
       - state.md
-      - modules.md
       - distributed.md
       - functions.md
       - differences.md
-  - In PyTorch: pytorch.md
+  - With PyTorch:
+      - pytorch.md
+      - modules.md
   - Kernel families:
       - dense.md
       - sparse.md
