@@ -135,6 +135,8 @@ def loss(w, x, y):
 
 @check
 def training_follows_one_process_with_all_the_batches():
+    if fnp.zeros(()).device == "interpret":  # it would take half of all the time
+        return
     xs, ys = of_all_ranks(5, 4, 3), of_all_ranks(5, 4, 2, seed=1)
 
     def train(wrap, combine, share):

@@ -2,6 +2,7 @@
 
 import os
 import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -25,10 +26,9 @@ def environment(device):
 
 
 def run(ranks, device, *command):
-    """With no `ranks`, as a plain process."""
     torchrun = f"""-m torch.distributed.run --nproc-per-node {ranks}
         --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"""
-    command = [sys.executable, *(torchrun.split() if ranks else ()), *command]
+    command = [sys.executable, *torchrun.split(), *command]
     with subprocess.Popen(
         command, env=environment(device), stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
     ) as process:
@@ -61,16 +61,16 @@ def test_two_ranks_on_one_gpu_go_through_the_host(monkeypatch):
     pass_the_checks(2, "cuda")
 
 
-def test_the_digits_example_on_two_ranks_follows_one_with_twice_the_batch(tmp_path, monkeypatch):
-    monkeypatch.delenv("TRITON_INTERPRET", raising=False)
-
-    def held_out_loss(ranks, batch):
-        options = ["--steps", "20", "--batch", str(batch), "--picture", tmp_path / "picture.png"]
-        printed = run(ranks, "cpu", ROOT / "examples" / "read_digits.py", *options)
-        (loss,) = re.findall(r"held-out loss (\S+)", printed)
-        return float(loss)
-
-    assert held_out_loss(2, 4) == pytest.approx(held_out_loss(None, 8), rel=1e-4)
+def test_the_digits_example_on_two_ranks_follows_one_with_twice_the_batch(
+    not_joined, on_cpu, tmp_path, monkeypatch, capsys
+):
+    script = str(ROOT / "examples" / "read_digits.py")
+    command = [script, "--steps", "20", "--picture", str(tmp_path / "picture.png"), "--batch"]
+    monkeypatch.setattr(sys, "argv", [*command, "8"])
+    runpy.run_path(script, run_name="__main__")
+    printed = capsys.readouterr().out + run(2, "cpu", *command, "4")
+    alone, together = map(float, re.findall(r"held-out loss (\S+)", printed))
+    assert together == pytest.approx(alone, rel=1e-4)
 
 
 LEAVES_EARLY = """

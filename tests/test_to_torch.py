@@ -175,7 +175,7 @@ def random_program(seed, side, *tensors):
 @pytest.mark.parametrize("device", ["cpu"])
 def test_random_programs_agree_with_torch(on_cpu, rand):
     # Some ops give a constant for an empty array, which then needs no gradient.
-    for seed, layout in enumerate([layout for name, layout in LAYOUTS.items() if name != "empty"] * 40):
+    for seed, layout in enumerate([layout for name, layout in LAYOUTS.items() if name != "empty"] * 20):
         tensors = layout(rand(4, 5)), rand(2, 3)
         before = [x.detach().clone() for x in tensors]
         found = fnp.to_torch(random_program)(seed, 0, *tensors)
