@@ -34,7 +34,7 @@ NAMES = {
     "frontend.special": "",
     "frontend.testing": "assert_close check_op guarded_memory",
     "frontend.typing": "",
-    "tritonops": f"""{IN_BOTH} check_errors gemv ger_ h_softmax_step_ launch outer reference
+    "tritonops": f"""{IN_BOTH} check_errors gemv ger_ h_softmax_step_ launch nn outer reference
         sparse_block_gemv_ sparse_block_outer_""",
     "tritonops.nn": "AvgPool1d AvgPool2d AvgPool3d CTCLoss MaxPool1d MaxPool2d MaxPool3d",
     "tritonops.reference": "",
