@@ -1,51 +1,103 @@
 """Make a kernel's stray and missing writes visible."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from unittest import mock
 
-_POISON = 0xFF  # NaN in every float dtype
-_GUARD, _GUARD_BYTES = 0xA5, 2**15
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_POISON, _GUARD = 0xFF, 0xA5  # the first is NaN in every float dtype
+_BYTES_BEFORE, _BYTES_AFTER = 2**12, 2**15
 _LARGEST_GUARDED = 2**24  # guarded tensors stay alive until the end
 
 
 @contextmanager
 def guarded_memory() -> Iterator[None]:
-    """Within the block, torch's empty tensors are filled with NaN and followed by a guard band.
+    """Within the block, torch's empty tensors are filled with NaN, and new buffers lie between guard bands.
 
-    Leaving it raises AssertionError if anything wrote to a band.
+    Those are torch's empty, zero and cloned tensors, and arrays' uploads, of up to 16 MB each. Leaving the
+    block raises AssertionError if anything wrote to a band.
     """
     import torch
 
-    bands: list[tuple[torch.Tensor, str]] = []
+    from tritonops.runtime import devices
 
-    def guarded(allocate: Callable[..., torch.Tensor]) -> Callable[..., torch.Tensor]:
-        def replacement(*args: Any, **kwargs: Any) -> torch.Tensor:
+    guard = _Guard()
+    empty: list[tuple[Any, str]] = [(torch, name) for name in ("empty", "empty_like", "empty_strided")]
+    empty += [(torch.Tensor, "new_empty"), (torch.Tensor, "new_empty_strided")]
+    filled = [(torch, "zeros"), (torch, "zeros_like"), (torch.Tensor, "new_zeros"), (torch.Tensor, "clone")]
+    try:
+        with ExitStack() as patches:
+            for owner, name in (*empty, *filled, (devices, "upload")):
+                allocate = guard.around(getattr(owner, name), poisons=(owner, name) in empty)
+                patches.enter_context(mock.patch.object(owner, name, allocate))
+            yield
+        guard.check()
+    finally:
+        guard.is_open = False  # a module that was imported in the block may have kept a replacement
+        guard.buffers.clear()
+
+
+class _Guard:
+    def __init__(self) -> None:
+        self.is_open = True
+        self.buffers: list[tuple[Tensor, str]] = []  # the bytes with their bands, and the tensor's type
+
+    def around(self, allocate: Callable[..., "Tensor"], poisons: bool) -> Callable[..., "Tensor"]:
+        import torch
+
+        def replacement(*args: Any, **kwargs: Any) -> "Tensor":
             tensor = allocate(*args, **kwargs)
-            plain = type(tensor) is torch.Tensor and not (tensor.is_meta or tensor.requires_grad)
-            is_captured = tensor.is_cuda and torch.cuda.is_current_stream_capturing()  # graphs share memory
-            if not plain or is_captured or kwargs.get("pin_memory") or not tensor.numel():
+            if torch.compiler.is_compiling() or not self.is_open or kwargs.get("pin_memory"):
                 return tensor
-            size = tensor.nbytes
-            if size > _LARGEST_GUARDED:
-                tensor.new_zeros(0, dtype=torch.uint8).set_(tensor.untyped_storage()).fill_(_POISON)
-                return tensor
-            memory = torch.full((size + _GUARD_BYTES,), _POISON, dtype=torch.uint8, device=tensor.device)
-            bands.append((memory[size:].fill_(_GUARD), f"{tensor.dtype}{list(tensor.shape)}"))
-            return tensor.set_(memory.untyped_storage(), 0, tensor.shape, tensor.stride())
+            if "out" in kwargs or sys._getframe(1).f_globals.get("__name__", "").startswith("torch."):
+                return tensor  # torch may resize its own
+            return self._moved(tensor, poisons) if _can_guard(tensor) else tensor
 
         return replacement
 
-    with ExitStack() as patches:
-        for owner, name in (
-            (torch, "empty"), (torch, "empty_like"),
-            (torch.Tensor, "new_empty"), (torch.Tensor, "new_empty_strided"),
-        ):  # fmt: skip
-            patches.enter_context(mock.patch.object(owner, name, guarded(getattr(owner, name))))
-        yield
-    for band, description in bands:
-        if not bool((band == _GUARD).all()):
-            raise AssertionError(
-                f"a kernel wrote past the end of a {description}: is a store's mask missing?"
-            )
+    def _moved(self, tensor: "Tensor", poisons: bool) -> "Tensor":
+        import torch
+
+        contents = torch.full((0,), 0, dtype=torch.uint8, device=tensor.device).set_(tensor.untyped_storage())
+        size = len(contents)
+        if poisons:
+            contents.fill_(_POISON)
+        if size > _LARGEST_GUARDED:
+            return tensor
+        memory = contents.new_full((_BYTES_BEFORE + size + _BYTES_AFTER,), _GUARD)
+        inside = slice(_BYTES_BEFORE, _BYTES_BEFORE + size)
+        memory[inside] = contents
+        self.buffers.append((memory, f"{tensor.dtype}{list(tensor.shape)}"))
+        # A storage of its own, so that the tensor's offset is 0, as it is without bands.
+        return tensor.set_(memory.untyped_storage()[inside], 0, tensor.shape, tensor.stride())
+
+    def check(self) -> None:
+        import torch
+
+        for device in {memory.device for memory, _ in self.buffers}:
+            buffers = [buffer for buffer in self.buffers if buffer[0].device == device]
+            bands = [
+                band for memory, _ in buffers for band in (memory[:_BYTES_BEFORE], memory[-_BYTES_AFTER:])
+            ]
+            spoilt = torch.stack([(band != _GUARD).any() for band in bands]).tolist()  # one wait for all
+            if True in spoilt:
+                place, is_after = divmod(spoilt.index(True), 2)
+                side = "past the end" if is_after else "before the start"
+                raise AssertionError(
+                    f"a kernel wrote {side} of a {buffers[place][1]}: is a store's mask missing?"
+                )
+
+
+def _can_guard(tensor: "Tensor") -> bool:
+    import torch
+
+    is_plain = type(tensor) is torch.Tensor and not (tensor.is_meta or tensor.requires_grad)
+    if not (is_plain and tensor.numel() and torch._C._has_storage(tensor)):
+        return False
+    if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:
+        return False
+    return not (tensor.is_cuda and torch.cuda.is_current_stream_capturing())  # graphs share their memory
