@@ -28,8 +28,8 @@ class Lens(Hold):
     @property
     def node(self) -> Node:  # type: ignore[override]
         if (now := self.source._cell.node) is not self._seen.node:
-            self._seen.replace(now)
             self._value.replace(self._get(node_of(self.source)))
+            self._seen.replace(now)  # last, or an interrupt could leave the old value for good
         return self._value.node
 
     @property
@@ -37,8 +37,9 @@ class Lens(Hold):
         return self.source._cell.root
 
     def replace(self, node: Node) -> None:
-        self._value.replace(node)
+        hold = Hold(node)
         assign(self.source, self._put(node))
+        self._value.replace(hold.node)
         self._seen.replace(self.source._cell.node)
 
     def __del__(self) -> None:
@@ -131,9 +132,10 @@ def expose(cell: Hold) -> Exposed:
             if _has_other_users(node):
                 counts.copies += 1
                 data = backend_of(cell.type.device).duplicate(data)
-            node.owners -= 1
+            memory = _Memory(data, True, node if node.marks else None)
             cell.__class__ = Exposed
-            _slot.__set__(cell, _Memory(data, True, node if node.marks else None))
+            _slot.__set__(cell, memory)
+            node.owners -= 1
     return cell  # type: ignore[return-value]
 
 

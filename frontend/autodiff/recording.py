@@ -110,7 +110,9 @@ class Recording:
             entry.saved.clear()
             entry.parents = ()
 
-    __del__ = release
+    def __del__(self) -> None:
+        if hasattr(self, "entries"):  # an interrupt may have come first
+            self.release()
 
     def _add(self, node: Node, entry: Entry) -> None:
         self.entries.append(entry)
@@ -131,6 +133,6 @@ def outputs_of(whole: Node) -> list[Node]:
         for entry in (whole.marks or {}).values():
             if entry is not UNRECORDED:
                 for index in indices:
-                    entry.saved[OUTPUT, index] = parts[index]
                     parts[index].owners += 1
+                    entry.saved[OUTPUT, index] = parts[index]
     return parts

@@ -66,19 +66,20 @@ class BoundPlan(NamedTuple):
         self.unready.clear()
 
 
-class Interrupted(Exception):
-    """The steps before `place` have run. What stopped the next one is the cause."""
+class Progress:
+    """How far one run of a plan has come, however it ends."""
 
-    def __init__(self, place: int) -> None:
-        self.place = place
+    __slots__ = ("finished", "reports")
+
+    def __init__(self) -> None:
+        self.finished = 0  # steps
+        self.reports: list[tuple[Step, Sequence[Verdict]]] = []  # launches that may have met bad input
 
 
-# The launches that may have met bad input.
-Reports = list[tuple[Step, Sequence[Verdict]]]
-# It runs a plan on its slots and the dynamic values, and adds to the reports.
-RunPlan = Callable[[list[Any], list[Any], Reports], None]
+# It runs a plan on its slots and the dynamic values. It empties an input's slot before it writes there.
+RunPlan = Callable[[list[Any], list[Any], Progress], None]
 # The same, given first the NumPy scalars for the plan's 0-d inputs.
-Replayer = Callable[[list[Any], list[Any], list[Any], Reports], None]
+Replayer = Callable[[list[Any], list[Any], list[Any], Progress], None]
 
 
 class Stacks(Protocol):

@@ -75,7 +75,7 @@ def _open(name: str) -> str:
     if name not in _backends:
         from frontend.backends.gpu import TritonBackend
 
-        _backends[name] = TritonBackend(name)
+        _backends.setdefault(name, TritonBackend(name))
     return name
 
 

@@ -25,6 +25,7 @@ from frontend.backends.stacks import ALIGNMENT, TensorStacks
 from frontend.backends.tensors import as_numpy, as_tensor, fetcher, torch_dtype
 from frontend.compiler.plan import Invocation, Loop, Step
 from frontend.graph.dtypes import part_dtype
+from frontend.graph.indexing import Complaint
 from frontend.graph.products import MATMUL
 from frontend.graph.recipes import picker
 from frontend.graph.types import Type
@@ -102,10 +103,10 @@ class TritonBackend:
 
     def bind(self, step: Step, types: Sequence[Type]) -> BoundStep:
         if isinstance(step.work, Loop):
-            return self._bind_loop(step.work, step.produces, types)
+            return self._bind_loop(step.work, step, types)
         return BoundStep(self._bind_call(step.work))
 
-    def _bind_loop(self, loop: Loop, produces: list[int], types: Sequence[Type]) -> BoundStep:
+    def _bind_loop(self, loop: Loop, step: Step, types: Sequence[Type]) -> BoundStep:
         device = self._device
         kernels, scratch = generate(loop, types, devices.multiprocessors(device))
         dtypes = {slot: types[slot].dtype for kernel in kernels for slot in kernel.slots if slot >= 0}
@@ -120,28 +121,33 @@ class TritonBackend:
             )
             for kernel in kernels
         ]
-        outputs = [(slot, types[slot].shape, self._like(types[slot].dtype)) for slot in produces]
+        outputs = [(slot, types[slot].shape, self._like(types[slot].dtype)) for slot in step.produces]
         partials = [(size, self._like(dtype)) for size, dtype in reversed(scratch)]  # ~0 is the last
         work = [(launch, picker(launch.kernel.slots), launch.kernel.complaint) for launch in launches]
 
         def run(slots: list[Any], dynamic: list[Any]) -> Sequence[Verdict] | None:
-            for slot, shape, like in outputs:
-                if slots[slot] is None:
-                    slots[slot] = like.new_empty(shape)
-            if partials:
-                slots = slots + [
-                    x.new_zeros(size) if loop.scan else x.new_empty(size) for size, x in partials
-                ]
+            try:
+                for slot, shape, like in outputs:
+                    if slots[slot] is None:
+                        slots[slot] = like.new_empty(shape)
+                if partials:
+                    slots = slots + [
+                        x.new_zeros(size) if loop.scan else x.new_empty(size) for size, x in partials
+                    ]
+            except torch.OutOfMemoryError:
+                for new, old in step.overwrites.items():  # nothing has been written, so they are intact
+                    slots[old], slots[new] = slots[new], None
+                raise
             verdicts = None
             for launch, pick, complaint in work:
                 if complaint is None:
                     launch.run(pick(slots), dynamic)
-                    continue
-                with faults.collecting() as found:
-                    word = faults.fault_word(complaint.op, {1: complaint[1:]}, device)
-                    launch.run((*pick(slots), word), dynamic)
-                verdicts = found
+                else:
+                    _, verdicts = faults.collected(run_checking, launch, complaint, pick(slots), dynamic)
             return verdicts
+
+        def run_checking(launch: Launch, complaint: Complaint, tensors: Any, dynamic: list[Any]) -> None:
+            launch.run((*tensors, faults.fault_word(complaint.op, {1: complaint[1:]}, device)), dynamic)
 
         return BoundStep(run, "\n\n".join(kernel.source for kernel in kernels) or None, launches)
 
@@ -167,8 +173,7 @@ class TritonBackend:
         def run_plugin(slots: list[Any], dynamic: list[Any]) -> Sequence[Verdict]:
             operands = [fetch(slots, dynamic) for fetch in fetches]
             launches, compiles = launcher.counts.launches, launcher.counts.compiles
-            with faults.collecting() as verdicts:
-                returned = form(params, needed, *operands)
+            returned, verdicts = faults.collected(form, params, needed, *operands)
             counts.launches += max(launcher.counts.launches - launches, 1)
             counts.compiles += launcher.counts.compiles - compiles
             self._adopt(returned, call, operands, slots)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from frontend.backends.backend import Backend, BoundPlan, Interrupted, Reports, RunPlan, counts
+from frontend.backends.backend import Backend, BoundPlan, Progress, RunPlan, counts
 from frontend.backends.copies import MOST_ARGUMENTS, Copier, Copy
 from frontend.backends.stacks import ALIGNMENT
 from frontend.backends.tensors import torch_dtype
@@ -81,7 +81,7 @@ class PlanReplayer:
         self._unfitting: list[Any] = []  # the last dynamic values that the graph was not made for
         self._misses = 0  # calls in a row with those
 
-    def __call__(self, values: list[Any], slots: list[Any], dynamic: list[Any], reports: Reports) -> None:
+    def __call__(self, values: list[Any], slots: list[Any], dynamic: list[Any], progress: Progress) -> None:
         graph = self._graph
         if torch.cuda.is_current_stream_capturing():
             graph = None
@@ -91,15 +91,15 @@ class PlanReplayer:
         if graph is not None:
             if graph.fits(dynamic):
                 self._misses = 0
-                return graph.replay(values, slots, reports)
+                return graph.replay(values, slots, progress)
             self._misses = self._misses + 1 if _are_identical(dynamic, self._unfitting) else 1
             self._unfitting = dynamic
             if self._misses == _CALLS_TO_SETTLE:
                 self._graph = None
         for slot, value in zip(self.numbers, values):
             slots[slot] = self.backend.upload(np.asarray(value))
-        self.run(slots, dynamic, reports)
-        self.words = sum(len(verdicts) for _, verdicts in reports)
+        self.run(slots, dynamic, progress)
+        self.words = sum(len(verdicts) for _, verdicts in progress.reports)
         self._plain_runs += 1
         self._this_thread.has_run = True
 
@@ -126,11 +126,7 @@ class PlanReplayer:
             try:
                 return _Graph(self, slots, dynamic)
             except Exception as error:  # nothing has run, and the plain way will say what is wrong
-                if isinstance(error.__cause__, KeyboardInterrupt | SystemExit):
-                    raise
-                message = (
-                    f"capturing a CUDA graph failed, so the plan runs without: {error.__cause__ or error}"
-                )
+                message = f"capturing a CUDA graph failed, so the plan runs without: {error}"
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
         self._captures = _MOST_CAPTURES
         return None
@@ -146,21 +142,21 @@ class _Graph:
     def __init__(self, owner: PlanReplayer, given: list[Any], dynamic: list[Any]) -> None:
         device, types = owner.device, owner.plan.types
         self._device, self._dynamic, self._copies = device, dynamic, owner.plan.copies
+        self._steps = len(owner.plan.steps)
         self._stream = torch._C._cuda_getCurrentRawStream(device.index)
         fixed = [slot for slot in owner.arrays if slot not in owner.moving]
         moving = sorted(owner.moving)
         self._fixed, self._moving = picker(fixed), picker(moving)
         self._addresses = [*map(_address, self._fixed(given))]
-        slots, staged = list(given), dict[int, torch.Tensor]()
-        reports: list[Any] = []
+        slots, staged, captured = list(given), dict[int, torch.Tensor](), Progress()
+        reports: list[Any] = captured.reports
 
         def work() -> None:
             for slot in (*moving, *owner.numbers):
                 size, dtype = max(types[slot].size, ALIGNMENT), torch_dtype(types[slot].dtype)
                 memory = torch.empty(size, dtype=dtype, device=device)
                 slots[slot] = staged[slot] = memory[: types[slot].size].view(types[slot].shape)
-            with faults.captured_words(owner.words, device):
-                owner.run(slots, dynamic, reports)
+            faults.with_captured_words(owner.words, device, lambda: owner.run(slots, dynamic, captured))
 
         # Only addresses are kept. Graphs share their memory, as each is done with it when its call returns.
         copies = counts.copies
@@ -173,7 +169,7 @@ class _Graph:
         ]
         self._copy_in = Copier(inward, len(staged), False, device) if inward else None
 
-        self._consumed = [slot for slot in owner.arrays if slots[slot] is None]
+        self._consumed = list(owner.plan.overwritten.values())
         homes = {_address(staged.get(slot, given[slot])): slot for slot in self._consumed if types[slot].size}
         results = {slot: _address(slots[slot]) for slot in owner.plan.outputs.values()}
         self._in_place = [(slot, homes[address]) for slot, address in results.items() if address in homes]
@@ -204,32 +200,31 @@ class _Graph:
         same = dynamic is self._dynamic or _are_identical(dynamic, self._dynamic)
         return same and torch._C._cuda_getCurrentRawStream(self._device.index) == self._stream
 
-    def replay(self, values: list[Any], slots: list[Any], reports: Reports) -> None:
+    def replay(self, values: list[Any], slots: list[Any], progress: Progress) -> None:
         targets = [block.allocate(slots) for block in self._blocks]  # first, so that a failure loses nothing
-        try:
-            self._launch(values, slots, targets, reports)
-        except BaseException as error:
-            raise Interrupted(0) from error
-        finally:  # even after a failure, the updates in place may have run, and must not run again
-            for slot in self._consumed:
-                slots[slot] = None
-
-    def _launch(self, values: list[Any], slots: list[Any], targets: list[int], reports: Reports) -> None:
+        targets += [_address(slots[slot]) for slot in self._written_back]
         if self._copy_in is not None:
             bits = [int.from_bytes(value.tobytes(), "little") for value in values]
             self._copy_in([*map(_address, self._moving(slots)), *bits])
-        self._replay()
-        counts.copies += self._copies + (self._copy_in is not None) + (self._copy_out is not None)
-        targets += [_address(slots[slot]) for slot in self._written_back]
-        if self._words and self._copy_out is not None:
-            with faults.collecting() as verdicts:
-                words = [faults.fault_word(op, messages, self._device) for _, op, messages in self._words]
-                self._copy_out([*targets, *map(_address, words)])
-            reports += [(step, [verdict]) for (step, _, _), verdict in zip(self._words, verdicts)]
-        elif self._copy_out is not None:
-            self._copy_out(targets)
         for new, old in self._in_place:
             slots[new] = slots[old]
+        alive = []  # another thread could be given their memory before the launch
+        for slot in self._consumed:
+            alive.append(slots[slot])
+            slots[slot] = None
+        self._replay()
+        if self._words:
+            _, verdicts = faults.collected(self._copy_out_with_words, targets)
+            progress.reports += [(step, [verdict]) for (step, _, _), verdict in zip(self._words, verdicts)]
+        elif self._copy_out is not None:
+            self._copy_out(targets)
+        progress.finished = self._steps
+        counts.copies += self._copies + (self._copy_in is not None) + (self._copy_out is not None)
+
+    def _copy_out_with_words(self, targets: list[int]) -> None:
+        assert self._copy_out is not None
+        words = [faults.fault_word(op, messages, self._device) for _, op, messages in self._words]
+        self._copy_out([*targets, *map(_address, words)])
 
 
 def _are_identical(first: list[Any], second: list[Any]) -> bool:

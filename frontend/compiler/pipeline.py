@@ -55,10 +55,12 @@ def compile_program(
             step.may_overwrite.pop(slot, None)
     steps, blocked = assign_buffers(steps, types, set(inputs.values()), kept, "inplace" not in exclude)
     sources, source_bits = _fault_sources(nodes, slots)
+    taken_over = {old for step in steps for old in step.overwrites.values()}
     return Plan(
         steps=steps,
         types=types,
         inputs=inputs,
+        overwritten={position: slot for position, slot in inputs.items() if slot in taken_over},
         homes=homes,
         outputs=outputs,
         passed_over=[

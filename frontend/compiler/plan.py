@@ -129,6 +129,7 @@ class Plan:
     steps: list[Step]
     types: list[Type]  # by slot
     inputs: dict[int, int]  # instruction: slot
+    overwritten: dict[int, int]  # those of them that a step takes over
     homes: dict[int, int]  # instruction: slot, for every value that the plan stores at some time
     outputs: dict[int, int]  # those of them that outlive it
     passed_over: list[int]  # instructions that are still needed, and stay pending
@@ -137,3 +138,7 @@ class Plan:
     source_bits: dict[int, int]  # slot: its bit
     extra_bytes: int  # the most that it allocates at once
     copies: int
+
+    def completed_by(self, steps: int) -> set[int]:
+        """The slots that have had their values once this many steps have run."""
+        return {slot for step in self.steps[:steps] for slot in step.completes}

@@ -68,14 +68,12 @@ class Node:
 
     def prune_readers(self) -> None:
         """Drop the stale links if they are the greater part. Other threads may be adding to the list."""
-        if _pruning.acquire(blocking=False):
-            try:
+        if not _pruning.locked():
+            with _pruning:
                 links = self.readers[:]
                 live = [link for link in links if (reader := link()) is not None and reader.args]
                 if 2 * len(live) <= len(links):
                     self.readers[: len(links)] = live
-            finally:
-                _pruning.release()
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -71,13 +71,14 @@ def staged(op: str, trace: Trace | None = None) -> Iterator[Stage]:
     outer = current.get()
     ops = frozenset((op, *(outer.ops if outer else ())))
     arrays = None if op != "checkpoint" else [] if outer is None or outer.arrays is None else outer.arrays
-    token = current.set(stage := Stage(op, start, [], trace or current_trace(), ops, arrays))
-    watch = settings.watchful.set(True)
+    stage, was_watchful = Stage(op, start, [], trace or current_trace(), ops, arrays), settings.watchful.get()
     try:
+        settings.watchful.set(True)
+        current.set(stage)
         yield stage
     finally:
-        settings.watchful.reset(watch)
-        current.reset(token)
+        current.set(outer)
+        settings.watchful.set(was_watchful)
 
 
 def current_trace() -> Trace | None:

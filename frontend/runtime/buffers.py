@@ -83,7 +83,10 @@ class Buffer:
         self.data, self.nbytes = None, 0
 
     def __del__(self, counts: Counts = counts) -> None:  # at exit, the module may be emptied first
-        counts.live_bytes -= self.nbytes
+        try:
+            counts.live_bytes -= self.nbytes
+        except AttributeError:  # an interrupt came before it had a size
+            pass
 
 
 def store(node: Node, data: Any, faults: tuple[Fault, ...] = ()) -> Node:

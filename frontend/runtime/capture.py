@@ -1,7 +1,7 @@
 """Walk the pending work behind some targets. The walk gives a key; only a new key needs a program."""
 
 import itertools
-from collections.abc import Collection, Container
+from collections.abc import Callable, Collection, Container
 from typing import Any, NamedTuple
 
 from frontend.compiler.program import DEAD, OWNED, READ, WANTED, Instruction, Program
@@ -16,6 +16,9 @@ from frontend.runtime.buffers import Unavailable
 
 # A held chain this long is stored when a second flush needs it, so that it is not recomputed for ever.
 _DEPTH_WORTH_STORING = 8
+
+# From an instruction of a program to the user's line.
+Locator = Callable[[int], Position | None]
 
 
 class Walk(NamedTuple):

@@ -11,7 +11,8 @@ from frontend.backends.backend import BoundPlan, BoundStep, Repeats, counts
 from frontend.backends.devices import backend_of
 from frontend.compiler.plan import Plan, Step
 from frontend.compiler.traffic import bytes_moved
-from frontend.graph.location import Location, Position, caller, decode
+from frontend.graph.location import Location, caller, decode
+from frontend.runtime.capture import Locator
 
 
 def _level() -> int:
@@ -29,7 +30,7 @@ def say(text: str) -> None:
     print(f"[frontend] {text}", file=sys.stderr)
 
 
-def reporting(bound: BoundPlan, position: Callable[[int], Position | None], why: str) -> BoundPlan:
+def reporting(bound: BoundPlan, position: Locator, why: str) -> BoundPlan:
     """The same plan, whose steps tell what they do."""
     plan, is_new = bound.plan, id(bound.plan) not in _plans_seen
     _plans_seen[id(plan)] = plan

@@ -1,18 +1,22 @@
-"""Run a plan, and give its results to their nodes."""
+"""Run a plan, and give its results to their nodes.
+
+An interrupt can come between any two lines. So a buffer that a plan overwrites counts as lost from the
+start, and gets a value back only when that is known to be right.
+"""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from frontend.backends.backend import BoundPlan, Interrupted, Replayer, Reports, counts
+from frontend.backends.backend import BoundPlan, Progress, Replayer, counts
 from frontend.backends.devices import backend_of
 from frontend.compiler.plan import Plan
-from frontend.graph.location import Position, decode
+from frontend.graph.location import decode
 from frontend.graph.node import Node
 from frontend.runtime.buffers import Fault, still_possible, store
-from frontend.runtime.capture import position_of
+from frontend.runtime.capture import Locator, position_of
 
 _RUNS_BEFORE_REPLAY = 16  # a capture costs as much as several runs
 
@@ -20,26 +24,22 @@ _RUNS_BEFORE_REPLAY = 16  # a capture costs as much as several runs
 Suspects = list[tuple[int, tuple[Fault, ...]]]
 
 
-def run_steps(bound: BoundPlan, slots: list[Any], dynamic: list[Any], reports: Reports) -> None:
-    (_run_quietly if bound.on_host else _run)(bound, slots, dynamic, reports)
+def run_steps(bound: BoundPlan, slots: list[Any], dynamic: list[Any], progress: Progress) -> None:
+    (_run_quietly if bound.on_host else _run)(bound, slots, dynamic, progress)
 
 
-def _run(bound: BoundPlan, slots: list[Any], dynamic: list[Any], reports: Reports) -> None:
-    place = 0
-    try:
-        if bound.unready:
-            bound.get_ready()
-        for step, run in bound.runs:
-            if step.overwrites:
-                for new, old in step.overwrites.items():
-                    slots[new], slots[old] = slots[old], None
-            if verdicts := run(slots, dynamic):
-                reports.append((step, verdicts))
-            place += 1
-            for slot in step.frees:
-                slots[slot] = None
-    except BaseException as error:
-        raise Interrupted(place) from error
+def _run(bound: BoundPlan, slots: list[Any], dynamic: list[Any], progress: Progress) -> None:
+    if bound.unready:
+        bound.get_ready()
+    for step, run in bound.runs:
+        if step.overwrites:
+            for new, old in step.overwrites.items():
+                slots[new], slots[old] = slots[old], None
+        if verdicts := run(slots, dynamic):
+            progress.reports.append((step, verdicts))
+        progress.finished += 1
+        for slot in step.frees:
+            slots[slot] = None
     counts.copies += bound.plan.copies
 
 
@@ -65,49 +65,54 @@ def execute(bound: BoundPlan, nodes: Sequence[Node], dynamic: list[Any]) -> None
     if counts.live_bytes + plan.extra_bytes > counts.peak_bytes:
         counts.peak_bytes = counts.live_bytes + plan.extra_bytes
 
-    results, reports, failure = plan.outputs, list[Any](), None
+    progress, repeats = Progress(), bound.repeats
     try:
-        if (replayer := bound.repeats.replayer) is not None:
-            replayer([], slots, dynamic, reports)
-        else:
-            run_steps(bound, slots, dynamic, reports)
-            bound.repeats.count += 1
-            if bound.repeats.count == _RUNS_BEFORE_REPLAY and plan.steps:
-                bound.repeats.replayer = replayer_for(bound, (), pools_results=False)
-    except Interrupted as stop:
-        failure = explained(stop, plan, lambda origin: position_of(nodes, origin))
-        # Keep all that is complete, so that a retry needs no input that has been overwritten.
-        complete = {slot for step in plan.steps[: stop.place] for slot in step.completes}
-        results = {i: slot for i, slot in plan.homes.items() if slot in complete and slots[slot] is not None}
-    if reports:
-        suspects += reported(plan, reports, lambda origin: position_of(nodes, origin))
-    for instruction, slot in plan.inputs.items():
-        if slots[slot] is None:
+        for instruction in plan.overwritten:
             nodes[instruction].buffer.give_up()
-    for instruction, slot in results.items():
-        store(nodes[instruction], slots[slot], faults_of(plan, slot, suspects) if suspects else ())
-    if failure is not None:
-        try:
-            raise failure
-        finally:
-            del failure, slots  # or a cycle through the traceback keeps the buffers
+        if repeats.replayer is not None:
+            repeats.replayer([], slots, dynamic, progress)
+        else:
+            run_steps(bound, slots, dynamic, progress)
+        if progress.reports:
+            suspects += reported(plan, progress, functools.partial(position_of, nodes))
+        for instruction, slot in plan.outputs.items():
+            store(nodes[instruction], slots[slot], faults_of(plan, slot, suspects) if suspects else ())
+    except BaseException as error:
+        name_the_step(error, plan, progress, functools.partial(position_of, nodes))
+        _salvage(plan, nodes, slots, suspects, progress)
+        raise
     for instruction in plan.passed_over:
         nodes[instruction].passed_over = True
+    repeats.count += 1
+    if repeats.count == _RUNS_BEFORE_REPLAY and plan.steps:
+        repeats.replayer = replayer_for(bound, (), pools_results=False)
 
 
-def explained(stop: Interrupted, plan: Plan, position: Callable[[int], Position | None]) -> BaseException:
-    error = stop.__cause__
-    assert error is not None
-    if stop.place < len(plan.steps):
-        step = plan.steps[stop.place]
+def _salvage(
+    plan: Plan, nodes: Sequence[Node], slots: list[Any], suspects: Suspects, progress: Progress
+) -> None:
+    """Keep all that is complete, so that a retry needs no input that has been overwritten."""
+    suspects += reported(plan, progress, functools.partial(position_of, nodes))
+    for instruction, slot in plan.overwritten.items():
+        if slots[slot] is not None:
+            store(nodes[instruction], slots[slot], nodes[instruction].buffer.faults)
+    complete = plan.completed_by(progress.finished)
+    for instruction, slot in plan.homes.items():
+        if slot in complete and slots[slot] is not None:
+            store(nodes[instruction], slots[slot], faults_of(plan, slot, suspects))
+    slots.clear()  # or the traceback keeps the memory
+
+
+def name_the_step(error: BaseException, plan: Plan, progress: Progress, position: Locator) -> None:
+    if progress.finished < len(plan.steps):
+        step = plan.steps[progress.finished]
         error.add_note(f"while running {step.name}, recorded at {decode(position(step.origin))}")
-    return error
 
 
-def reported(plan: Plan, reports: Reports, position: Callable[[int], Position | None]) -> Suspects:
+def reported(plan: Plan, progress: Progress, position: Locator) -> Suspects:
     return [
         (plan.source_bits[slot], tuple(Fault(verdict, position(step.origin)) for verdict in verdicts))
-        for step, verdicts in reports
+        for step, verdicts in progress.reports
         for slot in step.completes
     ]
 

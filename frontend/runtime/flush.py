@@ -1,9 +1,9 @@
 """Run pending work."""
 
-import contextlib
 import functools
 import threading
 from collections.abc import Iterable
+from contextlib import AbstractContextManager, suppress
 
 from frontend.graph.node import Node
 from frontend.graph.primitive import RECOMPUTABLE
@@ -17,25 +17,16 @@ from frontend.runtime.execute import execute
 from frontend.runtime.plans import Prepared, prepare
 
 lock = threading.RLock()
+_running = threading.Lock()  # not a flag, as an interrupt cannot keep `with` from releasing it
 
 
-class _Exclusive:
-    """Entered with the lock held. A flush inside another would overwrite buffers that the outer one needs."""
-
-    busy = False
-
-    def __enter__(self) -> None:
-        if self.busy:
-            raise Unavailable(
-                "a rewrite or an op's implementation cannot read a pending array; pass it as an operand"
-            )
-        self.busy = True
-
-    def __exit__(self, *error: object) -> None:
-        self.busy = False
-
-
-exclusively = _Exclusive()
+def exclusively() -> AbstractContextManager[bool]:
+    """Called with the lock held. A flush inside another would overwrite buffers that the outer one needs."""
+    if _running.locked():
+        raise Unavailable(
+            "a rewrite or an op's implementation cannot read a pending array; pass it as an operand"
+        )
+    return _running
 
 
 def flush(nodes: Iterable[Node], why: str, take_readers: bool = True) -> None:
@@ -44,13 +35,13 @@ def flush(nodes: Iterable[Node], why: str, take_readers: bool = True) -> None:
         targets = pending(nodes)
         if not targets:
             return
-        with exclusively:
+        with exclusively():
             own = prepare(targets)
             widened = _widened(targets, own) if take_readers and own[0].plan.blocked else None
             if widened is not None:
                 del own
                 # The fault may lie in a reader that nobody asked for.
-                with contextlib.suppress(Exception):
+                with suppress(Exception):
                     return _run(widened, f"{why}, and a buffer's readers go ahead of its update")
                 del widened
                 if not (targets := pending(targets)):
@@ -74,7 +65,7 @@ def preview(nodes: Iterable[Node]) -> Prepared | None:
     targets = pending(nodes)
     if not targets:
         return None
-    with exclusively:
+    with exclusively():
         own = prepare(targets)
         return _widened(targets, own) or own
 
@@ -93,7 +84,7 @@ def _widened(targets: dict[Node, None], own: Prepared) -> Prepared | None:
     stored = {nodes[i] for i in plan.homes}
     extras = {node for i in plan.blocked for node in _readers_to_run(nodes[i], stored, planned)}
     if extras:
-        with contextlib.suppress(Exception):  # a reader that cannot be planned raises when it is read
+        with suppress(Exception):  # a reader that cannot be planned raises when it is read
             return prepare(targets | dict.fromkeys(sorted(extras, key=serial_of)))
     return None
 

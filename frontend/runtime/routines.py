@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from frontend.backends.backend import BoundPlan, Interrupted, Replayer, Reports, counts
+from frontend.backends.backend import BoundPlan, Progress, Replayer, counts
 from frontend.backends.devices import backend_of
 from frontend.compiler.plan import Plan
 from frontend.graph.location import Position
@@ -17,8 +17,8 @@ from frontend.runtime.buffers import Buffer, input_node, stand_in
 from frontend.runtime.capture import capture, position_of
 from frontend.runtime.execute import (
     Suspects,
-    explained,
     faults_of,
+    name_the_step,
     replayer_for,
     reported,
     run_steps,
@@ -67,7 +67,7 @@ class Routine:
     def __init__(self, work: Work, written: Sequence[int], spare: Collection[int]) -> None:
         self._work, self._written, self._spare = work, written, spare
         self._replayer: Replayer | None = None
-        with exclusively:
+        with exclusively():
             self._plan(numbers_on_device=False)
             if self._bound is not None and self._new_replayer() is not None:
                 if any(map(work.is_given, (value for _, _, value in work.scalars))):
@@ -111,7 +111,8 @@ class Routine:
         )
 
         self._inputs = [(slots[node], place) for place, node in enumerate(arrays) if node in slots]
-        self._overwritable = [(slot, place) for slot, place in self._inputs if place in self._spare]
+        taken_over = plan.overwritten.values() if plan else ()
+        self._overwritten = {place: slot for slot, place in self._inputs if slot in taken_over}
         self._device_numbers = [
             (slots[node], place, type.dtype.type) for (place, type), node in numbers.items() if node in slots
         ]
@@ -160,28 +161,21 @@ class Routine:
                 suspects.append((plan.source_bits[slot], buffers[place].faults))
         counts.peak_bytes = max(counts.peak_bytes, counts.live_bytes + plan.extra_bytes)
 
-        reports: Reports = []
-        failure = None
+        progress = Progress()
         try:
-            with exclusively:
-                self._launch(self._bound, slots, numbers, reports)
-        except Interrupted as stop:
-            failure = explained(stop, plan, self._positions.get)
-        consumed = {place for slot, place in self._overwritable if slots[slot] is None}
-        results = []
-        if failure is None:
-            suspects += reported(plan, reports, self._positions.get) if reports else ()
-            results = self._results(plan, nodes, slots, suspects, consumed)
-        for place in consumed:
-            buffers[place].give_up()
-        if failure is not None:
-            try:
-                raise failure
-            finally:
-                del failure, slots, data  # or a cycle through the traceback keeps the buffers
-        return results
+            with exclusively():
+                for place in self._overwritten:  # lost until it is known to be right, as in `execute`
+                    buffers[place].data = None
+                self._launch(self._bound, slots, numbers, progress)
+            if progress.reports:
+                suspects += reported(plan, progress, self._positions.get)
+            return self._results(plan, nodes, slots, suspects)
+        except BaseException as error:
+            name_the_step(error, plan, progress, self._positions.get)
+            self._salvage(plan, buffers, slots, suspects, progress)
+            raise
 
-    def _launch(self, bound: BoundPlan, slots: list[Any], numbers: Sequence[Any], reports: Reports) -> None:
+    def _launch(self, bound: BoundPlan, slots: list[Any], numbers: Sequence[Any], progress: Progress) -> None:
         dynamic = self._dynamic
         if self._given:
             dynamic = dynamic.copy()
@@ -193,25 +187,37 @@ class Routine:
             for (slot, _, _), value in zip(self._device_numbers, values):
                 slots[slot] = backend_of(bound.plan.types[slot].device).upload(value[...])
         if self._replayer is None or debug.level:
-            run_steps(bound, slots, dynamic, reports)
+            run_steps(bound, slots, dynamic, progress)
         else:
-            self._replayer(values, slots, dynamic, reports)
+            self._replayer(values, slots, dynamic, progress)
 
-    def _results(
-        self, plan: Plan, nodes: Sequence[Node], slots: list[Any], suspects: Suspects, consumed: set[int]
-    ) -> list[Node]:
-        """It takes out of `consumed` the inputs that keep their nodes."""
+    def _results(self, plan: Plan, nodes: Sequence[Node], slots: list[Any], suspects: Suspects) -> list[Node]:
         results, made = [], dict[int, Node]()
         for type, slot, place, replaced in self._outputs:
             if slot is None or slot in made:
                 results.append(reshape(nodes[place or 0] if slot is None else made[slot], type.shape))
                 continue
             faults = faults_of(plan, slot, suspects) if suspects else ()
-            if replaced in consumed and (buffer := nodes[replaced].buffer):
-                consumed.remove(replaced)
+            if replaced in self._overwritten and (buffer := nodes[replaced].buffer):
                 buffer.data, buffer.faults = slots[slot], faults
                 made[slot] = nodes[replaced]
             else:
                 made[slot] = input_node(type, slots[slot], faults)
             results.append(made[slot])
         return results
+
+    def _salvage(
+        self, plan: Plan, buffers: list[Buffer], slots: list[Any], suspects: Suspects, progress: Progress
+    ) -> None:
+        """Give each input that was to be overwritten its old value if that is intact, or else its new one."""
+        suspects += reported(plan, progress, self._positions.get)
+        unclaimed = plan.completed_by(progress.finished)
+        for _, new, _, place in self._outputs:
+            if place not in self._overwritten:
+                continue
+            if (old := slots[self._overwritten[place]]) is not None:
+                buffers[place].data = old
+            elif new is not None and new in unclaimed:
+                buffers[place].data, buffers[place].faults = slots[new], faults_of(plan, new, suspects)
+                unclaimed.remove(new)
+        slots.clear()  # or the traceback keeps the memory

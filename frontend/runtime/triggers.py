@@ -11,7 +11,7 @@ from frontend.graph.recipes import between, serial_of
 from frontend.graph.sparsity import small_sources
 from frontend.runtime import buffers
 from frontend.runtime.buffers import Unavailable, growth
-from frontend.runtime.flush import flush
+from frontend.runtime.flush import flush, lock
 from frontend.runtime.nans import check_result
 
 # A chain this long runs when it next reaches the line of the last cut, so that a loop repeats its plans.
@@ -23,10 +23,15 @@ _unreadable: WeakSet[Node] = WeakSet()  # chains that could not be cut, as they 
 
 def flush_if_due(node: Node) -> None:
     """Called for each value that an array is given, once the array holds it."""
-    global _last_cut
     watched = settings.watchful_everywhere or settings.watchful.get()
     if not (watched or node.depth >= DEPTH_LIMIT or growth.is_due) or staging.current_trace() is not None:
         return
+    with lock:  # another thread's flush would change the graph that is being looked at
+        _flush_what_is_due(node)
+
+
+def _flush_what_is_due(node: Node) -> None:
+    global _last_cut
     try:
         if settings.current().check_nan:
             check_result(node)
@@ -70,7 +75,7 @@ def _cut(node: Node, why: str) -> None:
 def _release_dead_buffers() -> None:
     """Run the arrays that keep more bytes alive, which nothing else holds, than their own values take."""
     growth.is_due = False
-    dead = [node for link in tuple(growth.stored) if (node := link()) is not None and not node.owners]
+    dead = [node for link in growth.stored.copy() if (node := link()) is not None and not node.owners]
     if 2 * sum(node.buffer.nbytes for node in dead) > buffers.GROWTH_LIMIT:
         waiting = [Hold(node) for node in sorted(_held_readers(dead), key=serial_of)]
         del dead

@@ -4,19 +4,21 @@ The kernel keeps its accesses in bounds and writes one word, `value << 8 | kind`
 memory. The host looks at the word later and raises.
 """
 
-import contextlib
 import functools
 import threading
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
+
+from tritonops.runtime.graphs import capturing
 
 # For each kind of fault: the exception, and a message that may mention {value}.
 Messages = Mapping[int, tuple[type[Exception], str]]
 
+_Result = TypeVar("_Result")
 _WORDS_A_PAGE = 256
 _lock = threading.RLock()
 
@@ -26,13 +28,15 @@ class _Word:
         self.tensor = tensor
         self._host = tensor.numpy().data
 
-    def take(self, op: str, messages: Messages) -> Exception | None:
+    def error(self, op: str, messages: Messages) -> Exception | None:
         word = self._host[0]
         if not word:
             return None
-        self._host[0] = 0
         exception, message = messages[word & 255]
         return exception(f"{op}: {message.format(value=word >> 8)}")
+
+    def clear(self) -> None:
+        self._host[0] = 0
 
 
 _free_words: list[_Word] = []
@@ -80,8 +84,9 @@ class Verdict:
     def _settle(self) -> None:
         with _lock:
             if not self.settled:
-                self.error = self.word.take(self._op, self._messages)
+                self.error = self.word.error(self._op, self._messages)
                 self.settled = True
+                self.word.clear()  # only now, or an interrupt could lose the error
                 _free_words.append(self.word)
 
 
@@ -104,30 +109,28 @@ class CapturedWord(NamedTuple):
         """Nothing has run."""
 
 
-@contextlib.contextmanager
-def captured_words(count: int, device: torch.device) -> Iterator[None]:
-    """Within a capture: collect `count` words in device memory, which the graph clears each time."""
+# These two are no context managers: an interrupt at the start of `__exit__` would leave the variable set.
+def with_captured_words(count: int, device: torch.device, work: Callable[[], None]) -> None:
+    """Within a capture: give `work` `count` words in device memory, which the graph clears each time."""
     page = list(torch.zeros(count, 2, dtype=torch.int64, device=device)) if count else []
-    token = _captured_page.set(page)
+    outer = _captured_page.get()
     try:
-        yield
+        _captured_page.set(page)
+        work()
     finally:
-        _captured_page.reset(token)
+        _captured_page.set(outer)
 
 
-class collecting:
-    """Give each launch in a `with` block a verdict of its own, for the caller to raise when it sees fit."""
-
-    __slots__ = ("_token", "_verdicts")
-
-    def __enter__(self) -> list[Verdict]:
-        self._verdicts: list[Verdict] = []
-        self._token = _collector.set(self._verdicts)
-        return self._verdicts
-
-    def __exit__(self, *error: object) -> None:
-        _collector.reset(self._token)
-        for verdict in self._verdicts:
+def collected(function: Callable[..., _Result], *args: Any) -> tuple[_Result, list[Verdict]]:
+    """The call's result, and a verdict for each of its launches, for the caller to raise when it sees fit."""
+    verdicts: list[Verdict] = []
+    outer = _collector.get()
+    try:
+        _collector.set(verdicts)
+        return function(*args), verdicts
+    finally:
+        _collector.set(outer)
+        for verdict in verdicts:
             verdict._launched()
 
 
@@ -157,8 +160,9 @@ def raise_reported() -> None:
     """Raise a fault that an earlier launch has reported by now."""
     if _collector.get() is None:
         for op, (word, messages) in tuple(_standing.items()):
-            error = word.take(op, messages)
+            error = word.error(op, messages)
             if error is not None:
+                word.clear()
                 error.add_note("A kernel found this in its input, which may belong to an earlier call.")
                 raise error
 
@@ -167,5 +171,6 @@ def check_errors() -> None:
     """Wait for the GPU, then raise if a kernel has met a bad index, label or length since the last report."""
     for device in tuple(_devices_used):
         if device.type == "cuda":
-            torch.cuda.synchronize(device)
+            with capturing:
+                torch.cuda.synchronize(device)
     raise_reported()

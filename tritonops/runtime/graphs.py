@@ -3,7 +3,7 @@
 import contextlib
 import gc
 import threading
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -27,15 +27,21 @@ def captured(
     """
     graph, pool = torch.cuda.CUDAGraph(), pool or torch.cuda.graph_pool_handle()
     # `torch.cuda.graph` would wait for the device and empty the allocator's cache.
-    with capturing, torch.cuda.stream(stream), _without_collection():
-        graph.capture_begin(pool, capture_error_mode="thread_local")
+    with capturing, torch.cuda.stream(stream):
+        collects = gc.isenabled()
         try:
+            gc.disable()  # freeing another graph would spoil the capture
+            graph.capture_begin(pool, capture_error_mode="thread_local")
             result = work()
+            _end_capture(graph, pool)
         except BaseException:
             with contextlib.suppress(RuntimeError):  # which would hide the cause
-                _end_capture(graph, pool)
+                if torch.cuda.is_current_stream_capturing():
+                    _end_capture(graph, pool)
             raise
-        _end_capture(graph, pool)
+        finally:
+            if collects:
+                gc.enable()
     return graph, result
 
 
@@ -52,18 +58,6 @@ def _end_capture(graph: torch.cuda.CUDAGraph, pool: Any) -> None:
         scratch.zero_()  # an empty graph gives a warning
         other.capture_end()
         raise
-
-
-@contextlib.contextmanager
-def _without_collection() -> Iterator[None]:
-    """Freeing another graph would spoil the capture."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 class Replays:

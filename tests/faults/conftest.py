@@ -1,0 +1,20 @@
+import pytest
+
+from frontend.backends.replays import PlanReplayer
+
+
+class Replayers(set):
+    def have_a_graph(self):
+        return any(replayer._graph for replayer in self)
+
+    def forget_graphs(self):
+        for replayer in self:
+            replayer._graph, replayer._captures = None, 0
+
+
+@pytest.fixture
+def replayers(monkeypatch):
+    """Those that the test has called."""
+    seen, call = Replayers(), PlanReplayer.__call__
+    monkeypatch.setattr(PlanReplayer, "__call__", lambda self, *args: seen.add(self) or call(self, *args))
+    return seen

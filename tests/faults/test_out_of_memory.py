@@ -1,0 +1,149 @@
+"""Running out of memory leaves each array right or raising, and the same work succeeds once there is room."""
+
+import contextlib
+import gc
+import itertools
+
+import numpy as np
+import pytest
+import torch
+from fault_cases import GRAPHS, WARM_UP, Flush, Jit, LongLoop, Loop, Readers, Recording
+from injection import failing_allocation
+
+import frontend as fnp
+import tritonops
+from frontend.testing import assert_array_equal
+
+pytestmark = [
+    pytest.mark.unguarded,
+    pytest.mark.usefixtures("fresh_plans"),
+    pytest.mark.filterwarnings("ignore:The CUDA Graph is empty"),
+]
+ROOM = 2**25
+
+
+def has_failed(case, number):
+    """Whether the work came to the allocation with this number, which fails."""
+    case.prepare()
+    with failing_allocation(number) as made, contextlib.suppress(torch.OutOfMemoryError):
+        case.work()
+    assert not case.lost()
+    return len(made) > number
+
+
+def sweep(case, warm_up=1, before=lambda: None):
+    """Fail each allocation in turn."""
+    for _ in range(warm_up):
+        case.runs_right()
+    for number in itertools.count():
+        before()
+        if not has_failed(case, number):
+            break
+    case.runs_right()
+    assert number
+
+
+@pytest.mark.parametrize("case", [Flush, Readers, Jit, Loop, Recording])
+def test_at_any_allocation_nothing_is_lost(kernels, case):
+    sweep(case())
+
+
+@pytest.mark.gpu
+def test_at_any_allocation_of_a_replayed_loop(kernels):
+    sweep(LongLoop())
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:capturing a CUDA graph failed")
+@GRAPHS
+def test_at_any_allocation_of_a_capture(kernels, replayers, case):
+    sweep(case(), WARM_UP, replayers.forget_graphs)
+    assert replayers.have_a_graph()
+
+
+@pytest.mark.gpu
+@pytest.mark.filterwarnings("ignore:capturing a CUDA graph failed")
+@GRAPHS
+def test_at_the_allocation_of_a_graphs_results(kernels, replayers, case):
+    case = case()
+    for _ in range(WARM_UP):
+        case.runs_right()
+    assert replayers.have_a_graph()
+    assert any(has_failed(case, 0) for _ in range(40))  # one page serves 32 calls
+    case.runs_right()
+
+
+@contextlib.contextmanager
+def little_room(device):
+    """Lets this process have about `ROOM` more bytes of the GPU, and takes none from any other."""
+    if not str(device).startswith("cuda"):
+        yield
+        return
+    gc.collect()
+    torch.cuda.empty_cache()
+    limit, ballast = torch.cuda.memory_reserved() + ROOM, []
+    torch.cuda.set_per_process_memory_fraction(limit / torch.cuda.mem_get_info()[1])
+    try:
+        with contextlib.suppress(torch.OutOfMemoryError):  # fill the holes in what torch has reserved
+            while torch.cuda.memory_reserved() <= limit:
+                ballast.append(torch.empty(2 * ROOM, dtype=torch.uint8, device=device))
+            pytest.fail("the limit does not hold")
+        yield
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+def with_a_large_temporary(w, v, column):
+    w += 1
+    total = fnp.cumsum(column[:, None] * w, 0)[-1]
+    v += total
+    return total
+
+
+@pytest.mark.parametrize("is_jitted", [False, True], ids=["plain", "jit"])
+def test_for_real_in_the_middle_of_a_plan(device, is_jitted):
+    """A GPU is short of 512 MB for a while, and the host of 8 PB for good."""
+    is_gpu, start = device.startswith("cuda"), np.arange(1024.0)
+    step = fnp.jit(with_a_large_temporary) if is_jitted else with_a_large_temporary
+    w, v, bystander = fnp.compute(fnp.array(start), fnp.array(start), fnp.array(start) * 2)
+    column = fnp.broadcast_to(fnp.array([1.0]), (2**16 if is_gpu else 2**40,))
+    with little_room(device):
+        with pytest.raises(
+            (MemoryError, RuntimeError), match=r"[Tt]ried to allocate|Unable to alloc"
+        ) as caught:
+            fnp.compute(step(w, v, column), w, v)
+        assert "while running" in caught.value.__notes__[0]
+        assert_array_equal(bystander + 1, 2 * start + 1)
+        if is_jitted:  # the call has failed, whereas recorded work is only put off
+            assert w.tolist() in (start.tolist(), (start + 1).tolist())
+            assert_array_equal(v, start)
+        else:
+            assert_array_equal(w, start + 1)
+    if is_gpu:
+        if is_jitted:
+            step(fnp.array(start), v, column)
+        assert_array_equal(v, start + len(column) * (start + 1))
+
+
+@pytest.mark.gpu
+def test_for_real_in_a_call_of_tritonops(on):
+    x = torch.ones(2**13, device=on)
+    tritonops.outer(x[:16], x)
+    with little_room(on):
+        with pytest.raises(torch.OutOfMemoryError):
+            tritonops.outer(x, x)
+        assert tritonops.cumsum(x)[-1] == 2**13
+    assert (tritonops.outer(x, x) == 1).all()
+
+
+@pytest.mark.gpu
+def test_a_failed_plan_gives_its_memory_back(kernels):
+    x = fnp.array(np.ones(2**10))
+    too_large = fnp.cumsum(fnp.cumsum(x[:, None] * x, 0).reshape(-1, 1) * x[:64], 0)[-1]  # 8 MB, then 512
+    with little_room(kernels):
+        before = torch.cuda.memory_allocated()
+        with pytest.raises(torch.OutOfMemoryError):
+            too_large.tolist()
+        del too_large
+        gc.collect()
+        assert torch.cuda.memory_allocated() - before < 2**20
