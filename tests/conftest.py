@@ -28,7 +28,7 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def _guarded(request):
-    """Every fresh tensor starts as NaN, and a write past its end fails the test."""
+    """Every fresh tensor starts as NaN, and a write just outside it fails the test."""
     if request.node.get_closest_marker("unguarded"):
         yield
     else:
@@ -121,6 +121,8 @@ def pytest_collection_finish():
 
 def pytest_collection_modifyitems(config, items):
     for item in items:
+        if "one_huge_test_at_a_time" in item.fixturenames:
+            item.add_marker("huge")
         if item.get_closest_marker("gpu") and not HAS_GPU:
             item.add_marker(pytest.mark.skip(reason="needs a GPU"))
         if item.get_closest_marker("seldom_interpreted") and not config.getoption("--all-functions"):

@@ -22,7 +22,7 @@ def value_or_lost(array):
 
 
 class Case:
-    """`prepare` records, and `work` is what fails. `arrays` have `expected` values, or else `earlier` ones."""
+    """`prepare` records, and `work` fails. `arrays` then have `expected` values, or else `earlier` ones."""
 
     def __init__(self):
         self.shuffle, self.rows = fnp.array(SHUFFLE), fnp.array(ROWS)
