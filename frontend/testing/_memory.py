@@ -18,20 +18,21 @@ _LARGEST_GUARDED = 2**24  # guarded tensors stay alive until the end
 def guarded_memory() -> Iterator[None]:
     """Within the block, torch's empty tensors are filled with NaN, and new buffers lie between guard bands.
 
-    Those are torch's empty, zero and cloned tensors, and arrays' uploads, of up to 16 MB each. Leaving the
-    block raises AssertionError if anything wrote to a band.
+    Those are empty tensors, the results of `new_zeros` and `clone`, and arrays' uploads, of up to 16 MB each.
+    Leaving the block raises AssertionError if anything wrote to a band.
     """
     import torch
 
     from tritonops.runtime import devices
 
     guard = _Guard()
-    empty: list[tuple[Any, str]] = [(torch, name) for name in ("empty", "empty_like", "empty_strided")]
+    empty: list[tuple[Any, str]] = [(torch, "empty"), (torch, "empty_like")]
     empty += [(torch.Tensor, "new_empty"), (torch.Tensor, "new_empty_strided")]
-    filled = [(torch, "zeros"), (torch, "zeros_like"), (torch.Tensor, "new_zeros"), (torch.Tensor, "clone")]
+    # Not `torch.zeros` and its kin: torch scripts functions that call them, and could not compile ours.
+    filled = [(torch.Tensor, "new_zeros"), (torch.Tensor, "clone"), (devices, "upload")]
     try:
         with ExitStack() as patches:
-            for owner, name in (*empty, *filled, (devices, "upload")):
+            for owner, name in (*empty, *filled):
                 allocate = guard.around(getattr(owner, name), poisons=(owner, name) in empty)
                 patches.enter_context(mock.patch.object(owner, name, allocate))
             yield

@@ -33,9 +33,8 @@ def write_beside(tensor, side):
     "allocate",
     [
         lambda x: torch.empty(3, device=x.device),
-        lambda x: torch.zeros(3, device=x.device),
         lambda x: torch.empty_like(x),
-        lambda x: torch.zeros_like(x),
+        lambda x: x.clone(),
         lambda x: x.new_empty(3),
         lambda x: x.new_zeros(3),
         lambda x: x.new_empty_strided((3,), (2,)),
@@ -48,7 +47,7 @@ def test_one_byte_beside_a_tensor_is_found(on, allocate, side):
 
 def test_a_guarded_tensor_is_like_any_other_but_for_its_poison(on):
     with guarded_memory():
-        empty, zeros = torch.empty(2, 3, device=on), torch.zeros_like(torch.ones(2, 3, device=on).T)
+        empty, zeros = torch.empty(2, 3, device=on), torch.zeros(2, 3, device=on).T.clone()
         assert empty.isnan().all() and not zeros.any() and zeros.stride() == (1, 3)
         assert empty.storage_offset() == empty.data_ptr() % 64 == 0
         empty.fill_(1)
@@ -144,5 +143,5 @@ def test_one_byte_beside_a_dense_result_is_found(on, side):
 
 def test_a_replacement_that_outlives_the_block_does_nothing():
     with guarded_memory():
-        zeros = torch.zeros
-    assert zeros(3).untyped_storage().resizable()
+        empty = torch.empty
+    assert empty(3).untyped_storage().resizable()
