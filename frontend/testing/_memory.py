@@ -74,7 +74,11 @@ class _Guard:
         memory[inside] = contents
         self.buffers.append((memory, f"{tensor.dtype}{list(tensor.shape)}"))
         # A storage of its own, so that the tensor's offset is 0, as it is without bands.
-        return tensor.set_(memory.untyped_storage()[inside], 0, tensor.shape, tensor.stride())
+        layout = memory.untyped_storage()[inside], 0, tensor.shape, tensor.stride()
+        if not tensor.requires_grad:
+            return tensor.set_(*layout)
+        tensor.data = tensor.new_full((0,), 0).set_(*layout)  # which autograd does not see
+        return tensor
 
     def check(self) -> None:
         import torch
@@ -96,7 +100,7 @@ class _Guard:
 def _can_guard(tensor: "Tensor") -> bool:
     import torch
 
-    is_plain = type(tensor) is torch.Tensor and not (tensor.is_meta or tensor.requires_grad)
+    is_plain = type(tensor) is torch.Tensor and not tensor.is_meta
     if not (is_plain and tensor.numel() and torch._C._has_storage(tensor)):
         return False
     if torch.autograd.forward_ad.unpack_dual(tensor).tangent is not None:

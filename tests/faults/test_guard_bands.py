@@ -10,7 +10,7 @@ from family_calls import FAMILIES, family_call
 import frontend as fnp
 import tritonops
 from frontend.backends import launches
-from frontend.testing import guarded_memory
+from frontend.testing import _memory, guarded_memory
 from tritonops.runtime import launcher
 from tritonops.runtime.devices import interpreting
 
@@ -53,6 +53,19 @@ def test_a_guarded_tensor_is_like_any_other_but_for_its_poison(on):
         empty.fill_(1)
 
 
+@pytest.fixture
+def has_bands(monkeypatch):
+    """Tells of a storage whether it lies between bands."""
+    starts, check = set(), _memory._Guard.check
+
+    def spy(guard):
+        starts.update(memory.data_ptr() + _memory._BYTES_BEFORE for memory, _ in guard.buffers)
+        check(guard)
+
+    monkeypatch.setattr(_memory._Guard, "check", spy)
+    return lambda storage: storage.data_ptr() in starts
+
+
 def updated(x):
     x += 1
     return x
@@ -69,7 +82,7 @@ PROGRAMS = {
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
-def test_all_that_generated_kernels_are_given_has_bands(kernels, fresh_plans, monkeypatch, name):
+def test_all_that_generated_kernels_are_given_has_bands(kernels, fresh_plans, monkeypatch, has_bands, name):
     def spying(make):
         def made(*args):
             run = make(*args)
@@ -82,9 +95,8 @@ def test_all_that_generated_kernels_are_given_has_bands(kernels, fresh_plans, mo
     given = []
     with guarded_memory():
         fnp.compute(PROGRAMS[name](fnp.array(np.ones(2**16, np.float32))))
-        sizes = {tensor.untyped_storage().nbytes() for tensor in given}
-        # Memory from torch's own allocator could be resized.
-        assert given and not any(tensor.untyped_storage().resizable() for tensor in given)
+    sizes = {tensor.untyped_storage().nbytes() for tensor in given}
+    assert given and all(has_bands(tensor.untyped_storage()) for tensor in given)
     if name in ("partial sums", "board of a scan"):
         assert sizes - {4, 2**18}
 
@@ -115,11 +127,11 @@ def written(monkeypatch):
 @pytest.mark.skipif(not interpreting(), reason="a compiled launch shows only addresses")
 @pytest.mark.parametrize("call", ["kernels", "frontend"], indirect=True)
 @pytest.mark.parametrize("name", FAMILIES)
-def test_all_that_a_family_writes_has_bands(call, written, name):
+def test_all_that_a_family_writes_has_bands(call, written, has_bands, name):
     operands, options = family_call(name, 1)
     with guarded_memory():
         call(name, *operands, **options)
-    assert written and not any(storage.resizable() for storage in written)
+    assert written and all(map(has_bands, written))
 
 
 @pytest.mark.parametrize("name", FAMILIES)
@@ -143,5 +155,5 @@ def test_one_byte_beside_a_dense_result_is_found(on, side):
 
 def test_a_replacement_that_outlives_the_block_does_nothing():
     with guarded_memory():
-        empty = torch.empty
-    assert empty(3).untyped_storage().resizable()
+        new_zeros = torch.Tensor.new_zeros
+    assert new_zeros(torch.ones(1), 3).untyped_storage().resizable()  # as memory between bands is not
