@@ -48,6 +48,7 @@ nav:
       - laziness.md
       - gradients.md
       - running.md
+      - errors.md
       - arrays.md
       - state.md
       - distributed.md

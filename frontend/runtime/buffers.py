@@ -67,7 +67,10 @@ class Buffer:
 
     def require_intact(self) -> None:
         if self.data is None:
-            raise Unavailable("this array's value was lost when an update in place was interrupted")
+            raise Unavailable(
+                "this array's value was lost: an update in place was interrupted, or another thread made one "
+                "just as the array was being used"
+            )
 
     def raise_faults(self) -> None:
         for verdict, position in self.faults:

@@ -1,5 +1,6 @@
 """Eight threads record, flush and read at once, and Python switches between them as often as it can."""
 
+import contextlib
 import contextvars
 import sys
 import threading
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from family_calls import compiled_or_on_cpu, family_call
-from fault_cases import SHUFFLE, START, Flush, Jit, Loop, Readers, Recording
+from fault_cases import SHUFFLE, START, Flush, Jit, Loop, Readers, Recording, value_or_lost
 
 import frontend as fnp
 from frontend.testing import assert_array_equal
@@ -63,20 +64,23 @@ def test_all_with_one_pending_array_one_jit_function_and_tapes(device):
         assert_array_equal(total, number * squares @ SHUFFLE @ SHUFFLE)
 
 
-def test_readers_see_whole_updates_by_one_writer(device):
-    w, steps = fnp.array(np.zeros(64)), 10 * rounds(device)
+@pytest.mark.parametrize("has_lock", [True, False], ids=["locked", "unlocked"])
+def test_readers_never_see_half_an_update(device, has_lock):
+    w, steps = fnp.array(np.zeros(64)), 4 * rounds(device)
+    lock = threading.Lock() if has_lock else contextlib.nullcontext()
 
     def work(number):
         seen = []
-        for _ in range(steps // 2 if number else steps):
-            if number:
-                seen.append(np.asarray(w * 2) / 2 if number % 2 else np.asarray(w))
-            else:
-                fnp.compute(w.__iadd__(1))
-        return np.array(seen)
+        for _ in range(steps):
+            with lock:
+                result = w * number if number else w.__iadd__(1)
+            seen.append(value_or_lost(result))
+        return seen
 
-    for seen in in_threads(work)[1:]:
-        assert (seen == seen[:, :1]).all() and (np.diff(seen[:, 0]) >= 0).all()
+    for seen in in_threads(work):
+        values = np.reshape([value for value in seen if value is not None], (-1, 64))
+        assert len(values) == steps or not has_lock
+        assert (values == values[:, :1]).all() and (np.diff(values[:, 0]) >= 0).all()
     assert_array_equal(w, steps)
 
 
