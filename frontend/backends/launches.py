@@ -1,4 +1,4 @@
-"""Launch generated kernels: compiled ones through the driver, or under the interpreter."""
+"""Launch generated kernels: compiled ones through the driver, or else through Triton, which may interpret."""
 
 import struct
 from collections.abc import Callable, Mapping, Sequence
@@ -42,18 +42,20 @@ class Launch:
 
 def make_ready(launches: Sequence[Launch], device: torch.device) -> None:
     launches = [launch for launch in launches if not hasattr(launch, "run")]
-    if device.type != "cuda":
-        for launch in launches:
-            launch.run = _interpreted(launch)
-        return
+    if device.type == "cuda":
+        _load(launches, device)
+    for launch in launches:
+        function = _loaded.get((launch.source, device))
+        launch.run = _through_triton(launch) if function is None else _compiled(launch, function)
+
+
+def _load(launches: Sequence[Launch], device: torch.device) -> None:
     new = list({launch.source: None for launch in launches if (launch.source, device) not in _loaded})
     major, minor = torch.cuda.get_device_capability(device)
     before = launcher.counts.compiles
-    for source, binary in zip(new, binaries.binaries_for(new, 10 * major + minor)):
+    for source, binary in zip(new, binaries.binaries_for(new, 10 * major + minor) or ()):
         _loaded[source, device] = driver.load(binary, device.index)
     counts.compiles += launcher.counts.compiles - before
-    for launch in launches:
-        launch.run = _compiled(launch, _loaded[launch.source, device])
 
 
 def _compiled(launch: Launch, function: driver.Function) -> Run:
@@ -77,7 +79,7 @@ def _compiled(launch: Launch, function: driver.Function) -> Run:
     return run
 
 
-def _interpreted(launch: Launch) -> Run:
+def _through_triton(launch: Launch) -> Run:
     function, kernel, options = binaries.load(launch.source), launch.kernel, dict(launch.source.options)
 
     def bits(number: int | Given, dynamic: list[Any]) -> int:

@@ -9,6 +9,7 @@ import triton.language as tl
 
 import tritonops
 from frontend.testing import assert_array_equal
+from tritonops.runtime import internals
 from tritonops.runtime.launcher import counts
 
 
@@ -78,3 +79,62 @@ assert fnp.nn.ctc(fnp.zeros((1, 1, 1)), [[]], [1]).item() == 0
 """
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     assert subprocess.run([sys.executable, "-c", script], env=environment, check=False).returncode == 0
+
+
+@pytest.fixture
+def obstacle():
+    internals.obstacle.cache_clear()
+    yield internals.obstacle
+    internals.obstacle.cache_clear()
+
+
+def test_this_triton_is_launched_directly(obstacle):
+    assert obstacle() is None
+
+
+@pytest.mark.parametrize(
+    "name, value, reason",
+    [
+        ("triton.__version__", "3.99.0+git", "3.99.0+git is newer"),
+        (
+            "triton.backends.nvidia.driver.CudaLauncher.__call__",
+            lambda self, grid, *args: None,
+            "has changed",
+        ),
+        ("triton.compiler.ASTSource", lambda fn, signature, constexprs, attrs_by_name: None, "has changed"),
+        ("triton.runtime.jit.mangle_type", None, "mangle_type is missing"),
+    ],
+)
+def test_a_change_in_triton_is_noticed(obstacle, monkeypatch, name, value, reason):
+    monkeypatch.setattr(name, value)
+    assert reason in obstacle()
+
+
+@pytest.mark.gpu
+def test_a_changed_launcher_is_left_to_triton(tmp_path):
+    """Its first two arguments change places, so a direct call would launch the wrong grid."""
+    script = """
+import inspect, textwrap, numpy as np, triton, torch
+from triton.backends.nvidia.driver import CudaLauncher
+from triton.runtime import jit
+old = CudaLauncher.__call__
+CudaLauncher.__call__ = lambda self, y, x, *args: old(self, x, y, *args)
+text = textwrap.dedent(inspect.getsource(jit.JITFunction.run))
+assert "run(grid_0, grid_1," in text
+exec(text.replace("run(grid_0, grid_1,", "run(grid_1, grid_0,"), vars(jit), vars_ := {})
+jit.JITFunction.run = vars_["run"]
+
+import frontend as fnp, tritonops
+from tritonops.runtime import driver
+driver.load = None
+rng = np.random.default_rng(0)
+for step in range(12):  # the later ones replay a graph
+    a, i = rng.standard_normal((700, 300)), rng.integers(700, size=9)
+    x = fnp.array(a)
+    got = (fnp.tanh(x * step) @ x[0]).cumsum()[fnp.array(i)] + (x > 0).sum()
+    np.testing.assert_allclose(got, (np.tanh(a * step) @ a[0]).cumsum()[i] + (a > 0).sum())
+    np.testing.assert_allclose(tritonops.cumsum(torch.tensor(a).cuda(), 0).cpu(), a.cumsum(0), atol=1e-9)
+"""
+    environment = os.environ | {"TRITONOPS_CACHE_DIR": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tritonops.runtime.internals import obstacle, public_route_was_chosen
 from tritonops.runtime.launcher import counts, kernel_from_source
 from tritonops.runtime.triton_cache import private_cache
 
@@ -46,11 +47,16 @@ def folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "tritonops"
 
 
-def binaries_for(sources: Sequence[Source], architecture: int) -> list[Binary]:
+def binaries_for(sources: Sequence[Source], architecture: int) -> list[Binary] | None:
+    """None if they must be launched by Triton's public route."""
+    if public_route_was_chosen():
+        return None
     paths = [folder() / f"{_digest(source, architecture)}.kernel" for source in sources]
-    counts.kernels.update(paths)
     found = {path: _read(path) for path in paths}
     missing = {path: source for path, source in zip(paths, sources) if found[path] is None}
+    if missing and obstacle():  # asked only now, as a full cache spares the import of Triton
+        return None
+    counts.kernels.update(paths)
     if missing:
         threads = min(len(missing), len(os.sched_getaffinity(0)), _MOST_THREADS)
         with private_cache(), ThreadPoolExecutor(threads) as pool:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from tritonops.runtime.devices import interpreting
+from tritonops.runtime.internals import obstacle
 from tritonops.runtime.triton_cache import despite_the_cache
 
 
@@ -92,8 +93,12 @@ def _launch(kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict
     return call
 
 
+def _is_known(kernel: Any) -> bool:
+    return hasattr(kernel, "params") and not obstacle()  # an autotuner has none
+
+
 def _specialising_positions(kernel: Any, count: int) -> _Positions:
-    params = getattr(kernel, "params", ())[:count]
+    params = kernel.params[:count] if _is_known(kernel) else ()
     constexprs = [i for i, param in enumerate(params) if param.is_constexpr]
     fixed = [
         i
@@ -169,14 +174,18 @@ def _launch_through_triton(
         raise RuntimeError("launch: no GPU is available; set TRITON_INTERPRET=1 to interpret the kernel")
     device = devices.pop().index if devices else torch.cuda.current_device()
     with torch.cuda.device(device):
-        if hasattr(kernel, "params"):  # loaded before the launch, so that trying again repeats no work
+        if _is_known(kernel):  # loaded before the launch, so that trying again repeats no work
             load = lambda: getattr(kernel.warmup(*args, grid=tuple(grid), **options), "run", None)  # noqa: E731
             counts.compiles += despite_the_cache(kernel, load)[1]
         binary = kernel[tuple(grid)](*args, **options)
+    is_new = id(binary) not in counts.kernels
     counts.kernels.add(id(binary))
+    if not _is_known(kernel):
+        counts.compiles += is_new  # or found on disk, which only a private call tells
+        return None
 
-    if not hasattr(kernel, "params") or not hasattr(binary, "packed_metadata"):
-        return None  # an autotuner, or a Triton whose compiled kernels are not as we know them
+    if not all(hasattr(binary, name) for name in ("run", "function", "packed_metadata")):
+        return None
     named = kernel.params[len(args) :]
     if not all(param.is_constexpr for param in named):
         return None
