@@ -18,7 +18,7 @@ from frontend.runtime.plans import add_rewrite
 
 
 class Expression:
-    """One op in the work that is being planned."""
+    """One op in the work that is being planned. Two are equal if they stand for one recorded value."""
 
     def __init__(self, node: Node, needs: dict[Node, int]) -> None:
         self._needs, self._need = needs, needs.get(node, DEAD)
@@ -26,6 +26,12 @@ class Expression:
             node = node.args[0]
             self._need = max(self._need, needs.get(node, DEAD))
         self._node = node
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Expression) and self._node is other._node
+
+    def __hash__(self) -> int:
+        return id(self._node)
 
     @property
     def op(self) -> Any:

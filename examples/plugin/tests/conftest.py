@@ -1,0 +1,1 @@
+from frontend.testing import device  # noqa: F401
