@@ -44,6 +44,7 @@ plugins:
 
 nav:
   - Start: index.md
+  - Install: install.md
   - Arrays:
       - laziness.md
       - gradients.md
@@ -69,6 +70,7 @@ nav:
       - rows.md
   - Speed:
       - performance.md
+      - benchmarks.md
   - Extending:
       - plugins.md
       - architecture.md

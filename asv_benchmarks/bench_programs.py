@@ -18,7 +18,7 @@ import torch
 from frontend.benchmark import Benchmark, require
 
 from .common import PEERS, Call, staged
-from .programs import PATTERNS, PROGRAMS, Library
+from .programs import APPLICATIONS, PATTERNS, PROGRAMS, Library
 
 
 def _assign(a: Any, key: Any, value: Any) -> Any:
@@ -60,8 +60,8 @@ def _inputs(name: str) -> tuple[Any, ...]:
     return PROGRAMS[name].inputs(np.random.default_rng(0), 1)
 
 
-class Programs(Benchmark):
-    workloads = {name: [name] for name in PROGRAMS}
+class Patterns(Benchmark):
+    workloads = {name: [name] for name in PATTERNS}
     implementations, peers = ["frontend", "jit"], PEERS
 
     def prepare(self, implementation: str, name: str) -> Call:
@@ -90,6 +90,10 @@ class Programs(Benchmark):
         return call
 
 
+class Applications(Patterns):
+    workloads = {name: [name] for name in APPLICATIONS}
+
+
 def _first_calls(name: str) -> dict[str, float]:
     """Each in a new process, with the inputs already on the GPU."""
     script = f"from {__name__} import _print_first_call as run; run({name!r})"
@@ -103,7 +107,7 @@ def _first_calls(name: str) -> dict[str, float]:
 
 
 def _print_first_call(name: str) -> None:
-    call = Programs().prepare("frontend", name)
+    call = Patterns().prepare("frontend", name)
     torch.cuda.synchronize()
     start = time.perf_counter()
     call()

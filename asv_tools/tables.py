@@ -4,7 +4,6 @@ import math
 import statistics
 from collections.abc import Callable, Sequence
 
-from asv_benchmarks.programs import APPLICATIONS
 from asv_tools.goals import outcomes
 from asv_tools.rows import Row
 
@@ -72,7 +71,7 @@ def headline(rows: Sequence[Row]) -> str:
         "speed-up over the fastest peer": [_span([row.speed_up() for row in f]) for f in families],
     }
 
-    everyday = [row for row in rows if row.group == "Programs" and row.workload in APPLICATIONS]
+    everyday = [row for row in rows if row.group == "Applications"]
     programs = {f"{len(everyday)} everyday NumPy programs": ["with no decorator", "under `jit`"]}
     for title, peers in (
         ("eager torch and CuPy", ("eager", "cupy")),

@@ -1,0 +1,74 @@
+"""`python -m frontend`: report the versions and the device, and check a few results on it."""
+
+import importlib.metadata
+import platform
+import sys
+import traceback
+from collections.abc import Callable
+
+import numpy as np
+
+import frontend as fnp
+
+_X = np.random.default_rng(0).standard_normal((37, 129), np.float32)
+_WIDE = _X.astype(np.float64)
+_SOFTMAX = np.exp(_WIDE) / np.exp(_WIDE).sum(1, keepdims=True)
+
+# What we compute from _X, and its value in float64.
+_CHECKS: dict[str, tuple[Callable[[fnp.Array], fnp.Array], np.ndarray]] = {
+    "a fused softmax": (lambda x: fnp.exp(x) / fnp.exp(x).sum(1, keepdims=True), _SOFTMAX),
+    "a gradient": (fnp.grad(lambda x: fnp.log(fnp.exp(x).sum(1)).sum()), _SOFTMAX),
+    "a matrix times a vector": (lambda x: x @ x[0], _WIDE @ _WIDE[0]),
+    "a product of matrices": (lambda x: x @ x.T, _WIDE @ _WIDE.T),
+    "a scan": (lambda x: x.cumsum(1), _WIDE.cumsum(1)),
+}
+
+
+def _version(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _report_device() -> None:
+    device = fnp.zeros(()).device
+    if not device.startswith("cuda"):
+        print(f"device     {device}")
+        return
+    import torch
+
+    from tritonops.runtime.internals import obstacle
+
+    card = torch.cuda.get_device_properties(device)
+    print(f"device     {device}, {card.name}, {card.total_memory / 2**30:.0f} GiB, CUDA {torch.version.cuda}")
+    print("launches  ", f"through Triton's public call, as {obstacle()}" if obstacle() else "direct")
+
+
+def _passes(name: str) -> bool:
+    function, expected = _CHECKS[name]
+    try:
+        np.testing.assert_allclose(function(fnp.array(_X)), expected, 0, 1e-5 * abs(expected).max())
+    except Exception:
+        print(f"FAILED     {name}\n{traceback.format_exc()}")
+        return False
+    print(f"ok         {name}")
+    return True
+
+
+def _main() -> None:
+    print(f"tritonops  {fnp.__version__}\npython     {platform.python_version()}")
+    for package in ("numpy", "scipy", "torch", "triton"):
+        print(f"{package:10} {_version(package)}")
+    plugins = importlib.metadata.entry_points(group="tritonops.plugins")
+    print("plugins   ", ", ".join(sorted(plugins.names)) or "none")
+    try:
+        _report_device()
+    except (ImportError, RuntimeError, ValueError) as error:
+        sys.exit(f"FAILED     to open the device: {error}")
+    outcomes = [_passes(name) for name in _CHECKS]
+    sys.exit(0 if all(outcomes) else 1)
+
+
+if __name__ == "__main__":
+    _main()
