@@ -90,9 +90,8 @@ def setitem(array: Array, key: Any, value: Any) -> None:
         if parsed.indices:
             _scatter(part, parsed, value)
             return
-    if cell_of(value) is not cell_of(part) or view_of(value) != view_of(
-        part
-    ):  # `a[i] += v` has written already
+    # Where both are the same view, `a[i] += v` has written already.
+    if cell_of(value) is not cell_of(part) or view_of(value) != view_of(part):
         assign(part, _fitted(value, part.shape, array.dtype))
 
 

@@ -8,18 +8,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from frontend.backends.backend import (
-    BoundPlan,
-    BoundStep,
-    Replayer,
-    RunPlan,
-    Verdict,
-    counts,
-    plugin_results,
-    wrong_result,
-)
+from frontend.backends.backend import BoundPlan, BoundStep, Replayer, RunPlan, Verdict, counts
 from frontend.backends.codegen import generate
 from frontend.backends.launches import Launch, make_ready
+from frontend.backends.plugin_checks import plugin_results, wrong_result
 from frontend.backends.replays import PlanReplayer, is_worth_a_graph
 from frontend.backends.stacks import ALIGNMENT, TensorStacks
 from frontend.backends.tensors import as_numpy, as_tensor, fetcher, torch_dtype

@@ -6,16 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from frontend.backends.backend import (
-    BoundPlan,
-    BoundStep,
-    RunPlan,
-    counts,
-    plugin_results,
-    value_of,
-    wrong_result,
-)
+from frontend.backends.backend import BoundPlan, BoundStep, RunPlan, counts, value_of
 from frontend.backends.pieces import bind_pieces
+from frontend.backends.plugin_checks import plugin_results, wrong_result
 from frontend.compiler import linear
 from frontend.compiler.plan import Invocation, Loop, Number, Step, Strided
 from frontend.graph.dtypes import FLOAT32, is_half
@@ -168,10 +161,8 @@ def _plugin(op: Primitive, call: Invocation) -> Callable[[list[Any], list[Any]],
             return
         for slot, value in plugin_results(op.name, returned, call.results, call.several).items():
             type = types[slot]
-            if not isinstance(value, np.ndarray | np.generic) or (value.shape, value.dtype) != (
-                type.shape,
-                type.dtype,
-            ):
+            expected = type.shape, type.dtype
+            if not isinstance(value, np.ndarray | np.generic) or (value.shape, value.dtype) != expected:
                 raise wrong_result(op.name, value, type)
             result = np.asarray(value, order="C")
             shared = not result.flags.writeable or any(np.may_share_memory(result, other) for other in arrays)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from frontend.backends.dims import Dim, collapsed, distance, extent, long_axes, map_dims
-from frontend.backends.guards import guarded_loads
+from frontend.backends.unread_rows import guarded_loads
 from frontend.compiler.fusion import SMALL_LOOP
 from frontend.compiler.linear import Linear
 from frontend.compiler.plan import Load, Loop

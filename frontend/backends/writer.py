@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend.backends.dims import Dim, extent
-from frontend.backends.guards import guarded_loads
+from frontend.backends.unread_rows import guarded_loads
 from frontend.compiler import linear
 from frontend.compiler.linear import Linear
 from frontend.compiler.plan import Address, Count, Load, Loop, Number, Reduce, Value

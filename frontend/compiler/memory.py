@@ -24,11 +24,9 @@ def assign_buffers(
         for slot, candidates in reversed(step.may_overwrite.items()) if inplace else ():
             for candidate in sorted(candidates, key=lambda candidate: candidate not in inputs):
                 old, new = types[candidate], types[slot]
-                fits = (old.size, old.dtype) == (
-                    new.size,
-                    new.dtype,
-                ) and candidate not in step.overwrites.values()
-                if not fits or last_read[candidate] > place + begins_update:
+                if (old.size, old.dtype) != (new.size, new.dtype) or candidate in step.overwrites.values():
+                    continue
+                if last_read[candidate] > place + begins_update:
                     continue
                 if candidate not in kept:
                     step.overwrites[slot] = candidate

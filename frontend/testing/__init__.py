@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from frontend.testing import _asserts
 from frontend.testing._asserts import (
-    accepting_arrays,
     assert_allclose,
     assert_almost_equal,
     assert_array_almost_equal,
@@ -43,5 +43,5 @@ def __getattr__(name: str) -> Any:
         return device
     if name in np.testing.__all__:
         found = getattr(np.testing, name)
-        return accepting_arrays(found) if "equal" in name or "nulp" in name else found
+        return _asserts.accepting_arrays(found) if "equal" in name or "nulp" in name else found
     raise AttributeError(f"module 'frontend.testing' has no attribute {name!r}")
