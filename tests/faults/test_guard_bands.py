@@ -9,7 +9,7 @@ from family_calls import FAMILIES, family_call
 
 import frontend as fnp
 import tritonops
-from frontend.backends import launches
+from frontend.backends.gpu import TritonBackend
 from frontend.testing import _memory, guarded_memory
 from tritonops.runtime import launcher
 from tritonops.runtime.devices import interpreting
@@ -83,15 +83,12 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_all_that_generated_kernels_are_given_has_bands(kernels, fresh_plans, monkeypatch, has_bands, name):
-    def spying(make):
-        def made(*args):
-            run = make(*args)
-            return lambda tensors, dynamic: given.extend(tensors) or run(tensors, dynamic)
+    def spy(backend, launches, make_ready=TritonBackend.make_ready):
+        make_ready(backend, launches)
+        for launch in launches:
+            launch.run = lambda tensors, *rest, run=launch.run: given.extend(tensors) or run(tensors, *rest)
 
-        return made
-
-    for maker in ("_compiled", "_interpreted"):
-        monkeypatch.setattr(launches, maker, spying(getattr(launches, maker)))
+    monkeypatch.setattr(TritonBackend, "make_ready", spy)
     given = []
     with guarded_memory():
         fnp.compute(PROGRAMS[name](fnp.array(np.ones(2**16, np.float32))))
