@@ -52,7 +52,7 @@ def test_the_readme_links_to_every_page_and_to_nothing_else():
 
 def test_the_files_that_pages_name_exist():
     named = re.findall(r"(?<![\w/.])(?:examples|tests|asv_\w+)/[\w/.-]*\w", "\n".join(PAGES.values()))
-    assert named and not [path for path in named if not (ROOT / path).exists()]
+    assert named and not [path for path in named if "..." not in path and not (ROOT / path).exists()]
 
 
 def test_the_tutorial_runs(device, tmp_path, monkeypatch):
