@@ -1,7 +1,7 @@
 """A call of every public op of tritonops, for the tests of how they live in torch."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 import pytest
 import torch
@@ -23,10 +23,11 @@ class Draws:
         return torch.randint(low, high, shape, generator=self._rng).to(self._device)
 
 
-class Case(NamedTuple):
+@dataclass
+class Case:
     name: str
     operands: Callable  # from `Draws` and a size that may vary, to the positional arguments
-    options: dict = {}  # noqa: RUF012
+    options: dict = field(default_factory=dict)
     variant: str = ""
 
     @property

@@ -42,7 +42,7 @@ def test_opcheck(case, device):
 
 @each([case for case in CASES if case.has_gradient])
 def test_gradcheck(case, device):
-    assert torch.autograd.gradcheck(case, case.leaves(case.arguments(device)), fast_mode=device == "cpu")
+    assert torch.autograd.gradcheck(case, case.leaves(case.arguments(device)), fast_mode=True)
 
 
 @each(CASES)

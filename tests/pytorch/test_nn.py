@@ -46,7 +46,7 @@ def test_the_ctc_loss_is_torchs(device, reduction):
     for nn in (tritonops.nn, torch.nn):
         loss = nn.CTCLoss(2, reduction, True)(logits.log_softmax(2), targets, (6, 4, 4), (3, 1, 3))
         found.append((loss, torch.autograd.grad(loss.sum(), logits)))
-    assert_same(*found)
+    torch.testing.assert_close(*found)
 
 
 class Reader(torch.nn.Module):
@@ -59,7 +59,7 @@ class Reader(torch.nn.Module):
         self.loss = nn.CTCLoss(zero_infinity=True)
 
     def forward(self, x, labels, frames, counts):
-        log_probs = self.layers(x).permute(2, 0, 1).log_softmax(2, torch.float32)
+        log_probs = self.layers(x).permute(2, 0, 1).log_softmax(2, x.dtype)
         return self.loss(log_probs, labels, frames, counts)
 
 

@@ -50,6 +50,26 @@ def test_an_operand_may_be_a_view_of_the_destination(device, compiled):
     assert_same(A, expected)
 
 
+def test_a_view_of_the_destination_has_its_gradient(device, compiled):
+    def function(A):
+        B = 2 * A
+        return tritonops.ger_(B, B[0], B[:, 1]).square().sum()
+
+    A = Draws(device, torch.float64, 0)(4, 4).requires_grad_()
+    expected = (2 * A + 4 * torch.outer(A[0], A[:, 1])).square().sum()
+    assert_same(torch.autograd.grad(compiled(function)(A), A), torch.autograd.grad(expected, A))
+
+
+def test_lengths_in_tuples_may_change_without_compiling(device, compiled):
+    scores, labels, *_ = BY_NAME["ctc"].arguments(device)
+    function = compiled(tritonops.ctc_loss, backend="aot_eager")
+    for stance, lengths in (
+        ("default", [(7, 6), (3, 2)]), ("default", [(6, 7), (2, 3)]), ("fail_on_recompile", [(5, 7), (2, 2)]),
+    ):  # fmt: skip
+        with torch.compiler.set_stance(stance):
+            assert_same(function(scores, labels, *lengths), tritonops.ctc_loss(scores, labels, *lengths))
+
+
 def test_inference_mode(device, compiled):
     cases = [BY_NAME[name] for name in ("ger_", "max_pool2d", "logcumsumexp", "gru", "ctc")]
     with torch.inference_mode():

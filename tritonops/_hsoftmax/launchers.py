@@ -1,9 +1,13 @@
 """Allocate and launch for the two-level softmax. Arguments are already checked."""
 
+import functools
+import sys
+
 import torch
 from torch import Tensor
 
 from tritonops._blocksparse.launchers import add_outer_products, add_products, products
+from tritonops._hsoftmax import training
 from tritonops._hsoftmax.arguments import OP
 from tritonops._hsoftmax.kernels import classes_kernel, softmax_kernel
 from tritonops.runtime.devices import ceil_div
@@ -11,9 +15,11 @@ from tritonops.runtime.faults import Messages, fault_word
 from tritonops.runtime.launcher import launch
 from tritonops.runtime.precision import matmul
 
-__all__ = ["add_outer_products", "add_products", "forward", "matmul", "products"]
+__all__ = ["add_outer_products", "add_products", "descend_", "forward", "matmul", "products"]
 
 _MESSAGES: Messages = {1: (IndexError, "target holds {value}, which is out of range")}
+
+descend_ = functools.partial(training.descend_, sys.modules[__name__])
 
 
 def forward(

@@ -1,5 +1,6 @@
 """The two-level softmax in plain torch. 16-bit floats give float32 probabilities."""
 
+import functools
 import sys
 
 import torch
@@ -13,7 +14,17 @@ from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.operands import Integers
 from tritonops.runtime.precision import matmul
 
-__all__ = ["add_outer_products", "add_products", "forward", "h_softmax", "h_softmax_step_", "matmul"]
+__all__ = [
+    "add_outer_products",
+    "add_products",
+    "descend_",
+    "forward",
+    "h_softmax",
+    "h_softmax_step_",
+    "matmul",
+]
+
+descend_ = functools.partial(training.descend_, sys.modules[__name__])
 
 
 def h_softmax(

@@ -1,4 +1,4 @@
-"""First derivatives outside autograd, and a step of SGD with them. They run on any engine."""
+"""First derivatives outside autograd, and a step of SGD with them. `engine` is `launchers` or `reference`."""
 
 from collections.abc import Sequence
 from types import ModuleType
@@ -37,7 +37,15 @@ def step_(
 ) -> tuple[Tensor, Tensor]:
     outputs, targets = check_tensors(operands, sizes, target, on_host)
     rate = check_step(operands, target, lr)
-    x, W1, b1, W2, b2 = operands
+    torch.autograd.graph.increment_version(operands[1:])
+    return engine.descend_(*operands, targets, outputs, rate)
+
+
+def descend_(
+    engine: ModuleType, x: Tensor, W1: Tensor, b1: Tensor, W2: Tensor, b2: Tensor, targets: Tensor,
+    outputs: int, rate: float,
+) -> tuple[Tensor, Tensor]:  # fmt: skip
+    """The step on checked operands."""
     dtype, working = x.dtype, working_dtype(x.dtype)
     x, wide_W1, wide_b1, wide_b2 = (
         x.to(working, copy=True),
@@ -56,7 +64,6 @@ def step_(
     # The slopes are those of the log-probability, which is the loss's negative.
     W1.add_(for_W1, alpha=rate)
     b1.add_(first.sum(0), alpha=rate)
-    torch.autograd.graph.increment_version((W2, b2))
     engine.add_outer_products(None, W2[None], x[:, None], second, None, classes, rate)
     engine.add_outer_products(None, b2[None, :, None], None, second, None, classes, rate)
     return log_probability.neg_(), for_x.neg_().to(dtype)

@@ -18,7 +18,7 @@ _Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def launch_op(
-    family: str, reference: Any, run: Callable[..., Any] | None = None, mutates: str | None = None
+    family: str, reference: Any, run: Callable[..., Any] | None = None, mutates: tuple[str, ...] = ()
 ) -> _Decorator:
     """Replace a function that only allocates a launcher's results by an op that computes them.
 
@@ -30,7 +30,7 @@ def launch_op(
         signature, name = inspect.signature(allocate), allocate.__name__
         parameters = list(signature.parameters.values())
         records = [p.annotation if hasattr(p.annotation, "_fields") else None for p in parameters]
-        target = None if mutates is None else list(signature.parameters).index(mutates)
+        targets = [i for i, parameter in enumerate(parameters) if parameter.name in mutates]
 
         def gathered(flat: tuple[Any, ...]) -> list[Any]:
             values = (tuple(value) if isinstance(value, list) else value for value in flat)
@@ -38,8 +38,8 @@ def launch_op(
 
         def compute(*flat: Any) -> Any:
             args, lead = gathered(flat), next(value for value in flat if isinstance(value, Tensor))
-            if target is not None:  # a compiler may have dropped the copies that kept them apart
-                args = [_apart(args[target], x) if i != target else x for i, x in enumerate(args)]
+            for target in targets:  # a tracer sees no addresses
+                args = [x if i in targets else _apart(args[target], x) for i, x in enumerate(args)]
             engine = launchers_of(family) if runs_kernels(name, lead) else reference
             raise_reported()
             results = getattr(engine, name)(*args) if run is None else run(engine, *args)
@@ -49,7 +49,7 @@ def launch_op(
             return op(*[value for r, x in zip(records, args) for value in ((x,) if r is None else x)])
 
         op_name = f"{family}_{name.lstrip('_')}"
-        op = schemas.define(op_name, _flattened(parameters), signature.return_annotation, [mutates or ""])
+        op = schemas.define(op_name, _flattened(parameters), signature.return_annotation, mutates)
         schemas.LIBRARY.impl(op_name, compute, "CompositeExplicitAutograd")
         torch.library.register_fake(op, lambda *flat: allocate(*gathered(flat)), lib=schemas.LIBRARY)
         return call

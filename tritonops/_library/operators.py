@@ -87,7 +87,8 @@ class _Operator:
         if kwargs.get(_GENERATOR) is not None:
             return torch.compiler.disable(self.autocast)(args, kwargs)
         given: dict[str, Any] = {}
-        for name, value in self._by_name(args, kwargs).items():
+        arguments = self._by_name(args, kwargs)
+        for name, value in arguments.items():
             if name == _GENERATOR:
                 continue
             if value is None or isinstance(value, Tensor):
@@ -95,7 +96,10 @@ class _Operator:
             elif name in self._either:
                 given[name], given[name + _NUMBER] = None, value
             elif name in self._integers or name in self._reals:
-                given[name] = torch.as_tensor(value, dtype=torch.float64 if name in self._reals else None)
+                data, dtype = arguments[self._operands[0]], torch.float64 if name in self._reals else None
+                # `as_tensor` would fix each entry of a list, and compile again for the next batch.
+                convert = torch.tensor if isinstance(value, (tuple, list, int)) else torch.as_tensor
+                given[name] = convert(value, dtype=dtype, device=data.device)
             elif name in self._per_axis:
                 given[name] = list(value) if isinstance(value, (tuple, list)) else [value]
             else:

@@ -162,18 +162,22 @@ def require_overwritable(op: str, name: str, tensor: torch.Tensor) -> None:
         )
     if tensor.is_inference() and not torch.is_inference_mode_enabled():
         raise RuntimeError(f"{op}: {name} was made in inference mode, and can be changed only there")
-    owner = tensor if tensor._base is None else tensor._base
+    owner = _owner(tensor)
     if owner.is_leaf and owner.requires_grad and torch.is_grad_enabled():
         raise RuntimeError(f"{op}: {name} is a leaf that requires grad; update it under torch.no_grad()")
 
 
 def apart_from(destination: torch.Tensor, operand: torch.Tensor) -> torch.Tensor:
     """`operand`, or a copy if writing to `destination` might change it."""
-    if is_placeholder(operand):
-        return operand.clone()
+    if is_placeholder(operand):  # for autograd's sake: the launch's op looks at the addresses as it runs
+        return operand.clone() if _owner(operand) is _owner(destination) else operand
     ours, theirs = destination.untyped_storage(), operand.untyped_storage()
     overlaps = -theirs.nbytes() < theirs.data_ptr() - ours.data_ptr() < ours.nbytes()
     return operand.clone() if overlaps else operand
+
+
+def _owner(tensor: torch.Tensor) -> torch.Tensor:
+    return tensor if tensor._base is None else tensor._base
 
 
 def _may_overlap_itself(tensor: torch.Tensor) -> bool:

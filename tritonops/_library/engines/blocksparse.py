@@ -29,7 +29,7 @@ def _run(engine: Any, *args: Any) -> None:
     engine.add_outer_products(*operands, alpha if scale is None else scale)
 
 
-@launch_op("_blocksparse", reference, _run, mutates="o")
+@launch_op("_blocksparse", reference, _run, mutates=("o",))
 def _add_outer(
     op: str | None, o: Tensor, x: Tensor | None, y: Tensor, xIdx: Tensor | None, yIdx: Tensor,
     scale: Tensor | None, alpha: float,

@@ -24,6 +24,6 @@ def outer(x: Tensor, y: Tensor, alpha: float) -> Tensor:
     return x.new_empty((x.shape[0], y.shape[0]))
 
 
-@launch_op("_dense", _REFERENCE, mutates="A")
+@launch_op("_dense", _REFERENCE, mutates=("A",))
 def ger_(A: Tensor, x: Tensor, y: Tensor, alpha: float) -> None:
     pass
