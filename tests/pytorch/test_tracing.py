@@ -43,6 +43,18 @@ def test_parameters_are_updated_where_they_are(case, device, compiled):
     assert [ours[i].data_ptr() for i in case.overwritten] == addresses
 
 
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
+def test_a_compiled_step_does_not_copy_the_weights(device, compiled):
+    r, step = Draws(device, torch.float32, 0), compiled(tritonops.h_softmax_step_)
+    W2 = r(256, 128, 256)
+    args = r(8, 128), 8, 2**16, 256, 256, r(128, 256), r(256), W2, r(256, 256), r.integers(0, 2**16, 8), 0.1
+    step(*args)
+    torch.cuda.reset_peak_memory_stats()
+    before = torch.cuda.memory_allocated()
+    step(*args)
+    assert torch.cuda.max_memory_allocated() - before < W2.nbytes / 2
+
+
 def test_an_operand_may_be_a_view_of_the_destination(device, compiled):
     A = Draws(device, torch.float64, 0)(200, 200)
     expected = A + torch.outer(A[0], A[:, 1])
