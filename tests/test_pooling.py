@@ -277,7 +277,7 @@ def test_bad_types(ops, on):
 
 @pytest.mark.parametrize("module", [tritonops, tritonops.reference, fnp.nn])
 def test_every_public_function_can_be_pickled(module):
-    for name in set(module.__all__) - {"reference"}:
+    for name in set(module.__all__) - {"nn", "reference"}:
         assert pickle.loads(pickle.dumps(getattr(module, name))) is getattr(module, name)
 
 

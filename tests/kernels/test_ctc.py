@@ -237,8 +237,10 @@ def test_an_empty_batch(ops, on):
 
 
 def test_without_a_gradient_no_lattice_is_kept(on, monkeypatch):
-    sizes, empty = [], torch.empty
-    monkeypatch.setattr(torch, "empty", lambda size, **options: sizes.append(size) or empty(size, **options))
+    sizes, empty = [], torch.Tensor.new_empty
+    monkeypatch.setattr(
+        torch.Tensor, "new_empty", lambda x, size, **options: sizes.append(size) or empty(x, size, **options)
+    )
     logits, *integers, _ = (x.to(on) for x in random_batch(40, 20, 5, 2))
     logits = logits.float()
     alone = tritonops.ctc(logits, *integers)
