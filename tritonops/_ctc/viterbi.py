@@ -1,16 +1,16 @@
 """The best CTC paths in plain torch: a step for each frame, over all sequences and states at once."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from tritonops.runtime.dtypes import working_dtype
 
+_FRAMES_A_CALL = 50  # whose moves are then packed into bytes
 
-def advance(arrivals: Tensor, emissions: Tensor, no_skip: Tensor) -> tuple[Tensor, Tensor]:
+
+def _advance(arrivals: Tensor, emissions: Tensor, no_skip: Tensor) -> tuple[Tensor, Tensor]:
     """Through some frames: the best score of a path into each state, and how far it climbed at each frame."""
     every_move = []
     for frame in emissions:
@@ -20,7 +20,7 @@ def advance(arrivals: Tensor, emissions: Tensor, no_skip: Tensor) -> tuple[Tenso
     return arrivals, torch.stack(every_move).to(torch.int8)
 
 
-def retreat(state: Tensor, moves: Tensor) -> Tensor:
+def _retreat(state: Tensor, moves: Tensor) -> Tensor:
     """The states (N, frames) from which those moves lead to `state` (N, 1)."""
     path = []
     for frame in reversed(moves.unbind()):
@@ -29,11 +29,8 @@ def retreat(state: Tensor, moves: Tensor) -> Tensor:
     return torch.cat(path[::-1], 1)
 
 
-def best_paths(
-    scores: Tensor, states: Tensor, counts: Tensor, lengths: Tensor, *, frames_a_call: int = 50,
-    advance: Callable[..., Any] = advance, retreat: Callable[..., Tensor] = retreat,
-) -> tuple[Tensor, Tensor]:  # fmt: skip
-    """`states` (N, S) has each state's symbol. The two walks are arguments so that they can be compiled."""
+def best_paths(scores: Tensor, states: Tensor, counts: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor]:
+    """`states` (N, S) has each state's symbol."""
     T, device = len(scores), scores.device
     in_time = torch.arange(T, device=device)[:, None] < lengths
     last, positions = 2 * counts[:, None], torch.arange(states.shape[1], device=device)
@@ -45,12 +42,12 @@ def best_paths(
     no_skip[:, 2:].masked_fill_(states[:, 2:] == states[:, :-2], -math.inf)
 
     arrivals, every_move = torch.zeros_like(waiting).masked_fill_(positions > 1, -math.inf), []
-    for start in range(0, T, frames_a_call):
-        arrivals, moves = advance(arrivals, emissions[start : start + frames_a_call], no_skip)
+    for start in range(0, T, _FRAMES_A_CALL):
+        arrivals, moves = _advance(arrivals, emissions[start : start + _FRAMES_A_CALL], no_skip)
         every_move.append(moves)
     total, path = arrivals.gather(1, last), [last]
     for moves in reversed(every_move):
-        path.append(retreat(path[-1][:, :1].contiguous(), moves))
+        path.append(_retreat(path[-1][:, :1].contiguous(), moves))
 
     visited, on_path = torch.cat(path[::-1], 1)[:, :T], in_time.T & total.isfinite()
     along = log_probs.transpose(0, 1).gather(2, visited[..., None])[..., 0]

@@ -33,7 +33,7 @@ NEVER = tl.constexpr(float("-inf"))
 
 
 def workspace_size(T: int, N: int, A: int, columns: int, lattices: bool, shares: bool) -> int:
-    size = 2 * N * T + 4 * N + 9 * columns + 4 * T * columns * lattices
+    size = 2 * N * T + 4 * N + 9 * columns + (4 * T * columns if lattices else 0)
     return size + T * columns + 3 + N * A if shares else size
 
 
