@@ -1,6 +1,5 @@
 """`tritonops.nn` in place of `torch.nn`."""
 
-import copy
 import pickle
 
 import pytest
@@ -102,11 +101,14 @@ def test_a_ctc_model_under_autocast_follows_torchs_loss_curve(device):
 
 
 def test_a_ctc_model_compiles_with_its_lengths_on_the_host(device, compiled):
-    torch.manual_seed(0)
-    model = Reader(tritonops.nn, 8).to(device, torch.float64)
-    twin = copy.deepcopy(model)
-    function = compiled(twin)
-    for x, labels, frames, counts in utterances(2, 3, 5, device):
-        for call in (model, function):
-            call(x.double(), labels, frames, counts).backward()
-        assert_same([p.grad for p in twin.parameters()], [p.grad for p in model.parameters()])
+    """It has only our ops, so that Inductor's own rounding stays out of the comparison."""
+    nn = tritonops.nn
+    pools, loss = torch.nn.Sequential(nn.MaxPool1d(2), nn.AvgPool1d(2)), nn.CTCLoss(zero_infinity=True)
+
+    def model(x, *integers):
+        return loss(pools(x).permute(2, 0, 1), *integers)
+
+    function = compiled(model)
+    for x, *integers in utterances(2, 4, 5, device):
+        x = x.double().requires_grad_()
+        assert_same(*(torch.autograd.grad(call(x, *integers), x) for call in (function, model)))
