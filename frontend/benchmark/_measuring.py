@@ -2,6 +2,7 @@
 
 import gc
 import math
+import time
 from collections.abc import Callable, Sequence
 
 import torch
@@ -43,6 +44,7 @@ def _costs(call: Call, on_gpu: bool) -> Figures:
     kernels = _kernels()
     finish(call())
     if on_gpu:
+        time.sleep(0.01)  # for autograd's thread to let go of the first call's results
         torch.cuda.reset_peak_memory_stats()
     held, before = torch.cuda.memory_allocated() if on_gpu else 0, _launches()
     finish(call())
