@@ -42,6 +42,7 @@ from frontend.composed.selection import *
 from frontend.composed.sets import *
 from frontend.composed.statistics import *
 from frontend.composed.strided import *
+from frontend.composed.text import *
 from frontend.composed.ufunc_methods import *
 from frontend.composed.windows import *
 from frontend.namespace.core import *
@@ -55,7 +56,6 @@ from frontend.storage.dumps import *
 from frontend.storage.files import *
 from frontend.storage.memory import *
 from frontend.storage.overlaps import *
-from frontend.storage.text import *
 from frontend.storage.variables import *
 from frontend.transforms.associative import associative_scan
 from frontend.transforms.checking import check_grads

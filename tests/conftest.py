@@ -115,10 +115,6 @@ def call(request, on, kernels):
     return through_torch(tritonops if request.param == "kernels" else tritonops.reference, on)
 
 
-def pytest_configure(config):
-    config.addinivalue_line("markers", "huge: set on each test that uses one_huge_test_at_a_time")
-
-
 def pytest_collection_finish():
     gc.freeze()  # or each full collection, which `jit` may ask for, walks all the collected tests
 

@@ -34,9 +34,9 @@ def _bilinear(
     """`axes` has each operand's batch axis, if the result has one."""
 
     def run(ops: Any, first: Any, second: Any, geometry: Geometry) -> Any:
-        from frontend.backends import convolution
+        from frontend.plugins import cudnn  # only now, as it imports torch
 
-        return getattr(convolution, function)(first, second, geometry)
+        return getattr(cudnn, function)(first, second, geometry)
 
     op: Callable[..., Array] = primitive(
         name,

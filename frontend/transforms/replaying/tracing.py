@@ -17,7 +17,7 @@ from frontend.graph.recipes import between
 from frontend.graph.sparsity import is_sparse
 from frontend.graph.views import ViewStep, view, without_watches, write
 from frontend.recurrences.subgraph import subgraph_of
-from frontend.runtime.routines import Work
+from frontend.runtime.work import Work
 from frontend.transforms.effects import Unplanned
 from frontend.transforms.replaying.arguments import FLOATS, Arguments, is_window
 from frontend.transforms.trees import CONTAINERS, like

@@ -1,4 +1,4 @@
-"""Convolution through torch, and so cuDNN on a GPU. `geometry` is a `plugins.convolution.Geometry`."""
+"""Convolution through torch, and so cuDNN on a GPU. `geometry` is a `convolution.Geometry`."""
 
 import threading
 from collections.abc import Iterator
