@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+import dis
 import functools
 import os
 import sys
@@ -26,6 +27,13 @@ def _shielded_lines(file):
         if isinstance(node, ast.Try) and node.finalbody:
             lines.update(range(node.finalbody[0].lineno, node.finalbody[-1].end_lineno + 1))
     return lines
+
+
+@functools.cache
+def _turns_of_loops(code):
+    """In Python 3.12, what a tracer raises at a backward jump misses the handlers that a signal reaches."""
+    jumps = [one for one in dis.get_instructions(code) if one.opname == "JUMP_BACKWARD"]
+    return {offset for jump in jumps for offset in (jump.offset, jump.argval)}
 
 
 class Interrupter:
@@ -66,7 +74,11 @@ class Interrupter:
         return self._line
 
     def _line(self, frame, event, arg):
-        if event == "line" and frame.f_lineno not in _shielded_lines(frame.f_code.co_filename):
+        if (
+            event == "line"
+            and frame.f_lasti not in _turns_of_loops(frame.f_code)
+            and frame.f_lineno not in _shielded_lines(frame.f_code.co_filename)
+        ):
             self._count(frame)
         return self._line
 
