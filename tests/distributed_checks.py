@@ -100,6 +100,7 @@ def containers_hold_views_scalars_and_empty_arrays():
     first = fnp.primitive("first", type_rule=lambda x: x._replace(shape=(1,)), gpu=lone, reference=lone)
     assert_allclose(all_reduce(first(x)), a[:, 0, :1].sum(0), atol=1e-14)
     assert all_reduce([]) == [] and all_gather(None) is None and all_reduce(x[:0]).shape == (0, 6)
+    assert fnp.jit(lambda x: (x + 1, all_reduce({}, "max")))(x)[1] == {}
 
 
 @check
@@ -237,6 +238,24 @@ def a_failure_on_one_rank_raises_on_all():
 
 
 @check
+def bad_arguments_on_one_rank_raise_on_all():
+    def doubled(x, other):
+        return 2 * all_reduce([x, other])[0]
+
+    x = fnp.ones(2)
+    for good, bad, kind, message in (
+        (lambda: all_reduce(x), lambda: all_reduce("text"), TypeError, "strings"),
+        (lambda: all_reduce(x), lambda: all_reduce(x, "prod"), ValueError, "op must be"),
+        (lambda: broadcast(x), lambda: broadcast(x, 99), ValueError, "root must be"),
+        (lambda: all_gather(x), lambda: fnp.vmap(all_gather)(x), RuntimeError, "has an effect"),
+        (lambda: fnp.jit(doubled)(x, x), lambda: fnp.jit(doubled)(x, "text"), TypeError, "strings"),
+    ):
+        with pytest.raises(kind if is_last() else RuntimeError, match=message):
+            bad() if is_last() else good()
+        assert all_reduce(x * 10).tolist() == [10 * world_size()] * 2
+
+
+@check
 def unequal_calls_raise_on_all():
     if world_size() == 1:
         return
@@ -249,6 +268,7 @@ def unequal_calls_raise_on_all():
         (lambda: broadcast(x, int(odd)), "root=0.*root=1"),
         (lambda: all_reduce(dict.fromkeys("ba" if odd else "ab", x)), r"x\['a'\].*x\['b'\]"),
         (lambda: all_reduce([x] * (1 + odd)), "no more arrays"),
+        (lambda: all_reduce(None if odd else x), "no more arrays"),
     ):
         with pytest.raises(ValueError, match=f"every rank must make the same call.*{message}"):
             call()

@@ -1,8 +1,9 @@
 """The collectives, on nested containers of arrays. Each call is one op with an effect."""
 
+import functools
 import operator
-from collections.abc import Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Sequence
+from typing import Any, NoReturn, ParamSpec
 
 import numpy as np
 
@@ -23,8 +24,27 @@ from frontend.transforms.effects import Unplanned, launch_effect, refuse_unless_
 from frontend.transforms.trees import leaves, with_leaves
 
 _OPS = ("sum", "mean", "max", "min")
+_Arguments = ParamSpec("_Arguments")
 
 
+def _refused_together(collective: Callable[_Arguments, Any]) -> Callable[_Arguments, Any]:
+    """If one rank raised alone, the others would take its next call for this one."""
+
+    @functools.wraps(collective)
+    def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Any:
+        peers = joined(collective.__name__).peers
+        meetings = peers and peers.meetings
+        try:
+            return collective(*args, **kwargs)
+        except Exception as error:
+            if peers is not None and peers.meetings == meetings:
+                peers.withdraw(Request(collective.__name__, "sum", 0, ()), error)
+            raise
+
+    return call
+
+
+@_refused_together
 def all_reduce(x: Any, op: str = "sum") -> Any:
     """The "sum", "mean", "max" or "min" over the ranks of each array in `x`, as new arrays.
 
@@ -44,12 +64,14 @@ def all_reduce(x: Any, op: str = "sum") -> Any:
     return with_leaves(x, [result(cast(node_of(total), dtype)) for total, dtype in zip(totals, dtypes)])
 
 
+@_refused_together
 def all_gather(x: Any) -> Any:
     """Each array in `x` from every rank, stacked along a new first axis in the order of the ranks."""
     arrays = _arrays("all_gather", x)
     return with_leaves(x, _record(_request("all_gather()", "gather", x, arrays), arrays))
 
 
+@_refused_together
 def broadcast(x: Any, root: int = 0) -> Any:
     """The arrays that rank `root` has in `x`, as new arrays. The others pass the same shapes and dtypes."""
     arrays, root, size = _arrays("broadcast", x), operator.index(root), joined("broadcast").size
@@ -63,7 +85,6 @@ def _sum_dtype(dtype: np.dtype) -> np.dtype:
 
 
 def _arrays(op: str, tree: Any) -> list[Array]:
-    joined(op)
     refuse_unless_replayed(op)
     arrays = convert_all(*leaves(tree))
     require_same_device(op, *(array.device for array in arrays))
@@ -77,15 +98,14 @@ def _request(call: str, exchange: Any, tree: Any, arrays: Sequence[Array], root:
 
 def _record(request: Request, arrays: Sequence[Array], dtypes: Sequence[np.dtype] = ()) -> list[Array]:
     """The arrays travel in `dtypes`, if those are given."""
-    if not arrays:
-        return []
-    operands = [node_of(array) for array in arrays]
+    # With nothing to send, the ranks must still meet: the others may have something.
+    operands = [node_of(array) for array in arrays or convert_all(np.empty(0, np.float32))]
     with lock:  # or another thread's flush could meet it as a pending reader
         whole = apply(_COLLECTIVE, tuple(map(cast, operands, dtypes) if dtypes else operands), request)
         whole.position = caller()
         holds = [Hold(part) for part in outputs_of(whole)]
         launch_effect([hold.node for hold in holds])
-    return [result(hold.node) for hold in holds]
+    return [result(hold.node) for hold in holds[: len(arrays)]]
 
 
 def _result_types(request: Request, *types: Type) -> Type:

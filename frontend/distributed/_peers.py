@@ -45,6 +45,7 @@ class Peers:
         # A new thread starts on GPU 0, where waiting for an event could make a context.
         self._messenger = ThreadPoolExecutor(1, "frontend faults", self._use_own_gpu)
         self._is_in_step = True
+        self.meetings = 0
         atexit.register(self._leave)
 
     def _use_own_gpu(self) -> None:
@@ -102,6 +103,7 @@ class Peers:
 
     def _agree(self, request: Request, state: int, failure: Exception | None) -> int:
         """The worst state of any rank. If it returns, the caller must finish the call to be in step again."""
+        self.meetings += 1
         if not self._is_in_step:
             raise RuntimeError(f"{request.call}: the ranks are out of step, as a collective broke off")
         self._is_in_step = False
