@@ -29,6 +29,7 @@ _Positions = tuple[dict[tuple[Any, ...], _Direct], list[int], list[int], Any]
 _specialising: dict[tuple[int, int], _Positions] = {}
 _INTEGERS = ("i32", "i64", "u32", "u64")
 _MOST_PLANS = 4096
+_DEFAULT_OPTIONS = {"enable_fp_fusion": True}  # Triton 3.9 warns that its own default will change
 _Plan = TypeVar("_Plan")
 
 
@@ -37,7 +38,7 @@ def launch(kernel: Any, grid: Sequence[int], *args: Any, **options: Any) -> None
 
     The first call of each specialisation goes through Triton; later ones call the compiled kernel
     directly. Pass run-time arguments by position. `options` are constexprs and Triton's launch
-    options. An empty grid launches nothing.
+    options, of which `enable_fp_fusion` is on unless given. An empty grid launches nothing.
     """
     _launch(kernel, _three_axes(grid), args, options)
 
@@ -160,7 +161,7 @@ def kernel_from_source(source: str, name: str, label: str) -> Any:
 def _interpret(kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict[str, Any]) -> None:
     from tritonops.runtime import interpreter
 
-    counts.compiles += interpreter.run(kernel, grid, args, options)
+    counts.compiles += interpreter.run(kernel, grid, args, _DEFAULT_OPTIONS | options)
 
 
 def _launch_through_triton(
@@ -173,6 +174,7 @@ def _launch_through_triton(
     if not torch.cuda.is_available():
         raise RuntimeError("launch: no GPU is available; set TRITON_INTERPRET=1 to interpret the kernel")
     device = devices.pop().index if devices else torch.cuda.current_device()
+    options = _DEFAULT_OPTIONS | options
     with torch.cuda.device(device):
         if _is_known(kernel):  # loaded before the launch, so that trying again repeats no work
             load = lambda: getattr(kernel.warmup(*args, grid=tuple(grid), **options), "run", None)  # noqa: E731
