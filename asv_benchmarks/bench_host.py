@@ -131,6 +131,8 @@ class OnTheHost(Benchmark):
     implementations, peers, needs_gpu = ["frontend"], ["numpy"], False
 
     def prepare(self, implementation: str, f: Callable[..., Any]) -> Call:
+        if f is _ON_THE_HOST["cumsum"]:
+            require("frontend.cumsum")
         values = numpy.random.default_rng(0).standard_normal((2, 10**4 if f is _twenty_ops else 1000, 1000))
         if implementation == "numpy":
             return functools.partial(f, numpy, *map(numpy.copy, values))

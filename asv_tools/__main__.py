@@ -27,9 +27,11 @@ def _run(pattern: str, name: str, quick: bool) -> bool:
     print(
         f"Measured {measured} figures, skipped {len(figures) - measured - len(failed)}, failed {len(failed)}."
     )
+    if not measured and not failed:
+        raise UserError("nothing was measured: these benchmarks need a GPU, or code that the commit lacks")
     if commit and measured:
         suite.store(commit, results)
-    return bool(measured) and not failed
+    return not failed
 
 
 def _parser() -> argparse.ArgumentParser:

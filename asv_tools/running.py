@@ -35,6 +35,7 @@ class Suite:
         self._hardware = hardware()
         with mock.patch.dict(os.environ, _search_path(Path.cwd())):
             self._all = Benchmarks.discover(self._config, None, [self._python], [None])
+        log.flush()
         self.names = [name for name in self._all if re.search(pattern, name)]
         if not self.names:
             raise UserError(f"no benchmark's name matches {pattern!r}")

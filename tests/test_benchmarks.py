@@ -121,6 +121,7 @@ def test_commits_are_measured_stored_compared_and_published(tmp_path):
     )
     assert "None got worse" in run(*tools, "compare", "HEAD~")
     assert "nothing was compared" in run(*tools, "compare", "HEAD~", "-b", "skipped", status=1)
+    assert "nothing was measured" in run(*tools, "run", "-b", "skipped", status=1)
     assert "nowhere" in run(*tools, "compare", "nowhere", status=1)
     run(sys.executable, "-m", "asv", "publish", "--no-pull")
     assert len(json.loads((tmp_path / "build/asv/index.json").read_text())["revision_to_hash"]) == 1
