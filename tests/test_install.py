@@ -74,6 +74,7 @@ def test_cpu_works_without_triton(wheel, tmp_path):
     example = shutil.copy(ROOT / "examples" / "read_digits.py", tmp_path)
     assert "of 1000" in environment.run(example, "--steps", "3", FRONTEND_DEVICE="cpu")
     assert "unknown device 'tpu'" in environment.run("-m", "frontend", FRONTEND_DEVICE="tpu", status=1)
+    assert "needs Triton" in environment.run("-m", "frontend", FRONTEND_DEVICE="interpret", status=1)
 
 
 def test_the_self_check_fails_on_a_wrong_number(on_cpu, monkeypatch, capsys):

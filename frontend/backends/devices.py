@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import importlib.util
 import os
 import re
 import sys
@@ -67,9 +68,11 @@ def _open(name: str) -> str:
                 "device 'interpret' needs a process of its own: Triton is already set to compile for a GPU. "
                 "Set TRITON_INTERPRET=1 before starting Python."
             )
+        _require_triton(name)
         os.environ["TRITON_INTERPRET"] = "1"
     elif re.fullmatch(r"cuda(:\d+)?", name):
         name = _cuda_name(name)
+        _require_triton(name)
     else:
         raise ValueError(f"unknown device {name!r}: use 'cuda', 'cuda:N', 'cpu' or 'interpret'")
     if name not in _backends:
@@ -77,6 +80,11 @@ def _open(name: str) -> str:
 
         _backends.setdefault(name, TritonBackend(name))
     return name
+
+
+def _require_triton(name: str) -> None:
+    if importlib.util.find_spec("triton") is None:
+        raise RuntimeError(f"device {name!r} needs Triton, which is not installed; use device='cpu'")
 
 
 def _cuda_name(name: str) -> str:

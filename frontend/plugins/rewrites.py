@@ -121,6 +121,9 @@ def rewrite(name: str, *, needs: Sequence[str] = ()) -> Callable[[Rule], Rule]:
             token = settings.scoped.set(settings.Settings(device=node.type.device))
             try:
                 replacement = rule(Expression(node, needed))
+            except Exception as error:
+                error.add_note(f"in the rewrite {name!r}, which config(exclude={name!r}) turns off")
+                raise
             finally:
                 settings.scoped.reset(token)
             if replacement is not None and not isinstance(replacement, Array):

@@ -98,7 +98,7 @@ def test_in_a_rewrite(device, monkeypatch):
     w = fnp.array(START)
     w += 1
     y = -w
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(ZeroDivisionError, match="in the rewrite 'broken'"):
         y.tolist()
     assert_array_equal(w, START + 1)
     fnp.rewrite("broken")(lambda e: None)
