@@ -38,6 +38,8 @@ def allowance(steps):
 def usage():
     fnp.synchronize()
     gc.collect()
+    # Python's cache of attribute look-ups slowly fills with up to 4096 names.
+    (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
     pages = int(Path("/proc/self/statm").read_text().split()[1])
     on_device = torch.cuda.memory_allocated(), torch.cuda.memory_reserved()
     return Usage(sys.getallocatedblocks(), pages * os.sysconf("SC_PAGESIZE"), counts.live_bytes, *on_device)
