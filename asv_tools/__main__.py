@@ -1,7 +1,7 @@
 """The commands behind `make bench` and its kin. Run them in the root of the checkout."""
 
 import argparse
-import math
+import signal
 import sys
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from asv.util import UserError
 
 from asv_tools.commits import Commit, has_changes
 from asv_tools.comparing import compare
-from asv_tools.figures import figures_of
+from asv_tools.figures import figures_of, is_measured
 from asv_tools.pages import write_pages
 from asv_tools.running import Suite
 
@@ -20,17 +20,18 @@ def _run(pattern: str, name: str, quick: bool) -> bool:
     if commit and name == "HEAD" and has_changes():
         log.warning("Measuring HEAD, without your changes: `make bench-compare A=HEAD` measures those.")
     suite = Suite(pattern)
-    results = suite.measure(commit, suite.names, {"FRONTEND_BENCHMARK_QUICK": "1"} if quick else {})
+    if commit:
+        results = suite.measure_and_store(commit)
+    else:
+        results = suite.measure(None, suite.names, {"FRONTEND_BENCHMARK_QUICK": "1"})
     figures = figures_of(results)
     failed = [key for key, value in figures.items() if value is None]
-    measured = sum(value is not None and not math.isnan(value) for value in figures.values())
+    measured = sum(map(is_measured, figures.values()))
     print(
         f"Measured {measured} figures, skipped {len(figures) - measured - len(failed)}, failed {len(failed)}."
     )
     if not measured and not failed:
         raise UserError("nothing was measured: these benchmarks need a GPU, or code that the commit lacks")
-    if commit and measured:
-        suite.store(commit, results)
     return not failed
 
 
@@ -55,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
 def main() -> bool:
     options = _parser().parse_args()
     log.enable()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C: store, and stop asv's processes
     if options.command == "run":
         return _run(options.bench, options.commit, options.quick)
     if options.command == "compare":

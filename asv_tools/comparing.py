@@ -10,7 +10,7 @@ from asv.util import UserError
 from tabulate import tabulate
 
 from asv_tools.commits import Commit
-from asv_tools.figures import Figures, Key, figures_of
+from asv_tools.figures import Figures, Key, figures_of, is_measured
 from asv_tools.running import Suite
 
 # A figure may grow by the factor, and then by the amount.
@@ -20,17 +20,13 @@ _ROUNDS = 3
 _NO_PEERS = {"FRONTEND_BENCHMARK_PEERS": ""}
 
 
-def _is_measured(value: float | None) -> bool:
-    return value is not None and not math.isnan(value)
-
-
 def regressions(before: Figures, after: Figures) -> set[Key]:
     """With whatever fails now, or is skipped and was not."""
     worse = set()
     for key, new in after.items():
         factor, amount = _ALLOWED.get(key.figure, _ALLOWED_ON_THE_HOST)
         old = before.get(key)
-        if new is None or (old is not None and not math.isnan(old) and not new <= old * factor + amount):
+        if new is None or (is_measured(old) and not new <= old * factor + amount):
             worse.add(key)
     return worse
 
@@ -41,7 +37,7 @@ def compare(suite: Suite, old: Commit, new: Commit | None) -> bool:
     stored = suite.stored(old, names)
     before = figures_of(stored, names) if stored else _measure(suite, old, names)
     after = _measure(suite, new, names)
-    compared = [key for key in after if _is_measured(after[key]) and _is_measured(before.get(key))]
+    compared = [key for key in after if is_measured(after[key]) and is_measured(before.get(key))]
     suspects = regressions(before, after)
     if not compared and not suspects:
         raise UserError("nothing was compared: every benchmark was skipped on one side or both")

@@ -2,8 +2,9 @@
 
 import ast
 import itertools
+import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from asv.results import Results
 
@@ -18,6 +19,10 @@ class Key(NamedTuple):
 
 
 Figures = dict[Key, float | None]  # NaN was skipped, and None failed
+
+
+def is_measured(value: float | None) -> TypeGuard[float]:
+    return value is not None and not math.isnan(value)
 
 
 def figures_of(results: Results, names: Iterable[str] | None = None) -> Figures:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from asv_tools.figures import Figures
+from asv_tools.figures import Figures, is_measured
 
 
 @dataclass
@@ -27,7 +27,7 @@ class Row:
 def rows_of(figures: Figures) -> list[Row]:
     rows: dict[tuple[str, str], Row] = {}
     for key, value in sorted(figures.items(), key=lambda item: item[0].figure != "time"):
-        if value is not None and not math.isnan(value):
+        if is_measured(value):
             group, (workload, implementation, *peer) = key.group.rpartition(".")[2], key.params
             row = rows.setdefault((group, workload), Row(group, workload))
             if peer:

@@ -16,6 +16,7 @@ from asv.runner import BenchmarkResult, run_benchmarks
 from asv.util import UserError
 
 from asv_tools.commits import Commit, source_of
+from asv_tools.figures import figures_of, is_measured
 from asv_tools.machine import hardware, software
 
 
@@ -42,13 +43,17 @@ class Suite:
 
     def measure(self, commit: Commit | None, names: Collection[str], variables: Mapping[str, str]) -> Results:
         results = self._empty(commit)
-        chosen = self._all.filter_out(set(self._all) - set(names))
-        log.set_nitems(len(chosen))
-        with source_of(commit) as folder, mock.patch.dict(os.environ, {**_search_path(folder), **variables}):
-            run_benchmarks(
-                chosen, self._python, results, show_stderr=True, launch_method=self._config.launch_method
-            )
-        log.flush()
+        self._fill(results, commit, names, variables)
+        return results
+
+    def measure_and_store(self, commit: Commit) -> Results:
+        """A run that is stopped keeps the benchmarks that it has finished."""
+        results = self._empty(commit)
+        try:
+            self._fill(results, commit, self.names, {})
+        finally:
+            if any(map(is_measured, figures_of(results).values())):
+                self._store(commit, results)
         return results
 
     def stored(self, commit: Commit, names: Collection[str]) -> Results | None:
@@ -57,7 +62,18 @@ class Suite:
         results.load_data(self._config.results_dir)
         return results if results.get_result_keys(self._all) >= set(names) else None
 
-    def store(self, commit: Commit, new: Results) -> None:
+    def _fill(
+        self, results: Results, commit: Commit | None, names: Collection[str], variables: Mapping[str, str]
+    ) -> None:
+        chosen = self._all.filter_out(set(self._all) - set(names))
+        log.set_nitems(len(chosen))
+        with source_of(commit) as folder, mock.patch.dict(os.environ, {**_search_path(folder), **variables}):
+            run_benchmarks(
+                chosen, self._python, results, show_stderr=True, launch_method=self._config.launch_method
+            )
+        log.flush()
+
+    def _store(self, commit: Commit, new: Results) -> None:
         """Benchmarks that were not run keep the results that they had."""
         results = self._empty(commit)
         results.load_data(self._config.results_dir)

@@ -17,9 +17,11 @@ from frontend.benchmark import Benchmark, require
 
 pytest.importorskip("asv")
 
+from asv.results import Results
+
 from asv_tools import goals
 from asv_tools.comparing import regressions
-from asv_tools.figures import Key
+from asv_tools.figures import Key, figures_of
 from asv_tools.rows import Row
 
 ROOT = Path(__file__).parent.parent
@@ -95,9 +97,13 @@ def track_launches():
 def track_skipped():
     return float("nan")
 """
+TOOLS = sys.executable, "-m", "asv_tools"
 
 
-def test_commits_are_measured_stored_compared_and_published(tmp_path):
+@pytest.fixture
+def run(tmp_path):
+    """Runs a command in a project with two commits, of which the second launches more."""
+
     def run(*words, status=0):
         variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path])}
         done = subprocess.run(words, cwd=tmp_path, env=variables, capture_output=True, text=True)
@@ -113,19 +119,43 @@ def test_commits_are_measured_stored_compared_and_published(tmp_path):
         run("git", "add", "toy.py")
         run("git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-m", "A commit")
     (tmp_path / "toy.py").write_text("LAUNCHES = 1.0")
+    return run
 
-    tools = sys.executable, "-m", "asv_tools"
-    assert "Measured 1 figures, skipped 1" in run(*tools, "run", "HEAD~")
+
+def test_commits_are_measured_stored_compared_and_published(run, tmp_path):
+    assert "Measured 1 figures, skipped 1" in run(*TOOLS, "run", "HEAD~")
     assert re.search(
-        r"1 got worse:\n.*\n.*\n.*launches.* 1 +20", run(*tools, "compare", "HEAD~", "HEAD", status=1)
+        r"1 got worse:\n.*\n.*\n.*launches.* 1 +20", run(*TOOLS, "compare", "HEAD~", "HEAD", status=1)
     )
-    assert "None got worse" in run(*tools, "compare", "HEAD~")
-    assert "nothing was compared" in run(*tools, "compare", "HEAD~", "-b", "skipped", status=1)
-    assert "nothing was measured" in run(*tools, "run", "-b", "skipped", status=1)
-    assert "nowhere" in run(*tools, "compare", "nowhere", status=1)
+    assert "None got worse" in run(*TOOLS, "compare", "HEAD~")
+    assert "nothing was compared" in run(*TOOLS, "compare", "HEAD~", "-b", "skipped", status=1)
+    assert "nothing was measured" in run(*TOOLS, "run", "-b", "skipped", status=1)
+    assert "nowhere" in run(*TOOLS, "compare", "nowhere", status=1)
     run(sys.executable, "-m", "asv", "publish", "--no-pull")
     assert len(json.loads((tmp_path / "build/asv/index.json").read_text())["revision_to_hash"]) == 1
     assert_no_paths(tmp_path / "asv_results")
+
+
+STOPPING_BENCHMARK = """
+import os, signal, time
+
+def track_stop():
+    os.kill(int(os.environ["RUNNER"]), signal.SIGTERM)
+    time.sleep(60)
+"""
+
+
+def test_a_run_that_is_stopped_keeps_what_it_has_finished(run, tmp_path):
+    (tmp_path / "asv_benchmarks" / "__init__.py").write_text(TOY_SUITE + STOPPING_BENCHMARK)
+    assert "Interrupted" in run("sh", "-c", 'RUNNER=$$ exec "$@"', "sh", *TOOLS, "run", status=1)
+    (stored,) = tmp_path.glob("asv_results/*/*-python*.json")
+    figures = figures_of(Results.load(str(stored)))
+    assert {key.figure for key in figures} == {"launches", "skipped"}
+    assert figures[Key("", "launches", ())] == 20
+
+
+def test_the_stored_results_have_no_paths():
+    assert_no_paths(ROOT / "asv_results")
 
 
 def assert_no_paths(folder):
