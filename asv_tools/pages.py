@@ -20,7 +20,10 @@ _PART = re.compile(r"<!-- bench: (.*?) -->\n.*?<!-- end -->", re.DOTALL)
 
 def present_run(root: Path) -> Path:
     """The results file that the pages show."""
-    return root / _RESULTS / re.findall(r"<!-- bench: run (\S+) -->", (root / _MANUAL).read_text())[0]
+    named = re.search(r"<!-- bench: run (\S+) -->", (root / _MANUAL).read_text())
+    if named is None:
+        raise UserError(f"{_MANUAL} names no stored run: give one, as in RESULTS={_RESULTS}/...json")
+    return root / _RESULTS / named[1]
 
 
 def _load(run: Path) -> tuple[Results, list[Row]]:
@@ -41,7 +44,8 @@ def filled_pages(root: Path, run: Path) -> dict[Path, str]:
             text = (
                 f"These figures are from commit `{results.commit_hash[:8]}` on an {facts['gpu']}, "
                 f"with {facts['num_cpu']} cores of {facts['cpu']},\nPython {facts['python']}, "
-                f"torch {facts['torch']}, Triton {facts['triton']} and NumPy {facts['numpy']}."
+                f"torch {facts['torch']}, Triton {facts['triton']} and NumPy {facts['numpy']}.\n\n"
+                f"![The speed-up of each workload that has a goal]({Path(_CHART).name})"
             )
         elif words[0] == "headline":
             text = f"On an {facts['gpu']}:\n\n{tables.headline(rows)}"

@@ -1,0 +1,84 @@
+"""The tables and the chart that `make bench-docs` writes, from a made-up run of the real suite."""
+
+import importlib
+import inspect
+import itertools
+import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+pytest.importorskip("asv")
+
+from asv.results import Results
+from asv.runner import BenchmarkResult
+from asv.util import UserError
+
+from asv_tools import pages
+from asv_tools.figures import figures_of
+from asv_tools.goals import GOALS
+from asv_tools.rows import rows_of
+
+ROOT = Path(__file__).parent.parent
+FIGURES = {"time": 3e-4, "device_time": 2e-4, "ratio_to_floor": 1.5, "ratio_to_peer": 0.4, "peak_memory": 7e6}
+FACTS = dict.fromkeys(["machine", "cpu", "num_cpu", "python", "torch", "triton", "numpy"], "some")
+
+
+def trackers():
+    for file in sorted(ROOT.glob("asv_benchmarks/bench_*.py")):
+        module = importlib.import_module(f"asv_benchmarks.{file.stem}")
+        for group, cls in inspect.getmembers(module, inspect.isclass):
+            for name, method in inspect.getmembers(cls, inspect.isfunction):
+                if name.startswith("track_") and cls.__module__ == module.__name__:
+                    yield f"{file.stem}.{group}.{name}", getattr(method, "params", None) or cls.params
+
+
+def made_up_run(root, without="no class"):
+    results = Results(FACTS | {"gpu": "Imaginary 9000"}, {}, "0123456789", 0, "3", "some", {})
+    for name, axes in trackers():
+        if f".{without}." not in name:
+            values = [FIGURES.get(name.partition(".track_")[2], 1) for _ in itertools.product(*axes)]
+            nothing = [None] * len(values)
+            benchmark = {"name": name, "params": [list(map(repr, axis)) for axis in axes], "version": "1"}
+            results.add_result(benchmark, BenchmarkResult(values, nothing, nothing, 0, "", None))
+    results.save(str(root / "asv_results"))
+    return root / "asv_results/some/01234567-some.json"
+
+
+@pytest.fixture
+def root(tmp_path):
+    (tmp_path / "docs").mkdir()
+    for page in ("README.md", "docs/performance.md"):
+        shutil.copy(ROOT / page, tmp_path / page)
+    return tmp_path
+
+
+def test_every_goal_has_a_workload_and_every_workload_a_row(root):
+    run = made_up_run(root)
+    names = {row.workload for row in rows_of(figures_of(Results.load(str(run))))}
+    assert [goal for goal in GOALS if not any(re.fullmatch(goal, name) for name in names)] == []
+    manual = pages.filled_pages(root, run)[root / "docs/performance.md"]
+    assert [name for name in names if f"\n| {name} |" not in manual] == []
+
+
+def test_the_pages_show_the_run_and_what_it_missed(root):
+    run = made_up_run(root)
+    pages.write_pages(root, run)
+    manual, readme = (root / "docs/performance.md").read_text(), (root / "README.md").read_text()
+    row = "| outer 16384x16384 float32 |"
+    missed = "≤ 1.25× floor: **1.50, missed** |"
+    assert re.search(rf"{re.escape(row)} 200 \| 300 \|.* 200 \| 750 \|.* 2.5 \| {re.escape(missed)}", manual)
+    assert f"{row} {missed}" in readme and "On an Imaginary 9000" in readme
+    assert "| sparse_block_gemv wide |" not in readme  # it met its goal
+    assert "outer 16384x16384 float32" in ElementTree.parse(root / "docs/speed.svg").getroot().itertext()
+    assert pages.present_run(root) == run
+    assert pages.filled_pages(root, run) == {root / "docs/performance.md": manual, root / "README.md": readme}
+
+
+def test_a_run_that_lacks_a_table_changes_no_page(root):
+    with pytest.raises(UserError, match="no figures for CTC"):
+        pages.write_pages(root, made_up_run(root, without="CTC"))
+    assert (root / "README.md").read_text() == (ROOT / "README.md").read_text()
+    assert (root / "docs/performance.md").read_text() == (ROOT / "docs/performance.md").read_text()
