@@ -11,11 +11,15 @@ _NEAR_ENOUGH_TO_THE_FLOOR = 1.15  # for a speed-up that memory does not allow
 
 class Outcome(NamedTuple):
     goal: str
+    limit: float
     measured: float
     met: bool
 
     def __str__(self) -> str:
-        figure = f"{self.measured:.2f}" if "×" in self.goal else f"{self.measured:.0f}"
+        digits = 2 if "×" in self.goal else 0
+        while not self.met and round(self.measured, digits) == self.limit:  # a near miss must look like one
+            digits += 1
+        figure = f"{self.measured:.{digits}f}"
         return f"{self.goal}: {figure}" if self.met else f"{self.goal}: **{figure}, missed**"
 
 
@@ -23,7 +27,7 @@ _Goal = Callable[[Row], Outcome]
 
 
 def _at_most(goal: str, limit: float, measure: Callable[[Row], float]) -> _Goal:
-    return lambda row: Outcome(goal, measure(row), measure(row) <= limit)
+    return lambda row: Outcome(goal, limit, measure(row), measure(row) <= limit)
 
 
 def _floor(times: float) -> _Goal:
@@ -40,7 +44,7 @@ def _faster(times: float, *peers: str) -> _Goal:
         speed_up, instead = row.speed_up(over=peers), _floor(_NEAR_ENOUGH_TO_THE_FLOOR)(row)
         if speed_up < times and instead.met:
             return instead._replace(goal=f"≥ {times}× as fast, or {instead.goal}")
-        return Outcome(" as ".join([f"≥ {times}× as fast", *peers]), speed_up, speed_up >= times)
+        return Outcome(" as ".join([f"≥ {times}× as fast", *peers]), times, speed_up, speed_up >= times)
 
     return outcome
 
