@@ -1,4 +1,4 @@
-"""The tables and the chart that `make bench-docs` writes, from a made-up run of the real suite."""
+"""The tables and the chart that `make bench-docs` writes, from the stored run and a made-up one."""
 
 import importlib
 import inspect
@@ -18,8 +18,8 @@ from asv.util import UserError
 
 from asv_tools import pages
 from asv_tools.figures import figures_of
-from asv_tools.goals import GOALS
-from asv_tools.rows import rows_of
+from asv_tools.goals import GOALS, outcomes
+from asv_tools.rows import Row, rows_of
 
 ROOT = Path(__file__).parent.parent
 FIGURES = {"time": 3e-4, "device_time": 2e-4, "ratio_to_floor": 1.5, "ratio_to_peer": 0.4, "peak_memory": 7e6}
@@ -75,6 +75,19 @@ def test_the_pages_show_the_run_and_what_it_missed(root):
     assert "outer 16384x16384 float32" in ElementTree.parse(root / "docs/speed.svg").getroot().itertext()
     assert pages.present_run(root) == run
     assert pages.filled_pages(root, run) == {root / "docs/performance.md": manual, root / "README.md": readme}
+
+
+@pytest.mark.parametrize(
+    ("peer", "shown"), [(3.004, "3.00"), (2.9964, "**2.996, missed**"), (2.5, "**2.50, missed**")]
+)
+def test_rounding_hides_no_miss(peer, shown):
+    row = Row("ScanGradient", "cumprod f+b", {"tritonops": {"time": 1, "ratio_to_floor": 2}}, {"eager": peer})
+    assert list(map(str, outcomes(row))) == [f"≥ 3× as fast: {shown}"]
+
+
+def test_the_real_pages_show_their_stored_run():
+    for page, text in pages.filled_pages(ROOT, pages.present_run(ROOT)).items():
+        assert page.read_text() == text, "run `make bench-docs`"
 
 
 def test_a_run_that_lacks_a_table_changes_no_page(root):
