@@ -81,8 +81,8 @@ class Recording(Benchmark):
             return lambda: _chain(leaf, _Bare.tanh).plan()
         x = fnp.array(numpy.ones(1024, numpy.float32), device="cpu")
         execute, run_steps = (
-            require("frontend.runtime.execute"),
-            require("frontend.runtime.execute.run_steps"),
+            require("frontend._runtime.execute"),
+            require("frontend._runtime.execute.run_steps"),
         )
 
         def call() -> None:

@@ -8,7 +8,7 @@ import frontend as np
 import importlib as _importlib
 from typing import Any as _Any
 
-import numpy as _numpy
+import numpy as _np
 
 # These know nothing of where an array lives, so NumPy's own serve.
 from numpy import (
@@ -24,63 +24,65 @@ from numpy import (
 from frontend import _binding, _deferring, distributed, fft, lib, linalg, nn, random, special, typing
 from frontend._polynomials import *
 from frontend._to_torch import to_torch
-from frontend.array.handle import Array
-from frontend.composed.bits import *
-from frontend.composed.calculus import *
-from frontend.composed.contractions import *
-from frontend.composed.correlation import *
-from frontend.composed.einsum import *
-from frontend.composed.elementary import *
-from frontend.composed.grids import *
-from frontend.composed.histograms import *
-from frontend.composed.iteration import *
-from frontend.composed.joining import *
-from frontend.composed.matrices import *
-from frontend.composed.nans import *
-from frontend.composed.ordering import *
-from frontend.composed.padding import *
-from frontend.composed.quantiles import *
-from frontend.composed.rearranging import *
-from frontend.composed.selection import *
-from frontend.composed.sets import *
-from frontend.composed.statistics import *
-from frontend.composed.strided import *
-from frontend.composed.text import *
-from frontend.composed.ufunc_methods import *
-from frontend.composed.windows import *
-from frontend.namespace.core import *
-from frontend.namespace.dispatch import vectorize
-from frontend.namespace.standard import API_VERSIONS as _API_VERSIONS, __array_namespace_info__
-from frontend.plugins import dense as _dense, scaled_sums as _sums, sparse_updates as _sparse
-from frontend.plugins import installed as _installed
-from frontend.plugins.primitives import ArraySpec, primitive
-from frontend.plugins.rewrites import Expression, rewrite
-from frontend.storage.dumps import *
-from frontend.storage.files import *
-from frontend.storage.memory import *
-from frontend.storage.overlaps import *
-from frontend.storage.variables import *
-from frontend.transforms.associative import associative_scan
-from frontend.transforms.checking import check_grads
-from frontend.transforms.checkpoint import checkpoint
-from frontend.transforms.config import config
-from frontend.transforms.custom import custom_vjp
-from frontend.transforms.explaining import explain
-from frontend.transforms.gradients import grad, jvp, value_and_grad, vjp
-from frontend.transforms.jacobians import hessian, jacobian
-from frontend.transforms.mapping import vmap
-from frontend.transforms.replaying.api import jit
-from frontend.transforms.running import compute, stats, synchronize
-from frontend.transforms.scan import scan, until
-from frontend.transforms.tape import Tape, stop_gradient
+from frontend._array.handle import Array
+from frontend._numpy.math.bits import *
+from frontend._numpy.math.calculus import *
+from frontend._numpy.products.contractions import *
+from frontend._numpy.math.correlation import *
+from frontend._numpy.products.einsum import *
+from frontend._numpy.math.elementary import *
+from frontend._numpy.creation.grids import *
+from frontend._numpy.statistics.histograms import *
+from frontend._numpy.indexing.iteration import *
+from frontend._numpy.manipulation.joining import *
+from frontend._numpy.creation.matrices import *
+from frontend._numpy.math.nans import *
+from frontend._numpy.sorting.ordering import *
+from frontend._numpy.manipulation.padding import *
+from frontend._numpy.statistics.quantiles import *
+from frontend._numpy.manipulation.rearranging import *
+from frontend._numpy.indexing.selection import *
+from frontend._numpy.sorting.sets import *
+from frontend._numpy.statistics.averages import *
+from frontend._numpy.manipulation.strided import *
+from frontend._numpy.io.text import *
+from frontend._numpy.calls.ufunc_methods import *
+from frontend._numpy.creation.windows import *
+from frontend._numpy.basic import *
+from frontend._numpy.interop.dispatch import vectorize
+from frontend._numpy.interop.standard import API_VERSIONS as _API_VERSIONS, __array_namespace_info__
+from frontend._families import dense as _dense
+from frontend._families import scaled_sums as _sums
+from frontend._families import sparse_updates as _sparse
+from frontend._plugins import installed as _installed
+from frontend._plugins.primitives import ArraySpec, primitive
+from frontend._plugins.rewrites import Expression, rewrite
+from frontend._numpy.io.dumps import *
+from frontend._numpy.io.files import *
+from frontend._numpy.interop.memory import *
+from frontend._numpy.interop.overlaps import *
+from frontend._numpy.ndarray.shared import *
+from frontend._transforms.associative import associative_scan
+from frontend._transforms.checking import check_grads
+from frontend._transforms.checkpoint import checkpoint
+from frontend._transforms.config import config
+from frontend._transforms.custom import custom_vjp
+from frontend._transforms.explaining import explain
+from frontend._transforms.gradients import grad, jvp, value_and_grad, vjp
+from frontend._transforms.jacobians import hessian, jacobian
+from frontend._transforms.mapping import vmap
+from frontend._transforms.jit.api import jit
+from frontend._transforms.running import compute, stats, synchronize
+from frontend._transforms.scan import scan, until
+from frontend._transforms.tape import Tape, stop_gradient
 # fmt: on
 
 __version__ = "0.1.0"
 ndarray = Array
 __array_api_version__ = _API_VERSIONS[-1]
 
-_LAYERS = "autodiff backends compiler composed graph namespace plugins recurrences runtime storage transforms"
-__all__ = sorted({name for name in dir() if not name.startswith("_")} - {*_LAYERS.split()} | {"bfloat16"})
+_HIDDEN = {"storage"}
+__all__ = sorted({name for name in dir() if not name.startswith("_")} - _HIDDEN | {"bfloat16"})
 
 _deferring.apply_to(globals())
 _binding.bind_array({name: value for name, value in globals().items() if name in __all__})
@@ -91,7 +93,7 @@ _SLOW_TO_IMPORT = {
     "testing": "frontend.testing",
     **{name: f"numpy.{name}" for name in "char core ctypeslib f2py ma polynomial rec strings".split()},
 }
-_NUMPYS = {name for name in _numpy.__all__ if not name.startswith("_")} - {*__all__, *_SLOW_TO_IMPORT}
+_NUMPYS = {name for name in _np.__all__ if not name.startswith("_")} - {*__all__, *_SLOW_TO_IMPORT}
 __all__ = sorted({*__all__, *_NUMPYS})
 
 
@@ -99,7 +101,7 @@ def __getattr__(name: str) -> _Any:
     if name in _SLOW_TO_IMPORT:
         return _importlib.import_module(_SLOW_TO_IMPORT[name])
     if name in _NUMPYS:
-        return getattr(_numpy, name)
+        return getattr(_np, name)
     if name == "bfloat16":
         return _importlib.import_module("ml_dtypes").bfloat16
     raise AttributeError(f"module 'frontend' has no attribute {name!r}")

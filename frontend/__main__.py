@@ -10,7 +10,7 @@ from collections.abc import Callable
 import numpy as np
 
 import frontend as fnp
-from frontend.backends.devices import gpu_obstacle
+from frontend._backends.devices import gpu_obstacle
 
 _X = np.random.default_rng(0).standard_normal((37, 129), np.float32)
 _WIDE = _X.astype(np.float64)

@@ -3,14 +3,17 @@
 from collections.abc import Mapping
 from typing import Any
 
-from frontend.array import indexing, printing, reading
-from frontend.array.flags import Flags
-from frontend.array.handle import Array
-from frontend.composed import methods as more_methods
-from frontend.namespace import core as xp
-from frontend.namespace import creation, dispatch, libraries, methods, operators, parts, standard
-from frontend.namespace.foreign import Function, deferring
-from frontend.storage import memory, pickling, writers
+from frontend._array import indexing, printing, reading
+from frontend._array.flags import Flags
+from frontend._array.handle import Array
+from frontend._numpy import basic as xp
+from frontend._numpy.calls.foreign import Function, deferring
+from frontend._numpy.creation import arrays as creation
+from frontend._numpy.interop import dispatch, libraries, memory, standard
+from frontend._numpy.io import writers
+from frontend._numpy.ndarray import in_place as more_methods
+from frontend._numpy.ndarray import methods, operators, parts
+from frontend.storage import pickling
 
 
 def _method(name: str, ours: Function) -> Function:

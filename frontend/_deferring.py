@@ -1,4 +1,4 @@
-"""Puts the rule of `namespace.foreign` around every public function that NumPy or SciPy has too.
+"""Puts the rule of `_numpy.calls.foreign` around every public function that NumPy or SciPy has too.
 
 The layers below call one another directly, so they pay nothing for it and always get our arrays.
 """
@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from frontend import fft, linalg, special
-from frontend.lib import stride_tricks
-from frontend.namespace import core as xp
-from frontend.namespace.foreign import (
+from frontend._numpy import basic as xp
+from frontend._numpy.calls.foreign import (
     Function,
     Test,
     deferring,
@@ -21,8 +20,10 @@ from frontend.namespace.foreign import (
     of_numbers_alone,
     of_numpys_array,
 )
-from frontend.namespace.libraries import giving_position
-from frontend.storage import files, memory, overlaps
+from frontend._numpy.interop import memory, overlaps
+from frontend._numpy.interop.libraries import giving_position
+from frontend._numpy.io import files
+from frontend.lib import stride_tricks
 
 _WAYS_IN = "array asanyarray asarray asarray_chkfinite ascontiguousarray asfortranarray require".split()
 _TAKE_ANYTHING = {*files.__all__, *memory.__all__, *overlaps.__all__, "bmat", "isscalar"}

@@ -8,19 +8,19 @@ from typing import Any
 import numpy as np
 
 from frontend import linalg
-from frontend.array.conversion import convert, convert_all
-from frontend.array.handle import Array, node_of
-from frontend.array.reading import on_host
-from frontend.autodiff.recording import is_followed
-from frontend.composed.checks import can_read
-from frontend.composed.correlation import convolve
-from frontend.composed.joining import atleast_1d, trim_zeros
-from frontend.composed.matrices import vander
-from frontend.composed.ordering import sort
-from frontend.composed.padding import pad
-from frontend.graph.dtypes import inexact_dtype, is_half
-from frontend.graph.location import warning_level
-from frontend.namespace import core as xp
+from frontend._array.conversion import convert, convert_all
+from frontend._array.handle import Array, node_of
+from frontend._array.reading import on_host
+from frontend._core.dtypes import inexact_dtype, is_half
+from frontend._core.location import warning_level
+from frontend._ir.autodiff.recording import is_followed
+from frontend._numpy import basic as xp
+from frontend._numpy.calls.checks import can_read
+from frontend._numpy.creation.matrices import vander
+from frontend._numpy.manipulation.joining import atleast_1d, trim_zeros
+from frontend._numpy.manipulation.padding import pad
+from frontend._numpy.math.correlation import convolve
+from frontend._numpy.sorting.ordering import sort
 
 __all__ = [
     "poly",

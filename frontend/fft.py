@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.conversion import convert
-from frontend.array.handle import Array
-from frontend.composed.axes import along
-from frontend.composed.padding import pad
-from frontend.composed.rearranging import roll
-from frontend.graph.dtypes import complex_dtype, inexact_dtype, part_dtype
-from frontend.namespace import core as xp
-from frontend.namespace.arguments import as_axes, as_axis, as_integers, choice, deliver
-from frontend.plugins.primitives import ArraySpec, primitive
+from frontend._array.conversion import convert
+from frontend._array.handle import Array
+from frontend._core.dtypes import complex_dtype, inexact_dtype, part_dtype
+from frontend._numpy import basic as xp
+from frontend._numpy.calls.arguments import as_axes, as_axis, as_integers, choice, deliver
+from frontend._numpy.calls.axes import along
+from frontend._numpy.manipulation.padding import pad
+from frontend._numpy.manipulation.rearranging import roll
+from frontend._plugins.primitives import ArraySpec, primitive
 
 __all__ = [
     "fft", "fft2", "fftfreq", "fftn", "fftshift", "hfft", "ifft", "ifft2", "ifftn", "ifftshift", "ihfft",

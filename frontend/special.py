@@ -6,22 +6,22 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
-from frontend.array.conversion import convert, convert_all
-from frontend.array.handle import Array
-from frontend.composed.axes import as_scalar
-from frontend.composed.checks import checked
-from frontend.composed.elementary import sinc
-from frontend.composed.rearranging import broadcast_arrays
-from frontend.graph import elementwise as ops
-from frontend.graph import entropies, gammas, special, transcendental
-from frontend.graph.dtypes import FLOAT64, inexact_dtype, working_dtype
-from frontend.graph.formulas import in_float64
-from frontend.graph.node import Node
-from frontend.graph.promotion import promote
-from frontend.namespace import core as xp
-from frontend.namespace.mapping import Operands, Ufunc, as_ufunc
+from frontend._array.conversion import convert, convert_all
+from frontend._array.handle import Array
+from frontend._core.dtypes import FLOAT64, inexact_dtype, working_dtype
+from frontend._core.node import Node
+from frontend._ir import elementwise as ops
+from frontend._ir import entropies, gammas, special, transcendental
+from frontend._ir.formulas import in_float64
+from frontend._ir.promotion import promote
+from frontend._numpy import basic as xp
+from frontend._numpy.calls.axes import as_scalar
+from frontend._numpy.calls.checks import checked
+from frontend._numpy.calls.ufuncs import Operands, Ufunc, as_ufunc
+from frontend._numpy.manipulation.rearranging import broadcast_arrays
+from frontend._numpy.math.elementary import sinc
+from frontend._transforms.tape import stop_gradient
 from frontend.nn import _softmax
-from frontend.transforms.tape import stop_gradient
 
 __all__ = [
     "beta", "betaln", "binom", "comb", "digamma", "entr", "erf", "erfc", "erfcinv", "erfcx", "erfinv",

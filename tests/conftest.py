@@ -74,7 +74,7 @@ def on_cpu():
 
 @pytest.fixture
 def fresh_plans():
-    from frontend.runtime import plans
+    from frontend._runtime import plans
 
     plans.forget_plans()
     yield
@@ -84,12 +84,12 @@ def fresh_plans():
 @pytest.fixture
 def as_if_large(monkeypatch, fresh_plans):
     """Small arrays take the paths that are meant for large ones."""
-    for module in ("compiler.fusion", "backends.tiling", "backends.reshaping"):
+    for module in ("_compiler.fusion", "_backends.triton.tiling", "_backends.triton.reshaping"):
         monkeypatch.setattr(f"frontend.{module}.SMALL_LOOP", 0)
-    monkeypatch.setattr("frontend.backends.tiling._PAIR_ROWS", 16)
-    monkeypatch.setattr("frontend.compiler.steps._LEAST_FOR_PIECES", 2)
-    monkeypatch.setattr("frontend.backends.pieces._PIECE_BYTES", 56)
-    monkeypatch.setattr("frontend.plugins.scaled_sums._LEAST_ELEMENTS", 2)
+    monkeypatch.setattr("frontend._backends.triton.tiling._PAIR_ROWS", 16)
+    monkeypatch.setattr("frontend._compiler.steps._LEAST_FOR_PIECES", 2)
+    monkeypatch.setattr("frontend._backends.numpy.pieces._PIECE_BYTES", 56)
+    monkeypatch.setattr("frontend._families.scaled_sums._LEAST_ELEMENTS", 2)
 
 
 @pytest.fixture(params=["kernels", "reference"])

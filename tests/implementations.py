@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import frontend as fnp
-from frontend.backends.tensors import as_numpy, as_tensor
+from frontend._backends.triton.tensors import as_numpy, as_tensor
 
 # For sweeps that generate many kernels and nothing new: each one that is interpreted is then compiled twice.
 not_interpreted = pytest.mark.parametrize(

@@ -3,7 +3,7 @@
 from unittest import mock
 
 import frontend as fnp
-from frontend.transforms.replaying import api
+from frontend._transforms.jit import api
 
 
 def counted(f):

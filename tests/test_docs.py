@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from public_names import own_public_names
 
-from frontend.runtime import plans
+from frontend._runtime import plans
 
 ROOT = Path(__file__).parent.parent
 BLOCKS = re.compile(r"```python\n(.*?)```", re.DOTALL)

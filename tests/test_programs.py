@@ -10,8 +10,8 @@ from implementations import not_interpreted
 import frontend as fnp
 from asv_benchmarks.bench_programs import library, placed
 from asv_benchmarks.programs import PROGRAMS
+from frontend._transforms.trees import leaves
 from frontend.testing import assert_close
-from frontend.transforms.trees import leaves
 
 MOST_STEPS = {
     "layer norm, GELU": 1, "softmax": 1, "stencil": 1, "n-body": 1, "chain of 100 ops": 1,

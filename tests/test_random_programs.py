@@ -8,10 +8,11 @@ import pytest
 from random_programs import generate
 
 import frontend as fnp
-from frontend.array.handle import alias
-from frontend.compiler.memory import assign_buffers
-from frontend.graph import elementwise, indexing, node, products, reductions, structure, views
-from frontend.graph.primitive import Primitive
+from frontend._array.handle import alias
+from frontend._compiler.memory import assign_buffers
+from frontend._core import node
+from frontend._core.primitive import Primitive
+from frontend._ir import elementwise, indexing, products, reductions, structure, views
 from frontend.testing import assert_allclose, assert_close
 
 BATCHES = 10
@@ -158,7 +159,7 @@ def test_the_generator_reaches_every_primitive(kernels):
             program = generate(seed)
             with (
                 fnp.config(device="cpu" if program.reads_masks else kernels, deterministic=seed % 3 == 0),
-                mock.patch("frontend.runtime.triggers.DEPTH_LIMIT", 2**20),
+                mock.patch("frontend._runtime.triggers.DEPTH_LIMIT", 2**20),
             ):
 
                 def results(inputs, run=program.run):
@@ -195,8 +196,8 @@ def test_catches_a_buffer_overwritten_under_its_readers(fresh_plans):
 
     with (
         fnp.config(device="cpu"),
-        mock.patch("frontend.compiler.pipeline.assign_buffers", forgetful),
-        mock.patch("frontend.runtime.buffers.Buffer.give_up"),
+        mock.patch("frontend._compiler.pipeline.assign_buffers", forgetful),
+        mock.patch("frontend._runtime.buffers.Buffer.give_up"),
     ):
         assert first_failure(PROGRAMS["cpu"]) is not None
 
@@ -205,7 +206,7 @@ def test_catches_a_reshape_that_copies_where_numpy_aliases(fresh_plans):
     with (
         fnp.config(device="cpu"),
         mock.patch(
-            "frontend.namespace.shaping.alias",
+            "frontend._numpy.manipulation.shaping.alias",
             lambda a, layout: alias(a, layout).copy(),
         ),
     ):

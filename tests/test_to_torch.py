@@ -11,7 +11,7 @@ import torch
 from torch.testing import assert_close
 
 import frontend as fnp
-from frontend.backends.backend import counts
+from frontend._backends.backend import counts
 
 
 @pytest.fixture

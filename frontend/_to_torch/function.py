@@ -8,15 +8,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from frontend._to_torch.loans import Loans, Value, device_of, value_of
-from frontend.array.handle import Array, node_of, wrap_permuted
-from frontend.autodiff.recording import Entry, Recording, is_followed
-from frontend.graph import staging
-from frontend.graph.node import Hold, Node
-from frontend.graph.views import inverse_permutation, permute, without_watches
-from frontend.transforms.config import config
-from frontend.transforms.tape import Tape
-from frontend.transforms.trees import leaves, tree_map
+from frontend._array.handle import Array, node_of, wrap_permuted
+from frontend._core import staging
+from frontend._core.node import Cell, Node
+from frontend._ir.autodiff.recording import Entry, Recording, is_followed
+from frontend._ir.views import inverse_permutation, permute, without_watches
+from frontend._to_torch.shared_tensors import SharedTensors, Value, device_of, value_of
+from frontend._transforms.config import config
+from frontend._transforms.tape import Tape
+from frontend._transforms.trees import leaves, tree_map
 from tritonops.runtime.gradients import refused
 
 _RESULT = object()  # stands where the function returned an array
@@ -64,15 +64,15 @@ class _Call:
         self.context = contextvars.Context()
 
     def forward(self, f: Callable[..., Any], given: Any, tensors: Sequence[Tensor]) -> list[Tensor]:
-        loans, first = Loans(), max(tensors, key=lambda tensor: tensor.is_cuda, default=None)
+        shared, first = SharedTensors(), max(tensors, key=lambda tensor: tensor.is_cuda, default=None)
         settings = {} if first is None else {"device": device_of(first)}
         # With gradients on, torch refuses to convert a parameter that `f` closes over.
         with config(**settings), torch.set_grad_enabled(self._has_gradients):
             self.context = contextvars.copy_context()
             try:
-                results = loans.hand_over(self._record(f, given, loans), self._saved(), may_repeat=False)
+                results = shared.hand_over(self._record(f, given, shared), self._saved(), may_repeat=False)
             finally:
-                needed = loans.end(self._saved())
+                needed = shared.end(self._saved())
         self._versions = [(tensor.detach(), tensor._version) for tensor in needed]
         return results
 
@@ -87,14 +87,14 @@ class _Call:
         )
         return refused(refusal, result, *sources, torch.empty(0, requires_grad=True))
 
-    def _record(self, f: Callable[..., Any], given: Any, loans: Loans) -> list[Value]:
+    def _record(self, f: Callable[..., Any], given: Any, shared: SharedTensors) -> list[Value]:
         """No array is left when it returns, but those that `f` has kept."""
-        tape, inputs = self._tape, list[tuple[Hold, Node]]()
+        tape, inputs = self._tape, list[tuple[Cell, Node]]()
 
         def as_array(leaf: Any) -> Any:
             if not isinstance(leaf, Tensor):
                 return leaf
-            array = wrap_permuted(*loans.borrow(leaf))
+            array = wrap_permuted(*shared.borrow(leaf))
             is_watched = self._has_gradients and leaf.requires_grad
             self._sources.append(tape._watch_new(array) if is_watched else None)
             if is_watched:
@@ -106,7 +106,7 @@ class _Call:
             args, kwargs = tree_map(as_array, given)
             returned = f(*args, **kwargs)
             # Taking the value of a view is one more op for the tape.
-            holds = [Hold(node_of(leaf)) for leaf in leaves(returned) if isinstance(leaf, Array)]
+            holds = [Cell(node_of(leaf)) for leaf in leaves(returned) if isinstance(leaf, Array)]
         self.returned = tree_map(lambda leaf: _RESULT if isinstance(leaf, Array) else leaf, returned)
         self.ends = [tape._recording.entry_of(hold.node) for hold in holds]
         self.earlier = [
@@ -136,18 +136,20 @@ class _Call:
         # An unused tensor gets None, not zeros: torch's optimisers tell them apart.
         used = _ancestors(end for end, _ in given)
         sources = [source if source and source.entry in used else None for source in self._sources]
-        loans = Loans()
+        shared = SharedTensors()
         try:
-            found = iter(loans.hand_over(self._pull_back(given, sources, loans), (), may_repeat=True))
+            found = iter(shared.hand_over(self._pull_back(given, sources, shared), (), may_repeat=True))
         finally:
-            loans.end(())
+            shared.end(())
         return [source and next(found) for source in sources]
 
-    def _pull_back(self, given: list[tuple[Entry, Tensor]], sources: list[Any], loans: Loans) -> list[Value]:
+    def _pull_back(
+        self, given: list[tuple[Entry, Tensor]], sources: list[Any], shared: SharedTensors
+    ) -> list[Value]:
         seeds = []
         for end, gradient in given:
-            node, order = loans.borrow(gradient)
-            seeds.append((end, Hold(node if order is None else permute(node, inverse_permutation(order)))))
+            node, order = shared.borrow(gradient)
+            seeds.append((end, Cell(node if order is None else permute(node, inverse_permutation(order)))))
         if not _retains_graph():
             self._tape._persistent, self._versions = False, []
         found = self._tape._pull_back(seeds, [source for source in sources if source])

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frontend.array.handle import Array
-from frontend.transforms.running import compute, stats
-from frontend.transforms.trees import leaves
+from frontend._array.handle import Array
+from frontend._transforms.running import compute, stats
+from frontend._transforms.trees import leaves
 
 _SAMPLE_SIZE = 2**14
 # Half the digits, or a few roundings where there are too few for that. Any other dtype must be exact.

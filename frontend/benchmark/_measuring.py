@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from frontend._transforms.running import stats
 from frontend.benchmark._checking import Samples, difference, has_lazy_arrays, samples_of, was_pending
 from frontend.benchmark._timing import Call, copy_bandwidth, device_time, finish, wall_times
-from frontend.transforms.running import stats
 from tritonops.runtime import launcher
 
 Figures = dict[str, float]

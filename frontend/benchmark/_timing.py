@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from frontend.transforms.trees import leaves
+from frontend._transforms.trees import leaves
 
 Call = Callable[[], Any]
 

@@ -7,21 +7,21 @@ from typing import Any, NoReturn, ParamSpec
 
 import numpy as np
 
-from frontend.array.conversion import convert_all
-from frontend.array.handle import Array, node_of, result
-from frontend.autodiff.recording import outputs_of
+from frontend._array.conversion import convert_all
+from frontend._array.handle import Array, node_of, result
+from frontend._core.dtypes import INT64, UINT64, inexact_dtype, kind, working_dtype
+from frontend._core.location import caller
+from frontend._core.node import Cell, apply
+from frontend._core.primitive import Call, Kind, Reverse
+from frontend._core.types import Type, require_same_device, tuple_type
+from frontend._ir.autodiff.recording import outputs_of
+from frontend._ir.elementwise import cast
+from frontend._runtime.flush import lock
+from frontend._transforms.effects import Unplanned, launch_effect, refuse_unless_replayed
+from frontend._transforms.trees import leaves, with_leaves
 from frontend.distributed._launching import launch
 from frontend.distributed._membership import joined
 from frontend.distributed._requests import Request, places
-from frontend.graph.dtypes import INT64, UINT64, inexact_dtype, kind, working_dtype
-from frontend.graph.elementwise import cast
-from frontend.graph.location import caller
-from frontend.graph.node import Hold, apply
-from frontend.graph.primitive import Call, Kind, Reverse
-from frontend.graph.types import Type, require_same_device, tuple_type
-from frontend.runtime.flush import lock
-from frontend.transforms.effects import Unplanned, launch_effect, refuse_unless_replayed
-from frontend.transforms.trees import leaves, with_leaves
 
 _OPS = ("sum", "mean", "max", "min")
 _Arguments = ParamSpec("_Arguments")
@@ -103,7 +103,7 @@ def _record(request: Request, arrays: Sequence[Array], dtypes: Sequence[np.dtype
     with lock:  # or another thread's flush could meet it as a pending reader
         whole = apply(_COLLECTIVE, tuple(map(cast, operands, dtypes) if dtypes else operands), request)
         whole.position = caller()
-        holds = [Hold(part) for part in outputs_of(whole)]
+        holds = [Cell(part) for part in outputs_of(whole)]
         launch_effect([hold.node for hold in holds])
     return [result(hold.node) for hold in holds[: len(arrays)]]
 

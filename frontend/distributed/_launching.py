@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from frontend.backends import modes
-from frontend.backends.backend import counts
-from frontend.backends.devices import backend_of
+from frontend._backends import modes
+from frontend._backends.backend import counts
+from frontend._backends.devices import backend_of
+from frontend._core.node import Cell, Node
+from frontend._ir.views import holder
+from frontend._runtime.buffers import Fault, still_possible, store
+from frontend._runtime.flush import flush, lock
 from frontend.distributed._membership import joined
-from frontend.graph.node import Hold, Node
-from frontend.graph.views import holder
-from frontend.runtime.buffers import Fault, still_possible, store
-from frontend.runtime.flush import flush, lock
 
 
 @modes.shielded
@@ -24,11 +24,11 @@ def launch(whole: Node) -> None:
         else:
             try:
                 data, faults = _stored(whole.args)
-                parcels = peers.packed(request, data, [arg.type for arg in whole.args])
+                buckets = peers.packed(request, data, [arg.type for arg in whole.args])
             except Exception as error:  # or the others would take this rank's next call for this one
                 peers.withdraw(request, error)
                 raise
-            results, verdict = peers.exchange(request, parcels, faults)
+            results, verdict = peers.exchange(request, buckets, faults)
             if verdict is not None:
                 faults = (*faults, Fault(verdict, whole.position))
         for part in whole.pending_readers():
@@ -36,7 +36,7 @@ def launch(whole: Node) -> None:
 
 
 def _stored(operands: Sequence[Node]) -> tuple[list[Any], tuple[Fault, ...]]:
-    holds = [Hold(node) for node in operands]
+    holds = [Cell(node) for node in operands]
     # With no readers, as those may be effects that come later.
     flush(operands, "they are the operands of a collective", take_readers=False)
     buffers = [holder(hold.node).buffer for hold in holds]

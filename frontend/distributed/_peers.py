@@ -16,14 +16,14 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from frontend.backends.backend import Verdict, counts
-from frontend.backends.devices import resolve
-from frontend.distributed._parcels import Parcel, buckets
+from frontend._backends.backend import Verdict, counts
+from frontend._backends.devices import resolve
+from frontend._core.location import warning_level
+from frontend._core.types import Type
+from frontend._runtime.buffers import Fault
+from frontend._transforms.config import config
+from frontend.distributed._buckets import Bucket, grouped
 from frontend.distributed._requests import Request, description, digest, disagreement
-from frontend.graph.location import warning_level
-from frontend.graph.types import Type
-from frontend.runtime.buffers import Fault
-from frontend.transforms.config import config
 
 _SOUND, _SUSPECT, _FAILED = range(3)  # what a rank knows of its operands
 _gather_into = getattr(dist, "all_gather_single", None) or dist.all_gather_into_tensor  # its earlier name
@@ -72,14 +72,14 @@ class Peers:
         self._hosts = self._late = self._gpus = None  # their threads must end before Python does
         self._is_in_step = False
 
-    def packed(self, request: Request, data: Sequence[Any], types: Sequence[Type]) -> list[Parcel]:
+    def packed(self, request: Request, data: Sequence[Any], types: Sequence[Type]) -> list[Bucket]:
         if (device := types[0].device).startswith("cuda"):
             if device != self._gpu and self._gpus is not None:
                 raise ValueError(f"{request.call}: this rank's GPU is {self._gpu}, but x is on {device}")
             if torch.cuda.is_current_stream_capturing():
                 raise RuntimeError(f"{request.call}: a collective cannot be captured in a CUDA graph")
         ranks = self.size if request.exchange == "gather" else None
-        return [Parcel(places, data, types, ranks) for places in buckets(tuple(types))]
+        return [Bucket(places, data, types, ranks) for places in grouped(tuple(types))]
 
     def withdraw(self, request: Request, error: Exception) -> None:
         """In place of `exchange`, which then raises on the other ranks."""
@@ -87,18 +87,18 @@ class Peers:
         self._is_in_step = True
 
     def exchange(
-        self, request: Request, parcels: Sequence[Parcel], faults: Sequence[Fault]
+        self, request: Request, buckets: Sequence[Bucket], faults: Sequence[Fault]
     ) -> tuple[list[Any], Verdict | None]:
         """The data of each result; and if any rank's operands may have a fault, whether one does."""
         state = self._agree(request, _SUSPECT if faults else _SOUND, None)
-        for parcel in parcels:
-            if len(parcel.sent):
-                self._send(request, parcel)
+        for bucket in buckets:
+            if len(bucket.sent):
+                self._send(request, bucket)
         verdict = None
         if state == _SUSPECT:
             verdict = _SharedVerdict(self._messenger.submit(self._first_fault, request.call, faults))
         self._is_in_step = True
-        results = {place: x for parcel in parcels for place, x in zip(parcel.places, parcel.results())}
+        results = {place: x for bucket in buckets for place, x in zip(bucket.places, bucket.results())}
         return [results[place] for place in range(len(results))], verdict
 
     def _agree(self, request: Request, state: int, failure: Exception | None) -> int:
@@ -126,8 +126,8 @@ class Peers:
         self._is_in_step = True
         raise refusal
 
-    def _send(self, request: Request, parcel: Parcel) -> None:
-        sent, received = parcel.sent, parcel.received
+    def _send(self, request: Request, bucket: Bucket) -> None:
+        sent, received = bucket.sent, bucket.received
         counts.launches += 1
         if sent.is_cuda and self._gpus is None:
             counts.syncs += 1
@@ -135,13 +135,13 @@ class Peers:
             received = sent.new_empty(len(received)) if request.exchange == "gather" else sent
         group = self._gpus if sent.is_cuda else self._hosts
         if request.exchange == "sum":
-            dist.all_reduce(sent.view(parcel.summed_as), group=group)
+            dist.all_reduce(sent.view(bucket.summed_as), group=group)
         elif request.exchange == "gather":
             _gather_into(received, sent, group=group)
         else:
             dist.broadcast(sent, request.root, group=group)
-        if received is not parcel.received:
-            parcel.received.copy_(received)
+        if received is not bucket.received:
+            bucket.received.copy_(received)
 
     def _first_fault(self, call: str, faults: Sequence[Fault]) -> Exception | None:
         """Runs on the messenger, at every rank."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import zip_longest
 from typing import Any, Literal, NamedTuple
 
-from frontend.graph.types import Type
+from frontend._core.types import Type
 
 
 class Request(NamedTuple):

@@ -1,5 +1,5 @@
 """Read-only views with any strides."""
 
-from frontend.composed.strided import as_strided, sliding_window_view
+from frontend._numpy.manipulation.strided import as_strided, sliding_window_view
 
 __all__ = ["as_strided", "sliding_window_view"]

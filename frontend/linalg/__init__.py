@@ -2,7 +2,8 @@
 
 from numpy.linalg import LinAlgError
 
-from frontend.composed.contractions import tensordot, vecdot
+from frontend._numpy.basic import matmul, matrix_transpose
+from frontend._numpy.products.contractions import tensordot, vecdot
 from frontend.linalg._decompositions import (
     cholesky,
     det,
@@ -19,7 +20,6 @@ from frontend.linalg._least_squares import lstsq, matrix_rank, pinv
 from frontend.linalg._norms import cond, matrix_norm, norm, vector_norm
 from frontend.linalg._products import cross, diagonal, matrix_power, multi_dot, outer, trace
 from frontend.linalg._solvers import inv, solve, tensorinv, tensorsolve
-from frontend.namespace.core import matmul, matrix_transpose
 
 __all__ = [
     "LinAlgError", "cholesky", "cond", "cross", "det", "diagonal", "eig", "eigh", "eigvals", "eigvalsh",

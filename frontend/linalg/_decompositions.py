@@ -2,16 +2,16 @@
 
 from typing import Any, NamedTuple
 
-from frontend.array.handle import Array
-from frontend.composed.checks import can_read
-from frontend.composed.elementary import angle
-from frontend.composed.selection import take_along_axis
+from frontend._array.handle import Array
+from frontend._numpy import basic as xp
+from frontend._numpy.calls.arguments import choice
+from frontend._numpy.calls.checks import can_read
+from frontend._numpy.indexing.selection import take_along_axis
+from frontend._numpy.math.elementary import angle
+from frontend._transforms.tape import stop_gradient
 from frontend.linalg import _routines as routines
 from frontend.linalg._operands import from_triangle, matrices, settled
 from frontend.linalg._routines import adjoint
-from frontend.namespace import core as xp
-from frontend.namespace.arguments import choice
-from frontend.transforms.tape import stop_gradient
 
 
 class EigResult(NamedTuple):

@@ -5,17 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from frontend.array.conversion import convert, convert_all
-from frontend.array.handle import Array
-from frontend.composed.checks import can_read
-from frontend.graph.dtypes import inexact_dtype
+from frontend._array.conversion import convert, convert_all
+from frontend._array.handle import Array
+from frontend._core.dtypes import inexact_dtype
+from frontend._numpy import basic as xp
+from frontend._numpy.calls.checks import can_read
+from frontend._transforms.custom import custom_vjp
+from frontend._transforms.tape import stop_gradient
 from frontend.linalg import _routines as routines
 from frontend.linalg._decompositions import svd
 from frontend.linalg._operands import from_triangle, matrices, settled
 from frontend.linalg._routines import adjoint
-from frontend.namespace import core as xp
-from frontend.transforms.custom import custom_vjp
-from frontend.transforms.tape import stop_gradient
 
 
 def _cutoff(s: Array, rtol: Any) -> Array:

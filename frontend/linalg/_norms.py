@@ -5,16 +5,16 @@ from typing import Any
 
 from numpy.linalg import LinAlgError
 
-from frontend.array.conversion import convert
-from frontend.array.handle import Array, node_of, result
-from frontend.composed.axes import as_scalar
-from frontend.graph import elementwise as ops
-from frontend.graph.dtypes import inexact_dtype, part_dtype, working_dtype
+from frontend._array.conversion import convert
+from frontend._array.handle import Array, node_of, result
+from frontend._core.dtypes import inexact_dtype, part_dtype, working_dtype
+from frontend._ir import elementwise as ops
+from frontend._numpy import basic as xp
+from frontend._numpy.calls.arguments import as_axes, choice
+from frontend._numpy.calls.axes import as_scalar
 from frontend.linalg import _routines as routines
 from frontend.linalg._decompositions import svdvals
 from frontend.linalg._operands import matrices
-from frontend.namespace import core as xp
-from frontend.namespace.arguments import as_axes, choice
 
 
 def _of_vectors(op: str, x: Array, ord: Any, axes: tuple[int, ...]) -> Array:

@@ -4,13 +4,13 @@ from typing import Any
 
 from numpy.linalg import LinAlgError
 
-from frontend.array.conversion import convert
-from frontend.array.handle import Array
-from frontend.array.reading import settle
-from frontend.composed.checks import can_read
-from frontend.graph.dtypes import inexact_dtype, is_half
+from frontend._array.conversion import convert
+from frontend._array.handle import Array
+from frontend._array.reading import settle
+from frontend._core.dtypes import inexact_dtype, is_half
+from frontend._numpy.calls.arguments import choice
+from frontend._numpy.calls.checks import can_read
 from frontend.linalg._routines import adjoint, hermitian_from_lower
-from frontend.namespace.arguments import choice
 
 
 def matrices(op: str, a: Any, square: bool = False) -> Array:

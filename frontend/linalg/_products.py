@@ -7,13 +7,14 @@ from typing import Any
 
 from numpy.linalg import LinAlgError
 
-from frontend.array.conversion import convert, convert_all
-from frontend.array.handle import Array
-from frontend.composed import contractions, strided
-from frontend.composed.einsum import einsum
+from frontend._array.conversion import convert, convert_all
+from frontend._array.handle import Array
+from frontend._numpy import basic as xp
+from frontend._numpy.manipulation import strided
+from frontend._numpy.products import contractions
+from frontend._numpy.products.einsum import einsum
 from frontend.linalg._routines import identity_like
 from frontend.linalg._solvers import inv
-from frontend.namespace import core as xp
 
 _LONGEST_ORDERED_CHAIN = len(string.ascii_letters) - 1
 

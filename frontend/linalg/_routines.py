@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.handle import Array, node_of, wrap
-from frontend.composed.contractions import conjugated
-from frontend.composed.matrices import diagonal_matrices, tril
-from frontend.composed.strided import diagonal
-from frontend.graph.dtypes import complex_dtype, part_dtype
-from frontend.graph.elementwise import chain
-from frontend.namespace import core as xp
-from frontend.plugins.folding import batch_size
-from frontend.plugins.primitives import ArraySpec, primitive
-from frontend.transforms.gradients import vjp as pull_back_of
+from frontend._array.handle import Array, node_of, wrap
+from frontend._core.dtypes import complex_dtype, part_dtype
+from frontend._families.folding import batch_size
+from frontend._ir.elementwise import chain
+from frontend._numpy import basic as xp
+from frontend._numpy.creation.matrices import diagonal_matrices, tril
+from frontend._numpy.manipulation.strided import diagonal
+from frontend._numpy.products.contractions import conjugated
+from frontend._plugins.primitives import ArraySpec, primitive
+from frontend._transforms.gradients import vjp as pull_back_of
 
 Routine = Callable[..., Any]
 

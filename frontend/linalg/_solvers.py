@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.linalg import LinAlgError
 
-from frontend.array.conversion import convert, convert_all
-from frontend.array.handle import Array
+from frontend._array.conversion import convert, convert_all
+from frontend._array.handle import Array
+from frontend._numpy import basic as xp
+from frontend._numpy.calls.arguments import choice
 from frontend.linalg import _routines as routines
 from frontend.linalg._operands import matrices, settled
 from frontend.linalg._routines import adjoint, identity_like
-from frontend.namespace import core as xp
-from frontend.namespace.arguments import choice
 
 
 def solve(a: Any, b: Any, trans: str = "N") -> Array:

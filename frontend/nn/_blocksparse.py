@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.conversion import common_device, convert
-from frontend.array.handle import Array
-from frontend.graph.dtypes import FLOAT64
+from frontend._array.conversion import common_device, convert
+from frontend._array.handle import Array
+from frontend._core.dtypes import FLOAT64
+from frontend._families import blocksparse
 from frontend.nn._operands import as_float, float_dtype, indices, uploaded
-from frontend.plugins import blocksparse
 
 
 def sparse_block_gemv(o: Any, W: Any, h: Any, iIdx: Any, oIdx: Any) -> Array:

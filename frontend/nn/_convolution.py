@@ -6,13 +6,13 @@ reverses the filters, for a true convolution. With `cover_all` the last window m
 
 from typing import Any
 
-from frontend.array.conversion import convert, convert_all
-from frontend.array.handle import Array
-from frontend.graph import settings
-from frontend.graph.types import Shape
+from frontend._array.conversion import convert, convert_all
+from frontend._array.handle import Array
+from frontend._core import settings
+from frontend._core.types import Shape
+from frontend._families import convolution
+from frontend._families.convolution import Geometry
 from frontend.nn._operands import PerAxis, float_dtype
-from frontend.plugins import convolution
-from frontend.plugins.convolution import Geometry
 
 _AXES = {
     "img": ("N", "C", "H", "W"),

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.conversion import common_device, convert
-from frontend.array.handle import Array
+from frontend._array.conversion import common_device, convert
+from frontend._array.handle import Array
+from frontend._families.crop import patches
 from frontend.nn._operands import PerAxis, float_dtype, placed
-from frontend.plugins.crop import patches
 
 
 def crop(

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.conversion import convert
-from frontend.array.handle import Array
-from frontend.namespace.arithmetic import maximum
-from frontend.namespace.shaping import reshape
+from frontend._array.conversion import convert
+from frontend._array.handle import Array
+from frontend._families import ctc as primitives
+from frontend._numpy.manipulation.shaping import reshape
+from frontend._numpy.math.arithmetic import maximum
 from frontend.nn._operands import placed
-from frontend.plugins import ctc as primitives
 
 
 def ctc(
@@ -107,7 +107,7 @@ def _outline(value: Any) -> Any:
         return value
     import torch
 
-    from frontend.backends.tensors import torch_dtype
+    from frontend._backends.triton.tensors import torch_dtype
 
     return torch.empty(value.shape, dtype=torch_dtype(value.dtype), device="meta")
 

@@ -5,22 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.conversion import convert
-from frontend.array.handle import Array, node_of, wrap
-from frontend.array.reading import refuse_if_watched, settle
-from frontend.autodiff.recording import is_followed
-from frontend.graph.dtypes import FLOAT64, working_dtype
-from frontend.graph.promotion import promote
-from frontend.graph.types import require_same_device
-from frontend.namespace.arithmetic import sqrt
-from frontend.namespace.creation import zeros
-from frontend.namespace.logic import where
-from frontend.namespace.transcendental import log, logaddexp
+from frontend._array.conversion import convert
+from frontend._array.handle import Array, node_of, wrap
+from frontend._array.reading import refuse_if_watched, settle
+from frontend._core.dtypes import FLOAT64, working_dtype
+from frontend._core.types import require_same_device
+from frontend._families import factored
+from frontend._ir.autodiff.recording import is_followed
+from frontend._ir.control.overrides import Refused, overridden
+from frontend._ir.promotion import promote
+from frontend._numpy.creation.arrays import zeros
+from frontend._numpy.logic import where
+from frontend._numpy.math.arithmetic import sqrt
+from frontend._numpy.math.transcendental import log, logaddexp
+from frontend._transforms.gradients import value_and_grad
+from frontend._transforms.tape import stop_gradient
 from frontend.nn._operands import float_dtype, indices, uploaded
-from frontend.plugins import factored
-from frontend.recurrences.overrides import Refused, overridden
-from frontend.transforms.gradients import value_and_grad
-from frontend.transforms.tape import stop_gradient
 
 
 class FactoredLayer:

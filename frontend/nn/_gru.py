@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from frontend.array.conversion import convert, convert_all
-from frontend.array.handle import Array
-from frontend.namespace.shaping import broadcast_to
+from frontend._array.conversion import convert, convert_all
+from frontend._array.handle import Array
+from frontend._families.gru import result_and_gates
+from frontend._numpy.manipulation.shaping import broadcast_to
 from frontend.nn._operands import float_dtype
-from frontend.plugins.gru import result_and_gates
 
 
 def gru(

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from frontend.array.conversion import common_device, convert
-from frontend.array.handle import Array
-from frontend.graph.dtypes import working_dtype
+from frontend._array.conversion import common_device, convert
+from frontend._array.handle import Array
+from frontend._core.dtypes import working_dtype
+from frontend._families.hsoftmax import chosen_probabilities
 from frontend.nn._operands import as_float, float_dtype, indices, uploaded
 from frontend.nn._softmax import softmax
-from frontend.plugins.hsoftmax import chosen_probabilities
 
 
 def h_softmax(

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.conversion import convert, first_array
-from frontend.array.handle import Array
-from frontend.array.reading import is_at_hand, read
-from frontend.graph.dtypes import INT32, INT64, UINT64, inexact_dtype, kind
-from frontend.graph.promotion import promote
-from frontend.graph.types import require_same_device
-from frontend.namespace.arithmetic import minimum
+from frontend._array.conversion import convert, first_array
+from frontend._array.handle import Array
+from frontend._array.reading import is_at_hand, read
+from frontend._core.dtypes import INT32, INT64, UINT64, inexact_dtype, kind
+from frontend._core.types import require_same_device
+from frontend._ir.promotion import promote
+from frontend._numpy.math.arithmetic import minimum
 
 PerAxis = int | Sequence[int]
 

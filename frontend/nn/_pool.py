@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from frontend.array.conversion import convert
-from frontend.array.handle import Array
-from frontend.graph.dtypes import BOOL
+from frontend._array.conversion import convert
+from frontend._array.handle import Array
+from frontend._core.dtypes import BOOL
+from frontend._families import pool as primitives
 from frontend.nn._operands import PerAxis, float_dtype
-from frontend.plugins import pool as primitives
 
 
 def _described(op: str, rank: int, x: Array, *window: Any) -> Any:

@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from frontend.array.conversion import convert, convert_all, moved
-from frontend.array.handle import Array
-from frontend.graph import staging
-from frontend.graph.dtypes import working_dtype
+from frontend._array.conversion import convert, convert_all, moved
+from frontend._array.handle import Array
+from frontend._core import staging
+from frontend._core.dtypes import working_dtype
+from frontend._families.probpool import probabilities
 from frontend.nn._operands import float_dtype
-from frontend.plugins.probpool import probabilities
 
 
 def prob_max_pool(z: Any, pool_shape: Any, top_down: Any = None, *, rng: Any = None) -> tuple[Array, ...]:

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from frontend.array.conversion import convert_all
-from frontend.array.handle import Array
-from frontend.namespace.logic import where
+from frontend._array.conversion import convert_all
+from frontend._array.handle import Array
+from frontend._numpy.logic import where
 
 
 def row_switch(cond: Any, ift: Any, iff: Any) -> Array:

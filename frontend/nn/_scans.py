@@ -6,20 +6,20 @@ end. With `exclusive` a result leaves out its own element, so the first is the o
 
 from typing import Any
 
-from frontend.array.handle import Array, node_of, wrap
-from frontend.graph.dtypes import FLOAT64, working_dtype
-from frontend.graph.elementwise import cast, chain, equal, where
-from frontend.graph.node import Node, scalar
-from frontend.graph.primitive import Primitive
-from frontend.graph.promotion import promote
-from frontend.graph.scans import CUMMAX, CUMMIN, CUMPROD, CUMSUM, LOGCUMSUMEXP, RECURRENCE, Direction, scan
-from frontend.graph.structure import iota
-from frontend.graph.types import broadcast_shapes, broadcasts_to, require_same_device
-from frontend.graph.views import broadcast, reshape
-from frontend.namespace.arguments import as_axis
-from frontend.namespace.mapping import Operands
-from frontend.namespace.reductions import accumulated_dtype
-from frontend.namespace.scans import accumulate, scanned
+from frontend._array.handle import Array, node_of, wrap
+from frontend._core.dtypes import FLOAT64, working_dtype
+from frontend._core.node import Node, scalar
+from frontend._core.primitive import Primitive
+from frontend._core.types import broadcast_shapes, broadcasts_to, require_same_device
+from frontend._ir.elementwise import cast, chain, equal, where
+from frontend._ir.promotion import promote
+from frontend._ir.scans import CUMMAX, CUMMIN, CUMPROD, CUMSUM, LOGCUMSUMEXP, RECURRENCE, Direction, scan
+from frontend._ir.structure import iota
+from frontend._ir.views import broadcast, reshape
+from frontend._numpy.calls.arguments import as_axis
+from frontend._numpy.calls.ufuncs import Operands
+from frontend._numpy.math.reductions import accumulated_dtype
+from frontend._numpy.math.scans import accumulate, scanned
 
 
 def _cumulative(op: Primitive, x: Any, axis: Any, reverse: bool, exclusive: bool) -> Array:

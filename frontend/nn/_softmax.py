@@ -3,14 +3,15 @@
 import math
 from typing import Any
 
-from frontend.array.conversion import convert
-from frontend.array.handle import Array
-from frontend.graph.dtypes import working_dtype
-from frontend.namespace import logic, reductions
-from frontend.namespace.arguments import as_axes
-from frontend.namespace.transcendental import exp, log
+from frontend._array.conversion import convert
+from frontend._array.handle import Array
+from frontend._core.dtypes import working_dtype
+from frontend._numpy import logic
+from frontend._numpy.calls.arguments import as_axes
+from frontend._numpy.math import reductions
+from frontend._numpy.math.transcendental import exp, log
+from frontend._transforms.tape import stop_gradient
 from frontend.nn._operands import float_dtype
-from frontend.transforms.tape import stop_gradient
 
 
 def _shifted(op: str, x: Any, axis: Any) -> tuple[Array, Any, Any]:

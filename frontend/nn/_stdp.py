@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from frontend.array.conversion import convert, convert_all
-from frontend.array.handle import Array
+from frontend._array.conversion import convert, convert_all
+from frontend._array.handle import Array
+from frontend._families.stdp import changes
 from frontend.nn._operands import float_dtype
-from frontend.plugins.stdp import changes
 
 
 def stdp(output_spike: Any, H_out: Any, weights: Any) -> Array:

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.conversion import convert, convert_all
-from frontend.array.handle import Array, require_writeable
-from frontend.graph.dtypes import INT64, kind, part_dtype, working_dtype
-from frontend.graph.types import require_same_device
-from frontend.namespace import core as xp
-from frontend.namespace.arguments import refuse_if
+from frontend._array.conversion import convert, convert_all
+from frontend._array.handle import Array, require_writeable
+from frontend._core.dtypes import INT64, kind, part_dtype, working_dtype
+from frontend._core.types import require_same_device
+from frontend._numpy import basic as xp
+from frontend._numpy.calls.arguments import refuse_if
+from frontend._transforms.trees import leaves, leaves_like, tree_map
 from frontend.nn._operands import float_dtype
-from frontend.transforms.trees import leaves, leaves_like, tree_map
 
 
 def mse(x: Any, y: Any) -> Array:

@@ -6,26 +6,27 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.conversion import common_device, convert, first_array
-from frontend.array.handle import Array, cell_of, result, wrap
-from frontend.array.reading import item, on_host
-from frontend.backends.devices import resolve
-from frontend.composed.axes import as_scalar
-from frontend.composed.checks import can_read, checked
-from frontend.composed.ordering import argsort, searchsorted
-from frontend.composed.selection import take
-from frontend.graph import elementwise as ops
-from frontend.graph import special, staging
-from frontend.graph.dtypes import FLOAT32, FLOAT64, UINT64, as_dtype
-from frontend.graph.node import SCALAR, Node, scalar
-from frontend.graph.structure import iota
-from frontend.graph.transcendental import log1p
-from frontend.graph.views import reshape
-from frontend.namespace import core as xp
-from frontend.namespace.arguments import as_axis, as_shape, choice, refuse_if
-from frontend.namespace.foreign import deferring
+from frontend._array.conversion import common_device, convert, first_array
+from frontend._array.handle import Array, cell_of, result, wrap
+from frontend._array.reading import item, on_host
+from frontend._backends.devices import resolve
+from frontend._core import staging
+from frontend._core.dtypes import FLOAT32, FLOAT64, UINT64, as_dtype
+from frontend._core.node import SCALAR, Node, scalar
+from frontend._ir import elementwise as ops
+from frontend._ir import special
+from frontend._ir.structure import iota
+from frontend._ir.transcendental import log1p
+from frontend._ir.views import reshape
+from frontend._numpy import basic as xp
+from frontend._numpy.calls.arguments import as_axis, as_shape, choice, refuse_if
+from frontend._numpy.calls.axes import as_scalar
+from frontend._numpy.calls.checks import can_read, checked
+from frontend._numpy.calls.foreign import deferring
+from frontend._numpy.indexing.selection import take
+from frontend._numpy.sorting.ordering import argsort, searchsorted
+from frontend._runtime.flush import flush, lock
 from frontend.random._philox import philox
-from frontend.runtime.flush import flush, lock
 
 _WIDEST_RANGE = 2**48  # of a remainder of 64 bits, which is then biased by less than 2**-16
 

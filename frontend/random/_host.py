@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.conversion import common_device
-from frontend.array.handle import Array
-from frontend.array.reading import on_host
-from frontend.composed.selection import take
-from frontend.graph import staging
-from frontend.namespace.foreign import adopted, is_foreign
+from frontend._array.conversion import common_device
+from frontend._array.handle import Array
+from frontend._array.reading import on_host
+from frontend._core import staging
+from frontend._numpy.calls.foreign import adopted, is_foreign
+from frontend._numpy.indexing.selection import take
 
 
 class _Stream:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from frontend.graph import elementwise as ops
+from frontend._ir import elementwise as ops
 
 _MULTIPLIERS, _KEY_STEPS, _ROUNDS = (0xD2511F53, 0xCD9E8D57), (0x9E3779B9, 0xBB67AE85), 10
 

@@ -1,1 +1,1 @@
-"""Where values live outside the graph: shared variables, other libraries' memory, files and text."""
+"""Pickles name `storage.pickling.unpickled`, so this package is part of their format."""

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from frontend.array.handle import Array
-from frontend.array.reading import read, refuse_if_watched
-from frontend.storage import dumps
-from frontend.storage.replacing import writing
+from frontend._array.handle import Array
+from frontend._array.reading import read, refuse_if_watched
+from frontend._numpy.io import dumps
+from frontend._numpy.io.replacing import writing
 
 
 def reduced(self: Array) -> tuple[Any, ...]:

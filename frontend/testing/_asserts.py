@@ -8,17 +8,17 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from frontend.array.handle import Array
-from frontend.array.reading import read
-from frontend.graph.dtypes import FLOAT32, FLOAT64, is_bfloat16, kind, working_dtype
-from frontend.transforms.trees import tree_map
+from frontend._array.handle import Array
+from frontend._array.reading import read
+from frontend._core.dtypes import FLOAT32, FLOAT64, is_bfloat16, kind, working_dtype
+from frontend._transforms.trees import tree_map
 
 
 def on_host(value: Any) -> Any:
     if isinstance(value, Array):
         return read(value)
     if "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor):
-        from frontend.backends.tensors import as_numpy
+        from frontend._backends.triton.tensors import as_numpy
 
         return as_numpy(value.cpu())
     return value

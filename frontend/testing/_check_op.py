@@ -12,18 +12,18 @@ from typing import Any
 import ml_dtypes
 import numpy as np
 
-from frontend.array.conversion import convert
-from frontend.array.handle import Array
-from frontend.array.reading import read
-from frontend.backends.devices import resolve
-from frontend.graph import settings
-from frontend.graph.dtypes import FLOAT64, as_dtype, kind, working_dtype
-from frontend.graph.types import Shape
+from frontend._array.conversion import convert
+from frontend._array.handle import Array
+from frontend._array.reading import read
+from frontend._backends.devices import resolve
+from frontend._core import settings
+from frontend._core.dtypes import FLOAT64, as_dtype, kind, working_dtype
+from frontend._core.types import Shape
+from frontend._transforms.config import config
+from frontend._transforms.tape import Tape
+from frontend._transforms.trees import leaves
 from frontend.testing._asserts import assert_close
 from frontend.testing._memory import guarded_memory
-from frontend.transforms.config import config
-from frontend.transforms.tape import Tape
-from frontend.transforms.trees import leaves
 
 _LAYOUTS = ("contiguous", "offset", "stepped", "reversed", "transposed")
 _SIZES = (0, 1, 7, 64, 1031)

@@ -5,9 +5,9 @@ from typing import Any
 
 import pytest
 
-from frontend.backends.devices import resolve
+from frontend._backends.devices import resolve
+from frontend._transforms.config import config
 from frontend.testing._check_op import kernel_device
-from frontend.transforms.config import config
 
 
 def _kernel_device() -> Any:

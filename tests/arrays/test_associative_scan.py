@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import frontend as fnp
+from frontend._transforms.trees import leaves, tree_map, with_leaves
 from frontend.testing import assert_array_equal, assert_close
-from frontend.transforms.trees import leaves, tree_map, with_leaves
 
 
 def affine(earlier, later):

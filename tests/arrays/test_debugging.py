@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import frontend as fnp
-from frontend.runtime import debug
+from frontend._runtime import debug
 from frontend.testing import assert_close
 
 

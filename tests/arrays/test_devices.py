@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import frontend as fnp
-from frontend.graph import settings
+from frontend._core import settings
 from frontend.testing import assert_array_equal
 
 

@@ -102,7 +102,7 @@ def test_a_rate_that_turns_nan_under_jit(device):
     "statement", ["E -= 0.0 * g", "E -= 1e-30 * g", "E -= 1e30 * g", "E -= g / 1e9 * 1e-3"]
 )
 def test_a_finite_scale_touches_only_the_rows(on_cpu, monkeypatch, statement):
-    monkeypatch.delattr("frontend.plugins.sparse_sums._dense_sum")
+    monkeypatch.delattr("frontend._families.sparse_sums._dense_sum")
     model = Rows()
     scope = {"E": fnp.array(model.W), "g": fnp.grad(model.loss)(model.W, model.x)}
     growth = Growth()

@@ -8,8 +8,8 @@ import warnings
 import pytest
 
 import frontend as fnp
-from frontend.plugins import installed
-from frontend.runtime import plans
+from frontend._plugins import installed
+from frontend._runtime import plans
 
 WORKING = """
 import frontend as fnp

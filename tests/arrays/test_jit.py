@@ -13,9 +13,9 @@ from jit_support import counted
 from sparse_models import Blocks, Growth, Rows
 
 import frontend as fnp
-from frontend.backends.stacks import TensorStacks
+from frontend._backends.triton.stacks import TensorStacks
+from frontend._transforms.trees import leaves
 from frontend.testing import assert_array_equal, assert_close
-from frontend.transforms.trees import leaves
 
 pytestmark = pytest.mark.unguarded  # CUDA graphs share their memory, guard bands and all
 CALLS = range(6)

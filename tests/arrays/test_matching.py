@@ -7,9 +7,9 @@ import pytest
 from random_programs import generate
 
 import frontend as fnp
-from frontend.runtime import flush, plans
-from frontend.runtime.capture import describe, walk
-from frontend.runtime.matching import matcher_for
+from frontend._runtime import flush, plans
+from frontend._runtime.capture import describe, walk
+from frontend._runtime.matching import matcher_for
 from frontend.testing import assert_array_equal
 
 pytestmark = pytest.mark.usefixtures("on_cpu", "fresh_plans")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
 
 import frontend as fnp
-from frontend.namespace import dispatch
+from frontend._numpy.interop import dispatch
 from frontend.testing import assert_array_equal, assert_close
 
 RNG = np.random.default_rng(0)

@@ -13,7 +13,7 @@ import triton.language as tl
 
 import frontend as fnp
 import tritonops
-from frontend.runtime import plans
+from frontend._runtime import plans
 from frontend.testing import assert_close, check_op
 
 

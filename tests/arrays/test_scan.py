@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import frontend as fnp
+from frontend._transforms.trees import leaves
 from frontend.testing import assert_array_equal, assert_close
-from frontend.transforms.trees import leaves
 
 
 def by_a_loop(

@@ -9,7 +9,7 @@ from implementations import not_interpreted
 from sparse_models import OUTER, Blocks, Growth, Rows
 
 import frontend as fnp
-from frontend.runtime import buffers, triggers
+from frontend._runtime import buffers, triggers
 from frontend.testing import assert_array_equal, assert_close
 
 

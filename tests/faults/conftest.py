@@ -1,6 +1,6 @@
 import pytest
 
-from frontend.backends.replays import PlanReplayer
+from frontend._backends.triton.replays import PlanReplayer
 
 
 class Replayers(set):

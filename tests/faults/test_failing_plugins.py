@@ -8,7 +8,7 @@ import triton.language as tl
 
 import frontend as fnp
 import tritonops
-from frontend.runtime import plans
+from frontend._runtime import plans
 from frontend.testing import assert_array_equal
 
 pytestmark = pytest.mark.usefixtures("fresh_plans")

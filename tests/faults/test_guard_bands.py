@@ -9,7 +9,7 @@ from family_calls import FAMILIES, family_call
 
 import frontend as fnp
 import tritonops
-from frontend.backends.gpu import TritonBackend
+from frontend._backends.triton.backend import TritonBackend
 from frontend.testing import _memory, guarded_memory
 from tritonops.runtime import launcher
 from tritonops.runtime.devices import interpreting

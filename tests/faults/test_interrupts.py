@@ -27,8 +27,8 @@ from injection import Interrupter
 
 import frontend as fnp
 import tritonops
-from frontend.graph import staging
-from frontend.runtime import flush, plans
+from frontend._core import staging
+from frontend._runtime import flush, plans
 from tritonops.runtime import faults
 
 pytestmark = [

@@ -8,7 +8,7 @@ import pytest
 from function_cases import CASES, FLOATS, evaluate, functions_in, inputs_of
 
 import frontend as fnp
-from frontend.array import reading
+from frontend._array import reading
 
 
 def test_nine_in_ten_of_numpys_numeric_functions_are_native():
@@ -24,7 +24,7 @@ def test_the_table_calls_every_native_function():
 
 def test_no_native_function_fetches_an_array(kernels, monkeypatch):
     """They read no more than the one or two numbers that decide a shape or an error."""
-    from frontend.runtime import transfer
+    from frontend._runtime import transfer
 
     def to_host(node):
         assert node.type.size <= 2, case

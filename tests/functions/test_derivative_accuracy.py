@@ -11,8 +11,8 @@ from function_support import lookup
 
 import frontend as fnp
 from frontend import special
-from frontend.composed import elementary
-from frontend.namespace.mapping import ufuncs
+from frontend._numpy.calls.ufuncs import ufuncs
+from frontend._numpy.math import elementary
 from frontend.testing import assert_allclose
 
 # In a tail such as exp(-x**2), one rounding of the exponent costs some hundred in the result.

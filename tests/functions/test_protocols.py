@@ -54,7 +54,7 @@ def test_a_numpy_array_can_be_the_destination(device):
 
 
 def test_a_function_that_we_lack_runs_on_the_host_and_warns_once(on_cpu, monkeypatch):
-    monkeypatch.setattr("frontend.namespace.dispatch._warned", set())
+    monkeypatch.setattr("frontend._numpy.interop.dispatch._warned", set())
     x = fnp.array([1.0, 2.0])
     with pytest.warns(RuntimeWarning, match="numpy.struve .* runs on the host") as caught:
         for _ in range(2):
@@ -215,7 +215,7 @@ def test_printing_is_numpys(on_cpu, shape, dtype):
 
 
 def test_printing_fetches_only_what_it_shows(device, monkeypatch):
-    from frontend.array import reading
+    from frontend._array import reading
 
     sizes, to_host = [], reading.to_host
     monkeypatch.setattr(reading, "to_host", lambda node: sizes.append(node.type.size) or to_host(node))

@@ -7,7 +7,7 @@ import torch
 
 import frontend as fnp
 from frontend import __main__ as self_check
-from frontend.backends import devices
+from frontend._backends import devices
 from tritonops.runtime import cards, graphs, launcher
 
 WORKING = {"hip": None, "cuda": "13.0", "driver": (13, 0), "found": True, "name": "NVIDIA H100", "sm": (9, 0)}

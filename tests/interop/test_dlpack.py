@@ -8,7 +8,7 @@ import torch
 from scripts import run_script
 
 import frontend as fnp
-from frontend.backends import dlpack
+from frontend._backends import dlpack
 from frontend.testing import assert_array_equal
 
 needs_cupy = pytest.mark.skipif(importlib.util.find_spec("cupy") is None, reason="needs CuPy")

@@ -9,7 +9,7 @@ import torch
 from scripts import run_script
 
 import frontend as fnp
-from frontend.backends.streams import StreamOrder
+from frontend._backends.triton.streams import StreamOrder
 from frontend.testing import assert_array_equal
 from tritonops.runtime import graphs
 
@@ -157,8 +157,8 @@ def test_forked_workers_compute_on_the_cpu_and_refuse_inherited_arrays(variables
 
 
 def test_after_a_fork_the_default_is_the_cpu_and_a_gpu_is_refused(cuda, monkeypatch):
-    from frontend.backends import devices
-    from frontend.graph import settings
+    from frontend._backends import devices
+    from frontend._core import settings
 
     order = StreamOrder(torch.device("cuda:0"))
     order.follow(())

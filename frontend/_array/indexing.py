@@ -1,0 +1,203 @@
+"""Reading and assigning with square brackets."""
+
+import math
+import sys
+from opcode import opname
+from types import FrameType
+from typing import Any
+
+import numpy as np
+
+from frontend._array.conversion import convert
+from frontend._array.handle import (
+    Array,
+    alias,
+    assign,
+    cell_of,
+    node_of,
+    replace,
+    require_writeable,
+    result,
+    view_of,
+    viewed,
+    wrap,
+)
+from frontend._array.keys import Key, basic_view, parse
+from frontend._core import staging
+from frontend._core.dtypes import BOOL, INT64
+from frontend._core.node import SCALAR, Node
+from frontend._core.primitive import Primitive
+from frontend._core.types import Shape, broadcasts_to, require_same_device
+from frontend._ir.elementwise import cast, where
+from frontend._ir.indexing import SCATTER, adding_scatter, gather, last_occurrences, scatter
+from frontend._ir.views import RESHAPE, ViewStep, broadcast, inverse_permutation, permute, reshape
+
+_ARRAYS = (Array, np.ndarray)
+
+
+def getitem(array: Array, key: Any) -> Array:
+    if (layout := basic_view(array, key)) is not None:
+        return alias(array, layout)
+    if (
+        type(key) is Array
+        and 1 < key.ndim == array.ndim
+        and array._view is None
+        and _is_leading_mask(array, key)
+    ):
+        flat = ViewStep(RESHAPE, (key.size,))  # one list of places, in place of one for each axis
+        array, key = viewed(array, flat), wrap(reshape(node_of(key), flat.params))
+    parsed = parse(array, key, for_writing=False)
+    part = viewed(array, *parsed.steps)
+    if not parsed.indices:
+        return result(node_of(part)) if parsed.is_element else part
+    copy = wrap(_gathered(part, parsed), parsed.is_element)
+    if parsed.lost_view:
+        _mirror(copy, part, parsed)
+    return copy
+
+
+def _gathered(part: Array, key: Key) -> Node:
+    taken = gather(node_of(part), _index_nodes(_on_device(key, part.device), key.shape))
+    return permute(taken, _result_axes(key, len(taken.shape)))
+
+
+def _mirror(copy: Array, part: Array, key: Key) -> None:
+    """Make a copy behave as the view that NumPy would give, for as long as a function is being recorded."""
+    cell, stage = cell_of(copy), staging.current.get()
+    cell.serial = cell_of(part).serial
+    copy._view = view_of(copy)._replace(writeable=view_of(part).writeable)
+    if stage is not None:
+        stage.mirrors.append(
+            staging.Mirror(
+                cell_of(part),
+                cell,
+                lambda: cell.replace(_gathered(part, key)),
+                lambda: _scatter(part, key, wrap(cell.node)),
+            )
+        )
+
+
+def setitem(array: Array, key: Any, value: Any) -> None:
+    require_writeable(array)
+    if not isinstance(value, Array):
+        value = convert(_plain(value), array.dtype, array.device)
+    elif value._cell is array._cell and type(key) is int and array.ndim > 1:
+        _refuse_blind_swap(sys._getframe(1))
+    require_same_device("assignment", array.device, value.device)
+    if _is_leading_mask(array, key) and value.size == 1 and value.ndim <= 1:
+        _fill_where(array, convert(_plain(key), None, array.device), value)
+        return
+    if (layout := basic_view(array, key)) is not None:
+        part = alias(array, layout)
+    else:
+        parsed = parse(array, key, for_writing=True)
+        part = viewed(array, *parsed.steps)
+        if parsed.indices:
+            _scatter(part, parsed, value)
+            return
+    # Where both are the same view, `a[i] += v` has written already.
+    if cell_of(value) is not cell_of(part) or view_of(value) != view_of(part):
+        assign(part, _fitted(value, part.shape, array.dtype))
+
+
+def _plain(value: Any) -> Any:
+    """Square brackets take only the numbers of a masked array, as NumPy's do."""
+    return np.asarray(value) if isinstance(value, np.ndarray) else value
+
+
+def _refuse_blind_swap(frame: FrameType) -> None:
+    """NumPy's `shuffle` does `x[i], x[j] = x[j], x[i]` to what is not its own, which loses a row.
+
+    It is compiled, so the nearest Python frame is at a call, where a program's own write is at a subscript.
+    """
+    code = frame.f_code
+    if "CALL" in opname[code.co_code[frame.f_lasti]] and not any("setitem" in name for name in code.co_names):
+        raise TypeError(
+            "compiled code, such as NumPy's shuffle, assigns one row of this array to another. Rows are "
+            "views, so a swap would lose one: use frontend.random's shuffle, or pass numpy.array(x)"
+        )
+
+
+def add_at(array: Array, key: Any, value: Array) -> None:
+    """`array[key] += value`, once for each time that an index occurs. The dtype must have atomics."""
+    require_writeable(array)
+    parsed = parse(array, key, for_writing=True)
+    part = viewed(array, *parsed.steps)
+    if parsed.indices:
+        _scatter(part, parsed, value, adding_scatter(array.dtype))
+    else:
+        assign(part, node_of(part) + _fitted(value, part.shape, array.dtype))
+
+
+def _is_leading_mask(array: Array, key: Any) -> bool:
+    return isinstance(key, _ARRAYS) and key.dtype == BOOL and key.shape == array.shape[: key.ndim]
+
+
+def _fill_where(array: Array, mask: Array, value: Array) -> None:
+    """No indices are needed, and so no wait."""
+    chosen = reshape(node_of(mask), mask.shape + (1,) * (array.ndim - mask.ndim))
+    assign(array, where(chosen, _fitted(value, (), array.dtype), node_of(array)))
+
+
+def _fitted(value: Array, shape: Shape, dtype: np.dtype) -> Node:
+    if value.shape == shape:
+        return cast(node_of(value), dtype)
+    extra = max(value.ndim - len(shape), 0)
+    if math.prod(value.shape[:extra]) != 1 or not broadcasts_to(value.shape[extra:], shape):
+        raise ValueError(
+            f"assignment: could not broadcast input array from shape {value.shape} into shape {shape}"
+        )
+    return broadcast(cast(reshape(node_of(value), value.shape[extra:]), dtype), shape)
+
+
+def _result_axes(key: Key, rank: int) -> tuple[int, ...]:
+    """The permutation from a gather's axes, the index shape first, to NumPy's."""
+    indexed, before = len(key.shape), key.position
+    return (*range(indexed, indexed + before), *range(indexed), *range(indexed + before, rank))
+
+
+def _on_device(key: Key, device: str) -> list[Array]:
+    return [convert(indices, INT64, device) for indices in key.indices]
+
+
+def _index_nodes(indices: list[Array], shape: Shape) -> list[Node]:
+    return [broadcast(node_of(array), shape) for array in indices]
+
+
+def _scatter(part: Array, key: Key, value: Array, op: Primitive = SCATTER) -> None:
+    sizes, rest = part.shape[: len(key.indices)], part.shape[len(key.indices) :]
+    indices = _on_device(key, part.device)
+    # Equal values may race. But only one of them may get the gradient.
+    contested = key.may_repeat and math.prod(key.shape) > 1 and (value.size > 1 or _may_be_followed(value))
+    last = _last_occurrences(key, indices, sizes) if contested and op is SCATTER else None
+
+    axes = _result_axes(key, len(key.shape + rest))
+    values = _fitted(value, tuple((key.shape + rest)[axis] for axis in axes), part.dtype)
+    if values.type.size == 0:
+        return
+    values = permute(values, inverse_permutation(axes))
+    keep = None if last is None else reshape(node_of(last), key.shape + (1,) * len(rest))
+    replace(
+        part,
+        scatter(op, cell_of(part).node, view_of(part).steps, values, _index_nodes(indices, key.shape), keep),
+    )
+
+
+def _may_be_followed(value: Array) -> bool:
+    """A function that is being recorded may be differentiated later."""
+    return bool(cell_of(value).node.marks) or (
+        staging.current.get() is not None and cell_of(value).node.op is not SCALAR
+    )
+
+
+def _last_occurrences(key: Key, indices: list[Array], sizes: Shape) -> Array | None:
+    """Which indices win their place, or None if all do."""
+    if not all(isinstance(array, np.ndarray) for array in key.indices):
+        return wrap(last_occurrences(_index_nodes(indices, key.shape), sizes))
+    places = np.ravel_multi_index(tuple(map(np.asarray, key.indices)), sizes).ravel()
+    _, from_the_end = np.unique(places[::-1], return_index=True)
+    if from_the_end.size == places.size:
+        return None
+    last = np.zeros(places.size, bool)
+    last[places.size - 1 - from_the_end] = True
+    return convert(last.reshape(key.shape), None, indices[0].device)

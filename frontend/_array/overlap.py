@@ -1,0 +1,34 @@
+"""Whether two arrays look into the same memory."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from frontend._array.cells import Exposed
+from frontend._array.handle import Array, cell_of, view_of
+from frontend._ir.views import phantom
+
+
+def _footprint(value: Array | np.ndarray) -> tuple[Any, np.ndarray]:
+    """The memory that it looks into, and an array whose bytes lie where its own do."""
+    if isinstance(value, np.ndarray):
+        return "host", value
+    memory: Any = cell_of(value).root
+    layout, width, start = view_of(value), value.itemsize, 0
+    if isinstance(memory, Exposed):
+        data, device = memory.memory.data, memory.type.device
+        memory = device if device.startswith("cuda") else "host"
+        start = (data.ctypes.data if isinstance(data, np.ndarray) else data.data_ptr()) - phantom(
+            (), ()
+        ).ctypes.data
+    strides = (*(stride * width for stride in layout.strides), 1)
+    return memory, phantom((*layout.shape, width), strides, start + layout.offset * width)
+
+
+def overlap(first: Any, second: Any, test: Callable[..., bool] = np.shares_memory) -> bool:
+    """False unless both are arrays, ours or NumPy's."""
+    if not (isinstance(first, Array | np.ndarray) and isinstance(second, Array | np.ndarray)):
+        return False
+    (here, x), (there, y) = _footprint(first), _footprint(second)
+    return here == there and test(x, y)

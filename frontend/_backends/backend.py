@@ -1,0 +1,180 @@
+"""What the runtime asks of a device."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from frontend._compiler.plan import Number, Plan, Step, Strided
+from frontend._compiler.program import Symbol
+from frontend._core.types import Type
+
+
+@dataclass(slots=True)
+class Counts:
+    launches: int = 0
+    compiles: int = 0
+    plans: int = 0
+    syncs: int = 0
+    copies: int = 0
+    live_bytes: int = 0
+    peak_bytes: int = 0
+
+
+counts = Counts()
+
+
+class Verdict(Protocol):
+    """Whether a launch met bad input. `error` is final once `settled`."""
+
+    settled: bool
+    error: Exception | None
+
+    def wait(self) -> None: ...
+
+
+class BoundStep(NamedTuple):
+    # Takes the data in each slot and the dynamic values. It fills the slots that the step produces,
+    # allocating those that are still None, and returns the verdicts of its launches, if any.
+    run: Callable[[list[Any], list[Any]], Sequence[Verdict] | None]
+    source: str | None = None
+    kernels: Sequence[Any] = ()  # for its backend to make ready before the first run
+
+
+class Repeats:
+    """How often flushes have run a plan, and the quicker way that it has earned."""
+
+    __slots__ = ("count", "replayer")
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.replayer: Replayer | None = None
+
+
+class BoundPlan(NamedTuple):
+    plan: Plan
+    steps: list[BoundStep]
+    runs: list[tuple[Step, Callable[..., Any]]]
+    on_host: bool  # some step is NumPy's
+    gpus: tuple["Backend", ...]  # those whose memory it touches
+    unready: dict["Backend", list[Any]]  # kernels that may need compiling
+    repeats: Repeats
+
+    def get_ready(self) -> None:
+        for backend, kernels in self.unready.items():
+            backend.make_ready(kernels)
+        self.unready.clear()
+
+
+class Progress:
+    """How far one run of a plan has come, however it ends."""
+
+    __slots__ = ("finished", "reports")
+
+    def __init__(self) -> None:
+        self.finished = 0  # steps
+        self.reports: list[tuple[Step, Sequence[Verdict]]] = []  # launches that may have met bad input
+
+
+# It runs a plan on its slots and the dynamic values. It empties an input's slot before it writes there.
+RunPlan = Callable[[list[Any], list[Any], Progress], None]
+# The same, given first the NumPy scalars for the plan's 0-d inputs.
+Replayer = Callable[[list[Any], list[Any], list[Any], Progress], None]
+
+
+class Stacks(Protocol):
+    """What a loop asks of a device. Rows are two-dimensional, and each row can serve as a buffer."""
+
+    def fetcher(self, operand: Strided | Number) -> Callable[[list[Any], list[Any]], Any]:
+        """A function from the slots and the dynamic values to the operand, in its shape."""
+
+    def empty(self, count: int, type: Type) -> Any: ...
+
+    def of(self, values: Any) -> Any:
+        """The rows along the first axis, copied only if they must be."""
+
+    def dense(self, rows: Any) -> Any:
+        """All the rows as one buffer."""
+
+    def joined(self, buffers: Iterable[Any]) -> Any:
+        """A new buffer with these one after another, shaped as rows."""
+
+    def settle(self, row: Any, buffer: Any) -> None:
+        """Copy `buffer` to `row`, unless that is where it was computed."""
+
+    def copy(self, targets: Sequence[Any], sources: Sequence[Any]) -> None: ...
+
+    def can_record(self) -> bool: ...
+
+    def recorded(self, work: Callable[[], None]) -> Callable[[], Any]:
+        """A function that repeats the launches of `work`, which do not run now."""
+
+
+class Backend(Protocol):
+    """Data is dense and row-major. Its shape means nothing: a type says how to read it."""
+
+    @property
+    def stacks(self) -> Stacks: ...
+
+    def follow_stream(self, data: Iterable[Any]) -> None:
+        """Order the work that comes next, on `data`, after all the device's earlier work.
+
+        The methods that take or give data do so themselves. A plan and `stacks` leave it to their caller.
+        """
+
+    def upload(self, values: np.ndarray) -> Any: ...
+
+    def download(self, data: Any, type: Type) -> np.ndarray:
+        """A copy on the host."""
+
+    def duplicate(self, memory: Any) -> Any:
+        """A dense copy of an array or tensor with any strides."""
+
+    def nonzero(self, data: Any, type: Type) -> Sequence[Any]:
+        """For each axis, the int64 indices of the true elements."""
+
+    def window(self, data: Any, start: int, size: int) -> Any:
+        """Some elements in a row, as data that will only be read. A copy only if it must be."""
+
+    def replayer(
+        self, bound: BoundPlan, numbers: Sequence[int], run: RunPlan, pools_results: bool
+    ) -> Replayer | None:
+        """A quicker way to repeat `run`, if there is one. `numbers` are input slots that the host fills.
+
+        With `pools_results`, large results share an allocation, so that one of them keeps all alive.
+        """
+
+    def bind(self, step: Step, types: Sequence[Type]) -> BoundStep: ...
+
+    def make_ready(self, kernels: Sequence[Any]) -> None:
+        """Load the kernels of some bound steps, compiling side by side those that are new."""
+
+    def timed(self, work: Callable[[], Any]) -> tuple[Any, float]:
+        """Its result, and the seconds that the device spent on it. Waits for the device."""
+
+    def synchronize(self) -> None: ...
+
+
+def hand_back(step: Step, slots: list[Any]) -> None:
+    """The step has failed before it wrote, so the buffers that it took over still have their old values."""
+    for new, old in step.overwrites.items():
+        slots[old], slots[new] = slots[new], None
+
+
+def mark_unwritten(error: Exception) -> None:
+    """It stopped a user's plugin before that had started."""
+    vars(error)["_is_unwritten"] = True
+
+
+def is_unwritten(error: BaseException) -> bool:
+    return "_is_unwritten" in vars(error)
+
+
+def value_of(number: Number) -> Callable[[list[Any]], Any]:
+    """A function from the dynamic values to the NumPy scalar that `number` stands for."""
+    if isinstance(number.value, Symbol):
+        slot, rounded = number.value.slot, number.dtype.type
+        return lambda dynamic: rounded(dynamic[slot])
+    constant = np.frombuffer(number.value, number.dtype)[0]
+    return lambda dynamic: constant

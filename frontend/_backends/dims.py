@@ -1,0 +1,62 @@
+"""A loop's axes in the order of memory, merged wherever all its addresses run straight across them."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from frontend._compiler import linear
+from frontend._compiler.linear import Linear
+from frontend._compiler.plan import Count, Load, Nest
+
+
+class Dim(NamedTuple):
+    size: int
+    strides: dict[Linear, int]  # for each form in the loop
+
+
+def extent(dims: Sequence[Dim]) -> int:
+    return math.prod(dim.size for dim in dims)
+
+
+def long_axes(loop: Nest) -> tuple[dict[int, Dim], list[Linear], list[Linear]]:
+    """The axes that are longer than one; the forms of the loads; and every form."""
+    loads = [value.address.form for value in loop.body if isinstance(value, Load)]
+    forms = [*loads, *(value.form for value in loop.body if isinstance(value, Count))]
+    forms += [store.address.form for store in loop.stores]
+    strides = {form: linear.strides(form, len(loop.shape)) for form in forms}
+    dims = {
+        axis: Dim(size, {form: by_axis[axis] for form, by_axis in strides.items()})
+        for axis, size in enumerate(loop.shape)
+        if size > 1
+    }
+    return dims, loads, forms
+
+
+def scan_dims(loop: Nest) -> tuple[list[Dim], list[Dim], int]:
+    """A scan's lanes, its steps, and how many lanes lie side by side in its result."""
+    assert loop.scan is not None
+    dims, lead = long_axes(loop)[0], loop.stores[0].address.form
+    steps = [dims.pop(loop.scan.axis)] if loop.scan.axis in dims else []
+    lanes = collapsed(list(dims.values()), lead)
+    return lanes, steps, lanes[-1].size if lanes and lanes[-1].strides[lead] == 1 else 1
+
+
+def map_dims(loop: Nest) -> list[Dim]:
+    """In the memory order of its first result."""
+    return collapsed(list(long_axes(loop)[0].values()), loop.stores[0].address.form)
+
+
+def distance(dim: Dim, form: Linear) -> float:
+    return abs(dim.strides[form]) or math.inf
+
+
+def collapsed(dims: list[Dim], lead: Linear) -> list[Dim]:
+    """In the memory order of `lead`, with neighbours merged wherever every form runs straight across them."""
+    merged: list[Dim] = []
+    for dim in sorted(dims, key=lambda dim: -distance(dim, lead)):
+        if merged and all(
+            merged[-1].strides[form] == stride * dim.size for form, stride in dim.strides.items()
+        ):
+            dim = Dim(merged.pop().size * dim.size, dim.strides)
+        merged.append(dim)
+    return merged

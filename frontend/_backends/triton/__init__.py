@@ -1,0 +1,1 @@
+"""The `cuda` and `interpret` devices."""

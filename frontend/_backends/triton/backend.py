@@ -1,0 +1,241 @@
+"""The `cuda` and `interpret` devices: generated Triton kernels and library calls, on torch's memory."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from frontend._backends import modes
+from frontend._backends.backend import BoundPlan, BoundStep, Replayer, RunPlan, Verdict, counts, hand_back
+from frontend._backends.plugin_checks import plugin_results, wrong_result
+from frontend._backends.triton.codegen import generate
+from frontend._backends.triton.launches import Launch, make_ready
+from frontend._backends.triton.replays import PlanReplayer, is_worth_a_graph
+from frontend._backends.triton.stacks import ALIGNMENT, TensorStacks
+from frontend._backends.triton.streams import StreamOrder
+from frontend._backends.triton.tensors import as_numpy, as_tensor, fetcher, torch_dtype
+from frontend._compiler.plan import Invocation, Nest, Step
+from frontend._core.dtypes import part_dtype
+from frontend._core.types import Type
+from frontend._ir.indexing import Complaint
+from frontend._ir.products import MATMUL
+from frontend._ir.recipes import picker
+from frontend._ir.views import RESHAPE, strides_after
+from tritonops.runtime import devices, faults, graphs, launcher
+
+# Larger uploads wait for the device rather than take as much pinned memory, which torch never returns.
+_LARGEST_STAGED_UPLOAD = 2**25
+_CYCLES_FOR_THE_HOST = 2**20
+
+
+class TritonBackend:
+    def __init__(self, name: str) -> None:
+        self._device = torch.device("cpu" if name == "interpret" else name)
+        self._examples: dict[np.dtype, torch.Tensor] = {}
+        self.stacks = TensorStacks(self._device)
+        self._order = StreamOrder(self._device) if self._device.type == "cuda" else None
+
+    def follow_stream(self, data: Iterable[Any]) -> None:
+        if self._order is not None:
+            self._order.follow(data)
+
+    @modes.shielded
+    def upload(self, values: np.ndarray) -> torch.Tensor:
+        self.follow_stream(())
+        source = as_tensor(np.asarray(values, order="C"))
+        if values.nbytes > _LARGEST_STAGED_UPLOAD:
+            counts.syncs += 1
+            return source.to(self._device, copy=True)
+        # The copy is not waited for, so memory that is pinned, and so read late, must not be the user's.
+        pinned = self._device.type == "cuda" and source.is_pinned()
+        return devices.upload(source.clone() if pinned else source, self._device)
+
+    def download(self, data: torch.Tensor, type: Type) -> np.ndarray:
+        self.follow_stream(())
+        counts.syncs += 1
+        return as_numpy(data.to("cpu", copy=True)).reshape(type.shape)
+
+    @modes.shielded
+    def duplicate(self, memory: torch.Tensor) -> torch.Tensor:
+        self.follow_stream((memory,))
+        return memory.clone(memory_format=torch.contiguous_format)
+
+    @modes.shielded
+    def nonzero(self, data: torch.Tensor, type: Type) -> list[torch.Tensor]:
+        self.follow_stream((data,))
+        counts.syncs += 1
+        counts.launches += 1
+        found = torch.nonzero(data.view(type.shape), as_tuple=True)
+        return [indices.clone(memory_format=torch.contiguous_format) for indices in found]
+
+    def window(self, data: torch.Tensor, start: int, size: int) -> torch.Tensor:
+        part = data.as_strided((size,), (1,), data.storage_offset() + start)
+        if part.data_ptr() % ALIGNMENT == 0:
+            return part
+        counts.copies += 1
+        return self.duplicate(part)
+
+    def replayer(
+        self, bound: BoundPlan, numbers: Sequence[int], run: RunPlan, pools_results: bool
+    ) -> Replayer | None:
+        if self._device.type != "cuda" or not (graphs.can_capture() and is_worth_a_graph(bound)):
+            return None
+        return PlanReplayer(self, self._device, bound.plan, numbers, run, pools_results)
+
+    def make_ready(self, kernels: Sequence[Launch]) -> None:
+        make_ready(kernels, self._device)
+
+    def timed(self, work: Callable[[], Any]) -> tuple[Any, float]:
+        if self._device.type != "cuda" or torch.cuda.is_current_stream_capturing():
+            started = time.perf_counter()
+            return work(), time.perf_counter() - started
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        with torch.cuda.device(self._device):
+            torch.cuda._sleep(_CYCLES_FOR_THE_HOST)  # so that the step is queued before its turn comes
+            start.record()
+            result = work()
+            end.record()
+        end.synchronize()
+        return result, start.elapsed_time(end) / 1e3
+
+    def synchronize(self) -> None:
+        counts.syncs += 1
+        if self._device.type == "cuda":
+            with graphs.capturing:
+                torch.cuda.synchronize(self._device)
+
+    def bind(self, step: Step, types: Sequence[Type]) -> BoundStep:
+        if isinstance(step.work, Nest):
+            return self._bind_loop(step.work, step, types)
+        run, op = self._bind_call(step.work), step.work.op
+        return BoundStep(_sparing(run, step) if step.overwrites and op is not None and op.is_ours else run)
+
+    def _bind_loop(self, loop: Nest, step: Step, types: Sequence[Type]) -> BoundStep:
+        device = self._device
+        kernels, scratch = generate(loop, types, devices.multiprocessors(device))
+        dtypes = {slot: types[slot].dtype for kernel in kernels for slot in kernel.slots if slot >= 0}
+        dtypes |= {~number: dtype for number, (_, dtype) in enumerate(scratch)}
+        launches = [
+            Launch(
+                kernel,
+                [
+                    *(part_dtype(dtypes[slot]).name for slot in kernel.slots),
+                    *["int64"] * bool(kernel.complaint),
+                ],
+            )
+            for kernel in kernels
+        ]
+        outputs = [(slot, types[slot].shape, self._like(types[slot].dtype)) for slot in step.produces]
+        partials = [(size, self._like(dtype)) for size, dtype in reversed(scratch)]  # ~0 is the last
+        work = [(launch, picker(launch.kernel.slots), launch.kernel.complaint) for launch in launches]
+
+        def run(slots: list[Any], dynamic: list[Any]) -> Sequence[Verdict] | None:
+            try:
+                for slot, shape, like in outputs:
+                    if slots[slot] is None:
+                        slots[slot] = like.new_empty(shape)
+                if partials:
+                    slots = slots + [
+                        x.new_zeros(size) if loop.scan else x.new_empty(size) for size, x in partials
+                    ]
+            except torch.OutOfMemoryError:
+                hand_back(step, slots)
+                raise
+            verdicts = None
+            for launch, pick, complaint in work:
+                if complaint is None:
+                    launch.run(pick(slots), dynamic)
+                else:
+                    _, verdicts = faults.collected(run_checking, launch, complaint, pick(slots), dynamic)
+            return verdicts
+
+        def run_checking(launch: Launch, complaint: Complaint, tensors: Any, dynamic: list[Any]) -> None:
+            launch.run((*tensors, faults.fault_word(complaint.op, {1: complaint[1:]}, device)), dynamic)
+
+        return BoundStep(run, "\n\n".join(kernel.source for kernel in kernels) or None, launches)
+
+    def _like(self, dtype: np.dtype) -> torch.Tensor:
+        """An empty tensor. Its `new_empty` is the quickest public way to allocate."""
+        if dtype not in self._examples:
+            self._examples[dtype] = torch.zeros(0, dtype=torch_dtype(dtype), device=self._device)
+        return self._examples[dtype]
+
+    def _bind_call(self, call: Invocation) -> Callable[[list[Any], list[Any]], Sequence[Verdict] | None]:
+        op, params = call.op, call.params
+        assert op is not None and op.torch is not None
+        form, operands = op.torch, _with_one_batch_axis(call.operands) if op is MATMUL else call.operands
+        fetches = [fetcher(operand, lends=op.is_ours) for operand in operands]
+        needed = tuple(slot is not None for slot, _ in call.results)
+
+        def run_library(slots: Any, dynamic: list[Any]) -> None:
+            counts.launches += 1
+            result = form(params, *[fetch(slots, dynamic) for fetch in fetches])
+            if op.overwrites is None:
+                slots[call.results[0][0]] = result
+
+        def run_plugin(slots: list[Any], dynamic: list[Any]) -> Sequence[Verdict]:
+            operands = [fetch(slots, dynamic) for fetch in fetches]
+            launches, compiles = launcher.counts.launches, launcher.counts.compiles
+            returned, verdicts = faults.collected(form, params, needed, *operands)
+            counts.launches += max(launcher.counts.launches - launches, 1)
+            counts.compiles += launcher.counts.compiles - compiles
+            self._adopt(returned, call, operands, slots)
+            return verdicts
+
+        return run_plugin if op.foreign else run_library
+
+    def _adopt(self, returned: Any, call: Invocation, operands: list[Any], slots: list[Any]) -> None:
+        """Take a plugin's results, copying those that are not dense buffers of their own."""
+        op, types = call.op, dict(call.results)
+        assert op is not None
+        if op.overwrites is not None and (returned is None or returned is operands[op.overwrites]):
+            return
+        taken = {
+            operand.untyped_storage().data_ptr() for operand in operands if isinstance(operand, torch.Tensor)
+        }
+        for slot, value in plugin_results(op.name, returned, call.results, call.several).items():
+            type = types[slot]
+            expected = (type.shape, torch_dtype(type.dtype), self._device)
+            if not isinstance(value, torch.Tensor) or (value.shape, value.dtype, value.device) != expected:
+                raise wrong_result(op.name, value, type)
+            value, start = value.detach().resolve_conj().resolve_neg(), value.untyped_storage().data_ptr()
+            if start in taken or start % ALIGNMENT or value.storage_offset() or not value.is_contiguous():
+                counts.copies += 1
+                value = value.clone(memory_format=torch.contiguous_format)
+            taken.add(start)
+            slots[slot] = value
+
+
+def _sparing(run: Callable[..., Any], step: Step) -> Callable[..., Any]:
+    """An update in place that keeps its array if memory runs out before it writes.
+
+    Our calls count a write in the tensor's version before they allocate again.
+    """
+    (new,) = step.overwrites
+
+    def run_sparing(slots: list[Any], dynamic: list[Any]) -> Any:
+        version = slots[new]._version
+        try:
+            return run(slots, dynamic)
+        except torch.OutOfMemoryError:
+            if slots[new]._version == version:
+                hand_back(step, slots)
+            raise
+
+    return run_sparing
+
+
+def _with_one_batch_axis(operands: Sequence[Any]) -> Sequence[Any]:
+    """If their strides allow it. For torch to merge the axes takes the host as long as the launch."""
+    merged = []
+    for operand in operands:
+        shape = operand.type.shape
+        flat = (math.prod(shape[:-2]), *shape[-2:])
+        strides = strides_after(RESHAPE, flat, shape, operand.strides)
+        if len(shape) <= 3 or strides is None:
+            return operands
+        merged.append(operand._replace(type=operand.type.with_shape(flat), strides=strides))
+    return merged

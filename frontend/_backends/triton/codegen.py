@@ -1,0 +1,216 @@
+"""Turn a loop into kernels: a map or reductions over two-dimensional tiles, or a scan."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+import numpy as np
+
+from frontend._backends.dims import extent
+from frontend._backends.triton.column_sums import added_to_sums, walking
+from frontend._backends.triton.reshaping import (
+    split_in_two,
+    with_partial_column_sums,
+    with_short_axis_unrolled,
+)
+from frontend._backends.triton.scan_codegen import generate_scan
+from frontend._backends.triton.tiling import VECTOR, Tiling, tile, tile_partial_sums
+from frontend._backends.triton.writer import HEADER, Kernel, Writer, literal
+from frontend._compiler.plan import COLUMN_SUM, Count, Load, Nest, Reduce, Store
+from frontend._compiler.values import column_sums, is_per_row, operands_of, stages
+from frontend._core.dtypes import BOOL, is_half, working_dtype
+from frontend._core.types import Type
+from frontend._ir.host_scans import identity
+
+_TERMS_A_TURN = 4  # where a tile is one term wide
+
+
+def generate(
+    loop: Nest, types: Sequence[Type], processors: int
+) -> tuple[list[Kernel], list[tuple[int, np.dtype]]]:
+    """The kernels that run `loop`, and the size and dtype of each temporary between them."""
+    if 0 in loop.shape:
+        return [], []
+    slots = {value.address.slot for value in loop.body if isinstance(value, Load)}
+    slots |= {store.address.slot for store in loop.stores}
+    buffers = {slot: (types[slot].size, types[slot].dtype) for slot in slots}
+    if loop.scan is not None:
+        return generate_scan(loop, buffers, processors)
+    loop = with_short_axis_unrolled(loop)
+    tiling = tile(loop, processors)
+    if tiling.walkers:
+        first, second, temporaries = with_partial_column_sums(loop, tiling.x, tiling.walkers)
+        tilings = (tiling, tile_partial_sums(second))
+    elif tiling.splits > 1:
+        first, second, temporaries = split_in_two(loop, tiling.splits)
+        tilings = (
+            tile(first, processors)._replace(splits=tiling.splits, holds_rows=False),
+            tile(second, processors)._replace(splits=1),
+        )
+    else:
+        return [_Writer(loop, tiling, buffers).kernel()], []
+    buffers |= {~number: temporary for number, temporary in enumerate(temporaries)}
+    return [_Writer(part, how, buffers).kernel() for part, how in zip((first, second), tilings)], temporaries
+
+
+class _Writer(Writer):
+    def __init__(self, loop: Nest, tiling: Tiling, buffers: Mapping[int, tuple[int, np.dtype]]) -> None:
+        groups = {"y": tiling.y, "x": tiling.x}
+        super().__init__(loop, groups, tiling.vectorised, VECTOR, buffers, extent(tiling.y) * tiling.splits)
+        self._tiling, self._tile = tiling, f"[{tiling.rows}, {tiling.columns}]"
+
+    def kernel(self) -> Kernel:
+        tiling, reduces = self._tiling, bool(self._loop.reduced)
+        for group in "yx":
+            self._before.append(
+                f"n{group} = {self._size(extent(self._groups[group]), group == tiling.vectorised)}"
+            )
+        across = f"tl.cdiv(nx, {tiling.columns})"
+        if reduces:
+            across = "1" if tiling.splits == 1 else self._size(tiling.splits)
+        program = "walker" if tiling.walkers else "program"
+        self._before += [f"across = {across}", f"{program} = tl.program_id(0).to({self._index})"]
+        if tiling.y or reduces:
+            self._before.append(
+                f"y = program // across * {tiling.rows} + tl.arange(0, {tiling.rows})[:, None]"
+            )
+            self._before.append("yin = y < ny")
+            self._split_group("y", self._before)
+        if reduces and tiling.columns == 1:
+            self._masked = {"y"}
+            self._inside.append(f"x = tl.cast(start, {self._index})")
+        else:
+            first = f"program{' % across' if tiling.y else ''} * {tiling.columns}"
+            if reduces:
+                first = "0" if tiling.holds_rows else "start"
+            self._inside += [f"x = {first} + tl.arange(0, {tiling.columns})[None, :]", "xin = x < nx"]
+            if tiling.holds_rows:
+                self._inside.insert(1, f"x = x.to({self._index})")
+        self._split_group("x", self._inside)
+        definitions = self._define_body()
+        stores = {store: self._store(store) for store in self._loop.stores}
+        if reduces and not tiling.holds_rows:
+            lines = self._in_passes(definitions, stores)
+        else:
+            lines = self._at_once(definitions, stores)
+        if slots := [store.address.slot for store in column_sums(stores)]:
+            temporaries = [(slot, self._pointer_to(slot), self._buffers[slot][1].name) for slot in slots]
+            lines = walking(lines, tiling, temporaries)
+        return self._finished(HEADER, lines, tiling.programs(reduces), {"num_warps": tiling.warps})
+
+    def _store(self, store: Store) -> str:
+        if store.mode == COLUMN_SUM:
+            return added_to_sums(store.address.slot, f"v{store.value}")
+        pointer, varies = self._pointer(store.address)
+        everywhere = {"y", "x"} if self._tiling.y else {"x"}
+        if self._is_per_row(store):
+            everywhere = {"y"}
+            pointer += " + program % across * ny" * (store.address.slot < 0) + " + y" * (not varies)
+        elif varies != everywhere:
+            pointer += f" + tl.zeros({self._tile}, tl.int32)"
+        mask = self._mask(everywhere) + ("" if store.condition is None else f" & v{store.condition}")
+        order = "" if store.mode == "store" else ', sem="relaxed"'
+        value = self._narrowed(f"v{store.value}", store.address.slot)
+        is_complex = self._buffers[store.address.slot][1].kind == "c"
+        parts = (
+            [(pointer, f"{value}[0]"), (f"{pointer} + 1", f"{value}[1]")]
+            if is_complex
+            else [(pointer, value)]
+        )
+        return "; ".join(f"tl.{store.mode}({place}, {part}, mask={mask}{order})" for place, part in parts)
+
+    def _is_per_row(self, store: Store) -> bool:
+        return bool(self._loop.reduced) and is_per_row(store.address, self._loop.reduced)
+
+    def _barrier(self, stores: Iterable[Store]) -> list[str]:
+        """For stores over what other warps may not have loaded yet.
+
+        Every warp of a row loads that row's own operands. And a load that serves another output may be
+        spread over the warps otherwise than this store is.
+        """
+        loaded = {value.address.slot for value in self._loop.body if isinstance(value, Load)}
+        is_shared = len(self._loop.stores) > 1 or any(x.dtype.kind == "c" for x in self._loop.body)
+        overwrites = any(s.address.slot in loaded and (is_shared or self._is_per_row(s)) for s in stores)
+        return ["tl.debug_barrier()"] * overwrites
+
+    def _at_once(self, definitions: list[str], stores: dict[Store, str]) -> list[str]:
+        lines = self._before + self._inside
+        for place, value in enumerate(self._loop.body):
+            if isinstance(value, Reduce):
+                start, turn, finish = self._reduction(place, value)
+                lines += [*start, turn, finish]
+            else:
+                lines.append(definitions[place])
+        return [*lines, *self._barrier(stores), *stores.values()]
+
+    def _in_passes(self, definitions: list[str], stores: dict[Store, str]) -> list[str]:
+        """One loop over the row for each stage. What varies along the row is computed again in each."""
+        body, stage = self._loop.body, stages(self._loop.body)
+        along = [store for store in stores if not self._is_per_row(store)]
+        # They wait for the last pass, as they may overwrite what the others read.
+        last = max([max(stage) - 1, *(stage[store.value] for store in along)])
+        lines = list(self._before)
+        for now in range(max(stage) + 1):
+            lines += [
+                definitions[place]
+                for place, value in enumerate(body)
+                if stage[place] == now and "x" not in self._varies[place] and not isinstance(value, Reduce)
+            ]
+            due = {i: x for i, x in enumerate(body) if isinstance(x, Reduce) and stage[i] == now + 1}
+            storing = along if now == last else []
+            if not due and not storing:
+                continue
+            parts = [self._reduction(place, value) for place, value in due.items()]
+            roots = [*(i for value in due.values() for i in value.operands), *(s.value for s in storing)]
+            inside = [*self._inside, *(definitions[place] for place in self._along_row(roots))]
+            inside += [
+                *(turn for _, turn, _ in parts),
+                *self._barrier(storing),
+                *(stores[s] for s in storing),
+            ]
+            lines += [*(line for start, _, _ in parts for line in start), self._loop_line()]
+            lines += [*(f"    {line}" for line in inside), *(finish for _, _, finish in parts)]
+        per_row = [store for store in stores if store not in along]
+        return [*lines, *self._barrier(per_row), *(stores[store] for store in per_row)]
+
+    def _loop_line(self) -> str:
+        columns = self._tiling.columns
+        bounds = f"program % across * {columns}, nx, across * {columns}"
+        if columns == 1:
+            return f"for start in tl.range({bounds}, loop_unroll_factor={_TERMS_A_TURN}):"
+        return f"for start in range({bounds}):"
+
+    def _along_row(self, roots: Iterable[int]) -> list[int]:
+        """The values behind `roots` that vary along the row, in order."""
+        found, stack = set(), list(roots)
+        while stack:
+            place = stack.pop()
+            if place not in found and "x" in self._varies[place]:
+                found.add(place)
+                stack += (*operands_of(self._loop.body[place]), *self._guards.get(place, ())[:1])
+        return sorted(found)
+
+    def _reduction(self, place: int, reduction: Reduce) -> tuple[list[str], str, str]:
+        """The lines that start it, that add a tile, and that finish it across the lanes."""
+        body, name, inside = self._loop.body, reduction.name.removeprefix("arg"), self._mask({"x"})
+        dtype = working_dtype(body[reduction.operands[0]].dtype)
+        # Booleans are reduced as int8, which Triton can shuffle.
+        value = f"v{reduction.operands[0]}" + ".to(tl.int8)" * (dtype == BOOL)
+        total, lanes = f"total{place}", "int8" if dtype == BOOL else dtype.name
+        start = [f"{total} = tl.full({self._tile}, {literal(identity(name, dtype))}, tl.{lanes})"]
+        if name == reduction.name:
+            added = value if self._tiling.holds_rows else f"rx.{name}_step({total}, {value})"
+            turn = f"{total} = {added if inside == 'True' else f'tl.where(xin, {added}, {total})'}"
+            result = f"rx.{name}_finish({total})"
+        else:
+            best, position = f"best{place}", reduction.operands[1]
+            width = self._index if isinstance(body[position], Count) else "tl.int64"
+            nowhere = 2 ** (int(width[-2:]) - 1) - 1
+            start.append(f"{best} = tl.full({self._tile}, {nowhere}, {width})")
+            candidate = f"{value}, v{position}.to({width}), {inside}"
+            turn = f"{total}, {best} = rx.pick_step({total}, {best}, {candidate}, {name == 'max'})"
+            result = f"rx.pick_finish({total}, {best}, {nowhere}, {name == 'max'})"
+        rounding = " != 0" if reduction.dtype == BOOL else f".to(tl.{reduction.dtype.name})"
+        return (
+            start,
+            turn,
+            f"v{place} = {result}[:, None]{rounding}" + ".to(tl.float32)" * is_half(reduction.dtype),
+        )

@@ -1,0 +1,174 @@
+"""One plan's CUDA graph.
+
+A graph has its addresses built in. Inputs that stay where they are, such as weights, are read and updated
+there. The others are copied in by one launch, and the results are copied out by another, to new memory.
+"""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+
+from frontend._backends.backend import Backend, Progress, RunPlan, counts
+from frontend._backends.triton.copies import Copier, Copy
+from frontend._backends.triton.stacks import ALIGNMENT
+from frontend._backends.triton.tensors import torch_dtype
+from frontend._compiler.plan import Plan
+from frontend._core.types import Type
+from frontend._ir.recipes import picker
+from tritonops.runtime import faults
+
+_SMALL_RESULT, _CALLS_A_PAGE = 512, 32
+_address = torch.Tensor.data_ptr
+
+
+class Repeated:
+    """A plan, and what its plain runs have shown."""
+
+    def __init__(
+        self, backend: Backend, device: torch.device, plan: Plan, numbers: Sequence[int], run: RunPlan,
+        pools_results: bool,
+    ) -> None:  # fmt: skip
+        self.backend, self.device, self.plan, self.numbers, self.run = backend, device, plan, numbers, run
+        self.arrays = [slot for slot in plan.inputs.values() if slot not in numbers]
+        self.pools_results = pools_results
+        self.moving: set[int] = set()
+        self.words = 0  # the launches of one run that may report a fault
+
+
+class CudaGraph:
+    def __init__(self, owner: Repeated, given: list[Any], dynamic: list[Any]) -> None:
+        device, types = owner.device, owner.plan.types
+        self._device, self._dynamic, self._copies = device, dynamic, owner.plan.copies
+        self._steps = len(owner.plan.steps)
+        self._stream = torch._C._cuda_getCurrentRawStream(device.index)
+        fixed = [slot for slot in owner.arrays if slot not in owner.moving]
+        moving = sorted(owner.moving)
+        self._fixed, self._moving = picker(fixed), picker(moving)
+        self._addresses = [*map(_address, self._fixed(given))]
+        slots, staged, captured = list(given), dict[int, torch.Tensor](), Progress()
+        reports: list[Any] = captured.reports
+
+        def work() -> None:
+            for slot in (*moving, *owner.numbers):
+                size, dtype = max(types[slot].size, ALIGNMENT), torch_dtype(types[slot].dtype)
+                memory = torch.empty(size, dtype=dtype, device=device)
+                slots[slot] = staged[slot] = memory[: types[slot].size].view(types[slot].shape)
+            faults.with_captured_words(owner.words, device, lambda: owner.run(slots, dynamic, captured))
+
+        # Only addresses are kept. Graphs share their memory, as each is done with it when its call returns.
+        copies = counts.copies
+        self._replay = owner.backend.stacks.recorded(work)
+        counts.copies = copies
+        inward = [
+            Copy(place, 0, _address(staged[slot]), types[slot].nbytes if slot in owner.moving else 0)
+            for place, slot in enumerate(staged)
+            if types[slot].size
+        ]
+        self._copy_in = Copier(inward, len(staged), False, device) if inward else None
+
+        self._consumed = list(owner.plan.overwritten.values())
+        homes = {_address(staged.get(slot, given[slot])): slot for slot in self._consumed if types[slot].size}
+        results = {slot: _address(slots[slot]) for slot in owner.plan.outputs.values()}
+        self._in_place = [(slot, homes[address]) for slot, address in results.items() if address in homes]
+        self._written_back = [old for _, old in self._in_place if old in staged]
+        # A small result, such as a loss, is often kept for long, and must not keep the large ones alive.
+        new = [slot for slot, address in results.items() if address not in homes]
+        small = [slot for slot in new if types[slot].nbytes <= _SMALL_RESULT]
+        large = [slot for slot in new if types[slot].nbytes > _SMALL_RESULT]
+        groups = [large] if owner.pools_results else [[slot] for slot in large]
+        self._blocks = [_Block(group, types, 1, device) for group in groups if group]
+        self._blocks += [_Block(small, types, _CALLS_A_PAGE, device)] if small else []
+        self._words = [(step, word.op, word.messages) for step, words in reports for word in words]
+        outward = [
+            Copy(place, offset, results[slot], types[slot].nbytes)
+            for place, block in enumerate(self._blocks)
+            for slot, offset in zip(block.slots, block.offsets)
+            if types[slot].size
+        ]
+        others = [(_address(staged[slot]), types[slot].nbytes) for slot in self._written_back]
+        others += [(_address(word.tensor), 8) for _, words in reports for word in words]
+        outward += [Copy(place, 0, *other) for place, other in enumerate(others, len(self._blocks))]
+        self._copy_out = Copier(outward, len(self._blocks) + len(others), True, device) if outward else None
+
+    def has_addresses(self, slots: list[Any]) -> bool:
+        return [*map(_address, self._fixed(slots))] == self._addresses
+
+    def fits(self, dynamic: list[Any]) -> bool:
+        same = dynamic is self._dynamic or are_identical(dynamic, self._dynamic)
+        return same and torch._C._cuda_getCurrentRawStream(self._device.index) == self._stream
+
+    def replay(self, values: list[Any], slots: list[Any], progress: Progress) -> None:
+        targets = [block.allocate(slots) for block in self._blocks]  # first, so that a failure loses nothing
+        targets += [_address(slots[slot]) for slot in self._written_back]
+        if self._copy_in is not None:
+            bits = [int.from_bytes(value.tobytes(), "little") for value in values]
+            self._copy_in([*map(_address, self._moving(slots)), *bits])
+        for new, old in self._in_place:
+            slots[new] = slots[old]
+        alive = []  # another thread could be given their memory before the launch
+        for slot in self._consumed:
+            alive.append(slots[slot])
+            slots[slot] = None
+        self._replay()
+        if self._words:
+            _, verdicts = faults.collected(self._copy_out_with_words, targets)
+            progress.reports += [(step, [verdict]) for (step, _, _), verdict in zip(self._words, verdicts)]
+        elif self._copy_out is not None:
+            self._copy_out(targets)
+        progress.finished = self._steps
+        counts.copies += self._copies + (self._copy_in is not None) + (self._copy_out is not None)
+
+    def _copy_out_with_words(self, targets: list[int]) -> None:
+        assert self._copy_out is not None
+        words = [faults.fault_word(op, messages, self._device) for _, op, messages in self._words]
+        self._copy_out([*targets, *map(_address, words)])
+
+
+def are_identical(first: list[Any], second: list[Any]) -> bool:
+    """Equal numbers of one class are, but for the two zeros."""
+    if all(map(operator.is_, first, second)):
+        return True
+    return all(
+        type(x) is type(y) and x == y and (x != 0 or math.copysign(1, x) == math.copysign(1, y))
+        for x, y in zip(first, second)
+    )
+
+
+class _Block:
+    """Results that share one allocation, which serves `calls` calls."""
+
+    def __init__(self, slots: list[int], types: Sequence[Type], calls: int, device: torch.device) -> None:
+        self.slots, self._calls = slots, calls
+        dtypes = [torch_dtype(types[slot].dtype) for slot in slots]
+        common = dtypes[0] if len(set(dtypes)) == 1 else torch.uint8
+        self._like = torch.zeros(0, dtype=common, device=device)
+        self._dtypes = None if len(set(dtypes)) == 1 else dtypes
+        self.offsets, sizes, end = list[int](), list[int](), 0
+        for slot in slots:
+            nbytes = types[slot].nbytes
+            self.offsets.append(end)
+            sizes += [nbytes, -nbytes % ALIGNMENT]
+            end += nbytes + sizes[-1]
+        # A view costs the host a microsecond, so padding gets one only where there is some.
+        pieces = [(place, size) for place, size in enumerate(sizes) if size or place % 2 == 0]
+        self._sizes = [size // common.itemsize for _, size in pieces]
+        self._results = picker([number for number, (place, _) in enumerate(pieces) if place % 2 == 0])
+        self._length = end // common.itemsize
+        self._spare: list[torch.Tensor] = []
+
+    def allocate(self, slots: list[Any]) -> int:
+        """Fill the slots with new memory, and give the address of its start."""
+        if self._calls == 1:
+            memory = self._like.new_empty(self._length)
+        else:
+            self._spare = self._spare or list(self._like.new_empty((self._calls, self._length)).unbind())
+            memory = self._spare.pop()
+        parts = self._results(memory.split_with_sizes(self._sizes)) if len(self._sizes) > 1 else (memory,)
+        for slot, part in zip(
+            self.slots, map(torch.Tensor.view, parts, self._dtypes) if self._dtypes else parts
+        ):
+            slots[slot] = part
+        return _address(memory)

@@ -1,0 +1,161 @@
+"""Write a scan as the three functions that tritonops' skeleton takes: a load, a combiner and a store."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from frontend._backends.dims import extent, scan_dims
+from frontend._backends.triton.writer import HEADER, Kernel, Writer, literal, template
+from frontend._compiler.plan import Load, Nest, Scan
+from frontend._core.dtypes import BOOL, INT64, is_half, kind, working_dtype
+from frontend._ir.control.subgraph import Subgraph
+from frontend._ir.elementwise import CAST
+from frontend._ir.host_scans import identity
+from frontend._ir.views import IDENTITY
+from tritonops._scan import tiling as skeleton
+from tritonops._scan.kinds import RECURRENCES, kind_for, state_words
+
+_IMPORTS = """from tritonops._scan.kernels.combiners import begin, combiner, end, working
+from tritonops._scan.kernels.in_order import extremes, walk_adjoint, walk_recurrence
+from tritonops._scan.kernels.skeleton import scan
+"""
+_PARAMETERS = "context, y, x, yin, xin"
+
+
+def generate_scan(
+    loop: Nest, buffers: Mapping[int, tuple[int, np.dtype]], processors: int
+) -> tuple[list[Kernel], list[tuple[int, np.dtype]]]:
+    """The kernels, and the temporary that must be zeroed for them, if there is one."""
+    writer = _ScanWriter(loop, buffers, processors)
+    return writer.kernels(), [(writer.board, INT64)] * bool(writer.board)
+
+
+class _ScanWriter(Writer):
+    def __init__(self, loop: Nest, buffers: Mapping[int, tuple[int, np.dtype]], processors: int) -> None:
+        assert loop.scan is not None
+        self._scan: Scan = loop.scan
+        self._dtypes = [loop.body[value].dtype for value in loop.scan.values]
+        self._kind: str | None = None
+        if isinstance(loop.scan.combiner, str):
+            is_float = kind(self._dtypes[0]) == "f"
+            self._kind = kind_for(loop.scan.combiner, is_float)
+            words = state_words(self._kind, is_float, self._dtypes[0].itemsize)
+        else:
+            words = sum(-(-dtype.itemsize // 4) for dtype in self._dtypes)
+
+        lanes, steps, abreast = scan_dims(loop)
+        length = loop.shape[loop.scan.axis]
+        self._problem = problem = skeleton.Problem(
+            extent(lanes), length, abreast, loop.scan.reverse, words,
+            sum(value.dtype.itemsize for value in loop.body if isinstance(value, Load)),
+            max(dtype.itemsize for _, dtype in buffers.values()),
+        )  # fmt: skip
+        self._tiling = tiling = skeleton.scan_tiling(problem, processors)
+        self.board = tiling.board_size(problem)
+        vectorised = "" if tiling.vector == 1 else "y" if tiling.across else "x"
+        super().__init__(loop, {"y": lanes, "x": steps}, vectorised, skeleton.VECTOR, buffers, self.board)
+
+    def kernels(self) -> list[Kernel]:
+        problem, tiling = self._problem, self._tiling
+        sizes = [
+            f"lanes = {self._size(problem.lanes, self._vectorised == 'y')}",
+            f"length = {self._size(problem.length, self._vectorised == 'x' and not tiling.ragged)}",
+        ]
+        load, store = self._load(), self._store()
+        context = ", ".join(self._parameters()) + ","
+        board = self._pointer_to(~0) if self.board else "None"
+        functions = {
+            f"load({_PARAMETERS}, OPTIONS: tl.constexpr)": [f"{context} = context", *load],
+            f"store({_PARAMETERS}, state, OPTIONS: tl.constexpr)": [f"{context} = context", *store],
+        }
+        if isinstance(self._scan.combiner, Subgraph):
+            functions |= _combine(self._scan.combiner)
+        head = HEADER + _IMPORTS
+        for signature, lines in functions.items():
+            head += f"\n\n@triton.jit\ndef {signature}:\n" + "".join(f"    {line}\n" for line in lines)
+        combine = f'combiner("{self._kind}")' if self._kind else "combine"
+        is_checked = self._kind in RECURRENCES
+        mend = f"walk_{self._kind}" if is_checked else None
+        call = f"scan(load, {combine}, store, {mend}, ({context}), lanes, length, {board}, TILING, None)"
+        return [
+            self._finished(
+                head, [*sizes, call], each.programs(problem),
+                {"TILING": each, "num_warps": each.warps, "maxnreg": each.registers},
+            )
+            for each in tiling.launches(is_checked)
+        ]  # fmt: skip
+
+    def _begin_function(self) -> None:
+        self._before, self._inside, self._offsets = [], [], {}
+        self._split_group("y", self._before)
+        self._split_group("x", self._inside)
+
+    def _load(self) -> list[str]:
+        scan, shift = self._scan, []
+        if scan.exclusive:
+            first = self._size(self._problem.length - 1) if scan.reverse else "0"
+            shift = [f"follows = x != {first}", f"x, xin = x {'+' if scan.reverse else '-'} 1, xin & follows"]
+        self._begin_function()
+        body = self._define_body()
+        if self._kind is None:
+            state = ", ".join(
+                _as_state(f"v{value}", dtype) for value, dtype in zip(scan.values, self._dtypes)
+            )
+            return [*self._before, *self._inside, *body, f"return ({state},)"]
+        values = [f"working(v{value})" for value in scan.values]
+        if self._kind in RECURRENCES:  # after an exclusive scan's shift, its first step is outside too
+            values = [f"tl.where(yin & xin, {value}, 0)" for value in values]
+        elif scan.exclusive:
+            fill = literal(identity(str(scan.combiner), self._dtypes[0]))
+            values = [f"tl.where(follows, {value}, {fill})" for value in values]
+        return [
+            *shift,
+            *self._before,
+            *self._inside,
+            *body,
+            f'return begin(({", ".join(values)},), "{self._kind}")',
+        ]
+
+    def _store(self) -> list[str]:
+        self._begin_function()
+        stores = []
+        for store in self._loop.stores:
+            value = f'end(state, "{self._kind}")' if self._kind else f"state[{store.value}]"
+            pointer, _ = self._pointer(store.address)
+            places = f"{pointer} + tl.zeros_like(x) + tl.zeros_like(y)"
+            stores.append(f"tl.store({places}, {self._narrowed(value, store.address.slot)}, mask=yin & xin)")
+        if self._kind in RECURRENCES:
+            stores.append("return extremes(state[2], state[1])")
+        return self._before + self._inside + stores
+
+
+def _as_state(value: str, dtype: np.dtype) -> str:
+    """The skeleton moves whole 32-bit words."""
+    return f"{value}.to(tl.int32)" if working_dtype(dtype).itemsize < 4 else value
+
+
+def _from_state(value: str, dtype: np.dtype) -> str:
+    if dtype == BOOL:
+        return f"{value} != 0"
+    return f"{value}.to(tl.{dtype.name})" if working_dtype(dtype).itemsize < 4 else value
+
+
+def _combine(subgraph: Subgraph) -> dict[str, list[str]]:
+    """A combiner can read nothing but its arguments, so what it captured is scanned along, unchanged."""
+    count = len(subgraph.outputs)
+    width = len(subgraph.inputs) - count
+    earlier, later = ([f"{side}{i}" for i in range(width)] for side in ("earlier", "later"))
+    lines = [
+        f"v{place} = {_from_state(name, type.dtype)}"
+        for place, (name, type) in enumerate(zip(earlier[:count] + later, subgraph.inputs))
+    ]
+    for place, (op, params, type, operands, _) in enumerate(subgraph.operations, len(subgraph.inputs)):
+        form = "{0}" if op is IDENTITY else template(op, params, subgraph.type_of(operands[-1]).dtype)
+        text = form.format(*(f"v{operand}" for operand in operands))
+        if op is CAST and is_half(type.dtype):  # but for those, 16-bit floats are scanned in float32
+            text = f"({text}).to(tl.{type.dtype.name}).to(tl.float32)"
+        lines.append(f"v{place} = {text}")
+    results = [_as_state(f"v{output}", subgraph.type_of(output).dtype) for output in subgraph.outputs]
+    return {
+        f"combine({', '.join(earlier + later)})": [*lines, f"return ({', '.join(results + later[count:])},)"]
+    }

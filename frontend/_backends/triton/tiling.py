@@ -1,0 +1,156 @@
+"""Lay a loop's iteration space over a grid of two-dimensional tiles.
+
+Axes fall into two groups, each flattened: `y`, down a tile, and `x`, across it. A reduction loops
+over `x`, unless a row fits. Sizes are arguments, and small loops share a few tiles, so few sizes compile.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from frontend._backends.dims import Dim, collapsed, distance, extent, long_axes, map_dims
+from frontend._backends.triton.unread_rows import guarded_loads
+from frontend._compiler.fusion import SMALL_LOOP
+from frontend._compiler.linear import Linear
+from frontend._compiler.plan import Load, Nest
+from frontend._compiler.values import column_sums, needs_whole_rows
+from tritonops.runtime.devices import ceil_pow2
+
+# Sizes and strides that are multiples of this are marked so, which lets Triton move 16 bytes at a time.
+VECTOR = 8
+_MAP_TILE, _UNALIGNED_TILE = 1024, (4, 256)
+_HEAVY_BODY, _HEAVY_TILE = 96, 256  # with more values, a thread takes fewer elements, to spare registers
+_HEAVY_REDUCTION, _HEAVY_REDUCTION_TILE = 20, 1024
+_REDUCTION_TILE, _SMALL_TILE, _LONG_ROW_TILE = 2048, 1024, 8192
+_ELEMENTS_A_WARP = 512
+_MOST_BYTES_HELD = 2**17  # of one row's loads: half a multiprocessor's registers
+_PAIR_ROWS, _PAIR_WARPS = 512, 4
+_GUARDED_ROWS = 512
+_PROGRAMS_A_PROCESSOR = 8
+# Where columns are summed too. Every warp of a row repeats that row's own work, so a row gets few.
+_COLUMNS_A_WARP, _WALKED_A_WARP, _WALKING_WARPS_A_PROCESSOR = 256, 512, 16
+_PARTIAL_SUMS_TILE = (8, 512)
+# Each lane of a reduction adds at most this many terms in a row, which bounds its rounding error.
+_LONGEST_RUN = 1024
+
+
+class Tiling(NamedTuple):
+    y: list[Dim]
+    x: list[Dim]
+    rows: int
+    columns: int
+    vectorised: str  # the group whose innermost size is a multiple of VECTOR and contiguous, or ""
+    splits: int = 1  # programs that share one reduction
+    warps: int = 4
+    holds_rows: bool = False  # a tile is as wide as a row, so no loop is needed
+    walkers: int = 0  # programs that share all the rows, each with running sums of the columns
+
+    def programs(self, reduces: bool) -> int:
+        if self.walkers:
+            return self.walkers
+        across = self.splits if reduces else _blocks(self.x, self.columns)
+        return _blocks(self.y, self.rows) * across
+
+
+def tile(loop: Nest, processors: int) -> Tiling:
+    dims, loads, forms = long_axes(loop)
+    if not loop.reduced:
+        return _tile_map(map_dims(loop), loads, len(loop.body))
+
+    def span(form: Linear) -> int:
+        return math.prod(dim.size for dim in dims.values() if dim.strides[form])
+
+    lead = max([*loads, *(store.address.form for store in loop.stores)] if loads else forms, key=span)
+    kept = collapsed([dim for axis, dim in dims.items() if axis not in loop.reduced], lead)
+    reduced = collapsed([dim for axis, dim in dims.items() if axis in loop.reduced], lead)
+    if column_sums(loop.stores):
+        return _tile_column_sums(kept, reduced, processors)
+    tiling = _tile_reduction(loop, kept, reduced, lead)
+    if tiling.holds_rows or needs_whole_rows(loop.body, loop.stores, loop.reduced):
+        return tiling
+    turns = _blocks(reduced, tiling.columns)
+    to_fill_the_device = min(_PROGRAMS_A_PROCESSOR * processors // _blocks(kept, tiling.rows), turns // 8)
+    return tiling._replace(splits=max(to_fill_the_device, -(-turns // _LONGEST_RUN)))
+
+
+def _blocks(dims: Sequence[Dim], block: int) -> int:
+    return -(-extent(dims) // block)
+
+
+def _vectorised(name: str, dims: list[Dim]) -> str:
+    return name if dims and dims[-1].size % VECTOR == 0 else ""
+
+
+def _tile_map(dims: list[Dim], loads: list[Linear], values: int) -> Tiling:
+    vectorised = _vectorised("x", dims)
+    if len(dims) > 1:
+        *outer, inner = dims
+        for dim in outer:
+            # A transposed operand is read along one side of a square tile, and written along the other.
+            crosses = any(abs(dim.strides[form]) == 1 < abs(inner.strides[form]) for form in loads)
+            if crosses and min(dim.size, inner.size) >= 16:
+                return Tiling(
+                    [*(other for other in outer if other is not dim), dim], [inner], 32, 32, vectorised
+                )
+        if not vectorised and inner.size >= 512:  # flattened, it would cost a division for each element
+            return Tiling(outer, [inner], *_UNALIGNED_TILE, "")
+    return Tiling([], dims, 1, _HEAVY_TILE if values > _HEAVY_BODY else _MAP_TILE, vectorised)
+
+
+def _tile_column_sums(kept: list[Dim], reduced: list[Dim], processors: int) -> Tiling:
+    columns = ceil_pow2(extent(reduced))
+    warps = min(max(columns // _COLUMNS_A_WARP, 1), 8)
+    rows = max(warps * _WALKED_A_WARP // columns, 1)
+    tiles = _blocks(kept, rows)
+    to_fill_the_device = min(_WALKING_WARPS_A_PROCESSOR * processors // warps, tiles // 4)
+    walkers = max(to_fill_the_device, -(-tiles // _LONGEST_RUN))
+    return Tiling(kept, reduced, rows, columns, _vectorised("x", reduced), 1, warps, True, walkers)
+
+
+def tile_partial_sums(loop: Nest) -> Tiling:
+    """For a sum over axis 0 that is too short to split, so that narrow tiles must give it programs."""
+    dims, (lead, *_), _ = long_axes(loop)
+    down = [dims.pop(0)] if 0 in dims else []
+    return Tiling(collapsed(list(dims.values()), lead), down, *_PARTIAL_SUMS_TILE, "")
+
+
+def _tile_reduction(loop: Nest, kept: list[Dim], reduced: list[Dim], lead: Linear) -> Tiling:
+    outputs, terms = extent(kept), extent(reduced)
+    is_small = outputs * terms <= SMALL_LOOP
+    accesses = [(value.address, value.dtype.itemsize) for value in loop.body if isinstance(value, Load)]
+    accesses += [(store.address, 0) for store in loop.stores]
+    in_full = [
+        itemsize
+        for address, itemsize in accesses
+        if address.indirect or all(any(dim.strides[address.form] for dim in dims) for dims in (kept, reduced))
+    ]
+    if not (is_small or in_full) and outputs >= _PAIR_ROWS:
+        # Pairs of two lists. A thread keeps its rows' operands, and all threads take one term at a time.
+        return Tiling(kept, reduced, _PAIR_ROWS, 1, "", warps=_PAIR_WARPS)
+
+    if kept and distance(kept[-1], lead) < distance(reduced[-1], lead) and (terms > 8 or not is_small):
+        # A small loop takes as long as one program does, so it gets more programs and fewer turns.
+        rows = 4 if outputs <= 4 else 16 if outputs <= 16 or (is_small and terms > 32) else 64
+        if outputs >= _GUARDED_ROWS and guarded_loads(loop):  # each term of a tile costs a condition's load
+            rows = _GUARDED_ROWS
+        if is_small:
+            return Tiling(kept, reduced, rows, _REDUCTION_TILE // rows, "")
+        columns = min(_REDUCTION_TILE // rows, ceil_pow2(terms))
+        vectorised = _vectorised("y", kept)
+        return Tiling(
+            kept, reduced, _REDUCTION_TILE // columns, columns, vectorised, holds_rows=terms <= columns
+        )
+
+    if is_small:
+        columns = _SMALL_TILE if not kept or terms > 512 else 128 if terms > 32 else 32
+        return Tiling(kept, reduced, _SMALL_TILE // columns, columns, "", holds_rows=columns == 32)
+    columns = _REDUCTION_TILE
+    if needs_whole_rows(loop.body, loop.stores, loop.reduced):
+        fits = ceil_pow2(terms) * max(sum(max(size, 4) for size in in_full if size), 8) <= _MOST_BYTES_HELD
+        columns = ceil_pow2(terms) if fits else _LONG_ROW_TILE // (2 if len(in_full) > 2 else 1)
+    elif len(loop.body) > _HEAVY_REDUCTION and terms > columns:
+        return Tiling(kept, reduced, 1, _HEAVY_REDUCTION_TILE, _vectorised("x", reduced))
+    columns = min(columns, ceil_pow2(terms))
+    rows = max(_REDUCTION_TILE // columns, 1) if kept else 1
+    warps = min(max(rows * columns // _ELEMENTS_A_WARP, 1), 16)
+    return Tiling(kept, reduced, rows, columns, _vectorised("x", reduced), 1, warps, terms <= columns)

@@ -1,0 +1,144 @@
+"""The compiler's output. A slot is a number that names one dense, row-major buffer."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frontend._compiler.linear import Linear
+from frontend._core.primitive import Primitive
+from frontend._core.types import Shape, Type
+from frontend._ir.control.subgraph import Subgraph
+
+
+class Address(NamedTuple):
+    slot: int
+    form: Linear
+    indirect: tuple[tuple[int, int], ...] = ()  # (value, stride) pairs to add
+
+
+# The values in a loop's body. Each refers to earlier ones by their place in the body.
+class Load(NamedTuple):
+    dtype: np.dtype
+    address: Address
+
+
+class Number(NamedTuple):
+    dtype: np.dtype
+    value: Any  # a Symbol, or a constant's bytes
+    shape: Shape = ()  # what a NumPy call sees it broadcast to
+
+
+class Count(NamedTuple):
+    dtype: np.dtype
+    form: Linear
+    limit: int  # its values lie below this
+
+
+class Compute(NamedTuple):
+    dtype: np.dtype
+    op: Primitive
+    params: Any
+    operands: tuple[int, ...]
+
+
+class Reduce(NamedTuple):
+    """Over the loop's reduced axes. An arg-reduction's second operand is the position to pick."""
+
+    dtype: np.dtype
+    name: str
+    operands: tuple[int, ...]
+
+
+Value = Load | Number | Count | Compute | Reduce
+
+
+COLUMN_SUM = "column_sum"  # a store of the sum over all rows, to an address that varies only along a row
+
+
+class Store(NamedTuple):
+    address: Address
+    value: int
+    mode: str = "store"  # or COLUMN_SUM, or the name of an atomic
+    condition: int | None = None
+
+
+class Scan(NamedTuple):
+    """In its loop, a store's `value` is a place in the combiner's results."""
+
+    combiner: str | Subgraph  # a built-in kind, or the user's
+    axis: int
+    reverse: bool
+    exclusive: bool
+    values: tuple[int, ...]  # what is scanned
+
+
+class Nest(NamedTuple):
+    """One iteration space, to become one generated kernel."""
+
+    shape: Shape
+    body: tuple[Value, ...]
+    stores: tuple[Store, ...]
+    reduced: tuple[int, ...] = ()  # a row is all places that differ only along these axes
+    scan: Scan | None = None
+
+
+class Strided(NamedTuple):
+    """An operand of a call: a view of a slot."""
+
+    slot: int
+    type: Type
+    strides: Shape
+    offset: Linear
+
+
+class Invocation(NamedTuple):
+    """One call of NumPy, torch or a plugin. With no op, a copy of its one operand."""
+
+    op: Primitive | None
+    params: Any
+    operands: tuple[Strided | Number, ...]
+    results: tuple[tuple[int | None, Type], ...]  # None for an output that nothing needs
+    several: bool = False  # the results come as a tuple, even if there is one
+
+
+@dataclass
+class Step:
+    name: str
+    device: str
+    work: Nest | Invocation
+    origin: int  # the program's instruction that it is named for
+    produces: list[int]  # slots that this step is the first to write
+    completes: list[int]  # slots that hold their values after it
+    # For each slot that it produces, those that it could take over, if they are not needed later.
+    may_overwrite: dict[int, list[int]] = field(default_factory=dict)
+    overwrites: dict[int, int] = field(default_factory=dict)
+    frees: list[int] = field(default_factory=list)
+    inplace: bool = False
+    is_copy: bool = False
+    copy_reason: str | None = None  # why an update could not overwrite its array
+
+    def reads(self) -> set[int]:
+        if isinstance(self.work, Nest):
+            return {value.address.slot for value in self.work.body if isinstance(value, Load)}
+        return {operand.slot for operand in self.work.operands if isinstance(operand, Strided)}
+
+
+@dataclass
+class Plan:
+    steps: list[Step]
+    types: list[Type]  # by slot
+    inputs: dict[int, int]  # instruction: slot
+    overwritten: dict[int, int]  # those of them that a step takes over
+    homes: dict[int, int]  # instruction: slot, for every value that the plan stores at some time
+    outputs: dict[int, int]  # those of them that outlive it
+    passed_over: list[int]  # instructions that are still needed, and stay pending
+    blocked: list[int]  # values that nobody owns, which only pending readers keep from being overwritten
+    sources: list[int]  # by slot: a bit for each input, check and plugin that its value depends on
+    source_bits: dict[int, int]  # slot: its bit
+    extra_bytes: int  # the most that it allocates at once
+    copies: int
+
+    def completed_by(self, steps: int) -> set[int]:
+        """The slots that have had their values once this many steps have run."""
+        return {slot for step in self.steps[:steps] for slot in step.completes}

@@ -1,0 +1,114 @@
+"""Rebuild a program as a private graph, applying the named rewrites on the way."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from frontend._compiler.program import DEAD, Program, Symbol
+from frontend._core.node import INPUT, Node, new_node, placeholder
+from frontend._core.primitive import Kind
+from frontend._ir.recipes import serial_of
+from frontend._ir.views import IDENTITY, RESHAPE, SLICE
+
+# Passes of the compiler that can be excluded as if they were rewrites.
+BUILT_IN = ("fuse", "inplace")
+_MOST_REWRITES_OF_A_NODE = 8
+
+
+class Rewrite(NamedTuple):
+    name: str
+    needs: tuple[str, ...]  # it is off when one of these is
+    rule: Callable[[Node, dict[Node, int]], Node | None]
+
+
+@dataclass
+class Graph:
+    images: list[Node] = field(default_factory=list)  # by instruction: the node that stands for it
+    homes: list[Node] = field(default_factory=list)  # by instruction: the node whose buffer it would get
+    needs: dict[Node, int] = field(default_factory=dict)
+    origins: dict[Node, int] = field(default_factory=dict)  # every node, operands first: its instruction
+
+
+def rewritten(
+    program: Program, rewrites: Sequence[Rewrite], replacements: Mapping[int, Callable[[Node], Node]]
+) -> Graph:
+    """`replacements` are by instruction, and take the place of rewrites."""
+    graph = Graph()
+    for position, (op, params, type, operands, slots, need) in enumerate(program):
+        if op is INPUT:
+            node = placeholder(type)
+        elif op.kind is Kind.PART and (whole := graph.images[operands[0]]).op.kind is Kind.OVERRIDE:
+            node = new_node(IDENTITY, (whole.args[params],), (), type)
+        else:
+            node = new_node(
+                op,
+                tuple(graph.images[operand] for operand in operands),
+                params,
+                type,
+                _symbols(op, params, slots),
+            )
+        node.depth = 0  # nothing here is pending work, and it must not start a flush
+        graph.needs[node] = need
+        if position in replacements:
+            image = replacements[position](node)
+            graph.needs[image] = need
+        else:
+            image = node if op is INPUT or type.parts else _rewrite(node, rewrites, graph.needs)
+
+        home = image
+        while home.op is RESHAPE and image is not node and home.args[0].serial > node.serial:
+            home = home.args[0]
+        graph.needs[home] = need
+        graph.images.append(image)
+        graph.homes.append(home)
+        _adopt(image, position, graph)
+    return graph
+
+
+def _symbols(op: Any, params: Any, slots: Any) -> Any:
+    def starts(cuts: Any, first: int) -> tuple[Symbol, ...]:
+        return tuple(Symbol(first + i) for i in range(sum(cut is not None for cut in cuts)))
+
+    if op.kind is Kind.SCALAR:
+        return Symbol(slots)
+    if op is SLICE:
+        return starts(params, slots)
+    if op.kind is Kind.UPDATE:
+        return tuple(
+            None if first is None else starts(cuts, first) for (_, cuts), first in zip(params, slots)
+        )
+    return None
+
+
+def _rewrite(node: Node, rewrites: Sequence[Rewrite], needs: dict[Node, int]) -> Node:
+    for _ in range(_MOST_REWRITES_OF_A_NODE):
+        for name, _, rule in rewrites:
+            replacement = rule(node, needs)
+            if replacement is not None and replacement is not node:
+                if replacement.type is not node.type:
+                    raise TypeError(
+                        f"rewrite {name!r} replaced {node.op.name}, a {node.type} on {node.type.device}, "
+                        f"with a {replacement.type} on {replacement.type.device}"
+                    )
+                break
+        else:
+            break
+        if replacement.serial < node.serial:  # two values must not share a buffer
+            replacement = new_node(IDENTITY, (replacement,), (), node.type)
+        needs[replacement] = needs[node]
+        node = replacement
+    return node
+
+
+def _adopt(image: Node, position: int, graph: Graph) -> None:
+    fresh, stack = set(), [image]
+    while stack:
+        node = stack.pop()
+        if node not in graph.origins and node not in fresh:
+            if node.buffer is not None or (node.op.kind is Kind.INPUT and node not in graph.needs):
+                raise ValueError("a rewrite may use only the expression's own arrays, and Python numbers")
+            fresh.add(node)
+            stack.extend(node.args)
+    for node in sorted(fresh, key=serial_of):
+        graph.origins[node] = position
+        graph.needs.setdefault(node, DEAD)

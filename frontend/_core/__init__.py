@@ -1,0 +1,1 @@
+"""What every op passes through, from its call to its launch."""

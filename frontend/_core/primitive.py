@@ -1,0 +1,127 @@
+"""What a primitive is made of."""
+
+import enum
+import inspect
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from frontend._core.types import Type
+
+
+class Kind(enum.Enum):
+    """How the compiler may treat a primitive."""
+
+    INPUT = enum.auto()  # a stored value, or a placeholder
+    SCALAR = enum.auto()  # a number that kernels take as an argument
+    IOTA = enum.auto()
+    ELEMENTWISE = enum.auto()
+    VIEW = enum.auto()
+    GATHER = enum.auto()
+    CHECK = enum.auto()  # elementwise, but it must see every element exactly as it is
+    REDUCE = enum.auto()
+    SCAN = enum.auto()
+    UPDATE = enum.auto()  # its first operand, changed through a view
+    CONCATENATE = enum.auto()
+    CALL = enum.auto()  # a library routine or a plugin
+    PART = enum.auto()  # one output of a call that has several
+    OVERRIDE = enum.auto()  # its first operands as they are, with a derivative rule of its own
+
+
+# Kinds whose values may be recomputed instead of stored: they give the same bits every time.
+RECOMPUTABLE = frozenset((Kind.SCALAR, Kind.IOTA, Kind.ELEMENTWISE, Kind.VIEW, Kind.GATHER))
+
+OUTPUT = -1  # in `Reverse.saves`, the node's own value
+
+
+class Call(NamedTuple):
+    """What a reverse rule knows of the forward op. Values that were not saved are None."""
+
+    args: Sequence[Any]
+    out: Any
+    types: Sequence[Type]
+    params: Any
+    dynamic: Any
+    # The rest is the walk's choice. See `autodiff.dependence`.
+    times: Any = None  # the product of a gradient and a partial, if not `chain`
+    live: Sequence[Any] = ()  # for a rule that walks a subgraph: a mask for each gradient, or tangent
+    varies: Sequence[Any] = ()  # and where needed, one for each operand and then each result
+    traits: Sequence[int] = ()  # its operands', and last its own
+
+
+class Reverse(NamedTuple):
+    """A reverse-mode rule. `wanted` says which operands need a gradient.
+
+    A gradient may be None for zero, and may have the shape that its operand was broadcast to.
+    """
+
+    saves: Callable[[Sequence[bool]], Iterable[int]]
+    gradients: Callable[[Any, Call, Sequence[bool]], Sequence[Any]]
+
+
+@dataclass(eq=False, slots=True)
+class Primitive:
+    name: str
+    kind: Kind
+    type_rule: Callable[..., Type]  # (params, *operand types)
+    numpy: Any = None  # a ufunc, or a function of (params, *operands)
+    # Elementwise: a Triton expression, one for each kind of dtype, or a function that builds one.
+    triton: str | Mapping[str, str] | Callable[..., str] | None = None
+    torch: Callable[..., Any] | None = None  # a function of (params, *operands), for what is not generated
+    reverse: Reverse | None = None
+    # (tangents, call), with the values that `reverse` saves. By default, `reverse` is transposed.
+    forward: Callable[[Sequence[Any], Call], Any] | None = None
+    # (params, operands, which have the batch axis in front). Only a call needs one: by default it loops.
+    batch: Callable[[Any, Sequence[Any], Sequence[bool]], Any] | None = None
+    # Elementwise, from `per_operand`: values that are zero where the slope for that operand is not finite.
+    poles: Reverse | None = None
+    # A call's: for each result, None or a boolean that is true where it has no derivative.
+    undefined: Callable[[Call], Sequence[Any]] | None = None
+    # An op that runs a subgraph: (params, the operands' traits) gives that, and its inputs' traits.
+    body: Callable[[Any, Sequence[int]], tuple[Any, Sequence[int]]] | None = None
+    # For such an op: (params, a result's place) gives the params that square that result, or None.
+    squaring: Callable[[Any, int], Any] | None = None
+    overwrites: int | None = None  # the operand whose buffer becomes the result
+    numbers: Container[int] = ()  # operands that a call takes as Python numbers when they are scalars
+    foreign: bool = False  # a plugin: its forms also take `needed`, and their results are checked
+    is_ours: bool = True  # false for a user's plugin
+    is_trusted: bool = False  # a library routine that is bound as a user's plugin is
+    effect: bool = False  # it must run exactly once, in its turn
+    reports: bool = False  # a call whose launches may meet bad input
+    replayable: bool = False  # a call that only queues work on the device, so a CUDA graph can repeat it
+    saved_parts: Callable[[Any], Iterable[int]] | None = None  # the outputs that its rule reads; None is all
+    public: Any = None  # a plugin's function, by which rewrites know it
+    known_types: dict[tuple[Any, ...], Type] = field(default_factory=dict)
+    known_signatures: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+    known_gradients: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return self.name
+
+
+_SAVED_BY_NAME = {"x": 0, "y": 1, "z": 2, "out": OUTPUT}
+
+
+def per_operand(*rules: Callable[..., Any] | None, then: Callable[..., Any] | None = None) -> Reverse:
+    """A reverse rule from one function for each operand, or None where the gradient is zero.
+
+    The functions' parameter names say what they need, and so what the tape keeps: the operands
+    `x`, `y` and `z`, the result `out`, the incoming gradient `g`, and the `call`.
+    `then(g, value, call)` turns a function's value into the gradient.
+    """
+    needs = [tuple(inspect.signature(rule).parameters) if rule else () for rule in rules]
+
+    def saves(wanted: Sequence[bool]) -> list[int]:
+        used = (name for names, want in zip(needs, wanted) if want for name in names)
+        return [_SAVED_BY_NAME[name] for name in used if name in _SAVED_BY_NAME]
+
+    def gradients(g: Any, call: Call, wanted: Sequence[bool]) -> list[Any]:
+        known = dict(zip("xyz", call.args), g=g, call=call, out=call.out)
+        results: list[Any] = [None] * len(wanted)
+        for position, (rule, names, want) in enumerate(zip(rules, needs, wanted)):
+            if want and rule:
+                value = rule(*[known[name] for name in names])
+                results[position] = then(g, value, call) if then else value
+        return results
+
+    return Reverse(saves, gradients)

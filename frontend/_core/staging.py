@@ -1,0 +1,107 @@
+"""Whether a user's function is being recorded on placeholders, to be run many times over."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary, ref
+
+from frontend._core import settings
+from frontend._core.node import Cell, Node, next_serial, placeholder
+
+
+class Mirror(NamedTuple):
+    """A copy that stands for a view whose place is not known until the function runs."""
+
+    base: Cell
+    copy: Cell
+    pull: Callable[[], None]  # take the copy from the base again
+    push: Callable[[], None]  # write it to the base
+
+
+class Trace:
+    """What `jit` learns of its function. Cells from outside are never touched: each has a stand-in."""
+
+    def __init__(self, on_draw: Callable[[str], None]) -> None:
+        self.on_draw = on_draw
+        self.start = next_serial()
+        self.stand_ins: dict[Cell, Cell] = {}
+        self.inputs: dict[Cell, Cell] = {}  # by outside cell: the placeholder that its stand-in began with
+        self.closed_over: dict[Cell, None] = {}
+        self.checks: list[Callable[[], bool]] = []  # of what ops will read when they run
+        self.effects: list[Cell] = []
+        self.arrays: list[ref[Any]] = []  # all that it has made
+
+    def stand_in(self, cell: Cell) -> Cell:
+        if cell not in self.stand_ins:
+            node: Node = placeholder(cell.type)
+            self.inputs[cell], self.stand_ins[cell] = Cell(node), Cell(node)
+            self.stand_ins[cell].serial = self.start
+        return self.stand_ins[cell]
+
+
+class Stage(NamedTuple):
+    op: str
+    start: int  # cells and tapes with lower serials belong to the program outside
+    mirrors: list[Mirror]
+    trace: Trace | None  # of the `jit` that this is, or is inside
+    ops: frozenset[str]  # its own, and those of the stages that it is inside
+    arrays: list[ref[Any]] | None  # in a checkpoint, all that it has made
+
+    def propagate(self, written: Cell) -> None:
+        for mirror in self.mirrors:
+            if mirror.copy is written:
+                mirror.push()
+        self._refresh(written)
+
+    def _refresh(self, changed: Cell) -> None:
+        for mirror in self.mirrors:
+            if mirror.base is changed:
+                mirror.pull()
+                self._refresh(mirror.copy)
+
+
+current: ContextVar[Stage | None] = ContextVar("frontend stage", default=None)
+
+# By cell: when one of its arrays last took another shape, or left it.
+outdated: WeakKeyDictionary[Cell, int] = WeakKeyDictionary()
+
+
+@contextmanager
+def staged(op: str, trace: Trace | None = None) -> Iterator[Stage]:
+    start = next_serial() if trace is None else trace.start
+    outer = current.get()
+    ops = frozenset((op, *(outer.ops if outer else ())))
+    arrays = None if op != "checkpoint" else [] if outer is None or outer.arrays is None else outer.arrays
+    stage, was_watchful = Stage(op, start, [], trace or current_trace(), ops, arrays), settings.watchful.get()
+    try:
+        settings.watchful.set(True)
+        current.set(stage)
+        yield stage
+    finally:
+        current.set(outer)
+        settings.watchful.set(was_watchful)
+
+
+def current_trace() -> Trace | None:
+    stage = current.get()
+    return stage and stage.trace
+
+
+def is_outside(serial: int) -> bool:
+    stage = current.get()
+    return stage is not None and serial < stage.start
+
+
+def refuse(what: str, remedy: str, unless: Collection[str] = ()) -> None:
+    """Raise, while a function is being recorded, for what would happen once and not at every step."""
+    stage = current.get()
+    if stage is not None and not stage.ops.issubset(unless):
+        raise RuntimeError(f"{stage.op}: the function is recorded only once, so it cannot {what}; {remedy}")
+
+
+def host_draw(what: str = "draw random numbers on the host") -> None:
+    """`jit` can call its function each time. `vmap` and `scan` would repeat one draw, so they raise."""
+    refuse(what, "draw for all steps or examples beforehand, and pass that in", ["jit", "checkpoint"])
+    if (trace := current_trace()) is not None:
+        trace.on_draw("draws random numbers on the host")

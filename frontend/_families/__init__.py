@@ -1,0 +1,1 @@
+"""tritonops' kernels as primitives, and the rewrites that lead to them."""

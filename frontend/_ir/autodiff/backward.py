@@ -1,0 +1,150 @@
+"""The backward walk: the gradients for a tape's sources."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+from frontend._core.node import PART, Cell, Node, placeholder
+from frontend._ir.autodiff.dependence import Dependence, has_poles, product_for, where_defined
+from frontend._ir.autodiff.entries import Entry
+from frontend._ir.autodiff.masks import Mask, at_poles, either
+from frontend._ir.autodiff.traits import SECOND_ORDER, STEEP
+from frontend._ir.autodiff.walking import Inspector, call_of, descendants, nodes_of, operand_gradients, walk
+from frontend._ir.recipes import Recipe, remember
+from frontend._ir.reductions import sum_to
+
+_LONGEST_REMEMBERED, _MOST_WALKS = 2048, 64
+_walks: dict[tuple[Any, ...], Recipe | None] = {}  # None for one that has been seen once
+
+
+def backward(
+    entries: Sequence[Entry],
+    seeds: Sequence[tuple[Entry, Node]],
+    sources: Sequence[Entry],
+    inspect: Inspector | None = None,
+    live: Sequence[Mask] = (),
+    varies: Sequence[Mask] = (),
+) -> list[Cell | None]:
+    """The gradient for each of `sources`, or None for zero, given the gradients `seeds` of some results.
+
+    `live` says where each of those results matters, and `varies` where each source varies: by default,
+    everywhere.
+    """
+    live = live or [True] * len(seeds)
+    key = _key(entries, seeds, sources) if inspect is None and len(entries) <= _LONGEST_REMEMBERED else None
+    if key is None or varies:
+        return _walked(entries, seeds, sources, live, inspect, varies)
+    key += tuple([mask.type if isinstance(mask, Node) else mask for mask in live])
+    recipe = _walks.get(key)
+    if recipe is None:
+        recipe = remember(
+            _walks, key, _recipe(entries, seeds, sources, live) if key in _walks else None, _MOST_WALKS
+        )
+        if recipe is None:
+            return _walked(entries, seeds, sources, live, None)
+    values = [seed for _, seed in seeds] + [mask for mask in live if isinstance(mask, Node)]
+    for entry in entries:
+        values += entry.saved.values()
+    gradients = recipe.follow(values)
+    for place, (number,) in recipe.marked:
+        values[place].position = entries[number].position
+    return [None if g is None else Cell(g) for g in gradients]
+
+
+def _key(
+    entries: Sequence[Entry], seeds: Sequence[tuple[Entry, Node]], sources: Sequence[Entry]
+) -> tuple[Any, ...] | None:
+    """Equal for tapes whose walks record the same ops, as those of a training loop do."""
+    key: list[Any] = []
+    for number, entry in enumerate(entries):
+        entry.number = number
+        if not entry.signature.is_plain:
+            return None
+        key.append(entry.signature)
+        for parent in entry.parents:
+            if parent is not None:
+                key.append(parent.number)
+    return tuple(key), tuple([entry.number for entry, _ in seeds]), tuple([entry.number for entry in sources])
+
+
+def _recipe(
+    entries: Sequence[Entry],
+    seeds: Sequence[tuple[Entry, Node]],
+    sources: Sequence[Entry],
+    live: Sequence[Mask],
+) -> Recipe:
+    """The walk on placeholders. In place of a position, a node gets the number of its entry."""
+    starts = [placeholder(seed.type) for _, seed in seeds]
+    live = [placeholder(mask.type) if isinstance(mask, Node) else mask for mask in live]
+    inputs, twins = starts + [mask for mask in live if isinstance(mask, Node)], list(map(copy.copy, entries))
+    for twin in twins:
+        twin.position = (twin.number,)  # type: ignore[assignment]
+        twin.parents = [parent and twins[parent.number] for parent in twin.parents]
+        twin.saved = {place: placeholder(value.type) for place, value in twin.saved.items()}
+        inputs += twin.saved.values()
+    ends = [(twins[entry.number], start) for (entry, _), start in zip(seeds, starts)]
+    found = _walked(twins, ends, [twins[entry.number] for entry in sources], live, None)
+    return Recipe(inputs, nodes_of(found))
+
+
+def _walked(
+    entries: Sequence[Entry],
+    seeds: Sequence[tuple[Entry, Node]],
+    sources: Sequence[Entry],
+    live: Sequence[Mask],
+    inspect: Inspector | None,
+    varies: Sequence[Mask] = (),
+) -> list[Cell | None]:
+    varying = descendants(entries, sources)
+    dependence = Dependence(entries, varying, is_forward=False)
+    dependence.start(dict(zip(sources, varies or [True] * len(sources))))
+    steps = _Steps(dependence)
+    for (entry, _), mask in zip(seeds, live):
+        steps.enliven(entry, mask)
+    return walk(entries, seeds, sources, varying, steps.step, inspect)
+
+
+class _Steps:
+    """Beside the gradient of each value that has a pole in its history goes the mask of where it matters."""
+
+    def __init__(self, dependence: Dependence) -> None:
+        self._dependence = dependence
+        self._live: dict[tuple[Entry | None, int], Mask] = {}  # by op and result
+
+    def enliven(self, entry: Entry, mask: Mask) -> None:
+        key = (entry.parents[0], entry.signature.params) if entry.signature.op is PART else (entry, 0)
+        self._live[key] = self._dependence.kept(either(self._live.get(key, False), mask))
+
+    def step(self, entry: Entry, g: list[Any], wanted: tuple[bool, ...]) -> Sequence[Node | None]:
+        signature = entry.signature
+        if not (self._dependence.is_steep or signature.traits & SECOND_ORDER):
+            return operand_gradients(entry, g, wanted, product_for(signature, wanted, False))
+        if not signature.traits & STEEP:
+            return self._gradients(entry, g, wanted, ())
+        live = [x is not None and self._live.pop((entry, place), True) for place, x in enumerate(g)]
+        if has_poles(entry):
+            g = [at_poles(entry, g[0], [want and live[0] for want in wanted])]
+        made = self._gradients(entry, where_defined(entry, g, live), wanted, live)
+        asked = tuple([x is not None and bool(traits & STEEP) for x, traits in zip(made, signature.operands)])
+        if True in asked:
+            held = [Cell(x) for x in made if x is not None]
+            for parent, ask, mask in zip(
+                entry.parents, asked, self._dependence.matters(entry, live, wanted, asked)
+            ):
+                if ask and parent is not None:
+                    self.enliven(parent, mask)
+            del held
+        return made
+
+    def _gradients(
+        self, entry: Entry, g: list[Any], wanted: tuple[bool, ...], live: Sequence[Mask]
+    ) -> Sequence[Node | None]:
+        signature, dependence = entry.signature, self._dependence
+        times = product_for(signature, wanted, is_forward=False)
+        if signature.op.reverse is None or not dependence.needs_cleaning(entry, wanted):
+            return operand_gradients(entry, g, wanted, times, live, dependence.where_all_vary(entry))
+        terms = signature.op.reverse.gradients(g[0], call_of(entry, entry.saved, times), wanted)
+        return [
+            term and sum_to(dependence.cleaned(entry, place, term), type.shape)
+            for place, (term, type) in enumerate(zip(terms, signature.types))
+        ]

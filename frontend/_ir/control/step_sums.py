@@ -1,0 +1,162 @@
+"""Sum the gradient of a loop's constant over the steps, doing as little as can be inside the loop."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+
+from frontend._core.dtypes import working_dtype
+from frontend._core.node import SCALAR, Node, placeholder
+from frontend._ir.elementwise import CAST, add, cast, outer
+from frontend._ir.indexing import SCATTER_ADD, SORTED_SCATTER_ADD, scatter
+from frontend._ir.products import MATMUL, matmul
+from frontend._ir.recipes import depending_on
+from frontend._ir.reductions import SUM, reduce
+from frontend._ir.views import (
+    IDENTITY,
+    PERMUTE,
+    RESHAPE,
+    STOPS_GRADIENT,
+    is_zeros,
+    permute,
+    reshape,
+    zeros,
+)
+
+# Builds a value after the loop, from the stack of each output and the last value of each accumulator.
+Finish = Callable[[Sequence[Node], Sequence[Node]], Node]
+
+_SLACK = 8  # an LSTM's gates are four times its state
+
+
+class StepSums:
+    """Collects the outputs of the backward step. `given` has the stacks of the nodes that it takes."""
+
+    def __init__(self, given: dict[Node, Node], steps: int) -> None:
+        self.outputs: list[Node] = []
+        # The placeholder for each, and the output that it returns as.
+        self.accumulators: list[tuple[Node, int]] = []
+        self._given, self._steps = given, steps
+        self._stacked: set[Node] = set()
+
+    def output(self, node: Node) -> int:
+        if node not in self.outputs:
+            self.outputs.append(node)
+        return self.outputs.index(node)
+
+    def stack(self, node: Node) -> Finish:
+        """Every step's value of `node`. Of a view, it is the same view of a stack."""
+        if node in self._given:
+            return lambda stacks, sums: self._given[node]
+        if not self._is_view(node):
+            self._stacked.add(node)
+            place = self.output(node)
+            return lambda stacks, sums: stacks[place]
+        inner = self.stack(node.args[0])
+        if node.op is PERMUTE:
+            return lambda *results: permute(inner(*results), (0, *(axis + 1 for axis in node.params)))
+        return lambda *results: reshape(inner(*results), (self._steps, *node.shape))
+
+    def totals(self, gradients: dict[int, Node]) -> dict[int, Finish]:
+        terms = {place: _terms(gradient) for place, gradient in gradients.items()}
+        # Products come first: a bias's gradient is often the sum of a factor that they stack anyway.
+        later = {term: self._after_loop(term) for some in terms.values() for term in some}
+        return {place: self._total(gradients[place], some, later) for place, some in terms.items()}
+
+    def hoist_products(self, returning: Sequence[Node]) -> None:
+        """Give the step its products of a stacked row and a constant, which are then one product before it.
+
+        That one may round otherwise, so a product stays if a comparison, as for `maximum`, depends on it.
+        """
+        variables = [*self._given, *returning]
+        inner = [node for node, _ in depending_on(variables, self.outputs)]
+        varying, compared = {*variables, *inner}, set[Node]()
+        for node in reversed(inner):
+            if node in compared or not node.type.is_float or node.type.parts:
+                compared.update(node.args)
+        largest = _SLACK * max(row.type.size for row in self._given)
+        for node in inner:
+            if node.op is not MATMUL or len(node.shape) != 2 or node in compared or node.type.size > largest:
+                continue
+            mapped = [x in varying for x in node.args]
+            if sum(mapped) == 1 and self._behind_views(node.args[mapped[1]]) in self._given:
+                operands = [self.stack(x)((), ()) if x in varying else x for x in node.args]
+                self._given[node] = MATMUL.batch(node.params, operands, mapped)  # type: ignore[misc]
+
+    def _total(self, gradient: Node, terms: list[Node], later: dict[Node, Finish | None]) -> Finish:
+        dtype = working_dtype(gradient.dtype)
+        known = [(term, later[term] or self._from_stack(term)) for term in terms]
+        finishes = [finish for _, finish in known if finish]
+        if rest := [reshape(cast(term, dtype), gradient.shape) for term, finish in known if not finish]:
+            total, place = placeholder(gradient.type.with_dtype(dtype)), len(self.accumulators)
+            self.accumulators.append((total, self.output(total + functools.reduce(operator.add, rest))))
+            finishes.append(lambda stacks, sums: sums[place])
+
+        def finish(*results: Sequence[Node]) -> Node:
+            parts = (reshape(cast(one(*results), dtype), gradient.shape) for one in finishes)
+            return cast(functools.reduce(operator.add, parts), gradient.dtype)
+
+        return finish
+
+    def _is_view(self, node: Node) -> bool:
+        return bool(node.args) and node.op in (RESHAPE, PERMUTE, IDENTITY) and node.params != STOPS_GRADIENT
+
+    def _behind_views(self, node: Node) -> Node:
+        while node not in self._given and self._is_view(node):
+            node = node.args[0]
+        return node
+
+    def _from_stack(self, term: Node) -> Finish | None:
+        summed, axes = (term.args[0], term.params) if term.op is SUM and term.args else (term, ())
+        base = self._behind_views(summed)
+        if base not in self._given and base not in self._stacked:
+            return None
+        stack = self.stack(summed)
+        return lambda *results: reduce(SUM, stack(*results), (0, *(axis + 1 for axis in axes)))
+
+    def _are_small(self, product: Node) -> bool:
+        """Whether its factors are like the rows that are stacked anyway, or vectors beside their product."""
+        limit = max(_SLACK * max(row.type.size for row in self._given), product.type.size // _SLACK)
+        return all(factor.type.size <= limit for factor in product.args)
+
+    def _after_loop(self, term: Node) -> Finish | None:
+        """One product or one scatter of the stacked operands, in place of a matrix for every step."""
+        if term.op in (MATMUL, outer.primitive) and term.args and self._are_small(term):
+            left, right = map(self.stack, term.args)
+            tf32 = term.params if term.op is MATMUL else None
+            return lambda *results: matmul(_merged(left(*results), -1), _merged(right(*results), -2), tf32)
+        added = term.args[0] if term.op is CAST and term.args else term
+        if added.op in (SCATTER_ADD, SORTED_SCATTER_ADD) and added.args and not added.params:
+            base, values, keep, *indices = added.args
+            if is_zeros(base) and keep.op is SCALAR:
+                stacks = [self.stack(x) for x in (values, *indices)]
+                return lambda *results: scatter(
+                    added.op,
+                    zeros(base.type),
+                    (),
+                    stacks[0](*results),
+                    [x(*results) for x in stacks[1:]],
+                    keep,
+                )
+        return None
+
+
+def _terms(gradient: Node) -> list[Node]:
+    """Nodes of its size that add up to it."""
+    terms: list[Node] = []
+    stack = [gradient]
+    while stack:
+        node = stack.pop()
+        is_sum = node.op is add.primitive and all(arg.type is node.type for arg in node.args)
+        if node.args and (is_sum or node.op is RESHAPE) and len(terms) + len(stack) < 64:
+            stack += node.args
+        else:
+            terms.append(node)
+    return terms
+
+
+def _merged(stack: Node, inner: int) -> Node:
+    """The steps folded into a product's inner axis."""
+    inner += len(stack.shape)
+    moved = permute(stack, (*range(1, inner), 0, *range(inner, len(stack.shape))))
+    steps, size = stack.shape[0], stack.shape[inner]
+    return reshape(moved, (*stack.shape[1:inner], steps * size, *stack.shape[inner + 1 :]))

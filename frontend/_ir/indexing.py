@@ -1,0 +1,189 @@
+"""Primitives that read and write at computed indices.
+
+Indices are int64, in range, and all of one shape; they select on the leading axes. A scatter's
+operands are the base, the values, a boolean that says which of them to store, and the indices.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frontend._core import settings
+from frontend._core.dtypes import BOOL, INT64, kind, working_dtype
+from frontend._core.node import Node, apply, scalar
+from frontend._core.primitive import Call, Kind, Primitive, Reverse, per_operand
+from frontend._core.types import Shape, Type, broadcast_shapes
+from frontend._ir.elementwise import cast, equal, where
+from frontend._ir.reductions import sum_to
+from frontend._ir.structure import along_axis, iota
+from frontend._ir.views import (
+    REINDEX,
+    ViewStep,
+    broadcast,
+    full,
+    reshape,
+    update,
+    update_steps,
+    view,
+    zeros,
+)
+
+
+class Complaint(NamedTuple):
+    """What to raise for a value out of range. The message may mention {value}."""
+
+    op: str
+    exception: type[Exception]
+    message: str
+
+    def about(self, value: Any) -> Exception:
+        return self.exception(f"{self.op}: {self.message.format(value=value)}")
+
+
+def require_in_range(complaint: Complaint, x: np.ndarray, low: Any, high: Any) -> np.ndarray:
+    if x.size and (x.min() < low or x.max() > high):
+        raise complaint.about(x[(x < low) | (x > high)][0])
+    return x
+
+
+# Its operand, if that lies within two bounds. A kernel clamps it, and makes its results raise when read.
+IN_RANGE = Primitive(
+    "in_range",
+    Kind.CHECK,
+    lambda complaint, x, low, high: x,
+    lambda complaint, x, low, high: require_in_range(complaint, x, low, high).copy(),
+    "fx.in_range({0}, {1}, {2}, fault, {mask})",
+)
+
+
+def in_range(x: Node, low: int, high: int, complaint: Complaint) -> Node:
+    bounds = (scalar(bound, x.dtype, x.type.device) for bound in (low, high))
+    return apply(IN_RANGE, (x, *bounds), complaint)
+
+
+def _gathered(params: tuple[()], x: Type, *indices: Type) -> Type:
+    return x.with_shape(indices[0].shape + x.shape[len(indices) :])
+
+
+def adding_scatter(dtype: np.dtype) -> Primitive:
+    return SORTED_SCATTER_ADD if kind(dtype) in "fc" and settings.is_deterministic() else SCATTER_ADD
+
+
+def gather_gradient(x: Type, g: Node, indices: Sequence[Node]) -> Node:
+    working = working_dtype(x.dtype)
+    op = adding_scatter(working)
+    return cast(scatter(op, zeros(x.with_dtype(working)), (), cast(g, working), indices), x.dtype)
+
+
+def _gather_gradients(g: Node, call: Call, wanted: Sequence[bool]) -> list[Node | None]:
+    return [gather_gradient(call.types[0], g, call.args[1:]), *[None] * (len(wanted) - 1)]
+
+
+GATHER = Primitive(
+    "gather",
+    Kind.GATHER,
+    _gathered,
+    lambda params, x, *indices: x[indices].copy() if indices[0].ndim == 0 else x[indices],
+    reverse=Reverse(lambda wanted: range(1, len(wanted)), _gather_gradients),
+)
+
+
+def gather(x: Node, indices: Sequence[Node]) -> Node:
+    return apply(GATHER, (x, *indices))
+
+
+def _numpy_scatter(store: Callable[..., Any]) -> Callable[..., None]:
+    def run(
+        params: Any, destination: np.ndarray, values: np.ndarray, keep: np.ndarray, *indices: Any
+    ) -> None:
+        if not keep.all():
+            keep = keep.reshape(indices[0].shape)
+            values, indices = values[keep], tuple(index[keep] for index in indices)
+        store(destination, indices, values)
+
+    return run
+
+
+def _scatter(
+    name: str, store: Callable[..., Any], mode: str | None, adds: bool = False, torch: Any = None
+) -> Primitive:
+    def gradients(g: Node, call: Call, wanted: Sequence[bool]) -> list[Node | None]:
+        steps, (keep, *indices) = update_steps(call.params, call.dynamic), call.args[2:]
+        results: list[Node | None] = [None] * len(wanted)
+        if wanted[0]:
+            results[0] = g if adds else scatter(SCATTER, g, steps, zeros(call.types[1]), indices)
+        if wanted[1]:
+            results[1] = where(keep, gather(view(g, steps), indices), 0)
+        return results
+
+    reverse = Reverse(lambda wanted: range(2, len(wanted)), gradients)
+    return Primitive(
+        name,
+        Kind.UPDATE,
+        lambda params, base, *rest: base,
+        _numpy_scatter(store),
+        mode,
+        torch,
+        reverse,
+        overwrites=0,
+    )
+
+
+def _torch_sorted_add(params: Any, destination: Any, values: Any, keep: Any, *indices: Any) -> None:
+    destination.index_put_(indices, values, accumulate=True)
+
+
+# Of the values for one place, exactly one must be kept, unless they are all equal.
+SCATTER: Primitive = _scatter("scatter", np.ndarray.__setitem__, "store")
+SCATTER_ADD = _scatter("scatter_add", np.add.at, "atomic_add", adds=True)
+# Atomics add in any order. torch sorts the indices first, and so repeats bit for bit.
+SORTED_SCATTER_ADD = _scatter("sorted_scatter_add", np.add.at, None, adds=True, torch=_torch_sorted_add)
+SCATTER_MAX = _scatter("scatter_max", np.maximum.at, "atomic_max")  # for integers only
+
+
+def scatter(
+    op: Primitive,
+    base: Node,
+    steps: Sequence[ViewStep],
+    values: Node,
+    indices: Sequence[Node],
+    keep: Node | None = None,
+) -> Node:
+    return update(op, base, steps, values, keep or scalar(True, BOOL, base.type.device), *indices)
+
+
+def _reindex_gradient(g: Node, call: Call) -> Node:
+    operand, (shape, weights) = call.types[0], call.params
+    if g.type.size == 0 or not operand.shape:
+        return sum_to(g, ()) if g.type.size else zeros(operand)
+    counts = [along_axis(size, axis, len(shape), operand.device) for axis, size in enumerate(shape)]
+    start = scalar(0, INT64, operand.device)
+    places = [sum((count * weight for count, weight in zip(counts, row) if weight), start) for row in weights]
+    return gather_gradient(operand, g, [broadcast(place, shape) for place in places])
+
+
+REINDEX.reverse = per_operand(_reindex_gradient)
+
+
+def last_occurrences(indices: Sequence[Node], sizes: Shape) -> Node:
+    """True at each index that no later one repeats."""
+    shape = indices[0].shape
+    order = reshape(iota(math.prod(shape), indices[0].type.device), shape)
+    nothing_yet = full(order.type.with_shape(sizes), -1)
+    return equal(gather(scatter(SCATTER_MAX, nothing_yet, (), order, indices), indices), order)
+
+
+def places_along(indices: Node, axis: int, sizes: Shape) -> list[Node]:
+    """Indices for all axes of an array of `sizes`: these for `axis`, and each place's own for the others."""
+    rank, device = len(sizes), indices.type.device
+    places = [
+        indices if one == axis else along_axis(size, one, rank, device) for one, size in enumerate(sizes)
+    ]
+    shape = broadcast_shapes("index", *(place.shape for place in places))
+    return [broadcast(place, shape) for place in places]
+
+
+def gather_along(x: Node, indices: Node, axis: int) -> Node:
+    return gather(x, places_along(indices, axis, x.shape))

@@ -1,0 +1,1 @@
+"""What NumPy's functions share: checks of arguments, ufuncs, and the rule for what is not ours."""

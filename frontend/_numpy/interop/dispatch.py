@@ -1,0 +1,108 @@
+"""NumPy's own functions, called on our arrays. Those that we have stay lazy; the rest run on the host."""
+
+import functools
+import inspect
+import sys
+import warnings
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from frontend._array.conversion import common_device, first_array
+from frontend._core.location import warning_level
+from frontend._numpy.calls.foreign import by_numpy, is_foreign
+from frontend._numpy.dtypes import iscomplexobj
+from frontend._numpy.interop.libraries import (
+    HOST_LIBRARIES,
+    is_asked_by,
+    needs_a_copy,
+    refuse_if_taken_for_scalar,
+)
+
+_signature = functools.cache(inspect.signature)
+_warned: set[str] = set()
+
+
+def _paired(ours: Mapping[str, Any], theirs: Any, names: Iterable[str]) -> dict[int, Any]:
+    return {id(getattr(theirs, name)): ours[name] for name in names if hasattr(theirs, name)}
+
+
+class Dispatcher:
+    def __init__(self, namespace: Mapping[str, Any]) -> None:
+        self._namespace = namespace
+
+    @functools.cached_property
+    def _ours(self) -> dict[int, Any]:
+        """By the id of NumPy's function."""
+        namespace = self._namespace
+        found = _paired(namespace, np, namespace)
+        modules = namespace["linalg"], namespace["fft"], namespace["lib"].stride_tricks
+        for ours, theirs in zip(modules, (np.linalg, np.fft, np.lib.stride_tricks)):
+            found |= _paired(vars(ours), theirs, ours.__all__)
+        return found
+
+    def ufunc(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        name, ours, special = ufunc.__name__, self._ours.get(id(ufunc)), self._namespace["special"]
+        if name in special.__all__ and getattr(sys.modules.get("scipy.special"), name, None) is ufunc:
+            ours = None if any(map(iscomplexobj, inputs)) else getattr(special, name)
+        if method == "__call__":
+            return _either(ours, name, ufunc, inputs, kwargs)
+        return _either(
+            getattr(ours, method, None), f"{name}.{method}", getattr(ufunc, method), inputs, kwargs
+        )
+
+    def function(self, function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+        return _either(self._ours.get(id(function)), function.__name__, function, args, kwargs)
+
+
+def _either(ours: Any, name: str, theirs: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
+    name, operands = f"numpy.{name}", (*args, *kwargs.values())
+    refuse_if_taken_for_scalar()
+    if is_asked_by(HOST_LIBRARIES):
+        returned = by_numpy(name, theirs, args, kwargs, only_numpys=True)
+        is_read_only = type(returned) is np.ndarray and returned.flags.forc and not returned.flags.writeable
+        return returned.copy("K") if is_read_only and needs_a_copy() else returned
+    if (
+        any(type(x) is np.ndarray and x.dtype == np.object_ for x in operands)
+        and first_array(operands) is None
+    ):
+        # Our arrays lie in an array of objects, and would bring NumPy back here.
+        return getattr(theirs, "_implementation", theirs)(*args, **kwargs)
+    if ours is not None and _accepts(ours, args, kwargs):
+        return ours(*args, **kwargs)
+    if is_foreign(operands):
+        return by_numpy(name, theirs, args, kwargs)
+    returned = by_numpy(name, theirs, args, kwargs, device=common_device(operands))
+    if not is_foreign(returned):  # which could not have been made anywhere else
+        _warn_once(name)
+    return returned
+
+
+class vectorize(np.vectorize):
+    """NumPy's: it calls a Python function for each element, on the host. `vmap` records one for them all."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not callable(self.pyfunc):  # as a decorator with arguments
+            return super().__call__(*args, **kwargs)
+        device = common_device(operands := (*args, *kwargs.values()))
+        if is_foreign(operands):
+            return by_numpy("numpy.vectorize", super().__call__, args, kwargs)
+        if first_array(operands) is not None and device != "cpu":
+            _warn_once("numpy.vectorize")
+        return by_numpy("numpy.vectorize", super().__call__, args, kwargs, device=device)
+
+
+def _accepts(function: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> bool:
+    try:
+        _signature(function).bind(*args, **kwargs)
+    except TypeError:
+        return False
+    return True
+
+
+def _warn_once(name: str) -> None:
+    if name not in _warned:
+        _warned.add(name)
+        message = f"{name} is not in frontend with these arguments, so it runs on the host, on copies"
+        warnings.warn(message, RuntimeWarning, stacklevel=warning_level())

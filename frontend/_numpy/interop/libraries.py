@@ -1,0 +1,104 @@
+"""What other libraries ask of an object before they treat it as they treat NumPy's arrays."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from types import CodeType
+from typing import Any
+
+import numpy as np
+
+from frontend._array.handle import Array, IndexScalar
+from frontend._array.reading import snapshot
+from frontend._core import staging
+from frontend._core.location import is_ours
+
+# These keep the results of NumPy's functions, or hand them to compiled code: they need NumPy's own arrays.
+HOST_LIBRARIES = ("scipy", "matplotlib", "mpl_toolkits", "pandas", "xarray", "h5py", "PIL")
+
+# These write results to no argument but `out`, and cannot use a read-only array: pandas keeps it in place of
+# a copy, and some of SciPy's compiled code asks for a writable buffer.
+_NEED_A_COPY = (
+    "pandas.", "scipy.cluster.", "scipy.integrate.", "scipy.interpolate.", "scipy.optimize.", "scipy.signal.",
+    "scipy.sparse.", "scipy.spatial.transform.", "scipy.stats.",
+)  # fmt: skip
+_GO_BETWEENS = ("frontend.", "numpy.", "scipy._lib.", "scipy._external.")
+
+# pandas tells arrays by this tag, and calls `to_numpy`. Without it, a mask is the labels True and False.
+PANDAS_KIND = "npy_extension"
+
+
+def _asking_frame() -> tuple[str, CodeType]:
+    """The module and the code that are using the array."""
+    frame: Any = sys._getframe(1)
+    while (module := frame.f_globals.get("__name__", "")).startswith(_GO_BETWEENS) and frame.f_back:
+        frame = frame.f_back
+    return module, frame.f_code
+
+
+def is_asked_by(packages: tuple[str, ...]) -> bool:
+    return _asking_frame()[0].partition(".")[0] in packages
+
+
+def refuse_if_taken_for_scalar() -> None:
+    """`numpy.polynomial` takes any `x` but NumPy's array for a scalar, which is wrong for several series."""
+    frame: Any = sys._getframe(1)
+    while is_ours[frame.f_code.co_filename] and frame.f_back:
+        frame = frame.f_back
+    if "tensor" in frame.f_code.co_varnames and frame.f_globals["__name__"].startswith("numpy.polynomial."):
+        given = frame.f_locals
+        is_several = "r" in given or np.ndim(given.get("c")) > 1
+        if given["tensor"] and is_several and isinstance(given["x"], Array) and given["x"].ndim:
+            name = frame.f_code.co_name
+            raise TypeError(f"numpy.polynomial's {name} would take x for a scalar: pass numpy.asarray(x)")
+
+
+def needs_a_copy() -> bool:
+    module, code = _asking_frame()
+    return module.startswith(_NEED_A_COPY) and "out" not in code.co_varnames[: code.co_argcount]
+
+
+def as_numpy(self: Array, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    return snapshot(self, dtype, True if copy is None and needs_a_copy() else copy)
+
+
+def pandas_priority(self: Array) -> int:
+    """Above a DataFrame's, so that `frame * x` comes to our operator: pandas takes x for a list of rows."""
+    if self.ndim != 2:  # `series += x` cannot give way
+        raise AttributeError("only a matrix has '__pandas_priority__'")
+    return 5000
+
+
+def to_numpy(self: Array, dtype: Any = None, copy: bool = False) -> np.ndarray:
+    """`numpy.asarray(x)`, which is read-only; with `copy`, `numpy.array(x)`."""
+    return as_numpy(self, dtype, copy or None)
+
+
+def iterating(lazily: Callable[[Array], Iterator[Any]]) -> Callable[[Array], Iterator[Any]]:
+    """Matplotlib and pandas test each item for being a number, and one read is quicker than many."""
+
+    def iterate(self: Array) -> Iterator[Any]:
+        package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
+        return iter(snapshot(self)) if package in ("matplotlib", "pandas") else lazily(self)
+
+    return iterate
+
+
+def interface(self: Array) -> dict[str, Any]:
+    """With strides here, Pillow gets the data from `tobytes`. NumPy must not see it, and use `__array__`."""
+    if sys._getframe(1).f_globals.get("__name__") != "PIL.Image":
+        raise AttributeError("a lazy array has no '__array_interface__': use numpy.asarray(x)")
+    return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "strides": self.strides}
+
+
+def giving_position(find: Callable[..., Any]) -> Callable[..., Any]:
+    """For `argmax` and its kin."""
+
+    @functools.wraps(find)
+    def function(*args: Any, **kwargs: Any) -> Any:
+        found = find(*args, **kwargs)
+        if type(found) is Array and found._is_scalar and staging.current.get() is None:
+            found.__class__ = IndexScalar
+        return found
+
+    return function

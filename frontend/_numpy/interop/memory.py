@@ -1,0 +1,158 @@
+"""Memory that arrays share with other libraries, through DLPack."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from frontend._array.cells import Lens, expose, exposed_cell
+from frontend._array.conversion import moved
+from frontend._array.geometry import View
+from frontend._array.handle import Array, cell_of, handle, view_of
+from frontend._array.reading import refuse_if_watched
+from frontend._backends import dlpack
+from frontend._backends.devices import backend_of, resolve
+from frontend._core import staging
+from frontend._core.dtypes import as_dtype, is_bfloat16
+from frontend._core.types import Shape, array_type
+from frontend._ir.views import PERMUTE, REINDEX, RESHAPE, SLICE, as_slices
+from frontend._numpy.manipulation.shaping import flip
+
+__all__ = ["from_dlpack"]
+
+
+def dlpack_device(self: Array) -> tuple[int, int]:
+    return (dlpack.CUDA, int(self.device[5:])) if self.device.startswith("cuda") else (dlpack.HOST, 0)
+
+
+def to_dlpack(
+    self: Array,
+    *,
+    stream: Any = None,
+    max_version: Any = None,
+    dl_device: Any = None,
+    copy: bool | None = None,
+) -> Any:
+    staging.refuse("share an array's memory", "return the array, and share that")
+    refuse_if_watched(self, "DLPack")
+    device, layout = self.device, view_of(self)
+    if dl_device is not None and tuple(dl_device) != dlpack_device(self):
+        if dl_device[0] not in (dlpack.HOST, dlpack.CUDA):
+            raise BufferError(f"DLPack: cannot export to device {dl_device}")
+        device = resolve("cpu" if dl_device[0] == dlpack.HOST else f"cuda:{dl_device[1]}")
+    # torch has no negative strides.
+    is_reversed = any(stride < 0 and size > 1 for size, stride in zip(layout.shape, layout.strides))
+    is_own = device == self.device and not self._is_scalar
+    if copy is False and not is_own:
+        raise BufferError("DLPack: a scalar or another device needs a copy")
+    if is_own and not copy and (is_reversed or isinstance(self._cell, Lens)):
+        raise BufferError(
+            "DLPack: a reversed view, or a view in another dtype such as z.real, needs a copy, "
+            "which would not pass a write on. Pass copy=True, or x.copy()"
+        )
+    if copy or not is_own:
+        # A scalar cannot be changed.
+        flags = dlpack.COPIED | (0 if copy or device != self.device else dlpack.READ_ONLY)
+        self = moved(self[...].copy(), device)
+    elif layout.writeable:
+        flags = 0
+    else:
+        flags = dlpack.READ_ONLY
+        _require_heeded(device, max_version, copy)
+    data = _seen(expose(cell_of(self)).memory.data, view_of(self))
+    if isinstance(data, np.ndarray) and not is_bfloat16(data.dtype):
+        return dlpack.flagged(data.__dlpack__(stream=stream, max_version=max_version), flags)
+    from frontend._backends.triton.tensors import as_tensor
+
+    backend_of(device).follow_stream((data,))
+    tensor = as_tensor(data) if isinstance(data, np.ndarray) else data
+    return dlpack.flagged(dlpack.exported(tensor, stream, max_version), flags)
+
+
+def _require_heeded(device: str, max_version: Any, copy: bool | None) -> None:
+    """Refuse to share a read-only array with a consumer that would write to it all the same."""
+    if max_version is None or max_version[0] < 1:
+        raise BufferError("DLPack: the array is read-only, which this consumer cannot be told; pass x.copy()")
+    if device != "cpu" and copy is None:
+        raise BufferError(
+            "DLPack: the array is read-only, which torch and CuPy ignore. "
+            "Pass x.copy(), or copy=False to share memory that you will not write to"
+        )
+
+
+def _seen(data: Any, layout: View) -> Any:
+    """The view of a NumPy array or a tensor that these steps give."""
+    is_host = isinstance(data, np.ndarray)
+    data = data.view() if is_host else data
+    for op, params, starts in layout.steps:
+        if op is SLICE:
+            if (key := as_slices(params, starts)) is None:  # undone by a later step
+                raise BufferError("DLPack: a view that was reversed twice needs a copy")
+            data = data[key]
+        elif op is PERMUTE:
+            data = data.transpose(params) if is_host else data.permute(params)
+        elif op is RESHAPE:
+            data = data.reshape(params)
+        elif op is REINDEX:
+            strides = (
+                np.array(data.strides if is_host else data.stride()) @ np.array(params.weights)
+            ).tolist()
+            data = (np.lib.stride_tricks.as_strided if is_host else type(data).as_strided)(
+                data, params.shape, strides
+            )
+        else:
+            data = (
+                np.lib.stride_tricks.as_strided(wide := np.broadcast_to(data, params), wide.shape)
+                if is_host
+                else data.expand(params)
+            )
+    return data
+
+
+def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> Array:
+    """An array on the memory of `x`. As that can change from outside, each op on it first takes a copy."""
+    if not hasattr(x, "__dlpack__"):
+        raise AttributeError(f"from_dlpack: {type(x).__name__} does not support DLPack")
+    array = x[...] if isinstance(x, Array) else _imported(x)
+    place = array.device if device is None else resolve(device)
+    if copy is False and place != array.device:
+        raise BufferError(f"from_dlpack: moving from {array.device} to {place} needs a copy")
+    return moved(array, place) if place != array.device else array.copy("K") if copy else array
+
+
+def device_with(gpu: int | None) -> str:
+    """The device that works on the memory of this GPU, or else of the host."""
+    if gpu is not None:
+        return resolve(f"cuda:{gpu}")
+    return "interpret" if resolve() == "interpret" else "cpu"
+
+
+def _imported(x: Any) -> Array:
+    staging.refuse("take over another library's memory", "do so beforehand, and pass the array in")
+    device = device_with(dlpack.gpu_of(x))
+    # torch is slow to import, but NumPy has no bfloat16.
+    if device == "cpu" and "bfloat16" not in str(getattr(x, "dtype", "")) and not hasattr(x, "is_neg"):
+        data: Any = np.from_dlpack(x)
+        strides, dtype = [step // data.itemsize for step in data.strides], data.dtype
+        reversed_axes, writeable = tuple[int, ...](), data.flags.writeable
+    else:
+        from frontend._backends.triton.tensors import as_numpy
+
+        data, reversed_axes, writeable = dlpack.imported(x)
+        strides, dtype = data.stride(), str(data.dtype).removeprefix("torch.")
+        data = as_numpy(data) if device == "cpu" else data
+    shape = tuple(data.shape)
+    # A write stores the whole array, so an element's old value would be stored over its twin's new one.
+    writeable = writeable and not _may_overlap_itself(shape, strides)
+    cell = exposed_cell(data, array_type(shape, as_dtype(dtype), device), writeable)
+    array = handle(cell, View((), shape, tuple(strides), 0, writeable))
+    return flip(array, reversed_axes) if reversed_axes else array
+
+
+def _may_overlap_itself(shape: Shape, strides: Sequence[int]) -> bool:
+    reach = 0
+    for stride, size in sorted(zip(map(abs, strides), shape)):
+        if size > 1 and stride <= reach:
+            return 0 not in shape
+        reach += stride * max(size - 1, 0)
+    return False

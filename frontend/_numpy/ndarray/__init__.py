@@ -1,0 +1,1 @@
+"""The methods and operators of an array, and shared variables."""

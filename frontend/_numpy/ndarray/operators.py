@@ -1,0 +1,131 @@
+"""Python's binary operators on arrays, and who has the say when the other operand is not ours."""
+
+import operator
+from collections.abc import Callable, Sequence
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from frontend._array.handle import Array
+from frontend._core.dtypes import UnsupportedDtype
+from frontend._core.numbers import RunTimeNumber
+from frontend._numpy import basic as xp
+from frontend._numpy.calls import shortcuts
+from frontend._numpy.calls.foreign import Function, by_numpy, is_foreign
+
+Method = Callable[[Array, Any], Any]
+
+
+def _power(base: Any, exponent: Any, out: Any = None) -> Array:
+    """NumPy's operator squares an array, which for booleans gives int8 where `power` gives int64."""
+    if type(exponent) is int and exponent == 2 and base.dtype.kind == "b" and not base._is_scalar:
+        return xp.square(base, out=out)
+    return xp.power.__undeferred__(base, exponent, out=out)
+
+
+_USUAL = frozenset((Array, int, float, RunTimeNumber))
+_OPERANDS = (Array, int, float, complex, np.ndarray, np.generic, list, tuple, range)
+_ARITHMETIC = {
+    "add": xp.add, "sub": xp.subtract, "mul": xp.multiply, "truediv": xp.divide,
+    "floordiv": xp.floor_divide, "mod": xp.remainder, "pow": _power, "matmul": xp.matmul,
+    "and": xp.bitwise_and, "or": xp.bitwise_or, "xor": xp.bitwise_xor,
+    "lshift": xp.left_shift, "rshift": xp.right_shift,
+}  # fmt: skip
+# Each with the method that Python would try on the other operand.
+_COMPARISONS = {
+    "lt": (xp.less, "gt"), "le": (xp.less_equal, "ge"), "gt": (xp.greater, "lt"),
+    "ge": (xp.greater_equal, "le"), "eq": (xp.equal, "eq"), "ne": (xp.not_equal, "ne"),
+}  # fmt: skip
+
+
+def _method(ours: Method, theirs: Method, name: str, reflection: str | None) -> Method:
+    """`ours` and `theirs` take the array first. `reflection` is the other operand's method, if yet to try."""
+
+    def method(self: Array, other: Any) -> Any:
+        kind = type(other)
+        if kind in _USUAL or (isinstance(other, _OPERANDS) and not is_foreign(other)):
+            try:
+                return ours(self, other)
+            except UnsupportedDtype:  # a list of strings or objects
+                return by_numpy(f"{name} with a {kind.__name__}", theirs, (self, other), {})
+        if getattr(kind, "__array_ufunc__", True) is None:
+            return NotImplemented
+        if not (
+            is_foreign(other) and (hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_priority__"))
+        ):
+            # It knows nothing of NumPy, and may well be made of our arrays.
+            answer = getattr(kind, reflection or "", lambda *_: NotImplemented)(other, self)
+            if answer is not NotImplemented:
+                return answer
+            if hasattr(kind, "__array__"):
+                return ours(self, other)
+            if name in ("eq", "ne") and not isinstance(other, Number | list | tuple):
+                return _nowhere_equal(self, name == "ne")
+        return by_numpy(f"{name} with a {kind.__name__}", theirs, (self, other), {})
+
+    return method
+
+
+def _nowhere_equal(self: Array, verdict: bool) -> Any:
+    """As for `x == None` and `x == "auto"`, which need not read the array."""
+    return np.bool_(verdict) if self._is_scalar else xp.full_like(self, verdict, bool)
+
+
+def _forward(name: str, function: Function, reflection: str) -> Method:
+    return _method(function, getattr(operator, f"__{name}__", divmod), name, f"__{reflection}__")
+
+
+def _reflected(name: str, function: Function) -> Method:
+    operation = getattr(operator, f"__{name}__", divmod)
+    return _method(lambda a, b: function(b, a), lambda a, b: operation(b, a), name, None)
+
+
+def _in_place(name: str, function: Function) -> Method:
+    write = _method(
+        lambda a, b: function(a, b, out=a), getattr(operator, f"__i{name}__"), name, f"__r{name}__"
+    )
+    # For a scalar, Python then rebinds the name to `self op other`.
+    return lambda self, other: NotImplemented if self._is_scalar else write(self, other)
+
+
+def _repeating(multiply: Method) -> Method:
+    """`[0] * n` repeats the list when n is an integer scalar, and Python does that if we decline."""
+
+    def operate(self: Array, other: Any) -> Any:
+        repeats = self._is_scalar and self.dtype.kind in "iu" and isinstance(other, Sequence)
+        return NotImplemented if repeats and not isinstance(other, range) else multiply(self, other)
+
+    return operate
+
+
+def _summing(radd: Method) -> Method:
+    """Python's `sum` starts from 0. Known as a zero, that keeps a sum of sparse gradients sparse."""
+
+    def operate(self: Array, other: Any) -> Any:
+        if type(other) is int and other == 0 and self._cell.type.is_float:
+            other = xp.zeros((), self.dtype, device=self.device)
+        return radd(self, other)
+
+    return operate
+
+
+def operators() -> dict[str, Any]:
+    """The methods of Array, by name."""
+    found = {"divmod": _forward("divmod", xp.divmod, "rdivmod"), "rdivmod": _reflected("divmod", xp.divmod)}
+    for name, (function, reflection) in _COMPARISONS.items():
+        found[name] = shortcuts.operator(_forward(name, function.__undeferred__, reflection))
+    for name, ufunc in _ARITHMETIC.items():
+        function = getattr(ufunc, "__undeferred__", ufunc)  # the method has looked at its operand already
+        forward, reflected = _forward(name, function, f"r{name}"), _reflected(name, function)
+        in_place = _in_place(name, function)
+        if name == "mul":
+            forward, reflected = _repeating(forward), _repeating(reflected)
+        if name == "pow":
+            forward = shortcuts.power(forward)
+        elif name != "matmul":
+            in_place = shortcuts.operator(forward, in_place)
+            forward, reflected = shortcuts.operator(forward), shortcuts.operator(reflected)
+        found |= {name: forward, f"r{name}": reflected, f"i{name}": in_place}
+    found["radd"] = _summing(found["radd"])
+    return {f"__{name}__": method for name, method in found.items()}

@@ -1,0 +1,1 @@
+"""`primitive` and `rewrite`, and the care that users' plugins need."""

@@ -1,0 +1,78 @@
+"""FRONTEND_DEBUG, on standard error. 1: flushes, copies and compiles. 2: each step, timed. 3: sources."""
+
+import os
+import sys
+import time
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from frontend._backends.backend import BoundPlan, BoundStep, Repeats, counts
+from frontend._backends.devices import backend_of
+from frontend._compiler.plan import Plan, Step
+from frontend._compiler.traffic import bytes_moved
+from frontend._core.location import Location, caller, decode
+from frontend._runtime.capture import Locator
+
+
+def _level() -> int:
+    text = os.environ.get("FRONTEND_DEBUG") or "0"
+    if text not in ("0", "1", "2", "3"):
+        raise ValueError(f"FRONTEND_DEBUG must be 0, 1, 2 or 3, got {text!r}")
+    return int(text)
+
+
+level = _level()
+_plans_seen = weakref.WeakValueDictionary[int, Plan]()
+
+
+def say(text: str) -> None:
+    print(f"[frontend] {text}", file=sys.stderr)
+
+
+def reporting(bound: BoundPlan, position: Locator, why: str) -> BoundPlan:
+    """The same plan, whose steps tell what they do."""
+    plan, is_new = bound.plan, id(bound.plan) not in _plans_seen
+    _plans_seen[id(plan)] = plan
+    say(
+        f"flush at {decode(caller())}, as {why}: {len(plan.steps)} steps, {'new' if is_new else 'known'} plan"
+    )
+    places = [decode(position(step.origin)) for step in plan.steps]
+    if bound.unready:
+        start, before = time.perf_counter(), counts.compiles
+        bound.get_ready()
+        if counts.compiles > before:
+            made = [f"{step.name} ({at})" for step, at, x in zip(plan.steps, places, bound.steps) if x.source]
+            say(
+                f"  compiled {counts.compiles - before} kernels in {time.perf_counter() - start:.2f} s, as "
+                f"these ops, dtypes, layouts or sizes are not in the cache: {'; '.join(made)}"
+            )
+    runs = [
+        (step, _telling(step, runnable, plan, at))
+        for step, runnable, at in zip(plan.steps, bound.steps, places)
+    ]
+    return bound._replace(runs=runs, repeats=Repeats())
+
+
+def _telling(step: Step, runnable: BoundStep, plan: Plan, place: Location) -> Callable[..., Any]:
+    backend, nbytes = backend_of(step.device), bytes_moved(step, plan.types)
+
+    def run(slots: list[Any], dynamic: list[Any]) -> Any:
+        if step.copy_reason:
+            say(f"  copy of {plan.types[step.produces[0]]} for {place}, as {step.copy_reason}")
+        if level > 2 and runnable.source:
+            say(f"  source of {step.name}:\n{runnable.source}")
+        before = counts.compiles
+        if level > 1:
+            verdicts, seconds = backend.timed(lambda: runnable.run(slots, dynamic))
+            say(
+                f"  {step.name}{', in place' * step.inplace}: {seconds * 1e6:.0f} us, {nbytes / 1e6:.3g} MB, "
+                f"{nbytes / seconds / 1e9:.3g} GB/s  {place}"
+            )
+        else:
+            verdicts = runnable.run(slots, dynamic)
+        if counts.compiles > before:
+            say(f"  compiled {step.name} ({place}), as its dtypes, layouts or sizes are not in the cache")
+        return verdicts
+
+    return run

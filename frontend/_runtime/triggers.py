@@ -1,0 +1,106 @@
+"""The flushes that nobody asks for: before too much piles up, for effects, and under some settings."""
+
+from collections.abc import Sequence
+from weakref import WeakSet
+
+from frontend._backends.backend import counts
+from frontend._core import settings, staging
+from frontend._core.location import Position
+from frontend._core.node import Cell, Node
+from frontend._ir.recipes import between, serial_of
+from frontend._ir.sparsity import small_sources
+from frontend._runtime import buffers
+from frontend._runtime.buffers import Unavailable, growth
+from frontend._runtime.flush import flush, lock
+from frontend._runtime.nans import check_result
+
+# A chain this long runs when it next reaches the line of the last cut, so that a loop repeats its plans.
+DEPTH_LIMIT = 256
+
+_last_cut: Position | None = None
+_unreadable: WeakSet[Node] = WeakSet()  # chains that could not be cut, as they start from no value
+
+
+def flush_if_due(node: Node) -> None:
+    """Called for each value that an array is given, once the array holds it."""
+    watched = settings.watchful_everywhere or settings.watchful.get()
+    if not (watched or node.depth >= DEPTH_LIMIT or growth.is_due) or staging.current_trace() is not None:
+        return
+    with lock:  # another thread's flush would change the graph that is being looked at
+        _flush_what_is_due(node)
+
+
+def _flush_what_is_due(node: Node) -> None:
+    global _last_cut
+    try:
+        if settings.current().check_nan:
+            check_result(node)
+        elif settings.current().eager:
+            flush([node], "eager is set")
+        elif node.depth >= DEPTH_LIMIT and (node.position == _last_cut or node.depth >= 2 * DEPTH_LIMIT):
+            _last_cut = node.position
+            if _follows_unreadable(node):
+                raise Unavailable
+            _cut(node, f"a pending chain is {node.depth} ops deep")
+    except Unavailable:
+        if node.depth >= DEPTH_LIMIT:
+            _unreadable.add(node)
+        node.depth = 0
+    if growth.is_due:
+        _release_dead_buffers()
+
+
+def take_effect(results: Sequence[Node]) -> None:
+    """Launch an op that has an effect, or leave it to the `jit` that is recording."""
+    trace = staging.current_trace()
+    if trace is not None:
+        trace.effects += map(Cell, results)
+    else:  # with no readers, whose failure would run it again
+        flush(results, "an op has an effect", take_readers=False)
+
+
+def _follows_unreadable(node: Node) -> bool:
+    """Asking a flush would walk the whole of an ever longer chain."""
+    known = {x for x in _unreadable if x.buffer is None}
+    return bool(known) and any(not known.isdisjoint(x.args) for x in between(list(known), [node]))
+
+
+def _cut(node: Node, why: str) -> None:
+    sources = small_sources(node)
+    flush([node] if sources is None else sources, why)
+    if sources is not None:
+        node.depth = 1
+
+
+def _release_dead_buffers() -> None:
+    """Run the arrays that keep more bytes alive, which nothing else holds, than their own values take."""
+    growth.is_due = False
+    dead = [node for link in growth.stored.copy() if (node := link()) is not None and not node.owners]
+    if 2 * sum(node.buffer.nbytes for node in dead) > buffers.GROWTH_LIMIT:
+        waiting = [Cell(node) for node in sorted(_held_readers(dead), key=serial_of)]
+        del dead
+        for hold in waiting:
+            for cut in (_cut, lambda node, why: flush([node], why)):  # a sum of sparse terms may pin much too
+                pinned = _pinned_by(hold.node)
+                if pinned > 2 * hold.node.type.nbytes:
+                    try:
+                        cut(hold.node, f"pending work alone keeps {pinned} bytes alive")
+                    except Exception:  # it stays pending, and raises when it is read
+                        break
+    growth.is_due, growth.low_water = False, counts.live_bytes
+
+
+def _held_readers(sources: list[Node]) -> set[Node]:
+    found, seen, stack = set(), set(), list(sources)
+    while stack:
+        for reader in stack.pop().pending_readers():
+            if reader not in seen:
+                seen.add(reader)
+                stack.append(reader)
+                if reader.owners:
+                    found.add(reader)
+    return found
+
+
+def _pinned_by(node: Node) -> int:
+    return sum(x.buffer.nbytes for x in between((), [node]) if x.buffer is not None and not x.owners)

@@ -1,0 +1,102 @@
+"""Split a call's arguments into a key, and what is given anew each time: arrays, floats and offsets."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from frontend._array.conversion import common_device, convert
+from frontend._array.geometry import View
+from frontend._array.handle import PLAIN, Array
+from frontend._core.dtypes import kind
+from frontend._core.node import Cell
+from frontend._ir.views import SLICE
+from frontend._transforms.trees import CONTAINERS, leaves
+from frontend._transforms.watching.values import SIMPLE, exact, own
+
+FLOATS = frozenset({float, np.float16, np.float32, np.float64, np.longdouble})
+_BUILT_IN = frozenset(CONTAINERS)
+
+
+def is_uploaded(value: Any) -> bool:
+    """Any other subclass, or an array of strings or objects, is an object like any other."""
+    return type(value) in (np.ndarray, np.memmap) and value.dtype.isnative and kind(value.dtype) in "biufc"
+
+
+def is_window(layout: View | None) -> bool:
+    """Whether it has offsets, as the next minibatch will have others."""
+    return layout is not None and any(step.op is SLICE for step in layout.steps)
+
+
+class Arguments:
+    """Each list is in the order of a depth-first walk."""
+
+    __slots__ = ("arrays", "cells", "containers", "given", "hosts", "key", "numbers", "objects", "seen")
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.given = (args, kwargs)
+        self.key: list[Any] = [len(args), *kwargs]
+        self.arrays: list[Array] = []
+        self.cells: dict[Cell, int] = {}  # each one's place among the inputs
+        self.numbers: list[Any] = []
+        self.containers: list[Any] = []
+        self.objects: list[Any] = []  # the function gets these as they are, so they need guards
+        self.seen: dict[int, int] = {}  # by a list's or dict's id, its place in `containers`
+        self.hosts: dict[int, tuple[np.ndarray, Array]] = {}  # by a NumPy array's id: it, and its copy
+        self._take(args)
+        if kwargs:
+            self._take(kwargs.values())
+
+    def _take(self, values: Iterable[Any]) -> None:
+        key, cells = self.key, self.cells
+        for value in values:
+            if type(value) not in PLAIN:  # a shared variable is known by its identity, as if closed over
+                if not isinstance(value, np.ndarray) or not is_uploaded(value):
+                    self._take_other(value)
+                    continue
+                value = self._uploaded(value)
+            self.arrays.append(value)
+            cell, layout = value._cell, value._view
+            key += cells.setdefault(cell, len(cells)), cell.type, value._is_scalar
+            if layout is not None:
+                key += [step[:2] for step in layout.steps]
+                key += layout.strides, layout.writeable
+                self.numbers += [start for step in layout.steps for start in step.starts or ()]
+
+    def _take_other(self, value: Any) -> None:
+        cls = type(value)
+        if cls in FLOATS:
+            self.key.append(cls)
+            self.numbers.append(value)
+        elif cls in SIMPLE:
+            self.key.append((cls, value))
+        elif not issubclass(cls, CONTAINERS):
+            self.key.append(exact(value, self.objects))
+        elif id(value) in self.seen:
+            self.key.append(~self.seen[id(value)])
+        else:
+            if not isinstance(value, tuple):
+                self.seen[id(value)] = len(self.containers)
+            self.containers.append(value)
+            if cls not in _BUILT_IN:
+                self._take_subclass(value)
+            if isinstance(value, dict):
+                self.key.append((cls, *[x if type(x) is str else (exact(x, self.objects),) for x in value]))
+                self._take(value.values())
+            else:
+                self.key.append((cls, len(value)))
+                self._take(value)
+
+    def _take_subclass(self, container: Any) -> None:
+        """The function's copy of it shares its class and attributes."""
+        self.objects.append(type(container))
+        if (attributes := own(container)) and attributes is not container:
+            self.key.append(exact(tuple(attributes.items()), self.objects))
+        if isinstance(container, defaultdict):
+            self.key.append(exact(container.default_factory, self.objects))
+
+    def _uploaded(self, values: np.ndarray) -> Array:
+        if id(values) not in self.hosts:
+            self.hosts[id(values)] = values, convert(values, None, common_device(leaves(self.given)))
+        return self.hosts[id(values)][1]

@@ -1,1 +1,0 @@
-"""Immutable nodes, interned types and the primitives."""

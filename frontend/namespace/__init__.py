@@ -1,1 +1,0 @@
-"""NumPy's promotion, broadcasting and signatures, composed from primitives."""

@@ -1,1 +1,0 @@
-"""The plugin API, and the families of tritonops bound through it."""
