@@ -14,6 +14,7 @@ from weakref import ref
 
 import numpy as np
 
+from _tritonops.caches import remember
 from frontend._core.dtypes import part_dtype
 from frontend._core.location import Position
 from frontend._core.numbers import RunTimeNumber
@@ -21,7 +22,6 @@ from frontend._core.primitive import Kind, Primitive
 from frontend._core.types import Type, array_type, require_same_device
 
 next_serial = itertools.count().__next__
-_REMEMBERED_TYPES = 4096
 FEWEST_READERS_TO_PRUNE = 16
 _pruning = threading.Lock()
 blank = object.__new__
@@ -189,11 +189,7 @@ def tell_tapes(node: Node, args: tuple[Node, ...]) -> None:
 
 def _infer(op: Primitive, key: tuple[Any, ...]) -> Type:
     require_same_device(op.name, *(type.device for type in key[1:]))
-    type = op.type_rule(*key)
-    if len(op.known_types) >= _REMEMBERED_TYPES:
-        op.known_types.clear()
-    op.known_types[key] = type
-    return type
+    return remember(op.known_types, key, op.type_rule(*key))
 
 
 INPUT = Primitive("input", Kind.INPUT, lambda type: type)

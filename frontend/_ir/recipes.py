@@ -2,22 +2,14 @@
 
 import operator
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
+from _tritonops.caches import remember
 from frontend._core.node import SCALAR, Node, literal, new_node, placeholder, tell_tapes
 from frontend._core.primitive import Kind
 from frontend._ir.views import is_zeros
 
-_MOST_REMEMBERED = 4096
-_Value = TypeVar("_Value")
 serial_of = operator.attrgetter("serial")
-
-
-def remember(known: dict[Any, Any], key: Hashable, value: _Value, most: int = _MOST_REMEMBERED) -> _Value:
-    if len(known) >= most:
-        known.clear()
-    known[key] = value
-    return value
 
 
 def picker(places: Sequence[int]) -> Callable[[Sequence[Any]], tuple[Any, ...]]:

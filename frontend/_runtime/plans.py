@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
+from _tritonops.caches import remember
 from frontend._backends.backend import Backend, BoundPlan, BoundStep, Repeats, counts
 from frontend._backends.devices import backend_of
 from frontend._compiler.pipeline import compile_program
@@ -14,19 +15,13 @@ from frontend._core.node import Node
 from frontend._ir.control.loop import LOOP
 from frontend._ir.recipes import picker
 from frontend._ir.structure import TRANSFER
-from frontend._runtime.capture import Walk, describe, walk
+from frontend._runtime.capture import describe
 from frontend._runtime.loops import bind_loop
-from frontend._runtime.matching import Matcher, matcher_for
-
-_MOST_PLANS = 4096
-_WALKS_BEFORE_A_MATCHER = 64  # which take about as long as writing one
-_MOST_MATCHED_NODES, _MOST_RIVALS = 2048, 3
+from frontend._runtime.walk import Walk, walk
 
 edition = 0  # it changes when plans made earlier must no longer be used
 _cache: dict[tuple[Program, frozenset[str], bool], BoundPlan] = {}
 _by_walk: dict[tuple[Any, frozenset[str]], "_Walked"] = {}
-# The plans that recur most, by a few facts about their targets.
-_matchers: dict[tuple[Any, ...], list[tuple[Matcher, BoundPlan]]] = {}
 _rewrites: dict[Hashable, Rewrite] = {}
 before_planning: list[Callable[[], None]] = []  # these may add rewrites
 
@@ -35,27 +30,21 @@ Prepared = tuple[BoundPlan, Sequence[Node], list[Any]]
 
 
 class _Walked:
-    __slots__ = ("arrange", "bound", "count", "order")
+    __slots__ = (
+        "arrange",
+        "bound",
+    )
 
     def __init__(self, found: Walk) -> None:
-        program, self.order = describe(found)
-        self.bound, self.arrange, self.count = plan_for(program), picker(self.order), 0
+        program, order = describe(found)
+        self.bound, self.arrange = plan_for(program), picker(order)
 
 
 def prepare(targets: Collection[Node]) -> Prepared:
     """`targets` are pending and distinct."""
-    first, exclude = next(iter(targets)), settings.current().exclude
-    facts = (first.op, first.type, first.depth, len(targets), exclude)
-    for match, bound in _matchers.get(facts, ()):
-        if (matched := match(targets)) is not None:
-            return bound, *matched
     found = walk(targets)
-    known = _by_walk.get(key := (found.key, exclude)) or _keep(_by_walk, key, _Walked(found))
-    known.count += 1
-    if known.count == _WALKS_BEFORE_A_MATCHER and len(found.nodes) <= _MOST_MATCHED_NODES:
-        rivals = _matchers.get(facts) or _keep(_matchers, facts, [])
-        if (matcher := matcher_for(found, len(targets), known.order)) is not None:
-            rivals[:] = [(matcher, known.bound), *rivals[: _MOST_RIVALS - 1]]
+    key = (found.key, settings.current().exclude)
+    known = _by_walk.get(key) or remember(_by_walk, key, _Walked(found))
     return known.bound, known.arrange(found.nodes), found.dynamic
 
 
@@ -75,15 +64,8 @@ def plan_for(program: Program, placed: bool = False) -> BoundPlan:
                 unready.setdefault(backend_of(step.device), []).extend(runnable.kernels)
         on_host = any(step.device == "cpu" for step in plan.steps)
         gpus = tuple(backend_of(name) for name in {x.device for x in plan.types} if name.startswith("cuda"))
-        bound = _keep(_cache, key, BoundPlan(plan, steps, runs, on_host, gpus, unready, Repeats()))
+        bound = remember(_cache, key, BoundPlan(plan, steps, runs, on_host, gpus, unready, Repeats()))
     return bound
-
-
-def _keep(cache: dict[Any, Any], key: Any, value: Any) -> Any:
-    if len(cache) >= _MOST_PLANS:
-        del cache[next(iter(cache))]
-    cache[key] = value
-    return value
 
 
 def forget_plans() -> None:
@@ -91,7 +73,6 @@ def forget_plans() -> None:
     edition += 1
     _cache.clear()
     _by_walk.clear()
-    _matchers.clear()
 
 
 def add_rewrite(identity: Hashable, rewrite: Rewrite) -> None:

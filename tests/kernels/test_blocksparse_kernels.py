@@ -30,7 +30,7 @@ def retile(monkeypatch):
 
     def change(**values):
         for plans in ("_gemv_plans", "_outer_plans"):
-            monkeypatch.setattr(launchers, plans, launchers.PlanCache())
+            monkeypatch.setattr(launchers, plans, {})
         for name, value in values.items():
             monkeypatch.setattr(tiling, name, value)
 

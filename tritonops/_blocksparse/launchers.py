@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.autograd.graph import increment_version
 
+from _tritonops.caches import remember
 from tritonops._blocksparse import tiling
 from tritonops._blocksparse.grouping import Grouping
 from tritonops._blocksparse.kernels.gemv import direct_kernel, grouped_kernel, sum_inputs_kernel
@@ -20,11 +21,11 @@ from tritonops._blocksparse.tiling import Layout, Problem
 from tritonops.runtime.devices import ceil_div
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import Messages, fault_word, unread_word
-from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
+from tritonops.runtime.launcher import RepeatedLaunch
 
 _MESSAGES: Messages = {1: (IndexError, "block index {value} is out of range")}
-_gemv_plans: PlanCache["_Direct | _Grouped"] = PlanCache()
-_outer_plans: PlanCache["_Outer"] = PlanCache()
+_gemv_plans: dict[Any, "_Direct | _Grouped"] = {}
+_outer_plans: dict[Any, "_Outer"] = {}
 
 
 def add_products(op: str | None, o: Tensor, W: Tensor, h: Tensor, iIdx: Tensor | None, oIdx: Tensor) -> None:
@@ -52,7 +53,7 @@ def _gemv(
         return
     h, iIdx, oIdx = h.contiguous(), None if iIdx is None else iIdx.contiguous(), oIdx.contiguous()
     key = _layout(W, h, out, iIdx, oIdx), o is None or (o.dtype, o.data_ptr() & 15)
-    plan = _gemv_plans.get(key) or _gemv_plans.keep(key, _gemv_plan(W, h, out))
+    plan = _gemv_plans.get(key) or remember(_gemv_plans, key, _gemv_plan(W, h, out))
     if plan.batch >= len(h):
         plan(out, o, W, h, iIdx, oIdx, _word(op, W))
         return
@@ -86,7 +87,7 @@ def prepare_outer_products(
     xIdx, yIdx = None if xIdx is None else xIdx.contiguous(), yIdx.contiguous()
     scale = alpha.to(torch.float64) if isinstance(alpha, Tensor) else None
     key = _layout(o, x, y, xIdx, yIdx), scale is None
-    plan = _outer_plans.get(key) or _outer_plans.keep(key, _Outer(o, x, y))
+    plan = _outer_plans.get(key) or remember(_outer_plans, key, _Outer(o, x, y))
     return plan(o, x, y, xIdx, yIdx, 1.0 if isinstance(alpha, Tensor) else float(alpha), scale, _word(op, o))
 
 

@@ -6,18 +6,19 @@ from typing import Any
 
 from torch import Tensor
 
+from _tritonops.caches import remember
 from tritonops._crop.arguments import FAULTS
 from tritonops._crop.kernels.patches import forward_kernel, image_gradient_kernel, pose_gradient_kernel
 from tritonops._crop.reference import Poses
 from tritonops.runtime.devices import ceil_div
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import fault_word, raise_reported
-from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
+from tritonops.runtime.launcher import RepeatedLaunch
 from tritonops.runtime.shapes import Shape
 
 _SAMPLES = 16  # along each side of a tile. Small tiles skip more of the weights that are zero
 # A launch, and its programs for one example.
-_plans: PlanCache[tuple[RepeatedLaunch, int]] = PlanCache()
+_plans: dict[Any, tuple[RepeatedLaunch, int]] = {}
 
 
 def forward(x: Tensor, poses: Poses, patch: Shape, cutoff: float) -> Tensor:
@@ -59,7 +60,7 @@ def _plan_for(
 ) -> tuple[RepeatedLaunch, int]:
     dtypes = [pose is None or pose.dtype for pose in poses]
     key = id(kernel), x.shape, x.stride(), x.dtype, x.get_device(), x.data_ptr() & 15, patch, cutoff, *dtypes
-    return _plans.get(key) or _plans.keep(key, _planned(kernel, x, patch, cutoff))
+    return _plans.get(key) or remember(_plans, key, _planned(kernel, x, patch, cutoff))
 
 
 def _planned(kernel: Any, x: Tensor, patch: Shape, cutoff: float) -> tuple[RepeatedLaunch, int]:

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from _tritonops.caches import remember
 from tritonops._ctc import tiling
 from tritonops._ctc.arguments import FAULTS, Options, describe
 from tritonops._ctc.kernels.backtrack import backtrack_kernel
@@ -20,10 +21,10 @@ from tritonops._ctc.kernels.softmax import softmax_kernel
 from tritonops._ctc.kernels.workspace import alignment_workspace_size, workspace_size
 from tritonops.runtime.devices import ceil_div, upload
 from tritonops.runtime.faults import fault_word, raise_reported
-from tritonops.runtime.launcher import PlanCache, RepeatedLaunch, launch
+from tritonops.runtime.launcher import RepeatedLaunch, launch
 from tritonops.runtime.operands import Placed
 
-_plans: PlanCache["_Plan"] = PlanCache()
+_plans: dict[Any, "_Plan"] = {}
 
 
 def plan_for(scores: Tensor, labels: Any, frames: Any, counts: Any, options: Options) -> tuple["_Plan", Any]:
@@ -39,7 +40,7 @@ def plan_for(scores: Tensor, labels: Any, frames: Any, counts: Any, options: Opt
     signature = _signature(scores, placed, options, (problem.longest,))
     plan = _plans.get(signature)
     if plan is None:
-        plan = _plans.keep(signature, _Plan(scores, labels, frames, counts, problem.longest, options))
+        plan = remember(_plans, signature, _Plan(scores, labels, frames, counts, problem.longest, options))
     return plan, placed
 
 

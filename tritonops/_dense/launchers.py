@@ -1,16 +1,19 @@
 """Allocate and launch for the dense kernels. Arguments are already checked."""
 
+from typing import Any
+
 import torch
 
+from _tritonops.caches import remember
 from tritonops._dense.kernels import gemv_finish_kernel, gemv_kernel, outer_kernel
 from tritonops._dense.tiling import gemv_tiling, is_row_major, outer_tiling
 from tritonops.runtime.devices import ceil_div
 from tritonops.runtime.dtypes import partial_sum_dtype
-from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
+from tritonops.runtime.launcher import RepeatedLaunch
 from tritonops.runtime.shapes import Shape
 
-_gemv_plans: PlanCache["_GemvPlan"] = PlanCache()
-_outer_plans: PlanCache[tuple[RepeatedLaunch, Shape]] = PlanCache()
+_gemv_plans: dict[Any, "_GemvPlan"] = {}
+_outer_plans: dict[Any, tuple[RepeatedLaunch, Shape]] = {}
 
 
 def gemv(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None, alpha: float, beta: float) -> torch.Tensor:
@@ -22,7 +25,7 @@ def gemv(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None, alpha: float,
         A.shape, A.stride(), A.dtype, A.get_device(), A.data_ptr() & 15, x.stride(), x.data_ptr() & 15,
         y is None or (y.stride(), y.data_ptr() & 15),
     )  # fmt: skip
-    plan = _gemv_plans.get(layout) or _gemv_plans.keep(layout, _GemvPlan(A, x, y))
+    plan = _gemv_plans.get(layout) or remember(_gemv_plans, layout, _GemvPlan(A, x, y))
     return plan(A, x, y, (float(alpha), float(beta)))
 
 
@@ -71,7 +74,9 @@ def _rank_one(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, alpha: float, a
         accumulate, A.shape, A.stride(), A.dtype, A.get_device(), A.data_ptr() & 15,
         x.stride(), x.data_ptr() & 15, y.stride(), y.data_ptr() & 15,
     )  # fmt: skip
-    launch, sizes = _outer_plans.get(layout) or _outer_plans.keep(layout, _outer_plan(A, x, y, accumulate))
+    launch, sizes = _outer_plans.get(layout) or remember(
+        _outer_plans, layout, _outer_plan(A, x, y, accumulate)
+    )
     launch(A, x, y, numbers=(*sizes, float(alpha)))
 
 

@@ -3,18 +3,19 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from _tritonops.caches import remember
 from tritonops._pool import tiling
 from tritonops._pool.arguments import Pooling
 from tritonops._pool.kernels.looped import looped_kernel
 from tritonops._pool.kernels.unrolled import unrolled_kernel
 from tritonops._pool.walk import walk
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX, ceil_div, multiprocessors, vector_width
-from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
+from tritonops.runtime.launcher import RepeatedLaunch
 from tritonops.runtime.shapes import Shape, dense_strides, reach
 
 
@@ -26,7 +27,7 @@ class _Plan(NamedTuple):
     tap_dtype: torch.dtype
 
 
-_plans: PlanCache[_Plan] = PlanCache()
+_plans: dict[Any, _Plan] = {}
 
 
 def maxima(
@@ -62,7 +63,7 @@ def _plan_for(
         shape = pooling.shape(of_image=backward)
         launch = _launch_for(source, pooling, maximum, backward, picks=extras[0] and not maximum)
         strides, tap_dtype = dense_strides(shape, pooling.channels_last), getattr(torch, pooling.tap_dtype)
-        plan = _plans.keep(key, _Plan(launch, shape, strides, math.prod(shape), tap_dtype))
+        plan = remember(_plans, key, _Plan(launch, shape, strides, math.prod(shape), tap_dtype))
     return plan
 
 

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 from torch import Tensor
 
+from _tritonops.caches import remember
 from tritonops._pool.walk import walk
 from tritonops._probpool.arguments import Problem
 from tritonops._probpool.kernels import backward_kernel, forward_kernel
 from tritonops._probpool.tiling import tiling_for, widest_vector
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX, vector_width
-from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
+from tritonops.runtime.launcher import RepeatedLaunch
 from tritonops.runtime.shapes import Shape, reach
 
 
@@ -21,7 +22,7 @@ class _Plan(NamedTuple):
     units: tuple[Shape, Shape]
 
 
-_plans: PlanCache[_Plan] = PlanCache()
+_plans: dict[Any, _Plan] = {}
 
 
 def forward(
@@ -58,7 +59,9 @@ def _plan_for(
     plan = _plans.get(key)
     if plan is None:
         launch = _launch_for(kernel, z, operands, problem)
-        plan = _plans.keep(key, _Plan(launch, problem.layout(of_units=False), problem.layout(of_units=True)))
+        plan = remember(
+            _plans, key, _Plan(launch, problem.layout(of_units=False), problem.layout(of_units=True))
+        )
     return plan
 
 

@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from _tritonops.caches import remember
 from tritonops._scan.arguments import Scan, identity
 from tritonops._scan.kernels.scans import scan_kernel
 from tritonops._scan.kinds import GRADIENT_KINDS, RECURRENCES, kind_for, state_words
 from tritonops._scan.tiling import Problem, scan_tiling
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX, multiprocessors
-from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
+from tritonops.runtime.launcher import RepeatedLaunch
 
 _LANE_AXES = 3
 
@@ -60,7 +61,7 @@ def backward(
     return gradient, second_gradient
 
 
-_plans: PlanCache["_Plan"] = PlanCache()
+_plans: dict[Any, "_Plan"] = {}
 
 
 def _run(scan: Scan, *tensors: Any) -> None:
@@ -75,7 +76,7 @@ def _run(scan: Scan, *tensors: Any) -> None:
             copies = [t if t is None else _laid_out_like(result, t) for t in tensors[:3]]
             _run(scan, *copies, *tensors[3:])
             return
-        plan = _plans.keep(key, _Plan(scan, tensors))
+        plan = remember(_plans, key, _Plan(scan, tensors))
     plan(tensors)
 
 

@@ -1,13 +1,14 @@
 """Allocate and launch for the STDP kernels."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
+from _tritonops.caches import remember
 from tritonops._stdp.kernels import change_kernel, search_kernel
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX, ceil_div, multiprocessors, vector_width
-from tritonops.runtime.launcher import PlanCache, RepeatedLaunch
+from tritonops.runtime.launcher import RepeatedLaunch
 from tritonops.runtime.shapes import reach
 
 _PROGRAMS_A_PROCESSOR = 4
@@ -22,7 +23,7 @@ class _Plan(NamedTuple):
     index_dtype: torch.dtype
 
 
-_plans: PlanCache[_Plan] = PlanCache()
+_plans: dict[Any, _Plan] = {}
 
 
 def changes(spikes: Tensor, history: Tensor, weights: Tensor) -> Tensor:
@@ -34,7 +35,7 @@ def changes(spikes: Tensor, history: Tensor, weights: Tensor) -> Tensor:
         history.stride(), history.dtype, history.data_ptr() & 15,
         weights.shape, weights.dtype, weights.data_ptr() & 15,
     )  # fmt: skip
-    plan = _plans.get(key) or _plans.keep(key, _planned(spikes, history, weights))
+    plan = _plans.get(key) or remember(_plans, key, _planned(spikes, history, weights))
     found = spikes.new_empty(plan.candidates, dtype=plan.index_dtype)
     result = weights.new_empty((spikes.shape[0], *weights.shape))
     plan.search(spikes, found)

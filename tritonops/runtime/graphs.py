@@ -11,6 +11,8 @@ from typing import Any, TypeVar
 import torch
 from torch import Tensor
 
+from _tritonops.caches import remember
+
 _Result = TypeVar("_Result")
 _CALLS_BEFORE_CAPTURE = 2  # these also compile the kernels, which cannot be done during a capture
 _MOST_GRAPHS = 4
@@ -84,9 +86,7 @@ class Replays:
         key = tuple([(tensor.shape, tensor.dtype) for tensor in tensors])
         if key not in self._graphs:
             seen: dict[Hashable, int] = vars(self._this_thread).setdefault("calls", {})
-            if len(seen) >= _MOST_SHAPES:
-                seen.clear()
-            calls = seen[key] = seen.get(key, 0) + 1
+            calls = remember(seen, key, seen.get(key, 0) + 1, _MOST_SHAPES)
             if calls <= _CALLS_BEFORE_CAPTURE or len(self._graphs) >= _MOST_GRAPHS or not can_capture():
                 return function(*tensors)
             inputs = [tensor.clone(memory_format=torch.contiguous_format) for tensor in tensors]

@@ -4,7 +4,7 @@ import functools
 import linecache
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -30,9 +30,7 @@ _Positions = tuple[dict[tuple[Any, ...], _Direct], list[int], list[int], Any]
 # By id, as hashing a kernel takes a lock. Holding the kernel keeps its id from being reused.
 _specialising: dict[tuple[int, int], _Positions] = {}
 _INTEGERS = ("i32", "i64", "u32", "u64")
-_MOST_PLANS = 4096
 _DEFAULT_OPTIONS = {"enable_fp_fusion": True}  # Triton 3.9 warns that its own default will change
-_Plan = TypeVar("_Plan")
 
 
 def launch(kernel: Any, grid: Sequence[int], *args: Any, **options: Any) -> None:
@@ -137,16 +135,6 @@ class RepeatedLaunch:
         raw: list[Any] = [None if tensor is None else tensor.data_ptr() for tensor in tensors]
         raw += numbers or self._numbers
         self._call(self._grid, raw)
-
-
-class PlanCache(dict[Hashable, _Plan]):
-    """Launches by the layout of their tensors: many kernels take less time than Python needs to tile them."""
-
-    def keep(self, key: Hashable, plan: _Plan) -> _Plan:
-        if len(self) >= _MOST_PLANS:
-            self.clear()
-        self[key] = plan
-        return plan
 
 
 def kernel_from_source(source: str, name: str, label: str) -> Any:

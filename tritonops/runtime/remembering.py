@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from tritonops.runtime.launcher import PlanCache
+from _tritonops.caches import remember
 
 _Result = TypeVar("_Result")
 # It takes a tensor, a second one or None, and a tuple of other arguments.
@@ -12,7 +12,7 @@ Check = Callable[[Any, Any, tuple[Any, ...]], _Result]
 
 def remembered(check: Check[_Result]) -> Check[_Result]:
     """`check` may look at shapes, dtypes and devices, and at the first tensor's strides."""
-    known: PlanCache[_Result] = PlanCache()
+    known: dict[Any, _Result] = {}
 
     def checked(x: Any, other: Any, arguments: tuple[Any, ...]) -> _Result:
         try:
@@ -23,7 +23,7 @@ def remembered(check: Check[_Result]) -> Check[_Result]:
             return check(x, other, arguments)
         if result is None:
             result = check(x, other, arguments)
-            return known.keep(key, result) if _is_immutable(arguments) else result
+            return remember(known, key, result) if _is_immutable(arguments) else result
         return result
 
     return checked

@@ -4,13 +4,14 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
+from _tritonops.caches import remember
 from frontend._core.node import PART, Cell, Node, placeholder
 from frontend._ir.autodiff.dependence import Dependence, has_poles, product_for, where_defined
 from frontend._ir.autodiff.entries import Entry
 from frontend._ir.autodiff.masks import Mask, at_poles, either
 from frontend._ir.autodiff.traits import SECOND_ORDER, STEEP
 from frontend._ir.autodiff.walking import Inspector, call_of, descendants, nodes_of, operand_gradients, walk
-from frontend._ir.recipes import Recipe, remember
+from frontend._ir.recipes import Recipe
 from frontend._ir.reductions import sum_to
 
 _LONGEST_REMEMBERED, _MOST_WALKS = 2048, 64

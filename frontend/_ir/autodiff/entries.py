@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from _tritonops.caches import remember
 from frontend._core.location import caller
 from frontend._core.node import SCALAR, Node
 from frontend._core.primitive import OUTPUT, Kind, Primitive
@@ -19,7 +20,6 @@ from frontend._ir.autodiff.traits import (
     of_literal,
     of_result,
 )
-from frontend._ir.recipes import remember
 from frontend._ir.views import REINDEX
 
 _MOST_OPERANDS_TO_REMEMBER = 16

@@ -7,12 +7,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from _tritonops.caches import remember
 from frontend._core.node import PART, Node, blank
 from frontend._core.primitive import Kind, Primitive, Reverse, per_operand
 from frontend._ir import elementwise as ops
 from frontend._ir.autodiff.entries import Entry, Signature
 from frontend._ir.autodiff.traits import NOT_NEGATIVE, ROOT, ROOTS, TWO_OR_MORE
-from frontend._ir.recipes import remember
 from frontend._ir.views import IDENTITY
 
 _DEEPEST_COMPARISON = 8

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from _tritonops.caches import remember
 from frontend._core.node import Cell, Node, placeholder
 from frontend._core.primitive import Call
 from frontend._ir.autodiff.entries import Entry
@@ -12,7 +13,7 @@ from frontend._ir.autodiff.recording import Recording
 from frontend._ir.autodiff.traits import EXPOSED
 from frontend._ir.autodiff.walking import by_rule, call_of, descendants, operand_gradients, run_rule, walk
 from frontend._ir.elementwise import Elementwise
-from frontend._ir.recipes import Recipe, remember
+from frontend._ir.recipes import Recipe
 from frontend._ir.views import full, is_zeros
 
 Tangents = Sequence[Node | None]

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from typing import Any
 
+from _tritonops.caches import remember
 from frontend._core.location import decode
 from frontend._core.node import PART, Cell, Node, apply, placeholder
 from frontend._core.primitive import OUTPUT, Call, Primitive
 from frontend._ir.autodiff.entries import Entry
 from frontend._ir.elementwise import Elementwise, add
-from frontend._ir.recipes import Recipe, remember
+from frontend._ir.recipes import Recipe
 from frontend._ir.reductions import sum_to
 
 # Given an op's entry, the gradient that it made, and what that was made from.

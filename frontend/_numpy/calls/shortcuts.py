@@ -12,6 +12,7 @@ from weakref import ref
 
 import numpy as np
 
+from _tritonops.caches import remember
 from frontend._array.geometry import runs_in_order
 from frontend._array.handle import Array, handle, node_of
 from frontend._array.handle import result as as_result
@@ -32,7 +33,7 @@ from frontend._core.node import (
 from frontend._core.primitive import Kind, Primitive
 from frontend._core.types import Type
 from frontend._ir.elementwise import LARGEST_FIXED_EXPONENT
-from frontend._ir.recipes import Recipe, remember
+from frontend._ir.recipes import Recipe
 from frontend._numpy.calls.foreign import deferring
 from frontend._runtime import triggers
 from frontend._runtime.buffers import growth

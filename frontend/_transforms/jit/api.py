@@ -6,11 +6,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
+from _tritonops.caches import remember
 from frontend._core import settings, staging
 from frontend._core.location import Position, caller, decode, warning_level
 from frontend._core.node import Cell
 from frontend._core.numbers import Sums, ValueNeeded
-from frontend._ir.recipes import remember
 from frontend._runtime import debug
 from frontend._transforms.jit.arguments import Arguments
 from frontend._transforms.jit.delivery import deliver, input_cells

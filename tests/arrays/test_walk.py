@@ -1,4 +1,4 @@
-"""A plan that recurs is recognised with no walk. That must agree with a walk, on every near miss too."""
+"""A walk's key stands for a program: equal keys must mean equal programs, on every near miss too."""
 
 import itertools
 
@@ -8,30 +8,21 @@ from random_programs import generate
 
 import frontend as fnp
 from frontend._runtime import flush, plans
-from frontend._runtime.capture import describe, walk
-from frontend._runtime.matching import matcher_for
+from frontend._runtime.capture import describe
+from frontend._runtime.walk import walk
 from frontend.testing import assert_array_equal
 
 pytestmark = pytest.mark.usefixtures("on_cpu", "fresh_plans")
 
 
 class Judge:
-    """Tries each flush on a matcher for every flush so far, its own included."""
-
     def __init__(self):
-        self.matchers, self.matches = {}, 0
+        self.programs, self.repeats = {}, 0
 
     def __call__(self, targets):
         found = walk(targets)
-        order = describe(found)[1]
-        self.matchers.setdefault(found.key, matcher_for(found, len(targets), order))
-        for key, match in self.matchers.items():
-            matched = match and match(targets)
-            assert bool(matched) == (match is not None and key == found.key)
-            if matched:
-                self.matches += 1
-                assert list(matched[0]) == [found.nodes[place] for place in order]
-                assert list(map(id, matched[1])) == list(map(id, found.dynamic))
+        self.repeats += found.key in self.programs
+        assert self.programs.setdefault(found.key, describe(found)) == describe(found)
         return plans.prepare(targets)
 
 
@@ -42,10 +33,10 @@ def judge(monkeypatch):
 
 
 def test_random_programs(judge):
-    for seed in range(60):
+    for seed in [*range(60)] * 2:
         program = generate(seed)
         fnp.compute(program.run(fnp, program.fresh_inputs(fnp.array))[0])
-    assert judge.matches > 60
+    assert judge.repeats >= 60
 
 
 def written(x, source, target):
@@ -94,12 +85,10 @@ def test_near_misses(judge):
         if not holds_inputs:
             del inputs
         fnp.compute(results[0] if isinstance(results, tuple) else results)
-    assert judge.matches >= 4 * len(NEAR_MISSES)
+    assert judge.repeats >= 2 * len(NEAR_MISSES)
 
 
-def test_a_loop_stops_walking_and_still_keeps_what_is_held(monkeypatch):
-    walks = []
-    monkeypatch.setattr(plans, "walk", lambda targets: walks.append(None) or walk(targets))
+def test_a_loop_that_repeats_its_plans_still_keeps_what_is_held():
     x, expected = fnp.array(np.arange(6.0)), np.arange(6.0)
     for step in range(200):
         if step == 150:
@@ -107,6 +96,5 @@ def test_a_loop_stops_walking_and_still_keeps_what_is_held(monkeypatch):
         x[step % 3 :][:3] += step
         expected[step % 3 :][:3] += step
         fnp.compute(x)
-    assert len(walks) < 150
     assert_array_equal(x, expected)
     assert_array_equal(held, expected_held)

@@ -1,0 +1,1 @@
+"""What `frontend` shares with `tritonops` and needs before torch, which `tritonops` imports."""
