@@ -197,7 +197,7 @@ def test_catches_a_buffer_overwritten_under_its_readers(fresh_plans):
     with (
         fnp.config(device="cpu"),
         mock.patch("frontend._compiler.pipeline.assign_buffers", forgetful),
-        mock.patch("frontend._runtime.buffers.Buffer.give_up"),
+        mock.patch("frontend._core.buffers.Buffer.give_up"),
     ):
         assert first_failure(PROGRAMS["cpu"]) is not None
 

@@ -11,7 +11,7 @@ import torch
 from torch.testing import assert_close
 
 import frontend as fnp
-from frontend._backends.backend import counts
+from frontend._core.counts import counts
 
 
 @pytest.fixture

@@ -5,12 +5,12 @@ from typing import Any
 
 from frontend._array.geometry import View
 from frontend._array.handle import Array, assign, cell_of, handle, node_of
-from frontend._backends.backend import counts
 from frontend._backends.devices import backend_of
+from frontend._core.buffers import input_node
+from frontend._core.counts import counts
 from frontend._core.node import Cell, Node, blank, next_serial, tell_tapes
 from frontend._core.types import Type
 from frontend._ir.views import SLICE, Steps, as_slices, detached, holder, view
-from frontend._runtime.buffers import input_node
 from frontend._runtime.flush import lock
 from frontend._runtime.transfer import require_sound
 

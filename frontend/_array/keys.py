@@ -10,12 +10,12 @@ from frontend._array.conversion import convert, first_array
 from frontend._array.geometry import View
 from frontend._array.handle import Array, node_of, view_of, wrap
 from frontend._array.reading import is_at_hand, read
+from frontend._core.buffers import Unavailable
 from frontend._core.dtypes import BOOL, INT64, kind
 from frontend._core.types import Shape, broadcast_shapes, require_same_device
 from frontend._ir.elementwise import cast, less, where
 from frontend._ir.indexing import Complaint, in_range, require_in_range
 from frontend._ir.views import PERMUTE, RESHAPE, SLICE, ViewStep
-from frontend._runtime.buffers import Unavailable
 from frontend._runtime.transfer import nonzero
 
 # In range and not negative. Those that the host knows stay there until they are used.

@@ -1,37 +1,14 @@
 """What the runtime asks of a device."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
 from frontend._compiler.plan import Number, Plan, Step, Strided
 from frontend._compiler.program import Symbol
+from frontend._core.buffers import Verdict
 from frontend._core.types import Type
-
-
-@dataclass(slots=True)
-class Counts:
-    launches: int = 0
-    compiles: int = 0
-    plans: int = 0
-    syncs: int = 0
-    copies: int = 0
-    live_bytes: int = 0
-    peak_bytes: int = 0
-
-
-counts = Counts()
-
-
-class Verdict(Protocol):
-    """Whether a launch met bad input. `error` is final once `settled`."""
-
-    settled: bool
-    error: Exception | None
-
-    def wait(self) -> None: ...
 
 
 class BoundStep(NamedTuple):

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from frontend._backends.backend import counts
+from frontend._core.counts import counts
 from frontend._core.location import warning_level
 
 Run = Callable[[Sequence[Any]], Any]  # the implementation, on these operands

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from frontend._backends.backend import counts
+from frontend._core.counts import counts
 from frontend._plugins.isolation import Isolated, Run
 from frontend._runtime.spoiling import InputSpoilt
 from tritonops.runtime import writes

@@ -7,10 +7,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from frontend._backends.backend import BoundPlan, BoundStep, Repeats, counts
+from frontend._backends.backend import BoundPlan, BoundStep, Repeats
 from frontend._backends.devices import backend_of
 from frontend._compiler.plan import Plan, Step
 from frontend._compiler.traffic import bytes_moved
+from frontend._core.counts import counts
 from frontend._core.location import Location, caller, decode
 from frontend._runtime.capture import Locator
 

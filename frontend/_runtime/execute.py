@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from frontend._backends import modes
-from frontend._backends.backend import BoundPlan, Progress, Replayer, counts, hand_back, is_unwritten
+from frontend._backends.backend import BoundPlan, Progress, Replayer, hand_back, is_unwritten
 from frontend._backends.devices import backend_of
 from frontend._compiler.plan import Plan
+from frontend._core.buffers import Fault, still_possible, store
+from frontend._core.counts import counts
 from frontend._core.location import decode
 from frontend._core.node import Node
-from frontend._runtime.buffers import Fault, still_possible, store
 from frontend._runtime.capture import Locator, position_of
 from frontend._runtime.spoiling import discard_spoilt
 

@@ -5,13 +5,13 @@ import threading
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, suppress
 
+from frontend._core.buffers import Unavailable
 from frontend._core.node import Node
 from frontend._core.primitive import RECOMPUTABLE
 from frontend._ir.recipes import serial_of
 from frontend._ir.sparsity import is_sparse_term
 from frontend._ir.views import holder
 from frontend._runtime import debug
-from frontend._runtime.buffers import Unavailable
 from frontend._runtime.capture import position_of
 from frontend._runtime.execute import execute
 from frontend._runtime.plans import Prepared, prepare

@@ -4,15 +4,16 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from frontend._backends.backend import BoundPlan, Verdict, counts, value_of
+from frontend._backends.backend import BoundPlan, value_of
 from frontend._compiler.plan import Number, Strided
 from frontend._compiler.program import Program
+from frontend._core.buffers import Verdict, stand_in
+from frontend._core.counts import counts
 from frontend._core.node import Cell, Node, scalar
 from frontend._core.types import Type
 from frontend._ir.control import loop as loops
 from frontend._ir.control.subgraph import inline
 from frontend._ir.views import broadcast, holder, inverse_permutation, permute
-from frontend._runtime.buffers import stand_in
 from frontend._runtime.capture import capture
 
 

@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from frontend._backends.backend import BoundPlan, BoundStep, Stacks, Verdict
+from frontend._backends.backend import BoundPlan, BoundStep, Stacks
 from frontend._backends.devices import backend_of
 from frontend._compiler.plan import Invocation, Nest
 from frontend._compiler.program import Program
+from frontend._core.buffers import Verdict
 from frontend._ir.control import loop as loops
 from frontend._runtime.loop_body import LoopBody, Run
 

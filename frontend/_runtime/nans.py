@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 
+from frontend._core.buffers import Unavailable
 from frontend._core.location import decode
 from frontend._core.node import PART, Cell, Node
 from frontend._core.primitive import Kind
@@ -11,7 +12,6 @@ from frontend._ir.elementwise import not_equal
 from frontend._ir.recipes import between
 from frontend._ir.reductions import MAX, reduce
 from frontend._ir.views import behind_views, detached
-from frontend._runtime.buffers import Unavailable
 from frontend._runtime.flush import flush
 from frontend._runtime.transfer import to_host
 

@@ -4,13 +4,14 @@ from collections.abc import Callable, Collection, Hashable, Sequence
 from typing import Any
 
 from _tritonops.caches import remember
-from frontend._backends.backend import Backend, BoundPlan, BoundStep, Repeats, counts
+from frontend._backends.backend import Backend, BoundPlan, BoundStep, Repeats
 from frontend._backends.devices import backend_of
 from frontend._compiler.pipeline import compile_program
 from frontend._compiler.plan import Invocation, Plan, Step, Strided
 from frontend._compiler.program import Program
 from frontend._compiler.rewrites import BUILT_IN, Rewrite
 from frontend._core import settings
+from frontend._core.counts import counts
 from frontend._core.node import Node
 from frontend._ir.control.loop import LOOP
 from frontend._ir.recipes import picker

@@ -3,15 +3,16 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from frontend._backends.backend import BoundPlan, Progress, Replayer, counts
+from frontend._backends.backend import BoundPlan, Progress, Replayer
 from frontend._backends.devices import backend_of
 from frontend._compiler.plan import Plan
+from frontend._core.buffers import Buffer, Fault, input_node, stand_in, store
+from frontend._core.counts import counts
 from frontend._core.node import SCALAR, Cell, Node, new_node
 from frontend._core.types import Type
 from frontend._ir.control.subgraph import inlined_values
 from frontend._ir.views import IDENTITY, holder, reshape
 from frontend._runtime import debug
-from frontend._runtime.buffers import Buffer, Fault, input_node, stand_in, store
 from frontend._runtime.capture import capture, position_of
 from frontend._runtime.execute import (
     Suspects,

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from frontend._runtime.buffers import Buffer
+from frontend._core.buffers import Buffer
 
 
 class InputSpoilt(RuntimeError):

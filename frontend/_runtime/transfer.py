@@ -7,11 +7,11 @@ import numpy as np
 
 from frontend._backends import dlpack
 from frontend._backends.devices import backend_of, resolve
+from frontend._core.buffers import Buffer, input_node
 from frontend._core.dtypes import INT64, as_dtype
 from frontend._core.node import Cell, Node
 from frontend._core.types import array_type
 from frontend._ir.views import axis_slice, holder, view
-from frontend._runtime.buffers import Buffer, input_node
 from frontend._runtime.flush import flush, lock
 
 

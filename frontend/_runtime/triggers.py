@@ -3,14 +3,13 @@
 from collections.abc import Sequence
 from weakref import WeakSet
 
-from frontend._backends.backend import counts
-from frontend._core import settings, staging
+from frontend._core import buffers, settings, staging
+from frontend._core.buffers import Unavailable, growth
+from frontend._core.counts import counts
 from frontend._core.location import Position
 from frontend._core.node import Cell, Node
 from frontend._ir.recipes import between, serial_of
 from frontend._ir.sparsity import small_sources
-from frontend._runtime import buffers
-from frontend._runtime.buffers import Unavailable, growth
 from frontend._runtime.flush import flush, lock
 from frontend._runtime.nans import check_result
 

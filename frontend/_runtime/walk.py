@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 from frontend._compiler.program import DEAD, OWNED, READ, WANTED
 from frontend._core import staging
+from frontend._core.buffers import Unavailable
 from frontend._core.node import PART, PLACEHOLDER, SCALAR, Node
 from frontend._core.primitive import Kind
 from frontend._ir.sparsity import is_sparse
 from frontend._ir.views import SLICE
-from frontend._runtime.buffers import Unavailable
 
 # A held chain this long is stored when a second flush needs it, so that it is not recomputed for ever.
 _DEPTH_WORTH_STORING = 8

@@ -13,10 +13,11 @@ import torch
 from torch import Tensor
 
 from frontend._array.geometry import Order
-from frontend._backends.backend import counts
 from frontend._backends.devices import backend_of
 from frontend._backends.triton.stacks import ALIGNMENT
 from frontend._backends.triton.tensors import as_numpy, as_tensor
+from frontend._core.buffers import input_node
+from frontend._core.counts import counts
 from frontend._core.dtypes import as_dtype
 from frontend._core.node import Cell, Node, apply
 from frontend._core.types import Shape, array_type, dense_strides
@@ -35,7 +36,6 @@ from frontend._ir.views import (
     view,
 )
 from frontend._numpy.interop.memory import device_with
-from frontend._runtime.buffers import input_node
 from frontend._runtime.flush import flush, lock
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from frontend._array.handle import Array
 from frontend._backends import devices
-from frontend._backends.backend import counts
 from frontend._core import staging
+from frontend._core.counts import counts
 from frontend._core.node import Node
 from frontend._runtime.flush import flush
 from frontend._transforms.trees import leaves

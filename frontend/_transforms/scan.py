@@ -8,6 +8,7 @@ import numpy as np
 
 from frontend._array.conversion import common_device, convert
 from frontend._array.handle import Array, node_of, result, wrap
+from frontend._core.buffers import Buffer, Unavailable
 from frontend._core.dtypes import BOOL
 from frontend._core.location import caller
 from frontend._core.node import Cell, Node, placeholder
@@ -18,7 +19,6 @@ from frontend._ir.control.subgraph import cut
 from frontend._ir.elementwise import cast
 from frontend._ir.views import detached, reshape, zeros
 from frontend._numpy.calls.foreign import as_argument, would_change_meaning
-from frontend._runtime.buffers import Buffer, Unavailable
 from frontend._runtime.transfer import to_host
 from frontend._transforms.trees import leaves
 from frontend._transforms.watching.repeating import call_for_all

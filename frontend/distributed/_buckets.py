@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from frontend._backends.backend import counts
 from frontend._backends.triton.stacks import ALIGNMENT
 from frontend._backends.triton.tensors import as_numpy, as_tensor
+from frontend._core.counts import counts
 from frontend._core.dtypes import UINT64
 from frontend._core.types import Type
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from frontend._backends import modes
-from frontend._backends.backend import counts
 from frontend._backends.devices import backend_of
+from frontend._core.buffers import Fault, still_possible, store
+from frontend._core.counts import counts
 from frontend._core.node import Cell, Node
 from frontend._ir.views import holder
-from frontend._runtime.buffers import Fault, still_possible, store
 from frontend._runtime.flush import flush, lock
 from frontend.distributed._membership import joined
 

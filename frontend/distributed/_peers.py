@@ -16,11 +16,11 @@ from typing import Any
 import torch
 import torch.distributed as dist
 
-from frontend._backends.backend import Verdict, counts
 from frontend._backends.devices import resolve
+from frontend._core.buffers import Fault, Verdict
+from frontend._core.counts import counts
 from frontend._core.location import warning_level
 from frontend._core.types import Type
-from frontend._runtime.buffers import Fault
 from frontend._transforms.config import config
 from frontend.distributed._buckets import Bucket, grouped
 from frontend.distributed._requests import Request, description, digest, disagreement

@@ -10,9 +10,9 @@ import pytest
 
 import frontend as fnp
 from frontend._array.handle import wrap
+from frontend._core import buffers
 from frontend._core.node import placeholder
 from frontend._core.types import array_type
-from frontend._runtime import buffers
 from frontend.testing import assert_array_equal
 
 

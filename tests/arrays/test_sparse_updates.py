@@ -9,7 +9,8 @@ from implementations import not_interpreted
 from sparse_models import OUTER, Blocks, Growth, Rows
 
 import frontend as fnp
-from frontend._runtime import buffers, triggers
+from frontend._core import buffers
+from frontend._runtime import triggers
 from frontend.testing import assert_array_equal, assert_close
 
 

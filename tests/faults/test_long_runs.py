@@ -12,7 +12,7 @@ import torch
 from implementations import not_interpreted
 
 import frontend as fnp
-from frontend._backends.backend import counts
+from frontend._core.counts import counts
 
 pytestmark = [
     pytest.mark.unguarded,

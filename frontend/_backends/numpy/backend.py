@@ -6,11 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from frontend._backends.backend import BoundPlan, BoundStep, RunPlan, counts, hand_back, value_of
+from frontend._backends.backend import BoundPlan, BoundStep, RunPlan, hand_back, value_of
 from frontend._backends.numpy.pieces import bind_pieces
 from frontend._backends.plugin_checks import plugin_results, wrong_result
 from frontend._compiler import linear
 from frontend._compiler.plan import Invocation, Nest, Number, Step, Strided
+from frontend._core.counts import counts
 from frontend._core.dtypes import FLOAT32, is_half
 from frontend._core.primitive import Kind, Primitive
 from frontend._core.types import Type

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from frontend._backends.backend import counts, hand_back, value_of
+from frontend._backends.backend import hand_back, value_of
 from frontend._backends.dims import map_dims
 from frontend._compiler import linear
 from frontend._compiler.plan import Address, Compute, Load, Nest, Number, Step
 from frontend._compiler.values import operands_of
+from frontend._core.counts import counts
 from frontend._core.dtypes import FLOAT32, is_half
 from frontend._core.types import Shape, Type
 from frontend._ir.elementwise import CAST, FIXED_POWER

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from frontend._backends import modes
-from frontend._backends.backend import BoundPlan, BoundStep, Replayer, RunPlan, Verdict, counts, hand_back
+from frontend._backends.backend import BoundPlan, BoundStep, Replayer, RunPlan, hand_back
 from frontend._backends.plugin_checks import plugin_results, wrong_result
 from frontend._backends.triton.codegen import generate
 from frontend._backends.triton.launches import Launch, make_ready
@@ -18,6 +18,8 @@ from frontend._backends.triton.stacks import ALIGNMENT, TensorStacks
 from frontend._backends.triton.streams import StreamOrder
 from frontend._backends.triton.tensors import as_numpy, as_tensor, fetcher, torch_dtype
 from frontend._compiler.plan import Invocation, Nest, Step
+from frontend._core.buffers import Verdict
+from frontend._core.counts import counts
 from frontend._core.dtypes import part_dtype
 from frontend._core.types import Type
 from frontend._ir.indexing import Complaint

@@ -11,11 +11,12 @@ from typing import Any
 
 import torch
 
-from frontend._backends.backend import Backend, Progress, RunPlan, counts
+from frontend._backends.backend import Backend, Progress, RunPlan
 from frontend._backends.triton.copies import Copier, Copy
 from frontend._backends.triton.stacks import ALIGNMENT
 from frontend._backends.triton.tensors import torch_dtype
 from frontend._compiler.plan import Plan
+from frontend._core.counts import counts
 from frontend._core.types import Type
 from frontend._ir.recipes import picker
 from tritonops.runtime import faults

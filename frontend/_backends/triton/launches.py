@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 import tritonops
-from frontend._backends.backend import counts
 from frontend._backends.triton.writer import KERNEL_NAME, Given, Kernel
+from frontend._core.counts import counts
 from frontend._ir.recipes import picker
 from tritonops.runtime import binaries, cards, driver, launcher
 

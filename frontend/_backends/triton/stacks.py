@@ -6,8 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from frontend._backends.backend import counts
 from frontend._backends.triton.tensors import fetcher, torch_dtype
+from frontend._core.counts import counts
 from frontend._core.types import Type
 from tritonops.runtime.graphs import can_capture, captured
 

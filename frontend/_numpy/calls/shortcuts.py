@@ -17,6 +17,7 @@ from frontend._array.geometry import runs_in_order
 from frontend._array.handle import Array, handle, node_of
 from frontend._array.handle import result as as_result
 from frontend._core import settings
+from frontend._core.buffers import growth
 from frontend._core.location import Position, caller
 from frontend._core.node import (
     FEWEST_READERS_TO_PRUNE,
@@ -36,7 +37,6 @@ from frontend._ir.elementwise import LARGEST_FIXED_EXPONENT
 from frontend._ir.recipes import Recipe
 from frontend._numpy.calls.foreign import deferring
 from frontend._runtime import triggers
-from frontend._runtime.buffers import growth
 
 _NUMBERS = frozenset((float, int, np.float32, np.float64))
 _FIXED_EXPONENTS = frozenset(np.arange(-LARGEST_FIXED_EXPONENT, LARGEST_FIXED_EXPONENT + 0.5, 0.5).tolist())

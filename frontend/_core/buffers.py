@@ -2,10 +2,10 @@
 
 import copy
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 from weakref import ref
 
-from frontend._backends.backend import Counts, Verdict, counts
+from frontend._core.counts import Counts, counts
 from frontend._core.location import Position, decode
 from frontend._core.node import INPUT, Node, new_node, stored
 from frontend._core.types import Type
@@ -17,6 +17,15 @@ _SMALLEST_TRACKED = 2**12
 
 class Unavailable(RuntimeError):
     """Pending work depends on a value that does not exist."""
+
+
+class Verdict(Protocol):
+    """Whether a launch met bad input. `error` is final once `settled`."""
+
+    settled: bool
+    error: Exception | None
+
+    def wait(self) -> None: ...
 
 
 class Fault(NamedTuple):
