@@ -4,21 +4,37 @@ READY := .venv/.ready
 # With a GPU, the torch whose Triton has passed the suite on one.
 TORCH ?= $(if $(shell nvidia-smi -L 2>/dev/null),2.11.0,2.13.0)
 LAUNCHES := build/launches
-PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal --keep-launches=$(LAUNCHES)
+PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal
+CORE := frontend/_core
+DECLARATIONS := $(wildcard $(CORE)/*.pxd)
+BUILT := build/core-files
+CORE_FILES := ls $(CORE) | grep -E '\.(pxd|so)$$' || true
+BUILD_CORE := FRONTEND_COMPILED=1 $(BIN)/python setup.py --quiet
+DEBUG := build/debug
 
-.PHONY: demo test test-all lint docs bench bench-quick bench-compare bench-site bench-docs
+.PHONY: demo core test test-all test-uncompiled test-debug lint docs bench bench-quick bench-compare bench-site bench-docs
 
-demo: $(READY)
+demo: $(BUILT)
 	$(BIN)/python examples/read_digits.py $(ARGS)
 
-test: $(READY)
+test: $(BUILT)
 	rm -rf $(LAUNCHES)
-	$(PYTEST) -m "not slow" $(ARGS)
+	$(PYTEST) --keep-launches=$(LAUNCHES) -m "not slow" $(ARGS)
 
 # With no GPU the kernels are interpreted, and then each one that ran is compiled for one.
 test-all: test
-	$(PYTEST) -m slow $(ARGS)
+	$(PYTEST) --keep-launches=$(LAUNCHES) -m slow $(ARGS)
 	if [ -d $(LAUNCHES) ]; then env -u TRITON_INTERPRET $(BIN)/python -m tritonops.runtime.offline $(LAUNCHES)/*; fi
+
+test-uncompiled: $(READY)
+	FRONTEND_COMPILED=0 $(PYTEST) -m "not slow" $(ARGS)
+
+# The core with every check on, under Python's debugging allocator. The safe path hides the checkout's own.
+test-debug: $(READY)
+	$(BUILD_CORE) build --debug --build-base $(DEBUG) --build-lib $(DEBUG)/lib
+	FRONTEND_COMPILED=1 PYTHONDEVMODE=1 PYTHONSAFEPATH=1 $(PYTEST) -o pythonpath="$(DEBUG)/lib tests" \
+		-k "not interpret and not cuda" tests/test_random_programs.py \
+		$(addprefix tests/faults/test_,interrupts.py threads.py references.py) $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -32,10 +48,10 @@ docs: $(READY)
 bench: $(READY)
 	$(BIN)/python -m asv_tools run $(COMMIT) $(ARGS)
 
-bench-quick: $(READY)
+bench-quick: $(BUILT)
 	$(BIN)/python -m asv_tools run --quick $(ARGS)
 
-bench-compare: $(READY)
+bench-compare: $(BUILT)
 	$(BIN)/python -m asv_tools compare $(or $(A),$(error name the commit to compare with, as in A=main)) $(B) $(ARGS)
 
 bench-site: $(READY)
@@ -44,10 +60,20 @@ bench-site: $(READY)
 bench-docs: $(READY)
 	$(BIN)/python -m asv_tools docs $(RESULTS)
 
+# The record lists the declarations and the extensions, so that a file that has gone counts as a change.
+ifneq ($(shell cat $(BUILT) 2>/dev/null),$(shell $(CORE_FILES)))
+.PHONY: $(BUILT)
+endif
+core $(BUILT): $(READY) setup.py $(DECLARATIONS) $(wildcard $(DECLARATIONS:.pxd=.py))
+	rm -f $(BUILT)
+	$(BUILD_CORE) build_ext --inplace
+	mkdir -p build && ($(CORE_FILES)) > $(BUILT)
+
 # A CUDA build of torch brings the Triton that it needs. Any other gets the oldest that is supported.
+# The core is left to the rule above, which keeps its C files for the next time.
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet torch==$(TORCH)
 	$(BIN)/python -m pip show --quiet triton 2>/dev/null || $(BIN)/python -m pip install --quiet triton==3.6.0
-	$(BIN)/python -m pip install --quiet --editable ".[dev,docs,examples]"
+	FRONTEND_COMPILED=0 $(BIN)/python -m pip install --quiet --editable ".[dev,docs,examples]"
 	touch $@

@@ -8,7 +8,7 @@ import torch
 import frontend as fnp
 from frontend.benchmark import Benchmark, require
 
-from .common import PEERS, VISIBLE_RATE, Call, handed_to, our_op, staged, updating
+from .common import PEERS, VISIBLE_RATE, Call, Recorded, handed_to, our_op, staged, updating
 
 # I, O, P, Q, B, nI, nO
 _SHAPES = {
@@ -91,7 +91,7 @@ class BlockOuter(Benchmark):
         return updating(implementation, outer, *operands)
 
 
-class SparseUpdate(Benchmark):
+class SparseUpdate(Recorded, Benchmark):
     """A whole step, `W -= lr * grad(loss)(W)`, for 4096 products with 128 x 128 blocks or rows of 1024."""
 
     workloads = {f"{kind} of {size} MB": (kind, size) for kind in ("blocks", "rows") for size in (430, 4300)}

@@ -1,4 +1,4 @@
-"""What the front end costs the host: its import, recording ops, flushing a cached plan, and `cpu`."""
+"""What the front end costs the host: starting, recording ops, flushing a cached plan, and `cpu`."""
 
 import functools
 import os
@@ -10,93 +10,71 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy
+import torch
 
 import frontend as fnp
 from frontend.benchmark import Benchmark, require
 
-from .common import Call
+from .common import Call, Recorded
 
-STEPS = 25  # of four ops each
-
-
-def _chain(x: Any, tanh: Any = fnp.tanh) -> Any:
-    for _ in range(STEPS):
-        x = tanh(x * 1.01 + 0.5) - x
-    return x
+CALLS = 1000
 
 
-class _Bare:
-    """The least that a lazy array does: a node with a remembered type and its caller's place."""
-
-    __slots__ = ("args", "op", "position", "type")
-    types: dict[Any, Any] = {}
-
-    def __init__(self, op: str, *args: Any) -> None:
-        frame = sys._getframe(2)
-        self.op, self.args, self.position = op, args, (frame.f_code, frame.f_lasti)
-        self.type = self.types.setdefault((op, args[0].type), "float32") if args else "float32"
-
-    def __mul__(self, other: Any) -> "_Bare":
-        return _Bare("multiply", self, other)
-
-    def __add__(self, other: Any) -> "_Bare":
-        return _Bare("add", self, other)
-
-    def __sub__(self, other: Any) -> "_Bare":
-        return _Bare("subtract", self, other)
-
-    def tanh(self) -> "_Bare":
-        return _Bare("tanh", self)
-
-    def plan(self) -> Any:
-        """The least that a flush does: a walk that makes a key, and a look-up."""
-        nodes, places, key = [self], {self: 0}, []
-        for node in nodes:
-            key.append(node.op)
-            for arg in node.args:
-                if isinstance(arg, _Bare):
-                    if arg not in places:
-                        places[arg] = len(nodes)
-                        nodes.append(arg)
-                    key.append(places[arg])
-        return self.types.setdefault(tuple(key), "plan")
+def _add(a: Any, b: Any) -> None:
+    for _ in range(CALLS):
+        a + b
 
 
-class Recording(Benchmark):
-    """Recording and a cached flush, with the steps left out. The peer always records 100 ops."""
-
-    workloads = {
-        "1 op": [lambda x: x + 1],
-        "100 ops": [_chain],
-        "100 ops and their gradient": [fnp.grad(_chain)],
-    }
-    implementations, peers, needs_gpu = ["frontend"], ["bare recorder"], False
-
-    def compared(self, implementation: str, result: Any, f: Callable[[Any], Any]) -> Any:
-        return NotImplemented  # no step runs, so there are no values
-
-    def prepare(self, implementation: str, f: Callable[[Any], Any]) -> Call:
-        if implementation != "frontend":
-            leaf = _Bare("input")
-            return lambda: _chain(leaf, _Bare.tanh).plan()
-        x = fnp.array(numpy.ones(1024, numpy.float32), device="cpu")
-        execute, run_steps = (
-            require("frontend._runtime.execute"),
-            require("frontend._runtime.execute.run_steps"),
-        )
-
-        def call() -> None:
-            execute.run_steps = _nothing  # mock.patch would take longer than one op
-            try:
-                fnp.compute(f(x))
-            finally:
-                execute.run_steps = run_steps
-
-        return call
+def _slice(a: Any, b: Any) -> None:
+    for _ in range(CALLS):
+        a[1:-1]
 
 
-def _nothing(*args: Any) -> None:
-    pass
+def _assign(a: Any, b: Any) -> None:
+    for _ in range(CALLS // 25):
+        c = a.copy()  # a longer chain of writes might be flushed
+        for i in range(25):
+            c[i] = 0.5
+
+
+class RecordedOps(Recorded, Benchmark):
+    """A thousand ops on 100 elements, which are recorded and dropped. The peer always computes `a + b`."""
+
+    workloads = {"record a + b": [_add], "record a[1:-1]": [_slice], "record a[i] = v": [_assign]}
+    implementations, peers, needs_gpu = ["frontend"], ["numpy"], False
+
+    def compared(self, implementation: str, result: Any, f: Callable[..., None]) -> Any:
+        return NotImplemented  # nothing runs, so there are no values
+
+    def prepare(self, implementation: str, f: Callable[..., None]) -> Call:
+        values = numpy.random.random((2, 100))
+        if implementation == "numpy":
+            return functools.partial(_add, *values)
+        return functools.partial(f, *map(fnp.array, values))
+
+
+class RepeatedFlush(Recorded, Benchmark):
+    """A thousand sums of 100 elements, each started by itself."""
+
+    workloads = {"compute(a + b)": []}
+    implementations, peers, reference, needs_gpu = ["frontend"], ["cupy"], "numpy", False
+
+    def prepare(self, implementation: str) -> Call:
+        if implementation == "cupy" and not torch.cuda.is_available():
+            raise NotImplementedError("there is no GPU")
+        a, b = map(require(implementation).array, numpy.random.random((2, 100)))
+
+        def ours() -> Any:
+            for _ in range(CALLS):
+                c = fnp.compute(a + b)
+            return c
+
+        def eager() -> Any:
+            for _ in range(CALLS):
+                c = a + b
+            return c
+
+        return ours if implementation == "frontend" else eager
 
 
 def _twenty_ops(xp: Any, a: Any, b: Any) -> Any:
@@ -127,7 +105,7 @@ _ON_THE_HOST: dict[str, Callable[..., Any]] = {
 }
 
 
-class OnTheHost(Benchmark):
+class OnTheHost(Recorded, Benchmark):
     """A million float64 elements, unless the name says otherwise."""
 
     workloads = {name: [f] for name, f in _ON_THE_HOST.items()}
@@ -143,19 +121,34 @@ class OnTheHost(Benchmark):
         return lambda: fnp.compute(f(fnp, a, b))
 
 
+def _new_process(script: str) -> Callable[[], float]:
+    """A call that gives what the script prints. The first keeps bytecode, as an installed package has."""
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
+    folder = tempfile.TemporaryDirectory()  # it goes with the call
+
+    def call() -> float:
+        command = [sys.executable, "-P", "-X", f"pycache_prefix={folder.name}", "-c", script]
+        return float(subprocess.check_output(command, env=environment))
+
+    return call
+
+
 class Import:
     params, param_names, version = [["import frontend"], ["frontend"]], ["workload", "implementation"], "1"
 
     def track_time(self, workload: str, implementation: str) -> float:
         """Beyond NumPy's."""
-        script = (
+        seconds = _new_process(
             "import time, numpy; t = time.perf_counter(); import frontend; print(time.perf_counter() - t)"
         )
-        environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-        with tempfile.TemporaryDirectory() as folder:  # for the bytecode, which an installed package has
-            command = [sys.executable, "-P", "-X", f"pycache_prefix={folder}", "-c", script]
-            return statistics.median(
-                float(subprocess.check_output(command, env=environment)) for _ in range(5)
-            )
+        return statistics.median(seconds() for _ in range(5))
 
     track_time.unit = "seconds"
+
+
+class StartUp(Benchmark):
+    workloads = {"a process that prints a small sum": []}
+    implementations, peers, needs_gpu = ["frontend"], ["numpy"], False
+
+    def prepare(self, implementation: str) -> Call:
+        return _new_process(f"import {implementation} as np; print(np.arange(100.0).sum())")

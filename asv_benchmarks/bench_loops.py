@@ -7,7 +7,7 @@ import torch
 import frontend as fnp
 from frontend.benchmark import Benchmark, require
 
-from .common import Call, handed_to
+from .common import Call, Recorded, handed_to
 
 
 def _random(implementation: str, *shapes: tuple[int, ...]) -> list[Any]:
@@ -16,7 +16,7 @@ def _random(implementation: str, *shapes: tuple[int, ...]) -> list[Any]:
     return handed_to(implementation, *tensors)
 
 
-class SmallSteps(Benchmark):
+class SmallSteps(Recorded, Benchmark):
     """`h = tanh(x[t] + h @ W)`, for 16 examples of 64 units."""
 
     workloads = {"scan f+b, 1000 small steps": [1000]}
@@ -42,7 +42,7 @@ class SmallSteps(Benchmark):
         return call
 
 
-class WideLayer(Benchmark):
+class WideLayer(Recorded, Benchmark):
     """`h = x[t] @ U + h @ V` and the squared error of `h @ W`: batch 2, 100 in and out, 4000 units."""
 
     workloads = {f"scan f+b, {steps} wide steps": [steps] for steps in (200, 2000)}

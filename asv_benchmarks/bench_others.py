@@ -8,7 +8,7 @@ import torch
 import frontend as fnp
 from frontend.benchmark import Benchmark, require
 
-from .common import OURS, Call, forward_and_backward, handed_to, our_op, shape_name, staged
+from .common import OURS, Call, Recorded, forward_and_backward, handed_to, our_op, shape_name, staged
 
 
 class STDP(Benchmark):
@@ -55,7 +55,7 @@ class Crop(Benchmark):
         return lambda: forward(*inputs)
 
 
-class Rows(Benchmark):
+class Rows(Recorded, Benchmark):
     """Half of the rows, at random, come from each side."""
 
     workloads = {

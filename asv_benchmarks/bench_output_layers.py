@@ -9,7 +9,7 @@ import torch
 import frontend as fnp
 from frontend.benchmark import Benchmark
 
-from .common import OURS, Call, handed_to, our_op
+from .common import OURS, Call, Recorded, handed_to, our_op
 
 OUTPUTS, WIDTH, BATCH, RATE = 793471, 513, 200, 0.01
 SIDE = 891  # classes, and outputs in each
@@ -51,7 +51,7 @@ def _squared_error(outputs: Any, targets: Any) -> tuple[Any, Any]:
     return torch.linalg.vector_norm(errors) ** 2, errors  # half the gradient: no pass to double it
 
 
-class HierarchicalSoftmax(Benchmark):
+class HierarchicalSoftmax(Recorded, Benchmark):
     """Cross-entropy, against a full softmax in torch."""
 
     workloads = {"h_softmax, one step": ()}
@@ -90,7 +90,7 @@ class HierarchicalSoftmax(Benchmark):
         return call
 
 
-class Factored(Benchmark):
+class Factored(Recorded, Benchmark):
     """Squared error to one-hot targets. One of a call's steps stabilises the layer."""
 
     workloads = {"FactoredLayer, 10 steps": [10]}

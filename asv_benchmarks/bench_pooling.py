@@ -7,12 +7,12 @@ import torch
 
 from frontend.benchmark import Benchmark, require
 
-from .common import OURS, Call, forward_and_backward, our_op
+from .common import OURS, Call, Recorded, forward_and_backward, our_op
 
 _PEERS = ["eager", "compile", "jax"]
 
 
-class ProbMaxPool(Benchmark):
+class ProbMaxPool(Recorded, Benchmark):
     """With top_down, and gradients for both results."""
 
     shape = (64, 96, 96, 128)
@@ -45,7 +45,7 @@ class ProbMaxPool(Benchmark):
         return forward_and_backward(implementation, function, [z, top_down], [gp, gh])
 
 
-class Pool2d(Benchmark):
+class Pool2d(Recorded, Benchmark):
     """A window of 3, stride 2 and padding 1."""
 
     shape = (128, 64, 112, 112)

@@ -17,7 +17,7 @@ import torch
 
 from frontend.benchmark import Benchmark, require
 
-from .common import PEERS, Call, staged
+from .common import PEERS, Call, Recorded, staged
 from .programs import APPLICATIONS, PATTERNS, PROGRAMS, Library
 
 
@@ -60,8 +60,8 @@ def _inputs(name: str) -> tuple[Any, ...]:
     return PROGRAMS[name].inputs(np.random.default_rng(0), 1)
 
 
-class Patterns(Benchmark):
-    workloads = {name: [name] for name in PATTERNS}
+class Applications(Benchmark):
+    workloads = {name: [name] for name in APPLICATIONS}
     implementations, peers = ["frontend", "jit"], PEERS
 
     def tolerance(self, implementation: str, name: str) -> float | None:
@@ -91,8 +91,8 @@ class Patterns(Benchmark):
         return call
 
 
-class Applications(Patterns):
-    workloads = {name: [name] for name in APPLICATIONS}
+class Patterns(Recorded, Applications):
+    workloads = {name: [name] for name in PATTERNS}
 
 
 def _first_calls(name: str) -> dict[str, float]:
@@ -102,6 +102,7 @@ def _first_calls(name: str) -> dict[str, float]:
     command = [sys.executable, "-P", "-c", f"import sys; sys.path += {search}; {script}"]
     with tempfile.TemporaryDirectory() as folder:
         environment = os.environ | {f"{x}_CACHE_DIR": f"{folder}/{x}" for x in ("TRITONOPS", "TRITON")}
+        environment["FRONTEND_HOST_LIMIT"] = "0"
         return {
             cache: float(subprocess.check_output(command, env=environment)) for cache in FirstCall.params[1]
         }

@@ -9,14 +9,14 @@ import torch
 import frontend as fnp
 from frontend.benchmark import Benchmark, require
 
-from .common import OURS, PEERS, Call, forward_and_backward, handed_to, our_op, shape_name, staged
+from .common import OURS, PEERS, Call, Recorded, forward_and_backward, handed_to, our_op, shape_name, staged
 
 
 def _compose(earlier: tuple[Any, Any], later: tuple[Any, Any]) -> tuple[Any, Any]:
     return earlier[0] * later[0], earlier[1] * later[0] + later[1]
 
 
-class Cumsum(Benchmark):
+class Cumsum(Recorded, Benchmark):
     workloads = {
         f"cumsum {shape_name(shape)} axis {axis}": (shape, axis)
         for shape, axis in [
@@ -46,7 +46,7 @@ class Cumsum(Benchmark):
         return lambda: function(x)
 
 
-class ScanGradient(Benchmark):
+class ScanGradient(Recorded, Benchmark):
     """torch.compile is left out: it takes minutes over the product's gradient."""
 
     shape = (8192, 16384)
@@ -69,7 +69,7 @@ class ScanGradient(Benchmark):
         return forward_and_backward(implementation, lambda x: (scan(x, 1),), [x], [g])
 
 
-class LinearRecurrence(Benchmark):
+class LinearRecurrence(Recorded, Benchmark):
     shape = (8, 4096, 2048)
     workloads = {"linear_recurrence 8x4096x2048 axis 1": ()}
     implementations, peers = [*OURS, "associative_scan"], ["compile", "jax"]

@@ -3,6 +3,7 @@
 The suite also measures older commits, so whatever the first of them lacks comes through `require`.
 """
 
+import contextlib
 import os
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +20,15 @@ Call = Callable[[], Any]
 OURS = ("tritonops", "frontend")
 PEERS = ("eager", "compile", "jax", "cupy")
 VISIBLE_RATE = 0.25  # of an update in place: a smaller one could be left out, and the result still be close
+
+
+class Recorded:
+    """For benchmarks of recording, launches or kernels, which NumPy must not stand in for on small arrays."""
+
+    def setup(self, *params: Any) -> None:
+        """asv calls this in the benchmark's own process."""
+        with contextlib.suppress(TypeError):  # older commits have no such setting, and record everything
+            fnp.config.set(host_limit=0)
 
 
 def our_op(implementation: str, name: str) -> Any:

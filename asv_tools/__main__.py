@@ -15,9 +15,9 @@ from asv_tools.pages import write_pages
 from asv_tools.running import Suite
 
 
-def _run(pattern: str, name: str, quick: bool) -> bool:
-    commit = None if quick else Commit.named(name)
-    if commit and name == "HEAD" and has_changes():
+def _run(pattern: str, name: str, quick: bool, copy_of: str | None) -> bool:
+    commit = None if quick else Commit.copied(copy_of) if copy_of else Commit.named(name)
+    if commit and not copy_of and name == "HEAD" and has_changes():
         log.warning("Measuring HEAD, without your changes: `make bench-compare A=HEAD` measures those.")
     suite = Suite(pattern)
     if commit:
@@ -41,15 +41,16 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser("run", help="measure a commit, and store the results")
     run.add_argument("commit", nargs="?", default="HEAD")
     run.add_argument("--quick", action="store_true", help="try each benchmark on the working tree")
+    run.add_argument(
+        "--copy-of", metavar="HASH:SECONDS", help="the commit that this tree, with no git, is a copy of"
+    )
     comparison = commands.add_parser("compare", help="fail if B is worse than A")
     comparison.add_argument("A")
     comparison.add_argument("B", nargs="?", help="by default, the working tree")
     for command in (run, comparison):
         command.add_argument("-b", "--bench", default="", help="a regular expression for benchmarks' names")
     docs = commands.add_parser("docs", help="write the tables and the chart")
-    docs.add_argument(
-        "results", nargs="?", type=Path, help="a results file, by default the docs' present one"
-    )
+    docs.add_argument("results", nargs="*", type=Path, help="results files, to go before the docs' own")
     return parser
 
 
@@ -58,11 +59,12 @@ def main() -> bool:
     log.enable()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # as Ctrl-C: store, and stop asv's processes
     if options.command == "run":
-        return _run(options.bench, options.commit, options.quick)
+        return _run(options.bench, options.commit, options.quick, options.copy_of)
     if options.command == "compare":
         old, new = Commit.named(options.A), Commit.named(options.B) if options.B else None
         return compare(Suite(options.bench), old, new)
-    write_pages(Path.cwd(), options.results)
+    if missing := write_pages(Path.cwd(), options.results):
+        log.warning(f"No run has figures for {', '.join(sorted(missing))}.")
     return True
 
 

@@ -1,10 +1,12 @@
-"""The code of a commit, in a folder of its own: the checkout is never touched, and nothing is installed."""
+"""The code of a commit, in a folder of its own: nothing is checked out or installed."""
 
-import contextlib
+import atexit
+import functools
+import re
 import shutil
 import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +18,14 @@ _HARNESS = Path("frontend", "benchmark")
 class Commit(NamedTuple):
     hash: str
     date: int  # in milliseconds, as asv has it
+    is_here: bool = False  # the working tree is a copy of it, so git is not needed
+
+    @classmethod
+    def copied(cls, stamp: str) -> "Commit":
+        """From what `git log -1 --format=%H:%ct` prints."""
+        if not (found := re.fullmatch(r"([0-9a-f]{40,64}):([0-9]+)", stamp)):
+            raise UserError(f"{stamp!r} is not what `git log -1 --format=%H:%ct` prints")
+        return cls(found[1], 1000 * int(found[2]), is_here=True)
 
     @classmethod
     def named(cls, name: str) -> "Commit":
@@ -31,18 +41,27 @@ def _git(*words: str) -> bytes:
 
 
 def has_changes() -> bool:
-    return bool(_git("status", "--porcelain", "--", "*.py"))
+    return bool(_git("status", "--porcelain", "--", "*.py", "*.pxd"))
 
 
-@contextlib.contextmanager
-def source_of(commit: Commit | None) -> Iterator[Path]:
-    """None is the working tree."""
-    if commit is None:
-        yield Path.cwd()
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        subprocess.run(["tar", "-xC", folder], input=_git("archive", commit.hash), check=True)
-        if _HARNESS.is_dir():  # one way of measuring serves all commits, even those from before it
-            shutil.rmtree(folder / _HARNESS, ignore_errors=True)
-            shutil.copytree(_HARNESS, folder / _HARNESS)
-        yield Path(folder)
+@functools.cache  # a comparison comes back to each commit, and compiling is slow
+def source_of(commit: Commit | None) -> Path:
+    """With its core compiled, if it has one. None is the working tree."""
+    folder = Path.cwd() if commit is None or commit.is_here else _exported(commit)
+    if (folder / "setup.py").exists():
+        command = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
+        if subprocess.run(command, cwd=folder, check=False).returncode:
+            raise UserError(
+                f"the core of {commit.hash[:8] if commit else 'the working tree'} failed to build"
+            )
+    return folder
+
+
+def _exported(commit: Commit) -> Path:
+    folder = Path(tempfile.mkdtemp())
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    subprocess.run(["tar", "-xC", folder], input=_git("archive", commit.hash), check=True)
+    if _HARNESS.is_dir():  # one way of measuring serves all commits, even those from before it
+        shutil.rmtree(folder / _HARNESS, ignore_errors=True)
+        shutil.copytree(_HARNESS, folder / _HARNESS)
+    return folder

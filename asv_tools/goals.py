@@ -1,10 +1,11 @@
 """The speed that each workload should reach. Ratios from one run carry over between cards; times do not."""
 
+import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from asv_tools.rows import Row
+from asv_tools.rows import MEAN, Row
 
 _NEAR_ENOUGH_TO_THE_FLOOR = 1.15  # for a speed-up that memory does not allow
 
@@ -34,9 +35,13 @@ def _floor(times: float) -> _Goal:
     return _at_most(f"≤ {times}× floor", times, lambda row: row.figure("ratio_to_floor"))
 
 
-def _peer(times: float, implementation: str = "") -> _Goal:
-    goal = f"{implementation} ≤ {times}× peer".strip()
-    return _at_most(goal, times, lambda row: 1 / row.speed_up(implementation))
+def _peer(times: float, implementation: str = "", among: Sequence[str] = ()) -> _Goal:
+    goal = f"{implementation} ≤ {times}× {' and '.join(among) or 'peer'}".strip()
+    return _at_most(goal, times, lambda row: 1 / row.speed_up(implementation, among))
+
+
+def _on_both_devices(times: float) -> list[_Goal]:
+    return [_peer(times, "cuda"), _peer(times, "cpu")]
 
 
 def _faster(times: float, *peers: str) -> _Goal:
@@ -53,14 +58,24 @@ _ONE_KERNEL = _at_most("1 launch", 1, lambda row: row.figure("launches"))
 _NO_SQUARE_BUFFER = _at_most(
     "no n by n buffer, MB", 8192**2 / 1e6, lambda row: row.figure("peak_memory") / 1e6
 )
+_NEAR_THE_COMPILERS = _peer(2, among=("compile", "jax"))
+_QUICK_START = _at_most(
+    "≤ 500 ms over NumPy", 500, lambda row: 1e3 * (row.figure("time") - row.peers.get("numpy", math.nan))
+)
 
 # By a regular expression for the workload's name.
 GOALS: dict[str, list[_Goal]] = {
     "layer norm, GELU": [_ONE_KERNEL, _peer(1.2)],
     "softmax|stencil": [_ONE_KERNEL, _peer(1.15)],
     "n-body": [_NO_SQUARE_BUFFER, _peer(1.2)],
-    "chain of 100 ops": [_faster(3, "eager"), _peer(1.25, "jit")],
-    "MLP step": [_faster(1.5, "eager"), _peer(1.25, "jit")],
+    "chain of 100 ops": [_faster(3, "eager"), _NEAR_THE_COMPILERS, _peer(1.25, "jit")],
+    "MLP step": [_faster(1.5, "eager"), _NEAR_THE_COMPILERS, _peer(1.25, "jit")],
+    "kalman_track|metropolis|time_warping|lorenz|small_plate": _on_both_devices(3),
+    MEAN: _on_both_devices(2),
+    r"a \+ b, small|a\[(1:|i)\].*|float\(a\[i\]\)|a\.sum\(\)|c\[i\] = .*": _on_both_devices(3),
+    "record .*": [_peer(1.5)],
+    r"compute\(a \+ b\)": [_peer(1)],
+    "a process that prints a small sum": [_QUICK_START],
     "gemv 16384x16384 float32 .*": [_floor(1.1)],
     "gemv (2097152x64|64x2097152) float32 .*": [_floor(1.2)],
     "gemv 4099x32771 float32 .*": [_peer(1.05)],

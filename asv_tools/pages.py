@@ -1,67 +1,107 @@
-"""Fill the marked parts of the README and the manual from one stored run.
+"""Fill the marked parts of the README and the manual from stored runs.
 
-A part lies between `<!-- bench: WORDS -->` and `<!-- end -->`. Its words are `run FILE`, `headline`, or the
-names of benchmark classes and of extra columns.
+A part lies between `<!-- bench: WORDS -->` and `<!-- end -->`. Its words are `run FILES`, `headline`, or the
+names of benchmark classes and of extra columns. A class's figures come from the first run that has any.
 """
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from asv.results import Results
 from asv.util import UserError
 
 from asv_tools import chart, tables
 from asv_tools.figures import figures_of
+from asv_tools.goals import outcomes
 from asv_tools.rows import Row, rows_of
 
 _RESULTS, _MANUAL, _CHART = "asv_results", "docs/performance.md", "docs/speed.svg"
 _PART = re.compile(r"<!-- bench: (.*?) -->\n.*?<!-- end -->", re.DOTALL)
 
 
-def present_run(root: Path) -> Path:
-    """The results file that the pages show."""
-    named = re.search(r"<!-- bench: run (\S+) -->", (root / _MANUAL).read_text())
-    if named is None:
-        raise UserError(f"{_MANUAL} names no stored run: give one, as in RESULTS={_RESULTS}/...json")
-    return root / _RESULTS / named[1]
+class _Run(NamedTuple):
+    file: Path
+    results: Results
+    rows: list[Row]  # those that the pages take from it
+
+    def described(self) -> str:
+        facts = self.results.params
+        return (
+            f"from commit `{self.results.commit_hash[:8]}` on an {facts['gpu']}, "
+            f"with {facts['num_cpu']} cores of {facts['cpu']},\nPython {facts['python']}, "
+            f"torch {facts['torch']}, Triton {facts['triton']} and NumPy {facts['numpy']}."
+        )
 
 
-def _load(run: Path) -> tuple[Results, list[Row]]:
-    if not run.is_file():
-        raise UserError(f"there is no results file {run}")
-    results = Results.load(str(run))
-    return results, rows_of(figures_of(results))
+def present_runs(root: Path) -> list[Path]:
+    """The results files that the pages show."""
+    named = re.search(r"<!-- bench: run (.*?) -->", (root / _MANUAL).read_text())
+    return [root / _RESULTS / name for name in named[1].split()] if named else []
 
 
-def filled_pages(root: Path, run: Path) -> dict[Path, str]:
-    results, rows = _load(run)
-    facts = results.params
+def _groups(words: Sequence[str]) -> list[str]:
+    return [word for word in words if word[0].isupper() and "/" not in word]
+
+
+def _load(root: Path, files: Sequence[Path]) -> tuple[list[_Run], set[str]]:
+    """The runs that have something to show, and the classes that none of them has."""
+    wanted = set(_groups(" ".join(_PART.findall((root / _MANUAL).read_text())).split()))
+    runs = []
+    for file in files:
+        if not file.is_file():
+            raise UserError(f"there is no results file {file}")
+        results = Results.load(str(file))
+        if rows := [row for row in rows_of(figures_of(results)) if row.group in wanted]:
+            runs.append(_Run(file, results, rows))
+            wanted -= {row.group for row in rows}
+    if not runs:
+        raise UserError(f"no run has figures to show: give one, as in RESULTS={_RESULTS}/...json")
+    return runs, wanted
+
+
+def _cards(runs: Sequence[_Run]) -> str:
+    """Those behind the headline and the chart."""
+    shown = [run for run in runs if any(outcomes(row) or row.group == "Applications" for row in run.rows)]
+    return " and an ".join(dict.fromkeys(run.results.params["gpu"] for run in shown))
+
+
+def _sources(runs: Sequence[_Run]) -> str:
+    first, *others = runs
+    paragraphs = [f"These figures are {first.described()}"]
+    for run in others:
+        groups = ", ".join(dict.fromkeys(f"`{row.group}`" for row in run.rows))
+        paragraphs.append(f"Those of {groups} are {run.described()}")
+    return "\n\n".join(
+        [*paragraphs, f"![The speed-up of each workload that has a goal]({Path(_CHART).name})"]
+    )
+
+
+def filled_pages(root: Path, files: Sequence[Path]) -> dict[Path, str]:
+    runs, _ = _load(root, files)
+    rows = [row for run in runs for row in run.rows]
 
     def part(found: re.Match[str]) -> str:
         words = found[1].split()
         if words[0] == "run":
-            words[1:] = [f"{run.parent.name}/{run.name}"]
-            text = (
-                f"These figures are from commit `{results.commit_hash[:8]}` on an {facts['gpu']}, "
-                f"with {facts['num_cpu']} cores of {facts['cpu']},\nPython {facts['python']}, "
-                f"torch {facts['torch']}, Triton {facts['triton']} and NumPy {facts['numpy']}.\n\n"
-                f"![The speed-up of each workload that has a goal]({Path(_CHART).name})"
-            )
+            words[1:] = [f"{run.file.parent.name}/{run.file.name}" for run in runs]
+            text = _sources(runs)
         elif words[0] == "headline":
-            text = f"On an {facts['gpu']}:\n\n{tables.headline(rows)}"
+            text = f"On an {_cards(runs)}:\n\n{tables.headline(rows)}"
         else:
-            groups = [word for word in words if word[0].isupper()]
-            if missing := set(groups) - {row.group for row in rows}:
-                raise UserError(f"{run.name} has no figures for {', '.join(sorted(missing))}")
-            text = tables.workloads([row for group in groups for row in rows if row.group == group], words)
+            shown = [row for group in _groups(words) for row in rows if row.group == group]
+            text = tables.workloads(shown, words) if shown else "No stored run has these figures."
         return f"<!-- bench: {' '.join(words)} -->\n\n{text}\n\n<!-- end -->"
 
     return {page: _PART.sub(part, page.read_text()) for page in (root / _MANUAL, root / "README.md")}
 
 
-def write_pages(root: Path, run: Path | None) -> None:
-    run = run or present_run(root)
-    for page, text in filled_pages(root, run).items():
+def write_pages(root: Path, new: Sequence[Path]) -> set[str]:
+    """What the new runs lack stays as it is. Returns the classes that no run has."""
+    files = [*new, *present_runs(root)]
+    runs, missing = _load(root, files)
+    for page, text in filled_pages(root, files).items():
         page.write_text(text)
-    results, rows = _load(run)
-    chart.draw(rows, results.params["gpu"], root / _CHART)
+    chart.draw([row for run in runs for row in run.rows], _cards(runs), root / _CHART)
+    return missing

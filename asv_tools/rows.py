@@ -1,10 +1,13 @@
 """One run's figures, by workload."""
 
 import math
-from collections.abc import Collection
+import statistics
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from asv_tools.figures import Figures, is_measured
+
+MEAN = "small programs, geometric mean"
 
 
 @dataclass
@@ -34,4 +37,15 @@ def rows_of(figures: Figures) -> list[Row]:
                 row.peers[peer[0]] = row.figure("time", implementation) / value
             else:
                 row.ours.setdefault(implementation, {})[key.figure] = value
-    return list(rows.values())
+    programs = [row for row in rows.values() if row.group == "SmallPrograms"]
+    return [*rows.values(), _mean(programs)] if programs else list(rows.values())
+
+
+def _mean(rows: Sequence[Row]) -> Row:
+    """A time that any of them lacks is NaN here."""
+    mean = Row(rows[0].group, MEAN)
+    for name in rows[0].ours:
+        mean.ours[name] = {"time": statistics.geometric_mean(row.figure("time", name) for row in rows)}
+    for name in rows[0].peers:
+        mean.peers[name] = statistics.geometric_mean(row.peers.get(name, math.nan) for row in rows)
+    return mean

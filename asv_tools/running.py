@@ -34,7 +34,7 @@ class Suite:
         self._config.branches = []  # or asv would look for the suite in them
         self._python = _ThisPython(self._config, "same", {}, {})
         self._hardware = hardware()
-        with mock.patch.dict(os.environ, _search_path(Path.cwd())):
+        with mock.patch.dict(os.environ, _search_path(source_of(None))):
             self._all = Benchmarks.discover(self._config, None, [self._python], [None])
         log.flush()
         self.names = [name for name in self._all if re.search(pattern, name)]
@@ -67,7 +67,7 @@ class Suite:
     ) -> None:
         chosen = self._all.filter_out(set(self._all) - set(names))
         log.set_nitems(len(chosen))
-        with source_of(commit) as folder, mock.patch.dict(os.environ, {**_search_path(folder), **variables}):
+        with mock.patch.dict(os.environ, {**_search_path(source_of(commit)), **variables}):
             run_benchmarks(
                 chosen, self._python, results, show_stderr=True, launch_method=self._config.launch_method
             )
@@ -90,7 +90,8 @@ class Suite:
     def _empty(self, commit: Commit | None) -> Results:
         if commit is None:
             return Results.unnamed()
-        return Results(self._hardware | software(), {}, *commit, software()["python"], self._python.name, {})
+        facts = self._hardware | software()
+        return Results(facts, {}, commit.hash, commit.date, facts["python"], self._python.name, {})
 
 
 def _search_path(folder: Path) -> dict[str, str]:

@@ -81,10 +81,15 @@ def headline(rows: Sequence[Row]) -> str:
         cells = [f"{_ratio(statistics.geometric_mean(values))} ({_span(values)})" for values in speed_ups]
         programs[f"speed-up over the faster of {title}"] = cells
 
+    small = [row for row in rows if row.group == "SmallPrograms"]
+    tiny = {f"{len(small) - 1} programs on tiny arrays": ["time over NumPy's"]}
+    for device in small[0].ours if small else ():
+        *ratios, mean = (1 / row.speed_up(device) for row in small)
+        tiny[f"on `{device}`"] = [f"{_ratio(mean)} ({_span(ratios)})"]
+
     missed = [(row, one) for row in judged for one in outcomes(row) if not one.met]
     met = sum(all(one.met for one in outcomes(row)) for row in judged)
     verdict = f"{met} of the {len(judged)} workloads that have a goal meet it."
     misses = {"workload": [row.workload for row, _ in missed], "goal": [str(one) for _, one in missed]}
-    return "\n\n".join(
-        [_markdown(programs), _markdown(kernels), verdict, *[_markdown(misses)] * bool(missed)]
-    )
+    tables = [programs, *[tiny] * bool(small), kernels]
+    return "\n\n".join([*map(_markdown, tables), verdict, *[_markdown(misses)] * bool(missed)])

@@ -24,7 +24,7 @@ from numpy import (
 from frontend import _binding, _deferring, distributed, fft, lib, linalg, nn, random, special, typing
 from frontend._polynomials import *
 from frontend._to_torch import to_torch
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._numpy.math.bits import *
 from frontend._numpy.math.calculus import *
 from frontend._numpy.products.contractions import *

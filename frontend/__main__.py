@@ -10,7 +10,9 @@ from collections.abc import Callable
 import numpy as np
 
 import frontend as fnp
-from frontend._backends.devices import gpu_obstacle
+from _tritonops import cards
+from frontend._backends.devices import backend_of, gpu_obstacle
+from frontend._core import COMPILED
 
 _X = np.random.default_rng(0).standard_normal((37, 129), np.float32)
 _WIDE = _X.astype(np.float64)
@@ -33,14 +35,26 @@ def _version(package: str) -> str:
         return "not installed"
 
 
+def _report_core() -> None:
+    if COMPILED:
+        print("core       compiled")
+        return
+    print("core       not compiled: the results are the same, but each op costs the host several times more")
+    if os.environ.get("FRONTEND_COMPILED") == "0":
+        print("           FRONTEND_COMPILED=0 asks for that")
+    else:
+        print("           Get a C compiler and Python's headers, then install again or run `make core`")
+
+
 def _report_device() -> None:
     device = fnp.zeros(()).device
     if not device.startswith("cuda"):
         print(f"device     {device}\nGPU        not used, as {gpu_obstacle() or _what_chose(device)}")
         return
+    backend_of(device)  # torch may yet refuse a card that the driver's tools list
     import torch
 
-    from tritonops.runtime import cards, graphs, internals
+    from tritonops.runtime import graphs, internals
 
     card, obstacle = torch.cuda.get_device_properties(device), internals.obstacle()
     architecture = 10 * card.major + card.minor
@@ -64,7 +78,8 @@ def _what_chose(device: str) -> str:
 def _passes(name: str) -> bool:
     function, expected = _CHECKS[name]
     try:
-        np.testing.assert_allclose(function(fnp.array(_X)), expected, 0, 1e-5 * abs(expected).max())
+        with fnp.config(host_limit=0):  # or NumPy would do the work
+            np.testing.assert_allclose(function(fnp.array(_X)), expected, 0, 1e-5 * abs(expected).max())
     except Exception:
         print(f"FAILED     {name}\n{traceback.format_exc()}")
         return False
@@ -76,6 +91,7 @@ def _main() -> None:
     print(f"tritonops  {fnp.__version__}\npython     {platform.python_version()}")
     for package in ("numpy", "scipy", "torch", "triton"):
         print(f"{package:10} {_version(package)}")
+    _report_core()
     plugins = importlib.metadata.entry_points(group="tritonops.plugins")
     print("plugins   ", ", ".join(sorted(plugins.names)) or "none")
     try:

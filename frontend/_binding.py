@@ -1,12 +1,17 @@
 """Array sits below the functions, so its operators and methods are attached here."""
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
-from frontend._array import indexing, printing, reading
+from frontend._array import indexing, printing, reading  # noqa: F401
 from frontend._array.flags import Flags
-from frontend._array.handle import Array
+from frontend._core import COMPILED
+from frontend._core import indexing as square_brackets  # noqa: F401
+from frontend._core.array import Array
+from frontend._core.hooks import hooks
 from frontend._numpy import basic as xp
+from frontend._numpy.calls import host_forms
 from frontend._numpy.calls.foreign import Function, deferring
 from frontend._numpy.creation import arrays as creation
 from frontend._numpy.interop import dispatch, libraries, memory, standard
@@ -14,6 +19,12 @@ from frontend._numpy.io import writers
 from frontend._numpy.ndarray import in_place as more_methods
 from frontend._numpy.ndarray import methods, operators, parts
 from frontend.storage import pickling
+
+_ARITHMETIC = [f"{form}{name}" for name in ("add", "sub", "mul", "truediv") for form in ("", "r", "i")]
+_DEFINED_IN_C = {
+    f"__{name}__"
+    for name in (*_ARITHMETIC, *"matmul rmatmul lt le gt ge eq ne neg abs float int index bool".split())
+}
 
 
 def _method(name: str, ours: Function) -> Function:
@@ -28,31 +39,30 @@ def bind_array(public: Mapping[str, Any]) -> None:
     dispatcher = dispatch.Dispatcher(public)
     special = {
         "neg": xp.negative, "pos": xp.positive, "abs": xp.absolute, "invert": xp.invert,
-        "getitem": indexing.getitem, "setitem": indexing.setitem, "contains": methods.contains,
+        "contains": methods.contains, "buffer": libraries.buffer_of,
         "bool": reading.to_bool, "int": reading.to_int, "float": reading.to_float, "index": reading.to_index,
         "hash": reading.to_hash, "round": methods.builtin_round,
         "repr": printing.to_repr, "str": printing.to_str, "format": printing.to_format,
         "complex": reading.to_complex, "new": staticmethod(methods.new), "init": methods.initialise,
-        "delitem": methods.refuse_deletion,
         "array_namespace": standard.namespace_of,
         "dlpack": memory.to_dlpack, "dlpack_device": memory.dlpack_device,
         "copy": methods.standard_copy, "deepcopy": methods.standard_copy, "reduce": pickling.reduced,
         "bytes": reading.to_bytes, "trunc": reading.truncated,
         "iter": libraries.iterating(Array.__iter__), "pandas_priority": property(libraries.pandas_priority),
         "array": libraries.as_numpy, "array_interface": property(libraries.interface),
-        "array_ufunc": lambda self, *args, **kwargs: dispatcher.ufunc(*args, **kwargs),
+        "array_ufunc": dispatch.array_ufunc(dispatcher),
         "array_function": lambda self, func, types, args, kwargs: dispatcher.function(func, args, kwargs),
     }  # fmt: skip
     attributes |= {f"__{name}__": function for name, function in special.items()}
 
     attributes |= {name: public[name] for name in "argmax argmin max mean min std sum var".split()}
     of_one_array = "diagonal nonzero ravel squeeze swapaxes"
-    attributes |= {name: public[name].__wrapped__ for name in of_one_array.split()}
+    attributes |= {name: inspect.unwrap(public[name]) for name in of_one_array.split()}
     with_operands = (
         "all any argpartition argsort astype choose clip cumprod cumsum dot prod repeat round searchsorted "
         "take trace"
     )
-    attributes |= {name: _method(name, public[name].__wrapped__) for name in with_operands.split()}
+    attributes |= {name: _method(name, inspect.unwrap(public[name])) for name in with_operands.split()}
     attributes |= {name: _method(name, methods.conjugate) for name in ("conj", "conjugate")}
     attributes |= {name: _method(name, getattr(more_methods, name)) for name in ("compress", "put")}
     attributes |= {"tofile": writers.tofile, "dump": pickling.to_file, "dumps": pickling.to_bytes}
@@ -64,9 +74,14 @@ def bind_array(public: Mapping[str, Any]) -> None:
         name: getattr(methods, name) for name in ("copy", "fill", "flatten", "reshape", "transpose")
     }
     attributes |= {"item": reading.item, "tolist": reading.tolist, "to_device": creation.to_device}
-    attributes |= {"T": property(xp.transpose), "mT": property(xp.matrix_transpose)}
+    attributes |= {"mT": property(xp.matrix_transpose)}
     composed = "byteswap flat imag partition real resize setflags sort tobytes"
     attributes |= {name: getattr(more_methods, name) for name in composed.split()}
     attributes |= {"flags": property(Flags), "view": _method("view", parts.view)}
+    attributes |= host_forms.for_methods(attributes)
+    attributes["__module__"] = "frontend"
     for name, attribute in attributes.items():
-        setattr(Array, name, attribute)
+        if name in _DEFINED_IN_C or (name == "__buffer__" and COMPILED):
+            hooks.methods[name] = attribute
+        else:
+            setattr(Array, name, attribute)

@@ -11,6 +11,7 @@ import numpy as np
 
 from frontend import fft, linalg, special
 from frontend._numpy import basic as xp
+from frontend._numpy.calls import host_forms
 from frontend._numpy.calls.foreign import (
     Function,
     Test,
@@ -97,12 +98,12 @@ def apply_to(top: dict[str, Any]) -> None:
     ):
         for alias in namespace["__all__"]:
             ours: Any = namespace.get(alias)
-            is_ours = inspect.isfunction(ours) and ours.__module__.partition(".")[0] == "frontend"
-            if not is_ours or hasattr(ours, "__defers__"):  # ufuncs and reductions do, behind their shortcuts
+            if not (inspect.isfunction(ours) and ours.__module__.partition(".")[0] == "frontend"):
                 continue
             name = ours.__name__ if alias not in _WAYS_IN and ours.__name__ in shared else alias
             if name in shared and (ours, name) not in ruled:
                 function = _ruled(ours, name, f"{model}.{name}", imported_at_call(model, name))
+                function = host_forms.dispatched(function, f"{model}.{name}")
                 function.__module__ = namespace["__name__"]  # where pickle looks for it
                 function.__name__ = function.__qualname__ = name
                 ruled[ours, name] = function

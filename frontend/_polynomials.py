@@ -9,8 +9,8 @@ import numpy as np
 
 from frontend import linalg
 from frontend._array.conversion import convert, convert_all
-from frontend._array.handle import Array, node_of
 from frontend._array.reading import on_host
+from frontend._core.array import Array, node_of
 from frontend._core.dtypes import inexact_dtype, is_half
 from frontend._core.location import warning_level
 from frontend._ir.autodiff.recording import is_followed

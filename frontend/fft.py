@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import complex_dtype, inexact_dtype, part_dtype
+from frontend._core.op import BY_FORM
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axes, as_axis, as_integers, choice, deliver
 from frontend._numpy.calls.axes import along
@@ -63,6 +64,7 @@ _transform: Callable[..., Array] = primitive(
     saves_inputs=(),
     saves_outputs=(),
 )
+_transform._primitive.on_host = BY_FORM  # type: ignore[attr-defined]
 
 
 def _resized(a: Array, axis: int, size: int) -> Array:

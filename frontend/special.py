@@ -7,7 +7,7 @@ from types import ModuleType
 from typing import Any
 
 from frontend._array.conversion import convert, convert_all
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT64, inexact_dtype, working_dtype
 from frontend._core.node import Node
 from frontend._ir import elementwise as ops

@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import DTypeLike
 
-from frontend._array.handle import Array as NDArray
+from frontend._core.array import Array as NDArray
 
 __all__ = ["ArrayLike", "DTypeLike", "NDArray"]
 

@@ -4,9 +4,13 @@ import fcntl
 import gc
 import itertools
 import os
+import signal
+import threading
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
+# Or the tests of kernels and plans would test only NumPy. Those of host values take the `on_host` fixture.
+os.environ.setdefault("FRONTEND_HOST_LIMIT", "0")
 
 import pytest
 import torch
@@ -65,11 +69,40 @@ def kernels():
 
 
 @pytest.fixture
+def on_host():
+    import frontend as fnp
+    from frontend._core.settings import DEFAULT_HOST_LIMIT
+
+    with fnp.config(host_limit=DEFAULT_HOST_LIMIT):
+        yield
+
+
+@pytest.fixture
 def on_cpu():
     import frontend as fnp
 
     with fnp.config(device="cpu"):
         yield
+
+
+@pytest.fixture
+def ctrl_c():
+    """SIGINT raises KeyboardInterrupt, even in a background job. Any handler that the test sets is undone."""
+    if threading.current_thread() is not threading.main_thread():
+        pytest.skip("signals go to the main thread")
+    before = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM, signal.SIGALRM)}
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    for number, handler in before.items():
+        signal.signal(number, handler)
+
+
+@pytest.fixture
+def debug_level():
+    from frontend._runtime import debug
+
+    yield debug.set_level
+    debug.set_level(0)
 
 
 @pytest.fixture

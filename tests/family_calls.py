@@ -6,7 +6,7 @@ Sizes are odd, so that the last tiles are partial, and indices repeat, so that m
 import numpy as np
 import pytest
 
-from tritonops.runtime.devices import interpreting
+from _tritonops.triton_mode import interpreting
 
 compiled_or_on_cpu = pytest.mark.parametrize(
     "call", ["cpu", *(pytest.param(x, marks=pytest.mark.gpu) for x in ("kernels", "frontend"))], indirect=True

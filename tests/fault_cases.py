@@ -45,20 +45,19 @@ class Case:
         self.expected = [*state, *self.step(np, *state, SHUFFLE, ROWS)]
         self.arrays = list(self.state(fnp))
 
-    def lost(self):
-        """How many arrays raise. All others must be right."""
-        values = [value_or_lost(array) for array in self.arrays]
-        for place, value in enumerate(values):
-            allowed = [self.expected[place], *self.earlier[place : place + 1]]
-            assert value is None or any(np.array_equal(value, x) for x in allowed), (place, value, allowed)
+    def check(self):
+        """Every array can be read, and is right."""
+        for place, array in enumerate(self.arrays):
+            value, allowed = np.asarray(array), [self.expected[place], *self.earlier[place : place + 1]]
+            assert any(np.array_equal(value, x) for x in allowed), (place, value, allowed)
         np.testing.assert_array_equal(np.asarray(self.shuffle), SHUFFLE)
-        return sum(value is None for value in values)
 
     def runs_right(self):
         self.prepare()
         self.work()
         self.earlier = []
-        assert len(self.arrays) == len(self.expected) and not self.lost()
+        assert len(self.arrays) == len(self.expected)
+        self.check()
 
 
 class Flush(Case):
@@ -119,6 +118,18 @@ class Recording(Case):
         imaginary = v.view(np.complex128).imag
         imaginary += 1
         return [g, imaginary]
+
+
+class SharedMemory(Jit):
+    """It writes to a reshape, and to an array that is seen in another dtype."""
+
+    def state(self, xp):
+        self.whole = xp.array(START.T + 0j)
+        return xp.array(START.ravel()).reshape(4, 4).copy(), self.whole.real
+
+    def check(self):
+        super().check()
+        np.testing.assert_array_equal(np.asarray(self.whole), np.asarray(self.arrays[1]))
 
 
 class FirstJit(Jit):

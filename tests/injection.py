@@ -5,6 +5,7 @@ import contextlib
 import dis
 import functools
 import os
+import signal
 import sys
 from unittest import mock
 
@@ -15,7 +16,9 @@ import frontend
 from tritonops.runtime import driver, faults, graphs
 
 _OURS = (os.path.dirname(frontend.__file__), faults.__file__, graphs.__file__, driver.__file__)
-_NOT_OURS = tuple(os.path.join(_OURS[0], *parts) for parts in (["backends", "kernels"], ["testing"]))
+_NOT_OURS = tuple(
+    os.path.join(_OURS[0], *parts) for parts in (["_backends", "triton", "kernels"], ["testing"])
+)
 
 
 @functools.cache
@@ -38,22 +41,22 @@ def _turns_of_loops(code):
 
 
 class Interrupter:
-    """Raises KeyboardInterrupt at a `moment`: it counts the lines and the calls that the product runs.
+    """Sends a real signal at a `moment`: it counts the lines and the calls that the product runs.
 
     With `inside`, the name of a function, only those within a call of it count.
     """
 
-    def __init__(self, moment=None, inside=None):
-        self.moment, self.inside = moment, inside
+    def __init__(self, moment=None, inside=None, number=signal.SIGINT):
+        self.moment, self.inside, self.number = moment, inside, number
         self.places = []  # the file and line of each moment
 
-    def run(self, work):
+    def run(self, work, expected=KeyboardInterrupt):
         """Whether the interrupt came out of it."""
         previous = sys.gettrace()
         sys.settrace(self._call)
         try:
             work()
-        except KeyboardInterrupt:
+        except expected:
             return True
         finally:
             sys.settrace(previous)
@@ -86,7 +89,7 @@ class Interrupter:
     def _count(self, frame):
         self.places.append((frame.f_code.co_filename, frame.f_lineno))
         if len(self.places) - 1 == self.moment:
-            raise KeyboardInterrupt
+            signal.raise_signal(self.number)
 
 
 @contextlib.contextmanager

@@ -17,9 +17,9 @@ from asv.runner import BenchmarkResult
 from asv.util import UserError
 
 from asv_tools import pages
-from asv_tools.figures import figures_of
+from asv_tools.figures import Key, figures_of
 from asv_tools.goals import GOALS, outcomes
-from asv_tools.rows import Row, rows_of
+from asv_tools.rows import MEAN, Row, rows_of
 
 ROOT = Path(__file__).parent.parent
 FIGURES = {"time": 3e-4, "device_time": 2e-4, "ratio_to_floor": 1.5, "ratio_to_peer": 0.4, "peak_memory": 7e6}
@@ -35,8 +35,8 @@ def trackers():
                     yield f"{file.stem}.{group}.{name}", getattr(method, "params", None) or cls.params
 
 
-def made_up_run(root, without="no class"):
-    results = Results(FACTS | {"gpu": "Imaginary 9000"}, {}, "0123456789", 0, "3", "some", {})
+def made_up_run(root, without="no class", commit="0123456789"):
+    results = Results(FACTS | {"gpu": "Imaginary 9000"}, {}, commit, 0, "3", "some", {})
     for name, axes in trackers():
         if f".{without}." not in name:
             values = [FIGURES.get(name.partition(".track_")[2], 1) for _ in itertools.product(*axes)]
@@ -44,7 +44,7 @@ def made_up_run(root, without="no class"):
             benchmark = {"name": name, "params": [list(map(repr, axis)) for axis in axes], "version": "1"}
             results.add_result(benchmark, BenchmarkResult(values, nothing, nothing, 0, "", None))
     results.save(str(root / "asv_results"))
-    return root / "asv_results/some/01234567-some.json"
+    return root / f"asv_results/some/{commit[:8]}-some.json"
 
 
 @pytest.fixture
@@ -52,6 +52,7 @@ def root(tmp_path):
     (tmp_path / "docs").mkdir()
     for page in ("README.md", "docs/performance.md"):
         shutil.copy(ROOT / page, tmp_path / page)
+    shutil.copytree(ROOT / "asv_results", tmp_path / "asv_results")
     return tmp_path
 
 
@@ -59,13 +60,13 @@ def test_every_goal_has_a_workload_and_every_workload_a_row(root):
     run = made_up_run(root)
     names = {row.workload for row in rows_of(figures_of(Results.load(str(run))))}
     assert [goal for goal in GOALS if not any(re.fullmatch(goal, name) for name in names)] == []
-    manual = pages.filled_pages(root, run)[root / "docs/performance.md"]
-    assert [name for name in names if f"\n| {name} |" not in manual] == []
+    manual = pages.filled_pages(root, [run])[root / "docs/performance.md"]
+    assert [name for name in names if f"\n| {name} |" not in manual.replace("\\*", "*")] == []
 
 
 def test_the_pages_show_the_run_and_what_it_missed(root):
     run = made_up_run(root)
-    pages.write_pages(root, run)
+    assert pages.write_pages(root, [run]) == set()
     manual, readme = (root / "docs/performance.md").read_text(), (root / "README.md").read_text()
     row = "| outer 16384x16384 float32 |"
     missed = "≤ 1.25× floor: **1.50, missed** |"
@@ -73,8 +74,11 @@ def test_the_pages_show_the_run_and_what_it_missed(root):
     assert f"{row} {missed}" in readme and "On an Imaginary 9000" in readme
     assert "| sparse_block_gemv wide |" not in readme  # it met its goal
     assert "outer 16384x16384 float32" in ElementTree.parse(root / "docs/speed.svg").getroot().itertext()
-    assert pages.present_run(root) == run
-    assert pages.filled_pages(root, run) == {root / "docs/performance.md": manual, root / "README.md": readme}
+    assert pages.present_runs(root) == [run]
+    assert pages.filled_pages(root, [run]) == {
+        root / "docs/performance.md": manual,
+        root / "README.md": readme,
+    }
 
 
 @pytest.mark.parametrize(
@@ -86,12 +90,29 @@ def test_rounding_hides_no_miss(peer, shown):
 
 
 def test_the_real_pages_show_their_stored_run():
-    for page, text in pages.filled_pages(ROOT, pages.present_run(ROOT)).items():
+    for page, text in pages.filled_pages(ROOT, pages.present_runs(ROOT)).items():
         assert page.read_text() == text, "run `make bench-docs`"
 
 
-def test_a_run_that_lacks_a_table_changes_no_page(root):
-    with pytest.raises(UserError, match="no figures for CTC"):
-        pages.write_pages(root, made_up_run(root, without="CTC"))
-    assert (root / "README.md").read_text() == (ROOT / "README.md").read_text()
-    assert (root / "docs/performance.md").read_text() == (ROOT / "docs/performance.md").read_text()
+def test_what_a_run_lacks_keeps_its_figures_and_names_their_commit(root):
+    pages.write_pages(root, [old := made_up_run(root)])
+    pages.write_pages(root, [new := made_up_run(root, without="CTC", commit="abcdef0123")])
+    manual = (root / "docs/performance.md").read_text()
+    assert pages.present_runs(root) == [new, old] and "\n| ctc f+b 150, 40, 28, 64 | 300 |" in manual
+    assert "figures are from commit `abcdef01`" in manual and "of `CTC` are from commit `01234567`" in manual
+
+
+def test_a_missing_file_changes_no_page(root):
+    with pytest.raises(UserError, match="no results file"):
+        pages.write_pages(root, [root / "absent.json"])
+    for page in ("README.md", "docs/performance.md"):
+        assert (root / page).read_text() == (ROOT / page).read_text()
+
+
+def test_the_small_programs_are_judged_alone_and_by_their_mean():
+    figures = {}
+    for name, device, ratio in [("lorenz", "cuda", 4), ("metropolis", "cuda", 0.25), ("lorenz", "cpu", 1)]:
+        figures[Key("SmallPrograms", "time", (name, device))] = ratio
+        figures[Key("SmallPrograms", "ratio_to_peer", (name, device, "numpy"))] = ratio
+    met = {row.workload: [one.met for one in outcomes(row)] for row in rows_of(figures)}
+    assert met == {"lorenz": [False, True], "metropolis": [True, False], MEAN: [True, False]}

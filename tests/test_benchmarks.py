@@ -4,6 +4,7 @@ import json
 import math
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -137,6 +138,16 @@ def test_commits_are_measured_stored_compared_and_published(run, tmp_path):
     run(sys.executable, "-m", "asv", "publish", "--no-pull")
     assert len(json.loads((tmp_path / "build/asv/index.json").read_text())["revision_to_hash"]) == 1
     assert_no_paths(tmp_path / "asv_results")
+
+
+@pytest.mark.slow
+def test_a_copy_with_no_git_is_built_and_stored_as_its_commit(run, tmp_path):
+    stamp = run("git", "log", "-1", "--format=%H:%ct").strip()
+    shutil.rmtree(tmp_path / ".git")
+    (tmp_path / "setup.py").write_text("open('toy.py', 'w').write('LAUNCHES = 300')")
+    run(*TOOLS, "run", "--copy-of", stamp)
+    (stored,) = tmp_path.glob(f"asv_results/*/{stamp[:8]}-*.json")
+    assert figures_of(Results.load(str(stored)))[Key("", "launches", ())] == 300
 
 
 STOPPING_BENCHMARK = """

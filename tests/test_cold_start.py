@@ -28,7 +28,7 @@ print(fnp.cumsum(fnp.exp(x - 1).sum(0) @ x.T).tolist() == [12, 24, 36], fnp.stat
 
 def start(script, folder, **more):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
-    environment |= {"TRITONOPS_CACHE_DIR": str(folder), **more}
+    environment |= {"TRITONOPS_CACHE_DIR": str(folder), "FRONTEND_HOST_LIMIT": "0", **more}
     return subprocess.Popen(
         [sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, text=True
     )

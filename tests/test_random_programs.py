@@ -8,11 +8,16 @@ import pytest
 from random_programs import generate
 
 import frontend as fnp
-from frontend._array.handle import alias
 from frontend._compiler.memory import assign_buffers
 from frontend._core import node
+from frontend._core import views as core_views
+from frontend._core.array import alias
+from frontend._core.buffers import growth
 from frontend._core.primitive import Primitive
 from frontend._ir import elementwise, indexing, products, reductions, structure, views
+from frontend._ir.program import between
+from frontend._runtime.bound_plan import BoundPlan
+from frontend._transforms.running import nodes_in
 from frontend.testing import assert_allclose, assert_close
 
 BATCHES = 10
@@ -138,9 +143,9 @@ def test_forward_mode_checkpoint_and_vmap_agree_with_the_gradient(request, devic
         check_gradient(seed, transforms=True)
 
 
-def test_the_generator_reaches_every_primitive(kernels):
+def test_the_generator_reaches_every_primitive(kernels, monkeypatch):
     defined = set()
-    for module in (elementwise, indexing, node, products, reductions, structure, views):
+    for module in (elementwise, indexing, node, products, reductions, structure, views, core_views):
         defined |= {
             getattr(value, "primitive", value)
             for value in vars(module).values()
@@ -148,26 +153,24 @@ def test_the_generator_reaches_every_primitive(kernels):
         }
     reached, layouts = set(), set()
 
-    def spy(self, name, value):
-        object.__setattr__(self, name, value)
-        if name == "op":
-            reached.add(value)
+    def note(*trees):
+        """The ops behind these arrays."""
+        reached.update(x.op for x in between([], nodes_in(trees)))
 
     # Recording is enough, so lines that must read a mask are run on the host.
-    with mock.patch.object(node.Node, "__setattr__", spy):
+    with monkeypatch.context() as patches:
+        patches.setattr(growth, "depth_limit", 2**20)
         for seed in range(PROGRAMS["cpu"]):
             program = generate(seed)
-            with (
-                fnp.config(device="cpu" if program.reads_masks else kernels, deterministic=seed % 3 == 0),
-                mock.patch("frontend._runtime.triggers.DEPTH_LIMIT", 2**20),
-            ):
+            with fnp.config(device="cpu" if program.reads_masks else kernels, deterministic=seed % 3 == 0):
 
                 def results(inputs, run=program.run):
-                    return list(run(fnp, inputs, False)[0].values())
+                    note(values := list(run(fnp, inputs, False)[0].values()))
+                    return values
 
-                fnp.grad(results)(program.fresh_inputs(fnp.array))
+                note(fnp.grad(results)(program.fresh_inputs(fnp.array)))
                 if seed % 10 == 0:
-                    fnp.jvp(results, [program.fresh_inputs(fnp.array)], [program.inputs])
+                    note(fnp.jvp(results, [program.fresh_inputs(fnp.array)], [program.inputs]))
             for value in program.run(np, program.fresh_inputs())[0].values():
                 layouts |= (
                     {"empty"}
@@ -194,10 +197,15 @@ def test_catches_a_buffer_overwritten_under_its_readers(fresh_plans):
     def forgetful(steps, types, inputs, kept, inplace):
         return assign_buffers(steps, types, inputs, kept - inputs, inplace)
 
+    def unguarded(*args):
+        plan = BoundPlan(*args)
+        plan.given_up = ()
+        return plan
+
     with (
         fnp.config(device="cpu"),
         mock.patch("frontend._compiler.pipeline.assign_buffers", forgetful),
-        mock.patch("frontend._core.buffers.Buffer.give_up"),
+        mock.patch("frontend._runtime.plans.BoundPlan", unguarded),
     ):
         assert first_failure(PROGRAMS["cpu"]) is not None
 

@@ -41,6 +41,17 @@ jobs:
       - run: .venv/bin/python -m pip install numpy==2.2.5 scipy==1.15.0 ml_dtypes==0.5.0
       - run: make test
 
+  debug:
+    runs-on: ubuntu-latest
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - run: PIP_EXTRA_INDEX_URL="$CPU_WHEELS" make .venv/.ready
+      - run: make test-debug
+
   # Without a GPU this compares the host's work alone. The variable BENCHMARK_RUNNER can name a runner that has one.
   compare:
     if: github.event_name == 'pull_request'

@@ -1,16 +1,20 @@
 """From anything array-like to an Array. Host data is copied at the call."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
-from frontend._array.geometry import View, copy_order
-from frontend._array.handle import Array, node_of, view_of, wrap, wrap_in_order, wrap_permuted
+from frontend._array.geometry import copy_order
+from frontend._array.handle import wrap_in_order, wrap_permuted
 from frontend._backends.devices import resolve
 from frontend._core import staging
-from frontend._core.dtypes import UnsupportedDtype, as_dtype
+from frontend._core.array import Array, node_of, on_the_host, view_of, wrap
+from frontend._core.dtypes import FULL_PRECISION, UnsupportedDtype, as_dtype
 from frontend._core.node import Node, scalar
 from frontend._core.numbers import RunTimeNumber
+from frontend._core.settings import host_limit
+from frontend._core.views import View
 from frontend._ir.elementwise import cast
 from frontend._ir.promotion import promote
 from frontend._ir.structure import concatenate, transfer
@@ -26,6 +30,10 @@ def convert(value: Any, dtype: Any = None, device: str | None = None) -> Array:
         if dtype is None or value.dtype == dtype:
             return value
         return wrap_in_order(cast(node_of(value), as_dtype(dtype)), copy_order(view_of(value)))
+    if type(value) is np.ndarray and dtype is None and value.ndim and value.dtype in FULL_PRECISION:
+        device = sys.intern(device or resolve())
+        if 0 < value.nbytes <= host_limit(device) and value.flags.c_contiguous:
+            return on_the_host(value.copy(), device)
     if type(value) is RunTimeNumber:
         return wrap(scalar(value, host_array(value.example, dtype).dtype, device or resolve()))
     inner = first_array(value)
@@ -43,7 +51,7 @@ def convert(value: Any, dtype: Any = None, device: str | None = None) -> Array:
     device = device or resolve()
     if values.ndim == 0:
         return wrap(scalar(values[()], values.dtype, device))
-    order = None if values.flags.c_contiguous else copy_order(View((), values.shape, values.strides))
+    order = None if values.flags.c_contiguous else copy_order(View(values.shape, values.strides))
     return wrap_permuted(from_host(values if order is None else values.transpose(order), device), order)
 
 
@@ -96,9 +104,9 @@ def _has_run_time_number(value: Any) -> bool:
 
 def _stacked(value: Any, dtype: np.dtype | None, device: str) -> Node:
     """Nested sequences of arrays are joined on the device, so they stay lazy and keep their gradients."""
-    items = [convert(item, dtype, device) for item in value]
+    items = [node_of(convert(item, dtype, device)) for item in value]
     shapes = dict.fromkeys(item.shape for item in items)
     if len(shapes) > 1:
         raise ValueError(f"array: the sequence is ragged, with shapes {' '.join(map(str, shapes))}")
     common = promote(*dict.fromkeys(item.dtype for item in items))
-    return concatenate([reshape(cast(node_of(item), common), (1, *item.shape)) for item in items], 0)
+    return concatenate([reshape(cast(item, common), (1, *item.shape)) for item in items], 0)

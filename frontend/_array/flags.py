@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from frontend._array.handle import Array, set_layout, view_of
-from frontend._ir.views import BROADCAST, REINDEX
+from frontend._core.array import Array, set_layout, view_of
+from frontend._core.views import BROADCAST, REINDEX
 
 _LETTERS = {"C": "c_contiguous", "F": "f_contiguous", "W": "writeable", "O": "owndata", "A": "aligned"}
 
@@ -29,10 +29,10 @@ class Flags:
     @writeable.setter
     def writeable(self, value: bool) -> None:
         array, layout = self._array, view_of(self._array)
-        is_foreign = not getattr(getattr(array._cell, "memory", None), "writeable", True)
+        is_foreign = not getattr(array._cell.proxy, "writeable", True)
         if value and (is_foreign or any(step.op in (BROADCAST, REINDEX) for step in layout.steps)):
             raise ValueError("cannot set WRITEABLE flag to True of this array")
-        set_layout(array, layout._replace(writeable=bool(value)))
+        set_layout(array, layout.changed(writeable=bool(value)))
 
     def __getitem__(self, name: str) -> Any:
         try:

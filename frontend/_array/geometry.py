@@ -1,118 +1,16 @@
-"""Views, and the memory layout that NumPy would give them.
-
-A cell's node is row-major in NumPy's terms, and any other axis order is a view of it. This nominal
-layout alone decides what is a view and what a copy; buffers are the compiler's business.
-"""
+"""The order in memory that NumPy would give the axes of a result."""
 
 import functools
 import math
-import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from frontend._core.types import Shape, dense_strides
-from frontend._ir.views import (
-    BROADCAST,
-    PERMUTE,
-    REINDEX,
-    RESHAPE,
-    SLICE,
-    Steps,
-    ViewStep,
-    phantom,
-    strides_after,
-)
+from frontend._core.types import Shape
+from frontend._core.views import View
 
 Order = tuple[int, ...]  # axes, from the slowest in memory to the fastest
-_tuple = tuple.__new__  # three times as fast as calling a named tuple
-
-
-class View(NamedTuple):
-    steps: Steps
-    shape: Shape
-    strides: Shape  # in elements
-    offset: int = 0
-    writeable: bool = True
-
-    def then(self, step: ViewStep) -> "View | None":
-        """None if `step` is a reshape that needs a copy."""
-        op, params, starts = step
-        if op is SLICE:
-            return self.sliced(params, starts or ())
-        strides = strides_after(op, params, self.shape, self.strides)
-        if strides is None:
-            return None
-        if op is REINDEX:
-            return View((*self.steps, step), params.shape, strides, self.offset, False)
-        shape = tuple([self.shape[axis] for axis in params]) if op is PERMUTE else params
-        writeable = self.writeable and op is not BROADCAST
-        return _tuple(View, (_appended(self.steps, step), shape, strides, self.offset, writeable))
-
-    def sliced(self, cuts: Any, starts: tuple[int, ...]) -> "View":
-        steps, shape, strides, offset, writeable = self
-        shape, strides, moved = _cut(cuts, shape, strides)
-        offset += sum(map(operator.mul, starts, moved))
-        step = _tuple(ViewStep, (SLICE, cuts, starts))
-        return _tuple(View, (_appended(steps, step) if steps else (step,), shape, strides, offset, writeable))
-
-    def as_phantom(self) -> np.ndarray:
-        return phantom(self.shape, self.strides, self.offset)
-
-
-@functools.lru_cache(maxsize=4096)
-def runs_in_order(shape: Shape, strides: Shape) -> bool:
-    """Whether results computed from such views alone are row-major."""
-    telling = [abs(stride) for size, stride in zip(shape, strides) if size > 1 and stride]
-    return telling == sorted(telling, reverse=True)
-
-
-@functools.lru_cache(maxsize=4096)
-def whole(shape: Shape) -> View:
-    return View((), shape, dense_strides(shape))
-
-
-@functools.lru_cache(maxsize=4096)
-def _cut(cuts: Any, shape: Shape, strides: Shape) -> tuple[Any, ...]:
-    """A slice's shape and strides, and the strides that its starts count in."""
-    return (
-        tuple(cut[0] if cut else size for cut, size in zip(cuts, shape)),
-        strides_after(SLICE, cuts, shape, strides),
-        tuple(stride for cut, stride in zip(cuts, strides) if cut),
-    )
-
-
-def _appended(steps: Steps, step: ViewStep) -> Steps:
-    """Neighbours of one kind merge, so `x = x[1:]` in a loop stays one step."""
-    if not steps or steps[-1].op is not step.op:
-        return (*steps, step)
-    last = steps[-1]
-    if step.op is PERMUTE:
-        axes = tuple(last.params[axis] for axis in step.params)
-        return steps[:-1] if axes == tuple(range(len(axes))) else (*steps[:-1], ViewStep(PERMUTE, axes))
-    if step.op is SLICE:
-        step = _slice_of_slice(last, step)
-    return (*steps[:-1], step)
-
-
-def _slice_of_slice(first: ViewStep, second: ViewStep) -> ViewStep:
-    cuts, starts = [], []
-    first_starts, second_starts = iter(first.starts or ()), iter(second.starts or ())
-    for outer, inner in zip(first.params, second.params):
-        if outer and inner:
-            starts.append(next(first_starts) + outer[1] * next(second_starts))
-            cuts.append((inner[0], outer[1] * inner[1] if inner[0] > 1 else 1))
-        else:
-            cuts.append(outer or inner)
-            if outer or inner:
-                starts.append(next(first_starts if outer else second_starts))
-    return ViewStep(SLICE, tuple(cuts), tuple(starts))
-
-
-def is_rearrangement(view: View) -> bool:
-    """Whether the view shows each element of its cell exactly once."""
-    return all(step.op is PERMUTE or step.op is RESHAPE for step in view.steps)
 
 
 def elementwise_order(views: Sequence[View]) -> Order | None:

@@ -1,43 +1,29 @@
-"""Reading and assigning with square brackets."""
+"""Square brackets with index arrays, and assignments that cast or broadcast. The core does the rest."""
 
 import math
-import sys
-from opcode import opname
-from types import FrameType
 from typing import Any
 
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.handle import (
-    Array,
-    alias,
-    assign,
-    cell_of,
-    node_of,
-    replace,
-    require_writeable,
-    result,
-    view_of,
-    viewed,
-    wrap,
-)
-from frontend._array.keys import Key, basic_view, parse
+from frontend._array.handle import assign, require_writeable, viewed
+from frontend._array.keys import Key, parse
 from frontend._core import staging
+from frontend._core.array import Array, alias, cell_of, node_of, replace, result, view_of, wrap
 from frontend._core.dtypes import BOOL, INT64
+from frontend._core.hooks import hooks
 from frontend._core.node import SCALAR, Node
 from frontend._core.primitive import Primitive
 from frontend._core.types import Shape, broadcasts_to, require_same_device
+from frontend._core.views import RESHAPE, ViewStep
 from frontend._ir.elementwise import cast, where
 from frontend._ir.indexing import SCATTER, adding_scatter, gather, last_occurrences, scatter
-from frontend._ir.views import RESHAPE, ViewStep, broadcast, inverse_permutation, permute, reshape
+from frontend._ir.views import broadcast, inverse_permutation, permute, reshape
 
 _ARRAYS = (Array, np.ndarray)
 
 
 def getitem(array: Array, key: Any) -> Array:
-    if (layout := basic_view(array, key)) is not None:
-        return alias(array, layout)
     if (
         type(key) is Array
         and 1 < key.ndim == array.ndim
@@ -47,7 +33,7 @@ def getitem(array: Array, key: Any) -> Array:
         flat = ViewStep(RESHAPE, (key.size,))  # one list of places, in place of one for each axis
         array, key = viewed(array, flat), wrap(reshape(node_of(key), flat.params))
     parsed = parse(array, key, for_writing=False)
-    part = viewed(array, *parsed.steps)
+    part = alias(array, parsed.view)
     if not parsed.indices:
         return result(node_of(part)) if parsed.is_element else part
     copy = wrap(_gathered(part, parsed), parsed.is_element)
@@ -65,7 +51,7 @@ def _mirror(copy: Array, part: Array, key: Key) -> None:
     """Make a copy behave as the view that NumPy would give, for as long as a function is being recorded."""
     cell, stage = cell_of(copy), staging.current.get()
     cell.serial = cell_of(part).serial
-    copy._view = view_of(copy)._replace(writeable=view_of(part).writeable)
+    copy._become(copy._cell, view_of(copy).changed(writeable=view_of(part).writeable))
     if stage is not None:
         stage.mirrors.append(
             staging.Mirror(
@@ -81,20 +67,15 @@ def setitem(array: Array, key: Any, value: Any) -> None:
     require_writeable(array)
     if not isinstance(value, Array):
         value = convert(_plain(value), array.dtype, array.device)
-    elif value._cell is array._cell and type(key) is int and array.ndim > 1:
-        _refuse_blind_swap(sys._getframe(1))
     require_same_device("assignment", array.device, value.device)
     if _is_leading_mask(array, key) and value.size == 1 and value.ndim <= 1:
         _fill_where(array, convert(_plain(key), None, array.device), value)
         return
-    if (layout := basic_view(array, key)) is not None:
-        part = alias(array, layout)
-    else:
-        parsed = parse(array, key, for_writing=True)
-        part = viewed(array, *parsed.steps)
-        if parsed.indices:
-            _scatter(part, parsed, value)
-            return
+    parsed = parse(array, key, for_writing=True)
+    part = alias(array, parsed.view)
+    if parsed.indices:
+        _scatter(part, parsed, value)
+        return
     # Where both are the same view, `a[i] += v` has written already.
     if cell_of(value) is not cell_of(part) or view_of(value) != view_of(part):
         assign(part, _fitted(value, part.shape, array.dtype))
@@ -105,24 +86,11 @@ def _plain(value: Any) -> Any:
     return np.asarray(value) if isinstance(value, np.ndarray) else value
 
 
-def _refuse_blind_swap(frame: FrameType) -> None:
-    """NumPy's `shuffle` does `x[i], x[j] = x[j], x[i]` to what is not its own, which loses a row.
-
-    It is compiled, so the nearest Python frame is at a call, where a program's own write is at a subscript.
-    """
-    code = frame.f_code
-    if "CALL" in opname[code.co_code[frame.f_lasti]] and not any("setitem" in name for name in code.co_names):
-        raise TypeError(
-            "compiled code, such as NumPy's shuffle, assigns one row of this array to another. Rows are "
-            "views, so a swap would lose one: use frontend.random's shuffle, or pass numpy.array(x)"
-        )
-
-
 def add_at(array: Array, key: Any, value: Array) -> None:
     """`array[key] += value`, once for each time that an index occurs. The dtype must have atomics."""
     require_writeable(array)
     parsed = parse(array, key, for_writing=True)
-    part = viewed(array, *parsed.steps)
+    part = alias(array, parsed.view)
     if parsed.indices:
         _scatter(part, parsed, value, adding_scatter(array.dtype))
     else:
@@ -201,3 +169,6 @@ def _last_occurrences(key: Key, indices: list[Array], sizes: Shape) -> Array | N
     last = np.zeros(places.size, bool)
     last[places.size - 1 - from_the_end] = True
     return convert(last.reshape(key.shape), None, indices[0].device)
+
+
+hooks.gather, hooks.scatter = getitem, setitem

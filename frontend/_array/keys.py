@@ -1,4 +1,4 @@
-"""Parse what stands between square brackets into view steps and index arrays."""
+"""Split a key that may hold arrays into a view and index arrays."""
 
 import contextlib
 import operator
@@ -7,15 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend._array.conversion import convert, first_array
-from frontend._array.geometry import View
-from frontend._array.handle import Array, node_of, view_of, wrap
 from frontend._array.reading import is_at_hand, read
+from frontend._core.array import Array, node_of, view_of, wrap
 from frontend._core.buffers import Unavailable
 from frontend._core.dtypes import BOOL, INT64, kind
 from frontend._core.types import Shape, broadcast_shapes, require_same_device
+from frontend._core.views import PERMUTE, View, ViewStep
 from frontend._ir.elementwise import cast, less, where
 from frontend._ir.indexing import Complaint, in_range, require_in_range
-from frontend._ir.views import PERMUTE, RESHAPE, SLICE, ViewStep
 from frontend._runtime.transfer import nonzero
 
 # In range and not negative. Those that the host knows stay there until they are used.
@@ -23,7 +22,7 @@ IndexArray = np.ndarray | Array
 
 
 class Key(NamedTuple):
-    steps: list[ViewStep]  # the basic part, which also moves the axes that `indices` select to the front
+    view: View  # the basic part, which also moves the axes that `indices` select to the front
     indices: list[IndexArray]
     shape: Shape  # that the indices broadcast to
     position: int  # where that shape stands among the result's axes
@@ -35,14 +34,6 @@ class Key(NamedTuple):
 def parse(array: Array, key: Any, for_writing: bool) -> Key:
     shape = array.shape
     items = [_classified(item, array.device) for item in (key if isinstance(key, tuple) else (key,))]
-    dots = sum(item is Ellipsis for item in items)
-    used = sum(map(_axes_used, items))
-    if dots > 1:
-        raise IndexError("an index can only have a single ellipsis ('...')")
-    if used > len(shape):
-        raise IndexError(
-            f"too many indices: array of shape {shape} is {len(shape)}-dimensional, but {used} were indexed"
-        )
     is_element = len(items) == len(shape) and all(_is_single(item) for item in items)
     lost_view = False
     if not (is_element or for_writing or any(_is_array(item) and not _is_scalar(item) for item in items)):
@@ -50,57 +41,34 @@ def parse(array: Array, key: Any, for_writing: bool) -> Key:
         with contextlib.suppress(Unavailable):  # a step's own values are not known yet, so they gather
             items = [operator.index(item) if _is_scalar(item) else item for item in items]
         lost_view = any(map(_is_scalar, items))
-    if not dots:
+    if not any(item is Ellipsis for item in items):
         items.append(Ellipsis)
 
-    cuts: list[tuple[int, int] | None] = []
-    starts: list[int] = []
-    sizes: list[int] = []  # after the basic part
-    selected: list[int] = []  # the axes of `sizes` that arrays index
+    basic: list[Any] = []  # the key with whole axes in place of its arrays
+    for item in items:
+        basic += [item] if not _is_array(item) else [slice(None)] * _axes_used(item) or [None]
+    layout: Any = view_of(array).index(tuple(basic))  # a lone boolean adds an axis
+    selected: list[int] = []  # the axes of `layout` that arrays index
     pending: list[tuple[IndexArray, int | None]] = []  # with the axis to check it against, if unchecked
     advanced: list[int] = []  # the items that count as advanced if any array is present
-    position = 0
+    position = axis = rank = 0
     for number, item in enumerate(items):
-        axis = len(cuts)
-        if item is None:
-            sizes.append(1)
-        elif item is Ellipsis:
-            cuts += [None] * (len(shape) - used)
-            sizes += shape[axis : len(cuts)]
-        elif isinstance(item, slice):
-            chosen = range(*item.indices(shape[axis]))
-            is_whole = chosen == range(shape[axis])
-            cuts.append(None if is_whole else (len(chosen), chosen.step if len(chosen) > 1 else 1))
-            starts += [] if is_whole else [chosen.start if chosen else 0]
-            sizes.append(len(chosen))
-        else:
-            position = position if advanced else len(sizes)
+        used = len(shape) - sum(map(_axes_used, items)) if item is Ellipsis else _axes_used(item)
+        if isinstance(item, int) or _is_array(item):
+            position = position if advanced else rank
             advanced.append(number)
-            if isinstance(item, int):
-                if not -shape[axis] <= item < shape[axis]:
-                    raise _complaint(axis, shape[axis]).about(item)
-                cuts.append((1, 1))
-                starts.append(item % shape[axis])
-                continue
-            covered = shape[axis : axis + _axes_used(item)]
-            pending += (
-                [(found, None) for found in _true_places(item, covered, axis)]
-                if _is_mask(item)
-                else [(item, axis)]
-            )
-            cuts += [None] * len(covered)
-            selected += range(len(sizes), len(sizes) + max(len(covered), 1))
-            sizes += covered or (1,)  # a lone boolean adds an axis
+        if _is_mask(item):
+            pending += [(found, None) for found in _true_places(item, shape[axis : axis + used], axis)]
+        elif _is_array(item):
+            pending.append((item, axis))
+        kept = 0 if isinstance(item, int) else used if item is Ellipsis else max(used, 1)
+        selected += range(rank, rank + kept) if _is_array(item) else ()
+        axis, rank = axis + used, rank + kept
 
-    steps = [ViewStep(SLICE, tuple(cuts), tuple(starts))] if starts else []
-    if tuple(sizes) != tuple(cut[0] if cut else size for cut, size in zip(cuts, shape)):
-        steps.append(ViewStep(RESHAPE, tuple(sizes)))
     if not pending:
-        return Key(steps, [], (), 0, is_element, False)
+        return Key(layout, [], (), 0, is_element, False)
     if selected != list(range(len(selected))):
-        steps.append(
-            ViewStep(PERMUTE, (*selected, *(axis for axis in range(len(sizes)) if axis not in selected)))
-        )
+        layout = layout.then(ViewStep(PERMUTE, (*selected, *(x for x in range(rank) if x not in selected))))
     try:
         common = broadcast_shapes("index", *(indices.shape for indices, _ in pending))
     except ValueError:
@@ -114,50 +82,7 @@ def parse(array: Array, key: Any, for_writing: bool) -> Key:
     ]
     adjacent = advanced[-1] - advanced[0] == len(advanced) - 1
     may_repeat = all(axis is not None or found.size == 1 for found, axis in pending) or len(common) > 1
-    return Key(steps, indices, common, position if adjacent else 0, is_element, may_repeat, lost_view)
-
-
-def basic_view(array: Array, key: Any) -> View | None:
-    """The quick way for a key of plain integers, slices and None that gives a view. None for any other."""
-    layout = view_of(array)
-    shape, axis = layout.shape, 0
-    cuts: list[tuple[int, int] | None] = []
-    starts: list[int] = []
-    sizes: list[int] = []
-    reshapes = False
-    for item in key if type(key) is tuple else (key,):
-        if item is None:
-            sizes.append(1)
-            reshapes = True
-            continue
-        if axis == len(shape):
-            return None
-        size = shape[axis]
-        axis += 1
-        if type(item) is slice:
-            start, stop, step = item.indices(size)
-            length = stop - start if step == 1 else len(range(start, stop, step))
-            if length < 2:
-                return None
-            sizes.append(length)
-            if length == size and step == 1:
-                cuts.append(None)
-                continue
-            cuts.append((length, step))
-            starts.append(start)
-        elif type(item) is int and -size <= item < size:
-            cuts.append((1, 1))
-            starts.append(item % size)
-            reshapes = True
-        else:
-            return None
-    if axis < len(shape):
-        sizes += shape[axis:]
-        cuts += [None] * (len(shape) - axis)
-    if not sizes:
-        return None
-    sliced = layout.sliced(tuple(cuts), tuple(starts)) if starts else layout
-    return sliced.then(ViewStep(RESHAPE, tuple(sizes))) if reshapes else sliced
+    return Key(layout, indices, common, position if adjacent else 0, is_element, may_repeat, lost_view)
 
 
 def _classified(item: Any, device: str) -> Any:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from frontend._array.cells import Exposed
-from frontend._array.handle import Array, cell_of, view_of
-from frontend._ir.views import phantom
+from frontend._core.array import Array, cell_of, view_of
+from frontend._core.views import phantom
 
 
 def _footprint(value: Array | np.ndarray) -> tuple[Any, np.ndarray]:
@@ -16,8 +16,8 @@ def _footprint(value: Array | np.ndarray) -> tuple[Any, np.ndarray]:
         return "host", value
     memory: Any = cell_of(value).root
     layout, width, start = view_of(value), value.itemsize, 0
-    if isinstance(memory, Exposed):
-        data, device = memory.memory.data, memory.type.device
+    if isinstance(memory.proxy, Exposed):
+        data, device = memory.proxy.data, memory.type.device
         memory = device if device.startswith("cuda") else "host"
         start = (data.ctypes.data if isinstance(data, np.ndarray) else data.data_ptr()) - phantom(
             (), ()

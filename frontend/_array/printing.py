@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import Array
 from frontend._array.reading import item, read
+from frontend._core.array import Array
 from frontend._core.dtypes import is_bfloat16
 
 

@@ -1,5 +1,6 @@
 """From an Array to values on the host: NumPy arrays, Python numbers and text. Each runs the pending work."""
 
+import contextlib
 import math
 import operator
 import sys
@@ -8,34 +9,65 @@ from typing import Any
 import numpy as np
 
 from frontend._array.geometry import copy_order
-from frontend._array.handle import Array, cell_of, node_of
-from frontend._core import staging
+from frontend._core import COMPILED, staging
+from frontend._core.array import Array, cell_of, node_of, values_of
 from frontend._core.dtypes import kind
+from frontend._core.evaluation import known
+from frontend._core.location import users_frame
+from frontend._core.locking import lock
+from frontend._core.placement import is_remote, trip
+from frontend._core.settings import host_limit
 from frontend._ir.autodiff.recording import is_followed
 from frontend._ir.views import inverse_permutation, permute
-from frontend._runtime.transfer import require_sound, to_host
+from frontend._runtime.transfer import known_on_host, require_sound, to_host
+
+_HAS_BUFFER = COMPILED or sys.version_info >= (3, 12)
 
 
 def read(array: Array) -> np.ndarray:
     """A copy on the host, with its axes in the array's own memory order."""
+    with lock:
+        if array._view is not None:
+            _count_read(array)
+        if host_limit(array.device) and (values := values_of(array)) is not None:
+            return np.array(values)
     order = copy_order(array._view) if array._view is not None and array.ndim > 1 else None
     if order is None:
         return to_host(node_of(array))
     return to_host(permute(node_of(array), order)).transpose(inverse_permutation(order))
 
 
+def _count_read(view: Array) -> None:
+    """Part of a small array costs as much to read as all of it, and a short part of a large one is a trip."""
+    cell, limit = view._cell, host_limit(view.device)
+    if limit and view.nbytes <= limit and is_remote(cell, limit):
+        if cell.type.nbytes > limit:
+            trip([cell], limit)
+        else:
+            with contextlib.suppress(Exception):  # the fault may lie in another part
+                known_on_host(cell)
+
+
 def settle(*arrays: Array) -> None:
     """Start their work, and raise now what reading one of them would raise."""
-    require_sound([cell_of(array) for array in arrays])
+    require_sound([cell_of(array) for array in arrays if not is_on_host(array)])
+
+
+def is_on_host(array: Array) -> bool:
+    cell = array._cell
+    if not host_limit(array.device) or cell.proxy is not None:
+        return False
+    return cell.host is not None or known(cell.node) is not None
 
 
 def is_at_hand(array: Array) -> bool:
     """Whether reading it needs no wait for a device, so that bad values can be refused at the call."""
-    return array.device == "cpu" and staging.current.get() is None
+    return (array.device == "cpu" and staging.current.get() is None) or is_on_host(array)
 
 
 def refuse_if_watched(array: Array, what: str, remedy: str = "stay with frontend's functions") -> None:
-    if is_followed(cell_of(array).node):
+    cell = cell_of(array)
+    if cell.host is None and is_followed(cell.node):
         raise TypeError(
             f"{what} of a watched value would drop its gradient in silence. Use .item() or "
             f"stop_gradient(x) if that is meant, or {remedy}."
@@ -120,7 +152,12 @@ def to_complex(array: Array) -> complex:
 def to_index(array: Array) -> int:
     if kind(array.dtype) not in "iu":
         raise TypeError(f"only integer arrays can be used as an index, not {array.dtype}")
-    if array.ndim == 1 and array.itemsize > 1 and "bytearray" in sys._getframe(1).f_code.co_names:
+    if (
+        not _HAS_BUFFER
+        and array.ndim == 1
+        and array.itemsize > 1
+        and "bytearray" in users_frame().f_code.co_names
+    ):
         # After a TypeError, it would take each element for one byte.
         raise BufferError("bytearray cannot read a lazy array: use bytearray(x.tobytes())")
     return operator.index(_only_element(array, "index"))

@@ -1,13 +1,15 @@
 """What the runtime asks of a device."""
 
+import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from frontend._compiler.linear import Symbol
 from frontend._compiler.plan import Number, Plan, Step, Strided
-from frontend._compiler.program import Symbol
 from frontend._core.buffers import Verdict
+from frontend._core.executor import Executable, Run
 from frontend._core.types import Type
 
 
@@ -19,45 +21,14 @@ class BoundStep(NamedTuple):
     kernels: Sequence[Any] = ()  # for its backend to make ready before the first run
 
 
-class Repeats:
-    """How often flushes have run a plan, and the quicker way that it has earned."""
+class Replayer(Protocol):
+    """A quicker way to repeat a plan."""
 
-    __slots__ = ("count", "replayer")
+    def graph_for(self, slots: list[Any], dynamic: list[Any]) -> Any:
+        """What can stand in for the steps on these inputs, by its `replay(run, scalars)`, or else None."""
 
-    def __init__(self) -> None:
-        self.count = 0
-        self.replayer: Replayer | None = None
-
-
-class BoundPlan(NamedTuple):
-    plan: Plan
-    steps: list[BoundStep]
-    runs: list[tuple[Step, Callable[..., Any]]]
-    on_host: bool  # some step is NumPy's
-    gpus: tuple["Backend", ...]  # those whose memory it touches
-    unready: dict["Backend", list[Any]]  # kernels that may need compiling
-    repeats: Repeats
-
-    def get_ready(self) -> None:
-        for backend, kernels in self.unready.items():
-            backend.make_ready(kernels)
-        self.unready.clear()
-
-
-class Progress:
-    """How far one run of a plan has come, however it ends."""
-
-    __slots__ = ("finished", "reports")
-
-    def __init__(self) -> None:
-        self.finished = 0  # steps
-        self.reports: list[tuple[Step, Sequence[Verdict]]] = []  # launches that may have met bad input
-
-
-# It runs a plan on its slots and the dynamic values. It empties an input's slot before it writes there.
-RunPlan = Callable[[list[Any], list[Any], Progress], None]
-# The same, given first the NumPy scalars for the plan's 0-d inputs.
-Replayer = Callable[[list[Any], list[Any], list[Any], Progress], None]
+    def has_run(self, run: Run) -> None:
+        """Called when the steps have run one by one."""
 
 
 class Stacks(Protocol):
@@ -114,10 +85,8 @@ class Backend(Protocol):
     def window(self, data: Any, start: int, size: int) -> Any:
         """Some elements in a row, as data that will only be read. A copy only if it must be."""
 
-    def replayer(
-        self, bound: BoundPlan, numbers: Sequence[int], run: RunPlan, pools_results: bool
-    ) -> Replayer | None:
-        """A quicker way to repeat `run`, if there is one. `numbers` are input slots that the host fills.
+    def replayer(self, executable: Executable, plan: Plan, pools_results: bool) -> Replayer | None:
+        """A quicker way to repeat the plan, if there is one.
 
         With `pools_results`, large results share an allocation, so that one of them keeps all alive.
         """
@@ -146,6 +115,13 @@ def mark_unwritten(error: Exception) -> None:
 
 def is_unwritten(error: BaseException) -> bool:
     return "_is_unwritten" in vars(error)
+
+
+def picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
+    """A function that takes these items of a sequence, with no call of Python."""
+    if len(places) > 1:
+        return operator.itemgetter(*places)
+    return operator.itemgetter(slice(places[0], places[0] + 1 or None) if places else slice(0))
 
 
 def value_of(number: Number) -> Callable[[list[Any]], Any]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64, c_void_p
 from typing import Any, NamedTuple
 
-from frontend._backends import modes
+from frontend._core import modes
 
 HOST, CUDA, CUDA_MANAGED = 1, 2, 13  # kinds of device
 READ_ONLY, COPIED = 1, 2  # flags

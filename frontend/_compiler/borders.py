@@ -11,8 +11,9 @@ from frontend._compiler.plan import Address, Compute, Count, Load, Nest, Number,
 from frontend._core.dtypes import BOOL, INT64
 from frontend._core.node import Node
 from frontend._core.types import dense_strides
+from frontend._core.views import SLICE
 from frontend._ir.elementwise import add, less, where
-from frontend._ir.views import SLICE, update_steps
+from frontend._ir.views import update_steps
 
 
 def border_loops(write: Node, source: int, target: int) -> list[Nest]:

@@ -8,7 +8,7 @@ from frontend._compiler import linear
 from frontend._compiler.linear import ZERO, Linear
 from frontend._core.node import Node
 from frontend._core.types import Shape, dense_strides
-from frontend._ir.views import BROADCAST, PERMUTE, REINDEX, RESHAPE, SLICE, ViewStep, strides_after
+from frontend._core.views import BROADCAST, PERMUTE, REINDEX, RESHAPE, SLICE, ViewStep, strides_after
 
 Index = tuple[Linear, ...]  # one form for each axis of a node
 

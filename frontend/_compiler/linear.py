@@ -1,8 +1,14 @@
 """Addresses and indices, as linear forms over the axes of an iteration space and over symbols."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
-from frontend._compiler.program import Symbol
+
+class Symbol(NamedTuple):
+    """A scalar or a slice start that is given only when the plan runs."""
+
+    slot: int
+
 
 # Sorted (variable, coefficient) pairs. Axes are the variables from 0 up; symbols count down from -2.
 Linear = tuple[tuple[int, int], ...]

@@ -4,24 +4,25 @@ from collections.abc import Callable, Hashable
 from functools import partial
 
 from frontend._compiler.fusion import can_sum_columns
-from frontend._compiler.program import Program
 from frontend._core.dtypes import FLOAT32, FLOAT64
 from frontend._core.node import Node
 from frontend._core.primitive import Kind
+from frontend._core.program import Program
+from frontend._core.views import IDENTITY, PERMUTE, RESHAPE
 from frontend._ir.products import MATMUL
 from frontend._ir.reductions import SUM, kept_shape, reduce
-from frontend._ir.views import IDENTITY, PERMUTE, RESHAPE, permute, reshape
+from frontend._ir.views import permute, reshape
 
 
 def products_as_sums(program: Program) -> dict[int, Callable[[Node], Node]]:
-    """By instruction: a function from the product to the sum that replaces it."""
+    """By value: a function from the product to the sum that replaces it."""
     found: dict[int, Callable[[Node], Node]] = {}
     # For a value with an element for each row: by matrix, the last product along rows that it comes from.
     sources: dict[int, dict[Hashable, tuple[int, Callable[[Node], Node]]]] = {}
-    for position, (op, _, type, operands, _, _) in enumerate(program):
+    for position, (op, _, type, operands, _) in enumerate(program.operations, len(program.inputs)):
         if op.kind is Kind.ELEMENTWISE or op in (IDENTITY, RESHAPE):
             for operand in operands:
-                if operand in sources and program[operand][2].size == type.size:
+                if operand in sources and program.type_of(operand).size == type.size:
                     known = sources.setdefault(position, {})
                     known |= {
                         x: way for x, way in sources[operand].items() if way[0] > known.get(x, (-1,))[0]
@@ -31,7 +32,7 @@ def products_as_sums(program: Program) -> dict[int, Callable[[Node], Node]]:
                 continue
             side = 0 if type.shape[1] == 1 else 1
             matrix, is_transposed = _without_transposes(program, operands[side])
-            if not can_sum_columns(*program[matrix][2].shape):
+            if not can_sum_columns(*program.type_of(matrix).shape):
                 continue
             axis, name = side if is_transposed else 1 - side, _name(program, matrix)
             as_sum = partial(_as_sum, side, is_transposed, axis)
@@ -44,18 +45,18 @@ def products_as_sums(program: Program) -> dict[int, Callable[[Node], Node]]:
 
 def _without_transposes(program: Program, position: int) -> tuple[int, bool]:
     is_transposed = False
-    while (op := program[position][0]) in (IDENTITY, PERMUTE):
-        is_transposed ^= op is PERMUTE and program[position][1] == (1, 0)
-        (position,) = program[position][3]
+    while (step := program.operation_of(position)).op in (IDENTITY, PERMUTE):
+        is_transposed ^= step.op is PERMUTE and step.params == (1, 0)
+        (position,) = step.operands
     return position, is_transposed
 
 
 def _name(program: Program, position: int) -> Hashable:
     """The same for each use of one view, such as a minibatch."""
     steps = []
-    while program[position][0].kind is Kind.VIEW:
-        op, params, _, (position,), slots, _ = program[position]
-        steps.append((op, params, slots))
+    while (step := program.operation_of(position)).op.kind is Kind.VIEW:
+        steps.append((step.op, step.params, step.dynamic))
+        (position,) = step.operands
     return position, *steps
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from frontend._compiler import linear
 from frontend._compiler.fusion import Fusion, operands_at
 from frontend._compiler.layouts import Index, Layout
+from frontend._compiler.linear import Symbol
 from frontend._compiler.plan import Address, Compute, Count, Load, Number
-from frontend._compiler.program import Symbol
 from frontend._compiler.values import Values
 from frontend._core.dtypes import working_dtype
 from frontend._core.node import Node

@@ -7,24 +7,23 @@ from frontend._compiler.joining import joined
 from frontend._compiler.matrix_passes import products_as_sums
 from frontend._compiler.memory import assign_buffers, extra_bytes
 from frontend._compiler.plan import Plan
-from frontend._compiler.program import DEAD, OWNED, WANTED, Program
 from frontend._compiler.rewrites import Graph, Rewrite, rewritten
 from frontend._compiler.steps import Lowering
-from frontend._core.node import INPUT, SCALAR, Node
+from frontend._core.node import SCALAR, Node
 from frontend._core.primitive import Kind
+from frontend._core.program import Program
+from frontend._core.walk import DEAD, OWNED, WANTED, Needs
 
 
 def compile_program(
-    program: Program, rewrites: Sequence[Rewrite], exclude: frozenset[str], placed: bool
+    program: Program, needs: Needs, rewrites: Sequence[Rewrite], exclude: frozenset[str], placed: bool
 ) -> Plan:
     """With `placed`, the caller has buffers ready for the results, so those take over no others."""
     rewrites = [r for r in rewrites if r.name not in exclude and exclude.isdisjoint(r.needs)]
     graph = rewritten(
-        program, rewrites, products_as_sums(program) if exclude.isdisjoint(("fuse", "gemv")) else {}
+        program, needs, rewrites, products_as_sums(program) if exclude.isdisjoint(("fuse", "gemv")) else {}
     )
-    wanted = {
-        graph.homes[position] for position, instruction in enumerate(program) if instruction[-1] == WANTED
-    }
+    wanted = {graph.homes[position] for position in program.outputs}
     nodes = _reachable(graph, wanted)
 
     fuse = "fuse" not in exclude
@@ -36,14 +35,15 @@ def compile_program(
         lowering = Lowering(nodes, graph.origins, fusion, fuse)
     slots = lowering.slots
 
-    inputs: dict[int, int] = {}
+    count = len(program.inputs)
+    inputs = {position: slots[home] for position, home in enumerate(graph.homes[:count]) if home in slots}
     homes: dict[int, int] = {}
-    for position, home in enumerate(graph.homes):
-        stays_a_number = program[position][0] is SCALAR and program[position][-1] != WANTED
+    for position, (operation, home) in enumerate(zip(program.operations, graph.homes[count:]), count):
+        stays_a_number = operation.op is SCALAR and needs[position] != WANTED
         if home in slots and home in fusion.stored and not home.type.parts and not stays_a_number:
-            (inputs if program[position][0] is INPUT else homes)[position] = slots[home]
+            homes[position] = slots[home]
 
-    needed = _needed_afterwards(program, homes)
+    needed = _needed_afterwards(program, needs, homes)
     outputs = {position: slot for position, slot in homes.items() if needed[position]}
     kept = {slot for position, slot in (inputs | outputs).items() if needed[position]}
     types = [node.type for node in nodes]
@@ -63,10 +63,8 @@ def compile_program(
         overwritten={position: slot for position, slot in inputs.items() if slot in taken_over},
         homes=homes,
         outputs=outputs,
-        passed_over=[
-            p for p, need in enumerate(needed) if need and p not in outputs and program[p][0] is not INPUT
-        ],
-        blocked=[p for p, slot in (inputs | homes).items() if slot in blocked and program[p][-1] < OWNED],
+        passed_over=[p for p in range(count, len(needed)) if needed[p] and p not in outputs],
+        blocked=[p for p, slot in (inputs | homes).items() if slot in blocked and needs[p] < OWNED],
         sources=sources,
         source_bits=source_bits,
         extra_bytes=extra_bytes(steps, types),
@@ -89,12 +87,12 @@ def _reachable(graph: Graph, wanted: set[Node]) -> list[Node]:
     return [node for node in graph.origins if node in reached]
 
 
-def _needed_afterwards(program: Program, homes: dict[int, int]) -> list[bool]:
+def _needed_afterwards(program: Program, needs: Needs, homes: dict[int, int]) -> list[bool]:
     """What is needed and not stored stays pending, so its operands are needed too."""
-    needed = [instruction[-1] != DEAD for instruction in program]
-    for position in range(len(program) - 1, -1, -1):
+    needed = [need != DEAD for need in needs]
+    for position in reversed(range(len(program.inputs), len(needs))):
         if needed[position] and position not in homes:
-            for operand in program[position][3]:
+            for operand in program.operation_of(position).operands:
                 needed[operand] = True
     return needed
 

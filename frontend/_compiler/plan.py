@@ -7,8 +7,8 @@ import numpy as np
 
 from frontend._compiler.linear import Linear
 from frontend._core.primitive import Primitive
+from frontend._core.program import Program
 from frontend._core.types import Shape, Type
-from frontend._ir.control.subgraph import Subgraph
 
 
 class Address(NamedTuple):
@@ -66,7 +66,7 @@ class Store(NamedTuple):
 class Scan(NamedTuple):
     """In its loop, a store's `value` is a place in the combiner's results."""
 
-    combiner: str | Subgraph  # a built-in kind, or the user's
+    combiner: str | Program  # a built-in kind, or the user's
     axis: int
     reverse: bool
     exclusive: bool
@@ -107,7 +107,7 @@ class Step:
     name: str
     device: str
     work: Nest | Invocation
-    origin: int  # the program's instruction that it is named for
+    origin: int  # the program's value that it is named for
     produces: list[int]  # slots that this step is the first to write
     completes: list[int]  # slots that hold their values after it
     # For each slot that it produces, those that it could take over, if they are not needed later.
@@ -128,11 +128,11 @@ class Step:
 class Plan:
     steps: list[Step]
     types: list[Type]  # by slot
-    inputs: dict[int, int]  # instruction: slot
+    inputs: dict[int, int]  # the program's value: slot
     overwritten: dict[int, int]  # those of them that a step takes over
-    homes: dict[int, int]  # instruction: slot, for every value that the plan stores at some time
+    homes: dict[int, int]  # value: slot, for every one that the plan stores at some time
     outputs: dict[int, int]  # those of them that outlive it
-    passed_over: list[int]  # instructions that are still needed, and stay pending
+    passed_over: list[int]  # values that are still needed, and stay pending
     blocked: list[int]  # values that nobody owns, which only pending readers keep from being overwritten
     sources: list[int]  # by slot: a bit for each input, check and plugin that its value depends on
     source_bits: dict[int, int]  # slot: its bit

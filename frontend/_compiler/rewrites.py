@@ -1,14 +1,14 @@
 """Rebuild a program as a private graph, applying the named rewrites on the way."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from frontend._compiler.program import DEAD, Program, Symbol
-from frontend._core.node import INPUT, Node, new_node, placeholder
+from frontend._core.node import Node, new_node, placeholder
 from frontend._core.primitive import Kind
-from frontend._ir.recipes import serial_of
-from frontend._ir.views import IDENTITY, RESHAPE, SLICE
+from frontend._core.program import Program
+from frontend._core.views import IDENTITY, RESHAPE
+from frontend._core.walk import DEAD, Needs
+from frontend._ir.program import serial_of
 
 # Passes of the compiler that can be excluded as if they were rewrites.
 BUILT_IN = ("fuse", "inplace")
@@ -21,63 +21,43 @@ class Rewrite(NamedTuple):
     rule: Callable[[Node, dict[Node, int]], Node | None]
 
 
-@dataclass
-class Graph:
-    images: list[Node] = field(default_factory=list)  # by instruction: the node that stands for it
-    homes: list[Node] = field(default_factory=list)  # by instruction: the node whose buffer it would get
-    needs: dict[Node, int] = field(default_factory=dict)
-    origins: dict[Node, int] = field(default_factory=dict)  # every node, operands first: its instruction
+class Graph(NamedTuple):
+    homes: list[Node]  # by value: the node whose buffer it would get
+    needs: dict[Node, int]
+    origins: dict[Node, int]  # every node, operands first: its value
 
 
 def rewritten(
-    program: Program, rewrites: Sequence[Rewrite], replacements: Mapping[int, Callable[[Node], Node]]
+    program: Program,
+    needs: Needs,
+    rewrites: Sequence[Rewrite],
+    replacements: Mapping[int, Callable[[Node], Node]],
 ) -> Graph:
-    """`replacements` are by instruction, and take the place of rewrites."""
-    graph = Graph()
-    for position, (op, params, type, operands, slots, need) in enumerate(program):
-        if op is INPUT:
-            node = placeholder(type)
-        elif op.kind is Kind.PART and (whole := graph.images[operands[0]]).op.kind is Kind.OVERRIDE:
+    """`replacements` are by value, and take the place of rewrites."""
+    images = [placeholder(type) for type in program.inputs]  # by value: the node that stands for it
+    graph = Graph([*images], dict(zip(images, needs)), {x: value for value, x in enumerate(images)})
+    for position, (op, params, type, operands, dynamic) in enumerate(program.operations, len(images)):
+        need = needs[position]
+        if op.kind is Kind.PART and (whole := images[operands[0]]).op.kind is Kind.OVERRIDE:
             node = new_node(IDENTITY, (whole.args[params],), (), type)
         else:
-            node = new_node(
-                op,
-                tuple(graph.images[operand] for operand in operands),
-                params,
-                type,
-                _symbols(op, params, slots),
-            )
+            node = new_node(op, tuple([images[operand] for operand in operands]), params, type, dynamic)
         node.depth = 0  # nothing here is pending work, and it must not start a flush
         graph.needs[node] = need
         if position in replacements:
             image = replacements[position](node)
             graph.needs[image] = need
         else:
-            image = node if op is INPUT or type.parts else _rewrite(node, rewrites, graph.needs)
+            image = node if type.parts else _rewrite(node, rewrites, graph.needs)
 
         home = image
         while home.op is RESHAPE and image is not node and home.args[0].serial > node.serial:
             home = home.args[0]
         graph.needs[home] = need
-        graph.images.append(image)
+        images.append(image)
         graph.homes.append(home)
         _adopt(image, position, graph)
     return graph
-
-
-def _symbols(op: Any, params: Any, slots: Any) -> Any:
-    def starts(cuts: Any, first: int) -> tuple[Symbol, ...]:
-        return tuple(Symbol(first + i) for i in range(sum(cut is not None for cut in cuts)))
-
-    if op.kind is Kind.SCALAR:
-        return Symbol(slots)
-    if op is SLICE:
-        return starts(params, slots)
-    if op.kind is Kind.UPDATE:
-        return tuple(
-            None if first is None else starts(cuts, first) for (_, cuts), first in zip(params, slots)
-        )
-    return None
 
 
 def _rewrite(node: Node, rewrites: Sequence[Rewrite], needs: dict[Node, int]) -> Node:

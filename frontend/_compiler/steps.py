@@ -27,8 +27,9 @@ from frontend._core.dtypes import INT64
 from frontend._core.node import Node
 from frontend._core.primitive import RECOMPUTABLE, Kind
 from frontend._core.types import dense_strides
+from frontend._core.views import WRITE
 from frontend._ir.reductions import ARGMAX, ARGMIN
-from frontend._ir.views import WRITE, axis_slice, update_steps
+from frontend._ir.views import axis_slice, update_steps
 
 # On `cpu`, elementwise ops on this many elements are joined, and run on pieces that fit the cache.
 _LEAST_FOR_PIECES = 2**17

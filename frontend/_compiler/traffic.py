@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from frontend._compiler import linear
 from frontend._compiler.plan import Address, Load, Nest, Step, Strided
 from frontend._core.types import Shape, Type
-from frontend._ir.views import WRITE
+from frontend._core.views import WRITE
 
 
 def bytes_moved(step: Step, types: Sequence[Type]) -> int:

@@ -5,14 +5,11 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple, Protocol
 from weakref import ref
 
-from frontend._core.counts import Counts, counts
-from frontend._core.location import Position, decode
-from frontend._core.node import INPUT, Node, new_node, stored
-from frontend._core.types import Type
+import cython
 
-# Each time that arrays grow by this many bytes, pending work that keeps dead ones alive is run.
-GROWTH_LIMIT = 2**27
-_SMALLEST_TRACKED = 2**12
+from frontend._core.counts import counts
+from frontend._core.hooks import hooks
+from frontend._core.location import Position, decode
 
 
 class Unavailable(RuntimeError):
@@ -46,39 +43,55 @@ def still_possible(faults: Iterable[Fault]) -> tuple[Fault, ...]:
     return tuple(unsettled)
 
 
-class _Growth:
-    __slots__ = ("is_due", "low_water", "stored")
+class Growth:
+    """How much may pile up before pending work runs by itself."""
 
     def __init__(self) -> None:
+        self.depth_limit = 256
+        self.limit = 2**27  # each time that arrays grow by this, work that keeps dead ones alive is run
         self.is_due = False
         self.low_water = 0  # the fewest live bytes since the last look
-        self.stored: set[ref[Node]] = set()
+        self.stored: set[ref[Any]] = set()
 
 
-growth = _Growth()
+growth = _growth = Growth()
+_counts, _hooks = counts, hooks
 
 
+@cython.no_gc
+@cython.freelist(64)
 class Buffer:
-    __slots__ = ("data", "faults", "nbytes")
+    """A value on its device, on the host, or on both. With neither, it has been overwritten."""
 
-    def __init__(self, data: Any, nbytes: int, faults: tuple[Fault, ...] = ()) -> None:
-        self.data = data  # None once it has been overwritten
-        self.nbytes = nbytes
-        self.faults = faults
-        before = counts.live_bytes
-        counts.live_bytes = live = before + nbytes
-        if live > counts.peak_bytes:
-            counts.peak_bytes = live
-        if before < growth.low_water:
-            growth.low_water = before
-        if live - growth.low_water > GROWTH_LIMIT:
-            growth.is_due = True
+    __slots__ = ("_data", "device", "faults", "host", "nbytes")
+    _data: Any
+    host: Any  # a row-major NumPy array of the node's shape, which never changes
+    device: str
+    nbytes: int
+    faults: tuple[Fault, ...]
+
+    @property
+    def data(self) -> Any:
+        """Its first use uploads a value that only the host has."""
+        return self.on_device()
+
+    @data.setter
+    def data(self, data: Any) -> None:
+        self._data, self.host = data, None
+
+    def on_device(self) -> Any:
+        if self._data is None and self.host is not None:
+            self._data = _hooks.upload(self.host, self.device)
+        return self._data
+
+    @property
+    def is_uploaded(self) -> bool:
+        return self._data is not None
 
     def require_intact(self) -> None:
-        if self.data is None:
+        if self._data is None and self.host is None:
             raise Unavailable(
-                "this array's value was lost: an update in place was interrupted, another thread made one "
-                "just as the array was being used, or a plugin wrote to it"
+                "this array's value was lost: an update in place failed half way, or a plugin wrote to it"
             )
 
     def raise_faults(self) -> None:
@@ -91,28 +104,24 @@ class Buffer:
         self.faults = ()
 
     def give_up(self) -> None:
-        counts.live_bytes -= self.nbytes
-        self.data, self.nbytes = None, 0
+        _counts.live_bytes -= self.nbytes
+        self._data, self.host, self.nbytes = None, None, 0
 
-    def __del__(self, counts: Counts = counts) -> None:  # at exit, the module may be emptied first
-        try:
-            counts.live_bytes -= self.nbytes
-        except AttributeError:  # an interrupt came before it had a size
-            pass
+    def __del__(self) -> None:
+        if cython.compiled or (_counts is not None and hasattr(self, "nbytes")):  # at exit, or interrupted
+            _counts.live_bytes -= self.nbytes
 
 
-def store(node: Node, data: Any, faults: tuple[Fault, ...] = ()) -> Node:
-    nbytes = node.type.nbytes
-    node.store(Buffer(data, nbytes, faults))
-    if nbytes >= _SMALLEST_TRACKED:
-        growth.stored.add(ref(node, growth.stored.discard))
-    return node
-
-
-def input_node(type: Type, data: Any, faults: tuple[Fault, ...] = ()) -> Node:
-    return store(new_node(INPUT, (), (), type), data, faults)
-
-
-def stand_in(type: Type) -> Node:
-    """An input with no data, to plan with."""
-    return stored(type, Buffer((), 0))
+def new_buffer(data: Any, host: Any, device: str, nbytes: int, faults: tuple[Fault, ...]) -> Buffer:
+    buffer = Buffer.__new__(Buffer)
+    buffer._data, buffer.host, buffer.device, buffer.faults = data, host, device, faults
+    before = _counts.live_bytes
+    _counts.live_bytes = live = before + nbytes
+    buffer.nbytes = nbytes
+    if live > _counts.peak_bytes:
+        _counts.peak_bytes = live
+    if before < _growth.low_water:
+        _growth.low_water = before
+    if live - _growth.low_water > _growth.limit:
+        _growth.is_due = True
+    return buffer

@@ -1,17 +1,12 @@
 """The tallies behind `stats`."""
 
-from dataclasses import dataclass
+TALLIES = ("launches", "compiles", "plans", "syncs", "copies", "host_ops", "moves")
 
 
-@dataclass(slots=True)
 class Counts:
-    launches: int = 0
-    compiles: int = 0
-    plans: int = 0
-    syncs: int = 0
-    copies: int = 0
-    live_bytes: int = 0
-    peak_bytes: int = 0
+    def __init__(self) -> None:
+        self.launches = self.compiles = self.plans = self.syncs = self.copies = self.host_ops = self.moves = 0
+        self.live_bytes = self.peak_bytes = 0
 
 
 counts = Counts()

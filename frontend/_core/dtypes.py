@@ -21,6 +21,7 @@ _INTEGERS = [np.dtype(f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 
 _SUPPORTED: dict[Any, Any] = {
     dtype: dtype for dtype in (BOOL, *_INTEGERS, FLOAT16, FLOAT32, FLOAT64, COMPLEX64, COMPLEX128)
 }
+FULL_PRECISION = frozenset(_SUPPORTED) - {FLOAT16}
 _REFUSED = {
     "U": "strings", "S": "strings", "T": "strings", "M": "dates", "m": "time spans", "O": "Python objects",
     "V": "records", "f": "extended-precision floats", "c": "extended-precision floats",

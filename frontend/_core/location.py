@@ -2,24 +2,18 @@
 
 import os
 import sys
-from types import CodeType
-from typing import NamedTuple
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+import cython
 
 # A code object and an instruction offset: cheap to take, and decoded only when shown.
 Position = tuple[CodeType, int]
 
-_PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
-
-
-class _Files(dict[str, bool]):
-    """Looking a file up costs half as much as matching its name, and every op does so for several frames."""
-
-    def __missing__(self, file: str) -> bool:
-        self[file] = ours = file.startswith(_PACKAGE)
-        return ours
-
-
-is_ours = _Files()
+_CORE = os.path.dirname(sys.modules[__package__ or ""].__file__ or "") + os.sep
+_PACKAGE = os.path.dirname(os.path.dirname(_CORE)) + os.sep
+_top_frame = sys._getframe  # compiled code has no frame, so there it is the caller's
+_last_code: Any = None  # known to be the user's
 
 
 class Location(NamedTuple):
@@ -30,17 +24,42 @@ class Location(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-def caller() -> Position:
-    frame = sys._getframe(2)
-    while is_ours[frame.f_code.co_filename] and (back := frame.f_back) is not None:
-        frame = back
-    return frame.f_code, frame.f_lasti
+def is_ours(file: str) -> bool:
+    return file.startswith(_PACKAGE)
+
+
+def _first_outside(folder: str) -> Any:
+    frame = _top_frame()
+    while frame.f_code.co_filename.startswith(folder) and frame.f_back is not None:
+        frame = frame.f_back
+    return frame
+
+
+def users_frame() -> FrameType:
+    return _first_outside(_PACKAGE)
+
+
+def frame_above_the_core() -> FrameType:
+    return _first_outside(_CORE)
+
+
+def caller() -> Position | None:
+    global _last_code
+    if cython.compiled:
+        if not PyEval_GetFrame():  # as when it is the target of a thread
+            return None
+        code = PyFrame_GetCode(PyEval_GetFrame())
+        if code is _last_code:
+            return code, PyFrame_GetLasti(PyEval_GetFrame())
+    frame = _first_outside(_PACKAGE)
+    _last_code = code = frame.f_code
+    return code, frame.f_lasti
 
 
 def warning_level() -> int:
     """The `stacklevel` that attributes the caller's warning to the user's line."""
-    level, frame = 1, sys._getframe(1)
-    while frame.f_back is not None and is_ours[frame.f_code.co_filename]:
+    level, frame, users = 1, frame_above_the_core(), users_frame()
+    while frame is not users and frame.f_back is not None:
         level, frame = level + 1, frame.f_back
     return level
 

@@ -1,47 +1,62 @@
-"""Nodes of the graph, and who holds them.
+"""Nodes of the graph.
 
-A node's value never changes. It is pending (`args` are the work still to do) until a flush stores it.
+A node's value never changes. It is pending (`args` are the work still to do) until it is stored.
 Gradient history is a separate set of edges, which the tapes in `marks` keep.
 """
 
-import collections
 import functools
-import itertools
-import threading
+import sys
 from collections.abc import Callable
 from typing import Any
 from weakref import ref
 
+import cython
 import numpy as np
 
 from _tritonops.caches import remember
-from frontend._core.dtypes import part_dtype
+from frontend._core.buffers import Fault, growth
+from frontend._core.dtypes import FLOAT32, FLOAT64, part_dtype
 from frontend._core.location import Position
 from frontend._core.numbers import RunTimeNumber
+from frontend._core.op import AS_VIEW, BY_GATHER, NEVER
 from frontend._core.primitive import Kind, Primitive
-from frontend._core.types import Type, array_type, require_same_device
+from frontend._core.types import require_same_device
 
-next_serial = itertools.count().__next__
-FEWEST_READERS_TO_PRUNE = 16
-_pruning = threading.Lock()
-blank = object.__new__
+if not cython.compiled:
+    from frontend._core.buffers import Buffer, new_buffer
+    from frontend._core.types import Type, array_type
+
+INPUT = Primitive("input", Kind.INPUT, lambda type: type)
+PLACEHOLDER = Primitive("placeholder", Kind.INPUT, lambda type: type)
+SCALAR = _SCALAR = Primitive("scalar", Kind.SCALAR, lambda type: type)
+PART = Primitive("part", Kind.PART, lambda index, whole: whole.parts[index])
+
+_NEVER, _AS_VIEW, _BY_GATHER = NEVER, AS_VIEW, BY_GATHER
+_REMOTE = sys.maxsize  # the span of what the host cannot evaluate
+_SMALLEST_TRACKED = 2**12
+_CPU, _ndarray, _RunTimeNumber, _growth = sys.intern("cpu"), np.ndarray, RunTimeNumber, growth
+_NUMBERS, _FLOAT32, _FLOAT64 = (int, np.float32), FLOAT32, FLOAT64
+_serial = 0
 
 # Filled by `elementwise`, so that derivative rules can be written as formulas.
 operators: dict[str, Callable[..., "Node"]] = {}
 
 
-def _operator(name: str, reflected: bool = False) -> Callable[["Node", "Node | float"], "Node"]:
-    if reflected:
-        return lambda self, other: operators[name](other, self)
-    return lambda self, other: operators[name](self, other)
+def next_serial() -> int:
+    global _serial
+    _serial += 1
+    return _serial
 
 
+@cython.no_gc
+@cython.freelist(256)
 class Node:
-    """Make one with `new_node`: a call of `__init__` would add a third to the cost of recording an op."""
+    """Make one with `new_node`."""
 
     __slots__ = (
-        "__weakref__", "args", "buffer", "depth", "dynamic", "marks", "op", "owners", "params",
-        "passed_over", "position", "readers", "serial", "type",
+        "__weakref__", "args", "buffer", "depth", "dynamic", "first_reader", "link", "marks", "op",
+        "other_readers", "owners", "params", "passed_over", "place", "position", "serial", "span",
+        "too_many_uses", "type", "uses", "uses_walked", "walk",
     )  # fmt: skip
     op: Primitive
     args: tuple["Node", ...]
@@ -50,30 +65,73 @@ class Node:
     dynamic: Any  # a scalar's value, perhaps not yet rounded, or a slice's starts: no part of a plan's key
     serial: int  # operands always have lower ones; a literal's is negative
     buffer: Any
-    owners: int  # the `Cell`s on this node
-    readers: list[ref["Node"]]  # nodes that have it as an operand. Some may since be stored or gone
     marks: dict[Any, Any] | None  # its entry on each tape that follows it
     position: Position | None
-    passed_over: bool  # a flush computed it and chose not to store it
     depth: int  # an upper bound on the length of the pending chain
+    span: int  # the bytes of the largest value that the host would have to compute for it, views aside
+    passed_over: bool  # a flush computed it and chose not to store it
 
-    def store(self, buffer: Any) -> None:
+    owners: int  # the cells and tapes that hold it
+    uses: int  # as an operand of pending nodes
+    too_many_uses: int  # with this many, a flush found its readers not worth running
+    link: Any  # to itself, which does not keep it alive
+    first_reader: Any  # a link. Most nodes have one reader, and so need no dict
+    other_readers: dict[Any, None] | None
+
+    walk: int  # the last one that met it, its place in that, and the uses that it saw
+    place: int
+    uses_walked: int
+
+    def store(self, buffer: Buffer) -> None:
         """Give the node its value, and drop the work that led to it."""
         self.buffer = buffer
         self.depth = 0
-        self.args = ()
+        self.span = _REMOTE
+        self.set_args(())
+
+    def become_scalar(self, value: Any) -> None:
+        """The host has computed it, so kernels can take it as an argument."""
+        self.dynamic, self.op, self.params = value, _SCALAR, ()
+        self.depth = self.span = 0
+        self.set_args(())
+
+    def set_args(self, args: tuple["Node", ...]) -> None:
+        """A use is counted first and dropped last, as too many only cost a copy."""
+        for arg in args:
+            arg.uses += 1
+        old, self.args = self.args, args
+        link = self.link
+        for arg in old:
+            if arg.first_reader is link:
+                arg.first_reader = None
+            elif arg.other_readers:
+                arg.other_readers.pop(link, None)
+            arg.uses -= 1
+        if args and link is None:
+            self.link = link = _link_to(self)
+        for arg in args:
+            if arg.serial < 0 or arg.first_reader is link:
+                continue
+            if arg.first_reader is None and not arg.other_readers:
+                arg.first_reader = link
+            elif arg.other_readers is None:
+                arg.other_readers = {link: None}
+            else:
+                arg.other_readers[link] = None
 
     def pending_readers(self) -> list["Node"]:
-        return [reader for link in self.readers if (reader := link()) is not None and reader.args]
+        """Oldest first."""
+        readers: list[Node] = []  # made first, as that may start a collection, which could free a reader
+        if self.first_reader is not None:
+            _append_linked(readers, self.first_reader)
+        if self.other_readers:
+            for link in self.other_readers if cython.compiled else list(self.other_readers):
+                _append_linked(readers, link)
+        return readers
 
-    def prune_readers(self) -> None:
-        """Drop the stale links if they are the greater part. Other threads may be adding to the list."""
-        if not _pruning.locked():
-            with _pruning:
-                links = self.readers[:]
-                live = [link for link in links if (reader := link()) is not None and reader.args]
-                if 2 * len(live) <= len(links):
-                    self.readers[: len(links)] = live
+    def __del__(self) -> None:
+        if (cython.compiled or hasattr(self, "args")) and self.args:
+            self.set_args(())
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -83,11 +141,35 @@ class Node:
     def dtype(self) -> np.dtype:
         return self.type.dtype
 
-    __add__, __radd__ = _operator("add"), _operator("add", True)
-    __sub__, __rsub__ = _operator("subtract"), _operator("subtract", True)
-    __mul__, __rmul__ = _operator("multiply"), _operator("multiply", True)
-    __truediv__, __rtruediv__ = _operator("divide"), _operator("divide", True)
-    __and__, __or__ = _operator("bitwise_and"), _operator("bitwise_or")
+    def __add__(self, other: Any) -> "Node":
+        return operators["add"](self, other)
+
+    def __radd__(self, other: Any) -> "Node":
+        return operators["add"](other, self)
+
+    def __sub__(self, other: Any) -> "Node":
+        return operators["subtract"](self, other)
+
+    def __rsub__(self, other: Any) -> "Node":
+        return operators["subtract"](other, self)
+
+    def __mul__(self, other: Any) -> "Node":
+        return operators["multiply"](self, other)
+
+    def __rmul__(self, other: Any) -> "Node":
+        return operators["multiply"](other, self)
+
+    def __truediv__(self, other: Any) -> "Node":
+        return operators["divide"](self, other)
+
+    def __rtruediv__(self, other: Any) -> "Node":
+        return operators["divide"](other, self)
+
+    def __and__(self, other: Any) -> "Node":
+        return operators["bitwise_and"](self, other)
+
+    def __or__(self, other: Any) -> "Node":
+        return operators["bitwise_or"](self, other)
 
     def __neg__(self) -> "Node":
         return operators["negative"](self)
@@ -96,80 +178,69 @@ class Node:
         return operators["invert"](self)
 
 
+def _link_to(node: Node) -> Any:
+    """Compiled, it is an address. A node takes that out of its operands before it is freed."""
+    return cython.cast(cython.size_t, cython.cast(cython.p_void, node)) if cython.compiled else ref(node)
+
+
+def _append_linked(readers: list[Node], link: Any) -> None:
+    if cython.compiled:
+        readers.append(cython.cast(object, cython.cast(cython.p_void, cython.cast(cython.size_t, link))))
+    elif link is not None and (reader := link()) is not None and reader.args:
+        readers.append(reader)
+
+
 def new_node(op: Primitive, args: tuple[Node, ...], params: Any, type: Type, dynamic: Any = None) -> Node:
-    """A node that no tape knows of. `namespace.shortcuts` repeats these lines, for speed."""
-    node = Node()
-    node.op = op
-    node.args = args
-    node.params = params
-    node.type = type
-    node.dynamic = dynamic
-    node.serial = next_serial()
-    node.buffer = node.marks = node.position = None
-    node.owners = depth = 0
-    node.readers = []
-    node.passed_over = False
-    if args:
-        link = ref(node)
+    """A node that no tape knows of."""
+    node = Node.__new__(Node)
+    if not cython.compiled:  # compiled, fields start as these
+        node.buffer = node.marks = node.position = node.link = node.first_reader = node.other_readers = None
+        node.owners = node.uses = node.too_many_uses = node.walk = node.passed_over = False
+    node.op, node.params, node.type, node.dynamic, node.serial = op, params, type, dynamic, next_serial()
+    node.args = ()
+    depth = 0
+    if op is _SCALAR:
+        span = _REMOTE if isinstance(dynamic, _RunTimeNumber) else 0
+    else:
+        how = op.on_host
+        span = _REMOTE if how == _NEVER else 0 if how == _AS_VIEW else type.nbytes
+        is_read_in_part = how == _AS_VIEW or how == _BY_GATHER
         for arg in args:
-            readers = arg.readers
-            if readers and (count := len(readers)) >= FEWEST_READERS_TO_PRUNE and not count & (count - 1):
-                arg.prune_readers()
-            readers.append(link)
-            if arg.depth > depth:
-                depth = arg.depth
-    node.depth = depth + 1
+            depth = max(depth, arg.depth)
+            if arg.buffer is None or not is_known(arg):
+                span = max(span, arg.span)
+            if not is_read_in_part:
+                span = max(span, arg.type.nbytes)
+            is_read_in_part = False
+        node.set_args(args)
+    node.depth, node.span = depth + 1, span
     return node
 
 
-class Cell:
-    """Counts as an owner of a node. Arrays hold their values through one, and so do tapes.
-
-    A flush may overwrite a buffer that has no owner and no pending reader, so code that keeps a
-    node across anything that can flush must keep it in a Cell.
-    """
-
-    __slots__ = ("__weakref__", "node", "serial", "type")
-
-    def __init__(self, node: Node) -> None:
-        node.owners += 1
-        self.node = node
-        self.type = node.type
-        self.serial = next_serial()
-
-    @property
-    def root(self) -> "Cell":
-        """The cell whose memory this one shows."""
-        return self
-
-    def through(self, steps: Any) -> Node:
-        """A view of the value."""
-        node = self.node
-        for op, params, starts in steps:
-            node = apply(op, (node,), params, starts)
-        return node
-
-    def replace(self, node: Node) -> None:
-        node.owners += 1
-        old, self.node = self.node, node
-        old.owners -= 1
-
-    def __del__(self) -> None:
-        try:
-            self.node.owners -= 1
-        except AttributeError:  # an interrupt came before it had a node
-            pass
+def is_known(node: Node) -> bool:
+    """Whether the host has the buffer of this stored node."""
+    buffer = node.buffer
+    return buffer.host is not None or (buffer.device is _CPU and isinstance(buffer._data, _ndarray))
 
 
 def apply(op: Primitive, args: tuple[Node, ...], params: Any = (), dynamic: Any = None) -> Node:
     """Record `op`, on the graph and on every tape that follows one of `args`."""
     if len(args) == 1:
-        key: tuple[Any, ...] = (params, args[0].type)
-    elif len(args) == 2:
-        key = (params, args[0].type, args[1].type)
+        arg = args[0]
+        key: tuple[Any, ...] = (params, arg.type)
     else:
         key = (params, *[arg.type for arg in args])
-    node = new_node(op, args, params, op.known_types.get(key) or _infer(op, key), dynamic)
+    known = op.known_types
+    type = known.get(key)
+    if type is None:
+        require_same_device(op.name, *[operand.device for operand in key[1:]])
+        type = remember(known, key, op.type_rule(*key))
+    return recorded(op, args, params, type, dynamic)
+
+
+def recorded(op: Primitive, args: tuple[Node, ...], params: Any, type: Type, dynamic: Any) -> Node:
+    """As `apply`, for a result whose type is known."""
+    node = new_node(op, args, params, type, dynamic)
     for arg in args:
         if arg.marks:
             tell_tapes(node, args)
@@ -187,20 +258,43 @@ def tell_tapes(node: Node, args: tuple[Node, ...]) -> None:
             tape.record(node, args)
 
 
-def _infer(op: Primitive, key: tuple[Any, ...]) -> Type:
-    require_same_device(op.name, *(type.device for type in key[1:]))
-    return remember(op.known_types, key, op.type_rule(*key))
+def is_watched(node: Node) -> bool:
+    """Whether a tape that may yet be walked follows it."""
+    if node.marks:
+        for tape in node.marks:
+            if not tape.is_released:
+                return True
+    return False
 
 
-INPUT = Primitive("input", Kind.INPUT, lambda type: type)
-PLACEHOLDER = Primitive("placeholder", Kind.INPUT, lambda type: type)
-SCALAR = Primitive("scalar", Kind.SCALAR, lambda type: type)
-PART = Primitive("part", Kind.PART, lambda index, whole: whole.parts[index])
+def store(node: Node, data: Any, faults: tuple[Fault, ...] = ()) -> Node:
+    nbytes = node.type.nbytes
+    node.store(new_buffer(data, None, node.type.device, nbytes, faults))
+    if nbytes >= _SMALLEST_TRACKED:
+        _growth.stored.add(ref(node, _growth.stored.discard))
+    return node
 
 
-def stored(type: Type, buffer: Any) -> Node:
+def store_on_host(node: Node, values: np.ndarray) -> Node:
+    node.store(new_buffer(None, values, node.type.device, node.type.nbytes, ()))
+    return node
+
+
+def input_node(type: Type, data: Any, faults: tuple[Fault, ...] = ()) -> Node:
+    return store(new_node(INPUT, (), (), type), data, faults)
+
+
+def host_node(type: Type, values: Any) -> Node:
+    """It takes `values` over: a scalar, or a row-major array."""
+    if type.shape:
+        return store_on_host(new_node(INPUT, (), (), type), values)
+    return new_node(_SCALAR, (), (), type, type.dtype.type(values))
+
+
+def stand_in(type: Type) -> Node:
+    """An input with no data, to plan with."""
     node = new_node(INPUT, (), (), type)
-    node.store(buffer)
+    node.store(new_buffer((), None, type.device, 0, ()))
     return node
 
 
@@ -217,17 +311,31 @@ def _scalar_type(dtype: np.dtype, device: str) -> Type:
 def scalar(value: Any, dtype: np.dtype, device: str) -> Node:
     """A `RunTimeNumber` stays as it is, for `jit` to fill in."""
     if type(value) is RunTimeNumber and dtype.kind == "c":  # a replay passes its numbers in 8 bytes each
-        parts = (scalar(part, part_dtype(dtype), device) for part in (value.real, value.imag))
-        return operators["complex"](*parts)
+        part = part_dtype(dtype)
+        return operators["complex"](scalar(value.real, part, device), scalar(value.imag, part, device))
     number = value if type(value) is RunTimeNumber else dtype.type(value)
-    return new_node(SCALAR, (), (), _scalar_type(dtype, device), number)
-
-
-_NO_READERS: Any = collections.deque(maxlen=0)
+    return new_node(_SCALAR, (), (), _scalar_type(dtype, device), number)
 
 
 def literal(value: Any, type: Type) -> Node:
     """A scalar that is only ever an operand. Any number of ops may share it: a plan has one for each use."""
-    node = new_node(SCALAR, (), type.dtype.type.__name__, type, value)
-    node.serial, node.readers = -1, _NO_READERS
+    node = new_node(_SCALAR, (), type.scalar_class, type, value)
+    node.serial = -1
     return node
+
+
+def number_node(number: Any, type: Type, is_literal: bool) -> Node | None:
+    """None unless it is one of Python's numbers, or of NumPy's floats, that fits the 0-d `type`."""
+    dtype, is_float = type.dtype, isinstance(number, float)
+    if isinstance(number, _RunTimeNumber) or not (is_float or isinstance(number, _NUMBERS)):
+        return None
+    # NumPy takes as long to round a float as we do to make a node, and a launch rounds it anyway.
+    try:
+        size = abs(float(number)) if dtype is _FLOAT64 or dtype is _FLOAT32 else 1e38
+        if size < 1e38 and (is_float or size < 2**24):
+            value = number if is_float else float(number)
+        else:
+            value = dtype.type(number)
+    except (OverflowError, ValueError):
+        return None
+    return literal(value, type) if is_literal else new_node(_SCALAR, (), (), type, value)

@@ -3,9 +3,10 @@
 import enum
 import inspect
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from frontend._core.op import AS_PART, AS_VIEW, BY_FORM, BY_GATHER, BY_UPDATE, NEVER, Op
 from frontend._core.types import Type
 
 
@@ -31,6 +32,8 @@ class Kind(enum.Enum):
 # Kinds whose values may be recomputed instead of stored: they give the same bits every time.
 RECOMPUTABLE = frozenset((Kind.SCALAR, Kind.IOTA, Kind.ELEMENTWISE, Kind.VIEW, Kind.GATHER))
 
+_BY_KIND = {Kind.GATHER: BY_GATHER, Kind.UPDATE: BY_UPDATE}
+
 OUTPUT = -1  # in `Reverse.saves`, the node's own value
 
 
@@ -42,9 +45,9 @@ class Call(NamedTuple):
     types: Sequence[Type]
     params: Any
     dynamic: Any
-    # The rest is the walk's choice. See `autodiff.dependence`.
+    # The rest is the walk's choice. See `_ir.autodiff.dependence`.
     times: Any = None  # the product of a gradient and a partial, if not `chain`
-    live: Sequence[Any] = ()  # for a rule that walks a subgraph: a mask for each gradient, or tangent
+    live: Sequence[Any] = ()  # for a rule that walks a program: a mask for each gradient, or tangent
     varies: Sequence[Any] = ()  # and where needed, one for each operand and then each result
     traits: Sequence[int] = ()  # its operands', and last its own
 
@@ -60,7 +63,7 @@ class Reverse(NamedTuple):
 
 
 @dataclass(eq=False, slots=True)
-class Primitive:
+class Primitive(Op):
     name: str
     kind: Kind
     type_rule: Callable[..., Type]  # (params, *operand types)
@@ -77,7 +80,7 @@ class Primitive:
     poles: Reverse | None = None
     # A call's: for each result, None or a boolean that is true where it has no derivative.
     undefined: Callable[[Call], Sequence[Any]] | None = None
-    # An op that runs a subgraph: (params, the operands' traits) gives that, and its inputs' traits.
+    # An op that runs a program: (params, the operands' traits) gives that, and its inputs' traits.
     body: Callable[[Any, Sequence[int]], tuple[Any, Sequence[int]]] | None = None
     # For such an op: (params, a result's place) gives the params that square that result, or None.
     squaring: Callable[[Any, int], Any] | None = None
@@ -91,9 +94,12 @@ class Primitive:
     replayable: bool = False  # a call that only queues work on the device, so a CUDA graph can repeat it
     saved_parts: Callable[[Any], Iterable[int]] | None = None  # the outputs that its rule reads; None is all
     public: Any = None  # a plugin's function, by which rewrites know it
-    known_types: dict[tuple[Any, ...], Type] = field(default_factory=dict)
-    known_signatures: dict[tuple[Any, ...], Any] = field(default_factory=dict)
-    known_gradients: dict[tuple[Any, ...], Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.known_types, self.known_signatures, self.on_floats = {}, {}, None
+        has_form = self.numpy is not None and not self.foreign
+        by_form = _BY_KIND.get(self.kind, BY_FORM) if has_form else NEVER
+        self.on_host = AS_VIEW if self.kind is Kind.VIEW else AS_PART if self.kind is Kind.PART else by_form
 
     def __repr__(self) -> str:
         return self.name

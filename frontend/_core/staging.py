@@ -4,10 +4,11 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary, ref
+from weakref import ref
 
 from frontend._core import settings
-from frontend._core.node import Cell, Node, next_serial, placeholder
+from frontend._core.cell import Cell
+from frontend._core.node import Node, next_serial, placeholder
 
 
 class Mirror(NamedTuple):
@@ -61,10 +62,7 @@ class Stage(NamedTuple):
                 self._refresh(mirror.copy)
 
 
-current: ContextVar[Stage | None] = ContextVar("frontend stage", default=None)
-
-# By cell: when one of its arrays last took another shape, or left it.
-outdated: WeakKeyDictionary[Cell, int] = WeakKeyDictionary()
+current: ContextVar[Stage | None] = settings.stage
 
 
 @contextmanager
@@ -73,14 +71,14 @@ def staged(op: str, trace: Trace | None = None) -> Iterator[Stage]:
     outer = current.get()
     ops = frozenset((op, *(outer.ops if outer else ())))
     arrays = None if op != "checkpoint" else [] if outer is None or outer.arrays is None else outer.arrays
-    stage, was_watchful = Stage(op, start, [], trace or current_trace(), ops, arrays), settings.watchful.get()
+    stage = Stage(op, start, [], trace or current_trace(), ops, arrays)
+    settings.count_stages(1)
     try:
-        settings.watchful.set(True)
         current.set(stage)
         yield stage
     finally:
         current.set(outer)
-        settings.watchful.set(was_watchful)
+        settings.count_stages(-1)
 
 
 def current_trace() -> Trace | None:

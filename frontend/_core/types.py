@@ -2,31 +2,45 @@
 
 import functools
 import math
-import threading
-import weakref
+import sys
+from typing import Any
+from weakref import ref
 
 import numpy as np
 
 from frontend._core.dtypes import kind
+from frontend._core.locking import lock
 
 Shape = tuple[int, ...]
+_MOST_BYTES = sys.maxsize
 
 
 class Type:
-    __slots__ = ("__weakref__", "device", "dtype", "is_float", "nbytes", "parts", "shape", "size")
-
     def __init__(self, shape: Shape, dtype: np.dtype, device: str, parts: tuple["Type", ...] = ()) -> None:
-        self.shape = shape
+        self.shape = tuple(shape)
         self.dtype = dtype
-        self.device = device
+        self.device = sys.intern(device)
         self.parts = parts  # the outputs of a node that has several
-        self.size = math.prod(shape)
-        self.nbytes: int = sum(part.nbytes for part in parts) if parts else self.size * dtype.itemsize
+        size = math.prod(shape)
+        nbytes = sum([part.nbytes for part in parts]) if parts else size * dtype.itemsize
+        if nbytes > _MOST_BYTES or max(shape, default=0) > _MOST_BYTES:
+            raise ValueError(f"array is too big: {dtype} of shape {shape} is more than can be addressed")
+        self.size: int = size
+        self.nbytes: int = nbytes
         # Real or complex: what can have a gradient.
-        self.is_float: bool = any(part.is_float for part in parts) if parts else kind(dtype) in "fc"
+        self.is_float: bool = True in [part.is_float for part in parts] if parts else kind(dtype) in "fc"
+        self.scalar_class = dtype.type
+        self._element: Type | None = None
+        self.whole: Any = None  # a link to the view of all of such an array
+        self.wasted_moves = 0  # of such arrays to the host, in a row
 
     def with_shape(self, shape: Shape) -> "Type":
         return array_type(shape, self.dtype, self.device)
+
+    def element(self) -> "Type":
+        if self.shape and self._element is None:
+            self._element = self.with_shape(())
+        return self if self._element is None else self._element
 
     def with_dtype(self, dtype: np.dtype) -> "Type":
         return array_type(self.shape, dtype, self.device)
@@ -35,22 +49,34 @@ class Type:
         return repr(self.parts) if self.parts else f"{self.dtype}{list(self.shape)}"
 
 
-_interned: weakref.WeakValueDictionary[object, Type] = weakref.WeakValueDictionary()
-_lock = threading.RLock()
+# Dead links are swept now and then: a callback for each would be Python code that swallows an interrupt.
+_interned: dict[Any, ref[Type]] = {}
+_sweep_at = 1024
 
 
 def array_type(shape: Shape, dtype: np.dtype, device: str) -> Type:
     key = (shape, dtype, device)
-    known = _interned.get(key)
-    if known is None:
-        with _lock:
-            known = _interned.setdefault(key, Type(shape, dtype, device))
-    return known
+    link = _interned.get(key)
+    known = None if link is None else link()
+    return _intern(key, Type(shape, dtype, device)) if known is None else known
 
 
 def tuple_type(parts: tuple[Type, ...]) -> Type:
-    with _lock:
-        return _interned.setdefault(parts, Type((), parts[0].dtype, parts[0].device, parts))
+    return _intern(parts, Type((), parts[0].dtype, parts[0].device, parts))
+
+
+def _intern(key: Any, new: Type) -> Type:
+    global _interned, _sweep_at
+    with lock:
+        link = _interned.get(key)
+        known = None if link is None else link()
+        if known is not None:
+            return known
+        if len(_interned) >= _sweep_at:
+            _interned = {other: link for other, link in _interned.items() if link() is not None}
+            _sweep_at = 2 * len(_interned) + 1024
+        _interned[key] = ref(new)
+        return new
 
 
 def require_same_device(op: str, *devices: str) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.types import Shape
 from frontend._families.folding import folded
 from frontend._families.lookup import implementations

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT64, working_dtype
 from frontend._core.types import Shape
 from frontend._families.folding import folded

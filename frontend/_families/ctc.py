@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array, node_of, wrap
+from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import INT64, working_dtype
 from frontend._families.folding import folded
 from frontend._families.lookup import implementations, no_second_derivative

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT32, FLOAT64, kind, working_dtype
 from frontend._families.lookup import implementations
 from frontend._plugins.primitives import ArraySpec, primitive

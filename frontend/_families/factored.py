@@ -6,7 +6,7 @@
 from typing import Any
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT64
 from frontend._families.lookup import implementations
 from frontend._plugins.primitives import ArraySpec, primitive

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._numpy.manipulation.shaping import broadcast_to, moveaxis
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import working_dtype
 from frontend._families.folding import folded
 from frontend._families.lookup import engine, implementations, no_second_derivative

@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array, node_of, wrap
+from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import INT64, kind
+from frontend._core.views import zeros as zero_node
 from frontend._families import blocksparse
 from frontend._families.folding import folded
 from frontend._families.lookup import engine, implementations
@@ -90,7 +91,7 @@ def _vjp(g: Any, inputs: Any, results: Any, **static: Any) -> list[Array | None]
     weights, rows, classes = node_of(W2).type, node_of(second), node_of(results[3])
     (batch, d), (C, _, R) = x.shape, weights.shape
     no_blocks, vectors = (
-        views.zeros(weights.with_shape((1, C, d, R))),
+        zero_node(weights.with_shape((1, C, d, R))),
         views.reshape(node_of(x), (batch, 1, d)),
     )
     for_W2 = blocksparse.outer(wrap(no_blocks), wrap(vectors), second, only_row, results[3], 1.0, op=None)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import INT64
 from frontend._core.types import Shape
 from frontend._families.folding import batch_size, folded

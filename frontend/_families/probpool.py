@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.types import Shape
 from frontend._families.folding import batch_size, folded
 from frontend._families.lookup import engine, implementations, no_second_derivative

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT32, FLOAT64
 from frontend._ir.reductions import SUM
 from frontend._plugins.primitives import ArraySpec, primitive

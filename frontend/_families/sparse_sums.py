@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.types import Shape
 from frontend._families.lookup import engine, implementations
 from frontend._plugins.primitives import primitive

@@ -13,12 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import kind
 from frontend._core.types import Shape, dense_strides
+from frontend._core.views import RESHAPE, strides_after
 from frontend._families import blocksparse
 from frontend._families.sparse_sums import Factor, Term, add_blocks, add_rows
-from frontend._ir.views import RESHAPE, inverse_permutation, strides_after
+from frontend._ir.views import inverse_permutation
 from frontend._numpy.creation.arrays import zeros
 from frontend._plugins.rewrites import Expression, rewrite
 

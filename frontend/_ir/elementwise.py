@@ -6,6 +6,7 @@ see `per_operand`. The gradient for a complex value is that for its real part pl
 """
 
 import math
+import operator
 import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -564,3 +565,19 @@ def _whole_power(x: Node, exponent: int) -> Node:
         return x
     even = _whole_power(x * x, exponent // 2)
     return even * x if exponent % 2 else even
+
+
+def _float_chain(g: float, partial: float) -> float:
+    return 0.0 if g == 0 and not math.isfinite(partial) else g * partial
+
+
+def _float_masked(g: float, factor: float) -> float:
+    product = g * factor
+    return 0.0 if product != product and (g == 0 or factor == 0) else product
+
+
+for _elementwise, _form in (
+    (add, operator.add), (subtract, operator.sub), (multiply, operator.mul), (divide, operator.truediv),
+    (negative, operator.neg), (chain, _float_chain), (scaled, _float_chain), (masked, _float_masked),
+):  # fmt: skip
+    _elementwise.primitive.on_floats = _form

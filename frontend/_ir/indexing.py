@@ -15,20 +15,11 @@ from frontend._core.dtypes import BOOL, INT64, kind, working_dtype
 from frontend._core.node import Node, apply, scalar
 from frontend._core.primitive import Call, Kind, Primitive, Reverse, per_operand
 from frontend._core.types import Shape, Type, broadcast_shapes
+from frontend._core.views import REINDEX, ViewStep, zeros
 from frontend._ir.elementwise import cast, equal, where
 from frontend._ir.reductions import sum_to
 from frontend._ir.structure import along_axis, iota
-from frontend._ir.views import (
-    REINDEX,
-    ViewStep,
-    broadcast,
-    full,
-    reshape,
-    update,
-    update_steps,
-    view,
-    zeros,
-)
+from frontend._ir.views import broadcast, full, reshape, update, update_steps, view
 
 
 class Complaint(NamedTuple):

@@ -9,9 +9,10 @@ from frontend._core import settings
 from frontend._core.dtypes import BOOL
 from frontend._core.node import Node, apply
 from frontend._core.primitive import Kind, Primitive, per_operand
+from frontend._core.views import zeros
 from frontend._ir.elementwise import conj, outer
 from frontend._ir.reductions import MAX, SUM, reduce
-from frontend._ir.views import broadcast, permute, reshape, zeros
+from frontend._ir.views import broadcast, permute, reshape
 
 
 def _torch_matmul(tf32: bool, a: Any, b: Any) -> Any:

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from frontend._core.dtypes import FLOAT64, is_half, working_dtype
 from frontend._core.node import Node, apply
 from frontend._core.primitive import OUTPUT, Call, Kind, Primitive, Reverse, per_operand
+from frontend._core.views import zeros
 from frontend._ir import host_scans
 from frontend._ir.elementwise import absolute, cast, chain, equal, exp, is_result, where
 from frontend._ir.structure import concatenate
-from frontend._ir.views import axis_slice, broadcast, view, zeros
+from frontend._ir.views import axis_slice, broadcast, view
 
 
 class Direction(NamedTuple):

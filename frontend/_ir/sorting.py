@@ -8,9 +8,10 @@ import numpy as np
 from frontend._core.dtypes import INT32, INT64, UINT64, kind, working_dtype
 from frontend._core.node import Node, apply
 from frontend._core.primitive import Kind, Primitive, per_operand
+from frontend._core.views import zeros
 from frontend._ir import elementwise as ops
 from frontend._ir.indexing import SCATTER, gather_along, places_along, scatter
-from frontend._ir.views import broadcast, reshape, zeros
+from frontend._ir.views import broadcast, reshape
 
 
 def _keys(x: Node) -> Node:

@@ -5,9 +5,11 @@ They are small while they are pending, so a flush that nobody asked for stores t
 
 from collections.abc import Iterable
 
+from frontend._core.hooks import hooks
 from frontend._core.node import Node
 from frontend._core.primitive import Kind
-from frontend._ir.views import BROADCAST, WRITE, behind_views, is_zeros
+from frontend._core.views import BROADCAST, WRITE
+from frontend._ir.views import behind_views, is_zeros
 
 _MOST_VISITS = 4096
 _MOST_SCALINGS = 32  # with more it is a running average, which no update will take in
@@ -75,3 +77,6 @@ def _is_linear(node: Node, root: Node) -> bool:
 def _is_scaling(node: Node) -> bool:
     is_product = node.op.kind is Kind.ELEMENTWISE and node.op.name in ("multiply", "divide")
     return is_product and any(arg.type.size == 1 for arg in node.args)
+
+
+hooks.is_sparse = is_sparse

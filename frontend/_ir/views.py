@@ -1,73 +1,33 @@
 """Primitives that rearrange elements without computing, and the write that goes through them."""
 
 import functools
-import math
-from collections.abc import Sequence
-from types import SimpleNamespace
-from typing import Any, NamedTuple
-
-import numpy as np
+from collections.abc import Callable, Sequence
+from typing import Any
 
 from frontend._core.node import SCALAR, Node, apply, new_node, scalar
 from frontend._core.primitive import Call, Kind, Primitive, per_operand
-from frontend._core.types import Shape, Type, broadcasts_to, dense_strides
+from frontend._core.types import Shape, Type, dense_strides
+from frontend._core.views import (
+    BROADCAST,
+    IDENTITY,
+    KNOWN_ZERO,
+    PERMUTE,
+    RESHAPE,
+    SLICE,
+    WRITE,
+    Steps,
+    ViewStep,
+    slice_gradient,
+    strides_after,
+    zeros,
+)
 
-
-class ViewStep(NamedTuple):
-    op: Primitive
-    params: Any
-    starts: tuple[Any, ...] | None = None  # a slice's, for the axes that it cuts
-
-
-Steps = tuple[ViewStep, ...]
-
-
-def _reshaped(shape: Shape, x: Type) -> Type:
-    assert math.prod(shape) == x.size
-    return x.with_shape(shape)
-
-
-def _broadcast(shape: Shape, x: Type) -> Type:
-    if not broadcasts_to(x.shape, shape):
-        raise ValueError(f"broadcast_to: could not broadcast shape {x.shape} to {shape}")
-    return x.with_shape(shape)
-
-
-def _sliced(cuts: tuple[tuple[int, int] | None, ...], x: Type) -> Type:
-    return x.with_shape(tuple(cut[0] if cut else size for cut, size in zip(cuts, x.shape)))
-
-
-def _slice_gradient(g: Node, call: Call) -> Node:
-    return write(zeros(call.types[0]), (ViewStep(SLICE, call.params, call.dynamic),), g)
-
-
-_KNOWN_ZERO = "zero"  # a scalar's parameter
 STOPS_GRADIENT = "stops gradient"  # an identity's parameter
-IDENTITY = Primitive("identity", Kind.VIEW, lambda params, x: x, reverse=per_operand(lambda g: g))
-RESHAPE = Primitive(
-    "reshape", Kind.VIEW, _reshaped, reverse=per_operand(lambda g, call: reshape(g, call.types[0].shape))
-)
-PERMUTE = Primitive(
-    "permute",
-    Kind.VIEW,
-    lambda axes, x: x.with_shape(tuple(x.shape[axis] for axis in axes)),
-    reverse=per_operand(lambda g, call: permute(g, inverse_permutation(call.params))),
-)
-# The backward walk sums a gradient back to its operand's shape.
-BROADCAST = Primitive("broadcast", Kind.VIEW, _broadcast, reverse=per_operand(lambda g: g))
-# For each axis, None to keep it whole or (length, step). The starts are dynamic.
-SLICE: Primitive = Primitive("slice", Kind.VIEW, _sliced, reverse=per_operand(_slice_gradient))
-
-
-class Reindexing(NamedTuple):
-    """A view of any `shape`. Its index times each row of `weights` is an index of the operand."""
-
-    shape: Shape
-    weights: tuple[Shape, ...]  # none is negative
-
-
-# Diagonals and sliding windows. `indexing` gives it its gradient, which is a scatter.
-REINDEX = Primitive("reindex", Kind.VIEW, lambda params, x: x.with_shape(params.shape))
+IDENTITY.reverse = per_operand(lambda g: g)
+RESHAPE.reverse = per_operand(lambda g, call: reshape(g, call.types[0].shape))
+PERMUTE.reverse = per_operand(lambda g, call: permute(g, inverse_permutation(call.params)))
+BROADCAST.reverse = per_operand(lambda g: g)  # the backward walk sums a gradient back to its operand's shape
+SLICE.reverse = per_operand(lambda g, call: slice_gradient(g, call.types[0], call.params, call.dynamic))
 
 
 def reshape(x: Node, shape: Shape) -> Node:
@@ -107,14 +67,10 @@ def full(type: Type, value: Any) -> Node:
     return broadcast(scalar(value, type.dtype, type.device), type.shape)
 
 
-def zeros(type: Type) -> Node:
-    return broadcast(new_node(SCALAR, (), _KNOWN_ZERO, type.with_shape(()), type.dtype.type(0)), type.shape)
-
-
 def is_zeros(x: Node) -> bool:
     """Whether it comes from `zeros`, and is not stored. Plans know of no other scalar what its value is."""
     x = behind_views(x)
-    return x.op is SCALAR and x.params == _KNOWN_ZERO and x.buffer is None
+    return x.op is SCALAR and x.params == KNOWN_ZERO and x.buffer is None
 
 
 def behind_views(x: Node) -> Node:
@@ -125,7 +81,7 @@ def behind_views(x: Node) -> Node:
 
 
 def detached(x: Node, stops_gradient: bool = False) -> Node:
-    """A new node with x's value that no tape follows. With `stops_gradient`, nor will one in a subgraph."""
+    """A new node with x's value that no tape follows. With `stops_gradient`, nor will any once inlined."""
     args = x.args  # read once: another thread may be storing x
     if x.op is IDENTITY and args:
         return new_node(IDENTITY, args, STOPS_GRADIENT if stops_gradient else x.params, x.type)
@@ -136,13 +92,6 @@ def without_watches(node: Node) -> Node:
     """The value that tapes were given to watch."""
     while node.op is IDENTITY and node.params != STOPS_GRADIENT and node.args:
         node = node.args[0]
-    return node
-
-
-def holder(node: Node) -> Node:
-    """The node whose buffer holds, or will hold, the elements of `node` in their order."""
-    while (node.op is IDENTITY or node.op is RESHAPE) and (args := node.args):
-        node = args[0]
     return node
 
 
@@ -176,49 +125,20 @@ def update_steps(params: Any, dynamic: Any) -> Steps:
     return tuple(ViewStep(op, step_params, starts) for (op, step_params), starts in zip(params, dynamic))
 
 
+def map_starts(change: Callable[[Any], Any], op: Primitive, dynamic: Any) -> Any:
+    """The `dynamic` of a slice or an update, with the starts of each slice changed."""
+    return change(dynamic) if op is SLICE else tuple([starts and change(starts) for starts in dynamic])
+
+
 def _overwritten_gradient(g: Node, call: Call) -> Node:
     return write(g, update_steps(call.params, call.dynamic), zeros(call.types[1]))
 
 
-WRITE: Primitive = Primitive(
-    "write",
-    Kind.UPDATE,
-    lambda params, base, value: base,
-    lambda params, destination, value: np.copyto(destination, value),
-    reverse=per_operand(
-        _overwritten_gradient, lambda g, call: view(g, update_steps(call.params, call.dynamic))
-    ),
-    overwrites=0,
+WRITE.reverse = per_operand(
+    _overwritten_gradient, lambda g, call: view(g, update_steps(call.params, call.dynamic))
 )
 
 
 def write(base: Node, steps: Sequence[ViewStep], value: Node) -> Node:
     """`base`, with `value` in the part that `steps` select. `value` has that part's shape and dtype."""
     return update(WRITE, base, steps, value)
-
-
-def phantom(shape: Shape, strides: Shape, offset: int = 0) -> np.ndarray:
-    """An array of bytes with this layout and no memory, to ask NumPy about. Never read it."""
-    interface = {"shape": shape, "strides": strides, "typestr": "|u1", "data": (2**40 + offset, True)}
-    return np.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
-
-
-@functools.lru_cache(maxsize=4096)
-def strides_after(op: Primitive, params: Any, shape: Shape, strides: Shape) -> Shape | None:
-    """The strides of a view of memory laid out by `shape` and `strides`, or None if it needs a copy."""
-    if op is PERMUTE:
-        return tuple(strides[axis] for axis in params)
-    if op is SLICE:
-        return tuple(stride * cut[1] if cut else stride for cut, stride in zip(params, strides))
-    if op is BROADCAST:
-        kept = (0 if size == 1 else stride for size, stride in zip(shape, strides))
-        return (0,) * (len(params) - len(shape)) + tuple(kept)
-    if op is REINDEX:
-        axes = range(len(params.shape))
-        return tuple(sum(row[axis] * stride for row, stride in zip(params.weights, strides)) for axis in axes)
-    if op is RESHAPE:
-        try:
-            return phantom(shape, strides).reshape(params, copy=False).strides
-        except ValueError:
-            return None
-    return strides

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import Array
 from frontend._array.reading import item
+from frontend._core.array import Array
 from frontend._core.dtypes import BOOL, FLOAT16, FLOAT32, UnsupportedDtype, as_dtype, is_bfloat16, part_dtype
 from frontend._core.numbers import RunTimeNumber
 from frontend._ir import promotion

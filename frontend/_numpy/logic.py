@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert, convert_all
-from frontend._array.handle import Array, node_of, wrap
+from frontend._core.array import Array, node_of, wrap
+from frontend._core.dispatch import BROADCAST_OF_OPERANDS, Function
 from frontend._core.dtypes import BOOL, FLOAT64, INT64, UINT64, kind, part_dtype
 from frontend._core.node import Node
 from frontend._ir import elementwise as ops
 from frontend._ir.promotion import promote
 from frontend._ir.views import full
-from frontend._numpy.calls import shortcuts
 from frontend._numpy.calls.arguments import deliver
 from frontend._numpy.calls.foreign import deferring
 from frontend._numpy.calls.ufuncs import Operands, Ufunc, as_ufunc, ufunc
@@ -123,8 +123,16 @@ def _where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /) -> Any:
     return chosen
 
 
+def _where_on_host(condition: Any, x: Any, y: Any) -> np.ndarray:
+    if (type(x) is int and not 0 <= x < 128) or (type(y) is int and not 0 <= y < 128):
+        x, y = (np.asarray(choice, np.result_type(x, y)) for choice in (x, y))  # NumPy would wrap it
+    return np.where(condition, x, y)
+
+
 _general_where = deferring(_where, "numpy.where", np.where)
-where = functools.wraps(_general_where)(shortcuts.several(_general_where, 3, gives_scalars=False))
+where: Any = functools.wraps(_general_where)(
+    Function(_general_where, 3, _where_on_host, BROADCAST_OF_OPERANDS, has_rules=True, has_options=False)
+)
 where.__name__ = where.__qualname__ = "where"
 
 

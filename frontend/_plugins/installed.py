@@ -7,9 +7,9 @@ import warnings
 from typing import TYPE_CHECKING, Any
 
 from frontend._core.location import warning_level
+from frontend._core.locking import lock
 from frontend._plugins.rewrites import held_back
 from frontend._runtime import plans
-from frontend._runtime.flush import lock
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint

@@ -5,11 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from frontend._array.conversion import convert_all
-from frontend._array.handle import node_of, result
 from frontend._backends.backend import mark_unwritten
 from frontend._core import staging
+from frontend._core.array import node_of, result
+from frontend._core.cell import Cell
 from frontend._core.dtypes import as_dtype
-from frontend._core.node import Cell, apply
+from frontend._core.node import apply
 from frontend._core.primitive import OUTPUT, Kind, Primitive, Reverse
 from frontend._core.types import Type, array_type, tuple_type
 from frontend._ir.autodiff.recording import outputs_of

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frontend._array.handle import Array, handle, node_of
-from frontend._compiler.program import DEAD, OWNED, WANTED
 from frontend._compiler.rewrites import Rewrite
 from frontend._core import settings
-from frontend._core.node import PLACEHOLDER, Cell, Node
+from frontend._core.array import Array, handle, node_of
+from frontend._core.cell import Cell
+from frontend._core.node import PLACEHOLDER, Node
 from frontend._core.primitive import Kind
+from frontend._core.views import IDENTITY, PERMUTE
+from frontend._core.walk import DEAD, OWNED, WANTED
 from frontend._ir.elementwise import FIXED_POWER
-from frontend._ir.views import IDENTITY, PERMUTE, is_zeros
+from frontend._ir.views import is_zeros
 from frontend._runtime.plans import add_rewrite
 
 
@@ -122,7 +124,7 @@ def rewrite(name: str, *, needs: Sequence[str] = ()) -> Callable[[Rule], Rule]:
             if node.op is IDENTITY:
                 return None
             # Plans are shared, so a rule must not depend on the settings of whoever makes one.
-            token = settings.scoped.set(settings.Settings(device=node.type.device))
+            token = settings.scoped.set(settings.Settings(device=node.type.device, host_limit=0))
             outer = is_rewriting.set(True)
             try:
                 replacement = rule(Expression(node, needed))

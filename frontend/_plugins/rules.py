@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from frontend._array.handle import Array, node_of, wrap
+from frontend._core.array import Array, node_of, wrap
 from frontend._core.node import Node
 from frontend._core.primitive import Call, Primitive
 from frontend._core.types import Type, broadcasts_to

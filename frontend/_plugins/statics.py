@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import Array, cell_of
+from frontend._core.array import Array, cell_of
 from frontend._transforms.watching.libraries import is_tensor
 
 _ATOMS = (int, float, complex, str, bytes, np.number, np.bool_, types.NoneType)

@@ -2,81 +2,62 @@
 
 import itertools
 from collections.abc import Callable, Collection
-from typing import Any, NamedTuple
+from typing import Any
 
-from frontend._compiler.program import DEAD, Instruction, Program
+from frontend._compiler.linear import Symbol
 from frontend._core.location import Position
-from frontend._core.node import INPUT, SCALAR, Node
-from frontend._core.primitive import Kind
-from frontend._ir.recipes import serial_of
-from frontend._ir.views import SLICE
-from frontend._runtime.walk import Walk, walk
+from frontend._core.node import SCALAR, Node, new_node
+from frontend._core.program import Program
+from frontend._core.walk import DEAD, WANTED, Needs, Walk, walk
+from frontend._ir.program import Inner, program_of, serial_of
+from frontend._ir.views import map_starts
 
-# From an instruction of a program to the user's line.
+# From a value of a program to the user's line.
 Locator = Callable[[int], Position | None]
 
 
-class Captured(NamedTuple):
-    program: Program
-    nodes: list[Node]  # by instruction
-    dynamic: list[Any]
+def describe(found: Walk) -> tuple[Program, Needs, list[int]]:
+    """The program, in the order of recording, and for each value its need and its place in the walk.
+
+    Its scalars and slice starts are symbols, so that one plan serves for all.
+    """
+    places, taken = {node: place for place, node in enumerate(found.nodes)}, set[int]()
+    pending = [node for node in found.nodes if node.buffer is None]
+
+    def symbols(starts: Any) -> tuple[Symbol, ...]:
+        taken.update(slots := range(found.slots[id(starts)], found.slots[id(starts)] + len(starts)))
+        return tuple(map(Symbol, slots))
+
+    dynamic = {x: map_starts(symbols, x.op, x.dynamic) for x in pending if x.args and x.dynamic is not None}
+    # The walk gives the other slots to the scalars, and then to each use of a literal.
+    free = (Symbol(slot) for slot in itertools.count() if slot not in taken)
+    dynamic |= {x: next(free) for x in pending if x.op is SCALAR}
+    args = {
+        x: tuple([arg if arg in places else new_node(SCALAR, (), (), arg.type, next(free)) for arg in x.args])
+        for x in pending
+    }
+    inner, order = Inner(), places.copy()
+    for node in sorted(pending, key=serial_of):
+        for x in [*[arg for arg in args[node] if arg not in places], node]:
+            inner[x], order[x] = args.get(x, ()), places[node]  # a literal's reader stands for it
+    inputs = [*{arg: None for read in inner.values() for arg in read if arg.buffer is not None}]
+    walked = found.needs
+    needs = {x: walked[places[x]] if x in places else DEAD for x in [*inputs, *inner]}
+    program = program_of(inputs, inner, [x for x in inner if needs[x] == WANTED], dynamic)
+    return program, tuple(needs.values()), [order[x] for x in needs]
 
 
-def describe(found: Walk) -> tuple[Program, list[int]]:
-    """The program, in the order of recording, and the place in the walk of each instruction."""
-    nodes = found.nodes
-    places = {node: place for place, node in enumerate(nodes)}
-    first_slots: dict[Node, int] = {}
-    next_slot = 0
-    for node in nodes:
-        if node.op is SCALAR and node.buffer is None:
-            first_slots[node] = next_slot
-            next_slot += 1
-        elif node.args and node.dynamic is not None:
-            for starts in (node.dynamic,) if node.op is SLICE else filter(None, node.dynamic):
-                next_slot = max(next_slot, found.slots[id(starts)] + len(starts))
-
-    for node in nodes:
-        if node.args:
-            first_slots[node] = next_slot  # of its literals
-            next_slot += sum(arg not in places for arg in node.args)
-
-    program: list[Instruction] = []
-    order: list[int] = []
-    positions: dict[Node, int] = {}
-    for node in sorted((node for node in nodes if node.buffer is None), key=serial_of):
-        operands, literal_slots = [], itertools.count(first_slots.get(node, 0))
-        for arg in node.args:
-            if arg not in positions:
-                if arg in places:
-                    positions[arg] = len(program)
-                    program.append((INPUT, (), arg.type, (), None, found.needs.get(places[arg], DEAD)))
-                else:  # a literal is never stored, so its reader can stand for it
-                    program.append((SCALAR, (), arg.type, (), next(literal_slots), DEAD))
-                order.append(places.get(arg, places[node]))
-            operands.append(positions.get(arg, len(program) - 1))
-        slots: Any = first_slots[node] if node.op is SCALAR else None
-        if node.op is SLICE:
-            slots = found.slots[id(node.dynamic)]
-        elif node.op.kind is Kind.UPDATE:
-            slots = tuple([starts and found.slots[id(starts)] for starts in node.dynamic])
-        positions[node] = len(program)
-        order.append(places[node])
-        need = found.needs.get(places[node], DEAD)
-        program.append((node.op, node.params, node.type, tuple(operands), slots, need))
-    return tuple(program), order
-
-
-def capture(targets: Collection[Node]) -> Captured:
+def capture(targets: Collection[Node]) -> tuple[Program, Needs, list[Node], list[Any]]:
+    """The program and its needs, the node for each of its values, and the number for each symbol."""
     found = walk(targets)
-    program, order = describe(found)
-    return Captured(program, [found.nodes[place] for place in order], found.dynamic)
+    program, needs, order = describe(found)
+    return program, needs, [found.nodes[place] for place in order], found.dynamic
 
 
-def position_of(nodes: Any, instruction: int) -> Position | None:
+def position_of(nodes: Any, value: int) -> Position | None:
     """The user's line. The inner nodes of a composed op take that of its result."""
-    for place in range(instruction, len(nodes)):
+    for place in range(value, len(nodes)):
         node = nodes[place]
         if node.position is not None and node.buffer is None:
             return node.position
-    return nodes[instruction].position
+    return nodes[value].position

@@ -1,19 +1,25 @@
-"""FRONTEND_DEBUG, on standard error. 1: flushes, copies and compiles. 2: each step, timed. 3: sources."""
+"""FRONTEND_DEBUG, on standard error. 1: flushes, copies, moves, compiles. 2: each step. 3: sources."""
 
+import functools
 import os
 import sys
 import time
 import weakref
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
 
-from frontend._backends.backend import BoundPlan, BoundStep, Repeats
+from frontend._backends.backend import BoundStep
 from frontend._backends.devices import backend_of
 from frontend._compiler.plan import Plan, Step
 from frontend._compiler.traffic import bytes_moved
 from frontend._core.counts import counts
+from frontend._core.hooks import hooks
 from frontend._core.location import Location, caller, decode
-from frontend._runtime.capture import Locator
+from frontend._core.node import Node
+from frontend._runtime.bound_plan import BoundPlan
+from frontend._runtime.capture import Locator, position_of
+
+_Bound = TypeVar("_Bound", bound=BoundPlan)
 
 
 def _level() -> int:
@@ -23,7 +29,7 @@ def _level() -> int:
     return int(text)
 
 
-level = _level()
+level = 0
 _plans_seen = weakref.WeakValueDictionary[int, Plan]()
 
 
@@ -31,7 +37,7 @@ def say(text: str) -> None:
     print(f"[frontend] {text}", file=sys.stderr)
 
 
-def reporting(bound: BoundPlan, position: Locator, why: str) -> BoundPlan:
+def reporting(bound: _Bound, position: Locator, why: str) -> _Bound:
     """The same plan, whose steps tell what they do."""
     plan, is_new = bound.plan, id(bound.plan) not in _plans_seen
     _plans_seen[id(plan)] = plan
@@ -43,16 +49,14 @@ def reporting(bound: BoundPlan, position: Locator, why: str) -> BoundPlan:
         start, before = time.perf_counter(), counts.compiles
         bound.get_ready()
         if counts.compiles > before:
-            made = [f"{step.name} ({at})" for step, at, x in zip(plan.steps, places, bound.steps) if x.source]
+            steps = zip(plan.steps, places, bound.bound_steps)
+            made = [f"{step.name} ({at})" for step, at, runnable in steps if runnable.source]
             say(
                 f"  compiled {counts.compiles - before} kernels in {time.perf_counter() - start:.2f} s, as "
                 f"these ops, dtypes, layouts or sizes are not in the cache: {'; '.join(made)}"
             )
-    runs = [
-        (step, _telling(step, runnable, plan, at))
-        for step, runnable, at in zip(plan.steps, bound.steps, places)
-    ]
-    return bound._replace(runs=runs, repeats=Repeats())
+    parts = zip(plan.steps, bound.bound_steps, places)
+    return bound.with_steps([BoundStep(_telling(step, runnable, plan, at)) for step, runnable, at in parts])
 
 
 def _telling(step: Step, runnable: BoundStep, plan: Plan, place: Location) -> Callable[..., Any]:
@@ -77,3 +81,20 @@ def _telling(step: Step, runnable: BoundStep, plan: Plan, place: Location) -> Ca
         return verdicts
 
     return run
+
+
+def _report_flush(plan: BoundPlan, nodes: Sequence[Node], why: str) -> BoundPlan:
+    return reporting(plan, functools.partial(position_of, nodes), why)
+
+
+def _report_host_op(name: str) -> None:
+    say(f"{name} runs on the host, as it is small  {decode(caller())}")
+
+
+def set_level(new: int) -> None:
+    global level
+    level = new
+    hooks.report_flush, hooks.report = _report_flush if new else None, _report_host_op if new > 1 else None
+
+
+set_level(_level())

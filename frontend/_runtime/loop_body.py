@@ -4,16 +4,20 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from frontend._backends.backend import BoundPlan, value_of
+from frontend._backends.backend import value_of
 from frontend._compiler.plan import Number, Strided
-from frontend._compiler.program import Program
-from frontend._core.buffers import Verdict, stand_in
-from frontend._core.counts import counts
-from frontend._core.node import Cell, Node, scalar
+from frontend._core.buffers import Verdict
+from frontend._core.cell import Cell
+from frontend._core.executor import Run, run_steps
+from frontend._core.node import Node, scalar, stand_in
+from frontend._core.program import Program
 from frontend._core.types import Type
+from frontend._core.views import holder
+from frontend._core.walk import Needs
 from frontend._ir.control import loop as loops
-from frontend._ir.control.subgraph import inline
-from frontend._ir.views import broadcast, holder, inverse_permutation, permute
+from frontend._ir.control.inlining import inline
+from frontend._ir.views import broadcast, inverse_permutation, permute
+from frontend._runtime.bound_plan import BoundPlan
 from frontend._runtime.capture import capture
 
 
@@ -25,7 +29,7 @@ class LoopBody:
         loop: loops.Loop,
         captured: Sequence[Strided | Number],
         kept: list[int],
-        planner: Callable[[Program], BoundPlan],
+        planner: Callable[[Program, Needs], BoundPlan],
     ) -> None:
         self.loop, self.kept = loop, kept
         needed = {*kept, *(state.output for state in loop.states), *[len(loop.body.outputs) - 1] * loop.stops}
@@ -38,14 +42,14 @@ class LoopBody:
 
         outputs = inline(loop.body, [*varying, *(node for node, _, _ in fixed)])
         homes = {output: holder(outputs[output]) for output in needed}
-        program, nodes, self.dynamic = capture(
+        program, needs, nodes, self.dynamic = capture(
             dict.fromkeys(home for home in homes.values() if home.buffer is None)
         )
-        self.plan, self.steps, *_ = planner(program)
+        self.bound = planner(program, needs)
         del held
-        plan, places = self.plan, {node: place for place, node in enumerate(nodes)}
+        plan, places = self.bound.plan, {node: place for place, node in enumerate(nodes)}
         self.numbers = [
-            (program[places[base]][4], value_of(operand))
+            (program.operation_of(places[base]).dynamic.slot, value_of(operand))
             for _, base, operand in fixed
             if isinstance(operand, Number) and base in places
         ]
@@ -56,7 +60,7 @@ class LoopBody:
         self.output_slots = {output: slots[home] for output, home in homes.items()}
 
 
-class Run:
+class LoopRun:
     """One run of a loop: what all its steps share."""
 
     def __init__(
@@ -68,20 +72,20 @@ class Run:
         varying = len(body.input_slots) - len(fixed)
         for slot, data in zip(body.input_slots[varying:], fixed):
             self._slots[slot] = data
-        self._dynamic = list(body.dynamic)
+        self._bound, self._run = body.bound, Run((), [], list(body.dynamic), None)
         for place, value in body.numbers:
-            self._dynamic[place] = value(dynamic)
+            self._run.dynamic[place] = value(dynamic)
         loop, outputs = body.loop, body.output_slots
         self._sequence_slots = body.input_slots[: loop.sequences]
         self._taps = list(zip(body.input_slots[loop.sequences : varying], loop.taps))
         self._state_slots = [outputs[state.output] for state in loop.states]
         self._kept_slots = [outputs[output] for output in body.kept]
-        self._steps = [(step, runnable.run) for step, runnable in zip(body.plan.steps, body.steps)]
         self._settle = settle
 
     def step(
         self, sequences: Sequence[Any], kept: Sequence[Any], histories: list[deque[Any]], t: int
     ) -> list[Any]:
+        run = self._run
         slots = self._slots.copy()
         for slot, rows in zip(self._sequence_slots, sequences):
             slots[slot] = rows[t]
@@ -91,14 +95,11 @@ class Run:
         for slot, target in zip(self._kept_slots, targets):
             if slots[slot] is None:  # a kernel then writes straight to the stack
                 slots[slot] = target
-        for step, run in self._steps:
-            for new, old in step.overwrites.items():
-                slots[new], slots[old] = slots[old], None
-            if verdicts := run(slots, self._dynamic):
-                self._suspect(verdicts)
-            counts.copies += step.is_copy
-            for slot in step.frees:
-                slots[slot] = None
+        run.slots = slots
+        run_steps(self._bound, run, False)
+        run.slots = self._slots  # so that this step's values can be freed
+        while run.reports:
+            self._suspect(run.reports.pop(0)[1])
         for slot, target in zip(self._kept_slots, targets):
             self._settle(target, slots[slot])
         for slot, history in zip(self._state_slots, histories):

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from frontend._backends.backend import BoundPlan, BoundStep, Stacks
+from frontend._backends.backend import BoundStep, Stacks
 from frontend._backends.devices import backend_of
 from frontend._compiler.plan import Invocation, Nest
-from frontend._compiler.program import Program
 from frontend._core.buffers import Verdict
+from frontend._core.program import Program
+from frontend._core.walk import Needs
 from frontend._ir.control import loop as loops
-from frontend._runtime.loop_body import LoopBody, Run
+from frontend._runtime.bound_plan import BoundPlan
+from frontend._runtime.loop_body import LoopBody, LoopRun
 
 # Recording a stretch of steps costs about as much as running it, and so does each replay of a step.
 _FEWEST_STEPS_TO_REPLAY = 48
@@ -22,14 +24,15 @@ _SHORTEST_STRETCH, _LONGEST_STRETCH = 4, 128
 _MOST_BYTES_TO_REPLAY = 2**24
 
 
-def bind_loop(call: Invocation, planner: Callable[[Program], BoundPlan]) -> BoundStep:
+def bind_loop(call: Invocation, planner: Callable[[Program, Needs], BoundPlan]) -> BoundStep:
     bound = _BoundLoop(call, planner)
-    source = "\n\n".join(step.source for step in bound.body.steps if step.source) or None
-    return BoundStep(bound.run, source, [kernel for step in bound.body.steps for kernel in step.kernels])
+    steps = bound.body.bound.bound_steps
+    source = "\n\n".join(step.source for step in steps if step.source) or None
+    return BoundStep(bound.run, source, [kernel for step in steps for kernel in step.kernels])
 
 
 class _BoundLoop:
-    def __init__(self, call: Invocation, planner: Callable[[Program], BoundPlan]) -> None:
+    def __init__(self, call: Invocation, planner: Callable[[Program, Needs], BoundPlan]) -> None:
         loop: loops.Loop = call.params
         self._loop, self._results = loop, [slot for slot, _ in call.results]
         self._backend = backend_of(call.results[0][1].device)
@@ -45,7 +48,7 @@ class _BoundLoop:
     def run(self, slots: list[Any], dynamic: list[Any]) -> Sequence[Verdict]:
         loop, stacks = self._loop, self._stacks
         sequences, initials, fixed = loop.split([stacks.of(fetch(slots, dynamic)) for fetch in self._fetches])
-        run = Run(self.body, [rows[0] for rows in fixed], dynamic, stacks.settle)
+        run = LoopRun(self.body, [rows[0] for rows in fixed], dynamic, stacks.settle)
         histories = [deque(rows, len(rows)) for rows in initials]
         if loop.stops:
             results = self._run_until(run, sequences, histories)
@@ -63,7 +66,9 @@ class _BoundLoop:
                 slots[slot] = data
         return run.verdicts
 
-    def _run_until(self, run: Run, sequences: Sequence[Any], histories: list[deque[Any]]) -> dict[int, Any]:
+    def _run_until(
+        self, run: LoopRun, sequences: Sequence[Any], histories: list[deque[Any]]
+    ) -> dict[int, Any]:
         collected: dict[int, list[Any]] = {output: [] for output in self._kept}
         stop, taken = len(self._types) - 1, 0
         while taken < self._loop.steps:
@@ -79,7 +84,7 @@ class _BoundLoop:
         return results | {stop: self._backend.upload(np.array(taken, np.int64))}
 
     def _run_all(
-        self, run: Run, sequences: Sequence[Any], kept: list[Any], histories: list[deque[Any]]
+        self, run: LoopRun, sequences: Sequence[Any], kept: list[Any], histories: list[deque[Any]]
     ) -> None:
         steps, stacks = self._loop.steps, self._stacks
         run.step(sequences, kept, histories, 0)  # which compiles its kernels, and shows if any reports
@@ -110,7 +115,7 @@ class _BoundLoop:
 
     def _stretch(self) -> int:
         """How many steps to record for replay, or 0 to launch each from the host."""
-        loop, plan = self._loop, self.body.plan
+        loop, plan = self._loop, self.body.bound.plan
         calls = [step.work.op for step in plan.steps if not isinstance(step.work, Nest)]
         row_bytes = sum(type.nbytes for type in (*loop.body.inputs[: loop.sequences], *self._types))
         longest = min(math.isqrt(loop.steps), _LONGEST_STRETCH, _MOST_BYTES_TO_REPLAY // max(row_bytes, 1))

@@ -4,15 +4,16 @@ import contextlib
 from collections.abc import Sequence
 
 from frontend._core.buffers import Unavailable
+from frontend._core.cell import Cell
+from frontend._core.flush import flush
 from frontend._core.location import decode
-from frontend._core.node import PART, Cell, Node
+from frontend._core.node import PART, Node
 from frontend._core.primitive import Kind
-from frontend._ir.autodiff.entries import Entry
+from frontend._core.tape import Entry
 from frontend._ir.elementwise import not_equal
-from frontend._ir.recipes import between
+from frontend._ir.program import between
 from frontend._ir.reductions import MAX, reduce
 from frontend._ir.views import behind_views, detached
-from frontend._runtime.flush import flush
 from frontend._runtime.transfer import to_host
 
 _WHY = "check_nan is set"

@@ -1,71 +1,46 @@
 """The plan cache, and the rewrites that plans are made with."""
 
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Hashable
 from typing import Any
 
 from _tritonops.caches import remember
-from frontend._backends.backend import Backend, BoundPlan, BoundStep, Repeats
+from frontend._backends.backend import BoundStep
 from frontend._backends.devices import backend_of
 from frontend._compiler.pipeline import compile_program
 from frontend._compiler.plan import Invocation, Plan, Step, Strided
-from frontend._compiler.program import Program
 from frontend._compiler.rewrites import BUILT_IN, Rewrite
 from frontend._core import settings
 from frontend._core.counts import counts
-from frontend._core.node import Node
+from frontend._core.flush import by_walk
+from frontend._core.hooks import hooks
+from frontend._core.program import Program
+from frontend._core.walk import Needs, Walk
 from frontend._ir.control.loop import LOOP
-from frontend._ir.recipes import picker
 from frontend._ir.structure import TRANSFER
+from frontend._runtime.bound_plan import BoundPlan
 from frontend._runtime.capture import describe
 from frontend._runtime.loops import bind_loop
-from frontend._runtime.walk import Walk, walk
 
 edition = 0  # it changes when plans made earlier must no longer be used
-_cache: dict[tuple[Program, frozenset[str], bool], BoundPlan] = {}
-_by_walk: dict[tuple[Any, frozenset[str]], "_Walked"] = {}
+_cache: dict[tuple[Program, Needs, frozenset[str], bool], BoundPlan] = {}
 _rewrites: dict[Hashable, Rewrite] = {}
 before_planning: list[Callable[[], None]] = []  # these may add rewrites
 
-# A plan, the nodes by instruction, and the dynamic values.
-Prepared = tuple[BoundPlan, Sequence[Node], list[Any]]
+
+def _plan_for_walk(found: Walk) -> tuple[BoundPlan, list[int]]:
+    program, needs, order = describe(found)
+    return plan_for(program, needs), order
 
 
-class _Walked:
-    __slots__ = (
-        "arrange",
-        "bound",
-    )
-
-    def __init__(self, found: Walk) -> None:
-        program, order = describe(found)
-        self.bound, self.arrange = plan_for(program), picker(order)
-
-
-def prepare(targets: Collection[Node]) -> Prepared:
-    """`targets` are pending and distinct."""
-    found = walk(targets)
-    key = (found.key, settings.current().exclude)
-    known = _by_walk.get(key) or remember(_by_walk, key, _Walked(found))
-    return known.bound, known.arrange(found.nodes), found.dynamic
-
-
-def plan_for(program: Program, placed: bool = False) -> BoundPlan:
-    key = (program, settings.current().exclude, placed)
+def plan_for(program: Program, needs: Needs, placed: bool = False) -> BoundPlan:
+    key = (program, needs, settings.current().exclude, placed)
     bound = _cache.get(key)
     if bound is None:
         for callback in before_planning:
             callback()
         counts.plans += 1
-        plan = compile_program(program, list(_rewrites.values()), key[1], placed)
-        steps = [_bind(step, plan) for step in plan.steps]
-        runs = [(step, runnable.run) for step, runnable in zip(plan.steps, steps)]
-        unready: dict[Backend, list[Any]] = {}
-        for step, runnable in zip(plan.steps, steps):
-            if runnable.kernels:
-                unready.setdefault(backend_of(step.device), []).extend(runnable.kernels)
-        on_host = any(step.device == "cpu" for step in plan.steps)
-        gpus = tuple(backend_of(name) for name in {x.device for x in plan.types} if name.startswith("cuda"))
-        bound = remember(_cache, key, BoundPlan(plan, steps, runs, on_host, gpus, unready, Repeats()))
+        plan = compile_program(program, needs, list(_rewrites.values()), key[2], placed)
+        bound = remember(_cache, key, BoundPlan(plan, [_bind(step, plan) for step in plan.steps]))
     return bound
 
 
@@ -73,7 +48,7 @@ def forget_plans() -> None:
     global edition
     edition += 1
     _cache.clear()
-    _by_walk.clear()
+    by_walk.clear()
 
 
 def add_rewrite(identity: Hashable, rewrite: Rewrite) -> None:
@@ -92,7 +67,7 @@ def _bind(step: Step, plan: Plan) -> BoundStep:
     if isinstance(step.work, Invocation) and step.work.op is TRANSFER:
         return _bind_transfer(step.work)
     if isinstance(step.work, Invocation) and step.work.op is LOOP:
-        return bind_loop(step.work, lambda body: plan_for(body, placed=True))
+        return bind_loop(step.work, lambda body, needs: plan_for(body, needs, placed=True))
     return backend_of(step.device).bind(step, plan.types)
 
 
@@ -106,3 +81,6 @@ def _bind_transfer(call: Invocation) -> BoundStep:
         slots[slot] = target.upload(source.download(slots[operand.slot], type))
 
     return BoundStep(run)
+
+
+hooks.plan = _plan_for_walk

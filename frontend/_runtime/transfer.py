@@ -7,17 +7,28 @@ import numpy as np
 
 from frontend._backends import dlpack
 from frontend._backends.devices import backend_of, resolve
-from frontend._core.buffers import Buffer, input_node
+from frontend._core.buffers import Buffer
+from frontend._core.cell import Cell
 from frontend._core.dtypes import INT64, as_dtype
-from frontend._core.node import Cell, Node
+from frontend._core.evaluation import evaluate, known, silently
+from frontend._core.flush import flush
+from frontend._core.locking import lock
+from frontend._core.node import Node, host_node, input_node
+from frontend._core.placement import is_remote
+from frontend._core.settings import host_limit
 from frontend._core.types import array_type
-from frontend._ir.views import axis_slice, holder, view
-from frontend._runtime.flush import flush, lock
+from frontend._core.views import holder
+from frontend._ir.views import axis_slice, view
+from frontend._runtime.fetching import keep_on_host, needs_no_device
 
 
 def from_host(values: np.ndarray, device: str) -> Node:
     """A stored copy of `values`, which has a supported dtype."""
-    return input_node(array_type(values.shape, values.dtype, device), backend_of(device).upload(values))
+    type = array_type(values.shape, values.dtype, device)
+    limit = host_limit(type.device)
+    if limit and type.nbytes <= limit:
+        return host_node(type, np.array(values, order="C"))
+    return input_node(type, backend_of(device).upload(values))
 
 
 def is_on_a_gpu(value: Any) -> bool:
@@ -44,13 +55,35 @@ def from_gpu(value: Any) -> Node:
 
 
 def to_host(node: Node) -> np.ndarray:
+    """A copy. A small value stays known."""
     hold = Cell(node)
+    if (values := known_on_host(hold)) is not None:
+        return np.array(values, node.type.dtype).reshape(node.type.shape)
     return backend_of(node.type.device).download(_checked_buffer(hold).data, node.type)
+
+
+def known_on_host(hold: Cell) -> Any:
+    """The value, perhaps in another shape, if the host has it or if it is small. It must not be changed."""
+    node, limit = hold.node, host_limit(hold.device)
+    with lock:
+        if limit and node.buffer is None and needs_no_device(node, limit):
+            silently(evaluate, (node, limit))
+        # A rewrite must not read a scalar, as its plan serves for all values.
+        values = known(holder(node)) if limit or holder(node).buffer is not None else None
+    if values is not None or not limit or node.type.nbytes > limit:
+        return values
+    _checked_buffer(hold)
+    with lock:
+        keep_on_host(holder(node), "it is small, and is read")
+        silently(evaluate, (node, limit))
+        return known(node)
 
 
 def nonzero(mask: Node) -> list[Node]:
     """For each axis of a boolean `mask`, the indices of its true elements. Waits for them."""
-    hold, device = Cell(mask), mask.type.device
+    hold, device, limit = Cell(mask), mask.type.device, host_limit(mask.type.device)
+    if limit and mask.type.nbytes <= limit and not is_remote(hold, limit):
+        return [from_host(indices, device) for indices in np.nonzero(to_host(mask))]
     found = backend_of(device).nonzero(_checked_buffer(hold).data, mask.type)
     types = [array_type((len(indices),), INT64, device) for indices in found]
     return [input_node(type, indices) for indices, type in zip(found, types)]

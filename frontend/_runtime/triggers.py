@@ -1,29 +1,34 @@
 """The flushes that nobody asks for: before too much piles up, for effects, and under some settings."""
 
 from collections.abc import Sequence
-from weakref import WeakSet
+from weakref import ref
 
-from frontend._core import buffers, settings, staging
+from frontend._core import settings, staging
 from frontend._core.buffers import Unavailable, growth
+from frontend._core.cell import Cell
 from frontend._core.counts import counts
+from frontend._core.flush import flush
+from frontend._core.hooks import hooks
+from frontend._core.interrupts import is_interrupt
 from frontend._core.location import Position
-from frontend._core.node import Cell, Node
-from frontend._ir.recipes import between, serial_of
+from frontend._core.locking import lock
+from frontend._core.node import Node
+from frontend._ir.program import between, serial_of
 from frontend._ir.sparsity import small_sources
-from frontend._runtime.flush import flush, lock
 from frontend._runtime.nans import check_result
 
-# A chain this long runs when it next reaches the line of the last cut, so that a loop repeats its plans.
-DEPTH_LIMIT = 256
-
+# A long chain runs when it next reaches the line of the last cut, so that a loop repeats its plans.
 _last_cut: Position | None = None
-_unreadable: WeakSet[Node] = WeakSet()  # chains that could not be cut, as they start from no value
+_unreadable: set[ref[Node]] = set()  # chains that could not be cut, as they start from no value
 
 
 def flush_if_due(node: Node) -> None:
     """Called for each value that an array is given, once the array holds it."""
-    watched = settings.watchful_everywhere or settings.watchful.get()
-    if not (watched or node.depth >= DEPTH_LIMIT or growth.is_due) or staging.current_trace() is not None:
+    watched = settings.current().runs_each_op
+    if (
+        not (watched or node.depth >= growth.depth_limit or growth.is_due)
+        or staging.current_trace() is not None
+    ):
         return
     with lock:  # another thread's flush would change the graph that is being looked at
         _flush_what_is_due(node)
@@ -36,14 +41,16 @@ def _flush_what_is_due(node: Node) -> None:
             check_result(node)
         elif settings.current().eager:
             flush([node], "eager is set")
-        elif node.depth >= DEPTH_LIMIT and (node.position == _last_cut or node.depth >= 2 * DEPTH_LIMIT):
+        elif node.depth >= growth.depth_limit and (
+            node.position == _last_cut or node.depth >= 2 * growth.depth_limit
+        ):
             _last_cut = node.position
             if _follows_unreadable(node):
                 raise Unavailable
             _cut(node, f"a pending chain is {node.depth} ops deep")
     except Unavailable:
-        if node.depth >= DEPTH_LIMIT:
-            _unreadable.add(node)
+        if node.depth >= growth.depth_limit:
+            _unreadable.add(ref(node, _unreadable.discard))
         node.depth = 0
     if growth.is_due:
         _release_dead_buffers()
@@ -60,7 +67,7 @@ def take_effect(results: Sequence[Node]) -> None:
 
 def _follows_unreadable(node: Node) -> bool:
     """Asking a flush would walk the whole of an ever longer chain."""
-    known = {x for x in _unreadable if x.buffer is None}
+    known = {x for link in _unreadable.copy() if (x := link()) is not None and x.buffer is None}
     return bool(known) and any(not known.isdisjoint(x.args) for x in between(list(known), [node]))
 
 
@@ -75,7 +82,7 @@ def _release_dead_buffers() -> None:
     """Run the arrays that keep more bytes alive, which nothing else holds, than their own values take."""
     growth.is_due = False
     dead = [node for link in growth.stored.copy() if (node := link()) is not None and not node.owners]
-    if 2 * sum(node.buffer.nbytes for node in dead) > buffers.GROWTH_LIMIT:
+    if 2 * sum(node.buffer.nbytes for node in dead) > growth.limit:
         waiting = [Cell(node) for node in sorted(_held_readers(dead), key=serial_of)]
         del dead
         for hold in waiting:
@@ -84,7 +91,9 @@ def _release_dead_buffers() -> None:
                 if pinned > 2 * hold.node.type.nbytes:
                     try:
                         cut(hold.node, f"pending work alone keeps {pinned} bytes alive")
-                    except Exception:  # it stays pending, and raises when it is read
+                    except Exception as error:  # it stays pending, and raises when it is read
+                        if is_interrupt(error):
+                            raise
                         break
     growth.is_due, growth.low_water = False, counts.live_bytes
 
@@ -103,3 +112,6 @@ def _held_readers(sources: list[Node]) -> set[Node]:
 
 def _pinned_by(node: Node) -> int:
     return sum(x.buffer.nbytes for x in between((), [node]) if x.buffer is not None and not x.owners)
+
+
+hooks.flush_if_due = flush_if_due

@@ -8,10 +8,13 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from frontend._array.handle import Array, node_of, wrap_permuted
+from frontend._array.handle import wrap_permuted
 from frontend._core import staging
-from frontend._core.node import Cell, Node
-from frontend._ir.autodiff.recording import Entry, Recording, is_followed
+from frontend._core.array import Array, node_of
+from frontend._core.cell import Cell
+from frontend._core.node import Node
+from frontend._core.tape import Recording
+from frontend._ir.autodiff.recording import Entry, is_followed
 from frontend._ir.views import inverse_permutation, permute, without_watches
 from frontend._to_torch.shared_tensors import SharedTensors, Value, device_of, value_of
 from frontend._transforms.config import config

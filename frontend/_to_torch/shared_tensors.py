@@ -16,27 +16,17 @@ from frontend._array.geometry import Order
 from frontend._backends.devices import backend_of
 from frontend._backends.triton.stacks import ALIGNMENT
 from frontend._backends.triton.tensors import as_numpy, as_tensor
-from frontend._core.buffers import input_node
+from frontend._core.cell import Cell
 from frontend._core.counts import counts
 from frontend._core.dtypes import as_dtype
-from frontend._core.node import Cell, Node, apply
+from frontend._core.flush import flush
+from frontend._core.locking import lock
+from frontend._core.node import Node, apply, input_node
 from frontend._core.types import Shape, array_type, dense_strides
-from frontend._ir.recipes import serial_of
-from frontend._ir.views import (
-    IDENTITY,
-    PERMUTE,
-    REINDEX,
-    RESHAPE,
-    Reindexing,
-    axis_slice,
-    broadcast,
-    holder,
-    reshape,
-    strides_after,
-    view,
-)
+from frontend._core.views import IDENTITY, PERMUTE, REINDEX, RESHAPE, Reindexing, holder, strides_after
+from frontend._ir.program import serial_of
+from frontend._ir.views import axis_slice, broadcast, reshape, view
 from frontend._numpy.interop.memory import device_with
-from frontend._runtime.flush import flush, lock
 
 
 def device_of(tensor: Tensor) -> str:

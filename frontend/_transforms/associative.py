@@ -4,8 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from frontend._array.conversion import common_device, convert
-from frontend._array.handle import node_of, wrap
-from frontend._core.node import Cell, Node
+from frontend._core.array import node_of, wrap
+from frontend._core.cell import Cell
+from frontend._core.node import Node
 from frontend._core.staging import staged
 from frontend._core.types import Type
 from frontend._ir.control import associative

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert
-from frontend._array.handle import Array
 from frontend._array.reading import read
+from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT64, kind
 from frontend._ir.promotion import promote
 from frontend._numpy.calls.foreign import as_argument

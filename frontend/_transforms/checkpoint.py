@@ -5,11 +5,15 @@ from collections.abc import Callable, Iterator, KeysView, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from frontend._array.handle import Array, cell_of, handle, replace, require_writeable
+from frontend._array.handle import require_writeable
 from frontend._core import staging
-from frontend._core.node import Cell, Node, next_serial, placeholder
-from frontend._ir.control.overrides import Recomputed, overridden
-from frontend._ir.control.subgraph import Subgraph, cut, inline
+from frontend._core.array import Array, cell_of, handle, replace
+from frontend._core.cell import Cell
+from frontend._core.node import Node, next_serial, placeholder
+from frontend._core.program import Program
+from frontend._ir.control.inlining import inline
+from frontend._ir.control.overrides import overridden
+from frontend._ir.program import cut, used_inputs
 from frontend._ir.views import detached, without_watches
 from frontend._transforms.trees import leaves
 
@@ -37,13 +41,13 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
         written = [handle(cell, None) for cell in inputs if cell in outputs]
         for array in written:
             require_writeable(array)
-        subgraph, captured = cut(list(outputs.values()), variables)
-        touched = {*outputs, *(inputs[place] for place in subgraph.used_inputs() if place < len(inputs))}
+        program, captured = cut(list(outputs.values()), variables)
+        touched = {*outputs, *(inputs[place] for place in used_inputs(program) if place < len(inputs))}
         if any(len(family & touched) > 1 and not family.isdisjoint(outputs) for family in families):
             raise ValueError(
                 "checkpoint: here it cannot write to a slice that it also reaches in another way"
             )
-        values = _recomputable(subgraph, [*(cell.node for cell in inputs), *captured]) if outputs else []
+        values = _recomputable(program, [*(cell.node for cell in inputs), *captured]) if outputs else []
         for cell, value in zip(outputs, values):
             cell.replace(value.node)
         # Only now may one of them start a flush.
@@ -55,7 +59,7 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _cells(arrays: Sequence[Array]) -> list[Cell]:
-    return [cell for cell in dict.fromkeys(cell_of(array).root for array in arrays) if type(cell) is Cell]
+    return [cell for cell in dict.fromkeys(cell_of(array).root for array in arrays) if cell.proxy is None]
 
 
 def _families(cells: Sequence[Cell], mirrors: Sequence[staging.Mirror]) -> list[KeysView[Cell]]:
@@ -68,7 +72,7 @@ def _families(cells: Sequence[Cell], mirrors: Sequence[staging.Mirror]) -> list[
     return [
         dict.fromkeys([base, *(copy for copy in bases if origin(copy) is base)]).keys()
         for base in dict.fromkeys(map(origin, cells))
-        if type(base) is Cell
+        if base.proxy is None
     ]
 
 
@@ -87,6 +91,6 @@ def _emptied(cells: Sequence[Cell]) -> Iterator[list[Node]]:
             cell.serial = serial
 
 
-def _recomputable(subgraph: Subgraph, inputs: Sequence[Node]) -> list[Cell]:
-    values = inline(subgraph, [detached(x, stops_gradient=True) if x.type.is_float else x for x in inputs])
-    return [Cell(node) for node in overridden("checkpoint", Recomputed(subgraph), values, inputs)]
+def _recomputable(program: Program, inputs: Sequence[Node]) -> list[Cell]:
+    values = inline(program, [detached(x, stops_gradient=True) if x.type.is_float else x for x in inputs])
+    return [Cell(node) for node in overridden("checkpoint", program, values, inputs)]

@@ -13,10 +13,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frontend._array.geometry import whole
-from frontend._array.handle import Array, node_of
+from frontend._core.array import Array, node_of
+from frontend._core.cell import Cell
 from frontend._core.location import is_ours
-from frontend._core.node import Cell, Node
+from frontend._core.node import Node
+from frontend._core.views import whole
 from frontend._ir.views import detached
 
 _DEEPEST = 6
@@ -81,7 +82,7 @@ class _Reached:
 
     def _variables(self, function: Any, keys: frozenset[str]) -> Iterator[tuple[str, Any, frozenset[str]]]:
         code = getattr(function, "__code__", None)
-        if code is None or is_ours[code.co_filename]:
+        if code is None or is_ours(code.co_filename):
             return
         mentions = _mentions(code)
         self.stores |= mentions.stores
@@ -139,8 +140,8 @@ class Closure:
         before = [(x._cell, x._view) for x in arrays]
         try:
             for x, node in zip(arrays, inputs[len(inputs) - len(arrays) :]):
-                x._cell, x._view = Cell(node), whole(node.shape)._replace(writeable=False)
+                x._become(Cell(node), whole(node.shape).changed(writeable=False))
             yield
         finally:
             for x, (cell, view) in zip(arrays, before):
-                x._cell, x._view = cell, view
+                x._become(cell, view)

@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert
-from frontend._array.handle import Array, node_of, result, wrap
 from frontend._core import staging
-from frontend._core.node import Cell, Node
+from frontend._core.array import Array, node_of, result, wrap
+from frontend._core.cell import Cell
+from frontend._core.node import Node
 from frontend._core.numbers import RunTimeNumber
+from frontend._core.views import zeros
 from frontend._ir.autodiff.recording import is_followed
 from frontend._ir.control.overrides import Nodes, Refused, closes_over, overridden
 from frontend._ir.elementwise import as_gradient
-from frontend._ir.views import zeros
 from frontend._numpy.calls.foreign import would_change_meaning
 from frontend._transforms.closures import Closure
 from frontend._transforms.gradients import vjp

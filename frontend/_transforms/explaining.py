@@ -5,8 +5,9 @@ from typing import Any
 
 from frontend._compiler.traffic import bytes_moved
 from frontend._core.location import Location, decode
+from frontend._core.locking import lock
 from frontend._runtime.capture import position_of
-from frontend._runtime.flush import lock, preview
+from frontend._runtime.readers import preview
 from frontend._transforms.running import nodes_in
 
 
@@ -41,7 +42,8 @@ def explain(*arrays: Any) -> Explanation:
         planned = preview(nodes_in(arrays))
         if planned is None:
             return Explanation(())
-        (plan, bound, *_), nodes, _ = planned
+        bound, nodes, _ = planned
+        plan = bound.plan
         steps = (
             ExplainedStep(
                 step.name,
@@ -53,6 +55,6 @@ def explain(*arrays: Any) -> Explanation:
                 bytes_moved(step, plan.types),
                 step.copy_reason,
             )
-            for step, runnable in zip(plan.steps, bound)
+            for step, runnable in zip(plan.steps, bound.bound_steps)
         )
         return Explanation(tuple(steps))

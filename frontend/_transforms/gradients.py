@@ -8,23 +8,16 @@ import numpy as np
 
 from frontend._array.cells import Exposed
 from frontend._array.conversion import common_device, convert
-from frontend._array.handle import (
-    Array,
-    assign,
-    cell_of,
-    handle,
-    node_of,
-    stand_in_for,
-    wrap,
-)
-from frontend._array.handle import result as as_result
+from frontend._array.handle import assign, stand_in_for
 from frontend._array.overlap import overlap
 from frontend._array.reading import read
+from frontend._core.array import Array, cell_of, handle, node_of, wrap
+from frontend._core.array import result as as_result
+from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
-from frontend._core.node import Cell
+from frontend._core.tape import Entry
 from frontend._core.types import Type
-from frontend._ir.autodiff.entries import Entry
-from frontend._ir.views import zeros
+from frontend._core.views import zeros
 from frontend._numpy.calls.arguments import as_integers
 from frontend._numpy.calls.foreign import as_argument
 from frontend._transforms.tape import Tape
@@ -226,5 +219,7 @@ def _fresh(op: str, value: Any, device: str) -> Array:
 
 def _version(value: Any) -> int | None:
     return (
-        cell_of(value).node.serial if isinstance(value, Array) and type(value._cell) is not Exposed else None
+        cell_of(value).node.serial
+        if isinstance(value, Array) and type(value._cell.proxy) is not Exposed
+        else None
     )

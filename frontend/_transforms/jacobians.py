@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.types import Type
 from frontend._numpy.calls.arguments import choice
 from frontend._numpy.creation.arrays import eye, ones, zeros

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert
-from frontend._array.geometry import View
-from frontend._array.handle import Array, assign, cell_of, node_of, result, stand_in_for, view_of
+from frontend._array.handle import assign, stand_in_for
 from frontend._array.overlap import overlap
 from frontend._array.reading import read
-from frontend._core.node import Cell, Node, placeholder
+from frontend._core.array import Array, cell_of, node_of, result, view_of
+from frontend._core.cell import Cell
+from frontend._core.node import Node, placeholder
 from frontend._core.staging import staged
+from frontend._core.views import View
 from frontend._ir.control.batching import for_each, repeated
 from frontend._ir.control.loop import row_type
 from frontend._ir.views import without_watches
@@ -93,8 +95,8 @@ def _traced(
     with staged("vmap"):
         rows = {}
         for (place, stack), variable in zip(stacks.items(), variables):
-            _, shape, strides, _, writeable = view_of(stack)
-            layout = View((), shape[1:], strides[1:], 0, writeable)
+            whole = view_of(stack)
+            layout = View(whole.shape[1:], whole.strides[1:], 0, whole.writeable)
             rows[place] = stand_in_for(variable, layout) if variable.shape else result(variable)
         before = [cell_of(row).node for row in rows.values()]
         passed = [rows.get(place, x) for place, x in enumerate(given)]

@@ -2,26 +2,31 @@
 
 from typing import Any
 
-from frontend._array.handle import Array
+from frontend._array.reading import is_on_host
 from frontend._backends import devices
 from frontend._core import staging
-from frontend._core.counts import counts
+from frontend._core.array import Array
+from frontend._core.counts import TALLIES, counts
+from frontend._core.flush import flush, flush_arrays
 from frontend._core.node import Node
-from frontend._runtime.flush import flush
 from frontend._transforms.trees import leaves
+
+_WHY = "compute was called"
 
 
 def nodes_in(trees: Any) -> list[Node]:
-    return [leaf._cell.node for leaf in leaves(trees) if isinstance(leaf, Array)]
+    """But for those that the host has."""
+    return [leaf._cell.node for leaf in leaves(trees) if isinstance(leaf, Array) and not is_on_host(leaf)]
 
 
 def compute(*trees: Any, wait: bool = False) -> Any:
     """Start the work for all these arrays, as one plan. Returns its argument, or a tuple of several."""
-    if staging.current_trace() is None:  # or else the work starts when the recorded function is called
-        flush(nodes_in(trees), "compute was called")
-        if wait:
-            for device in {node.type.device for node in nodes_in(trees)}:
-                devices.backend_of(device).synchronize()
+    # Under `jit`, the work starts when the recorded function is called.
+    if (wait or not flush_arrays(trees, _WHY)) and staging.current_trace() is None:
+        nodes = nodes_in(trees)
+        flush(nodes, _WHY)
+        for backend in devices.opened({node.type.device for node in nodes}) if wait else ():
+            backend.synchronize()
     return trees[0] if len(trees) == 1 else trees
 
 
@@ -34,12 +39,12 @@ def synchronize() -> None:
 def stats(*, reset: bool = False) -> dict[str, int]:
     """Counts of `launches`, `compiles`, `plans`, `syncs` and `copies`, and the `peak_bytes` of arrays.
 
+    `host_ops` ran at their call, on the host. `moves` are values copied to it or from it, to be kept there.
     They run from the start of the process, or from the last call with `reset`.
     """
-    tallies = ("launches", "compiles", "plans", "syncs", "copies")
-    snapshot = {name: getattr(counts, name) for name in (*tallies, "peak_bytes")}
+    snapshot = {name: getattr(counts, name) for name in (*TALLIES, "peak_bytes")}
     if reset:
-        for name in tallies:
+        for name in TALLIES:
             setattr(counts, name, 0)
         counts.peak_bytes = counts.live_bytes
     return snapshot

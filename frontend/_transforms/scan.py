@@ -7,17 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend._array.conversion import common_device, convert
-from frontend._array.handle import Array, node_of, result, wrap
-from frontend._core.buffers import Buffer, Unavailable
+from frontend._core.array import Array, node_of, result, wrap
+from frontend._core.buffers import Unavailable
+from frontend._core.cell import Cell
 from frontend._core.dtypes import BOOL
 from frontend._core.location import caller
-from frontend._core.node import Cell, Node, placeholder
+from frontend._core.node import Node, placeholder, store
 from frontend._core.staging import staged
 from frontend._core.types import Type, require_same_device
+from frontend._core.views import zeros
 from frontend._ir.control.loop import Loop, State, row_type, rows, run_loop, stack_type
-from frontend._ir.control.subgraph import cut
 from frontend._ir.elementwise import cast
-from frontend._ir.views import detached, reshape, zeros
+from frontend._ir.program import cut
+from frontend._ir.views import detached, reshape
 from frontend._numpy.calls.foreign import as_argument, would_change_meaning
 from frontend._runtime.transfer import to_host
 from frontend._transforms.trees import leaves
@@ -116,7 +118,7 @@ def _run_until(arranged: Callable[[int], tuple[Loop, list[Node]]], most: int) ->
         ) from error
     stacks = run_loop(*arranged(count))
     for stack, hold in zip(stacks, ran):
-        stack.store(Buffer(hold.node.buffer.data, stack.type.nbytes))
+        store(stack, hold.node.buffer.data)
     return stacks
 
 

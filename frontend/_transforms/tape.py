@@ -6,19 +6,22 @@ from types import TracebackType
 from typing import Any, NamedTuple
 
 from frontend._array.conversion import convert
-from frontend._array.geometry import View, copy_order
-from frontend._array.handle import Array, cell_of, node_of, replace, view_of, wrap, wrap_in_order
+from frontend._array.geometry import copy_order
+from frontend._array.handle import wrap_in_order
 from frontend._core import settings, staging
+from frontend._core.array import Array, cell_of, node_of, replace, view_of, wrap
+from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
-from frontend._core.node import Cell, Node, next_serial
+from frontend._core.node import Node, next_serial
+from frontend._core.tape import UNRECORDED, Entry, Recording
+from frontend._core.views import IDENTITY, REINDEX, View, zeros
 from frontend._ir.autodiff.backward import backward
-from frontend._ir.autodiff.entries import Entry
 from frontend._ir.autodiff.forward import forward
 from frontend._ir.autodiff.masks import nonzero
-from frontend._ir.autodiff.recording import UNRECORDED, Recording
+from frontend._ir.autodiff.recording import watch
 from frontend._ir.autodiff.traits import STEEP
 from frontend._ir.autodiff.walking import is_in_users_rule
-from frontend._ir.views import IDENTITY, REINDEX, detached, full, inverse_permutation, permute, view, zeros
+from frontend._ir.views import detached, full, inverse_permutation, permute, view
 from frontend._numpy.calls.foreign import would_change_meaning
 from frontend._runtime.nans import check_gradient
 from frontend._transforms.trees import leaves, tree_map, with_leaves
@@ -51,7 +54,7 @@ class Tape:
     def __init__(self, persistent: bool = False) -> None:
         self._persistent = persistent
         self._serial = next_serial()
-        self._recording = Recording()
+        self._recording = Recording(self)
         self._watches: dict[int, _Watch] = {}  # by the id of the array, and of its cell
         self._watched_again: set[int] = set()  # cells that were watched at two values
 
@@ -67,10 +70,6 @@ class Tape:
     ) -> None:
         self._recording.is_open = False
 
-    def __del__(self) -> None:
-        if hasattr(self, "_recording"):
-            self._recording.release()
-
     def watch(self, *trees: Any) -> None:
         """Follow these arrays, and their aliases, from the values that they have now."""
         self._require_unreleased()
@@ -83,7 +82,7 @@ class Tape:
             if not self._is_unchanged(array):
                 if cell in self._watches:
                     self._watched_again.add(cell)
-                node, entry = self._recording.watch(cell_of(array).node)
+                node, entry = watch(self._recording, cell_of(array).node)
                 replace(array, node)
                 self._watches[cell] = _Watch(array, entry)
             self._watches[id(array)] = _Watch(array, self._watches[cell].entry)
@@ -91,7 +90,7 @@ class Tape:
     def _watch_new(self, array: Array) -> _Source:
         """For an array that nothing else has seen."""
         cell = array._cell
-        node, entry = self._recording.watch(cell.node)
+        node, entry = watch(self._recording, cell.node)
         cell.replace(node)
         self._watches[id(cell)] = _Watch(array, entry)
         return _Source(entry, array._view, array._is_scalar)

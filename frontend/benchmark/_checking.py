@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._transforms.running import compute, stats
 from frontend._transforms.trees import leaves
 

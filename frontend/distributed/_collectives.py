@@ -8,15 +8,16 @@ from typing import Any, NoReturn, ParamSpec
 import numpy as np
 
 from frontend._array.conversion import convert_all
-from frontend._array.handle import Array, node_of, result
+from frontend._core.array import Array, node_of, result
+from frontend._core.cell import Cell
 from frontend._core.dtypes import INT64, UINT64, inexact_dtype, kind, working_dtype
 from frontend._core.location import caller
-from frontend._core.node import Cell, apply
+from frontend._core.locking import lock
+from frontend._core.node import apply
 from frontend._core.primitive import Call, Kind, Reverse
 from frontend._core.types import Type, require_same_device, tuple_type
 from frontend._ir.autodiff.recording import outputs_of
 from frontend._ir.elementwise import cast
-from frontend._runtime.flush import lock
 from frontend._transforms.effects import Unplanned, launch_effect, refuse_unless_replayed
 from frontend._transforms.trees import leaves, with_leaves
 from frontend.distributed._launching import launch

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from typing import Any
 
-from frontend._backends import modes
 from frontend._backends.devices import backend_of
-from frontend._core.buffers import Fault, still_possible, store
+from frontend._core import modes
+from frontend._core.buffers import Fault, still_possible
+from frontend._core.cell import Cell
 from frontend._core.counts import counts
-from frontend._core.node import Cell, Node
-from frontend._ir.views import holder
-from frontend._runtime.flush import flush, lock
+from frontend._core.flush import flush
+from frontend._core.locking import lock
+from frontend._core.node import Node, store
+from frontend._core.views import holder
 from frontend.distributed._membership import joined
 
 

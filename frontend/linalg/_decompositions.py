@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import choice
 from frontend._numpy.calls.checks import can_read

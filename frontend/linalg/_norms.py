@@ -6,7 +6,7 @@ from typing import Any
 from numpy.linalg import LinAlgError
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array, node_of, result
+from frontend._core.array import Array, node_of, result
 from frontend._core.dtypes import inexact_dtype, part_dtype, working_dtype
 from frontend._ir import elementwise as ops
 from frontend._numpy import basic as xp

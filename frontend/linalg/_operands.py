@@ -5,8 +5,8 @@ from typing import Any
 from numpy.linalg import LinAlgError
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array
 from frontend._array.reading import settle
+from frontend._core.array import Array
 from frontend._core.dtypes import inexact_dtype, is_half
 from frontend._numpy.calls.arguments import choice
 from frontend._numpy.calls.checks import can_read

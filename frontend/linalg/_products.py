@@ -8,7 +8,7 @@ from typing import Any
 from numpy.linalg import LinAlgError
 
 from frontend._array.conversion import convert, convert_all
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.manipulation import strided
 from frontend._numpy.products import contractions

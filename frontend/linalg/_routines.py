@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import Array, node_of, wrap
+from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import complex_dtype, part_dtype
+from frontend._core.op import BY_FORM
 from frontend._families.folding import batch_size
 from frontend._ir.elementwise import chain
 from frontend._numpy import basic as xp
@@ -69,7 +70,7 @@ def _routine(
         **options,
     )
     entry = op._primitive  # type: ignore[attr-defined]
-    entry.is_trusted = True
+    entry.is_trusted, entry.on_host = True, BY_FORM
     if undefined is not None:
         entry.undefined = lambda call: [
             None if x is None else node_of(x) for x in undefined(*(wrap(x) for x in call.out))

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.linalg import LinAlgError
 
 from frontend._array.conversion import convert, convert_all
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import choice
 from frontend.linalg import _routines as routines

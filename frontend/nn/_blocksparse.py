@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT64
 from frontend._families import blocksparse
 from frontend.nn._operands import as_float, float_dtype, indices, uploaded

@@ -7,8 +7,8 @@ reverses the filters, for a true convolution. With `cover_all` the last window m
 from typing import Any
 
 from frontend._array.conversion import convert, convert_all
-from frontend._array.handle import Array
 from frontend._core import settings
+from frontend._core.array import Array
 from frontend._core.types import Shape
 from frontend._families import convolution
 from frontend._families.convolution import Geometry

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._families.crop import patches
 from frontend.nn._operands import PerAxis, float_dtype, placed
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._families import ctc as primitives
 from frontend._numpy.manipulation.shaping import reshape
 from frontend._numpy.math.arithmetic import maximum

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array, node_of, wrap
 from frontend._array.reading import refuse_if_watched, settle
+from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import FLOAT64, working_dtype
 from frontend._core.types import require_same_device
 from frontend._families import factored

@@ -3,7 +3,7 @@
 from typing import Any
 
 from frontend._array.conversion import common_device, convert
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import working_dtype
 from frontend._families.hsoftmax import chosen_probabilities
 from frontend.nn._operands import as_float, float_dtype, indices, uploaded

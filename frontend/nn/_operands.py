@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert, first_array
-from frontend._array.handle import Array
 from frontend._array.reading import is_at_hand, read
+from frontend._core.array import Array
 from frontend._core.dtypes import INT32, INT64, UINT64, inexact_dtype, kind
 from frontend._core.types import require_same_device
 from frontend._ir.promotion import promote

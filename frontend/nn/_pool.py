@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import BOOL
 from frontend._families import pool as primitives
 from frontend.nn._operands import PerAxis, float_dtype

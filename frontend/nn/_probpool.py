@@ -3,8 +3,8 @@
 from typing import Any
 
 from frontend._array.conversion import convert, convert_all, moved
-from frontend._array.handle import Array
 from frontend._core import staging
+from frontend._core.array import Array
 from frontend._core.dtypes import working_dtype
 from frontend._families.probpool import probabilities
 from frontend.nn._operands import float_dtype

@@ -3,7 +3,7 @@
 from typing import Any
 
 from frontend._array.conversion import convert_all
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._numpy.logic import where
 
 

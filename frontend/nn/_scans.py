@@ -6,7 +6,7 @@ end. With `exclusive` a result leaves out its own element, so the first is the o
 
 from typing import Any
 
-from frontend._array.handle import Array, node_of, wrap
+from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import FLOAT64, working_dtype
 from frontend._core.node import Node, scalar
 from frontend._core.primitive import Primitive

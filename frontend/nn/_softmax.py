@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import working_dtype
 from frontend._numpy import logic
 from frontend._numpy.calls.arguments import as_axes

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert, convert_all
-from frontend._array.handle import Array, require_writeable
+from frontend._array.handle import require_writeable
+from frontend._core.array import Array
 from frontend._core.dtypes import INT64, kind, part_dtype, working_dtype
 from frontend._core.types import require_same_device
 from frontend._numpy import basic as xp

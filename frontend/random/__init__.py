@@ -22,7 +22,9 @@ __all__ += _FUNCTIONS
 def __getattr__(name: str) -> Any:
     if name not in _FUNCTIONS:
         raise AttributeError(f"module 'frontend.random' has no attribute {name!r}")
-    globals()[name] = function = getattr(_global_stream, name)
+    globals()[name] = function = getattr(
+        _global_stream, "random_sample" if name in ("ranf", "sample") else name
+    )
     return function
 
 

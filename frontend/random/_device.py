@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert, first_array
-from frontend._array.handle import Array, cell_of, result, wrap
 from frontend._array.reading import item, on_host
 from frontend._backends.devices import resolve
 from frontend._core import staging
+from frontend._core.array import Array, cell_of, result, wrap
 from frontend._core.dtypes import FLOAT32, FLOAT64, UINT64, as_dtype
+from frontend._core.flush import flush
+from frontend._core.locking import lock
 from frontend._core.node import SCALAR, Node, scalar
 from frontend._ir import elementwise as ops
 from frontend._ir import special
@@ -25,7 +27,6 @@ from frontend._numpy.calls.checks import can_read, checked
 from frontend._numpy.calls.foreign import deferring
 from frontend._numpy.indexing.selection import take
 from frontend._numpy.sorting.ordering import argsort, searchsorted
-from frontend._runtime.flush import flush, lock
 from frontend.random._philox import philox
 
 _WIDEST_RANGE = 2**48  # of a remainder of 64 bits, which is then biased by less than 2**-16

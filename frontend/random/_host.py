@@ -2,16 +2,53 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from frontend._array.conversion import common_device
-from frontend._array.handle import Array
 from frontend._array.reading import on_host
 from frontend._core import staging
+from frontend._core.array import Array
 from frontend._numpy.calls.foreign import adopted, is_foreign
 from frontend._numpy.indexing.selection import take
+
+_Class = TypeVar("_Class", bound=type)
+_are_plain = frozenset((int, float, type(None))).issuperset
+_stage = staging.current.get
+
+
+def _drawn(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    staging.host_draw()
+    given = [*args, *kwargs.values()]
+    host = [on_host(value) for value in given]
+    drawn = method(*host[: len(args)], **dict(zip(kwargs, host[len(args) :])))
+    for out, copy in zip(given, host):
+        if copy is drawn and isinstance(copy, np.ndarray):  # NumPy returns its `out`
+            out[...] = drawn
+            return out
+    return drawn if is_foreign(given) else adopted(drawn, common_device(given))
+
+
+def _drawing(name: str, model: Any) -> Callable[..., Any]:
+    @functools.wraps(model)
+    def draw(self: "_Stream", *args: Any, **kwargs: Any) -> Any:
+        if kwargs or _stage() is not None or (args and not _are_plain(map(type, args))):
+            return _drawn(getattr(self._numpy, name), *args, **kwargs)
+        drawn = getattr(self._numpy, name)(*args)
+        return drawn if type(drawn) is float else adopted(drawn)
+
+    return draw
+
+
+def _with_draws_of(model: type) -> Callable[[_Class], _Class]:
+    def add(cls: _Class) -> _Class:
+        for name, method in vars(model).items():
+            if callable(method) and not (name.startswith(("_", "get_", "set_")) or name in vars(cls)):
+                setattr(cls, name, _drawing(name, method))
+        return cls
+
+    return add
 
 
 class _Stream:
@@ -22,35 +59,17 @@ class _Stream:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        method = getattr(self._numpy, name)
-        return (
-            self._drawing(method) if callable(method) and name not in ("get_state", "set_state") else method
-        )
+        return getattr(self._numpy, name)
 
     def __dir__(self) -> list[str]:
         return [*{*super().__dir__(), *(name for name in dir(self._numpy) if not name.startswith("_"))}]
-
-    def _drawing(self, method: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(method)
-        def draw(*args: Any, **kwargs: Any) -> Any:
-            staging.host_draw()
-            given = [*args, *kwargs.values()]
-            host = [on_host(value) for value in given]
-            drawn = method(*host[: len(args)], **dict(zip(kwargs, host[len(args) :])))
-            for out, copy in zip(given, host):
-                if copy is drawn and isinstance(copy, np.ndarray):  # NumPy returns its `out`
-                    out[...] = drawn
-                    return out
-            return drawn if is_foreign(given) else adopted(drawn, common_device(given))
-
-        return draw
 
     # As gathers, these stay on the device and have gradients.
     def _permutation(self, x: Any, *axis: int) -> Any:
         staging.host_draw()
         if isinstance(x, Array) and x.shape:
             return take(x, self._numpy.permutation(x.shape[sum(axis)]), sum(axis))
-        return self._drawing(self._numpy.permutation)(x, *axis)
+        return _drawn(self._numpy.permutation, x, *axis)
 
     def _shuffle(self, x: Any, *axis: int) -> None:
         staging.host_draw()
@@ -60,12 +79,13 @@ class _Stream:
             self._numpy.shuffle(x, *axis)
 
     def _choice(self, a: Any, size: Any, replace: bool, p: Any, **options: Any) -> Any:
-        choose, axis = self._drawing(self._numpy.choice), options.pop("axis", 0)
+        choose, axis = functools.partial(_drawn, self._numpy.choice), options.pop("axis", 0)
         if isinstance(a, Array) and a.shape:
             return take(a, choose(a.shape[axis], size, replace, p, **options), axis)
         return choose(a, size, replace, p, **options, **{"axis": axis} if axis else {})
 
 
+@_with_draws_of(np.random.Generator)
 class Generator(_Stream):
     """`numpy.random.Generator`, with its methods and its stream."""
 
@@ -95,6 +115,7 @@ class Generator(_Stream):
         return [Generator(child.bit_generator) for child in self._numpy.spawn(n_children)]
 
 
+@_with_draws_of(np.random.RandomState)
 class RandomState(_Stream):
     """`numpy.random.RandomState`, with its methods and its stream."""
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import Array
 from frontend._array.reading import read, refuse_if_watched
+from frontend._core.array import Array
 from frontend._numpy.io import dumps
 from frontend._numpy.io.replacing import writing
 

@@ -13,10 +13,10 @@ import ml_dtypes
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array
 from frontend._array.reading import read
 from frontend._backends.devices import resolve
 from frontend._core import settings
+from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT64, as_dtype, kind, working_dtype
 from frontend._core.types import Shape
 from frontend._transforms.config import config

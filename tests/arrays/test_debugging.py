@@ -74,8 +74,8 @@ def test_explain_counts_bytes_and_says_why_it_copies(device):
 
 
 @pytest.mark.parametrize("level", [1, 2, 3])
-def test_debug_tells_what_ran_and_why(device, fresh_plans, monkeypatch, capsys, level):
-    monkeypatch.setattr(debug, "level", level)
+def test_debug_tells_what_ran_and_why(device, fresh_plans, debug_level, capsys, level):
+    debug_level(level)
     run(
         "a = fnp.array(np.ones(5)); kept = a.copy()",
         "a[1] = 2",
@@ -92,8 +92,8 @@ def test_debug_tells_what_ran_and_why(device, fresh_plans, monkeypatch, capsys, 
     assert ("tl.store" in told) == (level > 2 and device != "cpu")
 
 
-def test_debug_says_why_it_compiles(kernels, monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr(debug, "level", 1)
+def test_debug_says_why_it_compiles(kernels, debug_level, monkeypatch, capsys, tmp_path):
+    debug_level(1)
     monkeypatch.setenv("TRITONOPS_CACHE_DIR", str(tmp_path))
     run("fnp.compute(~(~fnp.array(np.ones(3, np.uint16)) ^ 5))")
     assert re.search(r"compiled .*not in the cache", told := capsys.readouterr().err)

@@ -326,7 +326,7 @@ def test_a_million_steps_hold_steady_memory_and_plans(device, fresh_plans):
 
 
 def test_a_loop_that_uploads_and_never_reads_holds_steady_memory(device, monkeypatch):
-    monkeypatch.setattr("frontend._core.buffers.GROWTH_LIMIT", 2**15)
+    monkeypatch.setattr("frontend._core.buffers.growth.limit", 2**15)
     monkeypatch.setattr("frontend._core.buffers.growth.low_water", 0)
     batch, totals = np.ones(2**10), []
     before = fnp.stats(reset=True) and fnp.stats()["peak_bytes"]

@@ -2,6 +2,7 @@
 
 import contextvars
 import functools
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
@@ -13,9 +14,9 @@ from jit_support import counted
 from sparse_models import Blocks, Growth, Rows
 
 import frontend as fnp
-from frontend._backends.triton.stacks import TensorStacks
 from frontend._transforms.trees import leaves
 from frontend.testing import assert_array_equal, assert_close
+from tritonops.runtime.graphs import Graph
 
 pytestmark = pytest.mark.unguarded  # CUDA graphs share their memory, guard bands and all
 CALLS = range(6)
@@ -499,20 +500,19 @@ def test_a_number_that_changes_once_gets_a_new_graph(kernels, fresh_plans, repla
 
 @pytest.mark.gpu
 @pytest.mark.parametrize("wrap", [lambda f: f, fnp.jit], ids=["plain", "jit"])
-def test_an_interrupted_graph_never_updates_twice(kernels, fresh_plans, monkeypatch, wrap):
+def test_an_interrupted_graph_updates_once(kernels, fresh_plans, ctrl_c, monkeypatch, wrap):
     w, A, step = fnp.array(np.zeros((4, 4))), fnp.array(np.eye(4)), wrap(add_power)
     for _ in range(30):
         step(w, A, 1.0)
 
     def interrupted(graph, replay=torch.cuda.CUDAGraph.replay):
         replay(graph)
-        raise KeyboardInterrupt
+        signal.raise_signal(signal.SIGINT)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(torch.cuda.CUDAGraph, "replay", interrupted)
         step(w, A, 1.0)
-    with pytest.raises(RuntimeError, match="value was lost"):
-        w.tolist()
+    assert_array_equal(w, 31 * np.eye(4))
 
 
 @pytest.mark.gpu
@@ -562,13 +562,13 @@ def test_a_new_thread_runs_a_plan_before_it_captures_it(kernels, fresh_plans, re
 
 @pytest.mark.gpu
 def test_a_spoilt_capture_harms_neither_later_graphs_nor_torch(kernels):
-    stacks, total = TensorStacks(torch.device("cuda", 0)), torch.zeros(1, device="cuda")
-    stacks.recorded(lambda: total.add_(total + 1))()
+    total = torch.zeros(1, device="cuda")
+    Graph(lambda: total.add_(total + 1), total.device, shares_memory=True).replay()
     with pytest.raises(RuntimeError, match="captur"):
-        stacks.recorded(total.item)
+        Graph(total.item, total.device, shares_memory=True)
     assert 0 <= torch.rand(1, device="cuda").item() < 1
     torch.cuda.empty_cache()
-    stacks.recorded(lambda: total.add_(total + 1))()
+    Graph(lambda: total.add_(total + 1), total.device, shares_memory=True).replay()
     assert total.item() == 3
 
 

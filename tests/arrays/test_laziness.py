@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import frontend as fnp
-from frontend._array.handle import wrap
 from frontend._core import buffers
+from frontend._core.array import wrap
 from frontend._core.node import placeholder
 from frontend._core.types import array_type
 from frontend.testing import assert_array_equal
@@ -143,7 +143,7 @@ def test_an_unread_accumulator_does_not_keep_its_batches(device, monkeypatch):
     batches, size = 2000, 2**17
     if device == "interpret":
         batches, size = 60, 2**10
-        monkeypatch.setattr(buffers, "GROWTH_LIMIT", 2**16)
+        monkeypatch.setattr(buffers.growth, "limit", 2**16)
     gc.collect()
     fnp.stats(reset=True)
     before, total = fnp.stats()["peak_bytes"], 0

@@ -10,7 +10,6 @@ from sparse_models import OUTER, Blocks, Growth, Rows
 
 import frontend as fnp
 from frontend._core import buffers
-from frontend._runtime import triggers
 from frontend.testing import assert_array_equal, assert_close
 
 
@@ -211,8 +210,8 @@ def test_a_loop_that_reads_nothing_never_needs_a_second_copy(
     on_cpu, monkeypatch, model, statement, depth, pinned
 ):
     """Wherever the flushes that nobody asked for happen to fall, and with every result kept."""
-    monkeypatch.setattr(triggers, "DEPTH_LIMIT", depth)
-    monkeypatch.setattr(buffers, "GROWTH_LIMIT", pinned)
+    monkeypatch.setattr(buffers.growth, "depth_limit", depth)
+    monkeypatch.setattr(buffers.growth, "limit", pinned)
     scope, kept, exact = {"W": fnp.array(model.W)}, [], model.W.astype(float)
     growth = Growth()
     for _ in range(12):
@@ -248,12 +247,13 @@ def test_a_running_average_of_sparse_gradients_does_not_pile_up(on_cpu, statemen
         scope["g"] = fnp.grad(model.loss)(model.W, model.x)
         exec(statement, scope)
     assert (
-        sum(step.name == "scatter_add" for step in fnp.explain(scope["S"]).steps) <= triggers.DEPTH_LIMIT // 2
+        sum(step.name == "scatter_add" for step in fnp.explain(scope["S"]).steps)
+        <= buffers.growth.depth_limit // 2
     )
 
 
 def test_several_large_tables_do_not_make_a_gradient_dense(on_cpu, monkeypatch):
-    monkeypatch.setattr(buffers, "GROWTH_LIMIT", 1000)
+    monkeypatch.setattr(buffers.growth, "limit", 1000)
     model = Rows()
     tables = [fnp.array(model.W) for _ in range(4)]
     growth = Growth()

@@ -7,9 +7,9 @@ import pytest
 from random_programs import generate
 
 import frontend as fnp
-from frontend._runtime import flush, plans
+from frontend._core.flush import pending
+from frontend._core.walk import walk
 from frontend._runtime.capture import describe
-from frontend._runtime.walk import walk
 from frontend.testing import assert_array_equal
 
 pytestmark = pytest.mark.usefixtures("on_cpu", "fresh_plans")
@@ -19,23 +19,23 @@ class Judge:
     def __init__(self):
         self.programs, self.repeats = {}, 0
 
-    def __call__(self, targets):
-        found = walk(targets)
+    def __call__(self, arrays):
+        """Compute them."""
+        found = walk(pending([x._cell.node for x in arrays]))
         self.repeats += found.key in self.programs
         assert self.programs.setdefault(found.key, describe(found)) == describe(found)
-        return plans.prepare(targets)
+        fnp.compute(arrays)
 
 
 @pytest.fixture
-def judge(monkeypatch):
-    monkeypatch.setattr(flush, "prepare", judge := Judge())
-    return judge
+def judge():
+    return Judge()
 
 
 def test_random_programs(judge):
     for seed in [*range(60)] * 2:
         program = generate(seed)
-        fnp.compute(program.run(fnp, program.fresh_inputs(fnp.array))[0])
+        judge([*program.run(fnp, program.fresh_inputs(fnp.array))[0].values()])
     assert judge.repeats >= 60
 
 
@@ -84,7 +84,7 @@ def test_near_misses(judge):
         results = f(*inputs)
         if not holds_inputs:
             del inputs
-        fnp.compute(results[0] if isinstance(results, tuple) else results)
+        judge([results[0] if isinstance(results, tuple) else results])
     assert judge.repeats >= 2 * len(NEAR_MISSES)
 
 

@@ -15,6 +15,6 @@ class Replayers(set):
 @pytest.fixture
 def replayers(monkeypatch):
     """Those that the test has called."""
-    seen, call = Replayers(), PlanReplayer.__call__
-    monkeypatch.setattr(PlanReplayer, "__call__", lambda self, *args: seen.add(self) or call(self, *args))
+    seen, call = Replayers(), PlanReplayer.graph_for
+    monkeypatch.setattr(PlanReplayer, "graph_for", lambda self, *args: seen.add(self) or call(self, *args))
     return seen

@@ -9,10 +9,10 @@ from family_calls import FAMILIES, family_call
 
 import frontend as fnp
 import tritonops
+from _tritonops.triton_mode import interpreting
 from frontend._backends.triton.backend import TritonBackend
 from frontend.testing import _memory, guarded_memory
 from tritonops.runtime import launcher
-from tritonops.runtime.devices import interpreting
 
 pytestmark = pytest.mark.unguarded
 SIDES = pytest.mark.parametrize("side", ["before the start", "past the end"])

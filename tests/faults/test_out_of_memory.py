@@ -28,7 +28,7 @@ def has_failed(case, number):
     case.prepare()
     with failing_allocation(number) as made, contextlib.suppress(torch.OutOfMemoryError):
         case.work()
-    assert not case.lost()
+    case.check()
     return len(made) > number
 
 

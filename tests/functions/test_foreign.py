@@ -19,6 +19,7 @@ import xarray as xr
 from function_cases import flattened
 
 import frontend as fnp
+from frontend._core import COMPILED
 from frontend.testing import assert_allclose, assert_array_equal
 
 pytestmark = pytest.mark.filterwarnings("ignore:the matrix subclass")
@@ -200,9 +201,12 @@ def test_our_arrays_inside_an_array_of_objects(on_cpu):
     assert fnp.concatenate(ragged).tolist() == [1, 0, 0]
 
 
-def test_bytearray_is_refused_where_it_would_take_an_element_for_a_byte(on_cpu):
-    with pytest.raises(BufferError, match="tobytes"):
-        bytearray(fnp.array([1, 2], "i2"))
+def test_bytearray_never_takes_an_element_for_a_byte(on_cpu):
+    if COMPILED or sys.version_info >= (3, 12):
+        assert bytearray(fnp.array([1, 2], "<i2")) == b"\1\0\2\0"
+    else:
+        with pytest.raises(BufferError, match="tobytes"):
+            bytearray(fnp.array([1, 2], "i2"))
 
 
 @pytest.mark.parametrize(

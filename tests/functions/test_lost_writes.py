@@ -52,7 +52,7 @@ def test_what_numpy_would_copy_can_be_written(device):
         copy[...] = 1
     assert x.tolist() == [0, 0]
     with pytest.raises(ValueError, match="without a copy"):
-        np.asarray(x, copy=False)
+        x.__array__(copy=False)
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from function_cases import CASES, ERRORS, FLOATS, evaluate, inputs_of
 
 import frontend as fnp
-from tritonops.runtime.devices import interpreting
+from _tritonops.triton_mode import interpreting
 
 _STEP = 1e-6
 _KERNELS = "interpret" if interpreting() else "cuda"

@@ -163,12 +163,14 @@ def test_after_a_fork_the_default_is_the_cpu_and_a_gpu_is_refused(cuda, monkeypa
     order = StreamOrder(torch.device("cuda:0"))
     order.follow(())
     monkeypatch.setattr(devices, "_usable", {"cpu", "cuda:0"})
-    monkeypatch.setattr(devices, "_interpreting", lambda: False)
-    monkeypatch.setattr(settings, "current", lambda: settings.Settings(device="cuda:0"))
+    monkeypatch.setattr(devices, "_named_gpus", {"cuda:0"})
+    monkeypatch.setattr(devices, "interpreting", lambda: False)
+    monkeypatch.setattr(settings, "default_device", lambda: "cuda:0")
     assert devices.resolve() == "cuda:0"
     cuda.is_forked = True
     devices._forget_gpus(), order._forget()
-    assert devices.resolve() == "cpu"
-    for use in (lambda: devices.resolve("cuda"), lambda: order.follow(())):
+    assert devices.resolve() == "cpu" and devices.resolve("cuda:0") == "cuda:0"
+    unpickle = lambda: devices.resolve("cuda:0", inherited=False)  # noqa: E731
+    for use in (lambda: devices.resolve("cuda"), unpickle, lambda: order.follow(())):
         with pytest.raises(RuntimeError, match="spawn"):
             use()

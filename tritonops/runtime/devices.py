@@ -2,33 +2,18 @@
 
 import functools
 import math
-import os
-import sys
 from collections.abc import Iterable
 
 import torch
 
-from tritonops.runtime.cards import is_fast_in_float64
+from _tritonops.cards import is_fast_in_float64
+from _tritonops.triton_mode import interpreting
 
 LARGEST_NARROW_INDEX = 2**31 - 2**24  # leaves room for the masked lanes of the last tiles
 # The driver takes smaller copies from pageable memory at once, in half the time that pinning needs.
 _INLINE_COPY_BYTES = 32768
 # A captured copy reads its source again at every replay, so the source must never be reused.
 _captured_sources: list[torch.Tensor] = []
-
-
-def interpreting() -> bool:
-    """Whether Triton runs under its interpreter in this process, or will once it is imported."""
-    if sys.modules.get("triton"):
-        return _imported_as_interpreter()
-    return os.environ.get("TRITON_INTERPRET", "").lower() in ("1", "true", "on", "yes", "y")
-
-
-@functools.cache
-def _imported_as_interpreter() -> bool:
-    import triton.language as tl
-
-    return type(tl.sum).__name__ == "InterpretedFunction"
 
 
 def runs_kernels(op: str, tensor: torch.Tensor) -> bool:

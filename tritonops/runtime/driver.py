@@ -7,7 +7,7 @@ import contextlib
 import ctypes
 import functools
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import byref, c_int, c_uint, c_void_p
 from typing import Any, NamedTuple
 
@@ -82,11 +82,17 @@ def load(binary: Binary, device: int) -> Function:
     return Function(function, device, binary.threads, binary.shared)
 
 
-def launcher(function: Function, programs: int, given: dict[int, str], fixed: dict[int, int]) -> Any:
-    """A function that launches on the current stream. It is for one thread at a time.
+def launcher(
+    function: Function,
+    programs: int,
+    given: dict[int, str],
+    fixed: dict[int, int],
+    numbers: Callable[[Any], Sequence[Any]],
+) -> Callable[[Sequence[torch.Tensor], Any], None]:
+    """A function of `(tensors, values)` that launches on the current stream. It is for one thread at a time.
 
     Every argument of the kernel is 8 bytes wide. `fixed` has values by position. `given` has the positions
-    of the rest, in the order that the function takes them, each with its format for `struct`.
+    of the rest, each with its format for `struct`: first the tensors', and then those of `numbers(values)`.
     """
     order: Sequence[int] = [*given, *fixed]
     cells = (ctypes.c_int64 * (len(order) + _HIDDEN_ARGUMENTS))(*[0] * len(given), *fixed.values())
@@ -101,9 +107,10 @@ def launcher(function: Function, programs: int, given: dict[int, str], fixed: di
         _library().cuLaunchKernelEx,
     )
     current_device, current_stream = torch._C._cuda_getDevice, torch._C._cuda_getCurrentRawStream
+    address = torch.Tensor.data_ptr
 
-    def launch(*values: Any) -> None:
-        pack(memory, 0, *values)
+    def launch(tensors: Sequence[torch.Tensor], values: Any) -> None:
+        pack(memory, 0, *map(address, tensors), *numbers(values))
         config.stream = current_stream(device)
         # A thread that has not used the device yet has no context, so a failure is tried again with one.
         if current_device() != device or run(reference, handle, pointers, None):

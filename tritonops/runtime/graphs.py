@@ -5,8 +5,9 @@ import functools
 import gc
 import os
 import threading
+import types
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor
@@ -19,6 +20,8 @@ _MOST_GRAPHS = 4
 _MOST_SHAPES = 256
 
 capturing = threading.RLock()  # CUDA refuses to wait for a whole device while any thread captures
+# By device and stream that replays: a stream to capture on, and the last graph, which keeps their pool alive.
+_shared: dict[tuple[int, int], tuple[torch.cuda.Stream, torch.cuda.CUDAGraph | None]] = {}
 
 
 @functools.cache
@@ -28,17 +31,43 @@ def can_capture() -> bool:
     return is_caching and torch.cuda.get_allocator_backend() == "native"
 
 
-def captured(
-    work: Callable[[], _Result], stream: torch.cuda.Stream, pool: Any = None
-) -> tuple[torch.cuda.CUDAGraph, _Result]:
-    """The launches of `work`, which do not run now. `stream` is any but the default one.
+class Graph(Generic[_Result]):
+    """The launches of `work`, which do not run until `replay`. Each replay overwrites its `result`.
 
     This thread must have run the work before: cuBLAS and cuDNN set each thread up at its first call, which
-    spoils a capture. After a failure, `pool` cannot be used again.
+    spoils a capture. With `shares_memory`, it is for the current stream only, and what it allocates is good
+    only until that stream's next such graph is replayed. What `work` adds to `counts.launches` is added at
+    each replay instead.
     """
+
+    def __init__(
+        self, work: Callable[[], _Result], device: torch.device, shares_memory: bool, counts: Any = None
+    ) -> None:
+        self._counts = counts = counts or types.SimpleNamespace(launches=0)
+        self._index, before = device.index, counts.launches
+        with capturing, torch.cuda.device(device):
+            self._stream = torch._C._cuda_getCurrentRawStream(self._index)
+            pools, key = _shared if shares_memory else {}, (self._index, self._stream)
+            side, last = pools.get(key) or (torch.cuda.Stream(), None)
+            pools[key] = side, None  # a failure spoils the pool
+            self._graph, self.result = _captured(work, side, None if last is None else last.pool())
+            pools[key] = side, self._graph
+        self._launches, counts.launches = counts.launches - before, before
+
+    def is_on_its_stream(self) -> bool:
+        return torch._C._cuda_getCurrentRawStream(self._index) == self._stream
+
+    def replay(self) -> None:
+        self._counts.launches += self._launches
+        self._graph.replay()
+
+
+def _captured(
+    work: Callable[[], _Result], stream: torch.cuda.Stream, pool: Any
+) -> tuple[torch.cuda.CUDAGraph, _Result]:
     graph, pool = torch.cuda.CUDAGraph(), pool or torch.cuda.graph_pool_handle()
     # `torch.cuda.graph` would wait for the device and empty the allocator's cache.
-    with capturing, torch.cuda.stream(stream):
+    with torch.cuda.stream(stream):
         collects = gc.isenabled()
         try:
             gc.disable()  # freeing another graph would spoil the capture
@@ -72,11 +101,14 @@ def _end_capture(graph: torch.cuda.CUDAGraph, pool: Any) -> None:
 
 
 class Replays:
-    """Calls a pure function of CUDA tensors, through a graph for the first few shapes that recur."""
+    """Calls a pure function of CUDA tensors, through a `Graph` for the first few shapes that recur.
+
+    A pickled `FactoredLayer` names this class.
+    """
 
     def __init__(self) -> None:
         self._this_thread = threading.local()
-        self._graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, list[Tensor], Any]] = {}
+        self._graphs: dict[Hashable, tuple[Graph[Any], list[Tensor]]] = {}
 
     def __reduce__(self) -> tuple[type, tuple[()]]:
         return Replays, ()
@@ -90,10 +122,9 @@ class Replays:
             if calls <= _CALLS_BEFORE_CAPTURE or len(self._graphs) >= _MOST_GRAPHS or not can_capture():
                 return function(*tensors)
             inputs = [tensor.clone(memory_format=torch.contiguous_format) for tensor in tensors]
-            with torch.cuda.device(tensors[0].device):
-                graph, results = captured(lambda: function(*inputs), torch.cuda.Stream())
-            self._graphs[key] = graph, inputs, results
-        graph, inputs, results = self._graphs[key]
+            graph = Graph(lambda: function(*inputs), tensors[0].device, shares_memory=False)
+            self._graphs[key] = graph, inputs
+        graph, inputs = self._graphs[key]
         torch._foreach_copy_(inputs, list(tensors))
         graph.replay()
-        return results
+        return graph.result

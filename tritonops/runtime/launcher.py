@@ -9,8 +9,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tritonops.runtime import cards, writes
-from tritonops.runtime.devices import interpreting
+from _tritonops import cards
+from _tritonops.triton_mode import interpreting
+from tritonops.runtime import writes
 from tritonops.runtime.internals import obstacle
 from tritonops.runtime.triton_cache import despite_the_cache
 

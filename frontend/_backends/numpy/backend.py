@@ -6,15 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from frontend._backends.backend import BoundPlan, BoundStep, RunPlan, hand_back, value_of
+from frontend._backends.backend import BoundStep, hand_back, value_of
 from frontend._backends.numpy.pieces import bind_pieces
 from frontend._backends.plugin_checks import plugin_results, wrong_result
 from frontend._compiler import linear
-from frontend._compiler.plan import Invocation, Nest, Number, Step, Strided
+from frontend._compiler.plan import Invocation, Nest, Number, Plan, Step, Strided
 from frontend._core.counts import counts
 from frontend._core.dtypes import FLOAT32, is_half
+from frontend._core.executor import Executable
 from frontend._core.primitive import Kind, Primitive
-from frontend._core.types import Type
+from frontend._core.types import Type, dense_strides
 from frontend._ir.elementwise import CAST
 
 _Fetch = Callable[[list[Any], list[Any]], Any]
@@ -71,7 +72,7 @@ class HostBackend:
     def window(self, data: np.ndarray, start: int, size: int) -> np.ndarray:
         return data.reshape(-1)[start : start + size]
 
-    def replayer(self, bound: BoundPlan, numbers: Sequence[int], run: RunPlan, pools_results: bool) -> None:
+    def replayer(self, executable: Executable, plan: Plan, pools_results: bool) -> None:
         """NumPy's calls cannot be recorded."""
 
     def make_ready(self, kernels: Sequence[Any]) -> None:
@@ -90,13 +91,17 @@ class HostBackend:
             return BoundStep(bind_pieces(step, call, types))
         op = call.op
         numbers = op.numbers if op else ()
-        fetches = [_fetcher(operand, i in numbers) for i, operand in enumerate(call.operands)]
+        lends = op is not None and isinstance(op.numpy, np.ufunc)
+        fetches = [_fetcher(operand, i in numbers, lends) for i, operand in enumerate(call.operands)]
         finish = _copy(call) if op is None else _plugin(op, call) if op.foreign else _builtin(op, call)
 
         def run(slots: list[Any], dynamic: list[Any]) -> None:
             counts.launches += 1
             try:
-                finish(slots, [fetch(slots, dynamic) for fetch in fetches])
+                operands = []
+                for fetch in fetches:
+                    operands.append(fetch(slots, dynamic))
+                finish(slots, operands)
             except MemoryError:
                 if op is None or op.is_ours or not op.foreign:  # these allocate all before they write
                     hand_back(step, slots)
@@ -105,7 +110,8 @@ class HostBackend:
         return BoundStep(run)
 
 
-def _fetcher(operand: Strided | Number, as_python_number: bool) -> _Fetch:
+def _fetcher(operand: Strided | Number, as_python_number: bool, lends: bool = False) -> _Fetch:
+    """If it `lends`, the operand may be the stored array itself."""
     if isinstance(operand, Number):
         value, stretched = value_of(operand), operand.shape
         if stretched:
@@ -117,7 +123,14 @@ def _fetcher(operand: Strided | Number, as_python_number: bool) -> _Fetch:
     shape, dtype, itemsize = type.shape, type.dtype, type.dtype.itemsize
     if type.size == 0:
         return lambda slots, dynamic: np.empty(shape, dtype)
+    may_be_whole = lends and not offset and strides == dense_strides(shape)
     strides = tuple(stride * itemsize for stride in strides)
+    if may_be_whole:
+        return lambda slots, dynamic: (
+            data
+            if (data := slots[slot]).shape == shape and data.dtype is dtype
+            else np.ndarray(shape, dtype, data, 0, strides)
+        )
     if not offset:
         return lambda slots, dynamic: np.ndarray(shape, dtype, slots[slot], 0, strides)
     return lambda slots, dynamic: np.ndarray(
@@ -136,7 +149,7 @@ def _copy(call: Invocation) -> Callable[[list[Any], list[Any]], None]:
 
 def _builtin(op: Primitive, call: Invocation) -> Callable[[list[Any], list[Any]], None]:
     ((slot, type),) = call.results
-    form, params = op.numpy, call.params
+    form, params, is_ufunc = op.numpy, call.params, isinstance(op.numpy, np.ufunc)
     computes = op.kind in (Kind.ELEMENTWISE, Kind.REDUCE, Kind.SCAN, Kind.CALL) and op is not CAST
     widens = computes and any(
         is_half(x.dtype if isinstance(x, Number) else x.type.dtype) for x in call.operands
@@ -147,7 +160,7 @@ def _builtin(op: Primitive, call: Invocation) -> Callable[[list[Any], list[Any]]
             operands = [x.astype(FLOAT32) if is_half(x.dtype) else x for x in operands]
         if op.overwrites is not None:
             form(params, *operands)
-        elif isinstance(form, np.ufunc):
+        elif is_ufunc:
             out = np.empty(type.shape, type.dtype) if slots[slot] is None else slots[slot].reshape(type.shape)
             slots[slot] = form(*operands, out=out, casting="unsafe")
         else:

@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from frontend._backends import modes
-from frontend._backends.backend import BoundPlan, BoundStep, Replayer, RunPlan, hand_back
+from frontend._backends.backend import BoundStep, Replayer, hand_back, picker
 from frontend._backends.plugin_checks import plugin_results, wrong_result
 from frontend._backends.triton.codegen import generate
 from frontend._backends.triton.launches import Launch, make_ready
@@ -17,15 +16,16 @@ from frontend._backends.triton.replays import PlanReplayer, is_worth_a_graph
 from frontend._backends.triton.stacks import ALIGNMENT, TensorStacks
 from frontend._backends.triton.streams import StreamOrder
 from frontend._backends.triton.tensors import as_numpy, as_tensor, fetcher, torch_dtype
-from frontend._compiler.plan import Invocation, Nest, Step
+from frontend._compiler.plan import Invocation, Nest, Plan, Step
+from frontend._core import modes
 from frontend._core.buffers import Verdict
 from frontend._core.counts import counts
 from frontend._core.dtypes import part_dtype
+from frontend._core.executor import Executable
 from frontend._core.types import Type
+from frontend._core.views import RESHAPE, strides_after
 from frontend._ir.indexing import Complaint
 from frontend._ir.products import MATMUL
-from frontend._ir.recipes import picker
-from frontend._ir.views import RESHAPE, strides_after
 from tritonops.runtime import devices, faults, graphs, launcher
 
 # Larger uploads wait for the device rather than take as much pinned memory, which torch never returns.
@@ -38,11 +38,9 @@ class TritonBackend:
         self._device = torch.device("cpu" if name == "interpret" else name)
         self._examples: dict[np.dtype, torch.Tensor] = {}
         self.stacks = TensorStacks(self._device)
-        self._order = StreamOrder(self._device) if self._device.type == "cuda" else None
-
-    def follow_stream(self, data: Iterable[Any]) -> None:
-        if self._order is not None:
-            self._order.follow(data)
+        self.follow_stream: Callable[[Iterable[Any]], None] = (
+            StreamOrder(self._device).follow if self._device.type == "cuda" else lambda data: None
+        )
 
     @modes.shielded
     def upload(self, values: np.ndarray) -> torch.Tensor:
@@ -80,12 +78,10 @@ class TritonBackend:
         counts.copies += 1
         return self.duplicate(part)
 
-    def replayer(
-        self, bound: BoundPlan, numbers: Sequence[int], run: RunPlan, pools_results: bool
-    ) -> Replayer | None:
-        if self._device.type != "cuda" or not (graphs.can_capture() and is_worth_a_graph(bound)):
+    def replayer(self, executable: Executable, plan: Plan, pools_results: bool) -> Replayer | None:
+        if self._device.type != "cuda" or not (graphs.can_capture() and is_worth_a_graph(plan)):
             return None
-        return PlanReplayer(self, self._device, bound.plan, numbers, run, pools_results)
+        return PlanReplayer(executable, plan, self._device, pools_results)
 
     def make_ready(self, kernels: Sequence[Launch]) -> None:
         make_ready(kernels, self._device)
@@ -148,6 +144,7 @@ class TritonBackend:
                 raise
             verdicts = None
             for launch, pick, complaint in work:
+                counts.launches += 1
                 if complaint is None:
                     launch.run(pick(slots), dynamic)
                 else:

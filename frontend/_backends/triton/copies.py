@@ -7,6 +7,7 @@ import torch
 
 from frontend._backends.triton.launches import Launch, make_ready
 from frontend._backends.triton.writer import KERNEL_NAME, Given, Kernel
+from frontend._core.counts import counts
 from tritonops.runtime import devices
 
 MOST_ARGUMENTS = 256
@@ -58,4 +59,5 @@ class Copier:
         make_ready([self._launch], device)
 
     def __call__(self, arguments: list[Any]) -> None:
+        counts.launches += 1
         self._launch.run(self._table, arguments)

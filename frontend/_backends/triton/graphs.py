@@ -1,4 +1,4 @@
-"""One plan's CUDA graph.
+"""How a plan's inputs reach its CUDA graph, and how the results leave it.
 
 A graph has its addresses built in. Inputs that stay where they are, such as weights, are read and updated
 there. The others are copied in by one launch, and the results are copied out by another, to new memory.
@@ -6,83 +6,72 @@ there. The others are copied in by one launch, and the results are copied out by
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
 
-from frontend._backends.backend import Backend, Progress, RunPlan
+from frontend._backends.backend import picker
 from frontend._backends.triton.copies import Copier, Copy
-from frontend._backends.triton.stacks import ALIGNMENT
+from frontend._backends.triton.stacks import ALIGNMENT, captured
 from frontend._backends.triton.tensors import torch_dtype
 from frontend._compiler.plan import Plan
 from frontend._core.counts import counts
+from frontend._core.executor import Executable, Run, run_steps
 from frontend._core.types import Type
-from frontend._ir.recipes import picker
 from tritonops.runtime import faults
 
 _SMALL_RESULT, _CALLS_A_PAGE = 512, 32
 _address = torch.Tensor.data_ptr
 
 
-class Repeated:
-    """A plan, and what its plain runs have shown."""
+class PlanGraph:
+    """`moving` are the slots of inputs that are copied in. `words` launches of a run may report a fault."""
 
     def __init__(
-        self, backend: Backend, device: torch.device, plan: Plan, numbers: Sequence[int], run: RunPlan,
-        pools_results: bool,
+        self, executable: Executable, plan: Plan, device: torch.device, given: list[Any], dynamic: list[Any],
+        moving: Collection[int], words: int, pools_results: bool,
     ) -> None:  # fmt: skip
-        self.backend, self.device, self.plan, self.numbers, self.run = backend, device, plan, numbers, run
-        self.arrays = [slot for slot in plan.inputs.values() if slot not in numbers]
-        self.pools_results = pools_results
-        self.moving: set[int] = set()
-        self.words = 0  # the launches of one run that may report a fault
-
-
-class CudaGraph:
-    def __init__(self, owner: Repeated, given: list[Any], dynamic: list[Any]) -> None:
-        device, types = owner.device, owner.plan.types
-        self._device, self._dynamic, self._copies = device, dynamic, owner.plan.copies
-        self._steps = len(owner.plan.steps)
-        self._stream = torch._C._cuda_getCurrentRawStream(device.index)
-        fixed = [slot for slot in owner.arrays if slot not in owner.moving]
-        moving = sorted(owner.moving)
-        self._fixed, self._moving = picker(fixed), picker(moving)
+        types, numbers = plan.types, executable.scalar_slots
+        self._device, self._dynamic, self._copies, self._steps = device, dynamic, plan.copies, len(plan.steps)
+        fixed = [slot for slot in plan.inputs.values() if slot not in moving and slot not in numbers]
+        self._fixed, self._moving = picker(fixed), picker(sorted(moving))
         self._addresses = [*map(_address, self._fixed(given))]
-        slots, staged, captured = list(given), dict[int, torch.Tensor](), Progress()
-        reports: list[Any] = captured.reports
+        slots, staged = list(given), dict[int, torch.Tensor]()
+        run = Run((), slots, dynamic, None)
+        reports: list[Any] = run.reports
 
         def work() -> None:
-            for slot in (*moving, *owner.numbers):
+            for slot in (*sorted(moving), *numbers):
                 size, dtype = max(types[slot].size, ALIGNMENT), torch_dtype(types[slot].dtype)
                 memory = torch.empty(size, dtype=dtype, device=device)
                 slots[slot] = staged[slot] = memory[: types[slot].size].view(types[slot].shape)
-            faults.with_captured_words(owner.words, device, lambda: owner.run(slots, dynamic, captured))
+            faults.with_captured_words(words, device, lambda: run_steps(executable, run, False))
 
         # Only addresses are kept. Graphs share their memory, as each is done with it when its call returns.
         copies = counts.copies
-        self._replay = owner.backend.stacks.recorded(work)
+        self._graph = captured(work, device)
         counts.copies = copies
         inward = [
-            Copy(place, 0, _address(staged[slot]), types[slot].nbytes if slot in owner.moving else 0)
+            Copy(place, 0, _address(staged[slot]), types[slot].nbytes if slot in moving else 0)
             for place, slot in enumerate(staged)
             if types[slot].size
         ]
         self._copy_in = Copier(inward, len(staged), False, device) if inward else None
 
-        self._consumed = list(owner.plan.overwritten.values())
+        self._consumed = list(plan.overwritten.values())
         homes = {_address(staged.get(slot, given[slot])): slot for slot in self._consumed if types[slot].size}
-        results = {slot: _address(slots[slot]) for slot in owner.plan.outputs.values()}
+        results = {slot: _address(slots[slot]) for slot in plan.outputs.values()}
         self._in_place = [(slot, homes[address]) for slot, address in results.items() if address in homes]
         self._written_back = [old for _, old in self._in_place if old in staged]
         # A small result, such as a loss, is often kept for long, and must not keep the large ones alive.
         new = [slot for slot, address in results.items() if address not in homes]
         small = [slot for slot in new if types[slot].nbytes <= _SMALL_RESULT]
         large = [slot for slot in new if types[slot].nbytes > _SMALL_RESULT]
-        groups = [large] if owner.pools_results else [[slot] for slot in large]
+        groups = [large] if pools_results else [[slot] for slot in large]
         self._blocks = [_Block(group, types, 1, device) for group in groups if group]
         self._blocks += [_Block(small, types, _CALLS_A_PAGE, device)] if small else []
-        self._words = [(step, word.op, word.messages) for step, words in reports for word in words]
+        self._words = [(step, word.op, word.messages) for step, some in reports for word in some]
         outward = [
             Copy(place, offset, results[slot], types[slot].nbytes)
             for place, block in enumerate(self._blocks)
@@ -90,7 +79,7 @@ class CudaGraph:
             if types[slot].size
         ]
         others = [(_address(staged[slot]), types[slot].nbytes) for slot in self._written_back]
-        others += [(_address(word.tensor), 8) for _, words in reports for word in words]
+        others += [(_address(word.tensor), 8) for _, some in reports for word in some]
         outward += [Copy(place, 0, *other) for place, other in enumerate(others, len(self._blocks))]
         self._copy_out = Copier(outward, len(self._blocks) + len(others), True, device) if outward else None
 
@@ -99,13 +88,14 @@ class CudaGraph:
 
     def fits(self, dynamic: list[Any]) -> bool:
         same = dynamic is self._dynamic or are_identical(dynamic, self._dynamic)
-        return same and torch._C._cuda_getCurrentRawStream(self._device.index) == self._stream
+        return same and self._graph.is_on_its_stream()
 
-    def replay(self, values: list[Any], slots: list[Any], progress: Progress) -> None:
+    def replay(self, run: Run, scalars: Sequence[Any]) -> None:
+        slots = run.slots
         targets = [block.allocate(slots) for block in self._blocks]  # first, so that a failure loses nothing
         targets += [_address(slots[slot]) for slot in self._written_back]
         if self._copy_in is not None:
-            bits = [int.from_bytes(value.tobytes(), "little") for value in values]
+            bits = [int.from_bytes(value.tobytes(), "little") for value in scalars]
             self._copy_in([*map(_address, self._moving(slots)), *bits])
         for new, old in self._in_place:
             slots[new] = slots[old]
@@ -113,13 +103,13 @@ class CudaGraph:
         for slot in self._consumed:
             alive.append(slots[slot])
             slots[slot] = None
-        self._replay()
+        self._graph.replay()
         if self._words:
             _, verdicts = faults.collected(self._copy_out_with_words, targets)
-            progress.reports += [(step, [verdict]) for (step, _, _), verdict in zip(self._words, verdicts)]
+            run.reports += [(step, [verdict]) for (step, _, _), verdict in zip(self._words, verdicts)]
         elif self._copy_out is not None:
             self._copy_out(targets)
-        progress.finished = self._steps
+        run.finished = self._steps
         counts.copies += self._copies + (self._copy_in is not None) + (self._copy_out is not None)
 
     def _copy_out_with_words(self, targets: list[int]) -> None:

@@ -8,10 +8,11 @@ from typing import Any
 import torch
 
 import tritonops
+from _tritonops import cards
+from frontend._backends.backend import picker
 from frontend._backends.triton.writer import KERNEL_NAME, Given, Kernel
 from frontend._core.counts import counts
-from frontend._ir.recipes import picker
-from tritonops.runtime import binaries, cards, driver, launcher
+from tritonops.runtime import binaries, driver, launcher
 
 # No contraction and no flushing of subnormals: a node has one value wherever it is computed.
 _OPTIONS = {"enable_fp_fusion": False, "enable_reflect_ftz": False, "num_stages": 1}
@@ -25,7 +26,7 @@ _HELPERS = (
 
 _loaded: dict[tuple[binaries.Source, torch.device], driver.Function] = {}
 
-# It takes the tensors that the kernel points to, and the dynamic values.
+# It takes the tensors that the kernel points to, and the dynamic values. Its caller counts the launch.
 Run = Callable[[Sequence[torch.Tensor], list[Any]], None]
 
 
@@ -65,17 +66,14 @@ def _compiled(launch: Launch, function: driver.Function) -> Run:
     computed: Mapping[int, Any] = {place: x.source for place, x in given.items() if place not in slots}
     formats = dict.fromkeys(range(pointers), "Q") | {i: given[i].format for i in (*slots, *computed)}
     fixed = {place: number for place, number in numbers.items() if isinstance(number, int)}
-    start = driver.launcher(function, launch.kernel.programs, formats, fixed)
-    pick, offsets, address = picker(list(slots.values())), list(computed.values()), torch.Tensor.data_ptr
+    pick, offsets = picker(list(slots.values())), list(computed.values())
 
-    def run(tensors: Sequence[torch.Tensor], dynamic: list[Any]) -> None:
-        counts.launches += 1
-        if offsets:
-            start(*map(address, tensors), *pick(dynamic), *[offset(dynamic) for offset in offsets])
-        else:
-            start(*map(address, tensors), *pick(dynamic))
+    def with_offsets(dynamic: list[Any]) -> list[Any]:
+        return [*pick(dynamic), *[offset(dynamic) for offset in offsets]]
 
-    return run
+    return driver.launcher(
+        function, launch.kernel.programs, formats, fixed, with_offsets if offsets else pick
+    )
 
 
 def _through_triton(launch: Launch) -> Run:
@@ -88,7 +86,6 @@ def _through_triton(launch: Launch) -> Run:
         return struct.unpack("=q", struct.pack(f"={number.format}", value))[0]
 
     def run(tensors: Sequence[torch.Tensor], dynamic: list[Any]) -> None:
-        counts.launches += 1
         before, numbers = launcher.counts.compiles, [bits(number, dynamic) for number in kernel.numbers]
         tensors = [torch.view_as_real(x) if x.is_complex() else x for x in tensors]
         launcher.launch(function, (kernel.programs,), *tensors, *numbers, **options)

@@ -2,16 +2,17 @@
 
 import threading
 import warnings
+import weakref
 from typing import Any
 
-import numpy as np
 import torch
 
-from frontend._backends.backend import BoundPlan, Progress
 from frontend._backends.triton.copies import MOST_ARGUMENTS
-from frontend._backends.triton.graphs import CudaGraph, Repeated, are_identical
+from frontend._backends.triton.graphs import PlanGraph, are_identical
 from frontend._compiler.plan import Nest, Plan
 from frontend._compiler.traffic import bytes_moved
+from frontend._core.executor import Executable, Run
+from frontend._core.interrupts import is_interrupt
 
 # The host's time, in launches of a generated kernel, and the bytes that a device moves in that time.
 _COST_OF_A_CALL, _COST_OF_A_GRAPH = 3, 6
@@ -27,8 +28,7 @@ def _host_cost(plan: Plan) -> int:
     return sum(1 if isinstance(step.work, Nest) else _COST_OF_A_CALL for step in plan.steps)
 
 
-def is_worth_a_graph(bound: BoundPlan) -> bool:
-    plan = bound.plan
+def is_worth_a_graph(plan: Plan) -> bool:
     calls = [step.work.op for step in plan.steps if not isinstance(step.work, Nest)]
     # A plugin may touch little of its operands, as a block-sparse one does.
     known = [
@@ -46,18 +46,23 @@ def is_worth_a_graph(bound: BoundPlan) -> bool:
     )
 
 
-class PlanReplayer(Repeated):
-    def __init__(self, *args: Any) -> None:
-        super().__init__(*args)
+class PlanReplayer:
+    def __init__(self, executable: Executable, plan: Plan, device: torch.device, pools_results: bool) -> None:
+        # A cycle with its owner would keep the graph until the next collection.
+        self._executable = weakref.ref(executable)
+        self._plan, self._device, self._pools_results = plan, device, pools_results
+        self._arrays = [slot for slot in plan.inputs.values() if slot not in executable.scalar_slots]
+        self._moving: set[int] = set()
+        self._words = 0  # the launches of one run that may report a fault
         self._addresses: dict[int, int] = {}
         self._arrivals: dict[int, int] = {}  # by slot: the call at which its address was new
         self._calls = self._plain_runs = self._captures = 0
         self._this_thread = threading.local()
-        self._graph: CudaGraph | None = None
+        self._graph: PlanGraph | None = None
         self._unfitting: list[Any] = []  # the last dynamic values that the graph was not made for
         self._misses = 0  # calls in a row with those
 
-    def __call__(self, values: list[Any], slots: list[Any], dynamic: list[Any], progress: Progress) -> None:
+    def graph_for(self, slots: list[Any], dynamic: list[Any]) -> PlanGraph | None:
         graph = self._graph
         if torch.cuda.is_current_stream_capturing():
             graph = None
@@ -67,41 +72,53 @@ class PlanReplayer(Repeated):
         if graph is not None:
             if graph.fits(dynamic):
                 self._misses = 0
-                return graph.replay(values, slots, progress)
+                return graph
             self._misses = self._misses + 1 if are_identical(dynamic, self._unfitting) else 1
             self._unfitting = dynamic
             if self._misses == _CALLS_TO_SETTLE:
                 self._graph = None
-        for slot, value in zip(self.numbers, values):
-            slots[slot] = self.backend.upload(np.asarray(value))
-        self.run(slots, dynamic, progress)
-        self.words = sum(len(verdicts) for _, verdicts in progress.reports)
+        return None
+
+    def has_run(self, run: Run) -> None:
+        self._words = sum(len(verdicts) for _, verdicts in run.reports)
         self._plain_runs += 1
         self._this_thread.has_run = True
 
-    def _new_graph(self, slots: list[Any], dynamic: list[Any]) -> "CudaGraph | None":
+    def _new_graph(self, slots: list[Any], dynamic: list[Any]) -> PlanGraph | None:
         if self._captures >= _MOST_CAPTURES:
             return None
-        before = len(self.moving)
-        for slot in self.arrays:
+        before = len(self._moving)
+        for slot in self._arrays:
             if self._addresses.get(slot) != (address := _address(slots[slot])):
                 if self._calls - self._arrivals.get(slot, -_CALLS_TO_SETTLE) < _CALLS_TO_SETTLE:
-                    self.moving.add(slot)
+                    self._moving.add(slot)
                 self._addresses[slot], self._arrivals[slot] = address, self._calls
         if self._plain_runs < _CALLS_BEFORE_CAPTURE or not hasattr(self._this_thread, "has_run"):
             return None
-        self._captures += len(self.moving) > before
-        plan = self.plan
-        copied = sum(plan.types[slot].nbytes for slot in self.moving)
+        self._captures += len(self._moving) > before
+        plan, executable = self._plan, self._executable()
+        assert executable is not None
+        copied = sum(plan.types[slot].nbytes for slot in self._moving)
         copied += sum(plan.types[slot].nbytes for slot in plan.outputs.values() if not self._stays(slot))
-        arguments = len(self.moving) + len(self.numbers) + self.words + 2
-        arguments += 0 if self.pools_results else len(plan.outputs)
+        arguments = len(self._moving) + len(executable.scalar_slots) + self._words + 2
+        arguments += 0 if self._pools_results else len(plan.outputs)
         if arguments <= MOST_ARGUMENTS and 8 * copied <= min(
             _host_cost(plan) * _BYTES_A_LAUNCH, 8 * _MOST_BYTES
         ):
             try:
-                return CudaGraph(self, slots, dynamic)
+                return PlanGraph(
+                    executable,
+                    plan,
+                    self._device,
+                    slots,
+                    dynamic,
+                    self._moving,
+                    self._words,
+                    self._pools_results,
+                )
             except Exception as error:  # nothing has run, and the plain way will say what is wrong
+                if is_interrupt(error):
+                    raise
                 message = f"capturing a CUDA graph failed, so the plan runs without: {error}"
                 warnings.warn(message, RuntimeWarning, stacklevel=2)
         self._captures = _MOST_CAPTURES
@@ -109,6 +126,6 @@ class PlanReplayer(Repeated):
 
     def _stays(self, slot: int) -> bool:
         """Whether this result takes over an input that does not move."""
-        for step in reversed(self.plan.steps):
+        for step in reversed(self._plan.steps):
             slot = step.overwrites.get(slot, slot)
-        return slot in self._addresses and slot not in self.moving
+        return slot in self._addresses and slot not in self._moving

@@ -8,10 +8,10 @@ from frontend._backends.dims import extent, scan_dims
 from frontend._backends.triton.writer import HEADER, Kernel, Writer, literal, template
 from frontend._compiler.plan import Load, Nest, Scan
 from frontend._core.dtypes import BOOL, INT64, is_half, kind, working_dtype
-from frontend._ir.control.subgraph import Subgraph
+from frontend._core.program import Program
+from frontend._core.views import IDENTITY
 from frontend._ir.elementwise import CAST
 from frontend._ir.host_scans import identity
-from frontend._ir.views import IDENTITY
 from tritonops._scan import tiling as skeleton
 from tritonops._scan.kinds import RECURRENCES, kind_for, state_words
 
@@ -68,7 +68,7 @@ class _ScanWriter(Writer):
             f"load({_PARAMETERS}, OPTIONS: tl.constexpr)": [f"{context} = context", *load],
             f"store({_PARAMETERS}, state, OPTIONS: tl.constexpr)": [f"{context} = context", *store],
         }
-        if isinstance(self._scan.combiner, Subgraph):
+        if isinstance(self._scan.combiner, Program):
             functions |= _combine(self._scan.combiner)
         head = HEADER + _IMPORTS
         for signature, lines in functions.items():
@@ -140,22 +140,22 @@ def _from_state(value: str, dtype: np.dtype) -> str:
     return f"{value}.to(tl.{dtype.name})" if working_dtype(dtype).itemsize < 4 else value
 
 
-def _combine(subgraph: Subgraph) -> dict[str, list[str]]:
+def _combine(program: Program) -> dict[str, list[str]]:
     """A combiner can read nothing but its arguments, so what it captured is scanned along, unchanged."""
-    count = len(subgraph.outputs)
-    width = len(subgraph.inputs) - count
+    count = len(program.outputs)
+    width = len(program.inputs) - count
     earlier, later = ([f"{side}{i}" for i in range(width)] for side in ("earlier", "later"))
     lines = [
         f"v{place} = {_from_state(name, type.dtype)}"
-        for place, (name, type) in enumerate(zip(earlier[:count] + later, subgraph.inputs))
+        for place, (name, type) in enumerate(zip(earlier[:count] + later, program.inputs))
     ]
-    for place, (op, params, type, operands, _) in enumerate(subgraph.operations, len(subgraph.inputs)):
-        form = "{0}" if op is IDENTITY else template(op, params, subgraph.type_of(operands[-1]).dtype)
+    for place, (op, params, type, operands, _) in enumerate(program.operations, len(program.inputs)):
+        form = "{0}" if op is IDENTITY else template(op, params, program.type_of(operands[-1]).dtype)
         text = form.format(*(f"v{operand}" for operand in operands))
         if op is CAST and is_half(type.dtype):  # but for those, 16-bit floats are scanned in float32
             text = f"({text}).to(tl.{type.dtype.name}).to(tl.float32)"
         lines.append(f"v{place} = {text}")
-    results = [_as_state(f"v{output}", subgraph.type_of(output).dtype) for output in subgraph.outputs]
+    results = [_as_state(f"v{output}", program.type_of(output).dtype) for output in program.outputs]
     return {
         f"combine({', '.join(earlier + later)})": [*lines, f"return ({', '.join(results + later[count:])},)"]
     }

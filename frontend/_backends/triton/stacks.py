@@ -1,4 +1,4 @@
-"""A loop's sequences and stacks on torch's memory, and the replay of its steps as a CUDA graph."""
+"""A loop's sequences and stacks on torch's memory."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -8,8 +8,9 @@ from torch import Tensor
 
 from frontend._backends.triton.tensors import fetcher, torch_dtype
 from frontend._core.counts import counts
+from frontend._core.interrupts import uninterrupted
 from frontend._core.types import Type
-from tritonops.runtime.graphs import can_capture, captured
+from tritonops.runtime.graphs import Graph, can_capture
 
 ALIGNMENT = 16  # kernels are compiled for buffers that start at a multiple of this
 
@@ -19,8 +20,6 @@ class TensorStacks:
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
-        # For each stream that replays: one to record on, and the last graph, which keeps their pool alive.
-        self._recorders: dict[int, tuple[torch.cuda.Stream, torch.cuda.CUDAGraph | None]] = {}
 
     def empty(self, count: int, type: Type) -> Tensor:
         return self._empty(count, type.size, torch_dtype(type.dtype))
@@ -57,17 +56,9 @@ class TensorStacks:
         return self._device.type == "cuda" and can_capture() and not torch.cuda.is_current_stream_capturing()
 
     def recorded(self, work: Callable[[], None]) -> Callable[[], Any]:
-        with torch.cuda.device(self._device):
-            key = torch.cuda.current_stream().cuda_stream
-            stream, last = self._recorders.get(key) or (torch.cuda.Stream(), None)
-            self._recorders[key] = stream, None  # a failure spoils the pool
-            before = counts.launches
-            graph, _ = captured(work, stream, None if last is None else last.pool())
-            self._recorders[key] = stream, graph
-        launches, counts.launches = counts.launches - before, before
+        return captured(work, self._device).replay
 
-        def replay() -> None:
-            counts.launches += launches
-            graph.replay()
 
-        return replay
+def captured(work: Callable[[], None], device: torch.device) -> Graph[None]:
+    """An interrupt could leave torch on the stream that captures, so it waits."""
+    return uninterrupted(lambda: Graph(work, device, shares_memory=True, counts=counts))

@@ -10,7 +10,8 @@ from typing import Any
 
 import torch
 
-from tritonops.runtime import cards, graphs
+from _tritonops import cards
+from tritonops.runtime import graphs
 
 
 class StreamOrder:

@@ -13,9 +13,8 @@ import numpy as np
 from frontend._backends.dims import Dim, extent
 from frontend._backends.triton.unread_rows import guarded_loads
 from frontend._compiler import linear
-from frontend._compiler.linear import Linear
+from frontend._compiler.linear import Linear, Symbol
 from frontend._compiler.plan import Address, Count, Load, Nest, Number, Reduce, Value
-from frontend._compiler.program import Symbol
 from frontend._core.dtypes import BOOL, FLOAT32, FLOAT64, is_half, kind, part_dtype, working_dtype
 from frontend._core.primitive import Kind, Primitive
 from frontend._ir.indexing import Complaint

@@ -1,21 +1,24 @@
 """The backward walk: the gradients for a tape's sources."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any
 
 from _tritonops.caches import remember
-from frontend._core.node import PART, Cell, Node, placeholder
+from frontend._core.backward import Inspector, descendants, walk
+from frontend._core.cell import Cell
+from frontend._core.node import PART, Node, placeholder
+from frontend._core.program import Program, record
+from frontend._core.settings import HostOff, host_limit
+from frontend._core.tape import Entry
 from frontend._ir.autodiff.dependence import Dependence, has_poles, product_for, where_defined
-from frontend._ir.autodiff.entries import Entry
 from frontend._ir.autodiff.masks import Mask, at_poles, either
 from frontend._ir.autodiff.traits import SECOND_ORDER, STEEP
-from frontend._ir.autodiff.walking import Inspector, call_of, descendants, nodes_of, operand_gradients, walk
-from frontend._ir.recipes import Recipe
+from frontend._ir.autodiff.walking import call_of, nodes_of, operand_gradients
+from frontend._ir.program import program_between
 from frontend._ir.reductions import sum_to
 
 _LONGEST_REMEMBERED, _MOST_WALKS = 2048, 64
-_walks: dict[tuple[Any, ...], Recipe | None] = {}  # None for one that has been seen once
+_walks: dict[tuple[Any, ...], Program | None] = {}  # None for one that has been seen once
 
 
 def backward(
@@ -36,19 +39,20 @@ def backward(
     if key is None or varies:
         return _walked(entries, seeds, sources, live, inspect, varies)
     key += tuple([mask.type if isinstance(mask, Node) else mask for mask in live])
-    recipe = _walks.get(key)
-    if recipe is None:
-        recipe = remember(
-            _walks, key, _recipe(entries, seeds, sources, live) if key in _walks else None, _MOST_WALKS
+    program = _walks.get(key)
+    if program is None:
+        program = remember(
+            _walks, key, _program(entries, seeds, sources, live) if key in _walks else None, _MOST_WALKS
         )
-        if recipe is None:
+        if program is None:
             return _walked(entries, seeds, sources, live, None)
     values = [seed for _, seed in seeds] + [mask for mask in live if isinstance(mask, Node)]
     for entry in entries:
         values += entry.saved.values()
-    gradients = recipe.follow(values)
-    for place, (number,) in recipe.marked:
-        values[place].position = entries[number].position
+    gradients = record(program, values)
+    for node, number in zip(values[len(program.inputs) :], program.positions):
+        if number is not None:
+            node.position = entries[number[0]].position  # type: ignore[call-overload]
     return [None if g is None else Cell(g) for g in gradients]
 
 
@@ -68,24 +72,26 @@ def _key(
     return tuple(key), tuple([entry.number for entry, _ in seeds]), tuple([entry.number for entry in sources])
 
 
-def _recipe(
+def _program(
     entries: Sequence[Entry],
     seeds: Sequence[tuple[Entry, Node]],
     sources: Sequence[Entry],
     live: Sequence[Mask],
-) -> Recipe:
+) -> Program:
     """The walk on placeholders. In place of a position, a node gets the number of its entry."""
     starts = [placeholder(seed.type) for _, seed in seeds]
     live = [placeholder(mask.type) if isinstance(mask, Node) else mask for mask in live]
-    inputs, twins = starts + [mask for mask in live if isinstance(mask, Node)], list(map(copy.copy, entries))
-    for twin in twins:
-        twin.position = (twin.number,)  # type: ignore[assignment]
-        twin.parents = [parent and twins[parent.number] for parent in twin.parents]
-        twin.saved = {place: placeholder(value.type) for place, value in twin.saved.items()}
+    inputs, twins = starts + [mask for mask in live if isinstance(mask, Node)], [Entry() for _ in entries]
+    for twin, entry in zip(twins, entries):
+        twin.signature, twin.traits, twin.dynamic = entry.signature, entry.traits, entry.dynamic
+        twin.number, twin.position = entry.number, (entry.number,)
+        twin.parents = [parent and twins[parent.number] for parent in entry.parents]
+        twin.saved = {place: placeholder(value.type) for place, value in entry.saved.items()}
         inputs += twin.saved.values()
     ends = [(twins[entry.number], start) for (entry, _), start in zip(seeds, starts)]
-    found = _walked(twins, ends, [twins[entry.number] for entry in sources], live, None)
-    return Recipe(inputs, nodes_of(found))
+    with HostOff():
+        found = _walked(twins, ends, [twins[entry.number] for entry in sources], live, None)
+    return program_between(inputs, nodes_of(found))
 
 
 def _walked(
@@ -99,10 +105,10 @@ def _walked(
     varying = descendants(entries, sources)
     dependence = Dependence(entries, varying, is_forward=False)
     dependence.start(dict(zip(sources, varies or [True] * len(sources))))
-    steps = _Steps(dependence)
+    steps, limit = _Steps(dependence), host_limit(seeds[0][1].type.device) if seeds else 0
     for (entry, _), mask in zip(seeds, live):
         steps.enliven(entry, mask)
-    return walk(entries, seeds, sources, varying, steps.step, inspect)
+    return walk(entries, seeds, sources, varying, steps.step, inspect, not dependence.is_steep, limit)
 
 
 class _Steps:
@@ -119,7 +125,11 @@ class _Steps:
     def step(self, entry: Entry, g: list[Any], wanted: tuple[bool, ...]) -> Sequence[Node | None]:
         signature = entry.signature
         if not (self._dependence.is_steep or signature.traits & SECOND_ORDER):
-            return operand_gradients(entry, g, wanted, product_for(signature, wanted, False))
+            times = product_for(signature, wanted, False)
+            made = operand_gradients(entry, g, wanted, times)
+            if program := signature.programs.get((wanted, times)):  # where the core's walk looks for it
+                signature.programs[wanted] = program
+            return made
         if not signature.traits & STEEP:
             return self._gradients(entry, g, wanted, ())
         live = [x is not None and self._live.pop((entry, place), True) for place, x in enumerate(g)]

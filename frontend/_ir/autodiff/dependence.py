@@ -7,16 +7,19 @@ live at a pole becomes NaN. A mask may be true in vain, which gives NaN, but nev
 """
 
 import math
+import operator
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
-from frontend._core.node import PART, Cell, Node
+from frontend._core.cell import Cell
+from frontend._core.node import PART, Node
 from frontend._core.primitive import OUTPUT, Kind, Primitive
+from frontend._core.tape import Entry
 from frontend._core.types import Type
 from frontend._ir import elementwise as ops
 from frontend._ir.autodiff import masks
-from frontend._ir.autodiff.entries import Entry, Signature
 from frontend._ir.autodiff.masks import Mask, both, either, inverse, nonzero, probe
+from frontend._ir.autodiff.signatures import Signature
 from frontend._ir.autodiff.tangents import tangents
 from frontend._ir.autodiff.traits import (
     EXPONENTIAL,
@@ -45,6 +48,8 @@ _SELECTING = frozenset(
 )
 _CHOOSING = _PRODUCTS | _UNBOUNDED | _VANISHING | {"divide", "power"}
 
+_signature_of = operator.attrgetter("signature")
+
 
 def product_for(signature: Signature, wanted: Sequence[Any], is_forward: bool) -> ops.Elementwise | None:
     """How the op's rule should multiply by its partials, if not in its usual way."""
@@ -72,7 +77,7 @@ class Dependence:
 
     def __init__(self, entries: Sequence[Entry], varying: Container[Entry | None], is_forward: bool) -> None:
         self._entries, self.varying, self._is_forward = entries, varying, is_forward
-        self.is_steep = any(entry.signature.traits & STEEP for entry in entries)
+        self.is_steep = any(x.traits & STEEP for x in set(map(_signature_of, entries)))
         # A factor that is a gradient is often zero by its structure, though it is watched.
         self._compares_factors = self.is_steep and any(x.signature.traits & SECOND_ORDER for x in entries)
         self._held: list[Cell] = []  # a plugin's rule may flush
@@ -217,7 +222,7 @@ class Dependence:
         return list(map(nonzero, operand_gradients(entry, probes, wanted, live=live)))
 
     def where_all_vary(self, entry: Entry) -> list[Mask]:
-        """For each operand and then each result, if the subgraph that the op runs has use for it."""
+        """For each operand and then each result, if the program that the op runs has use for it."""
         if entry.signature.op.body is None or entry.signature.traits & _JUMPING_GRADIENT != _JUMPING_GRADIENT:
             return []
         return [*map(self.varies, entry.parents), *self.results_vary(entry)]

@@ -4,13 +4,15 @@ import functools
 import operator
 from collections.abc import Collection, Sequence
 
-from frontend._core.node import PART, Cell, Node
+from frontend._core.backward import descendants
+from frontend._core.cell import Cell
+from frontend._core.node import PART, Node
+from frontend._core.tape import Entry
 from frontend._ir.autodiff.dependence import Dependence, has_poles, product_for, where_defined
-from frontend._ir.autodiff.entries import Entry
 from frontend._ir.autodiff.masks import Mask, at_poles, nonzero
 from frontend._ir.autodiff.tangents import Tangents, tangents
 from frontend._ir.autodiff.traits import EXPOSED, SECOND_ORDER
-from frontend._ir.autodiff.walking import descendants, is_in_users_rule, nodes_of
+from frontend._ir.autodiff.walking import is_in_users_rule, nodes_of
 
 
 def forward(

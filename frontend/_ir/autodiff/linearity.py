@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from frontend._core.node import Node
 from frontend._core.primitive import Kind
+from frontend._core.views import IDENTITY
 from frontend._ir.elementwise import CHAINS
-from frontend._ir.recipes import depending_on
-from frontend._ir.views import IDENTITY, STOPS_GRADIENT
+from frontend._ir.program import depending_on
+from frontend._ir.views import STOPS_GRADIENT
 
 _ADDITIVE = {
     "add",
@@ -29,8 +30,8 @@ _PRODUCTS = {"multiply", "outer", "matmul", *CHAINS}
 def is_linear(results: Sequence[Node], variables: Sequence[Node]) -> bool:
     """As far as pending work shows. Library calls and plugins are taken on trust."""
     inner = depending_on(variables, results)
-    varying = {*variables, *(node for node, _ in inner)}
-    return all(_keeps_linear(node, [arg in varying for arg in args]) for node, args in inner)
+    varying = {*variables, *inner}
+    return all(_keeps_linear(node, [arg in varying for arg in args]) for node, args in inner.items())
 
 
 def _keeps_linear(node: Node, varies: Sequence[bool]) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from frontend._core.dtypes import FLOAT32
 from frontend._core.node import Node, scalar
+from frontend._core.tape import Entry
 from frontend._core.types import Shape, Type, broadcast_shapes
 from frontend._ir import elementwise as ops
-from frontend._ir.autodiff.entries import Entry
 from frontend._ir.autodiff.walking import call_of
 from frontend._ir.products import matmul
 from frontend._ir.reductions import MAX, kept_shape, reduce

@@ -1,80 +1,29 @@
-"""The history of the values that one tape follows.
+"""Start to follow a value, and what else a tape needs beside the core's recording."""
 
-An op is recorded because an operand carries the tape's mark, whichever thread runs it, so no use
-of a watched value can go unseen.
-"""
-
-from collections.abc import Sequence
-from typing import Any
-
+from frontend._core.hooks import hooks
 from frontend._core.node import PART, Node, apply
 from frontend._core.primitive import OUTPUT
-from frontend._ir.autodiff.entries import Entry
+from frontend._core.tape import UNRECORDED, Entry, Recording, new_entry
 from frontend._ir.autodiff.squares import past_the_root
 from frontend._ir.autodiff.traits import ROOT, WATCHED
 from frontend._ir.views import detached
 
-# The mark of a value that depends on a watched one through ops that ran while the tape was closed.
-UNRECORDED: Any = object()
 
+def watch(recording: Recording, x: Node, traits: int = 0) -> tuple[Node, Entry]:
+    """A fresh node with x's value, and its entry. Other tapes that follow x follow it too.
 
-class Recording:
-    def __init__(self) -> None:
-        self.entries: list[Entry] = []
-        self.is_open = False
-        self.is_released = False
-
-    def watch(self, x: Node, traits: int = 0) -> tuple[Node, Entry]:
-        """A fresh node with x's value, and its entry. Other tapes that follow x follow it too.
-
-        In a subgraph, `traits` tell of the history outside.
-        """
-        node = detached(x)
-        for tape in tuple(x.marks or ()):
-            tape.record(node, (x,))
-        entry = self.entry_of(node)
-        if entry is None or entry is UNRECORDED:
-            entry = Entry(node, (x,), (None,))
-            self._add(node, entry)
-        if traits or entry.traits & ROOT:  # the gradient of a square must not go past a source
-            entry.traits = (entry.traits & ~ROOT) | traits | WATCHED
-        return node, entry
-
-    def record(self, node: Node, args: Sequence[Node]) -> None:
-        if self.is_released:
-            for arg in args:
-                if arg.marks:
-                    arg.marks = {tape: entry for tape, entry in arg.marks.items() if not tape.is_released}
-            return
-        parents = []
-        for arg in args:  # twice as fast as a comprehension
-            parents.append(arg.marks.get(self) if arg.marks else None)
-        if self.is_open and UNRECORDED not in parents:
-            entry = Entry(node, args, parents)
-            self._add(node, past_the_root(entry, self.entries) if entry.signature.may_square else entry)
-        else:
-            node.marks = {**(node.marks or {}), self: UNRECORDED}
-
-    def entry_of(self, node: Node) -> Entry | None:
-        marks = node.marks
-        return marks.get(self) if marks else None
-
-    def release(self) -> None:
-        self.is_released = True
-        entries, self.entries = self.entries, []
-        for entry in entries:  # marks keep pointing at entries, and must not keep the history alive
-            for value in entry.saved.values():
-                value.owners -= 1
-            entry.saved.clear()
-            entry.parents = ()
-
-    def __del__(self) -> None:
-        if hasattr(self, "entries"):  # an interrupt may have come first
-            self.release()
-
-    def _add(self, node: Node, entry: Entry) -> None:
-        self.entries.append(entry)
-        node.marks = {**node.marks, self: entry} if node.marks else {self: entry}
+    In a loop's body, `traits` tell of the history outside.
+    """
+    node = detached(x)
+    for tape in tuple(x.marks or ()):
+        tape.record(node, (x,))
+    entry = recording.entry_of(node)
+    if entry is None or entry is UNRECORDED:
+        entry = new_entry(node, (x,), (None,))
+        recording.add(node, entry)
+    if traits or entry.traits & ROOT:  # the gradient of a square must not go past a source
+        entry.traits = (entry.traits & ~ROOT) | traits | WATCHED
+    return node, entry
 
 
 def is_followed(node: Node) -> bool:
@@ -94,3 +43,6 @@ def outputs_of(whole: Node) -> list[Node]:
                     parts[index].owners += 1
                     entry.saved[OUTPUT, index] = parts[index]
     return parts
+
+
+hooks.past_the_root = past_the_root

@@ -8,12 +8,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from _tritonops.caches import remember
-from frontend._core.node import PART, Node, blank
+from frontend._core.node import PART, Node
 from frontend._core.primitive import Kind, Primitive, Reverse, per_operand
+from frontend._core.tape import Entry
+from frontend._core.views import IDENTITY
 from frontend._ir import elementwise as ops
-from frontend._ir.autodiff.entries import Entry, Signature
+from frontend._ir.autodiff.signatures import Signature
 from frontend._ir.autodiff.traits import NOT_NEGATIVE, ROOT, ROOTS, TWO_OR_MORE
-from frontend._ir.views import IDENTITY
 
 _DEEPEST_COMPARISON = 8
 
@@ -134,7 +135,7 @@ class _Squares:
         return squares[0] if name == "negative" else self._like(root, signature.op, squares)
 
     def _squaring(self, whole: Entry, place: int) -> Entry:
-        """An op that runs a subgraph, as if that squared one of its results."""
+        """An op that runs a program, as if that squared one of its results."""
         old = whole.signature
         assert old.op.squaring is not None
         params = old.op.squaring(old.params, place)
@@ -169,7 +170,7 @@ class _Squares:
             key,
             Signature(op, params, type, types, traits, False, model.dynamic is not None),
         )
-        entry = blank(Entry)
+        entry = Entry()
         entry.signature, entry.traits, entry.parents = signature, signature.traits, parents
         entry.dynamic, entry.position = model.dynamic, model.position
         entry.saved = {place: saved[place] for place in signature.saves}

@@ -4,16 +4,20 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from _tritonops.caches import remember
-from frontend._core.node import Cell, Node, placeholder
+from frontend._core.backward import descendants, walk
+from frontend._core.cell import Cell
+from frontend._core.node import Node, placeholder
 from frontend._core.primitive import Call
-from frontend._ir.autodiff.entries import Entry
+from frontend._core.program import record
+from frontend._core.settings import HostOff
+from frontend._core.tape import Entry, Recording
 from frontend._ir.autodiff.linearity import is_linear
 from frontend._ir.autodiff.masks import at_poles
-from frontend._ir.autodiff.recording import Recording
+from frontend._ir.autodiff.recording import watch
 from frontend._ir.autodiff.traits import EXPOSED
-from frontend._ir.autodiff.walking import by_rule, call_of, descendants, operand_gradients, run_rule, walk
+from frontend._ir.autodiff.walking import by_rule, call_of, operand_gradients, run_rule
 from frontend._ir.elementwise import Elementwise
-from frontend._ir.recipes import Recipe
+from frontend._ir.program import program_between
 from frontend._ir.views import full, is_zeros
 
 Tangents = Sequence[Node | None]
@@ -33,25 +37,27 @@ def tangents(
     if not signature.is_plain:
         return _transposed(entry, call_of(entry, entry.saved, times), given, used)
     inputs = [*entry.saved.values(), *filter(None, given)]
-    key = (signature, "forward", times, *map(bool, given))
-    recipe = op.known_gradients.get(key)
-    if recipe is None:
+    key = ("forward", times, *map(bool, given))
+    program = signature.programs.get(key)
+    if program is None:
         saved = {place: placeholder(node.type) for place, node in entry.saved.items()}
         stand_ins = [node and placeholder(node.type) for node in given]
         made = _transposed(entry, call_of(entry, saved, times), stand_ins, used)
-        recipe = remember(op.known_gradients, key, Recipe([*saved.values(), *filter(None, stand_ins)], made))
-    return recipe.follow(inputs)
+        program = program_between([*saved.values(), *filter(None, stand_ins)], made)
+        remember(signature.programs, key, program)
+    return record(program, inputs)
 
 
 def _transposed(entry: Entry, call: Call, given: Tangents, used: Collection[int]) -> Tangents:
     op, types = entry.signature.op, entry.signature.type.parts or (entry.signature.type,)
-    recording = Recording()
+    recording = Recording(owner := set[None]())
     recording.is_open = True
-    watched = {place: recording.watch(full(types[place], 0)) for place in used}
+    watched = {place: watch(recording, full(types[place], 0)) for place in used}
     held = [Cell(node) for node, _ in watched.values()]
     g = [watched[place][0] if place in watched else None for place in range(len(types))]
     try:
-        made = by_rule(entry, g, call, list(map(bool, given)))
+        with HostOff():  # its ops must stay, to be seen to be linear
+            made = by_rule(entry, g, call, list(map(bool, given)))
         pairs = [(x, t) for x, t in zip(made, given) if x is not None and t is not None and x.type.size]
         seeds = [(end, t) for x, t in pairs if (end := recording.entry_of(x)) is not None]
         is_hidden = any(recording.entry_of(x) is None and not is_zeros(x) for x, _ in pairs)
@@ -65,7 +71,7 @@ def _transposed(entry: Entry, call: Call, given: Tangents, used: Collection[int]
         found = dict(zip(watched, walk(entries, seeds, sources, descendants(entries, sources), _linear_step)))
     finally:
         recording.release()
-        del held
+        del held, owner
     return [hold.node if (hold := found.get(place)) else None for place in range(len(types))]
 
 

@@ -12,8 +12,9 @@ import numpy as np
 from frontend._core.dtypes import is_half
 from frontend._core.primitive import Kind, Primitive
 from frontend._core.types import Type
+from frontend._core.views import IDENTITY
 from frontend._ir.elementwise import CHAINS
-from frontend._ir.views import IDENTITY, STOPS_GRADIENT
+from frontend._ir.views import STOPS_GRADIENT
 
 WATCHED = 1
 NOT_NEGATIVE = 2
@@ -30,7 +31,7 @@ HISTORY = STEEP | LOGARITHMIC | EXPONENTIAL | JUMPS
 # A count. For a root or an absolute value it is 1, and it rises with each op that `squares` can go through.
 _ROOT_UNIT = 8192
 ROOT = 15 * _ROOT_UNIT
-_FIRST_PART_IS_ROOT = 16 * _ROOT_UNIT  # and so on, for an op that runs a subgraph
+_FIRST_PART_IS_ROOT = 16 * _ROOT_UNIT  # and so on, for an op that runs a program
 
 ROOTS = frozenset(("sqrt", "length", "absolute", "modulus", "hypot"))
 _SIGN = NOT_NEGATIVE | POSITIVE
@@ -91,16 +92,16 @@ def of_result(op: Primitive, params: Any, type: Type, operands: Sequence[int], i
     return traits | is_real * _sign(op, params, operands, is_square) | _root_count(op, type, operands)
 
 
-def _of_body(whole: Primitive, settings: Any, subgraph: Any, inputs: Sequence[int]) -> int:
+def _of_body(whole: Primitive, settings: Any, program: Any, inputs: Sequence[int]) -> int:
     values, traits = [x & ~ROOT for x in inputs], 0
-    for op, params, type, places, _ in subgraph.operations:
+    for op, params, type, places, _ in program.operations:
         operands = [values[place] for place in places]
         passes = type.is_float and not (op is IDENTITY and params == STOPS_GRADIENT)
         is_watched = passes and any(operand & WATCHED for operand in operands)
         is_square = len(places) == 2 and places[0] == places[1]
         values.append(of_result(op, params, type, operands, is_square) if is_watched else 0)
         traits |= values[-1] & (HISTORY | EXPOSED | SECOND_ORDER)
-    for place, output in enumerate(subgraph.outputs):
+    for place, output in enumerate(program.outputs):
         if values[output] & ROOT and whole.squaring and whole.squaring(settings, place):
             traits |= _FIRST_PART_IS_ROOT << place
     return traits

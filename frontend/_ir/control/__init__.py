@@ -1,1 +1,1 @@
-"""Primitives that take a subgraph or a rule, their gradients, and the batching of a subgraph."""
+"""Primitives that take a program or a rule, their gradients, and the batching of a program."""

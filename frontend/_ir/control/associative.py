@@ -5,27 +5,20 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from frontend._core.cell import Cell
 from frontend._core.dtypes import kind, working_dtype
-from frontend._core.node import Cell, Node, apply, placeholder
+from frontend._core.node import Node, apply, placeholder
 from frontend._core.primitive import Call, Kind, Primitive, Reverse
+from frontend._core.program import Program
 from frontend._core.types import Shape, Type, broadcast_shapes, tuple_type
+from frontend._core.views import BROADCAST, IDENTITY, SLICE, ViewStep, zeros
 from frontend._ir.autodiff.recording import outputs_of
-from frontend._ir.control.subgraph import Linearised, Subgraph, cut
+from frontend._ir.control.inlining import Linearised
 from frontend._ir.elementwise import BITCAST, absorbs, at_pole, cast, chain, constant, gcd, power, where
+from frontend._ir.program import cut
 from frontend._ir.promotion import promote
 from frontend._ir.scans import ADJOINT, Direction, scan
-from frontend._ir.views import (
-    BROADCAST,
-    IDENTITY,
-    SLICE,
-    ViewStep,
-    axis_slice,
-    broadcast,
-    full,
-    view,
-    write,
-    zeros,
-)
+from frontend._ir.views import axis_slice, broadcast, full, view, write
 
 # From the earlier elements and the later, both batched along the axis, to their combination.
 Combine = Callable[[Sequence[Node], Sequence[Node]], Sequence[Node]]
@@ -38,7 +31,7 @@ _MOST_OPERATIONS = 256
 class Combiner(NamedTuple):
     """The operands are the elements, in one shape, and then what the combiner captured."""
 
-    subgraph: Subgraph  # of the earlier elements, the later ones and the captured
+    program: Program  # of the earlier elements, the later ones and the captured
     direction: Direction
 
 
@@ -49,18 +42,18 @@ def associative_scan(
     held = [Cell(x) for x in elements]  # `combine` may flush
     sample = [x.type.with_shape(_resized(x.shape, axis, 1)) for x, axis in zip(elements, axes)]
     earlier, later = ([placeholder(type) for type in sample] for _ in range(2))
-    subgraph, captured = cut(combine(earlier, later), earlier + later)
+    program, captured = cut(combine(earlier, later), earlier + later)
     if elements[0].shape[axes[0]] < 2 or not any(x.type.size for x in elements):
         return [hold.node for hold in held]
 
     shape = _common_shape(elements) if len(set(axes)) == 1 else None
-    if shape is None or elements[0].type.device == "cpu" or not _fits_a_kernel(subgraph):
+    if shape is None or elements[0].type.device == "cpu" or not _fits_a_kernel(program):
         steps = [_every(x, axis, -1, -1) if reverse else x for x, axis in zip(elements, axes)]
         results = _by_pairs(combine, steps, axes)
         return [_every(x, axis, -1, -1) if reverse else x for x, axis in zip(results, axes)]
 
     operands = (*(broadcast(x, shape) for x in elements), *captured)
-    combiner = Combiner(_without_broadcasts(subgraph), Direction(axes[0], reverse))
+    combiner = Combiner(_without_broadcasts(program), Direction(axes[0], reverse))
     return [_corner(y, x.shape) for x, y in zip(elements, outputs_of(apply(ASSOCIATIVE, operands, combiner)))]
 
 
@@ -83,28 +76,28 @@ def _corner(x: Node, shape: Shape) -> Node:
     return view(x, [ViewStep(SLICE, cuts, tuple(0 for one in cuts if one))]) if any(cuts) else x
 
 
-def _fits_a_kernel(subgraph: Subgraph) -> bool:
+def _fits_a_kernel(program: Program) -> bool:
     def is_plain(op: Primitive, type: Type) -> bool:
         loops = op is gcd.primitive or (op is power.primitive and kind(type.dtype) != "f")
         return op in (IDENTITY, BROADCAST) or (
             op.kind is Kind.ELEMENTWISE and not loops and op is not BITCAST
         )
 
-    types = [*subgraph.inputs, *(operation.type for operation in subgraph.operations)]
+    types = [*program.inputs, *(operation.type for operation in program.operations)]
     return (
         all(type.dtype.kind != "c" for type in types)
-        and len(subgraph.inputs) - len(subgraph.outputs) <= _MOST_VALUES
-        and len(subgraph.operations) <= _MOST_OPERATIONS
-        and all(is_plain(operation.op, operation.type) for operation in subgraph.operations)
+        and len(program.inputs) - len(program.outputs) <= _MOST_VALUES
+        and len(program.operations) <= _MOST_OPERATIONS
+        and all(is_plain(operation.op, operation.type) for operation in program.operations)
     )
 
 
-def _without_broadcasts(subgraph: Subgraph) -> Subgraph:
-    """Elementwise ops broadcast by themselves, and then the subgraph takes any number of steps."""
+def _without_broadcasts(program: Program) -> Program:
+    """Elementwise ops broadcast by themselves, and then the program takes any number of steps."""
     operations = (
-        one._replace(op=IDENTITY, params=()) if one.op is BROADCAST else one for one in subgraph.operations
+        one._replace(op=IDENTITY, params=()) if one.op is BROADCAST else one for one in program.operations
     )
-    return subgraph._replace(operations=tuple(operations))
+    return program._replace(operations=tuple(operations))
 
 
 def _every(x: Node, axis: int, start: int, step: int, stop: int | None = None) -> Node:
@@ -137,13 +130,13 @@ def _by_pairs(combine: Combine, elements: Sequence[Node], axes: Sequence[int]) -
 
 def _gradients(g: Sequence[Node | None], call: Call, wanted: Sequence[bool]) -> list[Node | None]:
     """Result t is the combination of result t - 1 and element t, whatever order the kernel took."""
-    subgraph, direction = call.params
+    program, direction = call.params
     count = len(g)
     floats = [i for i in range(count) if call.types[i].is_float]
     asked = [count + i for i, want in enumerate(wanted) if want]
     inputs = [*map(direction.without_last, call.out), *map(direction.without_first, call.args[:count])]
     traits = [call.traits[-1]] * count + [*call.traits[:-1]]
-    step = Linearised(subgraph, [*inputs, *call.args[count:]], floats + asked, traits)
+    step = Linearised(program, [*inputs, *call.args[count:]], floats + asked, traits)
 
     def seeded(seeds: dict[int, Node], places: Sequence[int]) -> dict[int, Node]:
         return step.pull_back({i: cast(x, call.types[i].dtype) for i, x in seeds.items()}, places)
@@ -226,7 +219,7 @@ def _passed_back(matrix: _Matrix, g: dict[int, Node], direction: Direction) -> d
 
 
 def _types(combiner: Any, *operands: Type) -> Type:
-    return tuple_type(operands[: len(combiner.subgraph.outputs)])
+    return tuple_type(operands[: len(combiner.program.outputs)])
 
 
 ASSOCIATIVE = Primitive(

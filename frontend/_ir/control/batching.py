@@ -1,19 +1,14 @@
-"""Record a subgraph for a whole batch of inputs at once. A mapped value has the batch as its first axis."""
+"""Record a program for a whole batch of inputs at once. A mapped value has the batch as its first axis."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from frontend._core.node import PART, Cell, Node, apply, placeholder
+from frontend._core.cell import Cell
+from frontend._core.node import PART, Node, apply, placeholder
 from frontend._core.primitive import Kind
+from frontend._core.program import Operation, Program
 from frontend._core.types import Shape
-from frontend._ir.autodiff.recording import outputs_of
-from frontend._ir.control.loop import LOOP, Loop, row_type, run_loop, stack_type
-from frontend._ir.control.subgraph import Operation, Subgraph, cut, recorded
-from frontend._ir.elementwise import multiply, outer
-from frontend._ir.indexing import gather
-from frontend._ir.reductions import ARGMAX, ARGMIN, reduce
-from frontend._ir.structure import along_axis, concatenate
-from frontend._ir.views import (
+from frontend._core.views import (
     BROADCAST,
     IDENTITY,
     PERMUTE,
@@ -22,14 +17,17 @@ from frontend._ir.views import (
     WRITE,
     Reindexing,
     ViewStep,
-    broadcast,
-    permute,
-    reshape,
-    update,
-    update_steps,
-    view,
     zeros,
 )
+from frontend._ir.autodiff.recording import outputs_of
+from frontend._ir.control.inlining import inline, recorded
+from frontend._ir.control.loop import LOOP, Loop, row_type, run_loop, stack_type
+from frontend._ir.elementwise import multiply, outer
+from frontend._ir.indexing import gather
+from frontend._ir.program import cut
+from frontend._ir.reductions import ARGMAX, ARGMIN, reduce
+from frontend._ir.structure import along_axis, concatenate
+from frontend._ir.views import broadcast, permute, reshape, update, update_steps, view
 
 
 class Batch:
@@ -61,29 +59,31 @@ def _aligned(x: Node, rank: int) -> Node:
 
 
 def batched(
-    subgraph: Subgraph, inputs: Sequence[Node], mapped: Sequence[bool]
+    program: Program, inputs: Sequence[Node], mapped: Sequence[bool]
 ) -> tuple[list[Node], list[bool]]:
     """The outputs, and which of them are mapped."""
-    values: list[Any] = list(inputs)
     flags, held = list(mapped), [Cell(x) for x in inputs]  # a plugin's rule may flush
-    for operation in subgraph.operations:
-        args, varies = [values[i] for i in operation.operands], [flags[i] for i in operation.operands]
+
+    def make(operation: Operation, args: Sequence[Any]) -> Any:
+        varies = [flags[i] for i in operation.operands]
         is_plain = not any(varies) or operation.op in (PART, IDENTITY)
-        values.append(recorded(operation, args) if is_plain else _batched(operation, Batch(args, varies)))
+        made: Any = recorded(operation, args) if is_plain else _batched(operation, Batch(args, varies))
         flags.append(any(varies))
-        held += map(Cell, values[-1] if operation.type.parts else values[-1:])
-    return [values[i] for i in subgraph.outputs], [flags[i] for i in subgraph.outputs]
+        held.extend(map(Cell, made if operation.type.parts else [made]))
+        return made
+
+    return inline(program, [*inputs], make), [flags[i] for i in program.outputs]
 
 
 def for_each(
     outputs: Sequence[Node], variables: Sequence[Node], stacks: Sequence[Node]
 ) -> tuple[list[Node], list[bool]]:
     """What `outputs` are where the placeholders `variables` are the rows of `stacks`."""
-    subgraph, captured = cut(outputs, variables)
+    program, captured = cut(outputs, variables)
     if stacks[0].shape[0] == 0:
         varies = [x not in captured for x in outputs]
         return [zeros(stack_type(x.type, 0)) if v else x for x, v in zip(outputs, varies)], varies
-    return batched(subgraph, [*stacks, *captured], [True] * len(stacks) + [False] * len(captured))
+    return batched(program, [*stacks, *captured], [True] * len(stacks) + [False] * len(captured))
 
 
 def _batched(operation: Operation, batch: Batch) -> Node | list[Node]:
@@ -113,7 +113,7 @@ def _step(step: ViewStep, size: int) -> ViewStep:
 
 def _view(operation: Operation, batch: Batch) -> Node:
     (x,) = batch.aligned(len(operation.type.shape)) if operation.op is BROADCAST else batch.operands
-    return view(x, [_step(ViewStep(operation.op, operation.params, operation.starts), batch.size)])
+    return view(x, [_step(ViewStep(operation.op, operation.params, operation.dynamic), batch.size)])
 
 
 def _examples(shape: Shape, device: str) -> Node:
@@ -126,7 +126,7 @@ def _gather(operation: Operation, batch: Batch) -> Node:
 
 
 def _update(operation: Operation, batch: Batch) -> Node:
-    steps = [_step(step, batch.size) for step in update_steps(operation.params, operation.starts)]
+    steps = [_step(step, batch.size) for step in update_steps(operation.params, operation.dynamic)]
     base, values, *rest = batch.spread()
     if operation.op is WRITE:
         return update(WRITE, base, steps, values)

@@ -7,15 +7,18 @@ from typing import NamedTuple, TypeVar
 from frontend._core.dtypes import BOOL, INT64
 from frontend._core.node import Node, apply, placeholder
 from frontend._core.primitive import Call, Kind, Primitive, Reverse
+from frontend._core.program import Program
 from frontend._core.types import Type, array_type, tuple_type
+from frontend._core.views import IDENTITY, zeros
 from frontend._ir import elementwise as ops
 from frontend._ir.autodiff.masks import Mask, nonzero, probe
 from frontend._ir.autodiff.recording import outputs_of
 from frontend._ir.autodiff.traits import WATCHED
+from frontend._ir.control.inlining import Linearised
 from frontend._ir.control.step_sums import StepSums
-from frontend._ir.control.subgraph import Linearised, Subgraph, cut
+from frontend._ir.program import cut, squaring, used_inputs
 from frontend._ir.structure import concatenate, iota
-from frontend._ir.views import axis_slice, broadcast, full, view, zeros
+from frontend._ir.views import STOPS_GRADIENT, axis_slice, broadcast, full, view
 
 _Item = TypeVar("_Item")
 
@@ -38,7 +41,7 @@ class Loop(NamedTuple):
     stack of each of its outputs, and then each state's last `depth` values.
     """
 
-    body: Subgraph
+    body: Program
     steps: int
     sequences: int
     states: tuple[State, ...]
@@ -96,9 +99,18 @@ def _types(loop: Loop, *operands: Type) -> Type:
     return tuple_type((*(stack_type(type, loop.steps) for type in outputs), *loop.split(operands)[1]))
 
 
+def _influences(body: Program) -> list[set[int]]:
+    """For each output, the inputs that its gradient can reach."""
+    reach = [{place} if type.is_float else set() for place, type in enumerate(body.inputs)]
+    for op, params, type, operands, _ in body.operations:
+        passes = type.is_float and not (op is IDENTITY and params == STOPS_GRADIENT)
+        reach.append(set().union(*(reach[operand] for operand in operands)) if passes else set())
+    return [reach[output] for output in body.outputs]
+
+
 def _live_taps(loop: Loop, seeded: set[int], wanted: Sequence[bool]) -> list[int]:
     """The taps that lie on a path from an operand that wants a gradient to an output that has one."""
-    influences, taps = loop.body.influences(), dict(enumerate(loop.taps, loop.sequences))
+    influences, taps = _influences(loop.body), dict(enumerate(loop.taps, loop.sequences))
     sequences, initials, captured = loop.split(wanted)
     fed = {place for place, (state, _) in taps.items() if initials[state]}
     fed |= {place for place, want in enumerate([*sequences, *[False] * len(taps), *captured]) if want}
@@ -246,7 +258,7 @@ def _run_backward(
 ) -> list[Node]:
     if not outputs:
         return []
-    used = cut(outputs, [*given, *returning])[0].used_inputs()
+    used = used_inputs(cut(outputs, [*given, *returning])[0])
     variables = [variable for place, variable in enumerate(given) if place in used]
     body, captured = cut(outputs, variables + returning)
     initials = [zeros(stack_type(variable.type, state.depth)) for variable, state in zip(returning, states)]
@@ -330,7 +342,7 @@ def _traits(loop: Loop, operands: Sequence[int], of_states: int) -> list[int]:
 
 def _squaring(loop: Loop, place: int) -> Loop | None:
     is_state = any(state.output == place for state in loop.states)
-    return None if is_state else loop._replace(body=loop.body.squaring(place))
+    return None if is_state else loop._replace(body=squaring(loop.body, place))
 
 
 LOOP: Primitive = Primitive(

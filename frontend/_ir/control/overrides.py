@@ -6,17 +6,18 @@ The op's operands are the values, and then the inputs. Its results are the value
 import functools
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, Protocol
-from weakref import ref
 
 from frontend._core import staging
+from frontend._core.evaluation import known
 from frontend._core.node import Node, apply, placeholder
 from frontend._core.primitive import Call, Kind, Primitive, Reverse
+from frontend._core.program import Program
 from frontend._core.types import tuple_type
+from frontend._core.views import IDENTITY
 from frontend._ir.autodiff.recording import outputs_of
 from frontend._ir.control.batching import Batch, for_each, spread
 from frontend._ir.control.loop import row_type
-from frontend._ir.control.recomputing import Recomputed, checkpoint_op
-from frontend._ir.views import IDENTITY
+from frontend._ir.control.recomputing import checkpoint_op
 
 Nodes = Sequence[Any]  # with None for a gradient that is zero, or a value that was not saved
 
@@ -70,11 +71,9 @@ _recurring_primitive = functools.lru_cache(256)(_primitive)
 _recurring_checkpoint = functools.lru_cache(256)(checkpoint_op)
 
 
-def overridden(
-    name: str, rule: Rule | Recomputed, values: Sequence[Node], inputs: Sequence[Node]
-) -> list[Node]:
+def overridden(name: str, rule: Rule | Program, values: Sequence[Node], inputs: Sequence[Node]) -> list[Node]:
     is_staged = staging.current.get() is not None
-    if isinstance(rule, Recomputed):
+    if isinstance(rule, Program):
         op = (_recurring_checkpoint if is_staged else checkpoint_op)(len(values))
     else:
         op = (_recurring_primitive if is_staged else _primitive)(name, len(values))
@@ -83,8 +82,8 @@ def overridden(
         return parts
     # Every tape that will ever see the op has it now. So the graph need not, and its plans recur.
     for part, value in zip(parts, values):
-        part.op, part.params, part.args = IDENTITY, (), (value,)
-        value.readers.append(ref(part))
+        part.op, part.params, part.span = IDENTITY, (), 0 if known(value) is not None else value.span
+        part.set_args((value,))
     return parts
 
 

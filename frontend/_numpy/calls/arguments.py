@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array, assign, node_of
+from frontend._array.handle import assign
 from frontend._array.reading import on_host, to_numpy
+from frontend._core.array import Array, node_of
 from frontend._core.dtypes import BOOL
 from frontend._core.node import Node
 from frontend._core.numbers import RunTimeNumber

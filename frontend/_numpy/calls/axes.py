@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from frontend._array.handle import Array, node_of, wrap
+from frontend._core.array import Array, node_of, wrap
 from frontend._core.node import Node
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axes, as_axis

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array, node_of, wrap
 from frontend._array.reading import is_at_hand, on_host
 from frontend._core import staging
+from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import INT64
 from frontend._ir.elementwise import cast
 from frontend._ir.indexing import Complaint, in_range, require_in_range
@@ -21,7 +21,7 @@ def can_read() -> bool:
 
 def checked(value: Array, is_good: Array, error: Exception, waits: bool = True) -> Array:
     """`value`, if all is good. Where it cannot wait for the answer, the result raises when it is read."""
-    if can_read() and (waits or value.device == "cpu"):
+    if can_read() and (waits or is_at_hand(is_good)):
         if not is_good.all():
             raise error
         return value

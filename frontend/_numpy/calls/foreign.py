@@ -4,19 +4,21 @@ Our arrays stand for plain NumPy arrays of numbers, and for nothing else. Labels
 dtypes mean something that a copy of the numbers would lose.
 """
 
+import contextlib
 import functools
 import importlib
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import EllipsisType, NoneType
 from typing import Any
 
 import numpy as np
 
 from frontend._array.conversion import convert, first_array
-from frontend._array.handle import Array
 from frontend._array.reading import read, refuse_if_watched
+from frontend._core.array import Array
 from frontend._core.dtypes import UnsupportedDtype, is_supported
+from frontend._core.locking import lock
 
 Function = Callable[..., Any]
 Test = Callable[[tuple[Any, ...], dict[str, Any]], bool]  # of a call's arguments
@@ -87,24 +89,27 @@ def deferring(ours: Function, name: str, theirs: Function, also_if: Test | None 
 
     @functools.wraps(ours)
     def function(*args: Any, **kwargs: Any) -> Any:
-        # Flat on purpose: every op that has no shortcut is recorded through here.
+        runs_users_code = False  # which may wait for other threads
         for value in (*args, *kwargs.values()) if kwargs else args:
             if (kind := type(value)) in _USUAL:
                 continue
             if (kind is tuple or kind is list) and _are_usual(map(type, value)):
                 continue
+            runs_users_code |= callable(value) or isinstance(value, Iterator)
             if is_foreign(value, name):
                 break
         else:
             if also_if is None or (args and type(args[0]) is Array) or not also_if(args, kwargs):
                 try:
-                    return ours(*args, **kwargs) if kwargs else ours(*args)
+                    if runs_users_code:
+                        return ours(*args, **kwargs)
+                    with lock:
+                        return ours(*args, **kwargs) if kwargs else ours(*args)
                 except UnsupportedDtype:  # only the function knows which strings are data, and which options
                     if kwargs.get("device") not in (None, "cpu"):
                         raise
         return by_numpy(name, theirs, args, kwargs)
 
-    function.__defers__ = True  # type: ignore[attr-defined]
     return function
 
 
@@ -138,9 +143,12 @@ def deferring_ufunc(ours: Function, name: str, model: np.ufunc | None) -> Functi
 
 def entering(ours: Function, name: str, theirs: Function) -> Function:
     """For `asarray` and its kin, the way onto the device: whatever NumPy makes a plain array of is ours."""
+    is_lazy = name in ("numpy.asarray", "numpy.asanyarray")
 
     @functools.wraps(ours)
     def function(*args: Any, **kwargs: Any) -> Any:
+        if is_lazy and len(args) == 1 and type(args[0]) is Array and not (kwargs or args[0]._is_scalar):
+            return args[0]
         device = kwargs.get("device")
         if args and isinstance(args[0], np.ndarray) and device is None and is_foreign(args[0]):
             values = theirs(*args, **kwargs)
@@ -148,7 +156,8 @@ def entering(ours: Function, name: str, theirs: Function) -> Function:
                 return values
             args = (values, *args[1:])
         try:
-            return ours(*args, **kwargs)
+            with lock if args and isinstance(args[0], Array | list | tuple) else contextlib.nullcontext():
+                return ours(*args, **kwargs)
         except UnsupportedDtype:
             if device not in (None, "cpu"):
                 raise

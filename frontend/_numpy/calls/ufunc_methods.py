@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert, convert_all
-from frontend._array.handle import Array
 from frontend._array.indexing import add_at
 from frontend._array.reading import on_host
+from frontend._core.array import Array
 from frontend._core.dtypes import as_dtype, kind
 from frontend._ir import scans
 from frontend._numpy import basic as xp

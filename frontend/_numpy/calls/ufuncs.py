@@ -9,7 +9,9 @@ import numpy as np
 
 from frontend._array.conversion import common_device, convert
 from frontend._array.geometry import Order, elementwise_order
-from frontend._array.handle import Array, node_of, result, view_of, wrap_permuted
+from frontend._array.handle import wrap_permuted
+from frontend._core.array import Array, node_of, result, view_of
+from frontend._core.dispatch import BROADCAST_OF_OPERANDS, Function
 from frontend._core.dtypes import BOOL, as_dtype
 from frontend._core.node import Node, scalar
 from frontend._core.numbers import RunTimeNumber
@@ -18,7 +20,7 @@ from frontend._ir import elementwise as ops
 from frontend._ir.elementwise import cast
 from frontend._ir.promotion import loop_dtypes
 from frontend._ir.views import permute, reshape
-from frontend._numpy.calls import shortcuts
+from frontend._numpy.calls import learning  # noqa: F401
 from frontend._numpy.calls.arguments import as_mask, as_order, deliver
 from frontend._numpy.calls.foreign import deferring_ufunc
 
@@ -103,13 +105,12 @@ def as_ufunc(name: str, compute: Callable[[Operands, Any], Any], arity: int | No
         outs = out or [None] * nout
         return tuple(_delivered(name, value, one, where, casting, order) for value, one in zip(values, outs))
 
-    # What `power` records depends on the value of its exponent.
-    is_general = name == "power" or nout > 1
     general = deferring_ufunc(function, name, model)
-    quick: Any = (
-        general if is_general else shortcuts.unary(general) if nin == 1 else shortcuts.several(general, nin)
-    )
-    quick.__defers__, quick.__undeferred__ = True, function
+    quick: Any = Function(
+        general, nin, model, BROADCAST_OF_OPERANDS, has_options=False, is_ufunc=True,
+        has_rules=nout == 1 and name != "power",  # what that records depends on its exponent's value
+    )  # fmt: skip
+    quick.__undeferred__, quick._model = function, model
     quick.__name__ = quick.__qualname__ = name
     quick.__module__ = "frontend.special" if model is None else "frontend"
     quick.__doc__ = f"As `{'scipy.special' if model is None else 'numpy'}.{name}`, recorded lazily."

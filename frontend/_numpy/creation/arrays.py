@@ -8,12 +8,14 @@ import numpy as np
 
 from frontend._array.conversion import convert, first_array, host_array, moved
 from frontend._array.geometry import Order, copy_order
-from frontend._array.handle import Array, node_of, view_of, wrap, wrap_in_order
+from frontend._array.handle import wrap_in_order
 from frontend._array.reading import to_numpy
 from frontend._backends.devices import resolve
+from frontend._core.array import Array, node_of, view_of, wrap
 from frontend._core.dtypes import BOOL, FLOAT64, INT64, as_dtype, kind, part_dtype, working_dtype
 from frontend._core.node import Node
 from frontend._core.types import Shape, array_type, broadcasts_to
+from frontend._core.views import zeros as zero_node
 from frontend._ir import elementwise as ops
 from frontend._ir import views
 from frontend._ir.promotion import promote
@@ -118,7 +120,7 @@ def full(shape: Any, fill_value: Any, dtype: Any = None, order: str = "C", *, de
 def _constant(op: str, value: int, shape: Any, dtype: Any, order: str, device: Any) -> Array:
     shape = as_shape(op, shape)
     type = array_type(shape, as_dtype(dtype), resolve(device))
-    node = views.full(type, value) if value else views.zeros(type)
+    node = views.full(type, value) if value else zero_node(type)
     return wrap_in_order(node, _axis_order(op, order, len(shape)))
 
 
@@ -140,7 +142,7 @@ def _like(op: str, a: Any, fill_value: Any, dtype: Any, order: str, shape: Any, 
     shape = a.shape if shape is None else as_shape(op, shape)
     dtype, device = a.dtype if dtype is None else dtype, a.device if device is None else device
     if op == "zeros_like":  # the rewrites know these zeros
-        node = views.zeros(array_type(shape, as_dtype(dtype), resolve(device)))
+        node = zero_node(array_type(shape, as_dtype(dtype), resolve(device)))
     else:
         node = _spread(op, asarray(fill_value, dtype, device=device), shape)
     return wrap_in_order(node, _axis_order(op, order, len(shape), a))

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from frontend._array.conversion import common_device
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.math.elementary import i0
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert, convert_all
-from frontend._array.handle import Array, view_of
 from frontend._array.reading import snapshot
+from frontend._core.array import Array, view_of
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axis, as_integers
 from frontend._numpy.calls.foreign import DeferringClass

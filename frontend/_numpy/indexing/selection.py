@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert, convert_all, first_array, host_array
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import INT64
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_order, as_shape, choice, deliver, require_cast

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import operator
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -12,9 +13,11 @@ import numpy as np
 from frontend._array.conversion import common_device, first_array
 from frontend._core.location import warning_level
 from frontend._numpy.calls.foreign import by_numpy, is_foreign
+from frontend._numpy.calls.ufuncs import ufuncs
 from frontend._numpy.dtypes import iscomplexobj
 from frontend._numpy.interop.libraries import (
     HOST_LIBRARIES,
+    is_a_program,
     is_asked_by,
     needs_a_copy,
     refuse_if_taken_for_scalar,
@@ -26,6 +29,32 @@ _warned: set[str] = set()
 
 def _paired(ours: Mapping[str, Any], theirs: Any, names: Iterable[str]) -> dict[int, Any]:
     return {id(getattr(theirs, name)): ours[name] for name in names if hasattr(theirs, name)}
+
+
+# NumPy hands over its scalar in `numpy.float64(1) < x` as a 0-d array, which would miss the way of numbers.
+_TURNED = {
+    np.less: operator.gt, np.less_equal: operator.ge, np.greater: operator.lt, np.greater_equal: operator.le,
+}  # fmt: skip
+
+
+def array_ufunc(dispatcher: "Dispatcher") -> Callable[..., Any]:
+    """`Array.__array_ufunc__`. A NumPy scalar on the left of an operator comes this way too."""
+
+    def ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        ours = ufuncs.get(ufunc.__name__)
+        if ours is not None and method == "__call__" and not kwargs and ours._model is ufunc:
+            if is_a_program(sys._getframe(1).f_globals.get("__name__")):
+                if (left := inputs[0]) is not self and ufunc in _TURNED and inputs[1] is self:
+                    if self._is_scalar and type(left) is np.ndarray and not left.ndim and left.dtype.char == "d":
+                        return _TURNED[ufunc](self, left[()])
+                for value in inputs:
+                    if type(value) is np.ndarray and value.dtype.hasobject:
+                        break
+                else:
+                    return ours(*inputs)
+        return dispatcher.ufunc(ufunc, method, *inputs, **kwargs)
+
+    return ufunc
 
 
 class Dispatcher:

@@ -2,16 +2,19 @@
 
 import functools
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from types import CodeType
 from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import Array, IndexScalar
+from frontend._array.handle import IndexScalar
 from frontend._array.reading import snapshot
 from frontend._core import staging
-from frontend._core.location import is_ours
+from frontend._core.array import Array, blank
+from frontend._core.dtypes import is_bfloat16
+from frontend._core.location import caller, users_frame
 
 # These keep the results of NumPy's functions, or hand them to compiled code: they need NumPy's own arrays.
 HOST_LIBRARIES = ("scipy", "matplotlib", "mpl_toolkits", "pandas", "xarray", "h5py", "PIL")
@@ -27,6 +30,8 @@ _GO_BETWEENS = ("frontend.", "numpy.", "scipy._lib.", "scipy._external.")
 # pandas tells arrays by this tag, and calls `to_numpy`. Without it, a mask is the labels True and False.
 PANDAS_KIND = "npy_extension"
 
+_dropped = threading.local()
+
 
 def _asking_frame() -> tuple[str, CodeType]:
     """The module and the code that are using the array."""
@@ -36,15 +41,19 @@ def _asking_frame() -> tuple[str, CodeType]:
     return module, frame.f_code
 
 
+@functools.lru_cache(1024)
+def is_a_program(module: Any) -> bool:
+    """Whether no library that needs NumPy's own arrays can be asking, if this module is."""
+    return str(module).partition(".")[0] not in ("frontend", "numpy", *HOST_LIBRARIES)
+
+
 def is_asked_by(packages: tuple[str, ...]) -> bool:
     return _asking_frame()[0].partition(".")[0] in packages
 
 
 def refuse_if_taken_for_scalar() -> None:
     """`numpy.polynomial` takes any `x` but NumPy's array for a scalar, which is wrong for several series."""
-    frame: Any = sys._getframe(1)
-    while is_ours[frame.f_code.co_filename] and frame.f_back:
-        frame = frame.f_back
+    frame = users_frame()
     if "tensor" in frame.f_code.co_varnames and frame.f_globals["__name__"].startswith("numpy.polynomial."):
         given = frame.f_locals
         is_several = "r" in given or np.ndim(given.get("c")) > 1
@@ -58,7 +67,22 @@ def needs_a_copy() -> bool:
     return module.startswith(_NEED_A_COPY) and "out" not in code.co_varnames[: code.co_argcount]
 
 
+def buffer_of(self: Array, flags: int) -> memoryview:
+    """A snapshot. NumPy asks for this first, and on any error drops that and calls `__array__`."""
+    if is_bfloat16(self.dtype) or needs_a_copy():
+        raise BufferError("the buffer protocol cannot give this array: use numpy.array(x)")
+    try:
+        values = snapshot(self)
+    except BaseException as error:
+        _dropped.error = id(self), caller(), error
+        raise
+    return memoryview(values)
+
+
 def as_numpy(self: Array, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    array, position, error = vars(_dropped).pop("error", (None, None, None))
+    if array == id(self) and position == caller() and not (dtype and isinstance(error, TypeError)):
+        raise error  # or an interrupt would be lost, and a failed plan run again
     return snapshot(self, dtype, True if copy is None and needs_a_copy() else copy)
 
 
@@ -98,7 +122,10 @@ def giving_position(find: Callable[..., Any]) -> Callable[..., Any]:
     def function(*args: Any, **kwargs: Any) -> Any:
         found = find(*args, **kwargs)
         if type(found) is Array and found._is_scalar and staging.current.get() is None:
-            found.__class__ = IndexScalar
+            index = blank(IndexScalar)
+            index._become(found._cell, found._view)
+            index._is_scalar = True
+            return index
         return found
 
     return function

@@ -5,17 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.cells import Lens, expose, exposed_cell
+from frontend._array.cells import Exposed, Lens, expose
 from frontend._array.conversion import moved
-from frontend._array.geometry import View
-from frontend._array.handle import Array, cell_of, handle, view_of
 from frontend._array.reading import refuse_if_watched
 from frontend._backends import dlpack
 from frontend._backends.devices import backend_of, resolve
 from frontend._core import staging
+from frontend._core.array import Array, cell_of, handle, view_of
+from frontend._core.cell import proxy_cell
 from frontend._core.dtypes import as_dtype, is_bfloat16
 from frontend._core.types import Shape, array_type
-from frontend._ir.views import PERMUTE, REINDEX, RESHAPE, SLICE, as_slices
+from frontend._core.views import PERMUTE, REINDEX, RESHAPE, SLICE, View, strides_after, view_on_host
+from frontend._ir.views import as_slices
 from frontend._numpy.manipulation.shaping import flip
 
 __all__ = ["from_dlpack"]
@@ -45,7 +46,7 @@ def to_dlpack(
     is_own = device == self.device and not self._is_scalar
     if copy is False and not is_own:
         raise BufferError("DLPack: a scalar or another device needs a copy")
-    if is_own and not copy and (is_reversed or isinstance(self._cell, Lens)):
+    if is_own and not copy and (is_reversed or isinstance(self._cell.proxy, Lens)):
         raise BufferError(
             "DLPack: a reversed view, or a view in another dtype such as z.real, needs a copy, "
             "which would not pass a write on. Pass copy=True, or x.copy()"
@@ -59,7 +60,7 @@ def to_dlpack(
     else:
         flags = dlpack.READ_ONLY
         _require_heeded(device, max_version, copy)
-    data = _seen(expose(cell_of(self)).memory.data, view_of(self))
+    data = _seen(expose(cell_of(self)).data, view_of(self))
     if isinstance(data, np.ndarray) and not is_bfloat16(data.dtype):
         return dlpack.flagged(data.__dlpack__(stream=stream, max_version=max_version), flags)
     from frontend._backends.triton.tensors import as_tensor
@@ -82,30 +83,19 @@ def _require_heeded(device: str, max_version: Any, copy: bool | None) -> None:
 
 def _seen(data: Any, layout: View) -> Any:
     """The view of a NumPy array or a tensor that these steps give."""
-    is_host = isinstance(data, np.ndarray)
-    data = data.view() if is_host else data
+    if any(op is SLICE and as_slices(params, starts) is None for op, params, starts in layout.steps):
+        raise BufferError("DLPack: a view that was reversed twice needs a copy")
+    if isinstance(data, np.ndarray):
+        seen = view_on_host(data.view(), layout.structure, layout.starts)
+        seen.flags.writeable |= data.flags.writeable  # a broadcast's too, as the capsule has its own flag
+        return seen
     for op, params, starts in layout.steps:
         if op is SLICE:
-            if (key := as_slices(params, starts)) is None:  # undone by a later step
-                raise BufferError("DLPack: a view that was reversed twice needs a copy")
-            data = data[key]
-        elif op is PERMUTE:
-            data = data.transpose(params) if is_host else data.permute(params)
-        elif op is RESHAPE:
-            data = data.reshape(params)
+            data = data[as_slices(params, starts)]
         elif op is REINDEX:
-            strides = (
-                np.array(data.strides if is_host else data.stride()) @ np.array(params.weights)
-            ).tolist()
-            data = (np.lib.stride_tricks.as_strided if is_host else type(data).as_strided)(
-                data, params.shape, strides
-            )
+            data = data.as_strided(params.shape, strides_after(op, params, data.shape, data.stride()))
         else:
-            data = (
-                np.lib.stride_tricks.as_strided(wide := np.broadcast_to(data, params), wide.shape)
-                if is_host
-                else data.expand(params)
-            )
+            data = (data.permute if op is PERMUTE else data.reshape if op is RESHAPE else data.expand)(params)
     return data
 
 
@@ -144,8 +134,9 @@ def _imported(x: Any) -> Array:
     shape = tuple(data.shape)
     # A write stores the whole array, so an element's old value would be stored over its twin's new one.
     writeable = writeable and not _may_overlap_itself(shape, strides)
-    cell = exposed_cell(data, array_type(shape, as_dtype(dtype), device), writeable)
-    array = handle(cell, View((), shape, tuple(strides), 0, writeable))
+    type = array_type(shape, as_dtype(dtype), device)
+    cell = proxy_cell(Exposed(data, type, writeable), type)
+    array = handle(cell, View(shape, tuple(strides), 0, writeable))
     return flip(array, reversed_axes) if reversed_axes else array
 
 

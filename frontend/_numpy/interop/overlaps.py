@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import Array
 from frontend._array.overlap import overlap
+from frontend._core.array import Array
 
 __all__ = ["may_share_memory", "shares_memory"]
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import Array
 from frontend._backends import devices
+from frontend._core.array import Array
 from frontend._core.dtypes import COMPLEX128, FLOAT64, INT64
 from frontend._numpy.calls.arguments import choice
 

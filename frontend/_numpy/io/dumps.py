@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array
 from frontend._array.reading import read, refuse_if_watched
 from frontend._backends.devices import resolve
+from frontend._core.array import Array
 from frontend._core.dtypes import bfloat16, is_bfloat16
 from frontend._numpy.io.npy import opened, read_member, reading
 from frontend._numpy.io.replacing import writing
@@ -57,7 +57,7 @@ def in_dtype(stored: np.ndarray, dtype: str) -> np.ndarray:
 
 def rebuilt(values: np.ndarray, facts: dict[str, Any], device: Any = None) -> Array:
     try:
-        place = resolve(device or facts["device"])
+        place = resolve(device or facts["device"], inherited=False)
     except RuntimeError:
         if device:
             raise

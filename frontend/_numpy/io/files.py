@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._numpy.calls.arguments import choice
 from frontend._numpy.calls.foreign import adopted
 from frontend._numpy.io import dumps, npy, tables

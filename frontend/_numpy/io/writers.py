@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert, first_array
-from frontend._array.handle import Array
 from frontend._array.reading import on_host
+from frontend._core.array import Array
 from frontend._core.dtypes import UnsupportedDtype
 from frontend._numpy.io import npy
 from frontend._numpy.io.replacing import replacing, writing

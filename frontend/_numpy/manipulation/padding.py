@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array
 from frontend._array.reading import on_host
+from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axis, choice
 from frontend._numpy.calls.axes import along

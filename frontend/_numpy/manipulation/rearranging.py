@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert, convert_all
-from frontend._array.handle import Array, node_of, wrap
 from frontend._array.reading import on_host
+from frontend._core.array import Array, node_of, wrap
 from frontend._ir.elementwise import remainder
 from frontend._ir.indexing import gather
 from frontend._ir.structure import iota

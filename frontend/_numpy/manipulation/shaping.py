@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert, convert_all
-from frontend._array.geometry import View, concatenation_order, elementwise_order, whole
-from frontend._array.handle import Array, alias, handle, node_of, view_of, viewed, wrap, wrap_permuted
+from frontend._array.geometry import concatenation_order, elementwise_order
+from frontend._array.handle import viewed, wrap_permuted
+from frontend._core.array import Array, alias, node_of, view_of, wrap
 from frontend._core.dtypes import UnsupportedDtype, as_dtype
 from frontend._core.types import Shape, broadcasts_to
+from frontend._core.views import BROADCAST, PERMUTE, RESHAPE, ViewStep, whole
 from frontend._ir import structure, views
 from frontend._ir.elementwise import cast
 from frontend._ir.promotion import promote
-from frontend._ir.views import BROADCAST, PERMUTE, RESHAPE, ViewStep
 from frontend._numpy.calls.arguments import (
     as_axes,
     as_axis,
@@ -45,15 +46,24 @@ def size(a: Any, axis: Any = None) -> int:
     return math.prod(sizes[one] for one in as_axes("size", axis, len(sizes)))
 
 
-def _resolved(a: Array, wanted: Any) -> Shape:
-    sizes = as_integers(wanted)
+_are_integers = frozenset((int,)).issuperset
+
+
+@functools.lru_cache(maxsize=4096)
+def _reshaped_whole(shape: Shape, wanted: Any) -> Any:
+    sizes = _resolved(shape, wanted)
+    return whole(shape) if sizes == shape else whole(shape).then(ViewStep(RESHAPE, sizes))
+
+
+def _resolved(shape: Shape, wanted: Any) -> Shape:
+    sizes, total = as_integers(wanted), math.prod(shape)
     known = math.prod(size for size in sizes if size >= 0)
     unknown = sum(size < 0 for size in sizes)
     if unknown > 1:
         raise ValueError(f"reshape: can only specify one unknown dimension, got {sizes}")
-    if (known == 0 or a.size % known) if unknown else known != a.size:
-        raise ValueError(f"reshape: cannot reshape an array of shape {a.shape} into shape {sizes}")
-    return tuple([size if size >= 0 else a.size // known for size in sizes])
+    if (known == 0 or total % known) if unknown else known != total:
+        raise ValueError(f"reshape: cannot reshape an array of shape {shape} into shape {sizes}")
+    return tuple([size if size >= 0 else total // known for size in sizes])
 
 
 def _is_column_major(op: str, a: Array, order: str) -> bool:
@@ -64,8 +74,11 @@ def _is_column_major(op: str, a: Array, order: str) -> bool:
 
 
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
+    if type(a) is Array and a._view is None and order == "C" and not (copy or a._is_scalar):
+        if type(shape) is int or (type(shape) is tuple and _are_integers(map(type, shape))):
+            return alias(a, _reshaped_whole(a.shape, shape))
     a = convert(a)
-    sizes = _resolved(a, shape)
+    sizes = _resolved(a.shape, shape)
     if _is_column_major("reshape", a, order) and a.shape:
         return transpose(reshape(transpose(a), sizes[::-1], copy=copy))
     layout = view_of(a)
@@ -83,19 +96,14 @@ def ravel(a: Any, order: str = "C") -> Array:
         a = transpose(a, elementwise_order([view_of(a)]) or range(a.ndim))
     elif _is_column_major("ravel", a, order):
         a = transpose(a)
-    return reshape(a, -1 if a.size else 0, copy=None if a.flags.c_contiguous else True)
-
-
-@functools.lru_cache(maxsize=4096)
-def _reversed_axes(shape: tuple[int, ...]) -> View | None:
-    return whole(shape).then(ViewStep(PERMUTE, tuple(reversed(range(len(shape))))))
+    return reshape(a, -1 if a.size else 0, copy=None if a._view is None or a.flags.c_contiguous else True)
 
 
 def transpose(a: Any, axes: Any = None) -> Array:
     a = convert(a)
-    if axes is None and a._view is None and len(shape := a.shape) > 1:
-        return handle(a._cell, _reversed_axes(shape))
-    order = tuple(reversed(range(a.ndim))) if axes is None else as_axes("transpose", axes, a.ndim)
+    if axes is None:
+        return Array.T.__get__(a)  # a subclass may define its own by this function
+    order = as_axes("transpose", axes, a.ndim)
     if len(order) != a.ndim:
         raise ValueError(f"transpose: axes {axes} don't match an array of shape {a.shape}")
     if a._is_scalar:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from frontend._array.conversion import convert
-from frontend._array.geometry import whole
-from frontend._array.handle import Array, alias, handle, view_of, viewed
-from frontend._ir.views import REINDEX, Reindexing, ViewStep
+from frontend._array.handle import viewed
+from frontend._core.array import Array, alias, handle, view_of
+from frontend._core.views import REINDEX, Reindexing, ViewStep, whole
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axes, as_axis, as_integers, as_shape
 
@@ -20,7 +20,7 @@ def reindexed(
     """A view of `shape`. Axis k of `a` is indexed by the sum of the indices along the axes `sources[k]`."""
     weights = tuple(tuple(some.count(axis) for axis in range(len(shape))) for some in sources)
     view = viewed(a, ViewStep(REINDEX, Reindexing(tuple(shape), weights)))
-    return alias(view, view_of(view)._replace(writeable=writeable and view_of(a).writeable))
+    return alias(view, view_of(view).changed(writeable=writeable and view_of(a).writeable))
 
 
 def diagonal_view(op: str, a: Any, offset: int, axis1: int, axis2: int, writeable: bool = False) -> Array:
@@ -100,7 +100,7 @@ def _memory_around(x: Array) -> tuple[Array, int]:
     layout, real = view_of(x), whole(x._cell.type.shape)
     for step in layout.steps:
         real = real.then(step) or real
-    if real[1:4] == layout[1:4]:
+    if (real.strides, real.offset) == (layout.strides, layout.offset):
         return handle(x._cell, None).reshape(-1), layout.offset
     if x.flags.forc:  # a copy that stands for a view, such as the argument of a transformed function
         return x.ravel("A"), 0

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array
 from frontend._array.reading import is_at_hand, read
+from frontend._core.array import Array
 from frontend._core.dtypes import BOOL, FLOAT64, UINT64, kind
 from frontend._core.node import Node
 from frontend._core.numbers import RunTimeNumber

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import choice
 from frontend._numpy.calls.axes import flat_if_none

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert, convert_all
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import inexact_dtype
 from frontend._numpy import basic as core
 from frontend._numpy.calls.arguments import as_axes, as_axis, choice, require_cast

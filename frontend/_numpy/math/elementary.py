@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert, convert_all
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import inexact_dtype
 from frontend._ir import special, transcendental
 from frontend._ir.promotion import promote

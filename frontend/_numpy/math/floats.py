@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT64, INT32, INT64
 from frontend._core.node import Node
 from frontend._ir import elementwise as ops

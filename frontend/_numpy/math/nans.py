@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array, wrap
+from frontend._core.array import Array, wrap
 from frontend._core.dtypes import kind
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_mask, deliver

@@ -9,14 +9,16 @@ import numpy as np
 
 from frontend._array.conversion import convert
 from frontend._array.geometry import elementwise_order
-from frontend._array.handle import Array, node_of, result, view_of, wrap_in_order
+from frontend._array.handle import wrap_in_order
+from frontend._core.array import Array, node_of, result, view_of
 from frontend._core.dtypes import BOOL, INT64, UINT64, as_dtype, kind, working_dtype
 from frontend._core.node import Node
 from frontend._core.primitive import Primitive
+from frontend._core.program import Program
 from frontend._core.types import Shape
 from frontend._ir import elementwise as ops
+from frontend._ir.program import remembered
 from frontend._ir.promotion import promote
-from frontend._ir.recipes import Recipe, by_recipe
 from frontend._ir.reductions import (
     ARGMAX,
     ARGMIN,
@@ -34,13 +36,12 @@ from frontend._ir.reductions import (
 )
 from frontend._ir.scans import CUMPROD, Direction, scan
 from frontend._ir.views import broadcast, full, reshape
-from frontend._numpy.calls import shortcuts
 from frontend._numpy.calls.arguments import as_axes, as_axis, as_mask, deliver
 from frontend._numpy.math import complex_order
 from frontend._numpy.math.complex_products import complex_cumprod
 
 _PLAIN = frozenset((type(None), bool, int, type))
-_recipes: dict[Any, Recipe] = {}
+_programs: dict[Any, Program] = {}
 
 
 def reduced(
@@ -58,7 +59,7 @@ def reduced(
 
     x = node_of(a)
     if out is None and type(axis) is not bool and _are_plain((axis, keepdims, *options)):
-        node = by_recipe(_recipes, (op, x.type, axis, keepdims, *options), on_node, x)
+        node = remembered(_programs, (op, x.type, axis, keepdims, *options), on_node, x)
     else:
         node = on_node(x)
     order = elementwise_order([view_of(a)]) if a._view is not None and len(node.shape) > 1 else None
@@ -150,13 +151,12 @@ def _total(
             return total
         return (ops.add if op is SUM else ops.multiply)(as_initial(op.name, initial, total), total)
 
-    # A complex product is a scan with two results, which no recipe can hold. An op is no plain option.
+    # A complex product is a scan with two results, which cannot be `remembered`. An op is no plain option.
     return reduced(
         op.name, formula, a, axis, out, keepdims, dtype, initial, where, op if op is PROD else None
     )
 
 
-@shortcuts.reduction
 def sum(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None,
     where: Any = True,
@@ -202,7 +202,6 @@ def _extremum(op: Primitive, a: Any, axis: Any, out: Any, keepdims: bool, initia
     return reduced(op.name, formula, a, axis, out, keepdims, initial, where)
 
 
-@shortcuts.reduction
 def max(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Array:
@@ -210,7 +209,6 @@ def max(
     return _extremum(MAX, a, axis, out, keepdims, initial, where)
 
 
-@shortcuts.reduction
 def min(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, initial: Any = None, where: Any = True
 ) -> Array:
@@ -233,12 +231,10 @@ def _position(op: Primitive, a: Any, axis: Any, out: Any, keepdims: bool) -> Arr
     return deliver(op.name, result(reshape(node, kept_shape(a.shape, axes)) if keepdims else node), out)
 
 
-@shortcuts.reduction
 def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
     return _position(ARGMAX, a, axis, out, keepdims)
 
 
-@shortcuts.reduction
 def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
     return _position(ARGMIN, a, axis, out, keepdims)
 

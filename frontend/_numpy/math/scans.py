@@ -5,7 +5,8 @@ from typing import Any
 
 from frontend._array.conversion import convert
 from frontend._array.geometry import elementwise_order
-from frontend._array.handle import Array, node_of, view_of, wrap, wrap_permuted
+from frontend._array.handle import wrap_permuted
+from frontend._core.array import Array, node_of, view_of, wrap
 from frontend._core.dtypes import BOOL
 from frontend._core.node import Node
 from frontend._core.primitive import Primitive

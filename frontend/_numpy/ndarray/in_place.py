@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import Array, set_layout
 from frontend._array.reading import to_numpy
+from frontend._core.array import Array, set_layout
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_shape, choice
 from frontend._numpy.indexing import selection

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import Array
 from frontend._array.reading import item, read
+from frontend._core.array import Array, blank
 from frontend._core.dtypes import is_supported
 from frontend._numpy.creation import arrays as creation
 from frontend._numpy.manipulation import shaping
@@ -40,16 +40,12 @@ def new(cls: type, shape: Any = (), dtype: Any = None, *more: Any, **options: An
         is_numpys = dtype is not None and str(dtype) != "bfloat16" and not is_supported(np.dtype(dtype))
         if is_numpys or more or options.keys() - {"order"}:
             return np.ndarray(shape, dtype, *more, **options)
-    return object.__new__(cls)
+    return blank(cls)
 
 
 def initialise(self: Array, shape: Any, dtype: Any = None, *, order: str = "C") -> None:
     empty = creation.empty(shape, dtype, order)
-    self._cell, self._view, self._is_scalar = empty._cell, empty._view, False
-
-
-def refuse_deletion(self: Array, key: Any) -> None:
-    raise ValueError("cannot delete array elements; frontend.delete gives a copy without them")
+    self._become(empty._cell, empty._view)
 
 
 def conjugate(self: Array, out: Any = None, /) -> Array:

@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import Array
+from frontend._core import dispatch
+from frontend._core.array import Array, wrap
 from frontend._core.dtypes import UnsupportedDtype
+from frontend._core.locking import lock
 from frontend._core.numbers import RunTimeNumber
+from frontend._core.views import zeros
 from frontend._numpy import basic as xp
-from frontend._numpy.calls import shortcuts
 from frontend._numpy.calls.foreign import Function, by_numpy, is_foreign
 
 Method = Callable[[Array, Any], Any]
@@ -46,7 +48,8 @@ def _method(ours: Method, theirs: Method, name: str, reflection: str | None) -> 
         kind = type(other)
         if kind in _USUAL or (isinstance(other, _OPERANDS) and not is_foreign(other)):
             try:
-                return ours(self, other)
+                with lock:
+                    return ours(self, other)
             except UnsupportedDtype:  # a list of strings or objects
                 return by_numpy(f"{name} with a {kind.__name__}", theirs, (self, other), {})
         if getattr(kind, "__array_ufunc__", True) is None:
@@ -104,28 +107,39 @@ def _summing(radd: Method) -> Method:
 
     def operate(self: Array, other: Any) -> Any:
         if type(other) is int and other == 0 and self._cell.type.is_float:
-            other = xp.zeros((), self.dtype, device=self.device)
+            other = wrap(zeros(self._cell.type.with_shape(())), is_scalar=True)
         return radd(self, other)
 
     return operate
+
+
+def _dispatched(name: str, general: Method, **options: Any) -> Any:
+    size = dispatch.MATRIX_PRODUCT if name == "matmul" else dispatch.BROADCAST_OF_OPERANDS
+    options = {"has_rules": name != "pow", "has_options": name == "matmul", **options}  # tf32 is an option
+    return dispatch.Function(general, 2, getattr(operator, f"__{name}__"), size, **options)
+
+
+def _powers(forward: Method) -> Any:
+    """A small exponent is structure, so its rule takes it as an option."""
+    by_exponent = dispatch.Function(forward, 1, has_rules=True)
+    return _dispatched("pow", by_exponent)
 
 
 def operators() -> dict[str, Any]:
     """The methods of Array, by name."""
     found = {"divmod": _forward("divmod", xp.divmod, "rdivmod"), "rdivmod": _reflected("divmod", xp.divmod)}
     for name, (function, reflection) in _COMPARISONS.items():
-        found[name] = shortcuts.operator(_forward(name, function.__undeferred__, reflection))
+        found[name] = _dispatched(name, _forward(name, function.__undeferred__, reflection))
     for name, ufunc in _ARITHMETIC.items():
         function = getattr(ufunc, "__undeferred__", ufunc)  # the method has looked at its operand already
         forward, reflected = _forward(name, function, f"r{name}"), _reflected(name, function)
-        in_place = _in_place(name, function)
+        if name == "add":
+            reflected = _summing(reflected)
         if name == "mul":
             forward, reflected = _repeating(forward), _repeating(reflected)
-        if name == "pow":
-            forward = shortcuts.power(forward)
-        elif name != "matmul":
-            in_place = shortcuts.operator(forward, in_place)
-            forward, reflected = shortcuts.operator(forward), shortcuts.operator(reflected)
-        found |= {name: forward, f"r{name}": reflected, f"i{name}": in_place}
-    found["radd"] = _summing(found["radd"])
+        found[name] = _powers(forward) if name == "pow" else _dispatched(name, forward)
+        found[f"r{name}"] = _dispatched(name, reflected, is_reflected=True)
+        found[f"i{name}"] = _in_place(name, function)
+        if name not in ("pow", "matmul"):  # NumPy's may fail half way
+            found[f"i{name}"] = _dispatched(f"i{name}", found[f"i{name}"], forward=found[name])
     return {f"__{name}__": method for name, method in found.items()}

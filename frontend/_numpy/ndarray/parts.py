@@ -8,12 +8,13 @@ import numpy as np
 
 from frontend._array.cells import through_lens
 from frontend._array.conversion import convert
-from frontend._array.geometry import View
-from frontend._array.handle import Array, alias, node_of, result, view_of
 from frontend._core import staging
+from frontend._core.array import Array, alias, node_of, result, view_of
 from frontend._core.dtypes import BOOL, UnsupportedDtype, as_dtype, part_dtype
 from frontend._core.node import Node, apply
 from frontend._core.primitive import Kind, Primitive, Reverse
+from frontend._core.views import View
+from frontend._core.views import zeros as zero_node
 from frontend._ir import elementwise as ops
 from frontend._ir import views
 from frontend._ir.autodiff.recording import is_followed
@@ -46,9 +47,10 @@ def _part(z: Array, place: int) -> Array:
         old = node_of(source)
         return ops.from_parts(ops.real(old), part) if place else ops.from_parts(part, ops.imag(old))
 
-    _, shape, strides, offset, writeable = view_of(z)
+    layout = view_of(z)
+    strides = tuple(2 * stride for stride in layout.strides)
     return through_lens(
-        z, View((), shape, tuple(2 * s for s in strides), 2 * offset + place, writeable), take, put
+        z, View(layout.shape, strides, 2 * layout.offset + place, layout.writeable), take, put
     )
 
 
@@ -61,8 +63,8 @@ def imag(val: Any) -> Array:
     val = convert(val)
     if val.dtype.kind == "c":
         return _part(val, 1)
-    nothing = result(views.zeros(val._cell.type.with_shape(val.shape)))
-    return nothing if val._is_scalar else alias(nothing, view_of(nothing)._replace(writeable=False))
+    nothing = result(zero_node(val._cell.type.with_shape(val.shape)))
+    return nothing if val._is_scalar else alias(nothing, view_of(nothing).changed(writeable=False))
 
 
 def view(self: Array, dtype: Any = None, type: Any = None) -> Array:
@@ -84,7 +86,7 @@ def view(self: Array, dtype: Any = None, type: Any = None) -> Array:
             )
         shape = (*shape[:-1], shape[-1] * old.itemsize // new.itemsize)
         strides = (*(stride * old.itemsize // new.itemsize for stride in strides[:-1]), 1)
-    seen = View((), shape, strides, layout.offset * old.itemsize // new.itemsize, layout.writeable)
+    seen = View(shape, strides, layout.offset * old.itemsize // new.itemsize, layout.writeable)
     other = through_lens(
         self, seen, lambda x: _reinterpreted(x, new, shape), lambda _, x: _reinterpreted(x, old, layout.shape)
     )

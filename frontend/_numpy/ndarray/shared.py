@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert, host_array, moved
-from frontend._array.handle import Array, assign, node_of, require_writeable, set_layout
+from frontend._array.handle import assign, require_writeable
 from frontend._array.reading import to_numpy
+from frontend._core.array import Array, blank, node_of, set_layout
+from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
-from frontend._core.node import Cell, blank
 from frontend._core.numbers import RunTimeNumber
 from frontend._ir.promotion import can_cast
 from frontend._numpy import basic as xp
@@ -65,7 +66,7 @@ def shared(
     """
     source = xp.array(value, copy=None if borrow else True, order="C", device=device)
     variable = blank(Shared)
-    variable._cell, variable._view, variable._is_scalar = source._cell, source._view, False
+    variable._become(source._cell, source._view)
     variable.name, variable.strict, variable.allow_downcast = name, bool(strict), allow_downcast
     variable.broadcastable = tuple(
         map(bool, [False] * source.ndim if broadcastable is None else broadcastable)

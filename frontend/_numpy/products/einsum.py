@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend._array.conversion import convert_all
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import as_dtype
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_order, deliver

@@ -4,19 +4,20 @@ import math
 from typing import Any
 
 from frontend._array.conversion import convert_all
-from frontend._array.handle import Array, node_of, result, wrap
 from frontend._core import settings
+from frontend._core.array import Array, node_of, result, wrap
 from frontend._core.dtypes import as_dtype
 from frontend._core.node import Node
+from frontend._core.program import Program
 from frontend._core.types import broadcast_shapes
 from frontend._ir import elementwise, products
+from frontend._ir.program import remembered
 from frontend._ir.promotion import promote
-from frontend._ir.recipes import Recipe, by_recipe
 from frontend._ir.views import broadcast, permute, reshape
 from frontend._numpy.calls.arguments import deliver, require_cast
 from frontend._numpy.math.arithmetic import multiply
 
-_recipes: dict[Any, Recipe] = {}
+_programs: dict[Any, Program] = {}
 
 
 def _operands(a: Any, b: Any) -> tuple[Node, Node]:
@@ -51,7 +52,7 @@ def matmul(x1: Any, x2: Any, /, out: Any = None, *, dtype: Any = None, casting: 
     if dtype is not None:
         require_cast("matmul", promote(a.dtype, b.dtype), as_dtype(dtype), casting)
         a, b = (elementwise.cast(x, as_dtype(dtype)) for x in (a, b))
-    product = result(by_recipe(_recipes, (a.type, b.type, settings.current().tf32), _matmul, a, b))
+    product = result(remembered(_programs, (a.type, b.type, settings.current().tf32), _matmul, a, b))
     return product if out is None else deliver("matmul", product, out, casting=casting)
 
 

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert, convert_all
-from frontend._array.handle import Array, node_of, result, wrap
 from frontend._array.reading import on_host
+from frontend._core.array import Array, node_of, result, wrap
 from frontend._core.dtypes import COMPLEX64, COMPLEX128
 from frontend._ir import sorting
 from frontend._numpy import basic as xp

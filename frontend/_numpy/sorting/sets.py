@@ -4,7 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 from frontend._array.conversion import convert, convert_all
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.dtypes import INT64
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axis, choice

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert
-from frontend._array.handle import Array
 from frontend._array.indexing import add_at
 from frontend._array.reading import on_host, read
+from frontend._core.array import Array
 from frontend._core.dtypes import inexact_dtype, kind, working_dtype
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_shape, choice

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.handle import Array, node_of
+from frontend._core.array import Array, node_of
 from frontend._core.dtypes import FLOAT64, INT64, as_dtype, inexact_dtype, kind, part_dtype, working_dtype
 from frontend._core.node import Node
 from frontend._core.types import broadcasts_to
@@ -14,7 +14,6 @@ from frontend._ir import elementwise as ops
 from frontend._ir.promotion import promote
 from frontend._ir.reductions import SUM, Axes, kept_shape, sum_in
 from frontend._ir.views import reshape
-from frontend._numpy.calls import shortcuts
 from frontend._numpy.calls.arguments import as_mask
 from frontend._numpy.math.reductions import masked, reduce_some, reduced, term_count
 
@@ -38,7 +37,6 @@ def _average(op: str, x: Node, axes: Axes, where: Any, ddof: Any = 0) -> Node:
     return total / ops.cast(count, total.dtype)
 
 
-@shortcuts.reduction
 def mean(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> Array:
@@ -77,7 +75,6 @@ def _spread(
     return reduced(op, formula, a, axis, out, keepdims, dtype, ddof, where, mean)
 
 
-@shortcuts.reduction
 def var(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False, *,
     where: Any = True, mean: Any = None, correction: float | None = None,
@@ -85,7 +82,6 @@ def var(
     return _spread("var", a, axis, dtype, out, ddof, keepdims, where, mean, correction)
 
 
-@shortcuts.reduction
 def std(
     a: Any, axis: Any = None, dtype: Any = None, out: Any = None, ddof: float = 0, keepdims: bool = False, *,
     where: Any = True, mean: Any = None, correction: float | None = None,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert, first_array
-from frontend._array.handle import Array, node_of, wrap
+from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import inexact_dtype, kind
 from frontend._ir.indexing import gather_along
 from frontend._numpy import basic as xp

@@ -8,8 +8,9 @@ from typing import Any
 
 from _tritonops.caches import remember
 from frontend._core import settings, staging
+from frontend._core.cell import Cell
+from frontend._core.interrupts import is_interrupt, uninterrupted
 from frontend._core.location import Position, caller, decode, warning_level
-from frontend._core.node import Cell
 from frontend._core.numbers import Sums, ValueNeeded
 from frontend._runtime import debug
 from frontend._transforms.jit.arguments import Arguments
@@ -114,11 +115,15 @@ class _Jitted:
             self._warn(why)
             return self._f(*call.given[0], **call.given[1])
         variant, cells = made
-        if variant.obstacle is None:
-            entry.variants = [variant, *entry.variants][:_MOST_VARIANTS]
-        cost = 1 if variant.obstacle is None else _DEBT_OF_AN_OBSTACLE
-        entry.debt, entry.replays = debt + cost, 0
-        result = deliver(variant.replay, call, cells)
+        try:
+            if variant.obstacle is None:
+                entry.variants = [variant, *entry.variants][:_MOST_VARIANTS]
+            cost = 1 if variant.obstacle is None else _DEBT_OF_AN_OBSTACLE
+            entry.debt, entry.replays = debt + cost, 0
+            result = deliver(variant.replay, call, cells)
+        except BaseException:
+            uninterrupted(variant.take_back)
+            raise
         if entry.debt >= _DEBT_LIMIT:
             self._warn(variant.obstacle or Event(f"is recorded again and again, as {why.what}", why.position))
         return result
@@ -142,7 +147,9 @@ class _Jitted:
                         return variant, cells
             except ValueNeeded:
                 pass
-            except Exception:  # if it is the function's own, it comes again with true floats
+            except Exception as error:  # if it is the function's own, it comes again with true floats
+                if is_interrupt(error):
+                    raise
                 return None
             entry.needed |= sums.needed or dict.fromkeys(other)
         return None

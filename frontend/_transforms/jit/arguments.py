@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert
-from frontend._array.geometry import View
-from frontend._array.handle import PLAIN, Array
+from frontend._array.handle import PLAIN
+from frontend._core.array import Array
+from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
-from frontend._core.node import Cell
-from frontend._ir.views import SLICE
+from frontend._core.views import SLICE, View
 from frontend._transforms.trees import CONTAINERS, leaves
 from frontend._transforms.watching.values import SIMPLE, exact, own
 
@@ -60,9 +60,9 @@ class Arguments:
             cell, layout = value._cell, value._view
             key += cells.setdefault(cell, len(cells)), cell.type, value._is_scalar
             if layout is not None:
-                key += [step[:2] for step in layout.steps]
+                key += layout.structure
                 key += layout.strides, layout.writeable
-                self.numbers += [start for step in layout.steps for start in step.starts or ()]
+                self.numbers += [start for starts in layout.starts for start in starts or ()]
 
     def _take_other(self, value: Any) -> None:
         cls = type(value)

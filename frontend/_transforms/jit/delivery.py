@@ -1,29 +1,31 @@
 """Do for one call what a recording says: run it, write to the arguments, and build the result."""
 
+import operator
 from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import handle
 from frontend._array.overlap import overlap
 from frontend._array.reading import to_numpy
-from frontend._core import staging
-from frontend._core.node import Cell
+from frontend._core.array import handle
+from frontend._core.cell import Cell
+from frontend._core.interrupts import uninterrupted
 from frontend._core.numbers import worked_out
 from frontend._transforms.jit.arguments import Arguments
 from frontend._transforms.jit.replay import Replay
 from frontend._transforms.jit.tracing import Traced
 
+_proxy_of = operator.attrgetter("proxy")
+
 
 def input_cells(recording: Traced, call: Arguments) -> list[Cell] | None:
     """None if the recording's closed-over arrays are gone, or are aliased otherwise."""
     cells = [*call.cells]
-    has_outdated = recording.closed_over and bool(staging.outdated)
     for link, place in recording.closed_over:
         cell = link()
         if cell is None or call.cells.get(cell) != place:
             return None
-        if has_outdated and staging.outdated.get(cell, 0) > recording.made:
+        if cell.outdated > recording.made:
             return None
         if place is None:
             cells.append(cell)
@@ -32,8 +34,8 @@ def input_cells(recording: Traced, call: Arguments) -> list[Cell] | None:
 
 def deliver(replay: Replay, call: Arguments, cells: list[Cell]) -> Any:
     recording = replay.recording
-    numbers = worked_out(recording.work.sums, call.numbers) if call.numbers else call.numbers
-    if recording.written and set(map(type, cells)) != {Cell}:
+    numbers = worked_out(recording.sums, call.numbers) if call.numbers else call.numbers
+    if recording.written and any(map(_proxy_of, cells)):
         _refuse_shared_memory(cells, recording.written)
     changed = written_hosts(call, recording) if call.hosts else ()
     windows = [call.arrays[place] for place in recording.windows] if recording.windows else []
@@ -42,12 +44,15 @@ def deliver(replay: Replay, call: Arguments, cells: list[Cell]) -> Any:
         values[...] = to_numpy(array)
     for array, build in recording.escaped:
         made = build(call, cells, numbers)
-        array._cell, array._view = made._cell, made._view
+        array._become(made._cell, made._view)
     for place, build in recording.edits:
-        container, contents = call.containers[place], build(call, cells, numbers)
-        container.clear()
-        (container.update if isinstance(container, dict) else container.extend)(contents)
+        uninterrupted(_refill, call.containers[place], build(call, cells, numbers))
     return recording.result(call, cells, numbers)
+
+
+def _refill(container: Any, contents: Any) -> None:
+    container.clear()
+    (container.update if isinstance(container, dict) else container.extend)(contents)
 
 
 def _refuse_shared_memory(cells: list[Cell], written: list[int]) -> None:

@@ -8,16 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frontend._array.geometry import View
-from frontend._array.handle import PLAIN, Array, handle
+from frontend._array.handle import PLAIN
 from frontend._core import staging
-from frontend._core.node import SCALAR, Cell, Node, next_serial
+from frontend._core.array import Array, handle
+from frontend._core.cell import Cell
+from frontend._core.node import SCALAR, Node, next_serial
 from frontend._core.numbers import RunTimeNumber, Sums, ValueNeeded
-from frontend._ir.control.subgraph import subgraph_of
-from frontend._ir.recipes import between
+from frontend._core.program import Program
+from frontend._core.views import View, ViewStep
+from frontend._ir.program import between, program_of
 from frontend._ir.sparsity import is_sparse
-from frontend._ir.views import ViewStep, view, without_watches, write
-from frontend._runtime.work import Work
+from frontend._ir.views import view, without_watches, write
 from frontend._transforms.effects import Unplanned
 from frontend._transforms.jit.arguments import FLOATS, Arguments, is_uploaded, is_window
 from frontend._transforms.trees import CONTAINERS, like
@@ -34,12 +35,13 @@ Builder = Callable[[Arguments, list[Cell], list[Any]], Any]
 
 
 class Traced(NamedTuple):
-    """The inputs of `work` are the arguments' cells, those closed over, the constants, and the windows.
+    """The inputs of `program` are the arguments' cells, those closed over, the constants, and the windows.
 
     Its outputs are the written inputs, the new cells, and the effects.
     """
 
-    work: Work
+    program: Program
+    sums: Sums  # of its run-time numbers
     closed_over: list[tuple[weakref.ref[Cell], int | None]]  # with its place, if it is an argument too
     passed_on: list[weakref.ref[Cell]]  # closed-over cells that the result has views of
     constants: list[Cell]
@@ -145,7 +147,7 @@ class _Tracer:
 
         stage.mirrors.append(staging.Mirror(base, cell, lambda: cell.replace(view(base.node, steps)), push))
         self._windows[cell] = place, cell.node
-        return handle(cell, View((), layout.shape, layout.strides, 0, layout.writeable))
+        return handle(cell, View(layout.shape, layout.strides, 0, layout.writeable))
 
     def _builder(self, value: Any) -> Builder:
         if id(value) in self._given:
@@ -223,17 +225,11 @@ class _Tracer:
         }
         inner = between([*inputs, *loose], outputs)
         constants = [node for node in inner if node.buffer is not None]
-        scalars = [node for node in inner if node.op is SCALAR and node.buffer is None]
-        inner = [node for node in inner if node.op is not SCALAR and node.buffer is None]
-        work = Work(
-            subgraph_of([*inputs, *constants, *loose, *scalars], [(x, x.args) for x in inner], outputs),
-            [node.position for node in inner],
-            [(node.params, node.type, node.dynamic) for node in scalars],
-            self._sums,
-            len(loose),
-        )
+        pending = sorted((node for node in inner if node.buffer is None), key=lambda x: x.op is not SCALAR)
+        program = program_of([*inputs, *constants, *loose], {node: node.args for node in pending}, outputs)
         return Traced(
-            work,
+            program._replace(positions=tuple([node.position for node in pending])),
+            self._sums,
             [(weakref.ref(cell), self._call.cells.get(cell)) for cell in trace.closed_over],
             self._returned_as_they_are,
             list(map(Cell, constants)),
@@ -243,13 +239,13 @@ class _Tracer:
             result,
             edits,
             escaped,
-            any(map(is_sparse, new)) or any(isinstance(node.op, Unplanned) for node in inner),
+            any(map(is_sparse, new)) or any(isinstance(node.op, Unplanned) for node in pending),
             next_serial(),
         )
 
     def _is_loose(self, window: Array, written: list[int]) -> bool:
         is_small = 0 < window.nbytes <= _LARGEST_LOOSE_WINDOW
-        is_dense = type(window._cell) is Cell and window.flags.c_contiguous
+        is_dense = window._cell.proxy is None and window.flags.c_contiguous
         return is_small and is_dense and self._call.cells[window._cell] not in written
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from frontend._core import settings
-from frontend._core.node import Cell
+from frontend._core.cell import Cell
 from frontend._core.numbers import Sums
 from frontend._transforms.jit.arguments import FLOATS, Arguments
 from frontend._transforms.jit.delivery import written_hosts
@@ -26,8 +26,13 @@ class Variant:
         self.fixed = [(place, x) for place, x in floats if place not in varying]
         self._reached = {id(x) for x in reads.known.values() if isinstance(x, list | dict)}
         self._changed = {id(guard.holder) for guard in reads.changes}
+        self._changes = reads.changes if recording.escaped else []
         self._hosts = reads.hosts() if recording.written else []
         self.may_alias = bool(self._hosts or (self._reached and recording.edits))
+
+    def take_back(self) -> None:
+        """Its call has failed, so the new arrays that it left in Python's state will get no values."""
+        _undo([guard for guard in self._changes if _may_hold_stand_ins(guard)])
 
     def other_floats(self, numbers: list[Any]) -> set[int]:
         """The places of those that it has built in, and that this call has otherwise."""
@@ -61,12 +66,12 @@ def recorded(
     f: Callable[..., Any], call: Arguments, sums: Sums, varying: frozenset[int]
 ) -> tuple[Variant, list[Cell]]:
     """Runs `f` once. With `varying` floats that is a trial, which leaves no trace if it cannot be kept."""
-    reads, before = Reads(), (settings.kept, settings.current())
+    reads, before = Reads(), (settings.kept(), settings.current())
     try:
         recording, cells = record(f, call, reads, sums, varying)
         if recording.escaped:
             reads.cannot_guard("keeps a new array in a variable or an object")
-        if before != (settings.kept, settings.current()):
+        if before != (settings.kept(), settings.current()):
             reads.cannot_guard("changes the settings")
         variant = Variant(recording, call, reads, varying)
         if variant.has_two_names(call):

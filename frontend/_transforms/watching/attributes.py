@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._transforms.watching import guards as by
 from frontend._transforms.watching.guards import Guard
 from frontend._transforms.watching.libraries import (

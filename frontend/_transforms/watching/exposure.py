@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from frontend._array.handle import PLAIN, Array
-from frontend._core.node import Cell, Node
+from frontend._array.handle import PLAIN
+from frontend._core.array import Array
+from frontend._core.cell import Cell
+from frontend._core.node import Node
 from frontend._transforms.watching import guards as by
 from frontend._transforms.watching.attributes import NAMES_AN_ATTRIBUTE
 from frontend._transforms.watching.libraries import (

@@ -16,7 +16,8 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.handle import PLAIN, Array
+from frontend._array.handle import PLAIN
+from frontend._core.array import Array
 from frontend._transforms.watching import guards as by
 from frontend._transforms.watching.attributes import NAMES_AN_ATTRIBUTE, Getter
 from frontend._transforms.watching.libraries import SUPPORTING, TRUSTED, name_of, package_of

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
 from frontend._core.location import Position
 from frontend._transforms.watching.values import MISSING, inherited, is_atom, native_base, own, same, stored
 

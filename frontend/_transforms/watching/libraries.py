@@ -13,7 +13,15 @@ from frontend._transforms.watching.values import stored
 # Their Python code is not watched: it changes nothing but its arguments, except in `_IMPURE`.
 TRUSTED = frozenset({"frontend", "numpy"})
 # Watched only when the user's code calls them, and not when ours does.
-SUPPORTING = sys.stdlib_module_names | {"", "ml_dtypes", "scipy", "torch", "triton", "tritonops"}
+SUPPORTING = sys.stdlib_module_names | {
+    "",
+    "_tritonops",
+    "ml_dtypes",
+    "scipy",
+    "torch",
+    "triton",
+    "tritonops",
+}
 INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 
 _PURE_IN_C = TRUSTED | {

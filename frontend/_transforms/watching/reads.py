@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frontend._array.handle import Array
+from frontend._core.array import Array
+from frontend._core.interrupts import is_interrupt
 from frontend._core.location import Position
 from frontend._transforms.watching import guards as by
 from frontend._transforms.watching.attributes import FUNCTIONS_IN_C, Attributes, Getter
@@ -249,4 +250,6 @@ class Reads:
         try:
             look(*args)
         except Exception as error:
+            if is_interrupt(error):
+                raise
             self.cannot_guard(f"reads something that cannot be examined ({error!r})")

@@ -7,13 +7,14 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+from frontend._core.flush import is_flushing
 from frontend._transforms.watching import events
 from frontend._transforms.watching.frames import Shadow, is_watched
 from frontend._transforms.watching.libraries import INSTALLED, SUPPORTING, package, takes_entropy
 from frontend._transforms.watching.reads import Reads
 
-# Nothing that runs inside these is the function's doing: an import, or the plugins of pending work.
-_APART = ("importlib._bootstrap", "_frozen_importlib", "frontend._runtime.flush")
+# Nothing that runs inside an import is the function's doing.
+_APART = ("importlib._bootstrap", "_frozen_importlib")
 # What these change is the user's data. What other libraries change is taken for their caches.
 _CONTAINERS = ("collections", "collections_abc", "heapq", "os", "queue", "random")
 
@@ -68,6 +69,8 @@ class _Tracer:
         return True
 
     def _is_apart(self, frame: types.FrameType | None) -> bool:
+        if is_flushing():  # nor are the plugins of pending work
+            return True
         while frame is not None and id(frame) != self._root and frame not in self.running:
             if frame.f_globals.get("__name__") in _APART:
                 return True

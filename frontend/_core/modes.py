@@ -14,13 +14,19 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
+_questions: list[Callable[[], bool]] = []
+
+
 def are_on() -> bool:
-    torch = sys.modules.get("torch")
-    return torch is not None and (
-        torch.is_inference_mode_enabled()
-        or torch._C._is_any_autocast_enabled()
-        or torch._C._is_torch_function_mode_enabled()
-    )
+    if not _questions:
+        if (torch := sys.modules.get("torch")) is None:
+            return False
+        _questions[:] = (
+            torch.is_inference_mode_enabled,
+            torch._C._is_any_autocast_enabled,
+            torch._C._is_torch_function_mode_enabled,
+        )
+    return _questions[0]() or _questions[1]() or _questions[2]()
 
 
 def without(

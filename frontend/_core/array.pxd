@@ -1,0 +1,78 @@
+cimport cython
+from cpython.buffer cimport PyObject_GetBuffer
+from cpython.ref cimport Py_DECREF
+from frontend._core.buffers cimport Growth
+from frontend._core.cell cimport Cell, host_cell, node_cell
+from frontend._core.counts cimport Counts
+from frontend._core.evaluation cimport settle
+from frontend._core.hooks cimport Hooks
+from frontend._core.location cimport caller
+from frontend._core.node cimport Node, host_node, next_serial, recorded
+from frontend._core.placement cimport claim, repay, values_in
+from frontend._core.settings cimport current, current_stage, host_limit
+from frontend._core.types cimport Type
+from frontend._core.views cimport View, view_on_host, whole_of
+
+cdef class Fields:
+    cdef object __weakref__
+    cdef Cell _held
+    cdef View _layout, _parent
+    cdef object _key, _value, _of, _device
+    cdef public bint _is_scalar
+
+cdef class Array(Fields):
+    pass
+
+cdef class Method:
+    cdef object _call(self, tuple args, dict kwargs)
+
+@cython.final
+cdef class Rows:
+    cdef Array _array
+    cdef Py_ssize_t _count, _next
+
+cdef Hooks _hooks
+cdef Counts _counts
+cdef Growth _growth
+cdef Py_ssize_t _FRESH
+cdef object _WRITE, _TRUE, _FALSE
+cdef type _float64, _int64, _ndarray
+cdef int _ADD, _SUB, _MUL, _DIV, _LT, _LE, _GT, _GE, _EQ, _NE
+
+cdef Array _double(double value, Array like)
+cdef object _operate(int code, bint is_reflected, name, Array array, other)
+@cython.locals(method=Method)
+cdef object _by_method(name, Array array, other)
+cdef object _update(name, Array array, other)
+@cython.locals(array=Array)
+cdef object _number_in(value, Array beside)
+cdef object _on_numbers(int code, x, y)
+cdef bint _is_short(value) except -1
+cdef double _as_double(integer) except? -1
+cdef object _on_doubles(int code, double x, double y)
+cdef bint _compare(int code, double x, double y) noexcept
+@cython.locals(array=Array)
+cdef Array _new(Cell cell, device, bint is_scalar)
+cdef Array scalar_array(value, device)
+cpdef Array on_the_host(values, device)
+cdef Array host_view(Array array, key, seen, values)
+cpdef Array handle(Cell cell, View layout, bint is_scalar=*)
+cdef Cell own_cell(Array array)
+cpdef Cell cell_of(Array array)
+cdef View layout_of(Array array)
+cpdef View view_of(Array array)
+cdef tuple shape_of(Array array)
+cpdef Type type_of(Array array)
+cpdef object values_of(Array array)
+cdef bint is_writeable(Array array) except -1
+cdef object values_to_write(Array array, Py_ssize_t limit)
+@cython.locals(limit=Py_ssize_t)
+cpdef Node node_of(Array array)
+cpdef Array wrap(Node node, bint is_scalar=*)
+cpdef Array result(Node node)
+cpdef replace(Array array, Node node)
+cpdef write_through(Array array, View layout, Node value)
+cdef _settle(Node node)
+cdef _flush_if_due(Node node)
+cpdef set_layout(Array array, View layout, Cell cell=*)
+cpdef Array alias(Array array, View layout)

@@ -1,0 +1,564 @@
+"""The Array: a cell that holds the current value, and a view of that cell."""
+
+import math
+from collections.abc import Iterator
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any
+from weakref import ref
+
+import cython
+import numpy as np
+
+from frontend._core import staging
+from frontend._core.buffers import growth
+from frontend._core.cell import FRESH
+from frontend._core.counts import counts
+from frontend._core.hooks import hooks
+from frontend._core.locking import lock
+from frontend._core.types import Shape
+from frontend._core.views import WRITE
+
+if not cython.compiled:
+    from frontend._core.cell import Cell, host_cell, node_cell
+    from frontend._core.evaluation import settle
+    from frontend._core.location import caller
+    from frontend._core.node import Node, host_node, next_serial, recorded
+    from frontend._core.placement import claim, repay, values_in
+    from frontend._core.settings import current, current_stage, host_limit
+    from frontend._core.types import Type
+    from frontend._core.views import View, view_on_host, whole_of
+
+_hooks, _counts, _growth, _FRESH, _WRITE = hooks, counts, growth, FRESH, WRITE
+_TRUE, _FALSE, _float64, _int64, _ndarray = np.True_, np.False_, np.float64, np.int64, np.ndarray
+_ADD, _SUB, _MUL, _DIV, _LT, _LE, _GT, _GE, _EQ, _NE = range(10)
+
+
+@cython.no_gc
+class Fields:
+    """Those of an Array, whose own `__new__` takes a shape and may give NumPy's array."""
+
+    __slots__ = (
+        "__weakref__", "_device", "_held", "_is_scalar", "_key", "_layout", "_of", "_parent", "_value",
+    )  # fmt: skip
+    _device: str
+    _is_scalar: bool  # it stands for what NumPy returns as a scalar
+    _held: Any  # its cell. A host scalar has none until it needs one
+    _layout: Any  # its view; None for the whole cell
+    _key: Any  # unless None, the view is not worked out yet: it is `_parent.index(_key)`
+    _parent: Any
+    _value: Any  # the host scalar, or NumPy's view of the host value `_of`
+    _of: Any
+
+
+@cython.no_gc
+class Array(Fields):
+    """A lazy array with NumPy's interface. `Array(shape, dtype)` is `empty(shape, dtype)`."""
+
+    __slots__ = ()
+
+    @classmethod
+    def __class_getitem__(cls, item: Any) -> GenericAlias:
+        return GenericAlias(cls, item)
+
+    @property
+    def _cell(self) -> Cell:
+        return own_cell(self)
+
+    @property
+    def _view(self) -> View | None:
+        return layout_of(self)
+
+    def _become(self, cell: Cell, view: View | None) -> None:
+        self._held, self._device, self._layout = cell, cell.device, view
+        self._key = self._parent = self._value = self._of = None
+
+    @property
+    def shape(self) -> Shape:
+        return shape_of(self)
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        try:
+            set_layout(self, self.reshape(shape, copy=False)._view)
+        except ValueError as error:
+            if "copy=False" not in str(error):
+                raise
+            raise AttributeError("this shape needs a copy of the array: use reshape") from None
+
+    @property
+    def dtype(self) -> np.dtype:
+        return own_cell(self).get_type().dtype
+
+    @property
+    def device(self) -> str:
+        return self._device
+
+    @property
+    def ndim(self) -> int:
+        return len(shape_of(self))
+
+    @property
+    def size(self) -> int:
+        return math.prod(shape_of(self))
+
+    @property
+    def itemsize(self) -> int:
+        return self.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.itemsize
+
+    @property
+    def strides(self) -> Shape:
+        """The strides, in bytes, that NumPy would give this array."""
+        return tuple([stride * self.itemsize for stride in view_of(self).strides])
+
+    @property
+    def base(self) -> "Array | None":
+        """For a view, an array of all the memory that it looks into."""
+        layout, cell = layout_of(self), own_cell(self)
+        is_new = layout is None or (layout.writeable and not layout.structure) or self._is_scalar
+        return None if is_new and cell.root is cell else handle(cell.root, None)
+
+    @property
+    def T(self) -> "Array":
+        layout = view_of(self)
+        if len(layout.shape) < 2:
+            return self if self._is_scalar else alias(self, layout)
+        turned, values = alias(self, layout.transposed()), own_cell(self).host
+        if values is not None and (self._layout is None or self._of is values):
+            turned._value, turned._of = (values if self._layout is None else self._value).T, values
+        return turned
+
+    def __len__(self) -> int:
+        shape = shape_of(self)
+        if not shape:
+            raise TypeError("len() of unsized object")
+        return shape[0]
+
+    def __iter__(self) -> Iterator["Array"]:
+        shape = shape_of(self)
+        if not shape:
+            raise TypeError("iteration over a 0-d array")
+        return Rows(self, shape[0])
+
+    def __getitem__(self, key: Any) -> "Array":
+        return _hooks.getitem(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _hooks.setitem(self, key, value)
+
+    def __delitem__(self, key: Any) -> None:
+        raise ValueError("cannot delete array elements; frontend.delete gives a copy without them")
+
+    def __float__(self) -> float:
+        value = _number_in(self, self)
+        return float(value) if isinstance(value, float) else _hooks.methods["__float__"](self)
+
+    def __int__(self) -> int:
+        value = _number_in(self, self)
+        return int(value) if type(value) is _int64 else _hooks.methods["__int__"](self)
+
+    def __index__(self) -> int:
+        value = _number_in(self, self)
+        return int(value) if type(value) is _int64 else _hooks.methods["__index__"](self)
+
+    def __bool__(self) -> bool:
+        value = _number_in(self, self)
+        return _hooks.methods["__bool__"](self) if value is None else bool(value)
+
+    def __neg__(self) -> "Array":
+        value = _number_in(self, self)
+        return _double(-float(value), self) if isinstance(value, float) else _hooks.methods["__neg__"](self)
+
+    def __abs__(self) -> "Array":
+        value = _number_in(self, self)
+        return (
+            _double(abs(float(value)), self) if isinstance(value, float) else _hooks.methods["__abs__"](self)
+        )
+
+    # These are in C, as a loop over elements spends its time in them.
+    def __add__(self, other: Any) -> "Array":
+        return _operate(_ADD, False, "__add__", self, other)
+
+    def __radd__(self, other: Any) -> "Array":
+        return _operate(_ADD, True, "__radd__", self, other)
+
+    def __sub__(self, other: Any) -> "Array":
+        return _operate(_SUB, False, "__sub__", self, other)
+
+    def __rsub__(self, other: Any) -> "Array":
+        return _operate(_SUB, True, "__rsub__", self, other)
+
+    def __mul__(self, other: Any) -> "Array":
+        return _operate(_MUL, False, "__mul__", self, other)
+
+    def __rmul__(self, other: Any) -> "Array":
+        return _operate(_MUL, True, "__rmul__", self, other)
+
+    def __truediv__(self, other: Any) -> "Array":
+        return _operate(_DIV, False, "__truediv__", self, other)
+
+    def __rtruediv__(self, other: Any) -> "Array":
+        return _operate(_DIV, True, "__rtruediv__", self, other)
+
+    def __matmul__(self, other: Any) -> "Array":
+        return _by_method("__matmul__", self, other)
+
+    def __rmatmul__(self, other: Any) -> "Array":
+        return _by_method("__rmatmul__", self, other)
+
+    def __lt__(self, other: Any) -> "Array":
+        return _operate(_LT, False, "__lt__", self, other)
+
+    def __le__(self, other: Any) -> "Array":
+        return _operate(_LE, False, "__le__", self, other)
+
+    def __gt__(self, other: Any) -> "Array":
+        return _operate(_GT, False, "__gt__", self, other)
+
+    def __ge__(self, other: Any) -> "Array":
+        return _operate(_GE, False, "__ge__", self, other)
+
+    def __eq__(self, other: Any) -> Any:
+        return _operate(_EQ, False, "__eq__", self, other)
+
+    def __ne__(self, other: Any) -> Any:
+        return _operate(_NE, False, "__ne__", self, other)
+
+    def __iadd__(self, other: Any) -> "Array":
+        return _update("__iadd__", self, other)
+
+    def __isub__(self, other: Any) -> "Array":
+        return _update("__isub__", self, other)
+
+    def __imul__(self, other: Any) -> "Array":
+        return _update("__imul__", self, other)
+
+    def __itruediv__(self, other: Any) -> "Array":
+        return _update("__itruediv__", self, other)
+
+    if cython.compiled:
+
+        @cython.locals(buffer="Py_buffer *", flags=cython.int)
+        def __getbuffer__(self, buffer: Any, flags: int) -> None:
+            values = _hooks.methods["__buffer__"](self, flags)
+            PyObject_GetBuffer(values, buffer, flags)  # type: ignore[name-defined]
+            Py_DECREF(None)  # type: ignore[name-defined]  # which Cython had made its owner
+
+    elif TYPE_CHECKING:  # Cython would make slots of these under any other condition
+        __floordiv__ = __mod__ = __pow__ = __rfloordiv__ = __rmod__ = __rpow__ = __getitem__
+        __and__ = __or__ = __xor__ = __lshift__ = __rshift__ = __getitem__
+        __pos__ = __invert__ = __neg__
+
+        def __init__(self, shape: Any, dtype: Any = None) -> None: ...
+
+        def __getattr__(self, name: str) -> Any: ...
+
+
+class Method:
+    """What stands behind an operator. `dispatch` has the only kind."""
+
+    def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+        raise NotImplementedError
+
+
+class Rows:
+    """The iterator of an array. Like NumPy's, it shows what is written meanwhile."""
+
+    def __init__(self, array: Array, count: int) -> None:
+        self._array, self._count, self._next = array, count, 0
+
+    def __iter__(self) -> "Rows":
+        return self
+
+    def __next__(self) -> Array:
+        if self._next >= self._count:
+            raise StopIteration
+        self._next += 1
+        return _hooks.getitem(self._array, self._next - 1)
+
+
+def _double(value: float, like: Array) -> Array:
+    _counts.host_ops += 1
+    return scalar_array(value, like._device)
+
+
+def _operate(code: int, is_reflected: bool, name: str, array: Array, other: Any) -> Any:
+    if array._is_scalar and _hooks.report is None and (x := _number_in(array, array)) is not None:
+        kind = type(other)
+        y = other if kind is float or kind is int or kind is _float64 else _number_in(other, array)
+        if is_reflected:
+            x, y = y, x
+        if (made := _on_numbers(code, x, y)) is not None:
+            _counts.host_ops += 1
+            return scalar_array(made, array._device)
+    return _by_method(name, array, other)
+
+
+def _by_method(name: str, array: Array, other: Any) -> Any:
+    method = _hooks.methods[name]
+    return method._call((array, other), None)
+
+
+def _update(name: str, array: Array, other: Any) -> Any:
+    """For a scalar, Python goes on to rebind the name to `array op other`."""
+    return NotImplemented if array._is_scalar else _by_method(name, array, other)
+
+
+def _number_in(value: Any, beside: Array) -> Any:
+    """The value of a host scalar that may meet `beside`."""
+    if type(value) is not Array:
+        return None
+    array = value
+    if not array._is_scalar or array._device is not beside._device:
+        return None
+    if array is beside and host_limit(array._device) < 8:
+        return None
+    return array._value if array._held is None else values_in(array._held) if array._layout is None else None
+
+
+def _on_numbers(code: int, x: Any, y: Any) -> Any:
+    """For float64 and int64, where NumPy could not warn. None for any other case."""
+    if isinstance(x, float) and isinstance(y, float):
+        return _on_doubles(code, x, y)
+    if not ((_is_short(x) or isinstance(x, float)) and (_is_short(y) or isinstance(y, float))):
+        return None
+    made = _on_doubles(code, x, y)
+    if code >= _DIV or isinstance(x, float) or isinstance(y, float):
+        return made
+    return x + y if code == _ADD else x - y if code == _SUB else x * y
+
+
+def _is_short(value: Any) -> bool:
+    """Whether it is an integer that neither rounds nor, times another such, overflows."""
+    return (type(value) is int or type(value) is _int64) and -(2**31) < _as_double(value) < 2**31
+
+
+def _as_double(integer: Any) -> float:
+    try:
+        return float(integer)
+    except OverflowError:
+        return 1e300
+
+
+def _on_doubles(code: int, x: float, y: float) -> Any:
+    if code >= _LT:
+        return _TRUE if _compare(code, x, y) else _FALSE
+    if code == _DIV:
+        return x / y if y else None
+    return x + y if code == _ADD else x - y if code == _SUB else x * y
+
+
+def _compare(code: int, x: float, y: float) -> bool:
+    if code <= _LE:
+        return x < y if code == _LT else x <= y
+    if code <= _GE:
+        return x > y if code == _GT else x >= y
+    return x == y if code == _EQ else x != y
+
+
+def blank(kind: type = Array) -> Array:
+    """An instance of Array or a subclass, which its maker must still give a cell."""
+    array: Any = Fields.__new__(kind)
+    array._is_scalar = False
+    return array
+
+
+def _new(cell: Cell | None, device: str, is_scalar: bool) -> Array:
+    if cython.compiled:
+        array = Array.__new__(Array)
+    else:
+        array = object.__new__(Array)
+        array._layout = array._key = array._parent = array._value = array._of = None
+    array._held, array._device, array._is_scalar = cell, device, is_scalar
+    return array
+
+
+def scalar_array(value: Any, device: str) -> Array:
+    """`value` is one of NumPy's scalars, or a Python float for a float64."""
+    array = _new(None, device, True)
+    array._value = value
+    return array
+
+
+def on_the_host(values: Any, device: str) -> Array:
+    """It takes `values` over: a row-major array, or a scalar for a 0-d one."""
+    return _new(host_cell(values, device), device, False)
+
+
+def host_view(array: Array, key: Any, seen: np.ndarray, values: np.ndarray) -> Array:
+    """`array[key]`. The array's host value is `seen`, of which NumPy has made `values`."""
+    view = _new(array._held, array._device, False)
+    view._parent, view._key = layout_of(array), (None,) if key is None else key
+    view._value, view._of = values, seen if view._parent is None else array._of
+    return view
+
+
+def handle(cell: Cell, layout: View | None, is_scalar: bool = False) -> Array:
+    array = _new(cell, cell.device, is_scalar)
+    array._layout = layout
+    if (stage := current_stage()) is not None:
+        if stage.trace is not None:
+            stage.trace.arrays.append(ref(array))
+        if stage.arrays is not None:
+            stage.arrays.append(ref(array))
+    return array
+
+
+def own_cell(array: Array) -> Cell:
+    if array._held is None:
+        if array._value is None:
+            raise TypeError("this array was never initialised")
+        cell = host_cell(array._value, array._device)
+        cell.serial = 0  # it was made outside any function that is being recorded
+        array._held = cell
+    return array._held
+
+
+def cell_of(array: Array) -> Cell:
+    """The cell to read and write. While `jit` records, one from outside has a stand-in."""
+    cell, stage = own_cell(array), current_stage()
+    if stage is None or stage.trace is None or cell.serial >= stage.trace.start:
+        return cell
+    stage.trace.closed_over[cell] = None
+    return stage.trace.stand_in(cell)
+
+
+def layout_of(array: Array) -> View | None:
+    key = array._key
+    if key is not None:
+        parent = array._parent
+        layout = (whole_of(array._held.get_type()) if parent is None else parent).index(key)
+        array._layout = layout if layout.structure or parent is not None else None
+        array._key = None
+    return array._layout
+
+
+def view_of(array: Array) -> View:
+    layout = layout_of(array)
+    return whole_of(own_cell(array).get_type()) if layout is None else layout
+
+
+def shape_of(array: Array) -> Shape:
+    if array._key is not None:
+        return array._value.shape
+    if array._layout is not None:
+        return array._layout.shape
+    if array._held is None:
+        return ()
+    values = array._held.host
+    return values.shape if array._held._type is None and type(values) is _ndarray else array._held.get_type().shape
+
+
+def type_of(array: Array) -> Type:
+    type, layout = own_cell(array).get_type(), layout_of(array)
+    return type if layout is None else layout.types(type)[-1]
+
+
+def values_of(array: Array) -> Any:
+    """Its value on the host, to read. None if it has none, or if a tape must see what is done with it."""
+    cell = array._held
+    if cell is None:
+        return array._value
+    values = cell.host if cell.host is not None else values_in(cell)
+    if values is None:
+        return None
+    if cell.debt:
+        repay(cell)
+    if array._layout is None and array._key is None:
+        return values
+    if array._of is not values:
+        layout = view_of(array)
+        if not layout.is_exact:
+            return None
+        array._value, array._of = view_on_host(np.asarray(values), layout.structure, layout.starts), values
+    return array._value
+
+
+def is_writeable(array: Array) -> bool:
+    layout = array._layout if array._key is None else array._parent
+    return not array._is_scalar and (layout is None or layout.writeable)
+
+
+def values_to_write(array: Array, limit: int) -> Any:
+    """NumPy's view of its host value, or None if a write must be recorded."""
+    if array._held is None or not is_writeable(array) or not claim(array._held, limit):
+        return None
+    return values_of(array)
+
+
+def node_of(array: Array) -> Node:
+    """The array's value now. Later writes do not change it."""
+    cell, layout = cell_of(array), layout_of(array)
+    if cell.patience != _FRESH or (layout is not None and cell.host is not None):
+        limit = host_limit(array._device)
+        if type_of(array).nbytes > limit:
+            cell.patience = _FRESH
+        elif layout is not None and cell.host is not None and cell.get_type().nbytes > limit:
+            with lock:  # a short slice must not take all of a large array back to its device
+                if (values := values_of(array)) is not None:
+                    return host_node(type_of(array), values.copy())
+    if layout is None:
+        return cell.get_node()
+    array._value = array._of = None  # which would keep an outdated host value alive
+    return cell.through(layout)
+
+
+def wrap(node: Node, is_scalar: bool = False) -> Array:
+    """A new, row-major array with this value."""
+    array = handle(node_cell(node), None, is_scalar)
+    _settle(node)
+    _flush_if_due(node)
+    return array
+
+
+def result(node: Node) -> Array:
+    """As `wrap`, for a function that NumPy has return a scalar in place of a 0-d array."""
+    return wrap(node, not node.type.shape)
+
+
+def replace(array: Array, node: Node) -> None:
+    """Give the array's whole cell a new value."""
+    _settle(node)  # first, so that an error changes nothing
+    cell = cell_of(array)
+    cell.replace(node)
+    if (stage := current_stage()) is not None:
+        stage.propagate(cell)
+    _flush_if_due(node)
+
+
+def write_through(array: Array, layout: View, value: Node) -> None:
+    """For an exact view of the array's cell that shows only some of it. `value` has the view's type."""
+    if value.type.size:
+        base = cell_of(array).get_node()
+        replace(array, recorded(_WRITE, (base, value), layout.structure, base.type, layout.starts))
+
+
+def _settle(node: Node) -> None:
+    if node.position is None:
+        node.position = caller()
+    settle(node, host_limit(node.type.device))
+
+
+def _flush_if_due(node: Node) -> None:
+    if node.depth >= _growth.depth_limit or _growth.is_due or current().runs_each_op:
+        _hooks.flush_if_due(node)
+
+
+def set_layout(array: Array, layout: View | None, cell: Cell | None = None) -> None:
+    """Change what this very array stands for. A `jit` function that closed over it must record again."""
+    old = own_cell(array)
+    if staging.is_outside(old.serial):
+        staging.refuse("change the shape or flags of an array from outside it", "change a copy")
+    old.outdated = next_serial()
+    array._become(old if cell is None else cell, layout)
+
+
+def alias(array: Array, layout: View) -> Array:
+    """Another view of the array's cell."""
+    # A scalar shares with nothing.
+    cell = node_cell(cell_of(array).get_node()) if array._is_scalar else own_cell(array)
+    is_whole = not layout.structure and layout.writeable and layout_of(array) is None
+    return handle(cell, None if is_whole else layout)

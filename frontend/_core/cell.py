@@ -1,0 +1,132 @@
+"""The cell: where an array's current value is kept."""
+
+from typing import Any
+
+import cython
+
+from frontend._core.dtypes import FLOAT64, as_dtype
+from frontend._core.locking import lock
+
+if not cython.compiled:
+    from frontend._core.node import Node, host_node, next_serial
+    from frontend._core.types import Type, array_type
+    from frontend._core.views import View
+
+FRESH = _FRESH = -1  # the patience of a cell that has made no trip
+
+
+@cython.no_gc
+@cython.freelist(64)
+class Cell:
+    """It has a node, of which it counts as an owner, or a host value that it alone may change, or a proxy.
+
+    A flush may overwrite a buffer that has no owner and no pending reader, so code that keeps a
+    node across anything that can flush must keep it in a cell.
+    """
+
+    __slots__ = (
+        "__weakref__", "_node", "_type", "debt", "device", "host", "moved", "outdated", "patience", "proxy",
+        "serial",
+    )  # fmt: skip
+    _node: Any
+    _type: Any  # None until a host value is asked for it
+    host: Any  # a row-major NumPy array, or a scalar
+    proxy: Any  # what has the value if it lives elsewhere, with a cell's `node`, `through`, `replace`, `root`
+    device: str
+    serial: int
+    outdated: int  # a serial from when one of its arrays last took another shape, or left it
+    patience: int  # see `placement`
+    debt: int
+    moved: bool
+
+    def __init__(self, node: Node) -> None:
+        _start(self, node.type.device)
+        self._type = node.type
+        node.owners += 1
+        self._node = node
+
+    @property
+    def type(self) -> Type:
+        return self.get_type()
+
+    def get_type(self) -> Type:
+        if self._type is None:
+            values = self.host
+            if isinstance(values, float):
+                self._type = array_type((), FLOAT64, self.device)
+            elif values is not None:  # or else another thread has just made its node
+                self._type = array_type(values.shape, as_dtype(values.dtype), self.device)
+        return self._type
+
+    @property
+    def node(self) -> Node:
+        """From now on a host value belongs to the node, and so does not change."""
+        return self.get_node()
+
+    def get_node(self) -> Node:
+        node = self._node
+        if node is not None:
+            return node
+        if self.proxy is not None:
+            return self.proxy.node
+        with lock:
+            if self._node is None:
+                self.replace(host_node(self.get_type(), self.host))
+            return self._node
+
+    @property
+    def root(self) -> "Cell":
+        """The cell whose memory this one shows."""
+        return self if self.proxy is None else self.proxy.root or self
+
+    def through(self, view: View) -> Node:
+        return view.of(self.get_node()) if self.proxy is None else self.proxy.through(view)
+
+    def replace(self, node: Node) -> None:
+        if self.proxy is not None:
+            return self.proxy.replace(node)
+        node.owners += 1
+        old, self._node, self.host = self._node, node, None
+        if old is not None:
+            old.owners -= 1
+
+    def take(self, values: Any, proxy: Any) -> None:
+        """Let go of the node, for a host value or a proxy."""
+        old, self._node, self.host, self.proxy = self._node, None, values, proxy
+        if old is not None:
+            old.owners -= 1
+
+    def __del__(self) -> None:
+        if (cython.compiled or hasattr(self, "_node")) and self._node is not None:
+            self._node.owners -= 1
+            self._node = None
+
+
+def _start(cell: Cell, device: str) -> None:
+    if not cython.compiled:  # compiled, fields start as these
+        cell._node = cell._type = cell.host = cell.proxy = None
+        cell.outdated = cell.debt = cell.moved = False
+    cell.device, cell.serial, cell.patience = device, next_serial(), _FRESH
+
+
+def node_cell(node: Node) -> Cell:
+    """As `Cell(node)`, with no call through Python."""
+    cell = Cell.__new__(Cell)
+    _start(cell, node.type.device)
+    cell._type = node.type
+    node.owners += 1
+    cell._node = node
+    return cell
+
+
+def host_cell(values: Any, device: str) -> Cell:
+    cell = Cell.__new__(Cell)
+    _start(cell, device)
+    cell.host = values
+    return cell
+
+
+def proxy_cell(proxy: Any, type: Type) -> Cell:
+    cell = host_cell(None, type.device)
+    cell._type, cell.proxy = type, proxy
+    return cell

@@ -1,0 +1,23 @@
+cimport cython
+from frontend._core.array cimport Array
+from frontend._core.executor cimport execute
+from frontend._core.hooks cimport Hooks
+from frontend._core.node cimport Node
+from frontend._core.settings cimport current, current_stage, host_limit
+from frontend._core.views cimport holder
+from frontend._core.walk cimport Walk, walk
+
+cdef dict _by_walk
+cdef object _running
+cdef Hooks _hooks
+
+cpdef exclusively()
+@cython.locals(prepared=object)
+cpdef flush(nodes, why, bint take_readers=*)
+@cython.locals(array=Array, node=Node)
+cpdef bint flush_arrays(values, why) except -1
+@cython.locals(node=Node)
+cpdef dict pending(nodes)
+@cython.locals(known=tuple, place=Py_ssize_t)
+cpdef tuple prepare(targets)
+cpdef run(tuple prepared, why)

@@ -1,0 +1,100 @@
+"""Run pending work: one walk, one look-up, and the plan's steps."""
+
+import threading
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import cython
+
+from _tritonops.caches import remember
+from frontend._core.buffers import Unavailable
+from frontend._core.hooks import hooks
+from frontend._core.locking import lock
+
+if not cython.compiled:
+    from frontend._core.array import Array
+    from frontend._core.executor import execute
+    from frontend._core.node import Node
+    from frontend._core.settings import current, current_stage, host_limit
+    from frontend._core.views import holder
+    from frontend._core.walk import walk
+
+# A plan, the node for each value of its program, and the dynamic values.
+Prepared = tuple[Any, Sequence[Node], list[Any]]
+
+by_walk = _by_walk = dict[Any, tuple[Any, list[int]]]()  # a plan, and the place in the walk of each value
+_running = threading.Lock()  # not a flag, as an interrupt cannot keep `with` from releasing it
+_hooks = hooks
+
+
+def exclusively() -> AbstractContextManager[bool]:
+    """Called with the lock held. A flush inside another would overwrite buffers that the outer one needs."""
+    if _running.locked():
+        raise Unavailable(
+            "a rewrite or an op's implementation cannot read a pending array; pass it as an operand"
+        )
+    return _running
+
+
+def is_flushing() -> bool:
+    """Whether this thread is making or running a plan."""
+    return _running.locked() and lock._is_owned()
+
+
+def flush(nodes: Iterable[Node], why: str, take_readers: bool = True) -> None:
+    """Start all the work that `nodes` need. The caller must hold them."""
+    with lock:
+        if targets := pending(nodes):
+            with exclusively():
+                prepared = prepare(targets)
+                if take_readers and prepared[0].is_blocked:
+                    del prepared  # which would keep what the readers free
+                    _hooks.run_with_readers(targets, why)
+                else:
+                    run(prepared, why)
+
+
+def flush_arrays(values: Any, why: str) -> bool:
+    """False, with nothing done, unless they are all plain arrays and no function is being recorded."""
+    nodes = []
+    for value in values:
+        if not isinstance(value, Array):
+            return False
+        array = value
+        cell = array._held
+        if cell is not None and cell.proxy is not None:
+            return False
+        if cell is not None and (node := cell._node) is not None and node.buffer is None:
+            if node.args or node.span or not host_limit(cell.device):  # or it is a scalar that the host has
+                nodes.append(node)
+    if current_stage() is not None:
+        return False
+    flush(nodes, why)
+    return True
+
+
+def pending(nodes: Iterable[Node]) -> dict[Node, None]:
+    targets: dict[Node, None] = {}
+    for node in nodes:
+        if node.buffer is None:
+            target = holder(node)
+            if target.buffer is None:
+                targets[target] = None
+                if target.position is None:  # an inner node of an op that ends in a reshape
+                    target.position = node.position
+    return targets
+
+
+def prepare(targets: Collection[Node]) -> Prepared:
+    """`targets` are pending and distinct."""
+    found = walk(targets)
+    known = _by_walk.get(key := (found.key, current().exclude))
+    if known is None:
+        known = remember(_by_walk, key, _hooks.plan(found))
+    return known[0], [found.nodes[place] for place in known[1]], found.dynamic
+
+
+def run(prepared: Prepared, why: str) -> None:
+    plan, nodes, dynamic = prepared
+    execute(plan if _hooks.report_flush is None else _hooks.report_flush(plan, nodes, why), nodes, dynamic)

@@ -1,0 +1,30 @@
+"""What the core asks of the layers above it, which fill these in as they are imported."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+class Hooks:
+    flush_if_due: Callable[..., None]  # (node): run what has piled up behind it
+    upload: Callable[..., Any]  # (values, device)
+    fetch: Callable[..., bool]  # (nodes, limit, why): make their values known on the host, if that can be
+    default_device: Callable[[], str]
+    shortened: Callable[..., Any]  # (view): the same with fewer steps
+    is_sparse: Callable[..., bool]  # (node)
+    learn: Callable[..., Any]  # (function, operands, options, keywords): a rule, or None
+    getitem: Callable[..., Any]
+    setitem: Callable[..., None]
+    gather: Callable[..., Any]  # getitem for a key with arrays
+    scatter: Callable[..., None]  # setitem for any key and value
+    report: Callable[[str], None] | None  # is told of each op on the host
+    plan: Callable[..., tuple[Any, list[int]]]  # (walk): a plan, and the place in the walk of each value
+    run_with_readers: Callable[..., None]  # (targets, why), if readers keep a buffer from being overwritten
+    report_flush: Callable[..., Any] | None  # (plan, nodes, why): a plan that tells what it does
+    signature: Callable[..., Any]  # (node, key): a tape entry's
+    traits_of: Callable[..., int]  # (number)
+    past_the_root: Callable[..., Any]  # (entry, entries): the entry for what may be the square of a root
+    methods: dict[str, Any]  # behind those of Array's operators that the core defines
+
+
+hooks = Hooks()
+hooks.report, hooks.report_flush, hooks.methods = None, None, {}

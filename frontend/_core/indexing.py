@@ -1,0 +1,348 @@
+"""Square brackets: on the host where an array is, and recorded for a key that gives a view."""
+
+import operator
+from opcode import opname
+from typing import Any
+
+import cython
+import numpy as np
+
+from frontend._core.cell import FRESH
+from frontend._core.dtypes import FLOAT64, INT64
+from frontend._core.hooks import hooks
+from frontend._core.location import frame_above_the_core
+from frontend._core.locking import lock
+from frontend._core.views import BROADCAST
+
+if cython.compiled:
+    import_array()  # type: ignore[name-defined]
+else:
+    from frontend._core.array import (
+        Array,
+        alias,
+        host_view,
+        is_writeable,
+        node_of,
+        on_the_host,
+        own_cell,
+        result,
+        scalar_array,
+        type_of,
+        values_of,
+        values_to_write,
+        view_of,
+        write_through,
+    )
+    from frontend._core.evaluation import silently
+    from frontend._core.locking import is_idle
+    from frontend._core.node import number_node, recorded
+    from frontend._core.operands import broadcast_size, count_op, count_trip, nbytes_of, operand, pass_on
+    from frontend._core.placement import is_remote, move, trip, values_in
+    from frontend._core.settings import current_stage, host_limit
+
+_FRESH, _FLOAT64, _BROADCAST, _ndarray, _integer = FRESH, FLOAT64, BROADCAST, np.ndarray, np.integer
+_INT64, _int64, _hooks, _lock = INT64, np.int64, hooks, lock
+_ADVANCED = object()  # in place of a key that is not basic
+
+
+def getitem(array: Array, key: Any) -> Array:
+    if is_idle() and _is_basic(key) and (found := _read_on_host(array, key)) is not None:
+        return found
+    if not cython.compiled:
+        with lock:
+            return _getitem(array, key)
+    _lock.acquire()
+    try:
+        return _getitem(array, key)
+    finally:
+        _lock.release()
+
+
+def setitem(array: Array, key: Any, value: Any) -> None:
+    if is_idle() and _write_element(array, key, value):
+        return
+    if not cython.compiled:
+        with lock:
+            return _setitem(array, key, value)
+    _lock.acquire()
+    try:
+        _setitem(array, key, value)
+    finally:
+        _lock.release()
+
+
+def _is_basic(key: Any) -> bool:
+    """Whether it holds only Python's own integers, slices of them, None and an ellipsis."""
+    if type(key) is not tuple:
+        return _is_basic_item(key)
+    for item in key:
+        if not _is_basic_item(item):
+            return False
+    return True
+
+
+def _is_basic_item(item: Any) -> bool:
+    if type(item) is slice:
+        cut = item
+        return _is_bound(cut.start) and _is_bound(cut.stop) and _is_bound(cut.step)
+    return type(item) is int or item is None or item is Ellipsis
+
+
+def _is_bound(bound: Any) -> bool:
+    return bound is None or type(bound) is int
+
+
+def _as_basic(key: Any, limit: int) -> Any:
+    """With Python's integers for others that the host knows."""
+    if _is_basic(key):
+        return key
+    if type(key) is not tuple:
+        return _as_basic_item(key, limit)
+    items = []
+    for item in key:
+        items.append(item := _as_basic_item(item, limit))
+        if item is _ADVANCED:
+            return item
+    return tuple(items)
+
+
+def _as_basic_item(item: Any, limit: int) -> Any:
+    if _is_basic_item(item):
+        return item
+    if type(item) is slice:
+        bounds = [_as_basic_item(x, limit) for x in (item.start, item.stop, item.step)]
+        return item if _is_basic_item(item := slice(*bounds)) else _ADVANCED
+    if limit and isinstance(item, Array):
+        array = item
+        item = values_of(array) if array._is_scalar else None
+    return operator.index(item) if isinstance(item, _integer) else _ADVANCED
+
+
+def _read_on_host(array: Array, key: Any) -> Any:
+    if not host_limit(array._device) or type(values := values_of(array)) is not _ndarray or array._is_scalar:
+        return None
+    if cython.compiled and (place := _double_at(values, key)):
+        return scalar_array(place[0], array._device)
+    try:
+        part = values[key]
+    except (IndexError, ValueError, OverflowError):  # recording raises it again, in our words
+        return None
+    return (
+        host_view(array, key, values, part) if type(part) is _ndarray else scalar_array(part, array._device)
+    )
+
+
+def _double_at(values: Any, key: Any) -> Any:
+    """Compiled only: the address of a float64 element, or null. NumPy takes five times as long to find it."""
+    target, is_tuple = values, type(key) is tuple
+    if target.descr is not _FLOAT64 or not _is_element(key, target.ndim):
+        return cython.NULL
+    address = PyArray_BYTES(target)  # type: ignore[name-defined]
+    for axis in range(target.ndim):
+        index = PyNumber_AsSsize_t(key[axis] if is_tuple else key, cython.NULL)  # type: ignore[name-defined]
+        if not -target.shape[axis] <= index < target.shape[axis]:
+            return cython.NULL
+        address += (index + target.shape[axis] if index < 0 else index) * target.strides[axis]
+    return cython.cast(cython.p_double, address)
+
+
+def _getitem(array: Array, key: Any) -> Array:
+    limit = host_limit(array._device)
+    basic = _as_basic(key, limit)
+    if basic is _ADVANCED:
+        if limit and (found := _gather_on_host(array, key, limit)) is not None:
+            return found
+        patience = count_trip((array, *(key if type(key) is tuple else (key,))), limit) if limit else _FRESH
+        return pass_on(patience, _hooks.gather(array, key))
+    if limit and (found := _read_on_host(array, basic)) is not None:
+        return found
+    layout = view_of(array).index(basic)
+    part = alias(array, layout)
+    if layout.shape or basic is Ellipsis or (type(basic) is tuple and Ellipsis in basic):
+        return part
+    patience = count_trip((part,), limit) if limit else _FRESH
+    if patience == 0 and (found := _read_on_host(array, basic)) is not None:
+        return found
+    return pass_on(patience, result(node_of(part)))
+
+
+def _host_key(key: Any, values: Any, device: str, limit: int) -> tuple[Any, ...] | None:
+    """NumPy's form of a key with arrays, if it selects little of `values`."""
+    items, indices, axis, rest = [], [], 0, 1.0
+    for item in key if type(key) is tuple else (key,):
+        item = _as_basic_item(item, limit) if type(item) is slice else item
+        if item is _ADVANCED or item is None or item is Ellipsis or axis >= values.ndim:
+            return None
+        if type(item) is slice:
+            rest *= len(range(*item.indices(values.shape[axis])))
+        elif type(item) is not int:
+            if (item := operand(item, device, limit)) is None or not (item := np.asarray(item)).ndim:
+                return None
+            if item.dtype.kind == "b":
+                indices.append(np.empty(np.count_nonzero(item), bool))
+                axis += item.ndim - 1
+            else:
+                indices.append(item)
+        items.append(item)
+        axis += 1
+    for length in values.shape[axis:]:
+        rest *= length
+    return tuple(items) if broadcast_size(tuple(indices)) * rest * values.itemsize <= limit else None
+
+
+def _gather_on_host(array: Array, key: Any, limit: int) -> Any:
+    if type(values := values_of(array)) is not _ndarray:
+        return None
+    try:
+        if (items := _host_key(key, values, array._device, limit)) is None:
+            return None
+        taken = values[items]
+    except Exception:  # recording raises it again, in our words
+        return None
+    count_op("gather")
+    return on_the_host(np.ascontiguousarray(taken), array._device)
+
+
+def _write_element(array: Array, key: Any, value: Any) -> bool:
+    """A number that needs no rounding. It allocates nothing that could start a collection, and so another thread."""
+    cell = array._held
+    if cell is None or type(values := cell.host) is not _ndarray or cell.debt:
+        return False
+    if array._layout is not None or array._key is not None:
+        if array._of is not values or not is_writeable(array):
+            return False
+        values = array._value
+    if type(value) is Array:
+        scalar = value
+        if scalar._held is not None or scalar._device is not array._device:
+            return False
+        value = scalar._value
+    target = values
+    if not (_is_element(key, target.ndim) and host_limit(array._device)):
+        return False
+    if isinstance(value, float):
+        if place := _double_at(values, key):
+            place[0] = value
+        return place != cython.NULL
+    if type(value) is not int and type(value) is not _int64:
+        return False
+    if target.descr is not _FLOAT64 and target.descr is not _INT64:
+        return False
+    try:
+        values[key] = value
+    except (IndexError, OverflowError):
+        return False
+    return True
+
+
+def _is_element(key: Any, rank: int) -> bool:
+    if type(key) is not tuple:
+        return type(key) is int and rank == 1
+    for item in key:
+        if type(item) is not int:
+            return False
+    return len(key) == rank
+
+
+def _setitem(array: Array, key: Any, value: Any) -> None:
+    limit = host_limit(array._device)
+    basic = _as_basic(key, limit)
+    if type(basic) is int and isinstance(value, Array):
+        source = value
+        if source._held is array._held and source._held is not None and array.ndim > 1:
+            _refuse_blind_swap()
+    if limit and (
+        _write_on_host(array, key, basic, value, limit)
+        or (_moves_for_write(array, basic, value, limit) and _write_on_host(array, key, basic, value, limit))
+    ):
+        return
+    if basic is _ADVANCED or not _record_write(array, basic, value):
+        _hooks.scatter(array, key if basic is _ADVANCED else basic, value)
+
+
+def _write_on_host(array: Array, key: Any, basic: Any, value: Any, limit: int) -> bool:
+    if type(values := values_of(array)) is not _ndarray:
+        return False
+    given = operand(value, array._device, limit)
+    if given is None:
+        return False
+    try:
+        if basic is _ADVANCED:
+            if (key := _host_key(key, values, array._device, limit)) is None:
+                return False
+        elif type(part := values[(key := basic)]) is _ndarray:
+            if nbytes_of(part) > limit:
+                return False
+        elif type(given) is _ndarray or type(given) is list:  # NumPy warns of an array for an element
+            return False
+        if type(given) is list or (basic is _ADVANCED and not isinstance(value, Array)):
+            given = np.asarray(given, values.dtype)  # so that an overflow is found before any is written
+        if (values := values_to_write(array, limit)) is None:
+            return False
+        silently(operator.setitem, (values, key, given))
+    except Exception:  # recording raises it again, in our words
+        return False
+    count_op("write")
+    return True
+
+
+def _moves_for_write(array: Array, basic: Any, value: Any, limit: int) -> bool:
+    """Count a small write that cannot run on the host, and tell whether now it can."""
+    if basic is _ADVANCED or array._held is None or array._held.proxy is not None or not is_writeable(array):
+        return False
+    cell, cells = array._held, []
+    if view_of(array).index(basic).types(cell.get_type())[-1].nbytes > limit:
+        cell.patience = _FRESH
+        return False
+    if isinstance(value, Array):
+        source = value
+        if type_of(source).nbytes > limit:
+            return False
+        if own_cell(source) is not cell and is_remote(own_cell(source), limit):
+            cells.append(own_cell(source))
+    is_large = cell.get_type().nbytes > limit
+    if is_large and cell.host is not None:
+        return bool(cells) and move(cells, limit, "it is written to a large array that is there")
+    if is_remote(cell, limit) or (is_large and values_in(cell) is not None):
+        cells.append(cell)
+    return bool(cells) and trip(cells, limit) == 0
+
+
+def _record_write(array: Array, key: Any, value: Any) -> bool:
+    """For a number, or an array that needs no cast. It leaves all else, and errors, to `hooks.scatter`."""
+    if current_stage() is not None or not is_writeable(array):
+        return False
+    layout, type = view_of(array).index(key), own_cell(array).get_type()
+    if not layout.is_exact or layout.is_rearrangement():
+        return False
+    part = layout.types(type)[-1]
+    if isinstance(value, Array):
+        source = value
+        if (given := type_of(source)) is not part and given is not type.element():
+            return False
+        if source._held is array._held and layout.equals(view_of(source)):  # `a[i] += v` has written already
+            return True
+        node = node_of(source)
+    elif (node := number_node(value, type.element(), False)) is None:
+        return False
+    if node.type is not part:
+        node = recorded(_BROADCAST, (node,), layout.shape, part, None)
+    write_through(array, layout, node)
+    return True
+
+
+def _refuse_blind_swap() -> None:
+    """NumPy's `shuffle` does `x[i], x[j] = x[j], x[i]` to what is not its own, which loses a row.
+
+    It is compiled, so the nearest Python frame is at a call, where a program's own write is at a subscript.
+    """
+    frame = frame_above_the_core()
+    code = frame.f_code
+    if "CALL" in opname[code.co_code[frame.f_lasti]] and "setitem" not in " ".join(code.co_names):
+        raise TypeError(
+            "compiled code, such as NumPy's shuffle, assigns one row of this array to another. Rows are "
+            "views, so a swap would lose one: use frontend.random's shuffle, or pass numpy.array(x)"
+        )
+
+
+hooks.getitem, hooks.setitem = getitem, setitem

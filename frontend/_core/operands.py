@@ -1,0 +1,127 @@
+"""The operands of an op that NumPy runs at its call, and the trip that the op counts as if it cannot."""
+
+from typing import Any
+
+import cython
+import numpy as np
+
+from frontend._core.cell import FRESH
+from frontend._core.counts import counts
+from frontend._core.dtypes import FULL_PRECISION
+from frontend._core.hooks import hooks
+
+if cython.compiled:
+    import_array()  # type: ignore[name-defined]
+else:
+    from numpy import ndarray
+
+    from frontend._core.array import Array, type_of, values_of
+    from frontend._core.placement import is_remote, trip
+
+_FRESH, _FULL_PRECISION, _float64, _generic, _ndarray = (
+    FRESH,
+    FULL_PRECISION,
+    np.float64,
+    np.generic,
+    np.ndarray,
+)
+_counts, _hooks = counts, hooks
+
+
+def operand(value: Any, device: str, limit: int) -> Any:
+    """What NumPy takes for a small array, a number, or lists of those. None for anything else."""
+    kind = type(value)
+    if kind is float or kind is int or kind is bool or kind is complex:
+        return value
+    if isinstance(value, Array):
+        array = value
+        if array._device is not device:
+            return None
+        value = values_of(array)
+        if value is not None and not array._is_scalar and type(value) is not _ndarray:
+            value = np.asarray(value)
+        elif type(value) is float:
+            return _float64(value)
+        if type(value) is _ndarray and itemsize_of(value) != 2:  # which spares a look at the dtype
+            return value if 0 < nbytes_of(value) <= limit else None
+    elif kind is list or kind is tuple:
+        return _items(value, device, limit)
+    return value if is_small(value, limit) else None
+
+
+def _items(sequence: Any, device: str, limit: int) -> list[Any] | None:
+    if not 0 < 8 * len(sequence) <= limit:
+        return None
+    items, each = [], limit // len(sequence) if type(sequence[0]) in (list, tuple) else limit
+    for item in sequence:
+        if (item := operand(item, device, each)) is None:
+            return None
+        items.append(item)
+    return items
+
+
+def is_small(value: Any, limit: int) -> bool:
+    """Whether it is NumPy's, and NumPy treats it as we do. It warns of empty arrays, and adds in 16 bits."""
+    if type(value) is _ndarray:
+        return 0 < nbytes_of(value) <= limit and value.dtype in _FULL_PRECISION
+    return type(value) is _float64 or (isinstance(value, _generic) and value.dtype in _FULL_PRECISION)
+
+
+def broadcast_size(operands: tuple[Any, ...]) -> float:
+    """Of the arrays among them, or more if they do not fit one another."""
+    rank = 0
+    for item in operands:
+        if type(item) is _ndarray:
+            values = item
+            rank = max(rank, values.ndim)
+    size = 1.0
+    for back in range(1, rank + 1):
+        longest = 1
+        for item in operands:
+            if type(item) is _ndarray:
+                values = item
+                if values.ndim >= back:
+                    longest = max(longest, values.shape[values.ndim - back])
+        size *= longest
+    return size
+
+
+def nbytes_of(values: ndarray) -> int:
+    return PyArray_NBYTES(values) if cython.compiled else values.nbytes
+
+
+def itemsize_of(values: ndarray) -> int:
+    return PyArray_ITEMSIZE(values) if cython.compiled else values.itemsize
+
+
+def is_row_major(values: ndarray) -> bool:
+    return PyArray_IS_C_CONTIGUOUS(values) if cython.compiled else values.flags.c_contiguous
+
+
+def count_op(name: str) -> None:
+    _counts.host_ops += 1
+    if _hooks.report is not None:
+        _hooks.report(name)
+
+
+def count_trip(arrays: Any, limit: int) -> int:
+    """For an op that could not run on the host. It gives 0 if now it can, and else its result's patience."""
+    cells = []
+    for value in arrays:
+        if isinstance(value, Array):
+            array = value
+            if (cell := array._held) is None:
+                continue
+            if type_of(array).nbytes > limit:
+                return _FRESH
+            if is_remote(cell, limit) and cell not in cells:
+                cells.append(cell)
+    return trip(cells, limit) if cells else _FRESH
+
+
+def pass_on(patience: int, made: Any) -> Any:
+    if patience > 0 and isinstance(made, Array):
+        array = made
+        if array._held is not None and array._held.patience == _FRESH:
+            array._held.patience = patience
+    return made

@@ -1,0 +1,141 @@
+"""The history of the values that one tape follows.
+
+An op is recorded because an operand carries the tape's mark, whichever thread runs it, so no use
+of a watched value can go unseen.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+from weakref import ref
+
+import cython
+
+from frontend._core.hooks import hooks
+from frontend._core.node import SCALAR
+from frontend._core.primitive import OUTPUT
+
+if not cython.compiled:
+    from frontend._core.location import caller
+    from frontend._core.node import Node
+
+# The mark of a value that depends on a watched one through ops that ran while the tape was closed.
+UNRECORDED: Any = object()
+literal_traits = _literal_traits = dict[Any, int]()  # of floats, which `hooks.traits_of` fills in
+_UNRECORDED, _SCALAR, _OUTPUT, _hooks = UNRECORDED, SCALAR, OUTPUT, hooks
+
+
+class Facts:
+    """What the core reads of an entry's signature, in fields that C can reach."""
+
+    __slots__ = ("is_plain", "may_square", "op", "params", "programs", "saves", "traits", "types")
+    op: Any
+    params: Any
+    types: tuple[Any, ...]  # of its operands
+    traits: int
+    saves: tuple[int, ...]
+    is_plain: bool  # its derivatives depend on types alone
+    programs: dict[Any, Any]  # of those, if so
+    may_square: bool
+
+
+@cython.no_gc
+@cython.freelist(64)
+class Entry:
+    """One op: where its operands came from, and only those values that its rule needs, which it owns."""
+
+    __slots__ = ("dynamic", "number", "parents", "position", "saved", "signature", "traits")
+    signature: Any
+    traits: int
+    dynamic: Any
+    position: Any
+    parents: Sequence["Entry | None"]
+    saved: dict[Any, Node]
+    number: int  # its place on the tape, once that is walked
+
+
+def new_entry(node: Node, args: tuple[Node, ...], parents: tuple[Entry | None, ...]) -> Entry:
+    count = len(args)
+    if count == 1:
+        arg = args[0]
+        key: tuple[Any, ...] = (node.params, False, arg.type, _traits(arg, parents[0]))
+    elif count == 2:
+        arg, other = args
+        key = (
+            node.params,
+            arg is other,
+            arg.type,
+            other.type,
+            _traits(arg, parents[0]),
+            _traits(other, parents[1]),
+        )
+    else:
+        traits = [_traits(args[place], parents[place]) for place in range(count)]
+        key = (node.params, False, *[arg.type for arg in args], *traits)
+    signature = node.op.known_signatures.get(key)
+    if signature is None:
+        signature = _hooks.signature(node, key)
+    if node.position is None:
+        node.position = caller()
+    entry = Entry.__new__(Entry)
+    entry.signature, entry.traits, entry.parents = signature, signature.traits, parents
+    entry.dynamic, entry.position, entry.saved = node.dynamic, node.position, {}
+    for place in signature.saves:
+        arg = node if place == _OUTPUT else args[place]
+        entry.saved[place] = arg
+        arg.owners += 1
+    return entry
+
+
+def _traits(node: Node, parent: Entry | None) -> Any:
+    if parent is not None:
+        return parent.traits
+    if node.op is not _SCALAR:
+        return 0
+    known = _literal_traits.get(node.dynamic) if type(node.dynamic) is float else None
+    return _hooks.traits_of(node.dynamic) if known is None else known
+
+
+@cython.no_gc
+class Recording:
+    __slots__ = ("__weakref__", "_owner", "entries", "is_open", "is_released")
+
+    def __init__(self, owner: object) -> None:
+        """Marks keep it alive, so it is released when its `owner` is gone."""
+        self.entries: list[Entry] = []
+        self.is_open = self.is_released = False
+        self._owner: Any = ref(owner, self.release)
+
+    def record(self, node: Node, args: tuple[Node, ...]) -> None:
+        if self.is_released:
+            for arg in args:
+                if arg.marks:
+                    arg.marks = {tape: entry for tape, entry in arg.marks.items() if not tape.is_released}
+            return
+        parents, is_recorded = [], self.is_open
+        for arg in args:
+            parent = None if arg.marks is None else arg.marks.get(self)
+            is_recorded = is_recorded and parent is not _UNRECORDED
+            parents.append(parent)
+        if not is_recorded:
+            node.marks = {**(node.marks or {}), self: _UNRECORDED}
+            return
+        made = new_entry(node, args, tuple(parents))
+        self.add(node, _hooks.past_the_root(made, self.entries) if made.signature.may_square else made)
+
+    def add(self, node: Node, entry: Entry) -> None:
+        self.entries.append(entry)
+        node.marks = {**node.marks, self: entry} if node.marks else {self: entry}
+
+    def entry_of(self, node: Node) -> Entry | None:
+        return node.marks.get(self) if node.marks else None
+
+    def release(self, dead_owner: object = None) -> None:
+        self.is_released, self._owner = True, None
+        entries, self.entries = self.entries, []
+        for entry in entries:  # marks keep pointing at entries, and must not keep the history alive
+            for value in entry.saved.values():
+                value.owners -= 1
+            entry.saved.clear()
+            entry.parents = ()
+            if not (entry.signature.is_plain or entry.signature.op.is_ours):
+                entry.signature = None  # a user's rule may refer to the result, and no collector sees that

@@ -1,0 +1,60 @@
+cimport cython
+from cpython.slice cimport PySlice_GetIndicesEx
+from frontend._core.node cimport Node, new_node, recorded
+from frontend._core.types cimport Type
+
+cdef extern from "Python.h":
+    Py_ssize_t PyNumber_AsSsize_t(object, void*) except? -1
+
+@cython.final
+cdef class View:
+    cdef readonly tuple structure, starts, source, shape, strides
+    cdef readonly Py_ssize_t offset
+    cdef readonly bint writeable, is_exact
+    cdef object __weakref__
+    cdef dict _models
+    cdef View _model, _transposed
+    cdef tuple _types
+
+    cdef bint equals(self, View other) except -1
+    @cython.locals(view=View)
+    cdef View copy(self)
+    cdef View transposed(self)
+    @cython.locals(
+        view=View, rank=Py_ssize_t, used=Py_ssize_t, dots=Py_ssize_t, axis=Py_ssize_t, size=Py_ssize_t,
+        stride=Py_ssize_t, start=Py_ssize_t, length=Py_ssize_t, step=Py_ssize_t, offset=Py_ssize_t,
+        items=tuple, cut=object, model=View, pattern=list, starts=list,
+    )
+    cpdef View index(self, key)
+    @cython.locals(view=View)
+    cdef View _indexed(self, list pattern, tuple starts)
+    cdef _append(self, op, params, starts)
+    @cython.locals(short=View)
+    cdef View _kept_short(self)
+    @cython.locals(last=Py_ssize_t, size=Py_ssize_t, stride=Py_ssize_t, axis=Py_ssize_t)
+    cdef bint is_in_order(self) except -1
+    @cython.locals(step=tuple)
+    cpdef bint is_rearrangement(self) except -1
+    @cython.locals(view=View, types=tuple)
+    cdef tuple types(self, Type source)
+    @cython.locals(place=Py_ssize_t, step=tuple)
+    cpdef Node of(self, Node node)
+
+cdef object _IDENTITY, _SCALAR, _RESHAPE, _SLICE
+cdef object _ALL, _ONE, _EVERYTHING
+cdef Py_ssize_t _MOST_STEPS
+cdef dict _wholes
+
+@cython.locals(start=Py_ssize_t, stop=Py_ssize_t, step=Py_ssize_t, length=Py_ssize_t)
+cdef (Py_ssize_t, Py_ssize_t, Py_ssize_t) _range_of(item, Py_ssize_t size) except *
+cdef Py_ssize_t _clipped(index) except? -1
+cdef tuple _as_pair(cut)
+cpdef View whole(shape)
+cdef View whole_of(Type type)
+cpdef Node zeros(Type type)
+cpdef Node slice_gradient(Node g, Type source, cuts, starts)
+cpdef Node holder(Node node)
+@cython.locals(start=Py_ssize_t, length=Py_ssize_t, step=Py_ssize_t, stop=Py_ssize_t, taken=Py_ssize_t)
+cdef object step_on_host(values, op, params, starts)
+@cython.locals(place=Py_ssize_t)
+cpdef object view_on_host(values, tuple structure, tuple starts)

@@ -1,0 +1,438 @@
+"""Views: the steps that lead from a cell to an array, and the memory layout that NumPy would give that.
+
+A cell's node is row-major in NumPy's terms, and any other axis order is a view of it. This nominal
+layout alone decides what is a view and what a copy; buffers are the compiler's business.
+"""
+
+import functools
+import math
+from types import SimpleNamespace
+from typing import Any, NamedTuple
+from weakref import ref
+
+import cython
+import numpy as np
+
+from _tritonops.caches import remember
+from frontend._core.hooks import hooks
+from frontend._core.node import SCALAR
+from frontend._core.primitive import Kind, Primitive
+from frontend._core.types import Shape, broadcasts_to, dense_strides
+
+if not cython.compiled:
+    from frontend._core.node import Node, new_node, recorded
+    from frontend._core.types import Type
+
+
+def _reshaped(shape: Shape, x: Type) -> Type:
+    assert math.prod(shape) == x.size
+    return x.with_shape(shape)
+
+
+def _broadcast(shape: Shape, x: Type) -> Type:
+    if not broadcasts_to(x.shape, shape):
+        raise ValueError(f"broadcast_to: could not broadcast shape {x.shape} to {shape}")
+    return x.with_shape(shape)
+
+
+def _sliced(cuts: tuple[tuple[int, int] | None, ...], x: Type) -> Type:
+    return x.with_shape(tuple([cut[0] if cut else size for cut, size in zip(cuts, x.shape)]))
+
+
+def _write(params: Any, destination: np.ndarray, value: np.ndarray) -> None:
+    destination[...] = value
+
+
+class Reindexing(NamedTuple):
+    """A view of any `shape`. Its index times each row of `weights` is an index of the operand."""
+
+    shape: Shape
+    weights: tuple[Shape, ...]  # none is negative
+
+
+# `_ir` gives these their gradients.
+IDENTITY = _IDENTITY = Primitive("identity", Kind.VIEW, lambda params, x: x)
+RESHAPE = _RESHAPE = Primitive("reshape", Kind.VIEW, _reshaped)
+PERMUTE = Primitive("permute", Kind.VIEW, lambda axes, x: x.with_shape(tuple([x.shape[i] for i in axes])))
+BROADCAST = Primitive("broadcast", Kind.VIEW, _broadcast)
+# For each axis, None to keep it whole or (length, step). The starts are dynamic.
+SLICE = _SLICE = Primitive("slice", Kind.VIEW, _sliced)
+# Diagonals and sliding windows.
+REINDEX = Primitive("reindex", Kind.VIEW, lambda params, x: x.with_shape(params.shape))
+# Its parameters and dynamic values are a view's `structure` and `starts`.
+WRITE = Primitive(
+    "write",
+    Kind.UPDATE,
+    lambda params, base, value: base,
+    _write,
+    overwrites=0,
+)
+
+KNOWN_ZERO = "zero"  # a scalar's parameter
+_SCALAR = SCALAR
+_MOST_STEPS = 8  # or views of views would cost more and more
+_EVERYTHING = slice(None)
+_MOST_MODELS = 16
+_ALL, _ONE = "all", "one"  # a whole axis, and an integer
+
+
+class ViewStep(NamedTuple):
+    op: Primitive
+    params: Any
+    starts: tuple[Any, ...] | None = None  # a slice's, for the axes that it cuts
+
+
+Steps = tuple[ViewStep, ...]
+
+
+@cython.no_gc
+@cython.freelist(32)
+class View:
+    """Immutable. `View(shape, strides)` has no steps, and whatever layout it is given."""
+
+    __slots__ = (
+        "__weakref__", "_model", "_models", "_transposed", "_types", "is_exact", "offset", "shape", "source",
+        "starts", "strides", "structure", "writeable",
+    )  # fmt: skip
+
+    def __init__(self, shape: Shape, strides: Shape, offset: int = 0, writeable: bool = True) -> None:
+        self.structure: tuple[tuple[Primitive, Any], ...] = ()  # each step's op and parameters
+        self.starts: tuple[Any, ...] = ()
+        self.source = self.shape = shape  # the cell's, and its own
+        self.strides = strides  # in elements
+        self.offset, self.writeable = offset, writeable
+        self.is_exact = not offset and strides == dense_strides(shape)  # the steps do give that layout
+        self._models: Any = None  # by pattern: a view that `index` has made, which others copy
+        self._model: Any = None
+        self._types: Any = None
+        self._transposed: Any = None
+
+    @property
+    def steps(self) -> Steps:
+        return tuple([ViewStep(*step, starts) for step, starts in zip(self.structure, self.starts)])
+
+    def __eq__(self, other: Any) -> bool:
+        return isinstance(other, View) and self.equals(other)
+
+    def equals(self, other: "View") -> bool:
+        return self is other or (
+            self.offset == other.offset
+            and (self.structure, self.starts, self.strides) == (other.structure, other.starts, other.strides)
+            and (self.shape, self.writeable) == (other.shape, other.writeable)
+        )
+
+    def copy(self) -> "View":
+        view = View.__new__(View)
+        view.structure, view.starts, view.source = self.structure, self.starts, self.source
+        view.shape, view.strides, view.offset = self.shape, self.strides, self.offset
+        view.writeable, view.is_exact = self.writeable, self.is_exact
+        if not cython.compiled:  # compiled, fields start as this
+            view._models = view._model = view._types = view._transposed = None
+        return view
+
+    def changed(self, strides: Shape | None = None, writeable: bool | None = None) -> "View":
+        view = self.copy()
+        if strides is not None and strides != self.strides:
+            view.strides, view.is_exact = strides, False
+        if writeable is not None:
+            view.writeable = writeable
+        return view
+
+    def then(self, step: ViewStep) -> "View | None":
+        """None if `step` is a reshape that needs a copy."""
+        op, params, starts = step
+        strides = strides_after(op, params, self.shape, self.strides)
+        if strides is None:
+            return None
+        view = self.copy()
+        view.strides = strides
+        if op is _SLICE:
+            view.shape = tuple([cut[0] if cut else size for cut, size in zip(params, self.shape)])
+            moved = [stride for cut, stride in zip(params, self.strides) if cut]
+            view.offset += sum([start * stride for start, stride in zip(starts, moved)])
+        elif op is PERMUTE:
+            view.shape = tuple([self.shape[axis] for axis in params])
+        else:
+            view.shape = params.shape if op is REINDEX else params
+            view.writeable = self.writeable and op is _RESHAPE
+        view._append(op, params, starts)
+        return view._kept_short()
+
+    def transposed(self) -> "View":
+        if self._transposed is None:
+            self._transposed = self.then(ViewStep(PERMUTE, tuple(reversed(range(len(self.shape))))))
+        return self._transposed
+
+    def index(self, key: Any) -> "View":
+        """For a key of integers, slices, None and an ellipsis."""
+        items = key if isinstance(key, tuple) else (key,)
+        rank, used, dots = len(self.shape), 0, 0
+        for item in items:
+            if item is Ellipsis:
+                dots += 1
+            elif item is not None:
+                used += 1
+        if dots > 1:
+            raise IndexError("an index can only have a single ellipsis ('...')")
+        if used > rank:
+            raise IndexError(
+                f"too many indices: array of shape {self.shape} is {rank}-dimensional, but {used} were "
+                "indexed"
+            )
+        pattern: list[Any] = []  # the key with no starts, and an item for each axis under an ellipsis
+        starts, offset, axis = [], self.offset, 0
+        for item in items:
+            if item is None:
+                pattern.append(None)
+                continue
+            if item is Ellipsis:
+                pattern += [_ALL] * (rank - used)
+                axis += rank - used
+                continue
+            size, stride = self.shape[axis], self.strides[axis]
+            if type(item) is slice:
+                start, length, step = _range_of(item, size)
+                cut = (length, step) if step != 1 else _ALL if length == size else length
+            elif -size <= (start := _clipped(item)) < size:
+                start, cut = start + size if start < 0 else start, _ONE
+            else:
+                raise IndexError(f"index: {item} is out of bounds for axis {axis} with size {size}")
+            pattern.append(cut)
+            if cut is not _ALL:
+                starts.append(start)
+                offset += start * stride
+            axis += 1
+        if self.structure or not starts:
+            view = self._indexed(pattern, tuple(starts))
+        else:  # a loop's slices differ only in their starts
+            if self._models is None:
+                self._models = {}
+            model = self._models.get(cuts := tuple(pattern))
+            if model is None:
+                model = remember(self._models, cuts, self._indexed(pattern, tuple(starts)), _MOST_MODELS)
+            view = model.copy()
+            view._model = model
+            view.starts = (tuple(starts),) if len(view.structure) == 1 else (tuple(starts), None)
+        view.offset = offset
+        return view._kept_short()
+
+    def _indexed(self, pattern: list[Any], starts: tuple[int, ...]) -> "View":
+        cuts: list[tuple[int, int] | None] = []
+        shape, strides = [], []
+        for cut in pattern + [_ALL] * (len(self.shape) - len(pattern) + pattern.count(None)):
+            if cut is None:
+                shape.append(1)
+                strides.append(0)
+                continue
+            size, stride = self.shape[len(cuts)], self.strides[len(cuts)]
+            length, step = (size, 1) if cut is _ALL else (1, 1) if cut is _ONE else _as_pair(cut)
+            cuts.append(None if cut is _ALL else (length, step))
+            if cut is not _ONE:
+                shape.append(length)
+                strides.append(stride * step)
+        view = self.copy()
+        view.shape, view.strides = tuple(shape), tuple(strides)
+        if starts:
+            view._append(_SLICE, tuple(cuts), starts)
+        if None in pattern or _ONE in pattern:
+            view._append(_RESHAPE, view.shape, None)
+        return view
+
+    def _append(self, op: Primitive, params: Any, starts: Any) -> None:
+        """Neighbours of one kind merge, so `x = x[1:]` in a loop stays one step."""
+        if not self.structure:
+            self.structure, self.starts = ((op, params),), (starts,)
+            return
+        last_op, last = self.structure[-1]
+        if last_op is op and op is not REINDEX:
+            if op is _SLICE:
+                params, starts = _slice_of_slice(last, self.starts[-1], params, starts)
+            elif op is PERMUTE:
+                params = tuple([last[axis] for axis in params])
+            self.structure, self.starts = self.structure[:-1], self.starts[:-1]
+            if op is PERMUTE and params == tuple(range(len(params))):
+                return
+        self.structure, self.starts = self.structure + ((op, params),), self.starts + (starts,)
+
+    def _kept_short(self) -> "View":
+        if len(self.structure) > _MOST_STEPS and (short := hooks.shortened(self)) is not None:
+            self.structure, self.starts = short.structure, short.starts
+        return self
+
+    def is_in_order(self) -> bool:
+        """Whether results computed from such views alone are row-major."""
+        last = 0
+        for axis in range(len(self.shape)):
+            size, stride = self.shape[axis], self.strides[axis]
+            if size > 1 and stride:
+                if last and abs(stride) > last:
+                    return False
+                last = abs(stride)
+        return True
+
+    def is_rearrangement(self) -> bool:
+        """Whether it shows each element of its cell exactly once."""
+        for step in self.structure:
+            if step[0] is _SLICE or (step[0] is not _RESHAPE and step[0] is not PERMUTE):
+                return False
+        return True
+
+    def types(self, source: Type) -> tuple[Type, ...]:
+        """The cell's, and that after each step."""
+        view = self if self._model is None else self._model
+        types = view._types
+        if types is None or types[0] is not source:
+            found = [source]
+            for op, params in self.structure:
+                found.append(op.type_rule(params, found[-1]))
+            view._types = types = tuple(found)
+        return types
+
+    def of(self, node: Node) -> Node:
+        """Record the steps."""
+        types = self.types(node.type)
+        for place in range(len(self.structure)):
+            step = self.structure[place]
+            node = recorded(step[0], (node,), step[1], types[place + 1], self.starts[place])
+        return node
+
+    def as_phantom(self) -> np.ndarray:
+        return phantom(self.shape, self.strides, self.offset)
+
+
+def _range_of(item: slice, size: int) -> tuple[int, int, int]:
+    """Its start, length and step, which is 1 if that does not matter."""
+    start = stop = step = length = 0
+    if cython.compiled:
+        PySlice_GetIndicesEx(
+            item,
+            size,
+            cython.address(start),
+            cython.address(stop),
+            cython.address(step),
+            cython.address(length),
+        )
+    else:
+        start, stop, step = item.indices(size)
+        length = len(range(start, stop, step))
+    if length < 2:
+        start, length, step = start if length == 1 else 0, length, 1
+    return start, length, step
+
+
+def _clipped(index: int) -> int:
+    """To what C's integers hold."""
+    return PyNumber_AsSsize_t(index, cython.NULL) if cython.compiled else index
+
+
+def _as_pair(cut: Any) -> tuple[int, int]:
+    return cut if type(cut) is tuple else (cut, 1)
+
+
+def _slice_of_slice(first: Any, first_starts: Any, second: Any, second_starts: Any) -> tuple[Any, Any]:
+    cuts, starts = [], []
+    first_starts, second_starts = iter(first_starts), iter(second_starts)
+    for outer, inner in zip(first, second):
+        if outer and inner:
+            starts.append(next(first_starts) + outer[1] * next(second_starts))
+            cuts.append((inner[0], outer[1] * inner[1] if inner[0] > 1 else 1))
+        else:
+            cuts.append(outer or inner)
+            if outer or inner:
+                starts.append(next(first_starts if outer else second_starts))
+    return tuple(cuts), tuple(starts)
+
+
+_wholes: dict[Shape, View] = {}
+
+
+def whole(shape: Shape) -> View:
+    known = _wholes.get(shape)
+    return remember(_wholes, shape, View(shape, dense_strides(shape)), 1024) if known is None else known
+
+
+def whole_of(type: Type) -> View:
+    """As `whole`, with no look-up. The link is weak, as the views that are made of it keep types alive."""
+    view = None if type.whole is None else type.whole()
+    if view is None:
+        type.whole = ref(view := whole(type.shape))
+    return view
+
+
+def zeros(type: Type) -> Node:
+    """Unlike other scalars, this one is known to plans."""
+    zero = new_node(_SCALAR, (), KNOWN_ZERO, type.element(), type.scalar_class(0))
+    return new_node(BROADCAST, (zero,), type.shape, type) if type.shape else zero
+
+
+def slice_gradient(g: Node, source: Type, cuts: Any, starts: Any) -> Node:
+    return recorded(WRITE, (zeros(source), g), ((_SLICE, cuts),), source, (starts,))
+
+
+def holder(node: Node) -> Node:
+    """The node whose buffer holds, or will hold, the elements of `node` in their order."""
+    while (node.op is _IDENTITY or node.op is _RESHAPE) and (args := node.args):
+        node = args[0]
+    return node
+
+
+def phantom(shape: Shape, strides: Shape, offset: int = 0) -> np.ndarray:
+    """An array of bytes with this layout and no memory, to ask NumPy about. Never read it."""
+    interface = {"shape": shape, "strides": strides, "typestr": "|u1", "data": (2**40 + offset, True)}
+    return np.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
+
+
+@functools.lru_cache(maxsize=4096)
+def strides_after(op: Primitive, params: Any, shape: Shape, strides: Shape) -> Shape | None:
+    """The strides of a view of memory laid out by `shape` and `strides`, or None if it needs a copy."""
+    if op is PERMUTE:
+        return tuple([strides[axis] for axis in params])
+    if op is SLICE:
+        return tuple([stride * cut[1] if cut else stride for cut, stride in zip(params, strides)])
+    if op is BROADCAST:
+        kept = [0 if size == 1 else stride for size, stride in zip(shape, strides)]
+        return (0,) * (len(params) - len(shape)) + tuple(kept)
+    if op is REINDEX:
+        rows = list(zip(params.weights, strides))
+        return tuple([sum([row[axis] * stride for row, stride in rows]) for axis in range(len(params.shape))])
+    if op is RESHAPE:
+        try:
+            return phantom(shape, strides).reshape(params, copy=False).strides
+        except ValueError:
+            return None
+    return strides
+
+
+def step_on_host(values: Any, op: Primitive, params: Any, starts: Any) -> np.ndarray:
+    """NumPy's view for one step. A reshape that needs a copy makes one."""
+    if op is _SLICE:
+        key, taken = [], 0
+        for cut in params:
+            if cut is None:
+                key.append(_EVERYTHING)
+                continue
+            start, (length, step) = starts[taken], cut
+            stop = start + length * step
+            key.append(slice(start, None if stop < 0 else stop, None if step == 1 else step))
+            taken += 1
+        return values[key[0] if len(key) == 1 else tuple(key)]
+    if op is _RESHAPE:
+        return values.reshape(params)
+    if op is PERMUTE:
+        return values.transpose(params)
+    if op is BROADCAST:
+        if values.ndim:
+            return np.broadcast_to(values, params)
+        return np.ndarray(params, values.dtype, values.copy(), 0, (0,) * len(params))  # ten times as quick
+    if op is REINDEX:
+        strides = strides_after(op, params, values.shape, values.strides)
+        raw = values.view(f"V{values.itemsize}")  # as_strided would lose bfloat16
+        return np.lib.stride_tricks.as_strided(raw, params.shape, strides).view(values.dtype)
+    return values
+
+
+def view_on_host(values: Any, structure: tuple[Any, ...], starts: tuple[Any, ...]) -> np.ndarray:
+    for place in range(len(structure)):
+        op, params = structure[place]
+        values = step_on_host(values, op, params, starts[place])
+    return values

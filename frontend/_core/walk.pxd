@@ -1,0 +1,18 @@
+cimport cython
+from frontend._core.node cimport Node, next_serial
+
+@cython.final
+cdef class Walk:
+    cdef readonly tuple key
+    cdef readonly list nodes, dynamic
+    cdef readonly dict slots
+
+cdef object _PART, _SCALAR, _SLICE, _DEAD, _READ, _OWNED, _WANTED
+cdef Py_ssize_t _DEPTH_WORTH_STORING
+
+@cython.locals(node=Node, arg=Node, part=Node, found=Walk, place=Py_ssize_t, nodes=list)
+cpdef Walk walk(targets)
+cdef _describe_leaf(Node node, list key, list dynamic)
+@cython.locals(slot=Py_ssize_t)
+cdef _describe_starts(starts, list key, list dynamic, dict slots)
+cdef object _need_of(Node node)

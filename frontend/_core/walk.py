@@ -1,0 +1,139 @@
+"""Walk the pending work behind some targets, into a key. Only a new key needs a program."""
+
+from collections.abc import Collection
+from typing import Any
+
+import cython
+
+from frontend._core import staging
+from frontend._core.buffers import Unavailable
+from frontend._core.hooks import hooks
+from frontend._core.node import PART, PLACEHOLDER, SCALAR
+from frontend._core.primitive import Kind
+from frontend._core.views import SLICE
+
+if not cython.compiled:
+    from frontend._core.node import Node, next_serial
+
+# What needs a value once the plan has run. The compiler is told this for each value of a program.
+DEAD = 0
+READ = 1  # pending work outside the plan reads it
+OWNED = 2  # an array or a tape holds it
+WANTED = 3  # the plan must store it, as it is an output
+Needs = tuple[int, ...]
+
+_PART, _SCALAR, _SLICE, _DEAD, _READ, _OWNED, _WANTED = PART, SCALAR, SLICE, DEAD, READ, OWNED, WANTED
+# A held chain this long is stored when a second flush needs it, so that it is not recomputed for ever.
+_DEPTH_WORTH_STORING = 8
+
+
+@cython.no_gc
+class Walk:
+    __slots__ = ("dynamic", "key", "nodes", "slots")
+    key: tuple[Any, ...]  # equal for walks that one plan can serve. It ends with each node's need
+    nodes: list[Node]  # the targets first
+    dynamic: list[Any]  # by slot of a Symbol
+    slots: dict[int, int]  # by the id of a slice's starts
+
+    @property
+    def needs(self) -> Needs:
+        return self.key[len(self.key) - len(self.nodes) :]
+
+
+def walk(targets: Collection[Node]) -> Walk:
+    """`targets` are pending and distinct. The caller holds the lock, as nodes keep the walk's notes."""
+    stamp, nodes = next_serial(), list(targets)
+    key: list[Any] = []
+    dynamic: list[Any] = []
+    slots: dict[int, int] = {}
+    literals = []
+    wanted = len(nodes)
+    for place in range(wanted):
+        node = nodes[place]
+        node.walk, node.place, node.uses_walked = stamp, place, 0
+    for node in nodes:
+        if not node.args:
+            _describe_leaf(node, key, dynamic)
+            continue
+        key.append(node.op)
+        key.append(node.params)
+        for arg in node.args:
+            if arg.serial < 0:
+                key.append(arg.params)
+                literals.append(arg.dynamic)
+            elif arg.walk == stamp:
+                arg.uses_walked += 1
+                key.append(arg.place)
+            else:
+                arg.walk, arg.place, arg.uses_walked = stamp, len(nodes), 1
+                nodes.append(arg)
+                key.append(None)
+        if node.op is _SLICE:
+            _describe_starts(node.dynamic, key, dynamic, slots)
+        elif node.dynamic is not None:
+            for starts in node.dynamic:
+                if starts:
+                    _describe_starts(starts, key, dynamic, slots)
+        elif node.op is _PART:  # a call runs once, so it must yield every output that is still alive
+            arg = node.args[0]
+            for part in arg.pending_readers():
+                if part.walk != stamp:
+                    part.walk, part.place, part.uses_walked = stamp, len(nodes), 0
+                    nodes.append(part)
+                    key.append(Kind.PART)
+    for node in nodes:
+        key.append(_WANTED if node.place < wanted else _need_of(node))
+    found = Walk.__new__(Walk)
+    found.key, found.nodes, found.dynamic, found.slots = tuple(key), nodes, dynamic + literals, slots
+    return found
+
+
+def _describe_leaf(node: Node, key: list[Any], dynamic: list[Any]) -> None:
+    if node.buffer is not None:
+        node.buffer.require_intact()
+        key.append(node.type)
+    elif node.op is _SCALAR:
+        key += node.params, node.type
+        dynamic.append(node.dynamic)
+    elif node.op is PLACEHOLDER:
+        raise _unreadable()
+    else:
+        key += node.op, node.params
+
+
+def _describe_starts(starts: Any, key: list[Any], dynamic: list[Any], slots: dict[int, int]) -> None:
+    """A read and a write through one view share their symbols, which shows that they coincide."""
+    slot = slots.setdefault(id(starts), len(dynamic))
+    key.append(~slot)
+    if slot == len(dynamic):
+        dynamic += starts
+
+
+def _need_of(node: Node) -> int:
+    if not node.owners and node.uses <= node.uses_walked:
+        return _DEAD
+    if node.passed_over and node.depth > _DEPTH_WORTH_STORING and node.op.kind is Kind.ELEMENTWISE:
+        if not hooks.is_sparse(node):
+            return _WANTED
+    return _OWNED if node.owners else _READ
+
+
+def _unreadable() -> Unavailable:
+    stage = staging.current.get()
+    if stage is not None and stage.op == "jit":
+        return Unavailable(
+            "jit: the function is recorded only once, so its values cannot be read: they cannot be printed, "
+            "decide a branch or a shape, or go to NumPy. Use where in place of if or a boolean index, and "
+            "return what you want to see; or call the function without jit"
+        )
+    if stage is not None and stage.op in ("vmap", "checkpoint"):
+        return Unavailable(
+            f"{stage.op}: the function is recorded on placeholders, so its values cannot be read: they "
+            "cannot be printed, decide a branch or a shape, or go to NumPy. Use where in place of if or a "
+            "boolean index"
+        )
+    return Unavailable(
+        "this array stands for a value that does not exist yet, and cannot be read. In the function "
+        "of a scan, values cannot decide branches, shapes or slices, or go to NumPy: use where, "
+        "until or an index array, and return what you want to see"
+    )

@@ -1,0 +1,100 @@
+"""Cut a program out of the graph."""
+
+import math
+import operator
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from typing import Any
+
+from _tritonops.caches import remember
+from frontend._core.node import SCALAR, Node, literal, placeholder
+from frontend._core.primitive import Kind
+from frontend._core.program import Operation, Program, record
+from frontend._core.views import BROADCAST
+from frontend._ir.elementwise import multiply
+from frontend._ir.views import is_zeros
+
+serial_of = operator.attrgetter("serial")
+
+# Nodes, operands first, each with its `args` as they were: another thread may store it, which drops them.
+Inner = dict[Node, tuple[Node, ...]]
+
+
+def between(inputs: Sequence[Node], outputs: Sequence[Node], after: float = -math.inf) -> list[Node]:
+    """The other nodes that `outputs` are made of, operands first. Only serials above `after` count."""
+    seen, stack = set(inputs), list(outputs)
+    while stack:
+        node = stack.pop()
+        if node not in seen and node.serial > after:
+            seen.add(node)
+            stack += node.args
+    return sorted(seen.difference(inputs), key=serial_of)
+
+
+def depending_on(variables: Sequence[Node], outputs: Sequence[Node]) -> Inner:
+    """The pending nodes behind `outputs` that vary with `variables`."""
+    varying, found = set(variables), Inner()
+    for node in between(variables, outputs, min(map(serial_of, variables), default=math.inf)):
+        if not varying.isdisjoint(node.args):
+            varying.add(node)
+            found[node] = node.args
+    return found
+
+
+def program_of(
+    inputs: Sequence[Node], inner: Inner, outputs: Sequence[Node | None], dynamic: Mapping[Node, Any] = {}
+) -> Program:
+    """`dynamic` has values to take in place of the nodes' own."""
+    places = {node: place for place, node in enumerate([*inputs, *inner])}
+    operations = [
+        Operation(x.op, x.params, x.type, tuple([places[arg] for arg in args]), dynamic.get(x, x.dynamic))
+        for x, args in inner.items()
+    ]
+    ends = tuple([-1 if node is None else places[node] for node in outputs])
+    return Program(tuple([node.type for node in inputs]), tuple(operations), ends)
+
+
+def cut(outputs: Sequence[Node], variables: Sequence[Node]) -> tuple[Program, list[Node]]:
+    """The ops that depend on `variables`, and the other nodes that they read: the program's last inputs."""
+    inner, fills, captured = depending_on(variables, outputs), Inner(), dict[Node, None]()
+    varying = {*variables, *inner}
+    for node in [*(arg for args in inner.values() for arg in args), *outputs]:
+        if node not in varying and node not in fills:
+            args = node.args
+            if node.op is BROADCAST and args and args[0].op is SCALAR:  # inside, it needs no memory
+                fills[node], node = args, args[0]
+            captured[node] = None
+    return program_of([*variables, *captured], fills | inner, outputs), [*captured]
+
+
+def program_between(inputs: Sequence[Node], outputs: Sequence[Node | None]) -> Program:
+    """All that `outputs` are made of. Scalars that only elementwise ops read become literals."""
+    nodes = between(inputs, [node for node in outputs if node is not None])
+    visible = {*outputs, *(arg for x in nodes if x.op.kind is not Kind.ELEMENTWISE for arg in x.args)}
+    numbers = {x: None for x in nodes if x.op is SCALAR and not is_zeros(x) and x not in visible}
+    inner = {x: x.args for x in nodes if x not in numbers}
+    return program_of([*inputs, *numbers], inner, outputs)._replace(
+        literals=tuple([literal(x.dynamic, x.type) for x in numbers]),
+        positions=tuple([x.position for x in inner]),
+    )
+
+
+def remembered(known: dict[Any, Program], key: Hashable, formula: Callable[..., Node], *nodes: Node) -> Node:
+    """`formula(*nodes)`. `key` holds the nodes' types, and all else that the formula depends on."""
+    program = known.get(key)
+    if program is None:
+        stand_ins = [placeholder(node.type) for node in nodes]
+        program = remember(known, key, program_between(stand_ins, [formula(*stand_ins)]))
+    return record(program, [*nodes])[0]  # type: ignore[return-value]
+
+
+def used_inputs(program: Program) -> set[int]:
+    used = {*program.outputs, *(operand for one in program.operations for operand in one.operands)}
+    return {value for value in used if value < len(program.inputs)}
+
+
+def squaring(program: Program, place: int) -> Program:
+    """With the square of one output in place of it."""
+    value, square = program.outputs[place], len(program.inputs) + len(program.operations)
+    operation = Operation(multiply.primitive, (), program.type_of(value), (value, value))
+    outputs = (*program.outputs[:place], square, *program.outputs[place + 1 :])
+    return program._replace(operations=(*program.operations, operation), outputs=outputs)

@@ -1,0 +1,104 @@
+"""The functions that NumPy's own stand in for when their operands are small, beside ufuncs and operators.
+
+Any other runs on the host too, primitive by primitive, which takes some tens of microseconds. One belongs
+here only if NumPy gives what ours does, writes nothing and warns of nothing.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from frontend._core.dispatch import AS_OPERANDS, BROADCAST_OF_OPERANDS, MATRIX_PRODUCT, Function
+
+
+class _Form(NamedTuple):
+    operands: int
+    size: Any = AS_OPERANDS  # or a function of the arguments, which gives bytes
+    numpy: Callable[..., Any] | None = None  # by default, the function of that name
+    has_rules: bool = False
+    joins: bool = False
+
+
+def _of_shape(shape: Any, *options: Any, **keywords: Any) -> int:
+    return math.prod(shape) if type(shape) is tuple else shape
+
+
+def _of_square(rows: int, columns: int | None = None, *options: Any, **keywords: Any) -> int:
+    return rows * (rows if columns is None else columns)
+
+
+def _of_range(first: Any, stop: Any = None, step: Any = 1, *options: Any, **keywords: Any) -> float:
+    return abs(first if stop is None else (stop - first) / step)
+
+
+def _of_pairs(a: Any, b: Any, *options: Any, **keywords: Any) -> int:
+    return a.nbytes * b.size
+
+
+def _without_ddof(spread: Callable[..., Any]) -> Callable[..., Any]:
+    """NumPy may warn of that."""
+    return lambda a, axis=None, *, keepdims=False: spread(a, axis, keepdims=keepdims)
+
+
+def _sum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
+    """`numpy.sum` spends half its time on the way to this."""
+    return np.add.reduce(a, axis, dtype, None, keepdims)
+
+
+def _each(names: str, form: _Form) -> dict[str, _Form]:
+    return {f"numpy.{name}": form for name in names.split()}
+
+
+_FORMS = {
+    **_each("all any argmax argmin max mean min", _Form(1, has_rules=True)),
+    **_each("copy count_nonzero cumprod cumsum diff nonzero ones_like prod ptp", _Form(1)),
+    **_each("column_stack roll round sort trace tril triu zeros_like", _Form(1)),
+    **_each("array concatenate hstack stack vstack", _Form(1, has_rules=True, joins=True)),
+    **_each("linalg.cholesky linalg.det linalg.inv linalg.norm", _Form(1)),
+    **_each("allclose isclose", _Form(2, BROADCAST_OF_OPERANDS)),
+    **_each("append array_equal convolve correlate searchsorted vdot", _Form(2)),
+    **_each("kron outer", _Form(2, _of_pairs)),
+    **_each("full ones zeros", _Form(0, _of_shape)),
+    **_each("eye identity", _Form(0, _of_square)),
+    "numpy.arange": _Form(0, _of_range),
+    "numpy.argsort": _Form(1, numpy=functools.partial(np.argsort, stable=True)),
+    "numpy.clip": _Form(3, BROADCAST_OF_OPERANDS),
+    "numpy.cross": _Form(2, BROADCAST_OF_OPERANDS),
+    "numpy.dot": _Form(2, MATRIX_PRODUCT),
+    "numpy.empty": _Form(0, _of_shape, np.zeros),
+    "numpy.empty_like": _Form(1, numpy=np.zeros_like),
+    "numpy.linalg.solve": _Form(2, lambda a, b: b.nbytes * (a.size // a.shape[-1] ** 2 if b.ndim < 3 else 1)),
+    "numpy.linspace": _Form(0, lambda start, stop, num=50, **keywords: 8 * num),
+    "numpy.repeat": _Form(1, lambda a, repeats, *options, **keywords: a.nbytes * operator.index(repeats)),
+    "numpy.sum": _Form(1, numpy=_sum, has_rules=True),
+    "numpy.tile": _Form(1, lambda a, reps: a.nbytes * _of_shape(reps)),
+    "numpy.matmul": _Form(2, MATRIX_PRODUCT, has_rules=True),
+    "numpy.std": _Form(1, numpy=_without_ddof(np.std), has_rules=True),
+    "numpy.var": _Form(1, numpy=_without_ddof(np.var), has_rules=True),
+}
+_METHODS = "all any astype copy cumprod cumsum dot flatten max mean min prod sum".split()
+
+
+def dispatched(general: Callable[..., Any], path: str, numpy: Callable[..., Any] | None = None) -> Any:
+    """`general` itself if it has no form here."""
+    if (form := _FORMS.get(path)) is None:
+        return general
+    numpy = numpy or form.numpy or operator.attrgetter(path.removeprefix("numpy."))(np)
+    function = Function(general, form.operands, numpy, form.size, has_rules=form.has_rules, joins=form.joins)
+    return functools.wraps(general)(function)
+
+
+def for_methods(methods: Mapping[str, Any]) -> dict[str, Any]:
+    """NumPy's methods are quicker than its functions."""
+    return {
+        name: dispatched(
+            methods[name].__wrapped__ if isinstance(methods[name], Function) else methods[name],
+            f"numpy.{name if f'numpy.{name}' in _FORMS else 'copy'}",
+            getattr(np.ndarray, name),
+        )
+        for name in _METHODS
+    }
