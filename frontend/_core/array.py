@@ -244,8 +244,8 @@ class Array(Fields):
         @cython.locals(buffer="Py_buffer *", flags=cython.int)
         def __getbuffer__(self, buffer: Any, flags: int) -> None:
             values = _hooks.methods["__buffer__"](self, flags)
-            PyObject_GetBuffer(values, buffer, flags)  # type: ignore[name-defined]
-            Py_DECREF(None)  # type: ignore[name-defined]  # which Cython had made its owner
+            PyObject_GetBuffer(values, buffer, flags)
+            Py_DECREF(None)  # which Cython had made its owner
 
     elif TYPE_CHECKING:  # Cython would make slots of these under any other condition
         __floordiv__ = __mod__ = __pow__ = __rfloordiv__ = __rmod__ = __rpow__ = __getitem__
@@ -359,7 +359,7 @@ def _compare(code: int, x: float, y: float) -> bool:
     return x == y if code == _EQ else x != y
 
 
-def blank(kind: type = Array) -> Array:
+def blank(kind: type = Array) -> Any:
     """An instance of Array or a subclass, which its maker must still give a cell."""
     array: Any = Fields.__new__(kind)
     array._is_scalar = False
@@ -448,8 +448,9 @@ def shape_of(array: Array) -> Shape:
         return array._layout.shape
     if array._held is None:
         return ()
-    values = array._held.host
-    return values.shape if array._held._type is None and type(values) is _ndarray else array._held.get_type().shape
+    if array._held._type is None and type(values := array._held.host) is _ndarray:
+        return values.shape
+    return array._held.get_type().shape
 
 
 def type_of(array: Array) -> Type:

@@ -71,7 +71,7 @@ def walk(
             parts.setdefault(whole, [None] * len(whole.signature.type.parts))[signature.params] = total
             continue
         if total is None:
-            made = step(entry, [None if cell is None else cell.node for cell in incoming], wanted)
+            made = step(entry, [None if cell is None else cell.node for cell in incoming or ()], wanted)
         elif is_smooth and (program := signature.programs.get(wanted)) is not None:
             values = [total.get_node()]
             for value in entry.saved.values():
@@ -83,7 +83,7 @@ def walk(
             made = step(entry, [total.get_node()], wanted)
         if inspect is not None:
             _accumulate_inspecting(
-                gradients, entry, incoming if total is None else [total], made, inspect, add
+                gradients, entry, (incoming or ()) if total is None else [total], made, inspect, add
             )
             continue
         for place in range(len(made)):

@@ -11,7 +11,7 @@ cdef class Cell:
     cdef readonly object host, proxy, device
     cdef public long long serial, outdated
     cdef Py_ssize_t patience, debt
-    cdef readonly bint moved
+    cdef readonly object moved
 
     cdef Type get_type(self)
     cdef Node get_node(self)

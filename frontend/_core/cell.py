@@ -37,7 +37,7 @@ class Cell:
     outdated: int  # a serial from when one of its arrays last took another shape, or left it
     patience: int  # see `placement`
     debt: int
-    moved: bool
+    moved: str | None  # why, if it has come from a device
 
     def __init__(self, node: Node) -> None:
         _start(self, node.type.device)
@@ -51,12 +51,12 @@ class Cell:
 
     def get_type(self) -> Type:
         if self._type is None:
-            values = self.host
+            values: Any = self.host
             if isinstance(values, float):
                 self._type = array_type((), FLOAT64, self.device)
             elif values is not None:  # or else another thread has just made its node
                 self._type = array_type(values.shape, as_dtype(values.dtype), self.device)
-        return self._type
+        return self._type  # type: ignore[return-value]
 
     @property
     def node(self) -> Node:
@@ -104,8 +104,8 @@ class Cell:
 
 def _start(cell: Cell, device: str) -> None:
     if not cython.compiled:  # compiled, fields start as these
-        cell._node = cell._type = cell.host = cell.proxy = None
-        cell.outdated = cell.debt = cell.moved = False
+        cell._node = cell._type = cell.host = cell.proxy = cell.moved = None
+        cell.outdated = cell.debt = 0
     cell.device, cell.serial, cell.patience = device, next_serial(), _FRESH
 
 

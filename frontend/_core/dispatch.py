@@ -22,7 +22,7 @@ from frontend._core.program import Program
 from frontend._core.views import PERMUTE, ViewStep
 
 if cython.compiled:
-    import_array()  # type: ignore[name-defined]
+    import_array()
 else:
     from frontend._core.array import (
         Array,
@@ -76,7 +76,7 @@ class Rule:
     """One op on the operands in some order, or else a `program`, which takes no numbers."""
 
     def __init__(
-        self, op: Primitive, params: Any, type: Type, order: tuple[int, ...], number_type: Type | None,
+        self, op: Primitive, params: Any, type: Type, order: tuple[int, ...], number_type: Any,
         program: Program | None, is_scalar: bool,
     ) -> None:  # fmt: skip
         self.op, self.params, self.type, self.order, self.number_type = op, params, type, order, number_type
@@ -92,7 +92,7 @@ class Dispatch(Method):
     """
 
     def __init__(
-        self, general: Callable[..., Any], operands: int, on_host: Callable[..., Any] | None = None,
+        self, general: Callable[..., Any], operands: int, on_host: Any = None,
         size: Any = _SAME, *, has_rules: bool = False, has_options: bool = True, is_ufunc: bool = False,
         is_reflected: bool = False, joins: bool = False, forward: "Dispatch | None" = None,
     ) -> None:  # fmt: skip

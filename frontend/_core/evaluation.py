@@ -88,7 +88,7 @@ def _settle(node: Node, limit: int) -> None:
 
 
 def evaluate(root: Node, limit: int) -> bool:
-    """False if it needs a value that only a device has. The caller holds the lock, and calls it `silently`."""
+    """False if it needs a value that only a device has. Call it `silently`, with the lock held."""
     stack = [root]
     while stack:
         node = stack[-1]

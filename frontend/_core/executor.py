@@ -58,8 +58,9 @@ class Executable:
     """
 
     __slots__ = (
-        "copies", "extra_bytes", "given_up", "holds_signals", "inputs", "is_blocked", "is_warm", "on_host", "outputs",
-        "passed_over", "renewed", "replayer", "scalar_slots", "slot_count", "source_bits", "sources", "steps",
+        "copies", "extra_bytes", "given_up", "holds_signals", "inputs", "is_blocked", "is_warm", "on_host",
+        "outputs", "passed_over", "renewed", "replayer", "scalar_slots", "slot_count", "source_bits",
+        "sources", "steps",
         "stream_followers", "uses_torch",
     )  # fmt: skip
     steps: tuple[ExecutableStep, ...]

@@ -15,7 +15,7 @@ from frontend._core.locking import lock
 from frontend._core.views import BROADCAST
 
 if cython.compiled:
-    import_array()  # type: ignore[name-defined]
+    import_array()
 else:
     from frontend._core.array import (
         Array,
@@ -137,9 +137,9 @@ def _double_at(values: Any, key: Any) -> Any:
     target, is_tuple = values, type(key) is tuple
     if target.descr is not _FLOAT64 or not _is_element(key, target.ndim):
         return cython.NULL
-    address = PyArray_BYTES(target)  # type: ignore[name-defined]
+    address = PyArray_BYTES(target)
     for axis in range(target.ndim):
-        index = PyNumber_AsSsize_t(key[axis] if is_tuple else key, cython.NULL)  # type: ignore[name-defined]
+        index = PyNumber_AsSsize_t(key[axis] if is_tuple else key, cython.NULL)
         if not -target.shape[axis] <= index < target.shape[axis]:
             return cython.NULL
         address += (index + target.shape[axis] if index < 0 else index) * target.strides[axis]
@@ -204,7 +204,7 @@ def _gather_on_host(array: Array, key: Any, limit: int) -> Any:
 
 
 def _write_element(array: Array, key: Any, value: Any) -> bool:
-    """A number that needs no rounding. It allocates nothing that could start a collection, and so another thread."""
+    """A number that needs no rounding. Nothing here may start a collection, which lets other threads run."""
     cell = array._held
     if cell is None or type(values := cell.host) is not _ndarray or cell.debt:
         return False
@@ -322,7 +322,7 @@ def _record_write(array: Array, key: Any, value: Any) -> bool:
             return False
         if source._held is array._held and layout.equals(view_of(source)):  # `a[i] += v` has written already
             return True
-        node = node_of(source)
+        node: Any = node_of(source)
     elif (node := number_node(value, type.element(), False)) is None:
         return False
     if node.type is not part:

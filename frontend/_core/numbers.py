@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from frontend._core.location import Position, caller
+from frontend._core.location import caller
 
 _NUMBERS = (int, float, complex, np.number, np.bool_)
 
@@ -20,7 +20,7 @@ class Sums(list[Any]):
 
     def __init__(self) -> None:
         self.is_recording = True
-        self.needed: dict[int, Position] = {}  # the arguments whose values Python asked for, and where
+        self.needed: dict[int, Any] = {}  # the arguments whose values Python asked for, and where
 
     def arguments_of(self, place: int) -> set[int]:
         places = {place}

@@ -8,7 +8,6 @@ NEVER, AS_VIEW, BY_FORM, BY_GATHER, BY_UPDATE, AS_PART = range(6)
 
 
 class Op:
-    __slots__ = ("known_signatures", "known_types", "on_floats", "on_host")
     on_host: int
     on_floats: Callable[..., float] | None  # its NumPy form, for float64 scalars given as Python's floats
     known_types: dict[tuple[Any, ...], Any]  # by parameters and operands' types

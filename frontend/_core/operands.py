@@ -11,7 +11,7 @@ from frontend._core.dtypes import FULL_PRECISION
 from frontend._core.hooks import hooks
 
 if cython.compiled:
-    import_array()  # type: ignore[name-defined]
+    import_array()
 else:
     from numpy import ndarray
 

@@ -85,7 +85,7 @@ def move(cells: list[Cell], limit: int, why: str) -> bool:
     has_moved = hooks.fetch([cell.get_node() for cell in cells], limit, why)
     for cell in cells:
         type = cell.get_type()
-        cell.moved = has_moved
+        cell.moved = why if has_moved else None
         if not has_moved or type.nbytes <= limit:
             cell.patience = _FRESH
         elif cell.device is not _CPU:  # wasted until it has spared as many trips as it cost

@@ -35,7 +35,7 @@ class Settings:
     ) -> None:  # fmt: skip
         self.device, self.eager, self.exclude, self.deterministic = device, eager, exclude, deterministic
         self.tf32, self.check_nan, self.host_limit = tf32, check_nan, host_limit
-        self.values = (device, eager, exclude, deterministic, tf32, check_nan, host_limit)
+        self.values: tuple[Any, ...] = (device, eager, exclude, deterministic, tf32, check_nan, host_limit)
         self._hash = hash(self.values)
         self.runs_each_op = eager or check_nan
         limit = 0 if check_nan else _FROM_THE_ENVIRONMENT if host_limit is None else host_limit
@@ -43,7 +43,7 @@ class Settings:
         self._interpreter_limit = 0 if limit is None else self._limit
 
     def changed(self, **changes: Any) -> "Settings":
-        return Settings(**dict(zip(FIELDS, self.values), **changes))
+        return Settings(**{**dict(zip(FIELDS, self.values)), **changes})
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Settings) and self.values == other.values
@@ -96,7 +96,7 @@ def default_device() -> str | None:
     if (device := current().device) is not None:
         return device
     if cython.compiled:  # `os.environ` would take longer than making a small array
-        text = getenv(b"FRONTEND_DEVICE")  # type: ignore[name-defined]
+        text = getenv(b"FRONTEND_DEVICE")
         return os.fsdecode(text) if text else None
     else:
         return os.environ.get("FRONTEND_DEVICE")

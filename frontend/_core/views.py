@@ -149,7 +149,7 @@ class View:
         if op is _SLICE:
             view.shape = tuple([cut[0] if cut else size for cut, size in zip(params, self.shape)])
             moved = [stride for cut, stride in zip(params, self.strides) if cut]
-            view.offset += sum([start * stride for start, stride in zip(starts, moved)])
+            view.offset += sum([start * stride for start, stride in zip(starts or (), moved)])
         elif op is PERMUTE:
             view.shape = tuple([self.shape[axis] for axis in params])
         else:

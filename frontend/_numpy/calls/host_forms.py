@@ -46,7 +46,7 @@ def _without_ddof(spread: Callable[..., Any]) -> Callable[..., Any]:
 
 def _sum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
     """`numpy.sum` spends half its time on the way to this."""
-    return np.add.reduce(a, axis, dtype, None, keepdims)
+    return np.add.reduce(a, axis, dtype, None, keepdims)  # type: ignore[call-overload]
 
 
 def _each(names: str, form: _Form) -> dict[str, _Form]:

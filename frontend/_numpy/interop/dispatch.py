@@ -44,8 +44,8 @@ def array_ufunc(dispatcher: "Dispatcher") -> Callable[..., Any]:
         ours = ufuncs.get(ufunc.__name__)
         if ours is not None and method == "__call__" and not kwargs and ours._model is ufunc:
             if is_a_program(sys._getframe(1).f_globals.get("__name__")):
-                if (left := inputs[0]) is not self and ufunc in _TURNED and inputs[1] is self:
-                    if self._is_scalar and type(left) is np.ndarray and not left.ndim and left.dtype.char == "d":
+                if ufunc in _TURNED and inputs[1] is self and self._is_scalar:
+                    if type(left := inputs[0]) is np.ndarray and not left.ndim and left.dtype.char == "d":
                         return _TURNED[ufunc](self, left[()])
                 for value in inputs:
                     if type(value) is np.ndarray and value.dtype.hasobject:

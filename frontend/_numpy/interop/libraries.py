@@ -56,7 +56,7 @@ def refuse_if_taken_for_scalar() -> None:
     frame = users_frame()
     if "tensor" in frame.f_code.co_varnames and frame.f_globals["__name__"].startswith("numpy.polynomial."):
         given = frame.f_locals
-        is_several = "r" in given or np.ndim(given.get("c")) > 1
+        is_several = "r" in given or np.ndim(given.get("c", 0)) > 1
         if given["tensor"] and is_several and isinstance(given["x"], Array) and given["x"].ndim:
             name = frame.f_code.co_name
             raise TypeError(f"numpy.polynomial's {name} would take x for a scalar: pass numpy.asarray(x)")
@@ -76,7 +76,7 @@ def buffer_of(self: Array, flags: int) -> memoryview:
     except BaseException as error:
         _dropped.error = id(self), caller(), error
         raise
-    return memoryview(values)
+    return values.data
 
 
 def as_numpy(self: Array, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
