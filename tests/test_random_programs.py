@@ -14,6 +14,7 @@ from frontend._core import views as core_views
 from frontend._core.array import alias
 from frontend._core.buffers import growth
 from frontend._core.primitive import Primitive
+from frontend._core.settings import DEFAULT_HOST_LIMIT
 from frontend._ir import elementwise, indexing, products, reductions, structure, views
 from frontend._ir.program import between
 from frontend._runtime.bound_plan import BoundPlan
@@ -135,6 +136,18 @@ def test_gradients(request, device, batch):
     for seed in seeds(request, device, batch):
         with fnp.config(deterministic=seed % 3 == 0):
             check_gradient(seed)
+
+
+@pytest.mark.unguarded
+@batches(interpreted=BATCHES)
+@pytest.mark.parametrize("limit", [DEFAULT_HOST_LIMIT, 64], ids=["default", "splitting"])
+def test_values_and_gradients_with_host_values(request, device, limit, batch):
+    with fnp.config(host_limit=limit):
+        for seed in seeds(request, device, batch):
+            check_values(seed)
+            check_gradient(seed, transforms=seed % 7 == 0)
+            if seed % 7 == 1 and not generate(seed).reads_masks:
+                check_jitted(seed, calls=2)
 
 
 @batches(interpreted=BATCHES)

@@ -1,5 +1,6 @@
 """Devices, settings, and faults that only a kernel can see."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -103,8 +104,8 @@ def test_bad_settings(changes, error, message):
         fnp.config(**changes)
 
 
-def test_set_outlives_a_block(monkeypatch):
-    monkeypatch.setattr(settings, "kept", settings.kept)
+def test_set_outlives_a_block(request):
+    request.addfinalizer(functools.partial(settings.keep, settings.kept()))
     with fnp.config(eager=True):
         fnp.config.set(tf32=True)
         assert settings.current().tf32

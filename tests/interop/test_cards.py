@@ -178,6 +178,7 @@ def in_a_child():
 
 warnings.showwarning = lambda message, *_: print(message)
 print(resolve(), flush=True)
+assert fnp.arange(4.0).sum() == 6 and fnp.ones(1).device == resolve()
 fnp.synchronize()
 if resolve() != "cpu":
     in_a_child()
@@ -199,7 +200,8 @@ def test_naming_the_device_imports_no_torch_and_leaves_the_gpu_to_children(tmp_p
     (tmp_path / "torch").mkdir()
     (tmp_path / "torch" / "__init__.py").write_text("raise ImportError('torch was imported')")
     (tmp_path / "torch" / "version.py").write_text(f"__version__, hip, cuda = '9', None, {built_for}")
-    assert run_script(_NAMING.format(folder=str(tmp_path)), CUDA_VISIBLE_DEVICES="0").startswith(expected)
+    script = _NAMING.format(folder=str(tmp_path))
+    assert run_script(script, CUDA_VISIBLE_DEVICES="0", FRONTEND_HOST_LIMIT="").startswith(expected)
 
 
 @pytest.mark.gpu

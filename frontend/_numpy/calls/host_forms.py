@@ -39,6 +39,12 @@ def _of_pairs(a: Any, b: Any, *options: Any, **keywords: Any) -> int:
     return a.nbytes * b.size
 
 
+def _of_crossed(a: Any, b: Any, *options: Any, **keywords: Any) -> float:
+    """NumPy warns of vectors in the plane."""
+    is_in_space = a.shape[-1] == b.shape[-1] == 3 and not (options or keywords)
+    return a.itemsize * np.broadcast(a, b).size if is_in_space else math.inf
+
+
 def _without_ddof(spread: Callable[..., Any]) -> Callable[..., Any]:
     """NumPy may warn of that."""
     return lambda a, axis=None, *, keepdims=False: spread(a, axis, keepdims=keepdims)
@@ -67,7 +73,7 @@ _FORMS = {
     "numpy.arange": _Form(0, _of_range),
     "numpy.argsort": _Form(1, numpy=functools.partial(np.argsort, stable=True)),
     "numpy.clip": _Form(3, BROADCAST_OF_OPERANDS),
-    "numpy.cross": _Form(2, BROADCAST_OF_OPERANDS),
+    "numpy.cross": _Form(2, _of_crossed),
     "numpy.dot": _Form(2, MATRIX_PRODUCT),
     "numpy.empty": _Form(0, _of_shape, np.zeros),
     "numpy.empty_like": _Form(1, numpy=np.zeros_like),
