@@ -1,4 +1,4 @@
-"""The manual builds, its code runs, and so do the examples."""
+"""The manual builds, its code runs, and so do the examples: all with the host limit that users have."""
 
 import inspect
 import json
@@ -22,7 +22,7 @@ PAGES = {page: page.read_text() for page in (README, *sorted(ROOT.glob("docs/**/
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if BLOCKS.search(PAGES[page])], ids=lambda page: page.name
 )
-def test_code_blocks_run(kernels, page, tmp_path, monkeypatch):
+def test_code_blocks_run(device, on_host, page, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(plans, "_rewrites", dict(plans._rewrites))
     script = tmp_path / "page.py"  # Triton reads a kernel's source from its file
     script.write_text("\n".join(BLOCKS.findall(PAGES[page])))
@@ -30,6 +30,7 @@ def test_code_blocks_run(kernels, page, tmp_path, monkeypatch):
         exec(compile(script.read_text(), script, "exec"), {"__name__": "page"})
     finally:
         plans.forget_plans()
+    assert "nothing to run" not in capsys.readouterr().out  # as `explain` says of small arrays
 
 
 def test_no_python_stands_in_a_block_that_is_not_run():
@@ -56,19 +57,25 @@ def test_the_files_that_pages_name_exist():
 
 
 @pytest.mark.slow
-def test_the_tutorial_runs(device, tmp_path, monkeypatch):
+def test_the_tutorial_runs(device, on_host, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("MPLBACKEND", "Agg")
     scope = {"__name__": "tutorial"}
     for cell in json.loads((ROOT / "docs" / "tutorial.ipynb").read_text())["cells"]:
         if cell["cell_type"] == "code":
             exec("".join(cell["source"]), scope)
+    assert scope["np"].explain(scope["curvature"]).steps
     assert abs(scope["params"]["rate"].item() - 0.7) < 0.02
     assert abs(scope["best"].x - [0.7, 2]).max() < 0.02
 
 
 def test_every_public_name_of_our_own_has_a_docstring():
     assert not [path for path, value in own_public_names().items() if not value.__doc__]
+
+
+def is_function(value):
+    """The compiled core wraps some."""
+    return callable(value) and inspect.isfunction(inspect.unwrap(value))
 
 
 @pytest.mark.slow
@@ -86,12 +93,12 @@ def test_the_site_builds_with_every_public_name_in_its_reference(tmp_path):
     assert {"frontend.jit", "frontend.nn.max_pool2d", "tritonops.crop"} <= names.keys()
     for path, value in list(names.items()):
         if inspect.isclass(value):
-            methods = {name: one for name, one in vars(value).items() if inspect.isfunction(one)}
+            methods = {name: one for name, one in vars(value).items() if is_function(one)}
             own = [name for name in methods if name[0] != "_" and not hasattr(np.ndarray, name)]
             names |= {f"{path}.{name}": methods[name] for name in own}
     assert not names.keys() - entries.keys()
     for path, value in names.items():
-        if inspect.isfunction(value):
+        if is_function(value):
             shown = re.search(r"doc-signature.*?</pre>", entries[path], re.DOTALL)[0]
             words = re.findall(r"\w+", re.sub("<[^>]*>", "", shown))
             assert set(inspect.signature(value).parameters) - {"self"} <= set(words), path
@@ -100,6 +107,7 @@ def test_the_site_builds_with_every_public_name_in_its_reference(tmp_path):
 @pytest.fixture
 def run_example(tmp_path, monkeypatch):
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
+    monkeypatch.delenv("FRONTEND_HOST_LIMIT", raising=False)
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     monkeypatch.setenv("FRONTEND_DEVICE", "cpu")
 

@@ -30,7 +30,7 @@ class PublicNames(griffe.Extension):
             own = vars(node.obj).get(name)
             if own is None or (name not in special and (name.startswith("_") or name in inherited)):
                 del cls.members[name]
-            elif member.is_alias and inspect.isfunction(own):
+            elif member.is_alias and callable(own) and inspect.isfunction(inspect.unwrap(own)):
                 # In a class that names a public module as its own, the methods look imported.
                 del cls.members[name]
                 agent.inspect_method(griffe.ObjectNode(own, name, parent=node))
