@@ -13,7 +13,8 @@ cdef class View:
     cdef readonly bint writeable, is_exact
     cdef object __weakref__
     cdef dict _models
-    cdef View _model, _transposed
+    cdef View _model, _last, _transposed
+    cdef Py_ssize_t _last_length, _last_step
     cdef tuple _types
 
     cdef bint equals(self, View other) except -1
@@ -24,6 +25,10 @@ cdef class View:
         view=View, rank=Py_ssize_t, used=Py_ssize_t, dots=Py_ssize_t, axis=Py_ssize_t, size=Py_ssize_t,
         stride=Py_ssize_t, start=Py_ssize_t, length=Py_ssize_t, step=Py_ssize_t, offset=Py_ssize_t,
         items=tuple, cut=object, model=View, pattern=list, starts=list,
+    )
+    cdef View _index(self, key)
+    @cython.locals(
+        view=View, size=Py_ssize_t, stride=Py_ssize_t, start=Py_ssize_t, length=Py_ssize_t, step=Py_ssize_t
     )
     cpdef View index(self, key)
     @cython.locals(view=View)
@@ -48,6 +53,8 @@ cdef dict _wholes
 @cython.locals(start=Py_ssize_t, stop=Py_ssize_t, step=Py_ssize_t, length=Py_ssize_t)
 cdef (Py_ssize_t, Py_ssize_t, Py_ssize_t) _range_of(item, Py_ssize_t size) except *
 cdef Py_ssize_t _clipped(index) except? -1
+@cython.locals(view=View)
+cdef View _at(View model, tuple starts)
 cdef tuple _as_pair(cut)
 cpdef View whole(shape)
 cdef View whole_of(Type type)

@@ -91,8 +91,8 @@ class View:
     """Immutable. `View(shape, strides)` has no steps, and whatever layout it is given."""
 
     __slots__ = (
-        "__weakref__", "_model", "_models", "_transposed", "_types", "is_exact", "offset", "shape", "source",
-        "starts", "strides", "structure", "writeable",
+        "__weakref__", "_last", "_last_length", "_last_step", "_model", "_models", "_transposed", "_types",
+        "is_exact", "offset", "shape", "source", "starts", "strides", "structure", "writeable",
     )  # fmt: skip
 
     def __init__(self, shape: Shape, strides: Shape, offset: int = 0, writeable: bool = True) -> None:
@@ -104,6 +104,8 @@ class View:
         self.is_exact = not offset and strides == dense_strides(shape)  # the steps do give that layout
         self._models: Any = None  # by pattern: a view that `index` has made, which others copy
         self._model: Any = None
+        self._last: Any = None  # the model for the last cut of the first axis, which spares the look-up
+        self._last_length = self._last_step = 0  # an integer has the step 0
         self._types: Any = None
         self._transposed: Any = None
 
@@ -127,7 +129,7 @@ class View:
         view.shape, view.strides, view.offset = self.shape, self.strides, self.offset
         view.writeable, view.is_exact = self.writeable, self.is_exact
         if not cython.compiled:  # compiled, fields start as this
-            view._models = view._model = view._types = view._transposed = None
+            view._models = view._model = view._last = view._types = view._transposed = None
         return view
 
     def changed(self, strides: Shape | None = None, writeable: bool | None = None) -> "View":
@@ -165,6 +167,29 @@ class View:
 
     def index(self, key: Any) -> "View":
         """For a key of integers, slices, None and an ellipsis."""
+        if self.structure or not self.shape or not (type(key) is int or type(key) is slice):
+            return self._index(key)
+        size = self.shape[0]
+        if type(key) is slice:
+            start, length, step = _range_of(key, size)
+        else:
+            start, length, step = _clipped(key), 1, 0
+            start += size if start < 0 else 0
+        if (
+            self._last is None
+            or length != self._last_length
+            or step != self._last_step
+            or not 0 <= start < size
+        ):
+            view = self._index(key)
+            self._last, self._last_length, self._last_step = view._model, length, step
+            return view
+        stride = self.strides[0]
+        view = _at(self._last, (start,))
+        view.offset = self.offset + start * stride
+        return view
+
+    def _index(self, key: Any) -> "View":
         items = key if isinstance(key, tuple) else (key,)
         rank, used, dots = len(self.shape), 0, 0
         for item in items:
@@ -210,9 +235,7 @@ class View:
             model = self._models.get(cuts := tuple(pattern))
             if model is None:
                 model = remember(self._models, cuts, self._indexed(pattern, tuple(starts)), _MOST_MODELS)
-            view = model.copy()
-            view._model = model
-            view.starts = (tuple(starts),) if len(view.structure) == 1 else (tuple(starts), None)
+            view = _at(model, tuple(starts))
         view.offset = offset
         return view._kept_short()
 
@@ -298,6 +321,12 @@ class View:
 
     def as_phantom(self) -> np.ndarray:
         return phantom(self.shape, self.strides, self.offset)
+
+
+def _at(model: View, starts: tuple[int, ...]) -> View:
+    view = model.copy()
+    view._model, view.starts = model, (starts,) if len(model.structure) == 1 else (starts, None)
+    return view
 
 
 def _range_of(item: slice, size: int) -> tuple[int, int, int]:
