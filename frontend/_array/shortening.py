@@ -11,8 +11,8 @@ from frontend._ir.views import inverse_permutation
 def shortened(view: View) -> View | None:
     """A run of the memory, reshaped, sliced, permuted and reshaped. None if that does not give this view."""
     real: View | None = whole(view.source)
-    for step in view.steps:
-        real = real and real.then(step)
+    for step in view.steps:  # each on a view with no steps, or it would be shortened in its turn
+        real = real and View(real.shape, real.strides, real.offset).then(step)
     if real is None:
         return None
     flat = whole(view.source).then(ViewStep(RESHAPE, (math.prod(view.source),)))
@@ -22,7 +22,11 @@ def shortened(view: View) -> View | None:
     moving = [axis for axis, size in enumerate(real.shape) if size > 1 and real.strides[axis]]
     order = sorted(moving, key=lambda axis: -abs(real.strides[axis]))
     sizes, strides = [real.shape[axis] for axis in order], [real.strides[axis] for axis in order]
-    short = _sliced(flat, sizes, strides, real.offset)
+    gap = math.gcd(*strides) or 1
+    offset, first = divmod(real.offset, gap)
+    run, strides = flat.index(slice(first, None, gap)), [stride // gap for stride in strides]
+    # Rows as long as the first stride may overrun the memory, which rows that divide it cannot.
+    short = _sliced(run, sizes, strides, offset, 0) or _sliced(run, sizes, strides, offset, run.shape[0])
     narrow = tuple(size if axis in moving else 1 for axis, size in enumerate(real.shape))
     steps = [ViewStep(PERMUTE, inverse_permutation(order)), ViewStep(RESHAPE, narrow)]
     for step in steps + [ViewStep(BROADCAST, real.shape)] * (narrow != real.shape):
@@ -32,11 +36,14 @@ def shortened(view: View) -> View | None:
     return short if all(short.strides[axis] == real.strides[axis] for axis in moving) else None
 
 
-def _sliced(flat: View, sizes: list[int], strides: list[int], offset: int) -> View | None:
-    """The view with these sizes and falling strides, as slices of a block whose strides divide theirs."""
+def _sliced(flat: View, sizes: list[int], strides: list[int], offset: int, multiple: int) -> View | None:
+    """The view with these sizes and falling strides, as slices of a block whose strides divide theirs.
+
+    They divide `multiple` too.
+    """
     if not sizes:
         return flat.index(offset)
-    units = [*itertools.accumulate(map(abs, strides), math.gcd)]
+    units = [*itertools.accumulate(map(abs, strides), math.gcd, initial=multiple)][1:]
     low = offset + sum(min(stride * (size - 1), 0) for size, stride in zip(sizes, strides))
     rows = abs(strides[0]) // units[0] * (sizes[0] - 1) + 1
     start = min(low, flat.shape[0] - rows * units[0])
