@@ -1,5 +1,6 @@
 cimport cython
 from cpython.buffer cimport PyObject_GetBuffer
+from cpython.exc cimport PyErr_Occurred
 from cpython.ref cimport Py_DECREF
 from frontend._core.buffers cimport Growth
 from frontend._core.cell cimport Cell, host_cell, node_cell

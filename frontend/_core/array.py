@@ -243,6 +243,9 @@ class Array(Fields):
 
         @cython.locals(buffer="Py_buffer *", flags=cython.int)
         def __getbuffer__(self, buffer: Any, flags: int) -> None:
+            # torch.asarray asks again with our refusal to write still set, and would read float32s.
+            if PyErr_Occurred():  # type: ignore[name-defined]
+                raise BufferError("torch would misread this array's buffer: use torch.as_tensor(x)")
             values = _hooks.methods["__buffer__"](self, flags)
             PyObject_GetBuffer(values, buffer, flags)
             Py_DECREF(None)  # which Cython had made its owner

@@ -30,6 +30,7 @@ _GO_BETWEENS = ("frontend.", "numpy.", "scipy._lib.", "scipy._external.")
 # pandas tells arrays by this tag, and calls `to_numpy`. Without it, a mask is the labels True and False.
 PANDAS_KIND = "npy_extension"
 
+_WRITABLE = 1  # a flag of the buffer protocol
 _dropped = threading.local()
 
 
@@ -69,6 +70,8 @@ def needs_a_copy() -> bool:
 
 def buffer_of(self: Array, flags: int) -> memoryview:
     """A snapshot. NumPy asks for this first, and on any error drops that and calls `__array__`."""
+    if flags & _WRITABLE:
+        raise BufferError("an array's buffer is a read-only copy: use numpy.array(x) for one to write to")
     if is_bfloat16(self.dtype) or needs_a_copy():
         raise BufferError("the buffer protocol cannot give this array: use numpy.array(x)")
     try:
