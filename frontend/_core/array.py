@@ -244,11 +244,12 @@ class Array(Fields):
         @cython.locals(buffer="Py_buffer *", flags=cython.int)
         def __getbuffer__(self, buffer: Any, flags: int) -> None:
             # torch.asarray asks again with our refusal to write still set, and would read float32s.
-            if PyErr_Occurred():  # type: ignore[name-defined]
+            if PyErr_Occurred():
                 raise BufferError("torch would misread this array's buffer: use torch.as_tensor(x)")
             values = _hooks.methods["__buffer__"](self, flags)
+            # Cython has made None its owner. A memoryview overwrites that even when it refuses.
+            Py_DECREF(None)
             PyObject_GetBuffer(values, buffer, flags)
-            Py_DECREF(None)  # which Cython had made its owner
 
     elif TYPE_CHECKING:  # Cython would make slots of these under any other condition
         __floordiv__ = __mod__ = __pow__ = __rfloordiv__ = __rmod__ = __rpow__ = __getitem__
