@@ -161,9 +161,12 @@ class View:
         return view._kept_short()
 
     def transposed(self) -> "View":
-        if self._transposed is None:
-            self._transposed = self.then(ViewStep(PERMUTE, tuple(reversed(range(len(self.shape))))))
-        return self._transposed
+        if self._transposed is not None:
+            return self._transposed
+        view: Any = self.then(ViewStep(PERMUTE, tuple(reversed(range(len(self.shape))))))
+        if not self.structure or self.structure[-1][0] is not PERMUTE:  # or `x = x.T` would keep every one
+            self._transposed = view
+        return view
 
     def index(self, key: Any) -> "View":
         """For a key of integers, slices, None and an ellipsis."""

@@ -73,12 +73,17 @@ def unfinished_gradient(x, y):
         fnp.grad(lambda x: (fnp.exp(x) * y, 1 / 0))(x)
 
 
+def transposes(x, y):
+    kept[0] = (x if kept[0] is None else kept[0]).T.T
+
+
 kept, jitted = [None], fnp.jit(lambda x, y, gain: fnp.tanh(x @ y) * gain)
 WORK = {
     "scalars": scalars,
     "unread": lambda x, y: (fnp.sin(x * NUMBER + y).sum(axis=0), fnp.concatenate([y, y]), x.astype("f4")),
     "flushes": lambda x, y: fnp.compute(x @ y + NUMBER, fnp.where(x > y, x, y).max()),
     "views": lambda x, y: (x[1:, None].T[..., ::-1].reshape(-1), [*x], x[[0, 1]].tolist()),
+    "transposes": transposes,
     "writes": writes,
     "errors": errors,
     "gradient": lambda x, y: fnp.grad(lambda x: (fnp.exp(x[1:]) @ y).sum() * NUMBER)(x).tolist(),
@@ -154,6 +159,7 @@ def free_them():
     for limit in (0, None):
         with fnp.config(device="cpu", host_limit=limit):
             chain(lambda x: x[1:], LENGTH // 5, fnp.zeros(LENGTH))
+            chain(lambda x: x.T, LENGTH // 5, fnp.ones((3, 3))[1:])
     print("freed")
 
 threading.stack_size(2**18)
