@@ -48,7 +48,7 @@ cdef bint _is_option(value) except -1
 cdef object _quickly(Dispatch function, tuple args, dict kwargs)
 cdef bint _are_numbers(tuple args) except -1
 @cython.locals(array=Array, place=Py_ssize_t)
-cdef object _device_of(values, Py_ssize_t count)
+cdef object _device_of(values, Py_ssize_t count, Py_ssize_t limit)
 @cython.locals(given=tuple)
 cdef object _on_host(Dispatch function, tuple args, dict kwargs, device, Py_ssize_t limit)
 @cython.locals(place=Py_ssize_t, has_data=bint, given=list)

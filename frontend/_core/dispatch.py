@@ -171,7 +171,7 @@ def _quickly(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] |
     if function._on_host is not None and (
         current()._limit or (function._is_ufunc and not isinstance(args[0], Array))
     ):
-        device = _device_of(args, function._operands)
+        device = _device_of(args, function._operands, current()._limit)
         if device is None and function._is_ufunc and not kwargs and _are_numbers(args):
             return silently(function._on_host, args)  # NumPy's own scalar
         if device is None and current()._limit:
@@ -202,15 +202,15 @@ def _are_numbers(args: tuple[Any, ...]) -> bool:
     return True
 
 
-def _device_of(values: Any, count: int) -> str | None:
-    """That of the first array."""
+def _device_of(values: Any, count: int, limit: int) -> str | None:
+    """That of the first array, in lists as deep and as long as `operand` takes."""
     for place in range(count):
         value = values[place]
         if isinstance(value, Array):
             array = value
             return array._device
-        if (type(value) is list or type(value) is tuple) and 8 * len(value) <= current()._limit:
-            if (device := _device_of(value, len(value))) is not None:
+        if (type(value) is list or type(value) is tuple) and 8 * len(value) <= limit:
+            if (device := _device_of(value, len(value), limit // max(len(value), 2))) is not None:
                 return device
     return None
 

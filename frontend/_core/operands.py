@@ -52,9 +52,10 @@ def operand(value: Any, device: str, limit: int) -> Any:
 def _items(sequence: Any, device: str, limit: int) -> list[Any] | None:
     if not 0 < 8 * len(sequence) <= limit:
         return None
-    items, each = [], limit // len(sequence) if type(sequence[0]) in (list, tuple) else limit
+    # An inner list's share shrinks, which ends the descent into one that holds itself.
+    items, share = [], limit // max(len(sequence), 2)
     for item in sequence:
-        if (item := operand(item, device, each)) is None:
+        if (item := operand(item, device, share if type(item) in (list, tuple) else limit)) is None:
             return None
         items.append(item)
     return items

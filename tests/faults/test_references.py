@@ -171,6 +171,29 @@ def test_a_long_chain_is_freed_on_a_small_stack():
     assert "freed" in run_script(f"LENGTH = {10**5 if COMPILED else 2 * 10**4}{CHAINS}")
 
 
+def circular():
+    items = [1.0]
+    items.append(items)
+    return items
+
+
+def deep():
+    items = [1.0]
+    for _ in range(200_000):
+        items = [items]
+    return items
+
+
+@pytest.mark.parametrize("make", [circular, deep])
+def test_lists_without_a_bottom_raise(host_limit, make):
+    x, items = fnp.array([1.0, 2]), make()
+    for use in (fnp.array, fnp.sin, fnp.sum, fnp.concatenate, x.__add__, x.__getitem__):
+        with pytest.raises((RecursionError, ValueError)):
+            use(items)
+    with pytest.raises((RecursionError, ValueError)):
+        x[:] = items
+
+
 class Subclass(Array):
     pass
 
