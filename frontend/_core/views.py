@@ -73,6 +73,7 @@ _SCALAR = SCALAR
 _MOST_STEPS = 8  # or views of views would cost more and more
 _EVERYTHING = slice(None)
 _MOST_MODELS = 16
+_MOST_AXES = 64  # as in NumPy
 _ALL, _ONE = "all", "one"  # a whole axis, and an integer
 
 
@@ -256,6 +257,8 @@ class View:
             if cut is not _ONE:
                 shape.append(length)
                 strides.append(stride * step)
+        if len(shape) > _MOST_AXES:
+            raise IndexError(f"index: the result would have {len(shape)} axes, and {_MOST_AXES} is the most")
         view = self.copy()
         view.shape, view.strides = tuple(shape), tuple(strides)
         if starts:

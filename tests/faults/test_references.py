@@ -239,7 +239,7 @@ HUGE = [2**70, -(2**70), 2**63, 2**63 - 1, -(2**63), 2**32, np.uint64(2**64 - 1)
 def test_an_absurd_index_raises(host_limit):
     x = fnp.array(np.ones((2, 2)))
     keys = [key for n in HUGE for key in (n, (0, n), (n, 0), (..., n))]
-    keys += [1.5, "a", b"a", {}, object(), (0, 0, 0), (..., ...), slice(0.5), slice(0, 1, 0)]
+    keys += [1.5, "a", b"a", {}, object(), (0, 0, 0), (..., ...), slice(0.5), slice(0, 1, 0), (None,) * 70]
     for array in (x, x.T, x[::-1]):
         for key in keys:
             with pytest.raises((IndexError, TypeError, ValueError)):
