@@ -1,6 +1,5 @@
 """Eight threads record, flush and read at once, and Python switches between them as often as it can."""
 
-import contextlib
 import contextvars
 import sys
 import threading
@@ -9,13 +8,21 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from family_calls import compiled_or_on_cpu, family_call
-from fault_cases import SHUFFLE, START, Flush, Jit, Loop, Readers, Recording, value_or_lost
+from fault_cases import SHUFFLE, START, Flush, Jit, Loop, Readers, Recording
 
 import frontend as fnp
+from frontend._core.settings import DEFAULT_HOST_LIMIT
 from frontend.testing import assert_array_equal
 
 pytestmark = [pytest.mark.unguarded, pytest.mark.usefixtures("fresh_plans")]
 THREADS = 8
+SPLIT = 64  # a limit under which a row of 8 numbers is small, and a matrix of them is large
+
+
+@pytest.fixture(params=[0, SPLIT, DEFAULT_HOST_LIMIT], ids=["recorded", "split", "on_host"])
+def host_limit(request):
+    with fnp.config(host_limit=request.param):
+        yield request.param
 
 
 def in_threads(work):
@@ -39,13 +46,15 @@ def rounds(device):
     return 1 if device == "interpret" else 30  # enough for plans to become CUDA graphs meanwhile
 
 
-def test_each_with_arrays_of_its_own(device):
+@pytest.mark.parametrize("limit", [0, DEFAULT_HOST_LIMIT])
+def test_each_with_arrays_of_its_own(device, limit):
     def work(number):
         case = [Flush, Readers, Jit, Loop, Recording][number % 5]()
         for _ in range(rounds(device)):
             case.runs_right()
 
-    in_threads(work)
+    with fnp.config(host_limit=limit):
+        in_threads(work)
 
 
 def test_all_with_one_pending_array_one_jit_function_and_tapes(device):
@@ -64,24 +73,96 @@ def test_all_with_one_pending_array_one_jit_function_and_tapes(device):
         assert_array_equal(total, number * squares @ SHUFFLE @ SHUFFLE)
 
 
-@pytest.mark.parametrize("has_lock", [True, False], ids=["locked", "unlocked"])
-def test_readers_never_see_half_an_update(device, has_lock):
-    w, steps = fnp.array(np.zeros(64)), 4 * rounds(device)
-    lock = threading.Lock() if has_lock else contextlib.nullcontext()
+@pytest.mark.parametrize(
+    "read", [np.asarray, lambda w: np.asarray(w * 2), lambda w: w[::-1].tolist()], ids=["all", "op", "view"]
+)
+def test_readers_never_see_half_an_update(device, host_limit, read):
+    w, steps = fnp.array(np.zeros(64)), min(4 * rounds(device), 40)
 
     def work(number):
-        seen = []
-        for _ in range(steps):
-            with lock:
-                result = w * number if number else w.__iadd__(1)
-            seen.append(value_or_lost(result))
-        return seen
+        return [read(w if number else w.__iadd__(1)) for _ in range(steps)]
 
-    for seen in in_threads(work):
-        values = np.reshape([value for value in seen if value is not None], (-1, 64))
-        assert len(values) == steps or not has_lock
+    for values in map(np.array, in_threads(work)):
         assert (values == values[:, :1]).all() and (np.diff(values[:, 0]) >= 0).all()
     assert_array_equal(w, steps)
+
+
+def add_to_element(x, i, j, value):
+    x[i, j] += value
+
+
+def add_to_row(x, i, j, value):
+    x[i] += value * (np.arange(8) == j)
+
+
+# Each puts a value at [i, j] of a matrix of zeros. Only one thread has row i.
+WRITES = {
+    "element": lambda x, i, j, value: x.__setitem__((i, j), value),
+    "add_to_element": add_to_element,
+    "add_to_row": add_to_row,
+    "through_a_row": lambda x, i, j, value: x[i].__setitem__(j, value),
+    "through_a_view": lambda x, i, j, value: x.T[::-1].__setitem__((7 - j, i), value),
+    "slice": lambda x, i, j, value: x.__setitem__((i, slice(j, j + 1)), [value]),
+    "indices": lambda x, i, j, value: x.__setitem__(([i], [j]), value),
+    "flat": lambda x, i, j, value: x.flat.__setitem__(8 * i + j, value),
+    "fill": lambda x, i, j, value: x[i, j : j + 1].fill(value),
+    "out": lambda x, i, j, value: fnp.add(value, 0, out=x[i, j, ...]),
+    "add_at": lambda x, i, j, value: fnp.add.at(x, (i, j), value),
+    "another_dtype": lambda x, i, j, value: x.view(np.complex128)[i].view(float).__setitem__(j, value),
+}
+
+
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_writes_to_different_elements_all_arrive(on_cpu, host_limit, write):
+    x, wanted = fnp.zeros((16, 8)), np.arange(1.0, 129).reshape(16, 8)
+
+    def work(number):
+        for i in range(number, 16, THREADS):
+            for j in range(8):
+                write(x, i, j, float(wanted[i, j]))
+
+    in_threads(work)
+    assert_array_equal(x, wanted)
+
+
+@pytest.mark.parametrize("size", [800, 80_000], ids=["small", "large"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32, np.int64])
+def test_a_pool_fills_one_view(on_cpu, on_host, size, dtype):
+    x = fnp.zeros(size, dtype) + 1
+    view = x[:: -size // 800]
+
+    def work(number):
+        for i in range(number, 800, THREADS):
+            view[i] += i
+
+    in_threads(work)
+    assert_array_equal(view, 1 + np.arange(800, dtype=dtype))
+    assert x.sum() == size + sum(range(800))
+
+
+@pytest.mark.parametrize("host_limit", [SPLIT, DEFAULT_HOST_LIMIT], indirect=True)
+def test_writes_arrive_while_others_read_flush_and_move_the_array(device, host_limit):
+    """Whole-array work takes it to its device, and a run of elements brings it back."""
+    x, turns, seen = fnp.compute(fnp.zeros(64) + 1), 1 if device == "interpret" else 4, []
+
+    def work(number):
+        for _ in range(turns):
+            if number == 0:
+                fnp.compute(x.__imul__(1))
+            elif number < 3:
+                seen.append((number, np.asarray(x if number == 1 else x + 0)))
+            else:
+                for i in range(number - 3, 60, 5):
+                    x[i] += 1
+
+    for phase in range(1, 3):
+        in_threads(work)
+        assert_array_equal(x, np.where(np.arange(64) < 60, 1.0 + phase * turns, 1.0))
+        for _ in range(40):  # so that the next phase starts on the host
+            x[63] = 1.0
+        assert x._cell.host is not None
+    for reader in (1, 2):
+        assert (np.diff([values for number, values in seen if number == reader], axis=0) >= 0).all()
 
 
 def test_a_bad_index_raises_in_its_own_thread_only(kernels):
