@@ -1,5 +1,6 @@
 """Ctrl-C at any line comes out once, and loses nothing: each array has its old value or its new one."""
 
+import contextlib
 import gc
 import os
 import random
@@ -32,6 +33,7 @@ import frontend as fnp
 import tritonops
 from frontend._core import COMPILED, interrupts, staging
 from frontend._core.locking import lock
+from frontend._core.settings import DEFAULT_HOST_LIMIT
 from frontend._runtime import plans
 from frontend._runtime.bound_plan import BoundPlan
 from tritonops.runtime import faults
@@ -143,6 +145,79 @@ def test_a_handler_that_does_not_raise_lets_the_work_go_on(on_cpu):
 
 def test_a_handlers_ordinary_exception_is_not_taken_for_a_readers_fault(on_cpu):
     sweep(Readers(), 60, "compute", exception=TimeoutError)
+
+
+class Elements:
+    """A loop of small writes to an array that starts on its device. A large one moves on the way."""
+
+    def steps(self, x):
+        for i in range(36):
+            x[i % 16] += i
+            yield
+        x[2:6] *= 2
+        yield
+        x[[1, 9]] = x[3:5]
+        yield
+        x += 1
+        yield
+        x[8:].fill(3)
+        yield
+        x[0] = x[15]
+        yield
+
+    def prepare(self):
+        state = np.arange(16.0)
+        self.states = [state.copy(), *[state.copy() for _ in self.steps(state)]]
+        with fnp.config(host_limit=0):
+            self.x = fnp.arange(16.0) * 1
+            if self.x.device != "cpu":  # where only a pending value has to move
+                fnp.compute(self.x)
+        self.reader, self.done = self.x[4:8] + 1, 0
+
+    def work(self):
+        for _ in self.steps(self.x):
+            self.done += 1
+
+    def check(self):
+        values = np.asarray(self.x)
+        assert any(np.array_equal(values, x) for x in self.states[self.done : self.done + 2]), self.done
+        assert self.reader.tolist() == [5, 6, 7, 8]
+        self.x[7] = values[7] + 1
+        assert self.x.sum() == values.sum() + 1
+
+    def runs_right(self):
+        self.prepare()
+        self.work()
+        self.check()
+
+
+@pytest.mark.parametrize(
+    ("limit", "inside"),
+    [(DEFAULT_HOST_LIMIT, None), (64, None), (64, "fetch")],
+    ids=["small", "large", "moving"],
+)
+def test_at_any_line_of_a_loop_over_host_values(device, limit, inside):
+    with fnp.config(host_limit=limit):
+        sweep(Elements(), min(moments(device), 40), inside, warm_up=1)
+
+
+@pytest.mark.parametrize("limit", [0, 64, DEFAULT_HOST_LIMIT])
+def test_a_timer_at_any_time_of_a_loop_over_host_values(on_cpu, monkeypatch, limit):
+    """It reaches what a tracer cannot: the calls that the compiled core makes."""
+    case, delays, calls = Elements(), random.Random(0), handle(signal.SIGALRM, KeyboardInterrupt)
+    monkeypatch.setattr(sys, "unraisablehook", lambda report: None)  # as from an uncompiled destructor
+    with fnp.config(host_limit=limit):
+        case.runs_right()
+        for _ in range(30):
+            case.prepare()
+            calls.clear()
+            with contextlib.suppress(KeyboardInterrupt):
+                signal.setitimer(signal.ITIMER_REAL, 10 ** delays.uniform(-5, -2.5))
+                case.work()
+                while not calls:
+                    pass
+            assert_nothing_is_left_behind()
+            case.check()
 
 
 class Rewritten(Flush):
