@@ -23,6 +23,8 @@ cdef class Node:
 
     cdef store(self, Buffer buffer)
     cdef become_scalar(self, value)
+    @cython.locals(arg=Node)
+    cdef _stop_reading(self, tuple old)
     @cython.locals(arg=Node, old=tuple)
     cpdef set_args(self, tuple args)
     cpdef list pending_readers(self)

@@ -84,29 +84,32 @@ class Node:
 
     def store(self, buffer: Buffer) -> None:
         """Give the node its value, and drop the work that led to it."""
-        self.buffer = buffer
-        self.depth = 0
-        self.span = _REMOTE
-        self.set_args(())
+        old = self.args
+        # In one statement: uncompiled, an interrupt could leave it with a value and operands.
+        self.args, self.buffer, self.depth, self.span = (), buffer, 0, _REMOTE
+        self._stop_reading(old)
 
     def become_scalar(self, value: Any) -> None:
         """The host has computed it, so kernels can take it as an argument."""
-        self.dynamic, self.op, self.params = value, _SCALAR, ()
-        self.depth = self.span = 0
-        self.set_args(())
+        old = self.args
+        self.args, self.dynamic, self.op, self.params, self.depth, self.span = (), value, _SCALAR, (), 0, 0
+        self._stop_reading(old)
+
+    def _stop_reading(self, old: tuple["Node", ...]) -> None:
+        for arg in old:
+            if arg.first_reader is self.link:
+                arg.first_reader = None
+            elif arg.other_readers:
+                arg.other_readers.pop(self.link, None)
+            arg.uses -= 1
 
     def set_args(self, args: tuple["Node", ...]) -> None:
         """A use is counted first and dropped last, as too many only cost a copy."""
         for arg in args:
             arg.uses += 1
         old, self.args = self.args, args
+        self._stop_reading(old)
         link = self.link
-        for arg in old:
-            if arg.first_reader is link:
-                arg.first_reader = None
-            elif arg.other_readers:
-                arg.other_readers.pop(link, None)
-            arg.uses -= 1
         if args and link is None:
             self.link = link = _link_to(self)
         for arg in args:

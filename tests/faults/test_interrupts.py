@@ -201,6 +201,13 @@ def test_at_any_line_of_a_loop_over_host_values(device, limit, inside):
         sweep(Elements(), min(moments(device), 40), inside, warm_up=1)
 
 
+@pytest.mark.skipif(COMPILED, reason="it has no lines of Python")
+@pytest.mark.parametrize("inside", ["become_scalar", "store_on_host"])
+def test_while_a_node_takes_its_value_on_the_host(on_cpu, inside):
+    with fnp.config(host_limit=64):
+        sweep(Elements(), 20, inside, warm_up=1)
+
+
 @pytest.mark.parametrize("limit", [0, 64, DEFAULT_HOST_LIMIT])
 def test_a_timer_at_any_time_of_a_loop_over_host_values(on_cpu, monkeypatch, limit):
     """It reaches what a tracer cannot: the calls that the compiled core makes."""
