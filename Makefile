@@ -70,10 +70,10 @@ core $(BUILT): $(READY) setup.py $(DECLARATIONS) $(wildcard $(DECLARATIONS:.pxd=
 	mkdir -p build && ($(CORE_FILES)) > $(BUILT)
 
 # A CUDA build of torch brings the Triton that it needs. Any other gets the oldest that is supported.
-# The core is left to the rule above, which keeps its C files for the next time.
+# Cython is the oldest too. The core is left to the rule above, which keeps its C files for the next time.
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet torch==$(TORCH)
 	$(BIN)/python -m pip show --quiet triton 2>/dev/null || $(BIN)/python -m pip install --quiet triton==3.6.0
-	FRONTEND_COMPILED=0 $(BIN)/python -m pip install --quiet --editable ".[dev,docs,examples]"
+	FRONTEND_COMPILED=0 $(BIN)/python -m pip install --quiet cython==3.3.0 --editable ".[dev,docs,examples]"
 	touch $@

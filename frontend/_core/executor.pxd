@@ -35,3 +35,7 @@ cpdef execute(Executable plan, nodes, list dynamic, scalars=*, context=*)
 cpdef run_steps(Executable plan, Run run, bint held)
 @cython.locals(node=Node, slots=list)
 cdef _store_results(Executable plan, Run run)
+# Cython 3.3.0 miscompiles a loop over a field of an argument that is annotated but has no C type.
+@cython.locals(step=ExecutableStep)
+cpdef suspect_reports(Executable plan, Run run)
+cpdef tuple faults_of(Executable plan, Run run, slot)
