@@ -21,10 +21,8 @@ from frontend._numpy.ndarray import methods, operators, parts
 from frontend.storage import pickling
 
 _ARITHMETIC = [f"{form}{name}" for name in ("add", "sub", "mul", "truediv") for form in ("", "r", "i")]
-_DEFINED_IN_C = {
-    f"__{name}__"
-    for name in (*_ARITHMETIC, *"matmul rmatmul lt le gt ge eq ne neg abs float int index bool".split())
-}
+_OTHERS = "matmul rmatmul lt le gt ge eq ne neg abs float int index bool iter array_ufunc".split()
+_DEFINED_IN_C = {f"__{name}__" for name in (*_ARITHMETIC, *_OTHERS)}
 
 
 def _method(name: str, ours: Function) -> Function:
@@ -35,6 +33,7 @@ def _method(name: str, ours: Function) -> Function:
 
 
 def bind_array(public: Mapping[str, Any]) -> None:
+    hooks.is_a_program = libraries.is_a_program
     attributes = operators.operators()
     dispatcher = dispatch.Dispatcher(public)
     special = {
@@ -48,7 +47,7 @@ def bind_array(public: Mapping[str, Any]) -> None:
         "dlpack": memory.to_dlpack, "dlpack_device": memory.dlpack_device,
         "copy": methods.standard_copy, "deepcopy": methods.standard_copy, "reduce": pickling.reduced,
         "bytes": reading.to_bytes, "trunc": reading.truncated,
-        "iter": libraries.iterating(Array.__iter__), "pandas_priority": property(libraries.pandas_priority),
+        "iter": libraries.items_for_libraries, "pandas_priority": property(libraries.pandas_priority),
         "array": libraries.as_numpy, "array_interface": property(libraries.interface),
         "array_ufunc": dispatch.array_ufunc(dispatcher),
         "array_function": lambda self, func, types, args, kwargs: dispatcher.function(func, args, kwargs),

@@ -10,7 +10,7 @@ from implementations import not_interpreted
 import frontend as fnp
 from asv_benchmarks.bench_programs import library, placed
 from asv_benchmarks.programs import PROGRAMS
-from frontend._transforms.trees import leaves
+from frontend._core.trees import leaves
 from frontend.testing import assert_close
 
 MOST_STEPS = {

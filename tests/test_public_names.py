@@ -94,7 +94,7 @@ def test_objects_have_the_listed_attributes(on_cpu):
         (fnp.custom_vjp(fnp.sum), None, "defvjp"),
         (fnp.jit(fnp.sum), None, ""),
         (fnp.until(x[0] > 0), None, ""),
-        (explanation, None, "steps"),
+        (explanation, None, "placements steps"),
         (explanation.steps[0], tuple, "device inplace location name nbytes reason results source"),
         (fnp.random.default_rng(0), np.random.Generator, ""),
         (fnp.random.RandomState(0), np.random.RandomState, ""),

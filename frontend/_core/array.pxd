@@ -2,12 +2,14 @@ cimport cython
 from cpython.buffer cimport PyObject_GetBuffer
 from cpython.exc cimport PyErr_Occurred
 from cpython.ref cimport Py_DECREF
+from frontend._core.arithmetic cimport on_numbers, on_vectors
 from frontend._core.buffers cimport Growth
 from frontend._core.cell cimport Cell, host_cell, node_cell
 from frontend._core.counts cimport Counts
 from frontend._core.evaluation cimport settle
 from frontend._core.hooks cimport Hooks
-from frontend._core.location cimport caller
+from frontend._core.location cimport caller, calling_module
+from frontend._core.locking cimport is_idle
 from frontend._core.node cimport Node, host_node, next_serial, recorded
 from frontend._core.placement cimport claim, repay, values_in
 from frontend._core.settings cimport current, current_stage, host_limit
@@ -27,31 +29,36 @@ cdef class Array(Fields):
 cdef class Method:
     cdef object _call(self, tuple args, dict kwargs)
 
+cdef class Brackets:
+    cdef Array get(self, Array array, key)
+    cdef set(self, Array array, key, value)
+
 @cython.final
 cdef class Rows:
     cdef Array _array
     cdef Py_ssize_t _count, _next
 
 cdef Hooks _hooks
+cdef Brackets _brackets
 cdef Counts _counts
 cdef Growth _growth
+cdef dict _REFLECTIONS
+cdef tuple _ITEM_TESTERS
 cdef Py_ssize_t _FRESH
-cdef object _WRITE, _TRUE, _FALSE
+cdef object _WRITE
 cdef type _float64, _int64, _ndarray
 cdef int _ADD, _SUB, _MUL, _DIV, _LT, _LE, _GT, _GE, _EQ, _NE
 
 cdef Array _double(double value, Array like)
+@cython.locals(limit=Py_ssize_t)
 cdef object _operate(int code, bint is_reflected, name, Array array, other)
 @cython.locals(method=Method)
 cdef object _by_method(name, Array array, other)
 cdef object _update(name, Array array, other)
 @cython.locals(array=Array)
 cdef object _number_in(value, Array beside)
-cdef object _on_numbers(int code, x, y)
-cdef bint _is_short(value) except -1
-cdef double _as_double(integer) except? -1
-cdef object _on_doubles(int code, double x, double y)
-cdef bint _compare(int code, double x, double y) noexcept
+@cython.locals(array=Array)
+cdef object _vector_in(value, Array beside)
 @cython.locals(array=Array)
 cdef Array _new(Cell cell, device, bint is_scalar)
 cdef Array scalar_array(value, device)
@@ -69,6 +76,8 @@ cdef bint is_writeable(Array array) except -1
 cdef object values_to_write(Array array, Py_ssize_t limit)
 @cython.locals(limit=Py_ssize_t)
 cpdef Node node_of(Array array)
+cdef Node whole_node(Array array)
+cdef Array wrap_large(Node node)
 cpdef Array wrap(Node node, bint is_scalar=*)
 cpdef Array result(Node node)
 cpdef replace(Array array, Node node)

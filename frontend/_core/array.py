@@ -10,6 +10,7 @@ import cython
 import numpy as np
 
 from frontend._core import staging
+from frontend._core.arithmetic import OPERATORS
 from frontend._core.buffers import growth
 from frontend._core.cell import FRESH
 from frontend._core.counts import counts
@@ -19,9 +20,11 @@ from frontend._core.types import Shape
 from frontend._core.views import WRITE
 
 if not cython.compiled:
+    from frontend._core.arithmetic import on_numbers, on_vectors
     from frontend._core.cell import Cell, host_cell, node_cell
     from frontend._core.evaluation import settle
-    from frontend._core.location import caller
+    from frontend._core.location import caller, calling_module
+    from frontend._core.locking import is_idle
     from frontend._core.node import Node, host_node, next_serial, recorded
     from frontend._core.placement import claim, repay, values_in
     from frontend._core.settings import current, current_stage, host_limit
@@ -29,8 +32,15 @@ if not cython.compiled:
     from frontend._core.views import View, view_on_host, whole_of
 
 _hooks, _counts, _growth, _FRESH, _WRITE = hooks, counts, growth, FRESH, WRITE
-_TRUE, _FALSE, _float64, _int64, _ndarray = np.True_, np.False_, np.float64, np.int64, np.ndarray
-_ADD, _SUB, _MUL, _DIV, _LT, _LE, _GT, _GE, _EQ, _NE = range(10)
+_float64, _int64, _ndarray = np.float64, np.int64, np.ndarray
+_ADD, _SUB, _MUL, _DIV, _LT, _LE, _GT, _GE, _EQ, _NE = OPERATORS
+# With an array on its right, a ufunc is this method of the array.
+_REFLECTIONS = {
+    np.add: (_ADD, "__radd__"), np.subtract: (_SUB, "__rsub__"), np.multiply: (_MUL, "__rmul__"),
+    np.divide: (_DIV, "__rtruediv__"), np.less: (_LT, "__gt__"), np.less_equal: (_LE, "__ge__"),
+    np.greater: (_GT, "__lt__"), np.greater_equal: (_GE, "__le__"),
+}  # fmt: skip
+_ITEM_TESTERS = ("matplotlib", "pandas")
 
 
 @cython.no_gc
@@ -138,16 +148,19 @@ class Array(Fields):
         return shape[0]
 
     def __iter__(self) -> Iterator["Array"]:
+        module = calling_module()
+        if module.startswith(_ITEM_TESTERS) and module.partition(".")[0] in _ITEM_TESTERS:
+            return _hooks.methods["__iter__"](self)
         shape = shape_of(self)
         if not shape:
             raise TypeError("iteration over a 0-d array")
         return Rows(self, shape[0])
 
     def __getitem__(self, key: Any) -> "Array":
-        return _hooks.getitem(self, key)
+        return _brackets.get(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        _hooks.setitem(self, key, value)
+        _brackets.set(self, key, value)
 
     def __delitem__(self, key: Any) -> None:
         raise ValueError("cannot delete array elements; frontend.delete gives a copy without them")
@@ -239,6 +252,15 @@ class Array(Fields):
     def __itruediv__(self, other: Any) -> "Array":
         return _update("__itruediv__", self, other)
 
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        """An operator with one of NumPy's scalars on its left comes this way, perhaps with a 0-d array."""
+        if method == "__call__" and not kwargs and ufunc in _REFLECTIONS:
+            left = inputs[0][()] if type(inputs[0]) is _ndarray and not inputs[0].ndim else inputs[0]
+            if type(left) is _float64 and _hooks.is_a_program(calling_module()):
+                code, name = _REFLECTIONS[ufunc]
+                return _operate(code, True, name, self, left)
+        return _hooks.methods["__array_ufunc__"](self, ufunc, method, *inputs, **kwargs)
+
     if cython.compiled:
 
         @cython.locals(buffer="Py_buffer *", flags=cython.int)
@@ -268,6 +290,23 @@ class Method:
         raise NotImplementedError
 
 
+class Brackets:
+    """What stands behind indexing. `indexing` has the only kind, and making one puts it in charge."""
+
+    def __init__(self) -> None:
+        global _brackets
+        _brackets = self
+
+    def get(self, array: Array, key: Any) -> Array:
+        raise NotImplementedError
+
+    def set(self, array: Array, key: Any, value: Any) -> None:
+        raise NotImplementedError
+
+
+_brackets = Brackets()
+
+
 class Rows:
     """The iterator of an array. Like NumPy's, it shows what is written meanwhile."""
 
@@ -281,7 +320,7 @@ class Rows:
         if self._next >= self._count:
             raise StopIteration
         self._next += 1
-        return _hooks.getitem(self._array, self._next - 1)
+        return _brackets.get(self._array, self._next - 1)
 
 
 def _double(value: float, like: Array) -> Array:
@@ -295,10 +334,29 @@ def _operate(code: int, is_reflected: bool, name: str, array: Array, other: Any)
         y = other if kind is float or kind is int or kind is _float64 else _number_in(other, array)
         if is_reflected:
             x, y = y, x
-        if (made := _on_numbers(code, x, y)) is not None:
+        if (made := on_numbers(code, x, y)) is not None:
             _counts.host_ops += 1
             return scalar_array(made, array._device)
+    if cython.compiled and code <= _DIV and _hooks.report is None and is_idle():
+        if (x := _vector_in(array, array)) is not None:
+            y = other if isinstance(other, float) or type(other) is int else _vector_in(other, array)
+            limit = host_limit(array._device)
+            if (
+                made := on_vectors(code, y, x, limit) if is_reflected else on_vectors(code, x, y, limit)
+            ) is not None:
+                _counts.host_ops += 1
+                return on_the_host(made, array._device)
     return _by_method(name, array, other)
+
+
+def _vector_in(value: Any, beside: Array) -> Any:
+    """The host value of a whole array, or of a scalar, that may meet `beside`."""
+    if type(value) is not Array:
+        return None
+    array = value
+    if array._device is not beside._device or array._layout is not None or array._key is not None:
+        return None
+    return array._value if array._held is None else array._held.host
 
 
 def _by_method(name: str, array: Array, other: Any) -> Any:
@@ -321,46 +379,6 @@ def _number_in(value: Any, beside: Array) -> Any:
     if array is beside and host_limit(array._device) < 8:
         return None
     return array._value if array._held is None else values_in(array._held) if array._layout is None else None
-
-
-def _on_numbers(code: int, x: Any, y: Any) -> Any:
-    """For float64 and int64, where NumPy could not warn. None for any other case."""
-    if isinstance(x, float) and isinstance(y, float):
-        return _on_doubles(code, x, y)
-    if not ((_is_short(x) or isinstance(x, float)) and (_is_short(y) or isinstance(y, float))):
-        return None
-    made = _on_doubles(code, x, y)
-    if code >= _DIV or isinstance(x, float) or isinstance(y, float):
-        return made
-    return x + y if code == _ADD else x - y if code == _SUB else x * y
-
-
-def _is_short(value: Any) -> bool:
-    """Whether it is an integer that neither rounds nor, times another such, overflows."""
-    return (type(value) is int or type(value) is _int64) and -(2**31) < _as_double(value) < 2**31
-
-
-def _as_double(integer: Any) -> float:
-    try:
-        return float(integer)
-    except OverflowError:
-        return 1e300
-
-
-def _on_doubles(code: int, x: float, y: float) -> Any:
-    if code >= _LT:
-        return _TRUE if _compare(code, x, y) else _FALSE
-    if code == _DIV:
-        return x / y if y else None
-    return x + y if code == _ADD else x - y if code == _SUB else x * y
-
-
-def _compare(code: int, x: float, y: float) -> bool:
-    if code <= _LE:
-        return x < y if code == _LT else x <= y
-    if code <= _GE:
-        return x > y if code == _GT else x >= y
-    return x == y if code == _EQ else x != y
 
 
 def blank(kind: type = Array) -> Any:
@@ -509,6 +527,22 @@ def node_of(array: Array) -> Node:
         return cell.get_node()
     array._value = array._of = None  # which would keep an outdated host value alive
     return cell.through(layout)
+
+
+def whole_node(array: Array) -> Node | None:
+    """The node of a whole array that is not counting trips, if it has one. Only outside any stage."""
+    if array._held is None or array._layout is not None or array._key is not None:
+        return None
+    return array._held._node if array._held.patience == _FRESH else None
+
+
+def wrap_large(node: Node) -> Array:
+    """As `wrap`, outside any stage, for a new node with an axis that the host will not compute."""
+    node.position = caller()
+    array = _new(node_cell(node), node.type.device, False)
+    if node.depth >= _growth.depth_limit or _growth.is_due:
+        _hooks.flush_if_due(node)
+    return array
 
 
 def wrap(node: Node, is_scalar: bool = False) -> Array:

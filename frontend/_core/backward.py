@@ -36,6 +36,22 @@ def descendants(entries: Sequence[Entry], sources: Sequence[Entry]) -> set[Entry
     return found
 
 
+def key_of(
+    entries: Sequence[Entry], seeds: Sequence[tuple[Entry, Node]], sources: Sequence[Entry]
+) -> tuple[Any, ...] | None:
+    """Equal for tapes whose walks record the same ops, as those of a training loop do."""
+    key: list[Any] = []
+    for number, entry in enumerate(entries):
+        entry.number = number
+        if not entry.signature.is_plain:
+            return None
+        key.append(entry.signature)
+        for parent in entry.parents:
+            if parent is not None:
+                key.append(parent.number)
+    return tuple(key), tuple([seed[0].number for seed in seeds]), tuple([entry.number for entry in sources])
+
+
 def walk(
     entries: Sequence[Entry], seeds: Sequence[tuple[Entry, Node]], sources: Sequence[Entry],
     varying: set[Entry], step: Step, inspect: Inspector | None = None, is_smooth: bool = False,

@@ -2,7 +2,7 @@ cimport cython
 from numpy cimport import_array, ndarray
 from frontend._core.array cimport (
     Array, Method, cell_of, handle, on_the_host, is_writeable, layout_of, node_of, replace, scalar_array, type_of,
-    values_to_write, wrap, write_through,
+    values_to_write, whole_node, wrap, wrap_large, write_through,
 )
 from frontend._core.evaluation cimport silently
 from frontend._core.hooks cimport Hooks
@@ -10,28 +10,30 @@ from frontend._core.locking cimport Lock
 from frontend._core.node cimport Node, number_node, recorded
 from frontend._core.op cimport Op
 from frontend._core.operands cimport (
-    broadcast_size, count_op, count_trip, is_row_major, is_small, itemsize_of, nbytes_of, operand, pass_on,
+    are_alike, broadcast_size, count_op, count_trip, is_row_major, is_small, itemsize_of, nbytes_of, operand,
+    pass_on,
 )
 from frontend._core.program cimport record
-from frontend._core.settings cimport current, current_stage, host_limit
+from frontend._core.settings cimport Settings, current, current_stage, host_limit
 from frontend._core.types cimport Type
 from frontend._core.views cimport View, whole
 
 @cython.final
 cdef class Rule:
     cdef Op op
-    cdef object params, program
+    cdef object params, program, first, second
+    cdef Node literal, older_literal
     cdef Type type, number_type
     cdef tuple order
     cdef bint is_scalar
 
 cdef class Dispatch(Method):
-    cdef object _general, _on_host, _size, _name, _last_first, _last_second
+    cdef object _general, _on_host, _size, _name
     cdef Py_ssize_t _operands
     cdef bint _has_options, _is_ufunc, _is_reflected, _joins
     cdef Dispatch _forward
     cdef dict _rules
-    cdef Rule _last_rule
+    cdef Rule _rule, _older_rule
 
     cdef object _call(self, tuple args, dict kwargs)
 
@@ -44,12 +46,16 @@ cdef Lock _lock
 
 cdef bint _are_options(Dispatch function, tuple args, dict kwargs) except -1
 cdef bint _is_option(value) except -1
-@cython.locals(patience=Py_ssize_t, limit=Py_ssize_t)
+@cython.locals(patience=Py_ssize_t, limit=Py_ssize_t, made=object)
 cdef object _quickly(Dispatch function, tuple args, dict kwargs)
+cdef Array _on_large(Rule rule, x, y, Settings now)
+cdef Node _node_if(value, spec, Rule rule)
+cdef Node _literal(number, Rule rule)
+cdef bint _is_one_op(Rule rule, Py_ssize_t count) except -1
 cdef bint _are_numbers(tuple args) except -1
 @cython.locals(array=Array, place=Py_ssize_t)
 cdef object _device_of(values, Py_ssize_t count, Py_ssize_t limit)
-@cython.locals(given=tuple)
+@cython.locals(given=tuple, is_bounded=bint)
 cdef object _on_host(Dispatch function, tuple args, dict kwargs, device, Py_ssize_t limit)
 @cython.locals(place=Py_ssize_t, has_data=bint, given=list)
 cdef tuple _host_arguments(Dispatch function, tuple args, device, Py_ssize_t limit)

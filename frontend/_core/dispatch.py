@@ -37,12 +37,15 @@ else:
         scalar_array,
         type_of,
         values_to_write,
+        whole_node,
         wrap,
+        wrap_large,
         write_through,
     )
     from frontend._core.evaluation import silently
     from frontend._core.node import number_node, recorded
     from frontend._core.operands import (
+        are_alike,
         broadcast_size,
         count_op,
         count_trip,
@@ -54,7 +57,7 @@ else:
         pass_on,
     )
     from frontend._core.program import record
-    from frontend._core.settings import current, current_stage, host_limit
+    from frontend._core.settings import Settings, current, current_stage, host_limit
     from frontend._core.types import Type
     from frontend._core.views import whole
 
@@ -81,6 +84,10 @@ class Rule:
     ) -> None:  # fmt: skip
         self.op, self.params, self.type, self.order, self.number_type = op, params, type, order, number_type
         self.program, self.is_scalar = program, is_scalar
+        self.first: Any = None  # the types or classes that it is for, if it takes no options
+        self.second: Any = None
+        self.literal: Any = None  # the last two that it made: a loop's constants come again
+        self.older_literal: Any = None
 
 
 class Dispatch(Method):
@@ -100,9 +107,8 @@ class Dispatch(Method):
         self._has_options, self._is_ufunc, self._is_reflected = has_options, is_ufunc, is_reflected
         self._forward, self._joins = forward, joins
         self._rules: Any = {} if has_rules else None
-        self._last_rule: Any = None  # and its key's two items, which spare an operator the look-up
-        self._last_first: Any = None
-        self._last_second: Any = None
+        self._rule: Any = None  # the last two of one op on one or two operands, which need no look-up
+        self._older_rule: Any = None
         self._name = getattr(on_host, "__name__", "")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -167,9 +173,15 @@ def _is_option(value: Any) -> bool:
 
 def _quickly(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
     """The result. Or else an int: the patience for the result that `general` will give."""
-    patience = _FRESH
+    patience, now = _FRESH, current()
+    if not (function._has_options or kwargs or now.runs_each_op) and len(args) == function._operands <= 2:
+        x, y = args[0], args[len(args) - 1]
+        if function._rule is not None:
+            made = _on_large(function._rule, x, y, now)
+            if made is not None or (made := _on_large(function._older_rule, x, y, now)) is not None:
+                return made
     if function._on_host is not None and (
-        current()._limit or (function._is_ufunc and not isinstance(args[0], Array))
+        now._limit or (function._is_ufunc and not isinstance(args[0], Array))
     ):
         device = _device_of(args, function._operands, current()._limit)
         if device is None and function._is_ufunc and not kwargs and _are_numbers(args):
@@ -193,6 +205,35 @@ def _quickly(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] |
     else:
         made = None
     return patience if made is None else pass_on(patience, made)
+
+
+def _on_large(rule: Rule | None, x: Any, y: Any, now: Settings) -> Array | None:
+    """The commonest op to record: on whole arrays and floats that `rule` is for, with a large result."""
+    if rule is None or rule.type.nbytes <= now._limit or not rule.type.shape:
+        return None
+    first = _node_if(x, rule.first, rule)
+    second = first if first is None or y is x else _node_if(y, rule.second, rule)
+    if second is None or (y is x and rule.first is not rule.second):
+        return None
+    order = rule.order
+    args = (first,) if len(order) == 1 else (first, second) if order[0] == 0 else (second, first)
+    return wrap_large(recorded(rule.op, args, rule.params, rule.type, None))
+
+
+def _node_if(value: Any, spec: Any, rule: Rule) -> Any:
+    if type(value) is Array:
+        node = whole_node(value)
+        return node if node is not None and node.type is spec else None
+    return _literal(value, rule) if type(value) is float and spec is float else None
+
+
+def _literal(number: Any, rule: Rule) -> Any:
+    if rule.literal is not None and rule.literal.dynamic is number:
+        return rule.literal
+    if rule.older_literal is not None and rule.older_literal.dynamic is number:
+        return rule.older_literal
+    rule.older_literal, rule.literal = rule.literal, number_node(number, rule.number_type, True)
+    return rule.literal
 
 
 def _are_numbers(args: tuple[Any, ...]) -> bool:
@@ -222,7 +263,8 @@ def _on_host(
     if given is None:
         return None
     try:
-        if function._size is not _SAME and _least_bytes(function, given, kwargs) > limit:
+        is_bounded = function._size is _SAME or (function._size is _BROADCAST and are_alike(given))
+        if not is_bounded and _least_bytes(function, given, kwargs) > limit:
             return None
         if function._forward is not None:
             return _update_on_host(function, args[0], given[1], limit)
@@ -323,8 +365,13 @@ def _rule_for(function: Dispatch, args: tuple[Any, ...], count: int, kwargs: dic
         return None
     first, is_simple = _spec_of(args[0]), len(args) <= 2 and not function._has_options
     second = _spec_of(args[1]) if count > 1 else first
-    if is_simple and first is function._last_first and second is function._last_second:
-        return function._last_rule
+    if (
+        is_simple
+        and function._rule is not None
+        and function._rule.first is first
+        and function._rule.second is second
+    ):
+        return function._rule
     specs = [first, second][:count]
     for place in range(2, count):
         specs.append(_spec_of(args[place]))
@@ -350,8 +397,14 @@ def _rule_for(function: Dispatch, args: tuple[Any, ...], count: int, kwargs: dic
             key,
             _hooks.learn(general, key[:count], options, kwargs or {}),
         )
-    function._last_first, function._last_second, function._last_rule = first, second, rule
+    if is_simple and rule is not None and _is_one_op(rule, count):
+        function._older_rule, function._rule = function._rule, rule
+        function._rule.first, function._rule.second = first, second
     return rule
+
+
+def _is_one_op(rule: Rule, count: int) -> bool:
+    return rule.program is None and len(rule.order) == count
 
 
 def _on_list(general: Callable[..., Any], *items: Any) -> Any:
@@ -373,7 +426,7 @@ def _node_by(rule: Rule, args: tuple[Any, ...]) -> Any:
 
 
 def _node_for(value: Any, rule: Rule) -> Any:
-    return node_of(value) if isinstance(value, Array) else number_node(value, rule.number_type, True)
+    return node_of(value) if isinstance(value, Array) else _literal(value, rule)
 
 
 def _by_rule(function: Dispatch, args: tuple[Any, ...], count: int, kwargs: dict[str, Any] | None) -> Any:

@@ -10,10 +10,9 @@ class Hooks:
     fetch: Callable[..., bool]  # (nodes, limit, why): make their values known on the host, if that can be
     default_device: Callable[[], str]
     shortened: Callable[..., Any]  # (view): the same with fewer steps
+    is_a_program: Callable[[str], bool]  # (module): not a library that needs NumPy's own arrays
     is_sparse: Callable[..., bool]  # (node)
     learn: Callable[..., Any]  # (function, operands, options, keywords): a rule, or None
-    getitem: Callable[..., Any]
-    setitem: Callable[..., None]
     gather: Callable[..., Any]  # getitem for a key with arrays
     scatter: Callable[..., None]  # setitem for any key and value
     report: Callable[[str], None] | None  # is told of each op on the host

@@ -1,7 +1,7 @@
 cimport cython
 from numpy cimport PyArray_BYTES, import_array, ndarray
 from frontend._core.array cimport (
-    Array, alias, on_the_host, host_view, is_writeable, node_of, own_cell, result, scalar_array, type_of,
+    Array, Brackets, alias, on_the_host, host_view, is_writeable, node_of, own_cell, result, scalar_array, type_of,
     values_of, values_to_write, view_of, write_through,
 )
 from frontend._core.cell cimport Cell
@@ -21,8 +21,10 @@ cdef type _ndarray, _integer, _int64
 cdef Hooks _hooks
 cdef Lock _lock
 
-cpdef getitem(Array array, key)
-cpdef setitem(Array array, key, value)
+cdef class Indexing(Brackets):
+    cdef Array get(self, Array array, key)
+    cdef set(self, Array array, key, value)
+
 cdef bint _is_basic(key) except -1
 @cython.locals(cut=slice)
 cdef bint _is_basic_item(item) except -1
@@ -32,8 +34,10 @@ cdef object _as_basic(key, Py_ssize_t limit)
 cdef object _as_basic_item(item, Py_ssize_t limit)
 @cython.locals(place=cython.p_double)
 cdef object _read_on_host(Array array, key)
-@cython.locals(target=ndarray, is_tuple=bint, address=cython.p_char, axis=Py_ssize_t, index=Py_ssize_t)
-cdef double* _double_at(values, key) except? NULL
+@cython.locals(
+    target=ndarray, items=tuple, address=cython.p_char, axis=Py_ssize_t, index=Py_ssize_t, size=Py_ssize_t
+)
+cdef double* _double_at(values, key) noexcept
 @cython.locals(patience=Py_ssize_t, found=object)
 cdef object _getitem(Array array, key)
 @cython.locals(axis=Py_ssize_t, rest=double)

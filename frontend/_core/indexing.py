@@ -19,6 +19,7 @@ if cython.compiled:
 else:
     from frontend._core.array import (
         Array,
+        Brackets,
         alias,
         host_view,
         is_writeable,
@@ -45,30 +46,30 @@ _INT64, _int64, _hooks, _lock = INT64, np.int64, hooks, lock
 _ADVANCED = object()  # in place of a key that is not basic
 
 
-def getitem(array: Array, key: Any) -> Array:
-    if is_idle() and _is_basic(key) and (found := _read_on_host(array, key)) is not None:
-        return found
-    if not cython.compiled:
-        with lock:
+class Indexing(Brackets):
+    def get(self, array: Array, key: Any) -> Array:
+        if is_idle() and (found := _read_on_host(array, key)) is not None:
+            return found
+        if not cython.compiled:
+            with lock:
+                return _getitem(array, key)
+        _lock.acquire()
+        try:
             return _getitem(array, key)
-    _lock.acquire()
-    try:
-        return _getitem(array, key)
-    finally:
-        _lock.release()
+        finally:
+            _lock.release()
 
-
-def setitem(array: Array, key: Any, value: Any) -> None:
-    if is_idle() and _write_element(array, key, value):
-        return
-    if not cython.compiled:
-        with lock:
-            return _setitem(array, key, value)
-    _lock.acquire()
-    try:
-        _setitem(array, key, value)
-    finally:
-        _lock.release()
+    def set(self, array: Array, key: Any, value: Any) -> None:
+        if is_idle() and _write_element(array, key, value):
+            return
+        if not cython.compiled:
+            with lock:
+                return _setitem(array, key, value)
+        _lock.acquire()
+        try:
+            _setitem(array, key, value)
+        finally:
+            _lock.release()
 
 
 def _is_basic(key: Any) -> bool:
@@ -123,6 +124,8 @@ def _read_on_host(array: Array, key: Any) -> Any:
         return None
     if cython.compiled and (place := _double_at(values, key)):
         return scalar_array(place[0], array._device)
+    if not _is_basic(key):
+        return None
     try:
         part = values[key]
     except (IndexError, ValueError, OverflowError):  # recording raises it again, in our words
@@ -134,15 +137,18 @@ def _read_on_host(array: Array, key: Any) -> Any:
 
 def _double_at(values: Any, key: Any) -> Any:
     """Compiled only: the address of a float64 element, or null. NumPy takes five times as long to find it."""
-    target, is_tuple = values, type(key) is tuple
-    if target.descr is not _FLOAT64 or not _is_element(key, target.ndim):
+    target, items = values, key if type(key) is tuple else None
+    if target.descr is not _FLOAT64 or target.ndim != (1 if items is None else len(items)):
         return cython.NULL
     address = PyArray_BYTES(target)
     for axis in range(target.ndim):
-        index = PyNumber_AsSsize_t(key[axis] if is_tuple else key, cython.NULL)
-        if not -target.shape[axis] <= index < target.shape[axis]:
+        item = key if items is None else items[axis]
+        if type(item) is not int:
             return cython.NULL
-        address += (index + target.shape[axis] if index < 0 else index) * target.strides[axis]
+        index, size = PyNumber_AsSsize_t(item, cython.NULL), target.shape[axis]
+        if not -size <= index < size:
+            return cython.NULL
+        address += (index + size if index < 0 else index) * target.strides[axis]
     return cython.cast(cython.p_double, address)
 
 
@@ -218,13 +224,13 @@ def _write_element(array: Array, key: Any, value: Any) -> bool:
             return False
         value = scalar._value
     target = values
-    if not (_is_element(key, target.ndim) and host_limit(array._device)):
+    if not host_limit(array._device):
         return False
     if isinstance(value, float):
         if place := _double_at(values, key):
             place[0] = value
         return place != cython.NULL
-    if type(value) is not int and type(value) is not _int64:
+    if (type(value) is not int and type(value) is not _int64) or not _is_element(key, target.ndim):
         return False
     if target.descr is not _FLOAT64 and target.descr is not _INT64:
         return False
@@ -345,4 +351,4 @@ def _refuse_blind_swap() -> None:
         )
 
 
-hooks.getitem, hooks.setitem = getitem, setitem
+Indexing()

@@ -43,6 +43,15 @@ def frame_above_the_core() -> FrameType:
     return _first_outside(_CORE)
 
 
+def calling_module() -> str:
+    """The name of the module whose code has called the core."""
+    if not cython.compiled:
+        name = frame_above_the_core().f_globals.get("__name__")
+    else:
+        name = cython.cast(dict, PyEval_GetGlobals()).get("__name__") if PyEval_GetGlobals() else None
+    return name if type(name) is str else ""
+
+
 def caller() -> Position | None:
     global _last_code
     if cython.compiled:

@@ -108,7 +108,8 @@ class Node:
         for arg in args:
             arg.uses += 1
         old, self.args = self.args, args
-        self._stop_reading(old)
+        if old:
+            self._stop_reading(old)
         link = self.link
         if args and link is None:
             self.link = link = _link_to(self)

@@ -1,5 +1,6 @@
 cimport cython
-from numpy cimport PyArray_IS_C_CONTIGUOUS, PyArray_ITEMSIZE, PyArray_NBYTES, import_array, ndarray
+from numpy cimport PyArray_IS_C_CONTIGUOUS, PyArray_ITEMSIZE, PyArray_NBYTES, PyArray_SAMESHAPE
+from numpy cimport import_array, ndarray
 from frontend._core.array cimport Array, type_of, values_of
 from frontend._core.cell cimport Cell
 from frontend._core.counts cimport Counts
@@ -14,9 +15,10 @@ cdef Hooks _hooks
 
 @cython.locals(array=Array)
 cdef object operand(value, device, Py_ssize_t limit)
-@cython.locals(each=Py_ssize_t)
+@cython.locals(share=Py_ssize_t, array=Array)
 cdef list _items(sequence, device, Py_ssize_t limit)
 cdef bint is_small(value, Py_ssize_t limit) except -1
+cdef bint are_alike(tuple operands) except -1
 @cython.locals(values=ndarray, rank=Py_ssize_t, back=Py_ssize_t, longest=Py_ssize_t, size=double)
 cdef double broadcast_size(tuple operands) except? -1
 cdef Py_ssize_t nbytes_of(ndarray values) except? -1

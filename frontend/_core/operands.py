@@ -55,9 +55,18 @@ def _items(sequence: Any, device: str, limit: int) -> list[Any] | None:
     # An inner list's share shrinks, which ends the descent into one that holds itself.
     items, share = [], limit // max(len(sequence), 2)
     for item in sequence:
-        if (item := operand(item, device, share if type(item) in (list, tuple) else limit)) is None:
+        array = item if type(item) is Array else None
+        if (
+            array is not None
+            and array._held is None
+            and array._device is device
+            and type(array._value) is float
+        ):
+            items.append(array._value)  # in a list, NumPy takes Python's float for a float64 too
+        elif (item := operand(item, device, share if type(item) in (list, tuple) else limit)) is not None:
+            items.append(item)
+        else:
             return None
-        items.append(item)
     return items
 
 
@@ -66,6 +75,16 @@ def is_small(value: Any, limit: int) -> bool:
     if type(value) is _ndarray:
         return 0 < nbytes_of(value) <= limit and value.dtype in _FULL_PRECISION
     return type(value) is _float64 or (isinstance(value, _generic) and value.dtype in _FULL_PRECISION)
+
+
+def are_alike(operands: tuple[Any, ...]) -> bool:
+    """Whether there are at most two, and broadcasting stretches no array among them."""
+    if len(operands) != 2:
+        return len(operands) == 1
+    x, y = operands
+    if type(x) is not _ndarray or type(y) is not _ndarray:
+        return True
+    return PyArray_SAMESHAPE(x, y) if cython.compiled else x.shape == y.shape
 
 
 def broadcast_size(operands: tuple[Any, ...]) -> float:

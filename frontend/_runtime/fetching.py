@@ -3,6 +3,7 @@
 Small work that is still pending on them is done there: planning it would cost far more than the copy.
 """
 
+import sys
 from collections.abc import Sequence
 
 from frontend._backends.devices import backend_of
@@ -66,6 +67,8 @@ def _sources(nodes: Sequence[Node], limit: int) -> list[Node]:
 
 def needs_no_device(root: Node, limit: int) -> bool:
     """Whether it is only small work on large arrays that no device has yet, as a table of zeros is."""
+    if root.span == sys.maxsize:  # something that it reads was only on a device
+        return False
     seen, stack = {root}, [root]
     while stack:
         node = stack.pop()

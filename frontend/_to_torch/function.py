@@ -14,12 +14,12 @@ from frontend._core.array import Array, node_of
 from frontend._core.cell import Cell
 from frontend._core.node import Node
 from frontend._core.tape import Recording
+from frontend._core.trees import leaves, tree_map
 from frontend._ir.autodiff.recording import Entry, is_followed
 from frontend._ir.views import inverse_permutation, permute, without_watches
 from frontend._to_torch.shared_tensors import SharedTensors, Value, device_of, value_of
 from frontend._transforms.config import config
 from frontend._transforms.tape import Tape
-from frontend._transforms.trees import leaves, tree_map
 from tritonops.runtime.gradients import refused
 
 _RESULT = object()  # stands where the function returned an array

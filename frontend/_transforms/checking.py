@@ -9,10 +9,10 @@ from frontend._array.conversion import common_device, convert
 from frontend._array.reading import read
 from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT64, kind
+from frontend._core.trees import leaves, with_leaves
 from frontend._ir.promotion import promote
 from frontend._numpy.calls.foreign import as_argument
 from frontend._transforms.gradients import vjp
-from frontend._transforms.trees import leaves, with_leaves
 
 
 def check_grads(

@@ -14,6 +14,7 @@ from frontend._core.array import Array, node_of, result, wrap
 from frontend._core.cell import Cell
 from frontend._core.node import Node
 from frontend._core.numbers import RunTimeNumber
+from frontend._core.trees import leaves, leaves_like, tree_map, with_leaves
 from frontend._core.views import zeros
 from frontend._ir.autodiff.recording import is_followed
 from frontend._ir.control.overrides import Nodes, Refused, closes_over, overridden
@@ -22,7 +23,6 @@ from frontend._numpy.calls.foreign import would_change_meaning
 from frontend._transforms.closures import Closure
 from frontend._transforms.gradients import vjp
 from frontend._transforms.tape import stop_gradient
-from frontend._transforms.trees import leaves, leaves_like, tree_map, with_leaves
 from frontend._transforms.watching.repeating import call_rule
 
 # Any other residual may have been computed from the inputs, out of sight of a tape.

@@ -9,10 +9,10 @@ from frontend._core.array import Array
 from frontend._core.location import Location, decode
 from frontend._core.locking import lock
 from frontend._core.node import Node
+from frontend._core.trees import leaves
 from frontend._runtime.capture import position_of
 from frontend._runtime.readers import preview
 from frontend._transforms.running import nodes_in
-from frontend._transforms.trees import leaves
 
 
 @dataclass(frozen=True)

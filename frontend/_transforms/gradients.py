@@ -16,12 +16,12 @@ from frontend._core.array import result as as_result
 from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
 from frontend._core.tape import Entry
+from frontend._core.trees import leaves, leaves_like, tree_map, with_leaves
 from frontend._core.types import Type
 from frontend._core.views import zeros
 from frontend._numpy.calls.arguments import as_integers
 from frontend._numpy.calls.foreign import as_argument
 from frontend._transforms.tape import Tape
-from frontend._transforms.trees import leaves, leaves_like, tree_map, with_leaves
 
 
 def value_and_grad(

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from frontend._core.array import Array
+from frontend._core.trees import with_leaves
 from frontend._core.types import Type
 from frontend._numpy.calls.arguments import choice
 from frontend._numpy.creation.arrays import eye, ones, zeros
 from frontend._transforms.gradients import Linearisation, positions_of
 from frontend._transforms.mapping import vmap
-from frontend._transforms.trees import with_leaves
 
 
 def jacobian(

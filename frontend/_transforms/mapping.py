@@ -14,6 +14,7 @@ from frontend._core.array import Array, cell_of, node_of, result, view_of
 from frontend._core.cell import Cell
 from frontend._core.node import Node, placeholder
 from frontend._core.staging import staged
+from frontend._core.trees import leaves, leaves_like, with_leaves
 from frontend._core.views import View
 from frontend._ir.control.batching import for_each, repeated
 from frontend._ir.control.loop import row_type
@@ -21,7 +22,6 @@ from frontend._ir.views import without_watches
 from frontend._numpy.calls.arguments import as_axis
 from frontend._numpy.calls.foreign import as_argument
 from frontend._numpy.manipulation.shaping import moveaxis
-from frontend._transforms.trees import leaves, leaves_like, with_leaves
 from frontend._transforms.watching.repeating import call_for_all
 
 

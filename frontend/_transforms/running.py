@@ -9,7 +9,7 @@ from frontend._core.array import Array
 from frontend._core.counts import TALLIES, counts
 from frontend._core.flush import flush, flush_arrays
 from frontend._core.node import Node
-from frontend._transforms.trees import leaves
+from frontend._core.trees import leaves
 
 _WHY = "compute was called"
 

@@ -14,6 +14,7 @@ from frontend._core.dtypes import BOOL
 from frontend._core.location import caller
 from frontend._core.node import Node, placeholder, store
 from frontend._core.staging import staged
+from frontend._core.trees import leaves
 from frontend._core.types import Type, require_same_device
 from frontend._core.views import zeros
 from frontend._ir.control.loop import Loop, State, row_type, rows, run_loop, stack_type
@@ -22,7 +23,6 @@ from frontend._ir.program import cut
 from frontend._ir.views import detached, reshape
 from frontend._numpy.calls.foreign import as_argument, would_change_meaning
 from frontend._runtime.transfer import to_host
-from frontend._transforms.trees import leaves
 from frontend._transforms.watching.repeating import call_for_all
 
 

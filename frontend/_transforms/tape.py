@@ -14,6 +14,7 @@ from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
 from frontend._core.node import Node, next_serial
 from frontend._core.tape import UNRECORDED, Entry, Recording
+from frontend._core.trees import leaves, tree_map, with_leaves
 from frontend._core.views import IDENTITY, REINDEX, View, zeros
 from frontend._ir.autodiff.backward import backward
 from frontend._ir.autodiff.forward import forward
@@ -24,7 +25,6 @@ from frontend._ir.autodiff.walking import is_in_users_rule
 from frontend._ir.views import detached, full, inverse_permutation, permute, view
 from frontend._numpy.calls.foreign import would_change_meaning
 from frontend._runtime.nans import check_gradient
-from frontend._transforms.trees import leaves, tree_map, with_leaves
 
 
 class _Watch(NamedTuple):

@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend._core.array import Array
+from frontend._core.trees import leaves
 from frontend._transforms.running import compute, stats
-from frontend._transforms.trees import leaves
 
 _SAMPLE_SIZE = 2**14
 # Half the digits, or a few roundings where there are too few for that. Any other dtype must be exact.

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from frontend._transforms.trees import leaves
+from frontend._core.trees import leaves
 
 Call = Callable[[], Any]
 

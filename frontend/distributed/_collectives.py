@@ -15,11 +15,11 @@ from frontend._core.location import caller
 from frontend._core.locking import lock
 from frontend._core.node import apply
 from frontend._core.primitive import Call, Kind, Reverse
+from frontend._core.trees import leaves, with_leaves
 from frontend._core.types import Type, require_same_device, tuple_type
 from frontend._ir.autodiff.recording import outputs_of
 from frontend._ir.elementwise import cast
 from frontend._transforms.effects import Unplanned, launch_effect, refuse_unless_replayed
-from frontend._transforms.trees import leaves, with_leaves
 from frontend.distributed._launching import launch
 from frontend.distributed._membership import joined
 from frontend.distributed._requests import Request, places

@@ -11,7 +11,7 @@ import numpy as np
 from frontend._array.reading import read
 from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT32, FLOAT64, is_bfloat16, kind, working_dtype
-from frontend._transforms.trees import tree_map
+from frontend._core.trees import tree_map
 
 
 def on_host(value: Any) -> Any:

@@ -18,10 +18,10 @@ from frontend._backends.devices import resolve
 from frontend._core import settings
 from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT64, as_dtype, kind, working_dtype
+from frontend._core.trees import leaves
 from frontend._core.types import Shape
 from frontend._transforms.config import config
 from frontend._transforms.tape import Tape
-from frontend._transforms.trees import leaves
 from frontend.testing._asserts import assert_close
 from frontend.testing._memory import guarded_memory
 

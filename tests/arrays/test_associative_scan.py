@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import frontend as fnp
-from frontend._transforms.trees import leaves, tree_map, with_leaves
+from frontend._core.trees import leaves, tree_map, with_leaves
 from frontend.testing import assert_array_equal, assert_close
 
 

@@ -154,6 +154,54 @@ def test_scalars_meet_numbers_on_either_side(on_cpu, on_host, name):
                 assert_array_equal(np.asarray(got), wanted, strict=True)
 
 
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "truediv"])
+def test_arithmetic_on_short_arrays_has_numpys_bits(on_cpu, on_host, name):
+    apply = getattr(operator, name)
+    x = np.array([[0.0, -0.0, 0.1, 5e-324], [np.inf, np.nan, -1e308, 3]])
+    others = [
+        x,
+        x[::-1].copy(),
+        x[0],
+        x.astype("f4"),
+        np.arange(8).reshape(2, 4),
+        np.array(0.3),
+        np.float64(7),
+    ]
+    for y in (*others, np.int64(3), 0, 0.0, 1e308, 2**53 + 1, True):
+        for ours in (y, fnp.array(y)[()] if isinstance(y, np.generic) else fnp.array(y)):
+            with np.errstate(all="ignore"):
+                expected = apply(x, y), apply(y, x)
+            for got, wanted in zip((apply(fnp.array(x), ours), apply(ours, fnp.array(x))), expected):
+                assert_array_equal(np.asarray(got), wanted, strict=True)
+                assert_array_equal(
+                    np.signbit(np.asarray(got)) | np.isnan(wanted), np.signbit(wanted) | np.isnan(wanted)
+                )
+
+
+def test_an_op_that_is_recorded_again_takes_its_new_operands(on_cpu):
+    x, y = np.arange(1.0, 7).reshape(2, 3), np.arange(3.0, 9).reshape(2, 3)
+    calls = [
+        (x, 0.5),
+        (x, y),
+        (x, x),
+        (0.5, x),
+        (x, 0.0),
+        (x, -0.0),
+        (x, 2.5),
+        (x, 0.5),
+        (x.astype("f4"), 0.1),
+    ]
+    arrays = {
+        id(value): fnp.array(value) for pair in calls for value in pair if isinstance(value, np.ndarray)
+    }
+    for apply in ("subtract", "multiply", "copysign", "less"):
+        made = [
+            getattr(fnp, apply)(*(arrays.get(id(v), v) for v in pair)) for pair in calls * 3 for _ in range(2)
+        ]
+        for got, pair in zip(made, (pair for pair in calls * 3 for _ in range(2))):
+            assert_array_equal(np.asarray(got), getattr(np, apply)(*pair), strict=True)
+
+
 def test_a_write_does_not_reach_what_was_read_before(limited):
     small, (large, values) = fnp.zeros(4), computed()
     pending, element, copy, given = large + small[:1], small[0], small.copy(), np.asarray(small)
@@ -194,7 +242,7 @@ def test_a_loop_that_alternates_leaves_the_array_on_its_device(limited, debug_le
     ours, expected = computed()
     debug_level(1)
     for x in (ours, expected):
-        for i in range(20):
+        for _ in range(20):
             x[0] = float(x[1]) + 1
             x *= 0.5
     assert set(re.findall(r"(\S+) moves to", "".join(capsys.readouterr()))) == {"float64[1]"}
@@ -226,7 +274,8 @@ _ONLY_SMALL = """
 import sys, frontend as np
 x = np.arange(100.0)
 x[3] = np.linalg.det(np.eye(2)) + np.random.default_rng(0).random() * 0
-print(x.sum(), np.grad(lambda x: (x * x).sum())(x)[5], {"torch", "triton"} & {*sys.modules}, np.stats()["plans"])
+slope = np.grad(lambda x: (x * x).sum())(x)
+print(x.sum(), slope[5], {"torch", "triton"} & {*sys.modules}, np.stats()["plans"])
 """
 
 

@@ -14,7 +14,7 @@ from jit_support import counted
 from sparse_models import Blocks, Growth, Rows
 
 import frontend as fnp
-from frontend._transforms.trees import leaves
+from frontend._core.trees import leaves
 from frontend.testing import assert_array_equal, assert_close
 from tritonops.runtime.graphs import Graph
 

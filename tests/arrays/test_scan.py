@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import frontend as fnp
-from frontend._transforms.trees import leaves
+from frontend._core.trees import leaves
 from frontend.testing import assert_array_equal, assert_close
 
 

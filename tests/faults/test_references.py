@@ -269,3 +269,11 @@ def test_a_wrong_value_raises_and_writes_nothing(host_limit):
             with pytest.raises((TypeError, OverflowError)):
                 operand * value
     assert x.tolist() == n.tolist() == [1, 2]
+
+
+def test_a_container_that_holds_itself_is_refused_by_transforms(on_cpu):
+    loop = [fnp.ones(2)]
+    loop.append(loop)
+    for use in (fnp.compute, fnp.stop_gradient, fnp.grad(len)):
+        with pytest.raises(RecursionError):
+            use(loop)

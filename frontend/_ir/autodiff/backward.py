@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from _tritonops.caches import remember
-from frontend._core.backward import Inspector, descendants, walk
+from frontend._core.backward import Inspector, descendants, key_of, walk
 from frontend._core.cell import Cell
 from frontend._core.node import PART, Node, placeholder
 from frontend._core.program import Program, record
@@ -35,7 +35,7 @@ def backward(
     everywhere.
     """
     live = live or [True] * len(seeds)
-    key = _key(entries, seeds, sources) if inspect is None and len(entries) <= _LONGEST_REMEMBERED else None
+    key = key_of(entries, seeds, sources) if inspect is None and len(entries) <= _LONGEST_REMEMBERED else None
     if key is None or varies:
         return _walked(entries, seeds, sources, live, inspect, varies)
     key += tuple([mask.type if isinstance(mask, Node) else mask for mask in live])
@@ -54,22 +54,6 @@ def backward(
         if number is not None:
             node.position = entries[number[0]].position  # type: ignore[call-overload]
     return [None if g is None else Cell(g) for g in gradients]
-
-
-def _key(
-    entries: Sequence[Entry], seeds: Sequence[tuple[Entry, Node]], sources: Sequence[Entry]
-) -> tuple[Any, ...] | None:
-    """Equal for tapes whose walks record the same ops, as those of a training loop do."""
-    key: list[Any] = []
-    for number, entry in enumerate(entries):
-        entry.number = number
-        if not entry.signature.is_plain:
-            return None
-        key.append(entry.signature)
-        for parent in entry.parents:
-            if parent is not None:
-                key.append(parent.number)
-    return tuple(key), tuple([entry.number for entry, _ in seeds]), tuple([entry.number for entry in sources])
 
 
 def _program(

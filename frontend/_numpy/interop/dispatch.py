@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import operator
 import sys
 import warnings
 from collections.abc import Callable, Iterable, Mapping
@@ -31,22 +30,13 @@ def _paired(ours: Mapping[str, Any], theirs: Any, names: Iterable[str]) -> dict[
     return {id(getattr(theirs, name)): ours[name] for name in names if hasattr(theirs, name)}
 
 
-# NumPy hands over its scalar in `numpy.float64(1) < x` as a 0-d array, which would miss the way of numbers.
-_TURNED = {
-    np.less: operator.gt, np.less_equal: operator.ge, np.greater: operator.lt, np.greater_equal: operator.le,
-}  # fmt: skip
-
-
 def array_ufunc(dispatcher: "Dispatcher") -> Callable[..., Any]:
-    """`Array.__array_ufunc__`. A NumPy scalar on the left of an operator comes this way too."""
+    """What stands behind `Array.__array_ufunc__`."""
 
     def ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         ours = ufuncs.get(ufunc.__name__)
         if ours is not None and method == "__call__" and not kwargs and ours._model is ufunc:
             if is_a_program(sys._getframe(1).f_globals.get("__name__")):
-                if ufunc in _TURNED and inputs[1] is self and self._is_scalar:
-                    if type(left := inputs[0]) is np.ndarray and not left.ndim and left.dtype.char == "d":
-                        return _TURNED[ufunc](self, left[()])
                 for value in inputs:
                     if type(value) is np.ndarray and value.dtype.hasobject:
                         break

@@ -101,14 +101,9 @@ def to_numpy(self: Array, dtype: Any = None, copy: bool = False) -> np.ndarray:
     return as_numpy(self, dtype, copy or None)
 
 
-def iterating(lazily: Callable[[Array], Iterator[Any]]) -> Callable[[Array], Iterator[Any]]:
+def items_for_libraries(self: Array) -> Iterator[Any]:
     """Matplotlib and pandas test each item for being a number, and one read is quicker than many."""
-
-    def iterate(self: Array) -> Iterator[Any]:
-        package = sys._getframe(1).f_globals.get("__name__", "").partition(".")[0]
-        return iter(snapshot(self)) if package in ("matplotlib", "pandas") else lazily(self)
-
-    return iterate
+    return iter(snapshot(self))
 
 
 def interface(self: Array) -> dict[str, Any]:

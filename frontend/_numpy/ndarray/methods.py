@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from frontend._array.reading import item, read
-from frontend._core.array import Array, blank
+from frontend._core.array import Array, blank, node_of, wrap
 from frontend._core.dtypes import is_supported
 from frontend._numpy.creation import arrays as creation
 from frontend._numpy.manipulation import shaping
@@ -25,7 +25,7 @@ def flatten(self: Array, order: str = "C") -> Array:
 
 
 def copy(self: Array, order: str = "C") -> Array:
-    duplicate = creation.copy(self, order)
+    duplicate = wrap(node_of(self)) if self._view is None and order == "C" else creation.copy(self, order)
     duplicate._is_scalar = self._is_scalar
     return duplicate
 

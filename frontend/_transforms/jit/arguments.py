@@ -11,8 +11,8 @@ from frontend._array.handle import PLAIN
 from frontend._core.array import Array
 from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
+from frontend._core.trees import CONTAINERS, leaves
 from frontend._core.views import SLICE, View
-from frontend._transforms.trees import CONTAINERS, leaves
 from frontend._transforms.watching.values import SIMPLE, exact, own
 
 FLOATS = frozenset({float, np.float16, np.float32, np.float64, np.longdouble})

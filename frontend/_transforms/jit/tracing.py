@@ -15,13 +15,13 @@ from frontend._core.cell import Cell
 from frontend._core.node import SCALAR, Node, next_serial
 from frontend._core.numbers import RunTimeNumber, Sums, ValueNeeded
 from frontend._core.program import Program
+from frontend._core.trees import CONTAINERS, like
 from frontend._core.views import View, ViewStep
 from frontend._ir.program import between, program_of
 from frontend._ir.sparsity import is_sparse
 from frontend._ir.views import view, without_watches, write
 from frontend._transforms.effects import Unplanned
 from frontend._transforms.jit.arguments import FLOATS, Arguments, is_uploaded, is_window
-from frontend._transforms.trees import CONTAINERS, like
 from frontend._transforms.watching.guards import CHECK
 from frontend._transforms.watching.reads import Reads
 from frontend._transforms.watching.tracer import watched

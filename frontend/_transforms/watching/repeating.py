@@ -6,7 +6,7 @@ from typing import Any
 
 from frontend._core import staging
 from frontend._core.location import caller, decode
-from frontend._transforms.trees import leaves
+from frontend._core.trees import leaves
 from frontend._transforms.watching.inert import containers_within_reach
 from frontend._transforms.watching.reads import Event, Reads
 from frontend._transforms.watching.tracer import watched

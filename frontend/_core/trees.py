@@ -5,35 +5,44 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 CONTAINERS = (list, tuple, dict)
+_DEEPEST = 1000  # compiled code has no recursion limit of its own
+
+
+def _items_of(value: Any, depth: int) -> Any:
+    """None for a leaf."""
+    if depth > _DEEPEST:
+        raise RecursionError(f"containers are nested more than {_DEEPEST} deep: does one hold itself?")
+    return value.values() if isinstance(value, dict) else value if isinstance(value, (list, tuple)) else None
 
 
 def leaves(tree: Any) -> list[Any]:
     found: list[Any] = []
-    _collect(tree, found)
+    _collect(tree, found, 0)
     return found
 
 
-def _collect(tree: Any, found: list[Any]) -> None:
-    if isinstance(tree, CONTAINERS):
-        for item in tree.values() if isinstance(tree, dict) else tree:
-            if isinstance(item, CONTAINERS):
-                _collect(item, found)
-            elif item is not None:
-                found.append(item)
+def _collect(tree: Any, found: list[Any], depth: int) -> None:
+    if (items := _items_of(tree, depth)) is not None:
+        for item in items:
+            _collect(item, found, depth + 1)
     elif tree is not None:
         found.append(tree)
 
 
 def tree_map(function: Callable[[Any], Any], tree: Any) -> Any:
-    if not isinstance(tree, CONTAINERS):
+    return _mapped(function, tree, 0)
+
+
+def _mapped(function: Callable[[Any], Any], tree: Any, depth: int) -> Any:
+    if (items := _items_of(tree, depth)) is None:
         return None if tree is None else function(tree)
-    return like(
-        tree, [tree_map(function, item) for item in (tree.values() if isinstance(tree, dict) else tree)]
-    )
+    return like(tree, [_mapped(function, item, depth + 1) for item in items])
 
 
 def like(container: Any, items: list[Any]) -> Any:
     """A new container of the same class, and with the same keys."""
+    if type(container) is list or type(container) is tuple:
+        return type(container)(items)
     if isinstance(container, dict):
         filled = copy.copy(container)  # keeps the class, and a defaultdict's factory
         for key, item in zip(container, items):
