@@ -39,7 +39,9 @@ def _report_core() -> None:
     if COMPILED:
         print("core       compiled")
         return
-    print("core       not compiled: the results are the same, but each op costs the host several times more")
+    print(
+        "core       not compiled: the results are the same, but each op costs the host about ten times more"
+    )
     if os.environ.get("FRONTEND_COMPILED") == "0":
         print("           FRONTEND_COMPILED=0 asks for that")
     else:

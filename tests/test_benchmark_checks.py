@@ -59,6 +59,12 @@ def with_last(value):
     return lambda x: lambda: torch.cat([2 * x.flatten()[:-1], torch.tensor([value])]).view_as(x)
 
 
+def test_work_on_the_host_counts_as_work(on_cpu):
+    with fnp.config(host_limit=2**20):
+        figures = benchmark(lazily(lambda x: x + x)).measure("")
+    assert figures["ours"]["launches"] == 0 and figures["ours"]["time"] > 0
+
+
 def test_the_same_inputs_are_drawn_for_all_and_libraries_are_compared_with_each_other(device):
     figures = benchmark(lazily(lambda x: fnp.compute(x + x))).measure("")
     assert figures["ours"]["launches"] == 1 and figures["peer"]["time"] > 0

@@ -65,7 +65,8 @@ def check_op(
             np.asarray(sample(rng, shape) if sample else _normal(rng, shape, dtype), dtype) for shape in case
         ]
         try:
-            with config(device=place), contextlib.nullcontext() if place == "cpu" else guarded_memory():
+            guard = contextlib.nullcontext() if place == "cpu" else guarded_memory()
+            with config(device=place, host_limit=0), guard:  # or the reference would stand in for the kernel
                 _check_case(op, numpy_fn, values, layout, gradients and kind(dtype) == "f", rng)
         except Exception as error:
             names = [getattr(function, "__name__", "...") for function in (op, numpy_fn)]

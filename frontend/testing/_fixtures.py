@@ -20,6 +20,6 @@ def _kernel_device() -> Any:
 
 @pytest.fixture(params=["cpu", _kernel_device()])
 def device(request: pytest.FixtureRequest) -> Iterator[str]:
-    """Makes each device in turn the default, and gives its full name."""
-    with config(device=request.param):
+    """Makes each device in turn the default, and gives its full name. Small arrays run there too."""
+    with config(device=request.param, host_limit=0):
         yield resolve()

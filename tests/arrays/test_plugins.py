@@ -61,7 +61,7 @@ def only_right_on_the_host():
 
 
 @pytest.mark.slow
-def test_check_op_runs_the_kernel_unless_a_device_is_chosen(monkeypatch):
+def test_check_op_runs_the_kernel_unless_a_device_is_chosen(monkeypatch, on_host):
     monkeypatch.delenv("FRONTEND_DEVICE", raising=False)
     arguments = only_right_on_the_host(), lambda x: 2 * x
     with pytest.raises(AssertionError, match=r"(?s)elements are wrong.*device='(interpret|cuda)"):

@@ -20,8 +20,7 @@ def test_values_and_gradients(device):
 )
 def test_the_rewrite_finds_its_formula_and_no_other(device, f, is_rewritten):
     x, y = np.random.default_rng(0).random((2, 4, 5))
-    with fnp.config(host_limit=0):  # small work would run at its call, where no rewrite sees it
-        result = f(fnp, fnp.array(x), fnp.array(y))
+    result = f(fnp, fnp.array(x), fnp.array(y))
     assert any("snake" in step.name for step in fnp.explain(result).steps) == is_rewritten
     fnp.testing.assert_close(result, f(np, x, y))
 
