@@ -83,7 +83,7 @@ def on_vectors(code: int, x: Any, y: Any, limit: int) -> Any:
 def _doubles_of(value: Any, model: Any, spare: Any) -> Any:
     """Their address, or null. A number is put in `spare`."""
     if type(value) is _ndarray:
-        values = value
+        values: Any = value
         fits = values.descr is _FLOAT64 and PyArray_SAMESHAPE(values, model) and PyArray_ISCARRAY_RO(values)
         return cython.cast(cython.p_double, PyArray_DATA(values)) if fits else cython.NULL
     if not (isinstance(value, float) or _is_short(value)):
