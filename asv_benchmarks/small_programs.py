@@ -45,7 +45,7 @@ def metropolis(xp: Any, small: bool = False) -> Any:
     return chain
 
 
-def time_warping(xp: Any, small: bool = False) -> Any:
+def dynamic_time_warping(xp: Any, small: bool = False) -> Any:
     """A table filled one element at a time."""
     n = 5 if small else 150
     a, b = _scatter(xp, n, 0), _scatter(xp, n, 1)
@@ -89,4 +89,4 @@ def small_plate(xp: Any, small: bool = False) -> Any:
     return heat
 
 
-SMALL = [kalman_track, metropolis, time_warping, lorenz, small_plate]
+SMALL = [kalman_track, metropolis, dynamic_time_warping, lorenz, small_plate]

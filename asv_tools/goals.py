@@ -70,7 +70,7 @@ GOALS: dict[str, list[_Goal]] = {
     "n-body": [_NO_SQUARE_BUFFER, _peer(1.2)],
     "chain of 100 ops": [_faster(3, "eager"), _NEAR_THE_COMPILERS, _peer(1.25, "jit")],
     "MLP step": [_faster(1.5, "eager"), _NEAR_THE_COMPILERS, _peer(1.25, "jit")],
-    "kalman_track|metropolis|time_warping|lorenz|small_plate": _on_both_devices(3),
+    "kalman_track|metropolis|dynamic_time_warping|lorenz|small_plate": _on_both_devices(3),
     MEAN: _on_both_devices(2),
     r"a \+ b, small|a\[(1:|i)\].*|float\(a\[i\]\)|a\.sum\(\)|c\[i\] = .*": _on_both_devices(3),
     "record .*": [_peer(1.5)],
