@@ -56,6 +56,8 @@ class TritonBackend:
     def download(self, data: torch.Tensor, type: Type) -> np.ndarray:
         self.follow_stream(())
         counts.syncs += 1
+        if type.size == 1 and type.dtype.char in "?ild":  # Python's numbers hold these bit for bit
+            return np.array(data.item(), type.dtype).reshape(type.shape)
         return as_numpy(data.to("cpu", copy=True)).reshape(type.shape)
 
     @modes.shielded
