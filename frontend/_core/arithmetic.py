@@ -21,10 +21,10 @@ _MOST_BYTES = 2**12  # beyond it, NumPy's wider instructions make up for its cal
 def on_numbers(code: int, x: Any, y: Any) -> Any:
     """For float64 and int64, where NumPy could not warn. None for any other case."""
     if isinstance(x, float) and isinstance(y, float):
-        return _on_doubles(code, x, y)
+        return _on_doubles(code, float(x), float(y))
     if not ((_is_short(x) or isinstance(x, float)) and (_is_short(y) or isinstance(y, float))):
         return None
-    made = _on_doubles(code, x, y)
+    made = _on_doubles(code, float(x), float(y))
     if code >= _DIV or isinstance(x, float) or isinstance(y, float):
         return made
     return x + y if code == _ADD else x - y if code == _SUB else x * y
