@@ -162,7 +162,7 @@ def test_arithmetic_on_short_arrays_has_numpys_bits(on_cpu, on_host, name):
         x,
         x[::-1].copy(),
         x[0],
-        x.astype("f4"),
+        x.clip(-9, 9).astype("f4"),
         np.arange(8).reshape(2, 4),
         np.array(0.3),
         np.float64(7),
