@@ -318,9 +318,9 @@ def test_a_million_steps_hold_steady_memory_and_plans(device, fresh_plans):
     x, step = fnp.zeros(64, np.int64), fnp.arange(64)
     for number in range(10**6):
         if number == 10**4:
-            known, growth = len(plans._by_walk), fnp.stats(reset=True) and fnp.stats()["peak_bytes"]
+            known, growth = len(plans.by_walk), fnp.stats(reset=True) and fnp.stats()["peak_bytes"]
         x += step
-    assert (fnp.stats()["plans"], len(plans._by_walk)) == (0, known)
+    assert (fnp.stats()["plans"], len(plans.by_walk)) == (0, known)
     assert fnp.stats()["peak_bytes"] <= growth + 4 * x.nbytes and x._cell.node.depth <= 512
     assert_array_equal(x, np.arange(64) * 10**6)
 
