@@ -11,7 +11,7 @@ if not cython.compiled:
     get_value = ContextVar.get
 
 FIELDS = ("device", "eager", "exclude", "deterministic", "tf32", "check_nan", "host_limit")
-DEFAULT_HOST_LIMIT = 2**16  # docs/architecture.md has the measurement
+DEFAULT_HOST_LIMIT = 2**16  # docs/architecture.md has the reasons
 INTERPRET = sys.intern("interpret")
 
 
