@@ -20,13 +20,11 @@ _MOST_BYTES = 2**12  # beyond it, NumPy's wider instructions make up for its cal
 
 def on_numbers(code: int, x: Any, y: Any) -> Any:
     """For float64 and int64, where NumPy could not warn. None for any other case."""
-    if isinstance(x, float) and isinstance(y, float):
-        return _on_doubles(code, float(x), float(y))
-    if not ((_is_short(x) or isinstance(x, float)) and (_is_short(y) or isinstance(y, float))):
+    x_is_float, y_is_float = isinstance(x, float), isinstance(y, float)
+    if not ((x_is_float or _is_short(x)) and (y_is_float or _is_short(y))):
         return None
-    made = _on_doubles(code, float(x), float(y))
-    if code >= _DIV or isinstance(x, float) or isinstance(y, float):
-        return made
+    if x_is_float or y_is_float or code >= _DIV:
+        return _on_doubles(code, float(x), float(y))
     return x + y if code == _ADD else x - y if code == _SUB else x * y
 
 

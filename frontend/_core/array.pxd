@@ -50,7 +50,6 @@ cdef type _float64, _int64, _ndarray
 cdef int _ADD, _SUB, _MUL, _DIV, _LT, _LE, _GT, _GE, _EQ, _NE
 
 cdef Array _double(double value, Array like)
-@cython.locals(limit=Py_ssize_t)
 cdef object _operate(int code, bint is_reflected, name, Array array, other)
 @cython.locals(method=Method)
 cdef object _by_method(name, Array array, other)

@@ -340,10 +340,9 @@ def _operate(code: int, is_reflected: bool, name: str, array: Array, other: Any)
     if cython.compiled and code <= _DIV and _hooks.report is None and is_idle():
         if (x := _vector_in(array, array)) is not None:
             y = other if isinstance(other, float) or type(other) is int else _vector_in(other, array)
-            limit = host_limit(array._device)
-            if (
-                made := on_vectors(code, y, x, limit) if is_reflected else on_vectors(code, x, y, limit)
-            ) is not None:
+            if is_reflected:
+                x, y = y, x
+            if (made := on_vectors(code, x, y, host_limit(array._device))) is not None:
                 _counts.host_ops += 1
                 return on_the_host(made, array._device)
     return _by_method(name, array, other)

@@ -183,10 +183,10 @@ def _quickly(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] |
     if function._on_host is not None and (
         now._limit or (function._is_ufunc and not isinstance(args[0], Array))
     ):
-        device = _device_of(args, function._operands, current()._limit)
+        device = _device_of(args, function._operands, now._limit)
         if device is None and function._is_ufunc and not kwargs and _are_numbers(args):
             return silently(function._on_host, args)  # NumPy's own scalar
-        if device is None and current()._limit:
+        if device is None and now._limit:
             device = sys.intern(_hooks.default_device())
         if device is not None and (limit := host_limit(device)):
             if (made := _on_host(function, args, kwargs, device, limit)) is not None:
