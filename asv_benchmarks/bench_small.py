@@ -1,5 +1,6 @@
 """Python's loops over tiny arrays and single elements, with the default settings on each device."""
 
+import functools
 import os
 import types
 from collections.abc import Callable
@@ -112,3 +113,38 @@ class Elements(Benchmark):
         if implementation == "cupy" and f is _updates:
             raise NotImplementedError("a launch for each element takes seconds")
         return _on(implementation, f, numpy.random.random((300, 300) if _is_quick() else (3000, 3000)))
+
+
+def _cube_roots(xp: Any, b: Any, reads: bool) -> Any:
+    x = b + 1
+    for _ in range(3 if _is_quick() else 100):
+        step = (x * x * x - b) / (3 * x * x)
+        x = x - step
+        if reads and float(abs(step).max()) > 10:
+            raise ArithmeticError("Newton's method diverges")
+    return x
+
+
+class HostLimit(Benchmark):
+    """A hundred Newton steps on `cuda`, with `host_limit` above the arrays' size and below it."""
+
+    workloads = {
+        f"{size} KB, {'a read at each step' if reads else 'one read'}": [1024 * size, reads]
+        for reads in (True, False)
+        for size in (16, 64, 256, 1024)
+    }
+    implementations, peers, reference = ["host", "device"], [], "numpy"
+
+    def prepare(self, implementation: str, nbytes: int, reads: bool) -> Call:
+        f, b = functools.partial(_cube_roots, reads=reads), 1 + numpy.random.random(nbytes // 8)
+        if implementation == "numpy":
+            return _on(implementation, f, b)
+        limited = functools.partial(fnp.config, host_limit=nbytes if implementation == "host" else nbytes - 1)
+        with limited():
+            solve = _on("cuda", f, b)
+
+        def call() -> numpy.ndarray:
+            with limited():
+                return solve()
+
+        return call

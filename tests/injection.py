@@ -13,7 +13,7 @@ import numpy as np
 import torch
 
 import frontend
-from tritonops.runtime import driver, faults, graphs
+from tritonops.runtime import devices, driver, faults, graphs
 
 _OURS = (os.path.dirname(frontend.__file__), faults.__file__, graphs.__file__, driver.__file__)
 _NOT_OURS = tuple(
@@ -112,6 +112,7 @@ def failing_allocation(number, on_host=False):
         for owner, names in (
             (torch, ("empty", "empty_like", "zeros", "zeros_like", "stack")),
             (torch.Tensor, ("new_empty", "new_empty_strided", "new_zeros", "clone")),
+            (devices, ("empty_on_current_gpu",)),
             (np, ("empty", "full") * on_host),
         ):
             for name in names:

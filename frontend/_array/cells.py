@@ -11,8 +11,8 @@ from frontend._core.counts import counts
 from frontend._core.locking import lock
 from frontend._core.node import Node, input_node, is_watched, tell_tapes
 from frontend._core.types import Type
-from frontend._core.views import SLICE, View, holder
-from frontend._ir.views import as_slices, detached, view
+from frontend._core.views import SLICE, View, detached, holder
+from frontend._ir.views import as_slices, view
 from frontend._runtime.transfer import require_sound
 
 

@@ -27,6 +27,7 @@ cdef class Array(Fields):
     pass
 
 cdef class Method:
+    cdef Array _on_large(self, x, y)
     cdef object _call(self, tuple args, dict kwargs)
 
 cdef class Brackets:
@@ -44,7 +45,7 @@ cdef Counts _counts
 cdef Growth _growth
 cdef dict _REFLECTIONS
 cdef tuple _ITEM_TESTERS
-cdef Py_ssize_t _FRESH
+cdef Py_ssize_t _FRESH, _REMOTE
 cdef object _WRITE
 cdef type _float64, _int64, _ndarray
 cdef int _ADD, _SUB, _MUL, _DIV, _LT, _LE, _GT, _GE, _EQ, _NE
@@ -75,12 +76,14 @@ cdef bint is_writeable(Array array) except -1
 cdef object values_to_write(Array array, Py_ssize_t limit)
 @cython.locals(limit=Py_ssize_t)
 cpdef Node node_of(Array array)
-cdef Node whole_node(Array array)
+@cython.locals(array=Array)
+cdef Node whole_node(value)
 cdef Array wrap_large(Node node)
 cpdef Array wrap(Node node, bint is_scalar=*)
 cpdef Array result(Node node)
 cpdef replace(Array array, Node node)
 cpdef write_through(Array array, View layout, Node value)
+cdef _replace(Cell cell, Node node)
 cdef _settle(Node node)
 cdef _flush_if_due(Node node)
 cpdef set_layout(Array array, View layout, Cell cell=*)

@@ -1,6 +1,7 @@
 """The Array: a cell that holds the current value, and a view of that cell."""
 
 import math
+import sys
 from collections.abc import Iterator
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any
@@ -32,7 +33,7 @@ if not cython.compiled:
     from frontend._core.views import View, view_on_host, whole_of
 
 _hooks, _counts, _growth, _FRESH, _WRITE = hooks, counts, growth, FRESH, WRITE
-_float64, _int64, _ndarray = np.float64, np.int64, np.ndarray
+_float64, _int64, _ndarray, _REMOTE = np.float64, np.int64, np.ndarray, sys.maxsize
 _ADD, _SUB, _MUL, _DIV, _LT, _LE, _GT, _GE, _EQ, _NE = OPERATORS
 # With an array on its right, a ufunc is this method of the array.
 _REFLECTIONS = {
@@ -286,6 +287,10 @@ class Array(Fields):
 class Method:
     """What stands behind an operator. `dispatch` has the only kind."""
 
+    def _on_large(self, x: Any, y: Any) -> Array | None:
+        """The commonest op to record: on whole arrays and floats, with a large result. Or else None."""
+        raise NotImplementedError
+
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
         raise NotImplementedError
 
@@ -360,7 +365,8 @@ def _vector_in(value: Any, beside: Array) -> Any:
 
 def _by_method(name: str, array: Array, other: Any) -> Any:
     method = _hooks.methods[name]
-    return method._call((array, other), None)
+    made = method._on_large(array, other)
+    return method._call((array, other), None) if made is None else made
 
 
 def _update(name: str, array: Array, other: Any) -> Any:
@@ -528,9 +534,10 @@ def node_of(array: Array) -> Node:
     return cell.through(layout)
 
 
-def whole_node(array: Array) -> Node | None:
+def whole_node(value: Any) -> Node | None:
     """The node of a whole array that is not counting trips, if it has one. Only outside any stage."""
-    if array._held is None or array._layout is not None or array._key is not None:
+    array = value if type(value) is Array else None
+    if array is None or array._held is None or array._layout is not None or array._key is not None:
         return None
     return array._held._node if array._held.patience == _FRESH else None
 
@@ -559,25 +566,30 @@ def result(node: Node) -> Array:
 
 def replace(array: Array, node: Node) -> None:
     """Give the array's whole cell a new value."""
+    _replace(cell_of(array), node)
+
+
+def write_through(array: Array, layout: View, value: Node) -> None:
+    """For an exact view of the array's cell that shows only some of it. `value` has the view's type."""
+    if value.type.size:
+        cell = cell_of(array)
+        base = cell.get_node()
+        _replace(cell, recorded(_WRITE, (base, value), layout.structure, base.type, layout.starts))
+
+
+def _replace(cell: Cell, node: Node) -> None:
     _settle(node)  # first, so that an error changes nothing
-    cell = cell_of(array)
     cell.replace(node)
     if (stage := current_stage()) is not None:
         stage.propagate(cell)
     _flush_if_due(node)
 
 
-def write_through(array: Array, layout: View, value: Node) -> None:
-    """For an exact view of the array's cell that shows only some of it. `value` has the view's type."""
-    if value.type.size:
-        base = cell_of(array).get_node()
-        replace(array, recorded(_WRITE, (base, value), layout.structure, base.type, layout.starts))
-
-
 def _settle(node: Node) -> None:
     if node.position is None:
         node.position = caller()
-    settle(node, host_limit(node.type.device))
+    if node.span != _REMOTE:
+        settle(node, host_limit(node.type.device))
 
 
 def _flush_if_due(node: Node) -> None:

@@ -17,3 +17,5 @@ cpdef list walk(entries, seeds, sources, set varying, step, inspect=*, bint is_s
 cdef _accumulate(dict gradients, Entry entry, Node g, add)
 @cython.locals(entry=Entry, parent=Entry, number=Py_ssize_t)
 cpdef tuple key_of(entries, seeds, sources)
+@cython.locals(entry=Entry, node=Node, place=Py_ssize_t, numbers=tuple)
+cpdef list walk_again(program, entries, list values)

@@ -7,6 +7,7 @@ import cython
 
 from frontend._core.node import PART, operators
 from frontend._core.op import AS_VIEW
+from frontend._core.program import Program
 from frontend._core.views import SLICE
 
 if not cython.compiled:
@@ -50,6 +51,24 @@ def key_of(
             if parent is not None:
                 key.append(parent.number)
     return tuple(key), tuple([seed[0].number for seed in seeds]), tuple([entry.number for entry in sources])
+
+
+def walk_again(program: Program, entries: Sequence[Entry], values: list[Node]) -> list[Cell | None]:
+    """As `walk`, by the `program` for the same key. That takes `values`, then what the entries saved.
+
+    In place of a position, each operation has the number of its entry.
+    """
+    for entry in entries:
+        for value in entry.saved.values():
+            values.append(value)
+    gradients, place = record(program, values), len(program.inputs)
+    numbers: Any = program.positions
+    for number in numbers:
+        if number is not None:
+            node, entry = values[place], entries[number[0]]
+            node.position = entry.position
+        place += 1
+    return [None if g is None else node_cell(g) for g in gradients]
 
 
 def walk(

@@ -7,7 +7,7 @@ from frontend._core.array cimport (
 from frontend._core.evaluation cimport silently
 from frontend._core.hooks cimport Hooks
 from frontend._core.locking cimport Lock
-from frontend._core.node cimport Node, number_node, recorded
+from frontend._core.node cimport Node, literal_for, recorded
 from frontend._core.op cimport Op
 from frontend._core.operands cimport (
     are_alike, broadcast_size, count_op, count_trip, is_row_major, is_small, itemsize_of, nbytes_of, operand,
@@ -22,7 +22,6 @@ from frontend._core.views cimport View, whole
 cdef class Rule:
     cdef Op op
     cdef object params, program, first, second
-    cdef Node literal, older_literal
     cdef Type type, number_type
     cdef tuple order
     cdef bint is_scalar
@@ -35,6 +34,7 @@ cdef class Dispatch(Method):
     cdef dict _rules
     cdef Rule _rule, _older_rule
 
+    cdef Array _on_large(self, x, y)
     cdef object _call(self, tuple args, dict kwargs)
 
 cdef Py_ssize_t _FRESH
@@ -48,9 +48,10 @@ cdef bint _are_options(Dispatch function, tuple args, dict kwargs) except -1
 cdef bint _is_option(value) except -1
 @cython.locals(patience=Py_ssize_t, limit=Py_ssize_t, made=object)
 cdef object _quickly(Dispatch function, tuple args, dict kwargs)
-cdef Array _on_large(Rule rule, x, y, Settings now)
-cdef Node _node_if(value, spec, Rule rule)
-cdef Node _literal(number, Rule rule)
+@cython.locals(first=Node, second=Node, rule=Rule, now=Settings)
+cdef Array _large_result(Dispatch function, x, y)
+@cython.locals(rule=Rule)
+cdef Rule _one_op_rule(Dispatch function, first, second)
 cdef bint _is_one_op(Rule rule, Py_ssize_t count) except -1
 cdef bint _are_numbers(tuple args) except -1
 @cython.locals(array=Array, place=Py_ssize_t)

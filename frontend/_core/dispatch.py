@@ -43,7 +43,7 @@ else:
         write_through,
     )
     from frontend._core.evaluation import silently
-    from frontend._core.node import number_node, recorded
+    from frontend._core.node import literal_for, recorded
     from frontend._core.operands import (
         are_alike,
         broadcast_size,
@@ -57,7 +57,7 @@ else:
         pass_on,
     )
     from frontend._core.program import record
-    from frontend._core.settings import Settings, current, current_stage, host_limit
+    from frontend._core.settings import current, current_stage, host_limit
     from frontend._core.types import Type
     from frontend._core.views import whole
 
@@ -86,8 +86,6 @@ class Rule:
         self.program, self.is_scalar = program, is_scalar
         self.first: Any = None  # the types or classes that it is for, if it takes no options
         self.second: Any = None
-        self.literal: Any = None  # the last two that it made: a loop's constants come again
-        self.older_literal: Any = None
 
 
 class Dispatch(Method):
@@ -112,7 +110,22 @@ class Dispatch(Method):
         self._name = getattr(on_host, "__name__", "")
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if not kwargs and 0 < len(args) <= 2 and len(args) == self._operands:
+            if (made := self._on_large(args[0], args[len(args) - 1])) is not None:
+                return made
         return self._call(args, kwargs or None)
+
+    def _on_large(self, x: Any, y: Any) -> Array | None:
+        if self._rule is None or current_stage() is not None:
+            return None
+        if not cython.compiled:
+            with lock:
+                return _large_result(self, x, y)
+        _lock.acquire()
+        try:
+            return _large_result(self, x, y)
+        finally:
+            _lock.release()
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
         if current_stage() is not None or len(args) < self._operands or not _are_options(self, args, kwargs):
@@ -174,12 +187,6 @@ def _is_option(value: Any) -> bool:
 def _quickly(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
     """The result. Or else an int: the patience for the result that `general` will give."""
     patience, now = _FRESH, current()
-    if not (function._has_options or kwargs or now.runs_each_op) and len(args) == function._operands <= 2:
-        x, y = args[0], args[len(args) - 1]
-        if function._rule is not None:
-            made = _on_large(function._rule, x, y, now)
-            if made is not None or (made := _on_large(function._older_rule, x, y, now)) is not None:
-                return made
     if function._on_host is not None and (
         now._limit or (function._is_ufunc and not isinstance(args[0], Array))
     ):
@@ -207,33 +214,37 @@ def _quickly(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] |
     return patience if made is None else pass_on(patience, made)
 
 
-def _on_large(rule: Rule | None, x: Any, y: Any, now: Settings) -> Array | None:
-    """The commonest op to record: on whole arrays and floats that `rule` is for, with a large result."""
-    if rule is None or rule.type.nbytes <= now._limit or not rule.type.shape:
+def _large_result(function: Dispatch, x: Any, y: Any) -> Array | None:
+    first, second = whole_node(x), whole_node(y)
+    if (first is None and type(x) is not float) or (second is None and type(y) is not float):
         return None
-    first = _node_if(x, rule.first, rule)
-    second = first if first is None or y is x else _node_if(y, rule.second, rule)
-    if second is None or (y is x and rule.first is not rule.second):
+    rule = _one_op_rule(
+        function, float if first is None else first.type, float if second is None else second.type
+    )
+    now = current()
+    if rule is None or rule.type.nbytes <= now._limit or not rule.type.shape or now.runs_each_op:
         return None
-    order = rule.order
-    args = (first,) if len(order) == 1 else (first, second) if order[0] == 0 else (second, first)
+    if first is None and (first := literal_for(x, rule.number_type)) is None:
+        return None
+    if second is None and (second := literal_for(y, rule.number_type)) is None:
+        return None
+    args = (first,) if function._operands == 1 else (second, first) if rule.order[0] else (first, second)
     return wrap_large(recorded(rule.op, args, rule.params, rule.type, None))
 
 
-def _node_if(value: Any, spec: Any, rule: Rule) -> Any:
-    if type(value) is Array:
-        node = whole_node(value)
-        return node if node is not None and node.type is spec else None
-    return _literal(value, rule) if type(value) is float and spec is float else None
-
-
-def _literal(number: Any, rule: Rule) -> Any:
-    if rule.literal is not None and rule.literal.dynamic is number:
-        return rule.literal
-    if rule.older_literal is not None and rule.older_literal.dynamic is number:
-        return rule.older_literal
-    rule.older_literal, rule.literal = rule.literal, number_node(number, rule.number_type, True)
-    return rule.literal
+def _one_op_rule(function: Dispatch, first: Any, second: Any) -> Rule | None:
+    """A known rule of one op on all the operands. If there is only one, both specs are its own."""
+    rule = function._rule
+    if rule is None or (rule.first is first and rule.second is second):
+        return rule
+    rule = function._older_rule
+    if rule is not None and rule.first is first and rule.second is second:
+        return rule
+    rule = function._rules.get((first,) if function._operands == 1 else (first, second))
+    if rule is None or rule.first is None:
+        return None
+    function._older_rule, function._rule = function._rule, rule
+    return rule
 
 
 def _are_numbers(args: tuple[Any, ...]) -> bool:
@@ -363,15 +374,13 @@ def _spec_of(value: Any) -> Any:
 def _rule_for(function: Dispatch, args: tuple[Any, ...], count: int, kwargs: dict[str, Any] | None) -> Any:
     if current().runs_each_op:
         return None
-    first, is_simple = _spec_of(args[0]), len(args) <= 2 and not function._has_options
+    first, is_simple = (
+        _spec_of(args[0]),
+        count == function._operands <= 2 and not (function._has_options or function._joins),
+    )
     second = _spec_of(args[1]) if count > 1 else first
-    if (
-        is_simple
-        and function._rule is not None
-        and function._rule.first is first
-        and function._rule.second is second
-    ):
-        return function._rule
+    if is_simple and (known := _one_op_rule(function, first, second)) is not None:
+        return known
     specs = [first, second][:count]
     for place in range(2, count):
         specs.append(_spec_of(args[place]))
@@ -426,7 +435,7 @@ def _node_by(rule: Rule, args: tuple[Any, ...]) -> Any:
 
 
 def _node_for(value: Any, rule: Rule) -> Any:
-    return node_of(value) if isinstance(value, Array) else _literal(value, rule)
+    return node_of(value) if isinstance(value, Array) else literal_for(value, rule.number_type)
 
 
 def _by_rule(function: Dispatch, args: tuple[Any, ...], count: int, kwargs: dict[str, Any] | None) -> Any:

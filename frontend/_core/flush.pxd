@@ -4,6 +4,7 @@ from frontend._core.executor cimport execute
 from frontend._core.hooks cimport Hooks
 from frontend._core.node cimport Node
 from frontend._core.settings cimport current, current_stage, host_limit
+from frontend._core.trees cimport leaves
 from frontend._core.views cimport holder
 from frontend._core.walk cimport Walk, walk
 
@@ -15,7 +16,7 @@ cpdef exclusively()
 @cython.locals(prepared=object)
 cpdef flush(nodes, why, bint take_readers=*)
 @cython.locals(array=Array, node=Node)
-cpdef bint flush_arrays(values, why) except -1
+cpdef bint flush_arrays(trees, why) except -1
 @cython.locals(node=Node)
 cpdef dict pending(nodes)
 @cython.locals(known=tuple, place=Py_ssize_t)

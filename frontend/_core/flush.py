@@ -17,6 +17,7 @@ if not cython.compiled:
     from frontend._core.executor import execute
     from frontend._core.node import Node
     from frontend._core.settings import current, current_stage, host_limit
+    from frontend._core.trees import leaves
     from frontend._core.views import holder
     from frontend._core.walk import walk
 
@@ -55,12 +56,12 @@ def flush(nodes: Iterable[Node], why: str, take_readers: bool = True) -> None:
                     run(prepared, why)
 
 
-def flush_arrays(values: Any, why: str) -> bool:
-    """False, with nothing done, unless they are all plain arrays and no function is being recorded."""
+def flush_arrays(trees: Any, why: str) -> bool:
+    """False, with nothing done, if an array has a proxy or a function is being recorded."""
     nodes = []
-    for value in values:
+    for value in leaves(trees):
         if not isinstance(value, Array):
-            return False
+            continue
         array = value
         cell = array._held
         if cell is not None and cell.proxy is not None:

@@ -21,6 +21,7 @@ class Hooks:
     report_flush: Callable[..., Any] | None  # (plan, nodes, why): a plan that tells what it does
     signature: Callable[..., Any]  # (node, key): a tape entry's
     traits_of: Callable[..., int]  # (number)
+    traits_of_source: Callable[[int, int], int]  # (its own, those of its history outside)
     past_the_root: Callable[..., Any]  # (entry, entries): the entry for what may be the square of a root
     methods: dict[str, Any]  # behind those of Array's operators that the core defines
 

@@ -12,6 +12,7 @@ from frontend._core.dtypes import FLOAT64, INT64
 from frontend._core.hooks import hooks
 from frontend._core.location import frame_above_the_core
 from frontend._core.locking import lock
+from frontend._core.node import SCALAR
 from frontend._core.views import BROADCAST
 
 if cython.compiled:
@@ -36,13 +37,13 @@ else:
     )
     from frontend._core.evaluation import silently
     from frontend._core.locking import is_idle
-    from frontend._core.node import number_node, recorded
+    from frontend._core.node import literal_for, new_node, recorded, scalar_value
     from frontend._core.operands import broadcast_size, count_op, count_trip, nbytes_of, operand, pass_on
     from frontend._core.placement import is_remote, move, trip, values_in
     from frontend._core.settings import current_stage, host_limit
 
 _FRESH, _FLOAT64, _BROADCAST, _ndarray, _integer = FRESH, FLOAT64, BROADCAST, np.ndarray, np.integer
-_INT64, _int64, _hooks, _lock = INT64, np.int64, hooks, lock
+_SCALAR, _INT64, _int64, _hooks, _lock = SCALAR, INT64, np.int64, hooks, lock
 _ADVANCED = object()  # in place of a key that is not basic
 
 
@@ -329,8 +330,13 @@ def _record_write(array: Array, key: Any, value: Any) -> bool:
         if source._held is array._held and layout.equals(view_of(source)):  # `a[i] += v` has written already
             return True
         node: Any = node_of(source)
-    elif (node := number_node(value, type.element(), False)) is None:
+    elif part is type.element():
+        if (node := literal_for(value, part)) is None:
+            return False
+    elif (number := scalar_value(value, type.element())) is None:
         return False
+    else:
+        node = new_node(_SCALAR, (), (), type.element(), number)
     if node.type is not part:
         node = recorded(_BROADCAST, (node,), layout.shape, part, None)
     write_through(array, layout, node)

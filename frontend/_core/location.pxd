@@ -1,3 +1,5 @@
+cimport cython
+
 cdef extern from "Python.h":
     ctypedef struct PyFrameObject
     PyFrameObject* PyEval_GetFrame()
@@ -6,7 +8,12 @@ cdef extern from "Python.h":
     int PyFrame_GetLasti(PyFrameObject*)
 
 cdef object _top_frame, _last_code
+cdef str _CORE, _PACKAGE
+cdef list _recent
+cdef int _offsets[64]
 
+cdef str _file_of(frame)
 cdef object _first_outside(str folder)
+@cython.locals(offset=int, place=int, position=tuple)
 cpdef tuple caller()
 cpdef str calling_module()

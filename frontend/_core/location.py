@@ -14,6 +14,7 @@ _CORE = os.path.dirname(sys.modules[__package__ or ""].__file__ or "") + os.sep
 _PACKAGE = os.path.dirname(os.path.dirname(_CORE)) + os.sep
 _top_frame = sys._getframe  # compiled code has no frame, so there it is the caller's
 _last_code: Any = None  # known to be the user's
+_recent: list[Any] = [(None, 0)] * 64  # positions, by their offsets: the turns of a loop share theirs
 
 
 class Location(NamedTuple):
@@ -30,9 +31,16 @@ def is_ours(file: str) -> bool:
 
 def _first_outside(folder: str) -> Any:
     frame = _top_frame()
-    while frame.f_code.co_filename.startswith(folder) and frame.f_back is not None:
-        frame = frame.f_back
+    while _file_of(frame).startswith(folder) and (outer := frame.f_back) is not None:
+        frame = outer
     return frame
+
+
+def _file_of(frame: Any) -> str:
+    if cython.compiled:  # `f_code` calls the audit hooks
+        return PyFrame_GetCode(cython.cast(cython.pointer[PyFrameObject], frame)).co_filename
+    else:
+        return frame.f_code.co_filename
 
 
 def users_frame() -> FrameType:
@@ -59,7 +67,12 @@ def caller() -> Position | None:
             return None
         code = PyFrame_GetCode(PyEval_GetFrame())
         if code is _last_code:
-            return code, PyFrame_GetLasti(PyEval_GetFrame())
+            offset = PyFrame_GetLasti(PyEval_GetFrame())
+            place = (offset >> 1) & 63
+            if _offsets[place] != offset or (position := _recent[place])[0] is not code:
+                position = code, offset
+                _offsets[place], _recent[place] = offset, position
+            return position
     frame = _first_outside(_PACKAGE)
     _last_code = code = frame.f_code
     return code, frame.f_lasti

@@ -37,6 +37,7 @@ _SMALLEST_TRACKED = 2**12
 _CPU, _ndarray, _RunTimeNumber, _growth = sys.intern("cpu"), np.ndarray, RunTimeNumber, growth
 _NUMBERS, _FLOAT32, _FLOAT64 = (int, np.float32), FLOAT32, FLOAT64
 _serial = 0
+_recent_literals: list[Any] = [None] * 64
 
 # Filled by `elementwise`, so that derivative rules can be written as formulas.
 operators: dict[str, Callable[..., "Node"]] = {}
@@ -55,8 +56,8 @@ class Node:
 
     __slots__ = (
         "__weakref__", "args", "buffer", "depth", "dynamic", "first_reader", "link", "marks", "op",
-        "other_readers", "owners", "params", "passed_over", "place", "position", "serial", "span",
-        "too_many_uses", "type", "uses", "uses_walked", "walk",
+        "other_readers", "owners", "params", "passed_over", "place", "position", "second_reader", "serial",
+        "span", "too_many_uses", "type", "uses", "uses_walked", "walk",
     )  # fmt: skip
     op: Primitive
     args: tuple["Node", ...]
@@ -74,8 +75,9 @@ class Node:
     owners: int  # the cells and tapes that hold it
     uses: int  # as an operand of pending nodes
     too_many_uses: int  # with this many, a flush found its readers not worth running
-    link: Any  # to itself, which does not keep it alive
-    first_reader: Any  # a link. Most nodes have one reader, and so need no dict
+    link: Any  # to itself, which does not keep it alive. 0 stands for none
+    first_reader: Any  # a link. Most nodes have one or two readers, and so need no dict
+    second_reader: Any
     other_readers: dict[Any, None] | None
 
     walk: int  # the last one that met it, its place in that, and the uses that it saw
@@ -95,12 +97,31 @@ class Node:
         self.args, self.dynamic, self.op, self.params, self.depth, self.span = (), value, _SCALAR, (), 0, 0
         self._stop_reading(old)
 
+    def _start_reading(self) -> None:
+        if not self.link:
+            self.link = _link_to(self)
+        link = self.link
+        for arg in self.args:
+            if arg.serial < 0 or arg.first_reader == link or arg.second_reader == link:
+                continue
+            if arg.other_readers is not None and arg.other_readers:
+                arg.other_readers[link] = None
+            elif not arg.first_reader:
+                arg.first_reader = link
+            elif not arg.second_reader:
+                arg.second_reader = link
+            else:
+                arg.other_readers = {link: None}
+
     def _stop_reading(self, old: tuple["Node", ...]) -> None:
+        link = self.link
         for arg in old:
-            if arg.first_reader is self.link:
-                arg.first_reader = None
-            elif arg.other_readers:
-                arg.other_readers.pop(self.link, None)
+            if arg.first_reader == link:
+                arg.first_reader, arg.second_reader = arg.second_reader, 0
+            elif arg.second_reader == link:
+                arg.second_reader = 0
+            elif arg.other_readers is not None:
+                arg.other_readers.pop(link, None)
             arg.uses -= 1
 
     def set_args(self, args: tuple["Node", ...]) -> None:
@@ -108,26 +129,14 @@ class Node:
         for arg in args:
             arg.uses += 1
         old, self.args = self.args, args
-        if old:
-            self._stop_reading(old)
-        link = self.link
-        if args and link is None:
-            self.link = link = _link_to(self)
-        for arg in args:
-            if arg.serial < 0 or arg.first_reader is link:
-                continue
-            if arg.first_reader is None and not arg.other_readers:
-                arg.first_reader = link
-            elif arg.other_readers is None:
-                arg.other_readers = {link: None}
-            else:
-                arg.other_readers[link] = None
+        self._stop_reading(old)
+        self._start_reading()
 
     def pending_readers(self) -> list["Node"]:
         """Oldest first."""
         readers: list[Node] = []  # made first, as that may start a collection, which could free a reader
-        if self.first_reader is not None:
-            _append_linked(readers, self.first_reader)
+        _append_linked(readers, self.first_reader)
+        _append_linked(readers, self.second_reader)
         if self.other_readers:
             for link in self.other_readers if cython.compiled else list(self.other_readers):
                 _append_linked(readers, link)
@@ -135,7 +144,8 @@ class Node:
 
     def __del__(self) -> None:
         if (cython.compiled or hasattr(self, "args")) and self.args:
-            self.set_args(())
+            old, self.args = self.args, ()
+            self._stop_reading(old)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -182,15 +192,32 @@ class Node:
         return operators["invert"](self)
 
 
+@cython.no_gc
+class Follower:
+    """What `marks` are keyed by. `tape` has the only kind."""
+
+    __slots__ = ("is_released",)
+    is_released: bool
+
+    def record(self, node: Node, args: tuple[Node, ...]) -> None:
+        raise NotImplementedError
+
+
+def _address_of(value: Any) -> int:
+    return cython.cast(cython.size_t, cython.cast(cython.p_void, value)) if cython.compiled else id(value)
+
+
 def _link_to(node: Node) -> Any:
     """Compiled, it is an address. A node takes that out of its operands before it is freed."""
-    return cython.cast(cython.size_t, cython.cast(cython.p_void, node)) if cython.compiled else ref(node)
+    return _address_of(node) if cython.compiled else ref(node)
 
 
 def _append_linked(readers: list[Node], link: Any) -> None:
+    if not link:
+        return
     if cython.compiled:
-        readers.append(cython.cast(object, cython.cast(cython.p_void, cython.cast(cython.size_t, link))))
-    elif link is not None and (reader := link()) is not None and reader.args:
+        readers.append(cython.cast(object, cython.cast(cython.p_void, link)))
+    elif (reader := link()) is not None and reader.args:
         readers.append(reader)
 
 
@@ -198,11 +225,11 @@ def new_node(op: Primitive, args: tuple[Node, ...], params: Any, type: Type, dyn
     """A node that no tape knows of."""
     node = Node.__new__(Node)
     if not cython.compiled:  # compiled, fields start as these
-        node.buffer = node.marks = node.position = node.link = node.first_reader = node.other_readers = None
+        node.buffer = node.marks = node.position = node.other_readers = None
+        node.link = node.first_reader = node.second_reader = 0
         node.owners = node.uses = node.too_many_uses = node.walk = node.passed_over = False
     node.op, node.params, node.type, node.dynamic, node.serial = op, params, type, dynamic, next_serial()
-    node.args = ()
-    depth = 0
+    node.args, depth = (), 0
     if op is _SCALAR:
         span = _REMOTE if isinstance(dynamic, _RunTimeNumber) else 0
     else:
@@ -216,7 +243,9 @@ def new_node(op: Primitive, args: tuple[Node, ...], params: Any, type: Type, dyn
             if not is_read_in_part:
                 span = max(span, arg.type.nbytes)
             is_read_in_part = False
-        node.set_args(args)
+            arg.uses += 1
+        node.args = args
+        node._start_reading()
     node.depth, node.span = depth + 1, span
     return node
 
@@ -258,8 +287,9 @@ def tell_tapes(node: Node, args: tuple[Node, ...]) -> None:
         for arg in args:
             if arg.marks:
                 tapes = arg.marks if tapes is None else tapes | arg.marks
-        for tape in tapes or ():
-            tape.record(node, args)
+        if tapes is not None:
+            for tape in tapes:
+                tape.record(node, args)
 
 
 def is_watched(node: Node) -> bool:
@@ -323,12 +353,12 @@ def scalar(value: Any, dtype: np.dtype, device: str) -> Node:
 
 def literal(value: Any, type: Type) -> Node:
     """A scalar that is only ever an operand. Any number of ops may share it: a plan has one for each use."""
-    node = new_node(_SCALAR, (), type.scalar_class, type, value)
+    node = new_node(_SCALAR, (), type, type, value)
     node.serial = -1
     return node
 
 
-def number_node(number: Any, type: Type, is_literal: bool) -> Node | None:
+def scalar_value(number: Any, type: Type) -> Any:
     """None unless it is one of Python's numbers, or of NumPy's floats, that fits the 0-d `type`."""
     dtype, is_float = type.dtype, isinstance(number, float)
     if isinstance(number, _RunTimeNumber) or not (is_float or isinstance(number, _NUMBERS)):
@@ -337,9 +367,22 @@ def number_node(number: Any, type: Type, is_literal: bool) -> Node | None:
     try:
         size = abs(float(number)) if dtype is _FLOAT64 or dtype is _FLOAT32 else 1e38
         if size < 1e38 and (is_float or size < 2**24):
-            value = number if is_float else float(number)
-        else:
-            value = dtype.type(number)
+            return number if is_float else float(number)
+        return dtype.type(number)
     except (OverflowError, ValueError):
         return None
-    return literal(value, type) if is_literal else new_node(_SCALAR, (), (), type, value)
+
+
+def literal_for(number: Any, type: Type) -> Node | None:
+    """None if it has no `scalar_value`. A loop's constants come again, so the recent ones are kept."""
+    place = ((_address_of(number) ^ _address_of(type)) >> 5) & 63
+    recent = _recent_literals[place]
+    if recent is not None and recent[0] is number:
+        node = recent[1]
+        if node.type is type:
+            return node
+    if (value := scalar_value(number, type)) is None:
+        return None
+    node = literal(value, type)
+    _recent_literals[place] = number, node
+    return node

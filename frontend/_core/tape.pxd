@@ -1,7 +1,8 @@
 cimport cython
 from frontend._core.hooks cimport Hooks
 from frontend._core.location cimport caller
-from frontend._core.node cimport Node
+from frontend._core.node cimport Follower, Node
+from frontend._core.views cimport detached
 
 cdef class Facts:
     cdef public object op, params, traits
@@ -16,15 +17,15 @@ cdef class Entry:
     cdef public dict saved
     cdef public Py_ssize_t number
 
-@cython.final
-cdef class Recording:
+cdef class Recording(Follower):
     cdef object __weakref__
     cdef object _owner
     cdef public list entries
-    cdef public bint is_open, is_released
+    cdef public bint is_open
 
-    @cython.locals(arg=Node, made=Entry, is_recorded=bint)
+    @cython.locals(arg=Node, made=Entry, parents=tuple, is_recorded=bint)
     cpdef record(self, Node node, tuple args)
+    cpdef entry_of(self, Node node)
     cpdef add(self, Node node, Entry entry)
     @cython.locals(entry=Entry, value=Node)
     cpdef release(self, dead_owner=*)
@@ -36,3 +37,5 @@ cdef Hooks _hooks
 @cython.locals(arg=Node, other=Node, entry=Entry, signature=Facts)
 cpdef Entry new_entry(Node node, tuple args, tuple parents)
 cdef object _traits(Node node, Entry parent)
+@cython.locals(node=Node, is_new=bint)
+cpdef tuple watch(Recording recording, Node x, traits=*)

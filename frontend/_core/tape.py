@@ -13,10 +13,12 @@ import cython
 from frontend._core.hooks import hooks
 from frontend._core.node import SCALAR
 from frontend._core.primitive import OUTPUT
+from frontend._core.views import IDENTITY
 
 if not cython.compiled:
     from frontend._core.location import caller
-    from frontend._core.node import Node
+    from frontend._core.node import Follower, Node
+    from frontend._core.views import detached
 
 # The mark of a value that depends on a watched one through ops that ran while the tape was closed.
 UNRECORDED: Any = object()
@@ -96,8 +98,8 @@ def _traits(node: Node, parent: Entry | None) -> Any:
 
 
 @cython.no_gc
-class Recording:
-    __slots__ = ("__weakref__", "_owner", "entries", "is_open", "is_released")
+class Recording(Follower):
+    __slots__ = ("__weakref__", "_owner", "entries", "is_open")
 
     def __init__(self, owner: object) -> None:
         """Marks keep it alive, so it is released when its `owner` is gone."""
@@ -111,23 +113,34 @@ class Recording:
                 if arg.marks:
                     arg.marks = {tape: entry for tape, entry in arg.marks.items() if not tape.is_released}
             return
-        parents, is_recorded = [], self.is_open
-        for arg in args:
-            parent = None if arg.marks is None else arg.marks.get(self)
+        if len(args) == 1:
+            parents: tuple[Any, ...] = (self.entry_of(args[0]),)
+        elif len(args) == 2:
+            parents = (self.entry_of(args[0]), self.entry_of(args[1]))
+        else:
+            parents = tuple([self.entry_of(arg) for arg in args])
+        is_recorded = self.is_open
+        for parent in parents:
             is_recorded = is_recorded and parent is not _UNRECORDED
-            parents.append(parent)
         if not is_recorded:
             node.marks = {**(node.marks or {}), self: _UNRECORDED}
             return
-        made = new_entry(node, args, tuple(parents))
+        made = new_entry(node, args, parents)
         self.add(node, _hooks.past_the_root(made, self.entries) if made.signature.may_square else made)
 
     def add(self, node: Node, entry: Entry) -> None:
         self.entries.append(entry)
         node.marks = {**node.marks, self: entry} if node.marks else {self: entry}
 
+    def is_at(self, node: Node, source: Entry) -> bool:
+        """Whether `node` is the value that was watched as `source`. Other tapes may have watched it since."""
+        found = self.entry_of(node)
+        while found is not source and isinstance(found, Entry) and found.signature.op is IDENTITY:
+            found = found.parents[0]
+        return found is source
+
     def entry_of(self, node: Node) -> Entry | None:
-        return node.marks.get(self) if node.marks else None
+        return None if node.marks is None else node.marks.get(self)
 
     def release(self, dead_owner: object = None) -> None:
         self.is_released, self._owner = True, None
@@ -139,3 +152,21 @@ class Recording:
             entry.parents = ()
             if not (entry.signature.is_plain or entry.signature.op.is_ours):
                 entry.signature = None  # a user's rule may refer to the result, and no collector sees that
+
+
+def watch(recording: Recording, x: Node, traits: int = 0) -> tuple[Node, Entry]:
+    """A fresh node with x's value, and its entry. Other tapes that follow x follow it too.
+
+    In a loop's body, `traits` tell of the history outside.
+    """
+    node = detached(x)
+    for tape in tuple(x.marks) if x.marks else ():
+        tape.record(node, (x,))
+    entry: Any = recording.entry_of(node)
+    is_new = entry is None or entry is _UNRECORDED
+    if is_new:
+        entry = new_entry(node, (x,), (None,))
+        recording.add(node, entry)
+    if traits or not is_new:
+        entry.traits = _hooks.traits_of_source(entry.traits, traits)
+    return node, entry

@@ -1,6 +1,6 @@
 cimport cython
 from cpython.slice cimport PySlice_GetIndicesEx
-from frontend._core.node cimport Node, new_node, recorded
+from frontend._core.node cimport Node, new_node, recorded, scalar_value
 from frontend._core.types cimport Type
 
 cdef extern from "Python.h":
@@ -59,6 +59,8 @@ cdef tuple _as_pair(cut)
 cpdef View whole(shape)
 cdef View whole_of(Type type)
 cpdef Node zeros(Type type)
+cpdef Node ones(Type type)
+cpdef Node detached(Node x, bint stops_gradient=*)
 cpdef Node slice_gradient(Node g, Type source, cuts, starts)
 cpdef Node holder(Node node)
 @cython.locals(start=Py_ssize_t, length=Py_ssize_t, step=Py_ssize_t, stop=Py_ssize_t, taken=Py_ssize_t)

@@ -20,7 +20,7 @@ from frontend._core.primitive import Kind, Primitive
 from frontend._core.types import Shape, broadcasts_to, dense_strides
 
 if not cython.compiled:
-    from frontend._core.node import Node, new_node, recorded
+    from frontend._core.node import Node, new_node, recorded, scalar_value
     from frontend._core.types import Type
 
 
@@ -69,6 +69,7 @@ WRITE = Primitive(
 )
 
 KNOWN_ZERO = "zero"  # a scalar's parameter
+STOPS_GRADIENT = "stops gradient"  # an identity's parameter
 _SCALAR = SCALAR
 _MOST_STEPS = 8  # or views of views would cost more and more
 _EVERYTHING = slice(None)
@@ -301,6 +302,8 @@ class View:
 
     def is_rearrangement(self) -> bool:
         """Whether it shows each element of its cell exactly once."""
+        if self._model is not None:  # only a slice has one
+            return False
         for step in self.structure:
             if step[0] is _SLICE or (step[0] is not _RESHAPE and step[0] is not PERMUTE):
                 return False
@@ -398,6 +401,19 @@ def zeros(type: Type) -> Node:
     """Unlike other scalars, this one is known to plans."""
     zero = new_node(_SCALAR, (), KNOWN_ZERO, type.element(), type.scalar_class(0))
     return new_node(BROADCAST, (zero,), type.shape, type) if type.shape else zero
+
+
+def ones(type: Type) -> Node:
+    one = new_node(_SCALAR, (), (), type.element(), scalar_value(1.0, type.element()))
+    return new_node(BROADCAST, (one,), type.shape, type) if type.shape else one
+
+
+def detached(x: Node, stops_gradient: bool = False) -> Node:
+    """A new node with x's value that no tape follows. With `stops_gradient`, nor will any once inlined."""
+    args = x.args  # read once: another thread may be storing x
+    if x.op is _IDENTITY and args:
+        return new_node(_IDENTITY, args, STOPS_GRADIENT if stops_gradient else x.params, x.type)
+    return new_node(_IDENTITY, (x,), STOPS_GRADIENT if stops_gradient else (), x.type)
 
 
 def slice_gradient(g: Node, source: Type, cuts: Any, starts: Any) -> Node:

@@ -10,9 +10,10 @@ cdef class Walk:
 cdef object _PART, _SCALAR, _SLICE, _DEAD, _READ, _OWNED, _WANTED
 cdef Py_ssize_t _DEPTH_WORTH_STORING
 
-@cython.locals(node=Node, arg=Node, part=Node, found=Walk, place=Py_ssize_t, nodes=list)
+@cython.locals(node=Node, arg=Node, part=Node, found=Walk, place=Py_ssize_t, recomputed=Py_ssize_t, nodes=list)
 cpdef Walk walk(targets)
 cdef _describe_leaf(Node node, list key, list dynamic)
 @cython.locals(slot=Py_ssize_t)
 cdef _describe_starts(starts, list key, list dynamic, dict slots)
-cdef object _need_of(Node node)
+cdef bint _is_long_chain(Node node) except -1
+cdef object _need_of(Node node, Py_ssize_t recomputed)

@@ -23,7 +23,7 @@ WANTED = 3  # the plan must store it, as it is an output
 Needs = tuple[int, ...]
 
 _PART, _SCALAR, _SLICE, _DEAD, _READ, _OWNED, _WANTED = PART, SCALAR, SLICE, DEAD, READ, OWNED, WANTED
-# A held chain this long is stored when a second flush needs it, so that it is not recomputed for ever.
+# When a second flush needs a chain this long, its ends are stored, so that it is not recomputed for ever.
 _DEPTH_WORTH_STORING = 8
 
 
@@ -47,7 +47,7 @@ def walk(targets: Collection[Node]) -> Walk:
     dynamic: list[Any] = []
     slots: dict[int, int] = {}
     literals = []
-    wanted = len(nodes)
+    wanted, recomputed = len(nodes), -1
     for place in range(wanted):
         node = nodes[place]
         node.walk, node.place, node.uses_walked = stamp, place, 0
@@ -55,6 +55,8 @@ def walk(targets: Collection[Node]) -> Walk:
         if not node.args:
             _describe_leaf(node, key, dynamic)
             continue
+        if node.passed_over and _is_long_chain(node):
+            recomputed = max(recomputed, node.type.nbytes)
         key.append(node.op)
         key.append(node.params)
         for arg in node.args:
@@ -82,7 +84,7 @@ def walk(targets: Collection[Node]) -> Walk:
                     nodes.append(part)
                     key.append(Kind.PART)
     for node in nodes:
-        key.append(_WANTED if node.place < wanted else _need_of(node))
+        key.append(_WANTED if node.place < wanted else _need_of(node, recomputed))
     found = Walk.__new__(Walk)
     found.key, found.nodes, found.dynamic, found.slots = tuple(key), nodes, dynamic + literals, slots
     return found
@@ -109,12 +111,19 @@ def _describe_starts(starts: Any, key: list[Any], dynamic: list[Any], slots: dic
         dynamic += starts
 
 
-def _need_of(node: Node) -> int:
+def _is_long_chain(node: Node) -> bool:
+    return node.depth > _DEPTH_WORTH_STORING and node.op.kind is Kind.ELEMENTWISE
+
+
+def _need_of(node: Node, recomputed: int) -> int:
+    """`recomputed` is the bytes of the largest long chain that this flush computes again, or else -1.
+
+    A loop has moved on from that node by now, so what must be stored is its successor.
+    """
     if not node.owners and node.uses <= node.uses_walked:
         return _DEAD
-    if node.passed_over and node.depth > _DEPTH_WORTH_STORING and node.op.kind is Kind.ELEMENTWISE:
-        if not hooks.is_sparse(node):
-            return _WANTED
+    if node.type.nbytes <= recomputed and node.args and _is_long_chain(node) and not hooks.is_sparse(node):
+        return _WANTED
     return _OWNED if node.owners else _READ
 
 

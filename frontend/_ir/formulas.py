@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from frontend._core.dtypes import FLOAT64
 from frontend._core.node import Node
 from frontend._core.primitive import per_operand
+from frontend._core.views import detached
 from frontend._ir import elementwise as ops
 from frontend._ir.elementwise import Elementwise, Operand, partials
-from frontend._ir.views import detached
 
 Formula = Callable[..., Node]
 

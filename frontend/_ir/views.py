@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from frontend._core.node import SCALAR, Node, apply, new_node, scalar
+from frontend._core.node import SCALAR, Node, apply, scalar
 from frontend._core.primitive import Call, Kind, Primitive, per_operand
 from frontend._core.types import Shape, Type, dense_strides
 from frontend._core.views import (
@@ -14,6 +14,7 @@ from frontend._core.views import (
     PERMUTE,
     RESHAPE,
     SLICE,
+    STOPS_GRADIENT,
     WRITE,
     Steps,
     ViewStep,
@@ -22,7 +23,6 @@ from frontend._core.views import (
     zeros,
 )
 
-STOPS_GRADIENT = "stops gradient"  # an identity's parameter
 IDENTITY.reverse = per_operand(lambda g: g)
 RESHAPE.reverse = per_operand(lambda g, call: reshape(g, call.types[0].shape))
 PERMUTE.reverse = per_operand(lambda g, call: permute(g, inverse_permutation(call.params)))
@@ -78,14 +78,6 @@ def behind_views(x: Node) -> Node:
     while x.op.kind is Kind.VIEW and (args := x.args):
         x = args[0]
     return x
-
-
-def detached(x: Node, stops_gradient: bool = False) -> Node:
-    """A new node with x's value that no tape follows. With `stops_gradient`, nor will any once inlined."""
-    args = x.args  # read once: another thread may be storing x
-    if x.op is IDENTITY and args:
-        return new_node(IDENTITY, args, STOPS_GRADIENT if stops_gradient else x.params, x.type)
-    return new_node(IDENTITY, (x,), STOPS_GRADIENT if stops_gradient else (), x.type)
 
 
 def without_watches(node: Node) -> Node:

@@ -10,10 +10,11 @@ from frontend._core.location import decode
 from frontend._core.node import PART, Node
 from frontend._core.primitive import Kind
 from frontend._core.tape import Entry
+from frontend._core.views import detached
 from frontend._ir.elementwise import not_equal
 from frontend._ir.program import between
 from frontend._ir.reductions import MAX, reduce
-from frontend._ir.views import behind_views, detached
+from frontend._ir.views import behind_views
 from frontend._runtime.transfer import to_host
 
 _WHY = "check_nan is set"

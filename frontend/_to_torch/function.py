@@ -13,9 +13,10 @@ from frontend._core import staging
 from frontend._core.array import Array, node_of
 from frontend._core.cell import Cell
 from frontend._core.node import Node
-from frontend._core.tape import Recording
+from frontend._core.sources import watch_new
+from frontend._core.tape import Entry, Recording
 from frontend._core.trees import leaves, tree_map
-from frontend._ir.autodiff.recording import Entry, is_followed
+from frontend._ir.autodiff.recording import is_followed
 from frontend._ir.views import inverse_permutation, permute, without_watches
 from frontend._to_torch.shared_tensors import SharedTensors, Value, device_of, value_of
 from frontend._transforms.config import config
@@ -99,7 +100,7 @@ class _Call:
                 return leaf
             array = wrap_permuted(*shared.borrow(leaf))
             is_watched = self._has_gradients and leaf.requires_grad
-            self._sources.append(tape._watch_new(array) if is_watched else None)
+            self._sources.append(watch_new(tape._recording, array) if is_watched else None)
             if is_watched:
                 _watched.setdefault(tape._recording, []).append(weakref.ref(leaf))
             inputs.append((array._cell, array._cell.node))
@@ -120,7 +121,6 @@ class _Call:
             ]
             for hold in holds
         ]
-        tape._watches.clear()
         if any(without_watches(cell.node) is not without_watches(node) for cell, node in inputs):
             raise ValueError(f"{self._name}: the function cannot write to a tensor argument; write to a copy")
         if any(is_followed(hold.node) for hold in holds):

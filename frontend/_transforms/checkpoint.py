@@ -12,10 +12,11 @@ from frontend._core.cell import Cell
 from frontend._core.node import Node, next_serial, placeholder
 from frontend._core.program import Program
 from frontend._core.trees import leaves
+from frontend._core.views import detached
 from frontend._ir.control.inlining import inline
 from frontend._ir.control.overrides import overridden
 from frontend._ir.program import cut, used_inputs
-from frontend._ir.views import detached, without_watches
+from frontend._ir.views import without_watches
 
 
 def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:

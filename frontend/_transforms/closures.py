@@ -17,8 +17,7 @@ from frontend._core.array import Array, node_of
 from frontend._core.cell import Cell
 from frontend._core.location import is_ours
 from frontend._core.node import Node
-from frontend._core.views import whole
-from frontend._ir.views import detached
+from frontend._core.views import detached, whole
 
 _DEEPEST = 6
 _NUMBERS = (int, float, complex, np.number)

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from frontend._array.cells import Exposed
 from frontend._array.conversion import common_device, convert
 from frontend._array.handle import assign, stand_in_for
 from frontend._array.overlap import overlap
 from frontend._array.reading import read
-from frontend._core.array import Array, cell_of, handle, node_of, wrap
+from frontend._core.array import Array, cell_of, node_of, wrap
 from frontend._core.array import result as as_result
 from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
+from frontend._core.sources import Argument, Source, watched, written
 from frontend._core.tape import Entry
 from frontend._core.trees import leaves, leaves_like, tree_map, with_leaves
 from frontend._core.types import Type
@@ -34,17 +34,7 @@ def value_and_grad(
 
     @functools.wraps(f)
     def wrapped(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
-        positions, is_single = positions_of("grad", argnums, args)
-        tape = Tape()
-        returned, inputs, sources = _call_watched("grad", tape, f, args, kwargs, positions)
-        value = _split_aux("grad", returned)[0] if has_aux else returned
-        if value is None:
-            raise TypeError("grad: the function returned None")
-        seeds = tape._seeds([convert(leaf) for leaf in leaves(value)])
-        found = tape._pull_back(seeds, [source for position in positions for source in sources[position]])
-        return returned, with_leaves(
-            inputs[positions[0]] if is_single else tuple(inputs[i] for i in positions), found
-        )
+        return _value_and_grad(f, argnums, has_aux, args, kwargs)
 
     return wrapped
 
@@ -53,20 +43,32 @@ def grad(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
 ) -> Callable[..., Any]:
     """As `value_and_grad`, giving the gradient alone, or `(gradient, aux)` with `has_aux`."""
-    both = value_and_grad(f, argnums, has_aux)
 
     @functools.wraps(f)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
-        returned, gradients = both(*args, **kwargs)
+        returned, gradients = _value_and_grad(f, argnums, has_aux, args, kwargs)
         return (gradients, returned[1]) if has_aux else gradients
 
     return wrapped
 
 
+def _value_and_grad(
+    f: Callable[..., Any], argnums: Any, has_aux: bool, args: Sequence[Any], kwargs: dict[str, Any]
+) -> tuple[Any, Any]:
+    positions, is_single = positions_of("grad", argnums, args)
+    tape = Tape()
+    returned, inputs, sources = _call_watched("grad", tape, f, args, kwargs, positions)
+    value = _split_aux("grad", returned)[0] if has_aux else returned
+    if value is None:
+        raise TypeError("grad: the function returned None")
+    found = tape._pull_back(tape._seeds([convert(leaf) for leaf in leaves(value)]), sources)
+    return returned, with_leaves(inputs[0] if is_single else inputs, found)
+
+
 def positions_of(op: str, argnums: Any, args: Sequence[Any]) -> tuple[list[int], bool]:
     """And whether `argnums` is one number, not a sequence of them."""
     numbers = (argnums,) if type(argnums) is int else as_integers(argnums)
-    if not all(-len(args) <= number < len(args) for number in numbers):
+    if numbers and not -len(args) <= min(numbers) <= max(numbers) < len(args):
         raise TypeError(f"{op}: argnums is {argnums}, but there are {len(args)} positional arguments")
     return [number % len(args) for number in numbers], type(argnums) is int or not np.ndim(argnums)
 
@@ -99,12 +101,11 @@ class Linearisation:
                 self.outputs.append(node.type)
             return result
 
-        self.result, given, sources = _call_watched(op, self._tape, recorded, args, kwargs, positions)
-        self._sources = [source for position in positions for source in sources[position]]
-        arguments = tuple(given[position] for position in positions)
+        self.result, arguments, self._sources = _call_watched(
+            op, self._tape, recorded, args, kwargs, positions
+        )
         self.inputs = [x._cell.type.with_shape(x.shape) for x in leaves(arguments)]
         self.arguments, self.structure = tree_map(lambda _: 0, (arguments, self.result))
-        self._tape._watches.clear()  # so that an argument can be updated in place while this is alive
 
     def _seed(self, given: Any, type: Type, whose: str, what: str) -> Cell:
         seed = convert(given, type.dtype, type.device)
@@ -169,46 +170,32 @@ def _call_watched(
     args: Sequence[Any],
     kwargs: dict[str, Any],
     positions: Sequence[int],
-) -> tuple[Any, dict[int, Any], dict[int, list[Any]]]:
+) -> tuple[Any, tuple[Any, ...], list[Source]]:
     """Call `f` with a new, watched cell for each array at `positions`.
 
-    Returns its result, and by position the argument and its sources.
+    Returns its result, those arguments, and the sources of their leaves.
     """
+    passed, inputs, by_position, arguments = list(args), {}, {}, list[Argument]()
     everything = leaves((args, kwargs))
-    device = common_device(everything)
-    passed, inputs, sources, watched = list(args), {}, {}, list[tuple[Any, ...]]()
+    new_array = functools.partial(_new_array, op, common_device(everything))
     with tape:
         for position in dict.fromkeys(positions):
-            originals = leaves(args[position])
-            new = [_fresh(op, leaf, device) for leaf in originals]
-            sources[position] = [tape._watch_new(fresh) for fresh in new]
+            by_position[position] = some = watched(tape._recording, leaves(args[position]), new_array)
+            arguments += some
+            new = [argument.array for argument in some]
             # `f` gets containers of its own: it may rebind their items.
-            inputs[position], passed[position] = (with_leaves(args[position], new) for _ in range(2))
-            watched += zip(originals, new, map(_version, originals), map(_version, new))
+            inputs[position], passed[position] = (
+                with_leaves(args[position], new),
+                with_leaves(args[position], new),
+            )
         returned = f(*passed, **kwargs)
-
-        written = []
-        for original, fresh, version, fresh_version in watched:
-            here = _version(fresh) != fresh_version and not tape._is_unchanged(fresh)
-            elsewhere = _version(original) != version
-            passed_twice = (here or elsewhere) and sum(overlap(original, other) for other in everything) > 1
-            if passed_twice or (here and elsewhere):
-                raise ValueError(
-                    f"{op}: the function wrote to an argument that it also reaches under another name"
-                )
-            if here:
-                written.append((original, fresh))
-        for original, fresh in written:
-            if isinstance(original, Array):
-                assign(original, node_of(fresh))
-            elif isinstance(original, np.ndarray):
-                original[...] = read(fresh)
-    return returned, inputs, sources
+        if changed := written(arguments):
+            _write_back(op, tape, changed, everything)
+    sources = [argument.source for position in positions for argument in by_position[position]]
+    return returned, tuple([inputs[position] for position in positions]), sources
 
 
-def _fresh(op: str, value: Any, device: str) -> Array:
-    if type(value) is Array and value._view is None and (node := cell_of(value).node).type.is_float:
-        return handle(Cell(node), None, value._is_scalar)
+def _new_array(op: str, device: str, value: Any) -> Array:
     array = as_argument(op, value, device)
     if kind(array.dtype) not in "fc":
         raise TypeError(f"{op}: only floating-point arguments have gradients, not {array.dtype}")
@@ -217,9 +204,23 @@ def _fresh(op: str, value: Any, device: str) -> Array:
     return fresh
 
 
-def _version(value: Any) -> int | None:
-    return (
-        cell_of(value).node.serial
-        if isinstance(value, Array) and type(value._cell.proxy) is not Exposed
-        else None
-    )
+def _write_back(op: str, tape: Tape, changed: list[Argument], everything: list[Any]) -> None:
+    """Give the caller's arrays what the function wrote to its own."""
+    own = []
+    for argument in changed:
+        here = argument.is_written() and not tape._recording.is_at(
+            cell_of(argument.array).node, argument.source.entry
+        )
+        elsewhere = argument.is_written_elsewhere()
+        passed_twice = (here or elsewhere) and sum(overlap(argument.given, x) for x in everything) > 1
+        if passed_twice or (here and elsewhere):
+            raise ValueError(
+                f"{op}: the function wrote to an argument that it also reaches under another name"
+            )
+        if here:
+            own.append(argument)
+    for argument in own:
+        if isinstance(argument.given, Array):
+            assign(argument.given, node_of(argument.array))
+        elif isinstance(argument.given, np.ndarray):
+            argument.given[...] = read(argument.array)

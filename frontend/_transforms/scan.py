@@ -16,11 +16,11 @@ from frontend._core.node import Node, placeholder, store
 from frontend._core.staging import staged
 from frontend._core.trees import leaves
 from frontend._core.types import Type, require_same_device
-from frontend._core.views import zeros
+from frontend._core.views import detached, zeros
 from frontend._ir.control.loop import Loop, State, row_type, rows, run_loop, stack_type
 from frontend._ir.elementwise import cast
 from frontend._ir.program import cut
-from frontend._ir.views import detached, reshape
+from frontend._ir.views import reshape
 from frontend._numpy.calls.foreign import as_argument, would_change_meaning
 from frontend._runtime.transfer import to_host
 from frontend._transforms.watching.repeating import call_for_all

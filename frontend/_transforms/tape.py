@@ -13,16 +13,16 @@ from frontend._core.array import Array, cell_of, node_of, replace, view_of, wrap
 from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
 from frontend._core.node import Node, next_serial
-from frontend._core.tape import UNRECORDED, Entry, Recording
+from frontend._core.sources import Source, gradient_arrays, source_of
+from frontend._core.tape import UNRECORDED, Entry, Recording, watch
 from frontend._core.trees import leaves, tree_map, with_leaves
-from frontend._core.views import IDENTITY, REINDEX, View, zeros
+from frontend._core.views import REINDEX, View, detached, ones
 from frontend._ir.autodiff.backward import backward
 from frontend._ir.autodiff.forward import forward
 from frontend._ir.autodiff.masks import nonzero
-from frontend._ir.autodiff.recording import watch
 from frontend._ir.autodiff.traits import STEEP
 from frontend._ir.autodiff.walking import is_in_users_rule
-from frontend._ir.views import detached, full, inverse_permutation, permute, view
+from frontend._ir.views import inverse_permutation, permute, view
 from frontend._numpy.calls.foreign import would_change_meaning
 from frontend._runtime.nans import check_gradient
 
@@ -30,14 +30,6 @@ from frontend._runtime.nans import check_gradient
 class _Watch(NamedTuple):
     array: Array  # held, so that its id stays its own
     entry: Entry
-
-
-class _Source(NamedTuple):
-    """What a gradient needs of its array. Holding the value would keep it from being overwritten."""
-
-    entry: Entry
-    view: View | None
-    is_scalar: bool
 
 
 class Tape:
@@ -87,22 +79,10 @@ class Tape:
                 self._watches[cell] = _Watch(array, entry)
             self._watches[id(array)] = _Watch(array, self._watches[cell].entry)
 
-    def _watch_new(self, array: Array) -> _Source:
-        """For an array that nothing else has seen."""
-        cell = array._cell
-        node, entry = watch(self._recording, cell.node)
-        cell.replace(node)
-        self._watches[id(cell)] = _Watch(array, entry)
-        return _Source(entry, array._view, array._is_scalar)
-
     def _is_unchanged(self, array: Array) -> bool:
-        """Whether its cell is watched, and has not been written since. Other tapes' watches do not count."""
-        known, entry = self._watches.get(id(cell_of(array))), self._recording.entry_of(cell_of(array).node)
-        while known is not None and isinstance(entry, Entry):
-            if entry is known.entry:
-                return True
-            entry = entry.parents[0] if entry.signature.op is IDENTITY else None
-        return False
+        """Whether its cell is watched, and has not been written since."""
+        known = self._watches.get(id(cell_of(array)))
+        return known is not None and self._recording.is_at(cell_of(array).node, known.entry)
 
     def gradient(self, y: Any, wrt: Any) -> Any:
         """The gradient of the sum of `y` for each array in `wrt`, at the value that it had when watched."""
@@ -122,24 +102,23 @@ class Tape:
             nodes = [node_of(output) for output in outputs]
         finally:
             self._recording.is_open = was_open
-        return [(self._recording.entry_of(node), Cell(full(node.type, 1))) for node in nodes]
+        return [(self._recording.entry_of(node), Cell(ones(node.type))) for node in nodes]
 
-    def _sources(self, wrt: Any) -> list[_Source]:
+    def _sources(self, wrt: Any) -> list[Source]:
         self._require_unreleased()
-        return [_Source(self._source(array), array._view, array._is_scalar) for array in leaves(wrt)]
+        return [source_of(self._source(array), array) for array in leaves(wrt)]
 
     def _pull_back(
-        self, seeds: Sequence[tuple[Entry | None, Cell]], wanted: Sequence[_Source], selects: bool = False
+        self, seeds: Sequence[tuple[Entry | None, Cell]], wanted: Sequence[Source], selects: bool = False
     ) -> list[Array]:
         """`seeds` pairs each result's entry with its gradient. With `selects`, its zeros skip elements."""
         recording, sources = self._recording, [source.entry for source in wanted]
-        starts = [(entry, g.node) for entry, g in seeds]
-        if any(entry is UNRECORDED for entry, _ in starts):
+        followed = [(entry, g.node) for entry, g in seeds if entry is not None]
+        if UNRECORDED in [entry for entry, _ in followed]:
             raise RuntimeError("gradient: part of this result was computed while the tape was not open")
         entries = recording.entries[:]
         recording.is_released = not self._persistent  # so the walk is not recorded on its own tape
         try:
-            followed = [(entry, g) for entry, g in starts if entry is not None]
             selects = selects and not is_in_users_rule.get()
             live = [not entry.traits & STEEP or nonzero(g) for entry, g in followed] if selects else []
             inspect = check_gradient if settings.current().check_nan else None
@@ -148,11 +127,10 @@ class Tape:
             if not self._persistent:
                 recording.release()
                 self._watches.clear()
-        totals = [g or Cell(zeros(source.signature.type)) for g, source in zip(gradients, sources)]
-        return [_like(source.view, source.is_scalar, g.node) for source, g in zip(wanted, totals)]
+        return gradient_arrays(wanted, gradients, _through_view)
 
     def _push_forward(
-        self, seeds: Sequence[tuple[_Source, Cell]], ends: Sequence[Entry | None]
+        self, seeds: Sequence[tuple[Source, Cell]], ends: Sequence[Entry | None]
     ) -> list[Cell | None]:
         """For a persistent tape that is closed. `seeds` pairs each source with its tangent."""
         starts = []
@@ -197,10 +175,8 @@ def _require_differentiable(op: str, value: Any) -> None:
         raise TypeError(f"{op}: only floating-point arrays have gradients, not {value.dtype}")
 
 
-def _like(layout: View | None, is_scalar: bool, of_cell: Node) -> Array:
+def _through_view(layout: View, of_cell: Node) -> Array:
     """An array's part of a value for its cell, laid out as the array is."""
-    if layout is None:
-        return wrap(of_cell, is_scalar)
     return wrap_in_order(view(of_cell, layout.steps), copy_order(layout))
 
 
@@ -211,6 +187,7 @@ def stop_gradient(tree: Any) -> Any:
         if would_change_meaning(value):
             return copy.copy(value)
         array = convert(value)
-        return _like(array._view, array._is_scalar, detached(cell_of(array).node, stops_gradient=True))
+        node = detached(cell_of(array).node, stops_gradient=True)
+        return wrap(node, array._is_scalar) if array._view is None else _through_view(array._view, node)
 
     return tree_map(stop, tree)

@@ -26,7 +26,11 @@ def guarded_memory() -> Iterator[None]:
     from tritonops.runtime import devices
 
     guard = _Guard()
-    empty: list[tuple[Any, str]] = [(torch, "empty"), (torch, "empty_like")]
+    empty: list[tuple[Any, str]] = [
+        (torch, "empty"),
+        (torch, "empty_like"),
+        (devices, "empty_on_current_gpu"),
+    ]
     empty += [(torch.Tensor, "new_empty"), (torch.Tensor, "new_empty_strided")]
     # Not `torch.zeros` and its kin: torch scripts functions that call them, and could not compile ours.
     filled = [(torch.Tensor, "new_zeros"), (torch.Tensor, "clone"), (devices, "upload")]

@@ -138,6 +138,24 @@ def test_a_repeated_stencil_is_not_expanded(device):
     assert_array_equal(x, expected)
 
 
+def test_a_loop_that_reads_only_its_error_stores_its_state(device):
+    """Or each read would plan, compile and run all the steps so far."""
+
+    def newton(b, steps):
+        x, errors = b + 1, []
+        for _ in range(steps):
+            step = (x * x * x - b) / (3 * x * x)
+            x = x - step
+            errors.append(float(abs(step).max()))
+        return errors
+
+    b = np.linspace(1, 1e6, 50)
+    newton(fnp.array(b), 10)
+    fnp.stats(reset=True)
+    np.testing.assert_allclose(newton(fnp.array(b), 22), newton(b, 22), rtol=1e-12)
+    assert fnp.stats()["plans"] == 0
+
+
 @pytest.mark.unguarded
 def test_an_unread_accumulator_does_not_keep_its_batches(device, monkeypatch):
     batches, size = 2000, 2**17

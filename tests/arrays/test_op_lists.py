@@ -4,9 +4,8 @@ import numpy as np
 
 from frontend._core.node import placeholder
 from frontend._core.program import record
-from frontend._core.tape import Recording
+from frontend._core.tape import Recording, watch
 from frontend._core.types import array_type
-from frontend._ir.autodiff.recording import watch
 from frontend._ir.program import cut, program_between, remembered
 
 VECTOR = array_type((3,), np.dtype("float64"), "cpu")

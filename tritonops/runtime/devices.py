@@ -14,6 +14,8 @@ LARGEST_NARROW_INDEX = 2**31 - 2**24  # leaves room for the masked lanes of the 
 _INLINE_COPY_BYTES = 32768
 # A captured copy reads its source again at every replay, so the source must never be reused.
 _captured_sources: list[torch.Tensor] = []
+# From a shape, strides and a dtype. It is how Inductor allocates, in 40% of the time that `new_empty` takes.
+empty_on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
 
 
 def runs_kernels(op: str, tensor: torch.Tensor) -> bool:

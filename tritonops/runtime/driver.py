@@ -7,8 +7,8 @@ import contextlib
 import ctypes
 import functools
 import struct
-from collections.abc import Callable, Iterator, Sequence
-from ctypes import byref, c_int, c_uint, c_void_p
+from collections.abc import Iterator
+from ctypes import addressof, byref, c_int, c_uint, c_void_p
 from typing import Any, NamedTuple
 
 import torch
@@ -82,39 +82,41 @@ def load(binary: Binary, device: int) -> Function:
     return Function(function, device, binary.threads, binary.shared)
 
 
-def launcher(
-    function: Function,
-    programs: int,
-    given: dict[int, str],
-    fixed: dict[int, int],
-    numbers: Callable[[Any], Sequence[Any]],
-) -> Callable[[Sequence[torch.Tensor], Any], None]:
-    """A function of `(tensors, values)` that launches on the current stream. It is for one thread at a time.
+class Call:
+    """The memory that a launch reads. Its user writes the arguments and the stream there, and launches.
 
-    Every argument of the kernel is 8 bytes wide. `fixed` has values by position. `given` has the positions
-    of the rest, each with its format for `struct`: first the tensors', and then those of `numbers(values)`.
+    Every argument is 8 bytes wide. The first are the addresses of that many `tensors`. `numbers` has, by
+    position, the `struct` format of each that `pack_numbers` takes, and `fixed` has the values of the rest.
     """
-    order: Sequence[int] = [*given, *fixed]
-    cells = (ctypes.c_int64 * (len(order) + _HIDDEN_ARGUMENTS))(*[0] * len(given), *fixed.values())
-    places = [*sorted(range(len(order)), key=order.__getitem__), *range(len(order), len(cells))]
-    pointers = (c_void_p * len(cells))(*(ctypes.addressof(cells) + 8 * place for place in places))
-    config = _Config((programs, 1, 1), (function.threads, 1, 1), function.shared)
-    pack, memory = struct.Struct("=" + "".join(given.values())).pack_into, memoryview(cells).cast("B")
-    handle, device, reference, run = (
-        function.handle,
-        function.device,
-        byref(config),
-        _library().cuLaunchKernelEx,
-    )
-    current_device, current_stream = torch._C._cuda_getDevice, torch._C._cuda_getCurrentRawStream
-    address = torch.Tensor.data_ptr
 
-    def launch(tensors: Sequence[torch.Tensor], values: Any) -> None:
-        pack(memory, 0, *map(address, tensors), *numbers(values))
-        config.stream = current_stream(device)
-        # A thread that has not used the device yet has no context, so a failure is tried again with one.
-        if current_device() != device or run(reference, handle, pointers, None):
-            with _on(device):
-                _call("cuLaunchKernelEx", reference, handle, pointers, None)
+    def __init__(
+        self, function: Function, programs: int, tensors: int, numbers: dict[int, str], fixed: dict[int, int]
+    ) -> None:
+        order, given = [*range(tensors), *numbers, *fixed], tensors + len(numbers)
+        words = (ctypes.c_int64 * (len(order) + _HIDDEN_ARGUMENTS))(*[0] * given, *fixed.values())
+        places = [*sorted(range(len(order)), key=order.__getitem__), *range(len(order), len(words))]
+        pointers = (c_void_p * len(words))(*(addressof(words) + 8 * place for place in places))
+        config = _Config((programs, 1, 1), (function.threads, 1, 1), function.shared)
+        pack = struct.Struct("=" + "".join(numbers.values())).pack_into
+        entry = _library().cuLaunchKernelEx
 
-    return launch
+        self.device, self.tensors, self._words = function.device, tensors, words
+        self.current_device, self.current_stream = (
+            torch._C._cuda_getDevice,
+            torch._C._cuda_getCurrentRawStream,
+        )
+        self.pack_numbers = functools.partial(pack, memoryview(words).cast("B"), 8 * tensors)
+        self.arguments_address, self.stream_address = (
+            addressof(words),
+            addressof(config) + _Config.stream.offset,
+        )
+        self._operands = byref(config), function.handle, pointers, None
+        self.launch = functools.partial(entry, *self._operands)  # it gives the driver's status
+        # For compiled code to make that call: the driver's function, and its first three operands.
+        entry_address = ctypes.cast(entry, c_void_p).value
+        self.launch_addresses = entry_address, addressof(config), function.handle.value, addressof(pointers)
+
+    def launch_in_context(self) -> None:
+        """It works in any thread, whatever the current device, and raises if it fails."""
+        with _on(self.device):
+            _call("cuLaunchKernelEx", *self._operands)

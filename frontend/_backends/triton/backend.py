@@ -22,7 +22,7 @@ from frontend._core.buffers import Verdict
 from frontend._core.counts import counts
 from frontend._core.dtypes import part_dtype
 from frontend._core.executor import Executable
-from frontend._core.types import Type
+from frontend._core.types import Type, dense_strides
 from frontend._core.views import RESHAPE, strides_after
 from frontend._ir.indexing import Complaint
 from frontend._ir.products import MATMUL
@@ -128,15 +128,19 @@ class TritonBackend:
             )
             for kernel in kernels
         ]
-        outputs = [(slot, types[slot].shape, self._like(types[slot].dtype)) for slot in step.produces]
+        outputs = [(slot, _layout(types[slot]), self._like(types[slot].dtype)) for slot in step.produces]
+        index, current_index = device.index, torch._C._cuda_getDevice if device.type == "cuda" else None
         partials = [(size, self._like(dtype)) for size, dtype in reversed(scratch)]  # ~0 is the last
         work = [(launch, picker(launch.kernel.slots), launch.kernel.complaint) for launch in launches]
 
         def run(slots: list[Any], dynamic: list[Any]) -> Sequence[Verdict] | None:
             try:
-                for slot, shape, like in outputs:
+                for slot, layout, like in outputs:
                     if slots[slot] is None:
-                        slots[slot] = like.new_empty(shape)
+                        is_here = current_index and current_index() == index
+                        slots[slot] = (
+                            devices.empty_on_current_gpu(*layout) if is_here else like.new_empty(layout[0])
+                        )
                 if partials:
                     slots = slots + [
                         x.new_zeros(size) if loop.scan else x.new_empty(size) for size, x in partials
@@ -208,6 +212,10 @@ class TritonBackend:
                 value = value.clone(memory_format=torch.contiguous_format)
             taken.add(start)
             slots[slot] = value
+
+
+def _layout(type: Type) -> tuple[Any, ...]:
+    return type.shape, dense_strides(type.shape), torch_dtype(type.dtype)
 
 
 def _sparing(run: Callable[..., Any], step: Step) -> Callable[..., Any]:

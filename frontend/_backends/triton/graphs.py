@@ -4,11 +4,11 @@ A graph has its addresses built in. Inputs that stay where they are, such as wei
 there. The others are copied in by one launch, and the results are copied out by another, to new memory.
 """
 
-import math
 import operator
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 
 from frontend._backends.backend import picker
@@ -22,6 +22,7 @@ from frontend._core.types import Type
 from tritonops.runtime import faults
 
 _SMALL_RESULT, _CALLS_A_PAGE = 512, 32
+_COMPLEX = frozenset((complex, np.complex64, np.complex128))
 _address = torch.Tensor.data_ptr
 
 
@@ -119,13 +120,13 @@ class PlanGraph:
 
 
 def are_identical(first: list[Any], second: list[Any]) -> bool:
-    """Equal numbers of one class are, but for the two zeros."""
+    """Equal numbers of one class are, but for the sign of a zero, which a complex number may hide."""
     if all(map(operator.is_, first, second)):
         return True
-    return all(
-        type(x) is type(y) and x == y and (x != 0 or math.copysign(1, x) == math.copysign(1, y))
-        for x, y in zip(first, second)
-    )
+    kinds = [*map(type, first)]
+    if kinds != [*map(type, second)] or first != second:
+        return False
+    return (all(first) and _COMPLEX.isdisjoint(kinds)) or [*map(repr, first)] == [*map(repr, second)]
 
 
 class _Block:
@@ -147,19 +148,21 @@ class _Block:
         pieces = [(place, size) for place, size in enumerate(sizes) if size or place % 2 == 0]
         self._sizes = [size // common.itemsize for _, size in pieces]
         self._results = picker([number for number, (place, _) in enumerate(pieces) if place % 2 == 0])
-        self._length = end // common.itemsize
-        self._spare: list[torch.Tensor] = []
+        self._nbytes, self._start = end, 0
+        self._spare: list[torch.Tensor] = []  # the pieces for the next calls, from the address `_start` on
 
     def allocate(self, slots: list[Any]) -> int:
         """Fill the slots with new memory, and give the address of its start."""
-        if self._calls == 1:
-            memory = self._like.new_empty(self._length)
-        else:
-            self._spare = self._spare or list(self._like.new_empty((self._calls, self._length)).unbind())
-            memory = self._spare.pop()
-        parts = self._results(memory.split_with_sizes(self._sizes)) if len(self._sizes) > 1 else (memory,)
+        count = len(self._sizes)
+        if not self._spare:
+            memory = self._like.new_empty(self._calls * sum(self._sizes))
+            sizes, self._start = self._sizes * self._calls, _address(memory)
+            self._spare = [*memory.split_with_sizes(sizes)] if len(sizes) > 1 else [memory]
+        pieces = self._spare[-count:]
+        del self._spare[-count:]
+        parts = self._results(pieces)
         for slot, part in zip(
             self.slots, map(torch.Tensor.view, parts, self._dtypes) if self._dtypes else parts
         ):
             slots[slot] = part
-        return _address(memory)
+        return self._start + len(self._spare) // count * self._nbytes

@@ -12,6 +12,7 @@ from _tritonops import cards
 from frontend._backends.backend import picker
 from frontend._backends.triton.writer import KERNEL_NAME, Given, Kernel
 from frontend._core.counts import counts
+from frontend._core.launch import Launcher
 from tritonops.runtime import binaries, driver, launcher
 
 # No contraction and no flushing of subnormals: a node has one value wherever it is computed.
@@ -64,16 +65,15 @@ def _compiled(launch: Launch, function: driver.Function) -> Run:
     given = {place: number for place, number in numbers.items() if isinstance(number, Given)}
     slots = {place: source for place, (_, source) in given.items() if isinstance(source, int)}
     computed: Mapping[int, Any] = {place: x.source for place, x in given.items() if place not in slots}
-    formats = dict.fromkeys(range(pointers), "Q") | {i: given[i].format for i in (*slots, *computed)}
+    formats = {place: given[place].format for place in (*slots, *computed)}
     fixed = {place: number for place, number in numbers.items() if isinstance(number, int)}
     pick, offsets = picker(list(slots.values())), list(computed.values())
 
     def with_offsets(dynamic: list[Any]) -> list[Any]:
         return [*pick(dynamic), *[offset(dynamic) for offset in offsets]]
 
-    return driver.launcher(
-        function, launch.kernel.programs, formats, fixed, with_offsets if offsets else pick
-    )
+    call = driver.Call(function, launch.kernel.programs, pointers, formats, fixed)
+    return Launcher(call, with_offsets if offsets else pick if formats else None)
 
 
 def _through_triton(launch: Launch) -> Run:

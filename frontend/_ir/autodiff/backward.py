@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from _tritonops.caches import remember
-from frontend._core.backward import Inspector, descendants, key_of, walk
+from frontend._core.backward import Inspector, descendants, key_of, walk, walk_again
 from frontend._core.cell import Cell
 from frontend._core.node import PART, Node, placeholder
-from frontend._core.program import Program, record
+from frontend._core.program import Program
 from frontend._core.settings import HostOff, host_limit
 from frontend._core.tape import Entry
 from frontend._ir.autodiff.dependence import Dependence, has_poles, product_for, where_defined
@@ -38,6 +38,7 @@ def backward(
     key = key_of(entries, seeds, sources) if inspect is None and len(entries) <= _LONGEST_REMEMBERED else None
     if key is None or varies:
         return _walked(entries, seeds, sources, live, inspect, varies)
+    masks = [mask for mask in live if isinstance(mask, Node)]
     key += tuple([mask.type if isinstance(mask, Node) else mask for mask in live])
     program = _walks.get(key)
     if program is None:
@@ -46,14 +47,7 @@ def backward(
         )
         if program is None:
             return _walked(entries, seeds, sources, live, None)
-    values = [seed for _, seed in seeds] + [mask for mask in live if isinstance(mask, Node)]
-    for entry in entries:
-        values += entry.saved.values()
-    gradients = record(program, values)
-    for node, number in zip(values[len(program.inputs) :], program.positions):
-        if number is not None:
-            node.position = entries[number[0]].position  # type: ignore[call-overload]
-    return [None if g is None else Cell(g) for g in gradients]
+    return walk_again(program, entries, [seed for _, seed in seeds] + masks)
 
 
 def _program(

@@ -4,10 +4,9 @@ from collections.abc import Sequence
 
 from frontend._core.node import Node
 from frontend._core.primitive import Kind
-from frontend._core.views import IDENTITY
+from frontend._core.views import IDENTITY, STOPS_GRADIENT
 from frontend._ir.elementwise import CHAINS
 from frontend._ir.program import depending_on
-from frontend._ir.views import STOPS_GRADIENT
 
 _ADDITIVE = {
     "add",

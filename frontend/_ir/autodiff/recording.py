@@ -1,29 +1,10 @@
-"""Start to follow a value, and what else a tape needs beside the core's recording."""
+"""What a tape needs beside the core's recording."""
 
 from frontend._core.hooks import hooks
 from frontend._core.node import PART, Node, apply
 from frontend._core.primitive import OUTPUT
-from frontend._core.tape import UNRECORDED, Entry, Recording, new_entry
+from frontend._core.tape import UNRECORDED
 from frontend._ir.autodiff.squares import past_the_root
-from frontend._ir.autodiff.traits import ROOT, WATCHED
-from frontend._ir.views import detached
-
-
-def watch(recording: Recording, x: Node, traits: int = 0) -> tuple[Node, Entry]:
-    """A fresh node with x's value, and its entry. Other tapes that follow x follow it too.
-
-    In a loop's body, `traits` tell of the history outside.
-    """
-    node = detached(x)
-    for tape in tuple(x.marks or ()):
-        tape.record(node, (x,))
-    entry = recording.entry_of(node)
-    if entry is None or entry is UNRECORDED:
-        entry = new_entry(node, (x,), (None,))
-        recording.add(node, entry)
-    if traits or entry.traits & ROOT:  # the gradient of a square must not go past a source
-        entry.traits = (entry.traits & ~ROOT) | traits | WATCHED
-    return node, entry
 
 
 def is_followed(node: Node) -> bool:

@@ -75,4 +75,8 @@ def _traits_of(number: Any) -> int:
     )
 
 
-hooks.signature, hooks.traits_of = _signature, _traits_of
+def _traits_of_source(own: int, outside: int) -> int:
+    return (own & ~ROOT) | outside | WATCHED  # the gradient of a square must not go past a source
+
+
+hooks.signature, hooks.traits_of, hooks.traits_of_source = _signature, _traits_of, _traits_of_source

@@ -10,10 +10,9 @@ from frontend._core.node import Node, placeholder
 from frontend._core.primitive import Call
 from frontend._core.program import record
 from frontend._core.settings import HostOff
-from frontend._core.tape import Entry, Recording
+from frontend._core.tape import Entry, Recording, watch
 from frontend._ir.autodiff.linearity import is_linear
 from frontend._ir.autodiff.masks import at_poles
-from frontend._ir.autodiff.recording import watch
 from frontend._ir.autodiff.traits import EXPOSED
 from frontend._ir.autodiff.walking import by_rule, call_of, operand_gradients, run_rule
 from frontend._ir.elementwise import Elementwise

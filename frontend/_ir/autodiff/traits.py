@@ -12,9 +12,8 @@ import numpy as np
 from frontend._core.dtypes import is_half
 from frontend._core.primitive import Kind, Primitive
 from frontend._core.types import Type
-from frontend._core.views import IDENTITY
+from frontend._core.views import IDENTITY, STOPS_GRADIENT
 from frontend._ir.elementwise import CHAINS
-from frontend._ir.views import STOPS_GRADIENT
 
 WATCHED = 1
 NOT_NEGATIVE = 2

@@ -7,15 +7,15 @@ from frontend._core.node import PART, SCALAR, Node, apply, new_node
 from frontend._core.numbers import RunTimeNumber, Sums
 from frontend._core.program import Operation, Program, record
 from frontend._core.staging import staged
-from frontend._core.tape import Recording
-from frontend._core.views import IDENTITY
+from frontend._core.tape import Recording, watch
+from frontend._core.views import IDENTITY, STOPS_GRADIENT, detached
 from frontend._ir.autodiff.backward import backward
 from frontend._ir.autodiff.forward import forward
 from frontend._ir.autodiff.masks import Mask
-from frontend._ir.autodiff.recording import outputs_of, watch
+from frontend._ir.autodiff.recording import outputs_of
 from frontend._ir.autodiff.traits import EXPOSED, HISTORY
 from frontend._ir.autodiff.walking import nodes_of
-from frontend._ir.views import STOPS_GRADIENT, detached, map_starts
+from frontend._ir.views import map_starts
 
 Maker = Callable[[Operation, Sequence[Any]], Any]
 

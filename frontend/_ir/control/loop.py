@@ -9,7 +9,7 @@ from frontend._core.node import Node, apply, placeholder
 from frontend._core.primitive import Call, Kind, Primitive, Reverse
 from frontend._core.program import Program
 from frontend._core.types import Type, array_type, tuple_type
-from frontend._core.views import IDENTITY, zeros
+from frontend._core.views import IDENTITY, STOPS_GRADIENT, zeros
 from frontend._ir import elementwise as ops
 from frontend._ir.autodiff.masks import Mask, nonzero, probe
 from frontend._ir.autodiff.recording import outputs_of
@@ -18,7 +18,7 @@ from frontend._ir.control.inlining import Linearised
 from frontend._ir.control.step_sums import StepSums
 from frontend._ir.program import cut, squaring, used_inputs
 from frontend._ir.structure import concatenate, iota
-from frontend._ir.views import STOPS_GRADIENT, axis_slice, broadcast, full, view
+from frontend._ir.views import axis_slice, broadcast, full, view
 
 _Item = TypeVar("_Item")
 

@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 
 from frontend._core.dtypes import working_dtype
 from frontend._core.node import SCALAR, Node, placeholder
-from frontend._core.views import IDENTITY, PERMUTE, RESHAPE, zeros
+from frontend._core.views import IDENTITY, PERMUTE, RESHAPE, STOPS_GRADIENT, zeros
 from frontend._ir.elementwise import CAST, add, cast, outer
 from frontend._ir.indexing import SCATTER_ADD, SORTED_SCATTER_ADD, scatter
 from frontend._ir.products import MATMUL, matmul
 from frontend._ir.program import depending_on
 from frontend._ir.reductions import SUM, reduce
-from frontend._ir.views import STOPS_GRADIENT, is_zeros, permute, reshape
+from frontend._ir.views import is_zeros, permute, reshape
 
 # Builds a value after the loop, from the stack of each output and the last value of each accumulator.
 Finish = Callable[[Sequence[Node], Sequence[Node]], Node]

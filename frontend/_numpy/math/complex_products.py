@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from frontend._core.dtypes import FLOAT64, INT64
 from frontend._core.node import Node
+from frontend._core.views import detached
 from frontend._ir.control.associative import associative_scan
 from frontend._ir.elementwise import (
     absolute,
@@ -22,7 +23,7 @@ from frontend._ir.elementwise import (
     where,
 )
 from frontend._ir.scans import CUMSUM, Direction, scan
-from frontend._ir.views import detached, full
+from frontend._ir.views import full
 from frontend._numpy.math.floats import FARTHEST_SHIFT
 
 

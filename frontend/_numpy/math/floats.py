@@ -7,9 +7,9 @@ import numpy as np
 from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT64, INT32, INT64
 from frontend._core.node import Node
+from frontend._core.views import detached
 from frontend._ir import elementwise as ops
 from frontend._ir.promotion import loop_dtypes
-from frontend._ir.views import detached
 from frontend._numpy.calls.ufuncs import Operands, as_ufunc, ufunc
 
 FARTHEST_SHIFT = 4096  # it takes any float to zero or infinity
