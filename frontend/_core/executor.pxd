@@ -3,6 +3,7 @@ from frontend._core.buffers cimport Buffer
 from frontend._core.counts cimport Counts
 from frontend._core.evaluation cimport silently
 from frontend._core.interrupts cimport Signals, deliver, hold, release
+from frontend._core.modes cimport are_on
 from frontend._core.node cimport Node, store
 
 @cython.final

@@ -10,15 +10,16 @@ from typing import Any
 import cython
 import numpy as np
 
-from frontend._core import modes
 from frontend._core.buffers import Fault, Verdict, still_possible
 from frontend._core.counts import counts
 from frontend._core.interrupts import LATER, signals
 from frontend._core.location import Position
+from frontend._core.modes import without
 
 if not cython.compiled:
     from frontend._core.evaluation import silently
     from frontend._core.interrupts import deliver, hold, release
+    from frontend._core.modes import are_on
     from frontend._core.node import Node, store
 
 _counts, _signals, _LATER = counts, signals, LATER
@@ -106,8 +107,8 @@ def execute(
     context: Any = None,
 ) -> None:
     """`scalars` are NumPy's, for the plan's `scalar_slots`."""
-    if plan.uses_torch and modes.are_on():
-        modes.without(execute, plan, nodes, dynamic, scalars, context)
+    if plan.uses_torch and are_on():
+        without(execute, plan, nodes, dynamic, scalars, context)
         return
     slots: list[Any] = [None] * plan.slot_count
     run = Run(nodes, slots, dynamic, context)

@@ -31,6 +31,7 @@ cdef class Recording(Follower):
     cpdef release(self, dead_owner=*)
 
 cdef dict _literal_traits
+cdef frozenset _FLOATS
 cdef object _UNRECORDED, _SCALAR, _OUTPUT
 cdef Hooks _hooks
 

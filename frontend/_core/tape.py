@@ -9,7 +9,9 @@ from typing import Any
 from weakref import ref
 
 import cython
+import numpy as np
 
+from _tritonops.caches import remember
 from frontend._core.hooks import hooks
 from frontend._core.node import SCALAR
 from frontend._core.primitive import OUTPUT
@@ -22,7 +24,8 @@ if not cython.compiled:
 
 # The mark of a value that depends on a watched one through ops that ran while the tape was closed.
 UNRECORDED: Any = object()
-literal_traits = _literal_traits = dict[Any, int]()  # of floats, which `hooks.traits_of` fills in
+_FLOATS = frozenset((float, np.float32, np.float64))
+_literal_traits: dict[Any, int] = {}  # of those
 _UNRECORDED, _SCALAR, _OUTPUT, _hooks = UNRECORDED, SCALAR, OUTPUT, hooks
 
 
@@ -93,8 +96,11 @@ def _traits(node: Node, parent: Entry | None) -> Any:
         return parent.traits
     if node.op is not _SCALAR:
         return 0
-    known = _literal_traits.get(node.dynamic) if type(node.dynamic) is float else None
-    return _hooks.traits_of(node.dynamic) if known is None else known
+    number = node.dynamic
+    if type(number) not in _FLOATS:
+        return _hooks.traits_of(number)
+    known = _literal_traits.get(number)
+    return remember(_literal_traits, number, _hooks.traits_of(number)) if known is None else known
 
 
 @cython.no_gc

@@ -7,10 +7,10 @@ cdef class Walk:
     cdef readonly list nodes, dynamic
     cdef readonly dict slots
 
-cdef object _PART, _SCALAR, _SLICE, _DEAD, _READ, _OWNED, _WANTED
+cdef object _PART, _SCALAR, _SLICE, _NO_PARAMS, _PARAMS, _READ, _OWNED, _WANTED
 cdef Py_ssize_t _DEPTH_WORTH_STORING
 
-@cython.locals(node=Node, arg=Node, part=Node, found=Walk, place=Py_ssize_t, recomputed=Py_ssize_t, nodes=list)
+@cython.locals(node=Node, arg=Node, part=Node, found=Walk, place=Py_ssize_t, needed=Py_ssize_t, recomputed=Py_ssize_t, nodes=list)
 cpdef Walk walk(targets)
 cdef _describe_leaf(Node node, list key, list dynamic)
 @cython.locals(slot=Py_ssize_t)

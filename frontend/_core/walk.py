@@ -22,7 +22,8 @@ OWNED = 2  # an array or a tape holds it
 WANTED = 3  # the plan must store it, as it is an output
 Needs = tuple[int, ...]
 
-_PART, _SCALAR, _SLICE, _DEAD, _READ, _OWNED, _WANTED = PART, SCALAR, SLICE, DEAD, READ, OWNED, WANTED
+_PART, _SCALAR, _SLICE, _READ, _OWNED, _WANTED = PART, SCALAR, SLICE, READ, OWNED, WANTED
+_NO_PARAMS, _PARAMS = (), "with"  # most ops have none, so a key has this mark before any
 # When a second flush needs a chain this long, its ends are stored, so that it is not recomputed for ever.
 _DEPTH_WORTH_STORING = 8
 
@@ -30,14 +31,17 @@ _DEPTH_WORTH_STORING = 8
 @cython.no_gc
 class Walk:
     __slots__ = ("dynamic", "key", "nodes", "slots")
-    key: tuple[Any, ...]  # equal for walks that one plan can serve. It ends with each node's need
+    key: tuple[Any, ...]  # equal for walks that one plan can serve
     nodes: list[Node]  # the targets first
     dynamic: list[Any]  # by slot of a Symbol
     slots: dict[int, int]  # by the id of a slice's starts
 
     @property
     def needs(self) -> Needs:
-        return self.key[len(self.key) - len(self.nodes) :]
+        """The key ends with the place and the need of each node that is not dead, and their number."""
+        end = self.key[-1 - 2 * self.key[-1] : -1]
+        by_place = dict(zip(end[::2], end[1::2]))
+        return tuple([by_place.get(place, DEAD) for place in range(len(self.nodes))])
 
 
 def walk(targets: Collection[Node]) -> Walk:
@@ -57,8 +61,10 @@ def walk(targets: Collection[Node]) -> Walk:
             continue
         if node.passed_over and _is_long_chain(node):
             recomputed = max(recomputed, node.type.nbytes)
+        if node.params is not _NO_PARAMS:
+            key.append(_PARAMS)
+            key.append(node.params)
         key.append(node.op)
-        key.append(node.params)
         for arg in node.args:
             if arg.serial < 0:
                 key.append(arg.params)
@@ -83,8 +89,13 @@ def walk(targets: Collection[Node]) -> Walk:
                     part.walk, part.place, part.uses_walked = stamp, len(nodes), 0
                     nodes.append(part)
                     key.append(Kind.PART)
+    needed = 0
     for node in nodes:
-        key.append(_WANTED if node.place < wanted else _need_of(node, recomputed))
+        if node.place < wanted or node.owners or node.uses > node.uses_walked:
+            key.append(node.place)
+            key.append(_WANTED if node.place < wanted else _need_of(node, recomputed))
+            needed += 1
+    key.append(needed)
     found = Walk.__new__(Walk)
     found.key, found.nodes, found.dynamic, found.slots = tuple(key), nodes, dynamic + literals, slots
     return found
@@ -120,8 +131,6 @@ def _need_of(node: Node, recomputed: int) -> int:
 
     A loop has moved on from that node by now, so what must be stored is its successor.
     """
-    if not node.owners and node.uses <= node.uses_walked:
-        return _DEAD
     if node.type.nbytes <= recomputed and node.args and _is_long_chain(node) and not hooks.is_sparse(node):
         return _WANTED
     return _OWNED if node.owners else _READ

@@ -7,7 +7,7 @@ from _tritonops.caches import remember
 from frontend._core.hooks import hooks
 from frontend._core.node import Node
 from frontend._core.primitive import OUTPUT, Kind, Primitive
-from frontend._core.tape import Facts, literal_traits
+from frontend._core.tape import Facts
 from frontend._core.types import Type
 from frontend._core.views import REINDEX
 from frontend._ir.autodiff.traits import (
@@ -69,14 +69,8 @@ def _signature(node: Node, key: tuple[Any, ...]) -> Signature:
     return remember(node.op.known_signatures, key, signature) if is_worth_keeping else signature
 
 
-def _traits_of(number: Any) -> int:
-    return (
-        remember(literal_traits, number, of_literal(number)) if type(number) is float else of_literal(number)
-    )
-
-
 def _traits_of_source(own: int, outside: int) -> int:
     return (own & ~ROOT) | outside | WATCHED  # the gradient of a square must not go past a source
 
 
-hooks.signature, hooks.traits_of, hooks.traits_of_source = _signature, _traits_of, _traits_of_source
+hooks.signature, hooks.traits_of, hooks.traits_of_source = _signature, of_literal, _traits_of_source

@@ -1,0 +1,3 @@
+cdef list _questions
+
+cpdef bint are_on() except -1
