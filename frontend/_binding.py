@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from frontend._array import indexing, printing, reading  # noqa: F401
+from frontend._array.atomic import atomic
 from frontend._array.flags import Flags
 from frontend._core import COMPILED
 from frontend._core import indexing as square_brackets  # noqa: F401
@@ -23,6 +24,9 @@ from frontend.storage import pickling
 _ARITHMETIC = [f"{form}{name}" for name in ("add", "sub", "mul", "truediv") for form in ("", "r", "i")]
 _OTHERS = "matmul rmatmul lt le gt ge eq ne neg abs float int index bool iter array_ufunc".split()
 _DEFINED_IN_C = {f"__{name}__" for name in (*_ARITHMETIC, *_OTHERS)}
+# Those that record on an array's node, and that `deferring` does not already make atomic.
+_TAKE_NODES = """__contains__ __copy__ __deepcopy__ __dlpack__ __round__ byteswap copy flatten item
+    nonzero partition ravel reshape sort to_device""".split()
 
 
 def _method(name: str, ours: Function) -> Function:
@@ -77,6 +81,7 @@ def bind_array(public: Mapping[str, Any]) -> None:
     composed = "byteswap flat imag partition real resize setflags sort tobytes"
     attributes |= {name: getattr(more_methods, name) for name in composed.split()}
     attributes |= {"flags": property(Flags), "view": _method("view", parts.view)}
+    attributes |= {name: atomic(attributes[name]) for name in _TAKE_NODES}
     attributes |= host_forms.for_methods(attributes)
     attributes["__module__"] = "frontend"
     for name, attribute in attributes.items():

@@ -11,6 +11,7 @@ import numpy as np
 from frontend._array.geometry import copy_order
 from frontend._core import COMPILED, staging
 from frontend._core.array import Array, cell_of, node_of, values_of
+from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
 from frontend._core.evaluation import known
 from frontend._core.location import users_frame
@@ -31,10 +32,10 @@ def read(array: Array) -> np.ndarray:
             _count_read(array)
         if host_limit(array.device) and (values := values_of(array)) is not None:
             return np.array(values)
-    order = copy_order(array._view) if array._view is not None and array.ndim > 1 else None
-    if order is None:
-        return to_host(node_of(array))
-    return to_host(permute(node_of(array), order)).transpose(inverse_permutation(order))
+        order = copy_order(array._view) if array._view is not None and array.ndim > 1 else None
+        held = Cell(node_of(array) if order is None else permute(node_of(array), order))
+    values = to_host(held.node)
+    return values if order is None else values.transpose(inverse_permutation(order))
 
 
 def _count_read(view: Array) -> None:

@@ -204,7 +204,7 @@ def _store_results(plan: Executable, run: Run) -> None:
         buffer.data = slots[slot]
     for place in plan.passed_over:
         node = nodes[place]
-        node.passed_over = True
+        node.passed_over = node.passed_over or node.walk
 
 
 def suspect_reports(plan: Executable, run: Run) -> None:

@@ -15,7 +15,7 @@ cdef class Node:
     cdef public long long serial
     cdef public Py_ssize_t depth, span, owners, too_many_uses
     cdef readonly Py_ssize_t uses
-    cdef public bint passed_over
+    cdef long long passed_over
     cdef size_t link, first_reader, second_reader
     cdef dict other_readers
     cdef long long walk

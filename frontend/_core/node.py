@@ -70,7 +70,7 @@ class Node:
     position: Position | None
     depth: int  # an upper bound on the length of the pending chain
     span: int  # the bytes of the largest value that the host would have to compute for it, views aside
-    passed_over: bool  # a flush computed it and chose not to store it
+    passed_over: int  # the walk of the first flush that computed it and chose not to store it, or 0
 
     owners: int  # the cells and tapes that hold it
     uses: int  # as an operand of pending nodes
@@ -209,7 +209,11 @@ def _address_of(value: Any) -> int:
 
 def _link_to(node: Node) -> Any:
     """Compiled, it is an address. A node takes that out of its operands before it is freed."""
-    return _address_of(node) if cython.compiled else ref(node)
+    if cython.compiled:
+        return _address_of(node)
+    else:
+        hash(link := ref(node))  # a dead one has a hash only if it had one before
+        return link
 
 
 def _append_linked(readers: list[Node], link: Any) -> None:
@@ -227,7 +231,7 @@ def new_node(op: Primitive, args: tuple[Node, ...], params: Any, type: Type, dyn
     if not cython.compiled:  # compiled, fields start as these
         node.buffer = node.marks = node.position = node.other_readers = None
         node.link = node.first_reader = node.second_reader = 0
-        node.owners = node.uses = node.too_many_uses = node.walk = node.passed_over = False
+        node.owners = node.uses = node.too_many_uses = node.walk = node.passed_over = 0
     node.op, node.params, node.type, node.dynamic, node.serial = op, params, type, dynamic, next_serial()
     node.args, depth = (), 0
     if op is _SCALAR:
@@ -384,5 +388,6 @@ def literal_for(number: Any, type: Type) -> Node | None:
     if (value := scalar_value(number, type)) is None:
         return None
     node = literal(value, type)
-    _recent_literals[place] = number, node
+    if isinstance(value, float) or abs(number) < 2**15:  # a cast that overflows must warn each time
+        _recent_literals[place] = number, node
     return node

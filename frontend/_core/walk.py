@@ -24,7 +24,7 @@ Needs = tuple[int, ...]
 
 _PART, _SCALAR, _SLICE, _READ, _OWNED, _WANTED = PART, SCALAR, SLICE, READ, OWNED, WANTED
 _NO_PARAMS, _PARAMS = (), "with"  # most ops have none, so a key has this mark before any
-# When a second flush needs a chain this long, its ends are stored, so that it is not recomputed for ever.
+# A held chain this long is stored when a second flush needs it, so that it is not recomputed for ever.
 _DEPTH_WORTH_STORING = 8
 
 
@@ -51,7 +51,7 @@ def walk(targets: Collection[Node]) -> Walk:
     dynamic: list[Any] = []
     slots: dict[int, int] = {}
     literals = []
-    wanted, recomputed = len(nodes), -1
+    wanted, state_bytes = len(nodes), -1
     for place in range(wanted):
         node = nodes[place]
         node.walk, node.place, node.uses_walked = stamp, place, 0
@@ -59,8 +59,8 @@ def walk(targets: Collection[Node]) -> Walk:
         if not node.args:
             _describe_leaf(node, key, dynamic)
             continue
-        if node.passed_over and _is_long_chain(node):
-            recomputed = max(recomputed, node.type.nbytes)
+        if node.passed_over:
+            state_bytes = max(state_bytes, _superseded_bytes(node))
         if node.params is not _NO_PARAMS:
             key.append(_PARAMS)
             key.append(node.params)
@@ -93,7 +93,7 @@ def walk(targets: Collection[Node]) -> Walk:
     for node in nodes:
         if node.place < wanted or node.owners or node.uses > node.uses_walked:
             key.append(node.place)
-            key.append(_WANTED if node.place < wanted else _need_of(node, recomputed))
+            key.append(_WANTED if node.place < wanted else _need_of(node, state_bytes))
             needed += 1
     key.append(needed)
     found = Walk.__new__(Walk)
@@ -122,17 +122,26 @@ def _describe_starts(starts: Any, key: list[Any], dynamic: list[Any], slots: dic
         dynamic += starts
 
 
-def _is_long_chain(node: Node) -> bool:
-    return node.depth > _DEPTH_WORTH_STORING and node.op.kind is Kind.ELEMENTWISE
+def _superseded_bytes(node: Node) -> int:
+    """Of an operand that an even earlier flush passed over, and that no array holds any more. Or else -1.
 
-
-def _need_of(node: Node, recomputed: int) -> int:
-    """`recomputed` is the bytes of the largest long chain that this flush computes again, or else -1.
-
-    A loop has moved on from that node by now, so what must be stored is its successor.
+    That is the mark of a loop whose state is never stored: each flush would run all its turns so far.
     """
-    if node.type.nbytes <= recomputed and node.args and _is_long_chain(node) and not hooks.is_sparse(node):
-        return _WANTED
+    found = -1
+    for arg in node.args:
+        if 0 < arg.passed_over < node.passed_over and arg.args and not arg.owners:
+            found = max(found, arg.type.nbytes)
+    return found
+
+
+def _need_of(node: Node, state_bytes: int) -> int:
+    if node.passed_over or node.type.nbytes <= state_bytes:
+        if (
+            node.depth > _DEPTH_WORTH_STORING
+            and node.op.kind is Kind.ELEMENTWISE
+            and not hooks.is_sparse(node)
+        ):
+            return _WANTED
     return _OWNED if node.owners else _READ
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from frontend._array.atomic import held_value
 from frontend._array.handle import wrap_permuted
 from frontend._core import staging
 from frontend._core.array import Array, node_of
@@ -110,7 +111,7 @@ class _Call:
             args, kwargs = tree_map(as_array, given)
             returned = f(*args, **kwargs)
             # Taking the value of a view is one more op for the tape.
-            holds = [Cell(node_of(leaf)) for leaf in leaves(returned) if isinstance(leaf, Array)]
+            holds = [held_value(leaf) for leaf in leaves(returned) if isinstance(leaf, Array)]
         self.returned = tree_map(lambda leaf: _RESULT if isinstance(leaf, Array) else leaf, returned)
         self.ends = [tape._recording.entry_of(hold.node) for hold in holds]
         self.earlier = [

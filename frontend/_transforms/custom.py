@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from frontend._array.atomic import held_value
 from frontend._array.conversion import common_device, convert
 from frontend._core import staging
 from frontend._core.array import Array, node_of, result, wrap
@@ -63,7 +64,7 @@ class custom_vjp:
         if bound.kwargs:
             raise TypeError(f"{self._name}: a custom_vjp function cannot have keyword-only arguments")
         args = bound.args
-        inputs = [Cell(node_of(x)) for x in leaves(args) if isinstance(x, Array)]
+        inputs = [held_value(x) for x in leaves(args) if isinstance(x, Array)]
         if self in _running.get():
             return self._f(*args)
         if staging.current.get() is None and not any(is_followed(x.node) for x in inputs):

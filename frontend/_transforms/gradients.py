@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from frontend._array.atomic import held_value
 from frontend._array.conversion import common_device, convert
 from frontend._array.handle import assign, stand_in_for
 from frontend._array.overlap import overlap
@@ -14,6 +15,7 @@ from frontend._core.array import Array, cell_of, node_of, wrap
 from frontend._core.array import result as as_result
 from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
+from frontend._core.locking import lock
 from frontend._core.sources import Argument, Source, watched, written
 from frontend._core.tape import Entry
 from frontend._core.trees import leaves, leaves_like, tree_map, with_leaves
@@ -114,7 +116,7 @@ class Linearisation:
                 f"{self._op}: {whose} has shape {type.shape} on {type.device}, "
                 f"its {what} {seed.shape} on {seed.device}"
             )
-        return Cell(node_of(seed))
+        return held_value(seed)
 
     def pull_back(self, gradients: Sequence[Any]) -> list[Array]:
         seeds = [
@@ -180,7 +182,8 @@ def _call_watched(
     new_array = functools.partial(_new_array, op, common_device(everything))
     with tape:
         for position in dict.fromkeys(positions):
-            by_position[position] = some = watched(tape._recording, leaves(args[position]), new_array)
+            with lock:
+                by_position[position] = some = watched(tape._recording, leaves(args[position]), new_array)
             arguments += some
             new = [argument.array for argument in some]
             # `f` gets containers of its own: it may rebind their items.

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from frontend._array.atomic import held_value
 from frontend._array.conversion import common_device, convert
 from frontend._array.handle import assign, stand_in_for
 from frontend._array.overlap import overlap
@@ -44,7 +45,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
         if len(sizes) != 1:
             raise ValueError(f"vmap: the mapped axes must have one size, got {sizes or 'no mapped argument'}")
 
-        held = [Cell(node_of(stack)) for stack in stacks.values()]
+        held = [held_value(stack) for stack in stacks.values()]
         variables = [placeholder(row_type(hold.type)) for hold in held]
         returned, written = _traced(f, (args, kwargs), stacks, variables)
         outputs = [*(node_of(convert(x, None, device)) for x in leaves(returned)), *written.values()]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from frontend._array.atomic import held_value
 from frontend._array.conversion import common_device, convert
 from frontend._core.array import Array, node_of, result, wrap
 from frontend._core.buffers import Unavailable
@@ -166,7 +167,7 @@ def _sequence(name: str, entry: Any, device: str) -> _Tapped:
         raise ValueError(f"scan: {name} has no axis to walk along; a list is taken for several sequences")
     if len(array) < high - low:
         raise ValueError(f"scan: {name} has {len(array)} rows, too few for its taps {list(taps)}")
-    return _Tapped(Cell(node_of(array)), taps)
+    return _Tapped(held_value(array), taps)
 
 
 def _feedback(name: str, entry: Any, device: str) -> _Tapped | None:

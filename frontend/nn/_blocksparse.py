@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from frontend._array.atomic import atomic
 from frontend._array.conversion import common_device, convert
 from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT64
@@ -12,6 +13,7 @@ from frontend._families import blocksparse
 from frontend.nn._operands import as_float, float_dtype, indices, uploaded
 
 
+@atomic
 def sparse_block_gemv(o: Any, W: Any, h: Any, iIdx: Any, oIdx: Any) -> Array:
     """`o[b, j] + sum(h[b, i] @ W[iIdx[b, i], oIdx[b, j]] for i in range(nI))`.
 
@@ -24,6 +26,7 @@ def sparse_block_gemv(o: Any, W: Any, h: Any, iIdx: Any, oIdx: Any) -> Array:
     return _gemv(o, W, h, *_checked("sparse_block_gemv", GEMV, W, h.shape, o.shape, iIdx, oIdx))
 
 
+@atomic
 def sparse_block_outer(o: Any, x: Any, y: Any, xIdx: Any, yIdx: Any, alpha: Any = 1) -> Array:
     """o, with `alpha * outer(x[b, i], y[b, j])` added to each block `[xIdx[b, i], yIdx[b, j]]`.
 
@@ -43,6 +46,7 @@ def sparse_block_outer(o: Any, x: Any, y: Any, xIdx: Any, yIdx: Any, alpha: Any 
     return blocksparse.outer(*(convert(array, dtype) for array in arrays), *places, scale, op=op)
 
 
+@atomic
 def sparse_block_dot(W: Any, h: Any, iIdx: Any, b: Any, oIdx: Any) -> Array:
     """`sparse_block_gemv(b[oIdx], W, h, iIdx, oIdx)`, for a bias b (O, Q).
 

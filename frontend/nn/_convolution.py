@@ -6,6 +6,7 @@ reverses the filters, for a true convolution. With `cover_all` the last window m
 
 from typing import Any
 
+from frontend._array.atomic import atomic
 from frontend._array.conversion import convert, convert_all
 from frontend._core import settings
 from frontend._core.array import Array
@@ -23,6 +24,7 @@ _AXES = {
 _PADDINGS = {"valid": lambda k: 0, "full": lambda k: k - 1, "half": lambda k: k // 2}
 
 
+@atomic
 def conv2d(
     img: Any, kern: Any, bias: Any = None, *, stride: PerAxis = 1, padding: str | PerAxis = "valid",
     flip: bool = False, cover_all: bool = False,
@@ -35,6 +37,7 @@ def conv2d(
     return out + biases[0][:, None, None] if biases else out
 
 
+@atomic
 def conv2d_grad_input(
     kern: Any, topgrad: Any, shape: PerAxis | None = None, *, stride: PerAxis = 1,
     padding: str | PerAxis = "valid", flip: bool = False, cover_all: bool = False,
@@ -55,6 +58,7 @@ def conv2d_grad_input(
     return convolution.grad_input(_flipped(kern, flip), topgrad, geometry)
 
 
+@atomic
 def conv2d_grad_weight(
     img: Any, topgrad: Any, shape: PerAxis | None = None, *, stride: PerAxis = 1,
     padding: str | PerAxis = "valid", flip: bool = False, cover_all: bool = False,

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
+from frontend._array.atomic import atomic
 from frontend._array.conversion import common_device, convert
 from frontend._core.array import Array
 from frontend._families.crop import patches
 from frontend.nn._operands import PerAxis, float_dtype, placed
 
 
+@atomic
 def crop(
     x: Any, a: Any = None, b: Any = None, l: Any = None, s: Any = None,  # noqa: E741
     patch_shape: PerAxis | None = None, *, cutoff: float = 3.0,

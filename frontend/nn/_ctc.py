@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from frontend._array.atomic import atomic
 from frontend._array.conversion import convert
 from frontend._core.array import Array
 from frontend._families import ctc as primitives
@@ -13,6 +14,7 @@ from frontend._numpy.math.arithmetic import maximum
 from frontend.nn._operands import placed
 
 
+@atomic
 def ctc(
     activations: Any,
     labels: Any,
@@ -26,6 +28,7 @@ def ctc(
     return _losses("ctc", convert(activations), labels, input_lengths, label_lengths, blank, zero_infinity)
 
 
+@atomic
 def ctc_loss(
     log_probs: Any,
     targets: Any,
@@ -56,6 +59,7 @@ def ctc_loss(
     return (losses / maximum(convert(target_lengths, losses.dtype, losses.device), 1)).mean()
 
 
+@atomic
 def ctc_align(
     activations: Any, labels: Any, input_lengths: Any, label_lengths: Any = None, *, blank: int = 0
 ) -> tuple[Array, Array]:
@@ -65,6 +69,7 @@ def ctc_align(
     return primitives.alignment(scores, *integers, blank=blank)
 
 
+@atomic
 def ctc_greedy_decode(activations: Any, input_lengths: Any = None, *, blank: int = 0) -> tuple[Array, Array]:
     """Tokens (N, T), padded with -1, and their counts. See `tritonops.ctc_greedy_decode`."""
     from tritonops._ctc.arguments import check_input_lengths, check_scores

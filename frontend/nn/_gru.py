@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from frontend._array.atomic import atomic
 from frontend._array.conversion import convert, convert_all
 from frontend._core.array import Array
 from frontend._families.gru import result_and_gates
@@ -9,6 +10,7 @@ from frontend._numpy.manipulation.shaping import broadcast_to
 from frontend.nn._operands import float_dtype
 
 
+@atomic
 def gru(
     initial_state: Any, inp_state: Any, inp_update: Any, inp_reset: Any,
     state_to_state: Any, state_to_update: Any, state_to_reset: Any, *, return_sequence: bool = False,

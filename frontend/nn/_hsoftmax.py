@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from frontend._array.atomic import atomic
 from frontend._array.conversion import common_device, convert
 from frontend._core.array import Array
 from frontend._core.dtypes import working_dtype
@@ -10,6 +11,7 @@ from frontend.nn._operands import as_float, float_dtype, indices, uploaded
 from frontend.nn._softmax import softmax
 
 
+@atomic
 def h_softmax(
     x: Any, batch_size: int, n_outputs: int, n_classes: int, n_outputs_per_class: int,
     W1: Any, b1: Any, W2: Any, b2: Any, target: Any = None,

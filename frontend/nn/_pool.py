@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from frontend._array.atomic import atomic
 from frontend._array.conversion import convert
 from frontend._core.array import Array
 from frontend._core.dtypes import BOOL
@@ -18,6 +19,7 @@ def _described(op: str, rank: int, x: Array, *window: Any) -> Any:
 
 
 def _max_pool(rank: int) -> Callable[..., Any]:
+    @atomic
     def pool(
         input: Any, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0,
         dilation: PerAxis = 1, ceil_mode: bool = False, return_indices: bool = False,
@@ -34,6 +36,7 @@ def _max_pool(rank: int) -> Callable[..., Any]:
 
 
 def _avg_pool(rank: int) -> Callable[..., Array]:
+    @atomic
     def pool(
         input: Any, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0,
         ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None,

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from frontend._array.atomic import atomic
 from frontend._array.conversion import convert, convert_all, moved
 from frontend._core import staging
 from frontend._core.array import Array
@@ -10,11 +11,13 @@ from frontend._families.probpool import probabilities
 from frontend.nn._operands import float_dtype
 
 
+@atomic
 def prob_max_pool(z: Any, pool_shape: Any, top_down: Any = None, *, rng: Any = None) -> tuple[Array, ...]:
     """(p, h) for logits (N, C, H, W), and with `rng` their samples too. See `tritonops.prob_max_pool`."""
     return _pooled("prob_max_pool", z, pool_shape, top_down, rng)
 
 
+@atomic
 def prob_max_pool_c01b(
     z: Any, pool_shape: Any, top_down: Any = None, *, rng: Any = None
 ) -> tuple[Array, ...]:

@@ -2,16 +2,19 @@
 
 from typing import Any
 
+from frontend._array.atomic import atomic
 from frontend._array.conversion import convert_all
 from frontend._core.array import Array
 from frontend._numpy.logic import where
 
 
+@atomic
 def row_switch(cond: Any, ift: Any, iff: Any) -> Array:
     """Row b of `ift` where `cond[b]` is not 0, else row b of `iff`."""
     return _switched("row_switch", cond, ift, iff)
 
 
+@atomic
 def masked_careduce(cond: Any, ift: Any, iff: Any) -> Array:
     """`row_switch(cond, ift, iff).sum(0)`, with nothing stored in between."""
     return _switched("masked_careduce", cond, ift, iff).sum(0)

@@ -6,6 +6,7 @@ end. With `exclusive` a result leaves out its own element, so the first is the o
 
 from typing import Any
 
+from frontend._array.atomic import atomic
 from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import FLOAT64, working_dtype
 from frontend._core.node import Node, scalar
@@ -34,31 +35,37 @@ def _cumulative(op: Primitive, x: Any, axis: Any, reverse: bool, exclusive: bool
     return scanned(op.name, formula, x, axis)
 
 
+@atomic
 def cumsum(x: Any, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Array:
     """Running sums. Integers become int64 or uint64, as in NumPy."""
     return _cumulative(CUMSUM, x, axis, reverse, exclusive)
 
 
+@atomic
 def cumprod(x: Any, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Array:
     """Running products. The gradient never divides, so it is exact at zeros."""
     return _cumulative(CUMPROD, x, axis, reverse, exclusive)
 
 
+@atomic
 def cummax(x: Any, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Array:
     """Running maxima. Of equal elements, the first scanned gets the gradient."""
     return _cumulative(CUMMAX, x, axis, reverse, exclusive)
 
 
+@atomic
 def cummin(x: Any, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Array:
     """Running minima. Of equal elements, the first scanned gets the gradient."""
     return _cumulative(CUMMIN, x, axis, reverse, exclusive)
 
 
+@atomic
 def logcumsumexp(x: Any, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Array:
     """`log(cumsum(exp(x)))`, free of overflow. Elements that are -inf get gradient 0."""
     return _cumulative(LOGCUMSUMEXP, x, axis, reverse, exclusive)
 
 
+@atomic
 def linear_recurrence(a: Any, b: Any, axis: int = 0, *, initial: Any = None, reverse: bool = False) -> Array:
     """`h[t] = a[t] * h[t - 1] + b[t]` along `axis`, from `initial` or zero. With `reverse`, from `h[t + 1]`.
 

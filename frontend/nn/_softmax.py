@@ -3,6 +3,7 @@
 import math
 from typing import Any
 
+from frontend._array.atomic import atomic
 from frontend._array.conversion import convert
 from frontend._core.array import Array
 from frontend._core.dtypes import working_dtype
@@ -26,6 +27,7 @@ def _shifted(op: str, x: Any, axis: Any) -> tuple[Array, Any, Any]:
     return x - peak, peak, dtype
 
 
+@atomic
 def softmax(x: Any, axis: Any = -1) -> Array:
     """`exp(x)` over its sum along `axis`, free of overflow."""
     shifted, _, dtype = _shifted("softmax", x, axis)
@@ -33,12 +35,14 @@ def softmax(x: Any, axis: Any = -1) -> Array:
     return convert(weights / reductions.sum(weights, axis, keepdims=True), dtype)
 
 
+@atomic
 def log_softmax(x: Any, axis: Any = -1) -> Array:
     """`log(softmax(x, axis))`, which stays finite where the softmax would round to 0."""
     shifted, _, dtype = _shifted("log_softmax", x, axis)
     return convert(shifted - log(reductions.sum(exp(shifted), axis, keepdims=True)), dtype)
 
 
+@atomic
 def logsumexp(x: Any, axis: Any = None, keepdims: bool = False) -> Array:
     """`log(sum(exp(x)))` over `axis`, by default all axes."""
     shifted, peak, dtype = _shifted("logsumexp", x, axis)

@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from frontend._array.atomic import atomic
 from frontend._array.conversion import convert, convert_all
 from frontend._core.array import Array
 from frontend._families.stdp import changes
 from frontend.nn._operands import float_dtype
 
 
+@atomic
 def stdp(output_spike: Any, H_out: Any, weights: Any) -> Array:
     """Each example's change (B, F, C, kh, kw) to the weights. See `tritonops.stdp`."""
     from tritonops._stdp.arguments import check_shapes

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from frontend._array.atomic import atomic
 from frontend._array.conversion import convert, convert_all
 from frontend._array.handle import require_writeable
 from frontend._core.array import Array
@@ -16,6 +17,7 @@ from frontend._numpy.calls.arguments import refuse_if
 from frontend.nn._operands import float_dtype
 
 
+@atomic
 def mse(x: Any, y: Any) -> Array:
     """Half the mean of the squared differences, so that the gradient for x is `(x - y) / x.size`."""
     x, y = convert_all(x, y)
@@ -57,11 +59,13 @@ def _zeros(params: Any, dtype_of: Any = lambda dtype: dtype) -> Any:
     return tree_map(lambda p: xp.zeros_like(p, dtype_of(working_dtype(p.dtype))), params)
 
 
+@atomic
 def sgd_state(params: Any) -> dict[str, Any]:
     """What `sgd_step` needs for momentum."""
     return {"velocity": _zeros(params)}
 
 
+@atomic
 def sgd_step(
     params: Any,
     grads: Any,
@@ -88,6 +92,7 @@ def sgd_step(
         p -= lr * g
 
 
+@atomic
 def adam_state(params: Any) -> dict[str, Any]:
     """The count of steps and the running moments, which for 16-bit parameters are float32."""
     device = leaves(params)[0].device if leaves(params) else None
@@ -98,6 +103,7 @@ def adam_state(params: Any) -> dict[str, Any]:
     }
 
 
+@atomic
 def adam_step(
     params: Any, grads: Any, state: dict[str, Any], *, lr: Any = 1e-3, betas: Any = (0.9, 0.999),
     eps: Any = 1e-8, weight_decay: Any = None,

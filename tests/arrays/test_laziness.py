@@ -11,6 +11,7 @@ import pytest
 import frontend as fnp
 from frontend._core import buffers
 from frontend._core.array import wrap
+from frontend._core.counts import counts
 from frontend._core.node import placeholder
 from frontend._core.types import array_type
 from frontend.testing import assert_array_equal
@@ -150,10 +151,35 @@ def test_a_loop_that_reads_only_its_error_stores_its_state(device):
         return errors
 
     b = np.linspace(1, 1e6, 50)
-    newton(fnp.array(b), 10)
+    newton(fnp.array(b), 12)
     fnp.stats(reset=True)
     np.testing.assert_allclose(newton(fnp.array(b), 22), newton(b, 22), rtol=1e-12)
     assert fnp.stats()["plans"] == 0
+
+
+def test_a_second_pass_over_a_long_chain_stores_none_of_its_temporaries(kernels):
+    def distances(x):
+        d = x[:, None] - x
+        for _ in range(5):
+            d = abs(d) * 0.9
+        return d
+
+    values = np.arange(40.0)
+    d = distances(fnp.array(values))
+    d = d - float(d.max())
+    weights = fnp.exp(d)
+    before = counts.live_bytes
+    total = weights.sum().item()
+    assert counts.live_bytes - before < weights.nbytes
+    assert total == pytest.approx(np.exp(distances(values) - distances(values).max()).sum(), rel=1e-12)
+
+
+def test_a_written_number_that_overflows_says_so_each_time(device):
+    x, huge = fnp.zeros(3, "float32"), 1e300
+    with np.errstate(over="ignore"):
+        x[0] = huge
+    with np.errstate(over="raise"), pytest.raises(FloatingPointError):
+        x[1] = huge
 
 
 @pytest.mark.unguarded

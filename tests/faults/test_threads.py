@@ -1,6 +1,8 @@
 """Eight threads record, flush and read at once, and Python switches between them as often as it can."""
 
 import contextvars
+import copy
+import pickle
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +13,9 @@ from family_calls import compiled_or_on_cpu, family_call
 from fault_cases import SHUFFLE, START, Flush, Jit, Loop, Readers, Recording
 
 import frontend as fnp
+from frontend._core import COMPILED
+from frontend._core.cell import Cell
+from frontend._core.locking import lock
 from frontend._core.settings import DEFAULT_HOST_LIMIT
 from frontend.testing import assert_array_equal
 
@@ -85,6 +90,29 @@ def test_readers_never_see_half_an_update(device, host_limit, read):
     for values in map(np.array, in_threads(work)):
         assert (values == values[:, :1]).all() and (np.diff(values[:, 0]) >= 0).all()
     assert_array_equal(w, steps)
+
+
+@pytest.mark.skipif(COMPILED, reason="it follows the core's Python functions")
+@pytest.mark.parametrize(
+    "use",
+    [
+        np.asarray, repr, copy.copy, pickle.dumps, fnp.vmap(fnp.exp), fnp.grad(fnp.sum), fnp.Array.copy,
+        fnp.Array.flatten, fnp.Array.sort, lambda x: x.T.reshape(-1), lambda x: x.T.ravel(),
+        lambda x: x.item(1), lambda x: fnp.nn.max_pool1d(x, 2),
+    ],
+)  # fmt: skip
+def test_a_shared_array_is_taken_under_the_lock(on_cpu, monkeypatch, use):
+    """Or another thread's update could overwrite its buffer, which nothing holds yet."""
+    x, get_node, is_locked = fnp.array(np.ones((2, 2))), Cell.get_node, []
+
+    def spy(cell):
+        if cell is x._cell and sys._getframe(1).f_code.co_name in ("node_of", "through", "watched"):
+            is_locked.append(lock._is_owned())
+        return get_node(cell)
+
+    monkeypatch.setattr(Cell, "get_node", spy)
+    use(x)
+    assert is_locked and all(is_locked)
 
 
 def add_to_element(x, i, j, value):

@@ -6,6 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from frontend._array.atomic import atomic
 from frontend._array.cells import through_lens
 from frontend._array.conversion import convert
 from frontend._core import staging
@@ -38,6 +39,7 @@ _UNWATCHED = Primitive(
 )  # fmt: skip
 
 
+@atomic
 def _part(z: Array, place: int) -> Array:
     take = (ops.real, ops.imag)[place]
     if z._is_scalar:

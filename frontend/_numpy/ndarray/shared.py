@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from frontend._array.atomic import held_value
 from frontend._array.conversion import convert, host_array, moved
 from frontend._array.handle import assign, require_writeable
 from frontend._array.reading import to_numpy
-from frontend._core.array import Array, blank, node_of, set_layout
+from frontend._core.array import Array, blank, set_layout
 from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
 from frontend._core.numbers import RunTimeNumber
@@ -145,7 +146,7 @@ def update(changes: Mapping[Any, Any] | Iterable[tuple[Array, Any]]) -> None:
             )
         if id(variable) in new:
             raise ValueError(f"update: {_label(variable)} is given twice")
-        new[id(variable)] = variable, Cell(node_of(array))
+        new[id(variable)] = variable, held_value(array)
     for variable, hold in new.values():
         if hold.type.shape == variable.shape:
             assign(variable, hold.node)
