@@ -13,8 +13,9 @@ cdef object _running
 cdef Hooks _hooks
 
 cpdef exclusively()
-@cython.locals(prepared=object)
 cpdef flush(nodes, why, bint take_readers=*)
+@cython.locals(prepared=object)
+cdef _flush(nodes, why, bint take_readers)
 @cython.locals(array=Array, node=Node)
 cpdef bint flush_arrays(trees, why) except -1
 @cython.locals(node=Node)

@@ -44,34 +44,39 @@ def is_flushing() -> bool:
 
 
 def flush(nodes: Iterable[Node], why: str, take_readers: bool = True) -> None:
-    """Start all the work that `nodes` need. The caller must hold them."""
+    """Start all the work that `nodes` need. The caller holds them, or took them under its lock."""
     with lock:
-        if targets := pending(nodes):
-            with exclusively():
-                prepared = prepare(targets)
-                if take_readers and prepared[0].is_blocked:
-                    del prepared  # which would keep what the readers free
-                    _hooks.run_with_readers(targets, why)
-                else:
-                    run(prepared, why)
+        _flush(nodes, why, take_readers)
+
+
+def _flush(nodes: Iterable[Node], why: str, take_readers: bool) -> None:
+    if targets := pending(nodes):
+        with exclusively():
+            prepared = prepare(targets)
+            if take_readers and prepared[0].is_blocked:
+                del prepared  # which would keep what the readers free
+                _hooks.run_with_readers(targets, why)
+            else:
+                run(prepared, why)
 
 
 def flush_arrays(trees: Any, why: str) -> bool:
     """False, with nothing done, if an array has a proxy or a function is being recorded."""
-    nodes = []
-    for value in leaves(trees):
-        if not isinstance(value, Array):
-            continue
-        array = value
-        cell = array._held
-        if cell is not None and cell.proxy is not None:
+    values, nodes = leaves(trees), []
+    with lock:
+        for value in values:
+            if not isinstance(value, Array):
+                continue
+            array = value
+            cell = array._held
+            if cell is not None and cell.proxy is not None:
+                return False
+            if cell is not None and (node := cell._node) is not None and node.buffer is None:
+                if node.args or node.span or not host_limit(cell.device):  # or the host has this scalar
+                    nodes.append(node)
+        if current_stage() is not None:
             return False
-        if cell is not None and (node := cell._node) is not None and node.buffer is None:
-            if node.args or node.span or not host_limit(cell.device):  # or it is a scalar that the host has
-                nodes.append(node)
-    if current_stage() is not None:
-        return False
-    flush(nodes, why)
+        _flush(nodes, why, True)
     return True
 
 

@@ -90,7 +90,8 @@ def nonzero(mask: Node) -> list[Node]:
 
 
 def require_sound(holds: Sequence[Cell]) -> None:
-    flush([hold.node for hold in holds], "an op needs to know that its operands are sound")
+    with lock:
+        flush([hold.node for hold in holds], "an op needs to know that its operands are sound")
     for hold in holds:
         _checked_buffer(hold)
 
@@ -99,6 +100,6 @@ def _checked_buffer(hold: Cell) -> Buffer:
     with lock:
         flush([hold.node], "a value is read")
         buffer = holder(hold.node).buffer
-    buffer.require_intact()
+        buffer.require_intact()
     buffer.raise_faults()
     return buffer

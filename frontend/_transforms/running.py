@@ -8,6 +8,7 @@ from frontend._core import staging
 from frontend._core.array import Array
 from frontend._core.counts import TALLIES, counts
 from frontend._core.flush import flush, flush_arrays
+from frontend._core.locking import lock
 from frontend._core.node import Node
 from frontend._core.trees import leaves
 
@@ -23,8 +24,8 @@ def compute(*trees: Any, wait: bool = False) -> Any:
     """Start the work for all these arrays, as one plan. Returns its argument, or a tuple of several."""
     # Under `jit`, the work starts when the recorded function is called.
     if (wait or not flush_arrays(trees, _WHY)) and staging.current_trace() is None:
-        nodes = nodes_in(trees)
-        flush(nodes, _WHY)
+        with lock:
+            flush(nodes := nodes_in(trees), _WHY)
         for backend in devices.opened({node.type.device for node in nodes}) if wait else ():
             backend.synchronize()
     return trees[0] if len(trees) == 1 else trees

@@ -19,7 +19,6 @@ def _described(op: str, rank: int, x: Array, *window: Any) -> Any:
 
 
 def _max_pool(rank: int) -> Callable[..., Any]:
-    @atomic
     def pool(
         input: Any, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0,
         dilation: PerAxis = 1, ceil_mode: bool = False, return_indices: bool = False,
@@ -32,11 +31,10 @@ def _max_pool(rank: int) -> Callable[..., Any]:
         return (convert(y, x.dtype), indices) if return_indices else convert(y, x.dtype)
 
     pool.__name__ = pool.__qualname__ = f"max_pool{rank}d"
-    return pool
+    return atomic(pool)
 
 
 def _avg_pool(rank: int) -> Callable[..., Array]:
-    @atomic
     def pool(
         input: Any, kernel_size: PerAxis, stride: PerAxis | None = None, padding: PerAxis = 0,
         ceil_mode: bool = False, count_include_pad: bool = True, divisor_override: int | None = None,
@@ -47,7 +45,7 @@ def _avg_pool(rank: int) -> Callable[..., Array]:
         return primitives.sums(convert(x, float_dtype([x])), pooling=pooling, backward=False)
 
     pool.__name__ = pool.__qualname__ = f"avg_pool{rank}d"
-    return pool
+    return atomic(pool)
 
 
 max_pool1d, max_pool2d, max_pool3d = map(_max_pool, (1, 2, 3))

@@ -5,6 +5,7 @@ import copy
 import pickle
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -113,6 +114,19 @@ def test_a_shared_array_is_taken_under_the_lock(on_cpu, monkeypatch, use):
     monkeypatch.setattr(Cell, "get_node", spy)
     use(x)
     assert is_locked and all(is_locked)
+
+
+@pytest.mark.parametrize("wait", [False, True])
+def test_compute_takes_the_value_that_is_there_when_its_turn_comes(on_cpu, wait):
+    """While it waits for the lock, another update overwrites what the array's old value was to be made of."""
+    x = fnp.compute(fnp.zeros(64) + 1)
+    x *= 2
+    with ThreadPoolExecutor(1) as pool, lock:
+        computed = pool.submit(contextvars.copy_context().run, fnp.compute, x, wait=wait)
+        time.sleep(0.1)
+        x *= 3
+        fnp.compute(x)
+    assert_array_equal(computed.result(), 6.0)
 
 
 def add_to_element(x, i, j, value):
