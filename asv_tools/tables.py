@@ -33,7 +33,10 @@ def _ratio(value: float) -> str:
 
 
 def workloads(rows: Sequence[Row], extras: Sequence[str]) -> str:
-    """Times in microseconds. `extras` may name "launches", "compiles", "memory" and "milliseconds"."""
+    """Times in microseconds. `extras` may name "launches", "compiles", "memory" and "milliseconds".
+
+    With "wall", there is no column for the GPU alone.
+    """
     unit = 1e-3 if "milliseconds" in extras else 1e-6
 
     def column(value: Callable[[Row], float], unit: float = unit) -> list[str]:
@@ -43,7 +46,8 @@ def workloads(rows: Sequence[Row], extras: Sequence[str]) -> str:
     columns["floor"] = column(lambda row: row.figure("time") / row.figure("ratio_to_floor"))
     for name in dict.fromkeys(name for row in rows for name in row.ours):
         columns[name] = column(lambda row, name=name: row.figure("time", name))  # type: ignore[misc]
-    columns["GPU alone"] = column(lambda row: row.figure("device_time"))
+    if "wall" not in extras:
+        columns["GPU alone"] = column(lambda row: row.figure("device_time"))
     for peer in dict.fromkeys(peer for row in rows for peer in row.peers):
         columns[_PEER_NAMES.get(peer, peer)] = [_number(row.peers.get(peer, math.nan) / unit) for row in rows]
     columns["speed-up"] = [_ratio(row.speed_up()) for row in rows]
