@@ -1,6 +1,5 @@
 """Training holds the memory of the host and of the device flat: for 100000 steps on a GPU."""
 
-import functools
 import gc
 import os
 import sys
@@ -80,9 +79,7 @@ def excesses(step, steps, keep=lambda loss: None):
 @pytest.mark.parametrize("wrap", [lambda f: f, fnp.jit], ids=["plain", "jit"])
 @pytest.mark.slow
 def test_memory_stays_flat(device, wrap):
-    measure = functools.partial(excesses, wrap(sgd_step), 1500 if device == "cpu" else 100000)
-    # A leak shows every time. What another thread allocates, as xdist's does for a list of tests, does not.
-    assert not measure() or not measure()
+    assert not excesses(wrap(sgd_step), 1500 if device == "cpu" else 100000)
 
 
 @not_interpreted
