@@ -1,7 +1,6 @@
 """The Array: a cell that holds the current value, and a view of that cell."""
 
 import math
-import sys
 from collections.abc import Iterator
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any
@@ -17,6 +16,7 @@ from frontend._core.cell import FRESH
 from frontend._core.counts import counts
 from frontend._core.hooks import hooks
 from frontend._core.locking import lock
+from frontend._core.node import REMOTE
 from frontend._core.types import Shape
 from frontend._core.views import WRITE
 
@@ -33,7 +33,7 @@ if not cython.compiled:
     from frontend._core.views import View, view_on_host, whole_of
 
 _hooks, _counts, _growth, _FRESH, _WRITE = hooks, counts, growth, FRESH, WRITE
-_float64, _int64, _ndarray, _REMOTE = np.float64, np.int64, np.ndarray, sys.maxsize
+_float64, _int64, _ndarray, _REMOTE = np.float64, np.int64, np.ndarray, REMOTE
 _ADD, _SUB, _MUL, _DIV, _LT, _LE, _GT, _GE, _EQ, _NE = OPERATORS
 # With an array on its right, a ufunc is this method of the array.
 _REFLECTIONS = {

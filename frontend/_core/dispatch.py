@@ -374,10 +374,8 @@ def _spec_of(value: Any) -> Any:
 def _rule_for(function: Dispatch, args: tuple[Any, ...], count: int, kwargs: dict[str, Any] | None) -> Any:
     if current().runs_each_op:
         return None
-    first, is_simple = (
-        _spec_of(args[0]),
-        count == function._operands <= 2 and not (function._has_options or function._joins),
-    )
+    is_simple = count == function._operands <= 2 and not (function._has_options or function._joins)
+    first = _spec_of(args[0])
     second = _spec_of(args[1]) if count > 1 else first
     if is_simple and (known := _one_op_rule(function, first, second)) is not None:
         return known

@@ -1,7 +1,6 @@
 """Compute pending nodes on the host, with the NumPy forms of their primitives and no plan."""
 
 import contextvars
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,7 @@ from frontend._core.counts import counts
 from frontend._core.dtypes import FLOAT32, FLOAT64, is_half
 from frontend._core.hooks import hooks
 from frontend._core.locking import lock
-from frontend._core.node import SCALAR
+from frontend._core.node import REMOTE, SCALAR
 from frontend._core.op import AS_VIEW, BY_UPDATE, NEVER
 from frontend._core.primitive import Kind, Primitive
 from frontend._core.views import BROADCAST, KNOWN_ZERO, RESHAPE, SLICE, WRITE
@@ -24,7 +23,7 @@ if not cython.compiled:
 
 _NEVER, _AS_VIEW, _BY_UPDATE = NEVER, AS_VIEW, BY_UPDATE
 _SCALAR, _FLOAT64, _ndarray, _ufunc, _counts, _hooks = SCALAR, FLOAT64, np.ndarray, np.ufunc, counts, hooks
-_REMOTE, _asarray, _lock = sys.maxsize, np.asarray, lock
+_REMOTE, _asarray, _lock = REMOTE, np.asarray, lock
 _RESHAPE, _SLICE = RESHAPE, SLICE
 _COMPUTING = (Kind.ELEMENTWISE, Kind.REDUCE, Kind.SCAN, Kind.CALL)
 

@@ -32,7 +32,7 @@ SCALAR = _SCALAR = Primitive("scalar", Kind.SCALAR, lambda type: type)
 PART = Primitive("part", Kind.PART, lambda index, whole: whole.parts[index])
 
 _NEVER, _AS_VIEW, _BY_GATHER = NEVER, AS_VIEW, BY_GATHER
-_REMOTE = sys.maxsize  # the span of what the host cannot evaluate
+REMOTE = _REMOTE = sys.maxsize  # the span of what the host cannot evaluate
 _SMALLEST_TRACKED = 2**12
 _CPU, _ndarray, _RunTimeNumber, _growth = sys.intern("cpu"), np.ndarray, RunTimeNumber, growth
 _NUMBERS, _FLOAT32, _FLOAT64 = (int, np.float32), FLOAT32, FLOAT64

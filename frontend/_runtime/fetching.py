@@ -3,7 +3,6 @@
 Small work that is still pending on them is done there: planning it would cost far more than the copy.
 """
 
-import sys
 from collections.abc import Sequence
 
 from frontend._backends.devices import backend_of
@@ -15,7 +14,7 @@ from frontend._core.flush import flush
 from frontend._core.hooks import hooks
 from frontend._core.interrupts import is_interrupt
 from frontend._core.location import caller, decode
-from frontend._core.node import PART, Node
+from frontend._core.node import PART, REMOTE, Node
 from frontend._core.op import AS_VIEW, BY_GATHER, NEVER
 from frontend._core.views import WRITE, holder
 from frontend._ir.views import behind_views
@@ -67,7 +66,7 @@ def _sources(nodes: Sequence[Node], limit: int) -> list[Node]:
 
 def needs_no_device(root: Node, limit: int) -> bool:
     """Whether it is only small work on large arrays that no device has yet, as a table of zeros is."""
-    if root.span == sys.maxsize:  # something that it reads was only on a device
+    if root.span == REMOTE:  # something that it reads was only on a device
         return False
     seen, stack = {root}, [root]
     while stack:

@@ -177,22 +177,19 @@ def _call_watched(
 
     Returns its result, those arguments, and the sources of their leaves.
     """
-    passed, inputs, by_position, arguments = list(args), {}, {}, list[Argument]()
+    passed, inputs, by_position = list(args), {}, dict[int, list[Argument]]()
     everything = leaves((args, kwargs))
     new_array = functools.partial(_new_array, op, common_device(everything))
     with tape:
         for position in dict.fromkeys(positions):
             with lock:
-                by_position[position] = some = watched(tape._recording, leaves(args[position]), new_array)
-            arguments += some
-            new = [argument.array for argument in some]
+                by_position[position] = watched(tape._recording, leaves(args[position]), new_array)
+            new = [argument.array for argument in by_position[position]]
             # `f` gets containers of its own: it may rebind their items.
-            inputs[position], passed[position] = (
-                with_leaves(args[position], new),
-                with_leaves(args[position], new),
-            )
+            inputs[position] = with_leaves(args[position], new)
+            passed[position] = with_leaves(args[position], new)
         returned = f(*passed, **kwargs)
-        if changed := written(arguments):
+        if changed := written([argument for some in by_position.values() for argument in some]):
             _write_back(op, tape, changed, everything)
     sources = [argument.source for position in positions for argument in by_position[position]]
     return returned, tuple([inputs[position] for position in positions]), sources
