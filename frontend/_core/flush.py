@@ -7,7 +7,6 @@ from typing import Any
 
 import cython
 
-from _tritonops.caches import remember
 from frontend._core.buffers import Unavailable
 from frontend._core.hooks import hooks
 from frontend._core.locking import lock
@@ -97,7 +96,7 @@ def prepare(targets: Collection[Node]) -> Prepared:
     found = walk(targets)
     known = _by_walk.get(key := (found.key, current().exclude))
     if known is None:
-        known = remember(_by_walk, key, _hooks.plan(found))
+        known = _hooks.plan(found, key)
     return known[0], [found.nodes[place] for place in known[1]], found.dynamic
 
 

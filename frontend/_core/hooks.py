@@ -16,7 +16,7 @@ class Hooks:
     gather: Callable[..., Any]  # getitem for a key with arrays
     scatter: Callable[..., None]  # setitem for any key and value
     report: Callable[[str], None] | None  # is told of each op on the host
-    plan: Callable[..., tuple[Any, list[int]]]  # (walk): a plan, and the place in the walk of each value
+    plan: Callable[..., tuple[Any, list[int]]]  # (walk, key): what `by_walk` has for a key
     run_with_readers: Callable[..., None]  # (targets, why), if readers keep a buffer from being overwritten
     report_flush: Callable[..., Any] | None  # (plan, nodes, why): a plan that tells what it does
     signature: Callable[..., Any]  # (node, key): a tape entry's

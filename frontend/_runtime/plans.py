@@ -27,9 +27,9 @@ _rewrites: dict[Hashable, Rewrite] = {}
 before_planning: list[Callable[[], None]] = []  # these may add rewrites
 
 
-def _plan_for_walk(found: Walk) -> tuple[BoundPlan, list[int]]:
+def _plan_for_walk(found: Walk, key: Hashable) -> tuple[BoundPlan, list[int]]:
     program, needs, order = describe(found)
-    return plan_for(program, needs), order
+    return remember(by_walk, key, (plan_for(program, needs), order))
 
 
 def plan_for(program: Program, needs: Needs, placed: bool = False) -> BoundPlan:
