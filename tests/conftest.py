@@ -50,6 +50,12 @@ def _memory_given_back():
         torch.cuda.empty_cache()
 
 
+@pytest.fixture(autouse=True)
+def _no_stored_plans(monkeypatch):
+    """Tests count plans, and change the compiler's constants."""
+    monkeypatch.setattr("frontend._runtime.stored_plans.is_enabled", False)
+
+
 @pytest.fixture
 def one_huge_test_at_a_time(tmp_path_factory):
     """A few at once, in several workers, would fill an 80 GB card."""
@@ -120,6 +126,8 @@ def as_if_large(monkeypatch, fresh_plans):
     for module in ("_compiler.fusion", "_backends.triton.tiling", "_backends.triton.reshaping"):
         monkeypatch.setattr(f"frontend.{module}.SMALL_LOOP", 0)
     monkeypatch.setattr("frontend._backends.triton.tiling._PAIR_ROWS", 16)
+    monkeypatch.setattr("frontend._core.walk.LEAST_WITH_COMPONENTS", 0)
+    monkeypatch.setattr("frontend._compiler.bundles.LEAST_BYTES", 0)
     monkeypatch.setattr("frontend._compiler.steps._LEAST_FOR_PIECES", 2)
     monkeypatch.setattr("frontend._backends.numpy.pieces._PIECE_BYTES", 56)
     monkeypatch.setattr("frontend._families.scaled_sums._LEAST_ELEMENTS", 2)

@@ -62,6 +62,8 @@ class Stacks(Protocol):
 class Backend(Protocol):
     """Data is dense and row-major. Its shape means nothing: a type says how to read it."""
 
+    model: str  # devices that get the same plans have the same
+
     @property
     def stacks(self) -> Stacks: ...
 
@@ -91,7 +93,10 @@ class Backend(Protocol):
         With `pools_results`, large results share an allocation, so that one of them keeps all alive.
         """
 
-    def bind(self, step: Step, types: Sequence[Type]) -> BoundStep: ...
+    def generate(self, step: Step, types: Sequence[Type]) -> Any:
+        """The code for a step that needs some, as plain data. Only such a step may have symbols in it."""
+
+    def bind(self, step: Step, types: Sequence[Type], code: Any) -> BoundStep: ...
 
     def make_ready(self, kernels: Sequence[Any]) -> None:
         """Load the kernels of some bound steps, compiling side by side those that are new."""

@@ -1,12 +1,14 @@
 """A loop's axes in the order of memory, merged wherever all its addresses run straight across them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from frontend._compiler import linear
 from frontend._compiler.linear import Linear
-from frontend._compiler.plan import Count, Load, Nest
+from frontend._compiler.plan import Load, Nest
+from frontend._compiler.sizes import hint
+from frontend._compiler.values import form_of
 
 
 class Dim(NamedTuple):
@@ -21,7 +23,10 @@ def extent(dims: Sequence[Dim]) -> int:
 def long_axes(loop: Nest) -> tuple[dict[int, Dim], list[Linear], list[Linear]]:
     """The axes that are longer than one; the forms of the loads; and every form."""
     loads = [value.address.form for value in loop.body if isinstance(value, Load)]
-    forms = [*loads, *(value.form for value in loop.body if isinstance(value, Count))]
+    forms = [
+        *loads,
+        *(form for x in loop.body if not isinstance(x, Load) and (form := form_of(x)) is not None),
+    ]
     forms += [store.address.form for store in loop.stores]
     strides = {form: linear.strides(form, len(loop.shape)) for form in forms}
     dims = {
@@ -47,16 +52,21 @@ def map_dims(loop: Nest) -> list[Dim]:
 
 
 def distance(dim: Dim, form: Linear) -> float:
-    return abs(dim.strides[form]) or math.inf
+    return abs(hint(dim.strides[form])) or math.inf
 
 
 def collapsed(dims: list[Dim], lead: Linear) -> list[Dim]:
-    """In the memory order of `lead`, with neighbours merged wherever every form runs straight across them."""
-    merged: list[Dim] = []
-    for dim in sorted(dims, key=lambda dim: -distance(dim, lead)):
-        if merged and all(
-            merged[-1].strides[form] == stride * dim.size for form, stride in dim.strides.items()
-        ):
-            dim = Dim(merged.pop().size * dim.size, dim.strides)
-        merged.append(dim)
-    return merged
+    """In the memory order of `lead`, and merged."""
+    return merged(sorted(dims, key=lambda dim: -distance(dim, lead)))
+
+
+def merged(dims: Iterable[Dim]) -> list[Dim]:
+    """Neighbours become one wherever every form runs straight across them."""
+    found: list[Dim] = []
+    for dim in dims:
+        strides = dim.strides.items()
+        if found and all(hint(found[-1].strides[form]) == hint(x) * hint(dim.size) for form, x in strides):
+            if all(found[-1].strides[form] == stride * dim.size for form, stride in strides):
+                dim = Dim(found.pop().size * dim.size, dim.strides)
+        found.append(dim)
+    return found

@@ -1,4 +1,4 @@
-"""Decide which nodes get a buffer. Every other node is computed inside the kernels that use it."""
+"""Decide which terms get a buffer. Every other term is computed inside the kernels that use it."""
 
 import itertools
 import math
@@ -7,8 +7,11 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from frontend._compiler import linear
 from frontend._compiler.layouts import Index, Layout, broadcast_index, dense_layout, operand_index, step_of
-from frontend._core.node import Node
+from frontend._compiler.piecewise import component, is_padding, pieces_at
+from frontend._compiler.sizes import hint, is_symbolic
+from frontend._compiler.terms import Term
 from frontend._core.primitive import RECOMPUTABLE, Kind
+from frontend._core.views import WRITE
 from frontend._ir.reductions import ARGMAX, ARGMIN
 from frontend._ir.structure import TRANSFER
 
@@ -20,6 +23,8 @@ MOST_STRIDES_IN_A_KERNEL = 1536
 SMALL_LOOP = 2**20
 # A value of more ops than this is stored if it would otherwise be computed several times over.
 _MOST_OPS_TO_REPEAT = 8
+_FEWEST_REPEATS = 0.25  # a stencil that is computed over its border too is not repeated
+_MOST_REPEATED_CHOICES = 32
 _MOST_UNIFORM_OPS = 32  # a thread computes such a value once, for all its elements
 _OPS_AS_SLOW_AS_A_BUFFER = 64  # for each element, written and read
 # Reductions this short are written out, so that they can be part of another: always, or to spare a buffer.
@@ -29,254 +34,269 @@ _MOST_SUMMED_COLUMNS = 4096
 
 def can_sum_columns(rows: int, columns: int) -> bool:
     """Whether a kernel that reduces these rows can keep a running sum of each column too, and gains by it."""
-    return rows * columns > SMALL_LOOP and 1 < columns <= min(rows, _MOST_SUMMED_COLUMNS)
+    gains = hint(rows) * hint(columns) > SMALL_LOOP and hint(columns) <= hint(rows)
+    return gains and 1 < columns <= _MOST_SUMMED_COLUMNS
 
 
-def is_generated(node: Node) -> bool:
-    """Whether a stored `node` is computed by a generated kernel, rather than by a call."""
-    return node.type.device != "cpu" and node.op.torch is None and node.op.kind not in (Kind.CALL, Kind.PART)
-
-
-def loop_operands(node: Node, unrolled: bool = False) -> Iterator[tuple[Node, Index]]:
-    """The operands that the kernel of a stored `node` evaluates, each at its index in the iteration space."""
-    kind = node.op.kind
+def loop_operands(term: Term, unrolled: bool = False) -> Iterator[tuple[Term, Index]]:
+    """The operands that the kernel of a stored `term` evaluates, each at its index in the iteration space."""
+    kind = term.kind
     if kind is Kind.UPDATE:
-        _, values, *rest = node.args
+        _, values, *rest = term.args
         index = linear.every_axis(values.shape)
         yield values, index
         if rest:
             yield rest[0], broadcast_index(index, rest[0].shape)
             yield from ((indices, index[: len(indices.shape)]) for indices in rest[1:])
     elif kind in (Kind.REDUCE, Kind.CONCATENATE) and not unrolled:
-        yield from ((arg, linear.every_axis(arg.shape)) for arg in node.args)
+        yield from ((arg, linear.every_axis(arg.shape)) for arg in term.args)
     elif kind is Kind.SCAN:
-        index = linear.every_axis(node.args[0].shape)
-        yield from ((arg, broadcast_index(index, arg.shape)) for arg in node.args)
+        index = linear.every_axis(term.args[0].shape)
+        yield from ((arg, broadcast_index(index, arg.shape)) for arg in term.args)
     else:
-        yield from operands_at(node, linear.every_axis(node.shape))
+        yield from operands_at(term, linear.every_axis(term.shape))
 
 
-def operands_at(node: Node, index: Index) -> Iterator[tuple[Node, Index]]:
-    """The operands that one element of a recomputable node is computed from, but for those that it loads."""
-    if node.op.kind is Kind.VIEW:
-        inner = operand_index(node, index)
+def operands_at(term: Term, index: Index) -> Iterator[tuple[Term, Index]]:
+    """The operands that one element of a recomputable term is computed from, but for those that it loads."""
+    if term.kind is Kind.VIEW:
+        inner = operand_index(term, index)
         if inner is not None:
-            yield node.args[0], inner
-    elif node.op.kind is Kind.GATHER:
-        yield from ((indices, index[: len(indices.shape)]) for indices in node.args[1:])
-    elif node.op.kind is Kind.REDUCE:
-        (arg,) = node.args
-        for term in itertools.product(*(range(arg.shape[axis]) for axis in node.params)):
-            kept, fixed = iter(index), dict(zip(node.params, map(linear.offset, term)))
+            yield term.args[0], inner
+    elif term.kind is Kind.PIECEWISE:
+        yield from (piece[:2] for piece in pieces_at(term, index))
+    elif term.kind is Kind.GATHER:
+        yield from ((indices, index[: len(indices.shape)]) for indices in term.args[1:])
+    elif term.kind is Kind.REDUCE:
+        (arg,) = term.args
+        for place in itertools.product(*(range(arg.shape[axis]) for axis in term.params)):
+            kept, fixed = iter(index), dict(zip(term.params, map(linear.offset, place)))
             yield arg, tuple(fixed[axis] if axis in fixed else next(kept) for axis in range(len(arg.shape)))
     else:
-        yield from ((arg, broadcast_index(index, arg.shape)) for arg in node.args)
+        yield from ((arg, broadcast_index(index, arg.shape)) for arg in term.args)
 
 
-def _terms(reduction: Node) -> int:
+def _count(reduction: Term) -> int:
     return math.prod(reduction.args[0].shape[axis] for axis in reduction.params)
 
 
-def _long_axes(node: Node) -> int:
-    return sum(size > 1 for size in node.shape)
+def _is_short(reduction: Term) -> bool:
+    return not is_symbolic(count := _count(reduction)) and count <= _ALWAYS_UNROLLED
+
+
+def _long_axes(term: Term) -> int:
+    return sum(size > 1 for size in term.shape)
 
 
 class Fusion:
-    """`nodes` come operands first. `stored` starts as those that must be."""
+    """`terms` come operands first. `stored` starts as those that must be."""
 
-    def __init__(self, nodes: Sequence[Node], stored: set[Node], needed: Iterable[Node], fuse: bool) -> None:
+    def __init__(self, terms: Sequence[Term], stored: set[Term], needed: Iterable[Term], fuse: bool) -> None:
         self.stored = stored
-        self.unrolled: set[Node] = set()
-        self._lingering = _lingering(nodes, stored, needed)
-        self._largest_source: dict[Node, int] = {}  # the size of the largest buffer that it is computed from
-        self._uniform: set[Node] = set()  # all its elements are one value
-        self._views: dict[Node, Layout] = {}
-        # For each buffer that is updated, the first node to do so.
-        self._first_update: dict[Node, Node] = {}
-        for node in nodes:
-            self._largest_source[node] = max(map(self._source_size, node.args), default=0)
-            keeps_uniform = node.op.kind in (Kind.ELEMENTWISE, Kind.VIEW)
-            if node.type.size == 1 or (keeps_uniform and self._uniform.issuperset(node.args)):
-                self._uniform.add(node)
-            self._store_what_must_be(node, fuse)
-        self._store_what_pays(nodes)
+        self.unrolled: set[Term] = set()
+        self._lingering = _lingering(terms, stored, needed)
+        self._largest_source: dict[Term, int] = {}  # the size of the largest buffer that it is computed from
+        self._uniform: set[Term] = set()  # all its elements are one value
+        self._components: set[Term] = set()  # it goes into one component of a piecewise term
+        self._views: dict[Term, Layout] = {}
+        # For each buffer that is updated, the first term to do so.
+        self._first_update: dict[Term, Term] = {}
+        for term in terms:
+            self._largest_source[term] = max(map(self._source_size, term.args), default=0)
+            keeps_uniform = term.kind in (Kind.ELEMENTWISE, Kind.VIEW)
+            if term.size == 1 or (keeps_uniform and self._uniform.issuperset(term.args)):
+                self._uniform.add(term)
+            self._store_what_must_be(term, fuse)
+        self._store_what_pays(terms)
 
-    def layout(self, node: Node) -> Layout:
-        """For a node that is stored, or is a view of one."""
-        return dense_layout(node) if node in self.stored else self._views[node]
+    def layout(self, term: Term) -> Layout:
+        """For a term that is stored, or is a view of one."""
+        return dense_layout(term) if term in self.stored else self._views[term]
 
-    def view_layout(self, node: Node) -> Layout:
+    def view_layout(self, term: Term) -> Layout:
         """For a view, in terms of what it is a view of, even if it is stored itself."""
-        return self._views[node]
+        return self._views[term]
 
-    def _source_size(self, node: Node) -> int:
-        return node.type.size if node in self.stored else self._largest_source[node]
+    def _source_size(self, term: Term) -> int:
+        return hint(term.size) if term in self.stored else self._largest_source[term]
 
-    def _is_spread(self, node: Node) -> bool:
+    def _is_spread(self, term: Term) -> bool:
         """Whether it is far larger than all that it is computed from, as the pairs of two lists are."""
-        return 8 * self._largest_source[node] <= node.type.size
+        return 8 * self._largest_source[term] <= hint(term.size)
 
-    def _unroll(self, node: Node) -> bool:
+    def _unroll(self, term: Term) -> bool:
         """Write a reduction out, if that pays. True if it may then be recomputed.
 
         Its bits depend on that choice, so unless its shape alone decides, it must not stay pending.
         """
-        terms = _terms(node)
-        always = terms == 1 or (terms <= _ALWAYS_UNROLLED and _long_axes(node) > 1)
-        size = node.args[0].type.size
-        is_large_and_spread = size > SMALL_LOOP and 8 * self._largest_source[node] <= size
-        pays = terms <= _LONGEST_UNROLLED and is_large_and_spread
-        if terms > 1 and (node.op in (ARGMAX, ARGMIN) or not (always or pays)):
+        count = _count(term)
+        always = count == 1 or (_is_short(term) and _long_axes(term) > 1)
+        size = hint(term.args[0].size)
+        is_large_and_spread = size > SMALL_LOOP and 8 * self._largest_source[term] <= size
+        pays = is_large_and_spread and not is_symbolic(count) and count <= _LONGEST_UNROLLED
+        if count > 1 and (term.op in (ARGMAX, ARGMIN) or not (always or pays)):
             return False
-        self.unrolled.add(node)
-        return always or node not in self._lingering
+        self.unrolled.add(term)
+        return always or term not in self._lingering
 
-    def _iterations(self, node: Node) -> int:
-        if node.op.kind is Kind.UPDATE:
-            return node.args[1].type.size
-        loops = node.op.kind in (Kind.REDUCE, Kind.SCAN) and node not in self.unrolled
-        return (node.args[0] if loops else node).type.size
+    def _iterations(self, term: Term) -> int:
+        if term.kind is Kind.UPDATE:
+            return hint(term.args[1].size)
+        loops = term.kind in (Kind.REDUCE, Kind.SCAN) and term not in self.unrolled
+        return hint((term.args[0] if loops else term).size)
 
-    def _operand_layout(self, arg: Node, user: Node) -> Layout:
+    def _operand_layout(self, arg: Term, user: Term) -> Layout:
         if arg in self._views and self._is_read_late(arg, user):
             self.stored.add(arg)
         return self._views[arg] if arg in self._views and arg not in self.stored else dense_layout(arg)
 
-    def _is_read_late(self, view: Node, user: Node) -> bool:
+    def _is_read_late(self, view: Term, user: Term) -> bool:
         """Whether a small view would keep its buffer from being updated in place, unless taken first."""
         source = self._views[view].source
         update = self._first_update.get(source)
         return (
             update is not None
             and view.serial < update.serial < user.serial
-            and view.type.size < source.type.size
+            and hint(view.size) < hint(source.size)
         )
 
-    def _store_what_must_be(self, node: Node, fuse: bool) -> None:
-        kind = node.op.kind
+    def _store_what_must_be(self, term: Term, fuse: bool) -> None:
+        kind = term.kind
         if kind is Kind.VIEW:
-            self._place_view(node)
+            self._place_view(term)
             return
         if kind is Kind.SCALAR:
             return
         recomputable = (
-            self._unroll(node) if kind is Kind.REDUCE and is_generated(node) else kind in RECOMPUTABLE
+            self._unroll(term) if kind is Kind.REDUCE and term.is_generated else kind in RECOMPUTABLE
         )
-        if not recomputable or not fuse or not is_generated(node):
-            self.stored.add(node)
+        if not recomputable or not fuse or not term.is_generated:
+            self.stored.add(term)
+        # A held array that grows or is updated in a loop would be put together again by every plan.
+        if kind is Kind.PIECEWISE and term.need and not (term.op is WRITE and is_padding(term)):
+            self.stored.add(term)
         if kind is Kind.GATHER:
-            self.stored.add(self._operand_layout(node.args[0], node).source)
-        if not is_generated(node) and kind is not Kind.PART:
-            for position in range(len(node.args)):
-                self._pass_to_call(node, position)
-        if node.op.overwrites is not None:
-            base = node.args[node.op.overwrites]
-            self._store_whole(base, node)
-            self._first_update.setdefault(self.layout(base).source, node)
+            self.stored.add(self._operand_layout(term.args[0], term).source)
+        if not term.is_generated and kind is not Kind.PART:
+            for position in range(len(term.args)):
+                self._pass_to_call(term, position)
+        if term.op.overwrites is not None and kind is not Kind.PIECEWISE:
+            base = term.args[term.op.overwrites]
+            self._store_whole(base, term)
+            self._first_update.setdefault(self.layout(base).source, term)
 
-    def _place_view(self, node: Node) -> None:
-        arg = node.args[0]
-        layout = self._operand_layout(arg, node).through([step_of(node)])
+    def _place_view(self, term: Term) -> None:
+        arg = term.args[0]
+        layout = self._operand_layout(arg, term).through([step_of(term)])
         if layout is None:
             self.stored.add(arg)
-            layout = dense_layout(arg).through([step_of(node)])
+            layout = dense_layout(arg).through([step_of(term)])
             assert layout is not None
-        self._views[node] = layout
-        needs_strides = operand_index(node, linear.every_axis(node.shape)) is None
-        if needs_strides or (node.type.device == "cpu" and layout.source.op.kind is not Kind.SCALAR):
+        self._views[term] = layout
+        needs_strides = operand_index(term, linear.every_axis(term.shape)) is None
+        if needs_strides or (term.type.device == "cpu" and layout.source.kind is not Kind.SCALAR):
             self.stored.add(layout.source)
 
-    def _store_whole(self, arg: Node, user: Node) -> None:
+    def _store_whole(self, arg: Term, user: Term) -> None:
         layout = self._operand_layout(arg, user)
         self.stored.add(layout.source if layout.is_whole() else arg)
 
-    def _pass_to_call(self, node: Node, position: int) -> None:
-        arg = node.args[position]
-        layout = self._operand_layout(arg, node)
-        if node.op is TRANSFER:
-            self._store_whole(arg, node)
-        elif layout.source.op.kind is Kind.SCALAR:
+    def _pass_to_call(self, term: Term, position: int) -> None:
+        arg = term.args[position]
+        layout = self._operand_layout(arg, term)
+        if term.op is TRANSFER:
+            self._store_whole(arg, term)
+        elif layout.source.kind is Kind.SCALAR:
             # NumPy can broadcast a number by itself, and a plugin may ask for one.
-            if node.type.device != "cpu" and not (position in node.op.numbers and arg is layout.source):
+            if term.type.device != "cpu" and not (position in term.op.numbers and arg is layout.source):
                 self.stored.add(arg)
         elif arg.type.device != "cpu" and min(layout.strides, default=0) < 0:
             self.stored.add(arg)  # torch has no negative strides
         else:
             self.stored.add(layout.source)
 
-    def _store_what_pays(self, nodes: Sequence[Node]) -> None:
-        ops: dict[Node, int] = {}  # a bound on the work to compute one element from buffers
-        for node in nodes:
-            own = node.op.kind in (Kind.ELEMENTWISE, Kind.GATHER)
-            inherited = sum(ops[arg] for arg in set(node.args) if arg not in self.stored)
-            work = _terms(node) * (1 + inherited) - 1 if node in self.unrolled else own + inherited
-            ops[node] = min(work, MOST_NODES_IN_A_KERNEL)
+    def _store_what_pays(self, terms: Sequence[Term]) -> None:
+        ops: dict[Term, int] = {}  # a bound on the work to compute one element from buffers
+        for term in terms:
+            own = term.kind in (Kind.ELEMENTWISE, Kind.GATHER, Kind.PIECEWISE)
+            # The later writes of a chain read the earlier ones, whose work is then shared.
+            inherited = (max if term.op is WRITE else sum)([0, *(ops[x] for x in {*term.args} if x not in self.stored)])
+            work = hint(_count(term)) * (1 + inherited) - 1 if term in self.unrolled else own + inherited
+            ops[term] = min(work, MOST_NODES_IN_A_KERNEL)
 
-        uses: dict[Node, set[tuple[Node, Index]]] = defaultdict(set)  # (kernel, index) pairs
-        sizes: dict[Node, int] = defaultdict(int)
-        loads: dict[Node, int] = defaultdict(int)  # by kernel, if all its operands so far were stored
+        uses: dict[Term, set[tuple[Term, Index]]] = defaultdict(set)  # (kernel, index) pairs
+        sizes: dict[Term, int] = defaultdict(int)
+        loads: dict[Term, int] = defaultdict(int)  # by kernel, if all its operands so far were stored
 
-        def use(arg: Node, root: Node, index: Index) -> None:
-            loads[root] += arg.op.kind is not Kind.SCALAR and (root, index) not in uses[arg]
+        def use(arg: Term, root: Term, index: Index) -> None:
+            loads[root] += arg.kind is not Kind.SCALAR and (root, index) not in uses[arg]
             uses[arg].add((root, index))
 
-        for node in reversed(nodes):
-            if not is_generated(node):
+        for term in reversed(terms):
+            if not term.is_generated:
                 continue
-            mine = uses.pop(node, set())
+            mine = uses.pop(term, set())
+            if term.kind is Kind.PIECEWISE and component(term) is not None:
+                self._components.add(term.args[1])
             for root, _ in mine:
-                sizes[root] += _weight(node) if node in self.stored or node.op.kind is Kind.VIEW else 1
-            if node not in self.stored and mine and self._pays(node, mine, ops[node], sizes, loads):
-                self.stored.add(node)
-            if node in self.stored:
-                for arg, index in loop_operands(node, node in self.unrolled):
+                sizes[root] += _weight(term) if term in self.stored or term.kind is Kind.VIEW else 1
+            if term not in self.stored and mine and self._pays(term, mine, ops[term], sizes, loads):
+                self.stored.add(term)
+            if term in self.stored:
+                for arg, index in loop_operands(term, term in self.unrolled):
                     # Each part of a concatenation is a kernel of its own.
-                    use(arg, arg if node.op.kind is Kind.CONCATENATE else node, index)
+                    use(arg, arg if term.kind is Kind.CONCATENATE else term, index)
             else:
+                if term in self._components:
+                    self._components.update(term.args)
                 for root, outer_index in mine:
-                    loads[root] -= node.op.kind not in (Kind.SCALAR, Kind.GATHER)
-                    for arg, index in operands_at(node, outer_index):
+                    loads[root] -= term.kind not in (Kind.SCALAR, Kind.GATHER)
+                    for arg, index in operands_at(term, outer_index):
                         use(arg, root, index)
 
     def _pays(
         self,
-        node: Node,
-        uses: set[tuple[Node, Index]],
+        term: Term,
+        uses: set[tuple[Term, Index]],
         ops: int,
-        sizes: dict[Node, int],
-        loads: dict[Node, int],
+        sizes: dict[Term, int],
+        loads: dict[Term, int],
     ) -> bool:
-        kind = node.op.kind
+        kind = term.kind
         if kind in (Kind.SCALAR, Kind.IOTA):
             return False
         if kind is Kind.VIEW:
             return any(
-                self._is_read_late(node, root) or sizes[root] > 2 * MOST_NODES_IN_A_KERNEL for root, _ in uses
+                self._is_read_late(term, root) or sizes[root] > 2 * MOST_NODES_IN_A_KERNEL for root, _ in uses
             )
         if any(
             sizes[root] > MOST_NODES_IN_A_KERNEL or loads[root] > MOST_ACCESSES_IN_A_KERNEL
             for root, _ in uses
         ):
             return True
-        repeats = sum(self._iterations(root) for root, _ in uses) / max(node.type.size, 1) - 1
-        if repeats <= 0 or (node in self._uniform and ops <= _MOST_UNIFORM_OPS):
+        repeats = sum(self._iterations(root) for root, _ in uses) / max(hint(term.size), 1) - 1
+        if repeats < _FEWEST_REPEATS or (term in self._uniform and ops <= _MOST_UNIFORM_OPS):
             return False
-        if self._is_spread(node):
+        if kind is Kind.PIECEWISE and is_padding(term):  # if anything is stored, let it be the operands
+            return repeats > _MOST_REPEATED_CHOICES
+        if kind is Kind.PIECEWISE and component(term) is not None:  # the next write reads one component of it
+            return False
+        if self._is_spread(term) or (term in self._components and len(uses) == 1):
             return ops * repeats > _OPS_AS_SLOW_AS_A_BUFFER
         # Used at several indices of one kernel, as in a stencil, the work doubles at every level.
         return ops > (1 if len(uses) > len({root for root, _ in uses}) else _MOST_OPS_TO_REPEAT)
 
 
-def _weight(node: Node) -> int:
+def _weight(term: Term) -> int:
     """What a load counts towards the size of a kernel."""
-    return 1 + _long_axes(node) * MOST_NODES_IN_A_KERNEL // MOST_STRIDES_IN_A_KERNEL
+    return 1 + _long_axes(term) * MOST_NODES_IN_A_KERNEL // MOST_STRIDES_IN_A_KERNEL
 
 
-def _lingering(nodes: Sequence[Node], wanted: set[Node], needed: Iterable[Node]) -> set[Node]:
+def _lingering(terms: Sequence[Term], wanted: set[Term], needed: Iterable[Term]) -> set[Term]:
     """Those that may be needed after the plan, perhaps by a value that stays pending."""
     found = set(needed)
-    for node in reversed(nodes):
-        if node in found and node not in wanted:
-            is_short = node.op.kind is Kind.REDUCE and _terms(node) <= _ALWAYS_UNROLLED
-            found.update(node.args if is_short or node.op.kind in RECOMPUTABLE else ())
+    for term in reversed(terms):
+        if term in found and term not in wanted:
+            is_short = term.kind is Kind.REDUCE and _is_short(term)
+            found.update(term.args if is_short or term.kind in RECOMPUTABLE else ())
     return found

@@ -6,7 +6,8 @@ a store that nothing reads any more is dropped.
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
 
 from frontend._compiler import linear
 from frontend._compiler.fusion import (
@@ -16,6 +17,7 @@ from frontend._compiler.fusion import (
     can_sum_columns,
 )
 from frontend._compiler.plan import COLUMN_SUM, Address, Load, Nest, Reduce, Step, Store
+from frontend._compiler.sizes import hint
 from frontend._compiler.spaces import Common, Space, common_space
 from frontend._compiler.values import (
     Values,
@@ -93,12 +95,12 @@ class _Group:
         if common is None or step.device != self._step.device:
             return False
         body, stores = self._in(common)
-        available = {store.address: store.value for store in stores if store.mode != COLUMN_SUM}
+        available = {store.address[:3]: store.value for store in stores if store.mode != COLUMN_SUM}
         produced = {store.address.slot for store in stores}
-        loads = [Load(x.dtype, moved(x.address, common.second)) for x in loop.body if isinstance(x, Load)]
-        if any(load.address.slot in produced and load.address not in available for load in loads):
+        loads = [moved(x.address, common.second)[:3] for x in loop.body if isinstance(x, Load)]
+        if any(load[0] in produced and load not in available for load in loads):
             return False
-        if step.device != "cpu" and not any(load.address in available or load in body for load in loads):
+        if step.device != "cpu" and not _shares_data(body, available, loads):
             return False
         before = len(body.values)
         stores = stores + body.take_in(loop.body, loop.stores, common.second, available)
@@ -137,6 +139,11 @@ class _Group:
         }
         if self._members > 1:
             step.name, step.is_copy = loop_name(body, *["sum"] * len(column_sums(stored))), False
+
+
+def _shares_data(body: Values, available: Collection[tuple[Any, ...]], loads: list[tuple[Any, ...]]) -> bool:
+    own = (value.address[:3] for value in body.values if isinstance(value, Load))
+    return not {*available, *own}.isdisjoint(loads)
 
 
 def _as_column_sum(loop: Nest, rows: Space) -> tuple[Nest, Common] | None:
@@ -180,10 +187,10 @@ def _makes_a_good_kernel(body: Values, stores: list[Store], space: Space) -> boo
         return True
     if len(loads) > _MOST_LOADS_FOR_PAIRS and not any(True for _ in _run_along_rows(loads, space)):
         return False
-    lies_along, terms = False not in along, space.terms()
+    lies_along, terms = False not in along, hint(space.terms())
     short, many = _WHOLE_ROWS[lies_along]
     return terms <= short or (
-        math.prod(space.shape) // terms >= many and terms <= _LONGEST_WHOLE_ROW[lies_along]
+        hint(math.prod(space.shape)) // terms >= many and terms <= _LONGEST_WHOLE_ROW[lies_along]
     )
 
 
@@ -198,4 +205,4 @@ def _run_along_rows(addresses: list[Address], space: Space) -> Iterator[bool]:
     for address in addresses:
         strides = linear.strides(address.form, len(space.shape))
         if all(strides[axis] for axis in long_axes):
-            yield min(long_axes, key=lambda axis: abs(strides[axis])) in space.reduced
+            yield min(long_axes, key=lambda axis: abs(hint(strides[axis]))) in space.reduced

@@ -2,21 +2,23 @@
 
 import math
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from frontend._compiler import linear
 from frontend._compiler.linear import ZERO, Linear
-from frontend._core.node import Node
+from frontend._compiler.plan import Line
+from frontend._compiler.terms import Term
+from frontend._core.primitive import Primitive
 from frontend._core.types import Shape, dense_strides
 from frontend._core.views import BROADCAST, PERMUTE, REINDEX, RESHAPE, SLICE, ViewStep, strides_after
 
-Index = tuple[Linear, ...]  # one form for each axis of a node
+Index = tuple[Linear, ...]  # one form for each axis of a term
 
 
 class Layout(NamedTuple):
     """Where a view's elements lie in the dense buffer of `source`."""
 
-    source: Node
+    source: Term
     shape: Shape
     strides: Shape
     offset: Linear = ZERO
@@ -24,35 +26,72 @@ class Layout(NamedTuple):
     def address(self, index: Index) -> Linear:
         return linear.combine(index, self.strides, self.offset)
 
+    def line(self, index: Index) -> "Line | None":
+        """For a dense layout, and an index that stays at one place along some axis."""
+        moving = [form if linear.axes_of(form) else ZERO for form in index]
+        is_partial = any(not form and size != 1 for form, size in zip(moving, self.shape))
+        return (self.shape, linear.combine(moving, self.strides)) if is_partial else None
+
     def is_whole(self) -> bool:
         """Whether it is the source's buffer itself, but for its shape."""
         dense = Layout(self.source, self.shape, dense_strides(self.shape))
         index = linear.every_axis(self.shape)
-        return dense.address(index) == self.address(index) and math.prod(self.shape) == self.source.type.size
+        return dense.address(index) == self.address(index) and math.prod(self.shape) == self.source.size
 
     def through(self, steps: Iterable[ViewStep]) -> "Layout | None":
         """None if a reshape among the steps needs a copy."""
         source, shape, strides, offset = self
         for op, params, starts in steps:
-            after = strides_after(op, params, shape, strides)
+            if op is RESHAPE:
+                after = _reshaped_strides(params, shape, strides)
+            else:
+                after = strides_after(op, params, shape, strides)
             if after is None:
                 return None
             if op is SLICE:
                 moved = [stride for cut, stride in zip(params, strides) if cut]
                 offset = linear.combine(map(linear.offset, starts or ()), moved, offset)
-            shape, strides = op.type_rule(params, source.type.with_shape(shape)).shape, after
+            shape, strides = _shape_after(op, params, shape), after
         return Layout(source, shape, strides, offset)
 
 
-def dense_layout(node: Node) -> Layout:
+def _shape_after(op: Primitive, params: Any, shape: Shape) -> Shape:
+    if op is SLICE:
+        return tuple([cut[0] if cut else size for cut, size in zip(params, shape)])
+    if op is PERMUTE:
+        return tuple([shape[axis] for axis in params])
+    return params.shape if op is REINDEX else params if op is RESHAPE or op is BROADCAST else shape
+
+
+def _reshaped_strides(wanted: Shape, shape: Shape, strides: Shape) -> Shape | None:
+    """By arithmetic, as NumPy cannot be asked about symbols. None if the reshape needs a copy."""
+    if 0 in shape:
+        return dense_strides(wanted)
+    old = [(size, stride) for size, stride in zip(shape, strides) if size != 1]
+    new: list[int] = []
+    taken = available = unit = 1  # of a run of old axes that lie evenly in memory, from its innermost
+    for size in reversed(wanted):
+        if size != 1 and taken == available:
+            taken, (available, unit) = 1, old.pop()
+        new.append(unit * taken)
+        taken *= size
+        while available < taken:
+            length, stride = old.pop()
+            if stride != unit * available:
+                return None
+            available *= length
+    return tuple(reversed(new))
+
+
+def dense_layout(node: Term) -> Layout:
     return Layout(node, node.shape, dense_strides(node.shape))
 
 
-def step_of(view: Node) -> ViewStep:
+def step_of(view: Term) -> ViewStep:
     return ViewStep(view.op, view.params, view.dynamic)
 
 
-def operand_index(view: Node, index: Index) -> Index | None:
+def operand_index(view: Term, index: Index) -> Index | None:
     """Where a view's element lies in its operand. None for a reshape that merges axes: that is not linear."""
     shape = view.args[0].shape
     if view.op is PERMUTE:

@@ -60,8 +60,18 @@ def fixed_part(form: Linear) -> Linear:
     return tuple(term for term in form if term[0] < 0)
 
 
-def has_symbols(form: Linear) -> bool:
-    return any(variable < _CONSTANT for variable, _ in form)
+def axis_part(form: Linear) -> Linear:
+    return tuple(term for term in form if term[0] >= 0)
+
+
+def constant(form: Linear) -> int | None:
+    """Its value, if it has neither axes nor symbols."""
+    return 0 if not form else form[0][1] if len(form) == 1 and form[0][0] == _CONSTANT else None
+
+
+def slot_of(variable: int) -> int | None:
+    """For a term of a fixed part: its symbol's slot, or None for the constant."""
+    return None if variable == _CONSTANT else -2 - variable
 
 
 def evaluate(form: Linear, dynamic: Sequence[int]) -> int:

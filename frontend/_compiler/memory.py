@@ -1,8 +1,10 @@
 """Decide which buffers are overwritten, and when the rest are freed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from frontend._compiler.plan import Load, Nest, Step, Strided
+from frontend._compiler.plan import Invocation, Load, Nest, Step, Strided
+from frontend._compiler.sizes import hint
 from frontend._core.types import Type
 
 
@@ -24,7 +26,10 @@ def assign_buffers(
         for slot, candidates in reversed(step.may_overwrite.items()) if inplace else ():
             for candidate in sorted(candidates, key=lambda candidate: candidate not in inputs):
                 old, new = types[candidate], types[slot]
-                if (old.size, old.dtype) != (new.size, new.dtype) or candidate in step.overwrites.values():
+                is_alike = (
+                    old.dtype == new.dtype and hint(old.size) == hint(new.size) and old.size == new.size
+                )
+                if not is_alike or candidate in step.overwrites.values():
                     continue
                 if last_read[candidate] > place + begins_update:
                     continue
@@ -42,29 +47,24 @@ def assign_buffers(
         _read_from_new_slots(step)
         planned.append(step)
 
-    last_use = {slot: step for step in planned for slot in (*step.produces, *step.completes, *step.reads())}
-    not_freed = kept | inputs | {old for step in planned for old in step.overwrites.values()}
+    return planned, blocked
+
+
+def assign_frees(steps: Sequence[Step], lasting: set[int]) -> None:
+    """Each slot but the `lasting` ones is freed after its last use, unless a step takes it over."""
+    last_use = {slot: step for step in steps for slot in (*step.produces, *step.completes, *step.reads())}
+    not_freed = lasting | {old for step in steps for old in step.overwrites.values()}
     for slot, step in last_use.items():
         if slot not in not_freed:
             step.frees.append(slot)
-    return planned, blocked
 
 
 def _read_from_new_slots(step: Step) -> None:
     """An overwritten buffer moves to its new slot before the step runs."""
-    moved = {old: new for new, old in step.overwrites.items()}
-    if not moved:
-        return
-    work = step.work
-    if isinstance(work, Nest):
-        body = [
-            value._replace(address=value.address._replace(slot=moved[value.address.slot]))
-            if isinstance(value, Load) and value.address.slot in moved
-            else value
-            for value in work.body
-        ]
-        step.work = work._replace(body=tuple(body))
-    else:
+    moved, work = {old: new for new, old in step.overwrites.items()}, step.work
+    if moved and isinstance(work, Nest):
+        step.work = renamed(work, moved)
+    elif moved and isinstance(work, Invocation):
         operands = [
             operand._replace(slot=moved[operand.slot])
             if isinstance(operand, Strided) and operand.slot in moved
@@ -74,8 +74,18 @@ def _read_from_new_slots(step: Step) -> None:
         step.work = work._replace(operands=tuple(operands))
 
 
+def renamed(nest: Nest, slots: Mapping[int, int]) -> Nest:
+    def moved(access: Any) -> Any:
+        address = access.address
+        is_moved = address.slot in slots
+        return access._replace(address=address._replace(slot=slots[address.slot])) if is_moved else access
+
+    body = [moved(value) if isinstance(value, Load) else value for value in nest.body]
+    return nest._replace(body=tuple(body), stores=tuple(map(moved, nest.stores)))
+
+
 def extra_bytes(steps: Sequence[Step], types: Sequence[Type]) -> int:
-    """The most that the steps have allocated at any time."""
+    """The most that the steps have allocated at any time. With symbols, at the time that is worst now."""
     allocated: set[int] = set()
     now = peak = 0
     for step in steps:
@@ -85,6 +95,6 @@ def extra_bytes(steps: Sequence[Step], types: Sequence[Type]) -> int:
                 now += types[slot].nbytes
             if old is None or old in allocated:
                 allocated.add(slot)
-        peak = max(peak, now)
+        peak = max(peak, now, key=hint)
         now -= sum(types[slot].nbytes for slot in step.frees if slot in allocated)
     return peak

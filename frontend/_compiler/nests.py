@@ -1,23 +1,30 @@
 """Build the body of one generated kernel."""
 
+from frontend._core.types import Shape
+from collections.abc import Sequence
+
 import numpy as np
 
 from frontend._compiler import linear
 from frontend._compiler.fusion import Fusion, operands_at
 from frontend._compiler.layouts import Index, Layout
 from frontend._compiler.linear import Symbol
-from frontend._compiler.plan import Address, Compute, Count, Load, Number
+from frontend._compiler.piecewise import Bound, Piece, pieces_at
+from frontend._compiler.plan import Address, Compute, Count, Load, Number, Within
+from frontend._compiler.terms import Term
 from frontend._compiler.values import Values
-from frontend._core.dtypes import working_dtype
-from frontend._core.node import Node
+from frontend._core.dtypes import BOOL, working_dtype
 from frontend._core.primitive import Kind
-from frontend._ir.elementwise import CAST, add, maximum, minimum, multiply
+from frontend._ir.elementwise import CAST, add, bitwise_and, maximum, minimum, multiply, where
 from frontend._ir.reductions import MAX, MIN, PROD, SUM
 
 _FOLDS = {SUM: add, PROD: multiply, MAX: maximum, MIN: minimum}
 
+# A term, an index in it, and the bounds outside which that index may lie outside the term.
+_Element = tuple[Term, Index, tuple[Bound, ...]]
 
-def number_of(scalar: Node) -> Number:
+
+def number_of(scalar: Term) -> Number:
     # As bytes, constants compare by their bits: 0.0 is not -0.0, and a NaN is itself.
     value = scalar.dynamic
     return Number(
@@ -26,56 +33,115 @@ def number_of(scalar: Node) -> Number:
 
 
 class Body(Values):
-    def __init__(self, fusion: Fusion, slots: dict[Node, int]) -> None:
+    def __init__(self, fusion: Fusion, slots: dict[Term, int], shape: Shape) -> None:
         super().__init__()
-        self._fusion, self._slots = fusion, slots
-        self._known: dict[tuple[Node, Index], int] = {}
+        self._fusion, self._slots, self._shape = fusion, slots, shape
+        self._known: dict[_Element, int] = {}
 
-    def operand(self, node: Node, index: Index) -> int:
-        """An element of `node`, loaded if it is stored."""
-        stack = [(node, index)]
-        while stack:
-            inner, at = element = stack[-1]
-            if element in self._known:
-                stack.pop()
-            elif inner in self._fusion.stored and inner.op.kind is not Kind.SCALAR:
-                self._known[element] = self._load(self._fusion.layout(inner), at)
-            elif missing := [operand for operand in operands_at(inner, at) if operand not in self._known]:
-                stack += reversed(missing)
-            else:
-                self._known[element] = self.compute(inner, at)
-        return self._known[node, index]
+    def operand(self, term: Term, index: Index) -> int:
+        """An element of `term`, loaded if it is stored."""
+        return self._evaluated((term, index, ()), None)
 
-    def compute(self, node: Node, index: Index) -> int:
-        """An element of a recomputable node, from its operands."""
-        kind = node.op.kind
-        if kind is Kind.SCALAR:
-            return self.add(number_of(node))
-        if kind is Kind.IOTA:
-            return self.add(Count(node.dtype, index[0], node.type.size))
-        operands = tuple([self.operand(arg, inner) for arg, inner in operands_at(node, index)])
-        if kind is Kind.VIEW:
-            return operands[0] if operands else self._load(self._fusion.view_layout(node), index)
-        if kind is Kind.REDUCE:
-            return self._folded(node, operands)
-        if kind is Kind.GATHER:
-            return self._load(self._fusion.layout(node.args[0]), index[len(node.args[1].shape) :], operands)
-        return self.add(Compute(node.dtype, node.op, node.params, operands))
+    def compute(self, term: Term, index: Index) -> int:
+        """An element of a recomputable term, from its operands."""
+        return self._evaluated((term, index, ()), term)
 
     def address(self, slot: int, layout: Layout, index: Index, indirect: tuple[int, ...] = ()) -> Address:
         """The leading axes of `layout` are given by the values `indirect`, and the rest by `index`."""
         form = layout.address((linear.ZERO,) * len(indirect) + index)
         return Address(slot, form, tuple(zip(indirect, layout.strides)))
 
-    def _folded(self, node: Node, terms: tuple[int, ...]) -> int:
-        """A short reduction, from left to right."""
-        if node.op not in _FOLDS:  # the position among one
-            return self.add(Number(node.dtype, bytes(8)))
-        total, working = terms[0], working_dtype(node.dtype)
-        for term in terms[1:]:
-            total = self.add(Compute(working, _FOLDS[node.op].primitive, (), (total, term)))
-        return total if working == node.dtype else self.add(Compute(node.dtype, CAST, node.dtype, (total,)))
+    def _evaluated(self, root: _Element, unstored: Term | None) -> int:
+        stored, results = self._fusion.stored, list[int]()
+        stack: list[tuple[_Element, list[Piece] | None]] = [(root, None)]
+        while stack:
+            element, pieces = stack.pop()
+            term, index, bounds = element
+            if pieces is not None:
+                first = len(results) - len(pieces)
+                results[first:] = [
+                    self._known.setdefault(element, self._of(element, pieces, results[first:]))
+                ]
+            elif (known := self._found(element)) is not None:
+                results.append(known)
+            elif term in stored and term is not unstored and term.kind is not Kind.SCALAR:
+                layout = self._fusion.layout(term)
+                address = self.address(self._slots[term], layout, index)._replace(line=layout.line(index))
+                results.append(self._known.setdefault(element, self._load(term, address, bounds)))
+            else:
+                if term.kind is Kind.PIECEWISE:
+                    pieces = pieces_at(term, index)
+                    bounds = () if bounds and self._is_inside(term, index) else bounds
+                else:
+                    pieces = [Piece(arg, inner, ()) for arg, inner in operands_at(term, index)]
+                stack.append((element, pieces))
+                stack += [((arg, inner, bounds + more), None) for arg, inner, more in reversed(pieces)]
+        return results[0]
 
-    def _load(self, layout: Layout, index: Index, indirect: tuple[int, ...] = ()) -> int:
-        source = layout.source
-        return self.add(Load(source.dtype, self.address(self._slots[source], layout, index, indirect)))
+    def _is_inside(self, term: Term, index: Index) -> bool:
+        """Whether the index lies in the term at every iteration."""
+        for form, size in zip(index, term.shape):
+            if (place := linear.constant(form)) is not None:
+                if not 0 <= place < size:
+                    return False
+            elif len(form) > 1 or form[0][0] < 0 or form[0][1] != 1 or self._shape[form[0][0]] != size:
+                return False
+        return True
+
+    def _found(self, element: _Element) -> int | None:
+        """A value that is known within wider bounds will do. `a[1:] += x` reads what it is chosen against."""
+        term, index, bounds = element
+        for count in range(len(bounds)):
+            if (known := self._known.get((term, index, bounds[:count]))) is not None:
+                return known
+        return self._known.get(element)
+
+    def _of(self, element: _Element, pieces: list[Piece], operands: Sequence[int]) -> int:
+        term, index, bounds = element
+        kind = term.kind
+        if kind is Kind.ELEMENTWISE or kind is Kind.CHECK:
+            return self.add(Compute(term.dtype, term.op, term.params, tuple(operands)))
+        if kind is Kind.SCALAR:
+            return self.add(number_of(term))
+        if kind is Kind.IOTA:
+            return self.add(Count(term.dtype, index[0], term.size))
+        if kind is Kind.REDUCE:
+            return self._folded(term, operands)
+        if kind is Kind.PIECEWISE:
+            return self._chosen(term, pieces, operands)
+        if kind is Kind.VIEW and operands:
+            return operands[0]
+        layout = self._fusion.view_layout(term) if kind is Kind.VIEW else self._fusion.layout(term.args[0])
+        rest = index if kind is Kind.VIEW else index[len(term.args[1].shape) :]
+        address = self.address(self._slots[layout.source], layout, rest, tuple(operands))
+        return self._load(layout.source, address, bounds)
+
+    def _folded(self, term: Term, terms: Sequence[int]) -> int:
+        """A short reduction, from left to right."""
+        if term.op not in _FOLDS:  # the position among one
+            return self.add(Number(term.dtype, bytes(8)))
+        total, working = terms[0], working_dtype(term.dtype)
+        for other in terms[1:]:
+            total = self.add(Compute(working, _FOLDS[term.op].primitive, (), (total, other)))
+        return total if working == term.dtype else self.add(Compute(term.dtype, CAST, term.dtype, (total,)))
+
+    def _chosen(self, term: Term, pieces: list[Piece], operands: Sequence[int]) -> int:
+        if not operands:  # the index lies outside the term, where nothing takes its value
+            return self.add(Number(term.dtype, bytes(term.dtype.itemsize)))
+        value = operands[0]
+        for piece, operand in zip(pieces[1:], operands[1:]):
+            value = self.add(
+                Compute(term.dtype, where.primitive, (), (self._all(piece.bounds), operand, value))
+            )
+        return value
+
+    def _all(self, bounds: Sequence[Bound]) -> int:
+        condition, *others = [self.add(Within(BOOL, *bound)) for bound in bounds]
+        for other in others:
+            condition = self.add(Compute(BOOL, bitwise_and.primitive, (), (condition, other)))
+        return condition
+
+    def _load(self, source: Term, address: Address, bounds: Sequence[Bound]) -> int:
+        if bounds and not (address.indirect or linear.axes_of(address.form)):  # one place serves all lanes
+            bounds = [bound for bound in bounds if not linear.axes_of(bound[0])]
+        return self.add(Load(source.dtype, address, self._all(bounds) if bounds else None))

@@ -1,44 +1,61 @@
 """The passes, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from frontend._compiler.fusion import Fusion
+from frontend._compiler import fusion as fusing
+from frontend._compiler.bundles import bundled
 from frontend._compiler.joining import joined
-from frontend._compiler.matrix_passes import products_as_sums
-from frontend._compiler.memory import assign_buffers, extra_bytes
+from frontend._compiler.matrix_passes import with_products_as_sums
+from frontend._compiler.memory import assign_buffers, assign_frees, extra_bytes
+from frontend._compiler.piecewise import make_piecewise
 from frontend._compiler.plan import Plan
-from frontend._compiler.rewrites import Graph, Rewrite, rewritten
+from frontend._compiler.rewrites import Rewrite, rewritten
+from frontend._compiler.sizes import Size
 from frontend._compiler.steps import Lowering
-from frontend._core.node import SCALAR, Node
+from frontend._compiler.terms import Term, terms_of
+from frontend._core.node import SCALAR
 from frontend._core.primitive import Kind
 from frontend._core.program import Program
 from frontend._core.walk import DEAD, OWNED, WANTED, Needs
 
 
-def compile_program(
-    program: Program, needs: Needs, rewrites: Sequence[Rewrite], exclude: frozenset[str], placed: bool
-) -> Plan:
-    """With `placed`, the caller has buffers ready for the results, so those take over no others."""
-    rewrites = [r for r in rewrites if r.name not in exclude and exclude.isdisjoint(r.needs)]
-    graph = rewritten(
-        program, needs, rewrites, products_as_sums(program) if exclude.isdisjoint(("fuse", "gemv")) else {}
-    )
-    wanted = {graph.homes[position] for position in program.outputs}
-    nodes = _reachable(graph, wanted)
+class NeedsKnownSizes(Exception):
+    """The program cannot be planned with symbols."""
 
-    fuse = "fuse" not in exclude
-    held = [node for node, need in graph.needs.items() if need]
-    fusion = Fusion(nodes, set(wanted), held, fuse)
-    lowering = Lowering(nodes, graph.origins, fusion, fuse)
+
+def compile_program(
+    program: Program, needs: Needs, rewrites: Sequence[Rewrite], exclude: frozenset[str], placed: bool,
+    symbols: Mapping[int, Size] = {},
+) -> Plan:  # fmt: skip
+    """With `placed`, the caller has buffers ready for the results, so those take over no others.
+
+    `symbols` stand for the sizes that have those values.
+    """
+    rewrites = [r for r in rewrites if r.name not in exclude and exclude.isdisjoint(r.needs)]
+    graph, fuse = rewritten(program, needs, rewrites), "fuse" not in exclude
+    if symbols and len(graph.needs) > len(needs):  # a rewrite has made nodes for the sizes that it saw
+        raise NeedsKnownSizes
+    by_node = terms_of(graph, symbols)
+    own = [by_node[home] for home in graph.homes]  # by value
+    wanted = {own[position] for position in program.outputs}
+    terms = [*by_node.values()]
+    if fuse and "gemv" not in exclude:
+        terms = [*with_products_as_sums(terms)]
+    terms = _reachable(terms, wanted)
+    if fuse:
+        make_piecewise(terms, fusing.SMALL_LOOP)
+    held = [term for term in by_node.values() if term.need]
+    fusion = fusing.Fusion(terms, set(wanted), held, fuse)
+    lowering = Lowering(terms, fusion, fuse)
     if lowering.overlapping:  # with those operands stored first, their ops can go in place
-        fusion = Fusion(nodes, wanted | lowering.overlapping, held, fuse)
-        lowering = Lowering(nodes, graph.origins, fusion, fuse)
+        fusion = fusing.Fusion(terms, wanted | lowering.overlapping, held, fuse)
+        lowering = Lowering(terms, fusion, fuse)
     slots = lowering.slots
 
     count = len(program.inputs)
-    inputs = {position: slots[home] for position, home in enumerate(graph.homes[:count]) if home in slots}
+    inputs = {position: slots[home] for position, home in enumerate(own[:count]) if home in slots}
     homes: dict[int, int] = {}
-    for position, (operation, home) in enumerate(zip(program.operations, graph.homes[count:]), count):
+    for position, (operation, home) in enumerate(zip(program.operations, own[count:]), count):
         stays_a_number = operation.op is SCALAR and needs[position] != WANTED
         if home in slots and home in fusion.stored and not home.type.parts and not stays_a_number:
             homes[position] = slots[home]
@@ -46,7 +63,7 @@ def compile_program(
     needed = _needed_afterwards(program, needs, homes)
     outputs = {position: slot for position, slot in homes.items() if needed[position]}
     kept = {slot for position, slot in (inputs | outputs).items() if needed[position]}
-    types = [node.type for node in nodes]
+    types = [term.type for term in terms]
     steps = joined(lowering.steps, lowering.joinable, kept, set(inputs.values()) - kept)
     written = {slot for step in steps for slot in step.completes}
     homes = {position: slot for position, slot in homes.items() if slot in written}
@@ -54,7 +71,10 @@ def compile_program(
         for slot in kept.intersection(step.completes):
             step.may_overwrite.pop(slot, None)
     steps, blocked = assign_buffers(steps, types, set(inputs.values()), kept, "inplace" not in exclude)
-    sources, source_bits = _fault_sources(nodes, slots)
+    copies = sum(step.is_copy for step in steps)
+    steps = bundled(steps, types, kept) if fuse else steps
+    assign_frees(steps, kept | set(inputs.values()))
+    sources, source_bits = _fault_sources(terms, slots)
     taken_over = {old for step in steps for old in step.overwrites.values()}
     return Plan(
         steps=steps,
@@ -68,23 +88,23 @@ def compile_program(
         sources=sources,
         source_bits=source_bits,
         extra_bytes=extra_bytes(steps, types),
-        copies=sum(step.is_copy for step in steps),
+        is_piecewise=any(term.kind is Kind.PIECEWISE for term in terms),
+        copies=copies,
     )
 
 
-def _reachable(graph: Graph, wanted: set[Node]) -> list[Node]:
-    """The nodes to compute, operands first. A call also yields each of its outputs that is still needed."""
+def _reachable(terms: Sequence[Term], wanted: set[Term]) -> list[Term]:
+    """Those to compute, numbered in order. A call also yields each of its outputs that is still needed."""
     reached = set(wanted)
-    for node in reversed(graph.origins):
-        if node in reached:
-            reached.update(node.args)
+    for term in reversed(terms):
+        if term in reached:
+            reached.update(term.args)
     # An unneeded output with readers in the plan was reached through them.
-    reached.update(
-        node
-        for node in graph.origins
-        if node.op.kind is Kind.PART and node.args[0] in reached and graph.needs[node]
-    )
-    return [node for node in graph.origins if node in reached]
+    reached.update(term for term in terms if term.kind is Kind.PART and term.args[0] in reached and term.need)
+    found = [term for term in terms if term in reached]
+    for serial, term in enumerate(found):
+        term.serial = serial
+    return found
 
 
 def _needed_afterwards(program: Program, needs: Needs, homes: dict[int, int]) -> list[bool]:
@@ -97,16 +117,16 @@ def _needed_afterwards(program: Program, needs: Needs, homes: dict[int, int]) ->
     return needed
 
 
-def _fault_sources(nodes: Sequence[Node], slots: dict[Node, int]) -> tuple[list[int], dict[int, int]]:
+def _fault_sources(terms: Sequence[Term], slots: dict[Term, int]) -> tuple[list[int], dict[int, int]]:
     """Follow the graph, not the steps: values that merely share a kernel do not share a fault."""
     sources: list[int] = []
     bits: dict[int, int] = {}
-    for slot, node in enumerate(nodes):
+    for slot, term in enumerate(terms):
         mask = 0
-        for arg in node.args:
+        for arg in term.args:
             mask |= sources[slots[arg]]
-        reports = (node.args[0] if node.op.kind is Kind.PART else node).op.reports
-        if reports or node.op.kind in (Kind.INPUT, Kind.CHECK):
+        reports = (term.args[0] if term.kind is Kind.PART else term).op.reports
+        if reports or term.kind in (Kind.INPUT, Kind.CHECK):
             bits[slot] = 1 << len(bits)
             mask |= bits[slot]
         sources.append(mask)

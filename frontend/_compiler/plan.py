@@ -10,17 +10,23 @@ from frontend._core.primitive import Primitive
 from frontend._core.program import Program
 from frontend._core.types import Shape, Type
 
+# An array's shape, and the part of an address that comes from the axes along which a loop moves in it. Accesses
+# with one line meet only within an iteration, wherever they lie on the other axes: `a[:, j]` and `a[:, k]`.
+Line = tuple[Shape, Linear]
+
 
 class Address(NamedTuple):
     slot: int
     form: Linear
     indirect: tuple[tuple[int, int], ...] = ()  # (value, stride) pairs to add
+    line: Line | None = None
 
 
 # The values in a loop's body. Each refers to earlier ones by their place in the body.
 class Load(NamedTuple):
     dtype: np.dtype
     address: Address
+    mask: int | None = None  # a value. Where it is false, the address may lie outside the buffer
 
 
 class Number(NamedTuple):
@@ -33,6 +39,14 @@ class Count(NamedTuple):
     dtype: np.dtype
     form: Linear
     limit: int  # its values lie below this
+
+
+class Within(NamedTuple):
+    """Whether an index lies from 0 up to a length."""
+
+    dtype: np.dtype
+    form: Linear
+    limit: int
 
 
 class Compute(NamedTuple):
@@ -50,7 +64,7 @@ class Reduce(NamedTuple):
     operands: tuple[int, ...]
 
 
-Value = Load | Number | Count | Compute | Reduce
+Value = Load | Number | Count | Within | Compute | Reduce
 
 
 COLUMN_SUM = "column_sum"  # a store of the sum over all rows, to an address that varies only along a row
@@ -83,6 +97,17 @@ class Nest(NamedTuple):
     scan: Scan | None = None
 
 
+# How the nests of a bundle share a launch.
+SIDE_BY_SIDE = "side by side"  # none depends on another, and they have one structure
+IN_ONE_PROGRAM = "in one program"  # they are tiny, and run one after another
+BY_LINES = "by lines"  # one after another on each tile, as an iteration needs only its own earlier results
+
+
+class Bundle(NamedTuple):
+    how: str
+    nests: tuple[Nest, ...]
+
+
 class Strided(NamedTuple):
     """An operand of a call: a view of a slot."""
 
@@ -106,7 +131,7 @@ class Invocation(NamedTuple):
 class Step:
     name: str
     device: str
-    work: Nest | Invocation
+    work: Nest | Bundle | Invocation
     origin: int  # the program's value that it is named for
     produces: list[int]  # slots that this step is the first to write
     completes: list[int]  # slots that hold their values after it
@@ -118,10 +143,14 @@ class Step:
     is_copy: bool = False
     copy_reason: str | None = None  # why an update could not overwrite its array
 
+    def nests(self) -> tuple[Nest, ...]:
+        work = self.work
+        return () if isinstance(work, Invocation) else work.nests if isinstance(work, Bundle) else (work,)
+
     def reads(self) -> set[int]:
-        if isinstance(self.work, Nest):
-            return {value.address.slot for value in self.work.body if isinstance(value, Load)}
-        return {operand.slot for operand in self.work.operands if isinstance(operand, Strided)}
+        if isinstance(self.work, Invocation):
+            return {operand.slot for operand in self.work.operands if isinstance(operand, Strided)}
+        return {x.address.slot for nest in self.nests() for x in nest.body if type(x) is Load}
 
 
 @dataclass
@@ -137,6 +166,7 @@ class Plan:
     sources: list[int]  # by slot: a bit for each input, check and plugin that its value depends on
     source_bits: dict[int, int]  # slot: its bit
     extra_bytes: int  # the most that it allocates at once
+    is_piecewise: bool  # a step may leave out an operand that a node has, as it takes no element from it
     copies: int
 
     def completed_by(self, steps: int) -> set[int]:

@@ -1,6 +1,6 @@
 """Rebuild a program as a private graph, applying the named rewrites on the way."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from frontend._core.node import Node, new_node, placeholder
@@ -19,6 +19,7 @@ class Rewrite(NamedTuple):
     name: str
     needs: tuple[str, ...]  # it is off when one of these is
     rule: Callable[[Node, dict[Node, int]], Node | None]
+    only_with: frozenset[str] | None  # a built-in one is tried only on programs with an op of these names
 
 
 class Graph(NamedTuple):
@@ -27,13 +28,9 @@ class Graph(NamedTuple):
     origins: dict[Node, int]  # every node, operands first: its value
 
 
-def rewritten(
-    program: Program,
-    needs: Needs,
-    rewrites: Sequence[Rewrite],
-    replacements: Mapping[int, Callable[[Node], Node]],
-) -> Graph:
-    """`replacements` are by value, and take the place of rewrites."""
+def rewritten(program: Program, needs: Needs, rewrites: Sequence[Rewrite]) -> Graph:
+    names = {operation.op.name for operation in program.operations}
+    rewrites = [x for x in rewrites if x.only_with is None or not names.isdisjoint(x.only_with)]
     images = [placeholder(type) for type in program.inputs]  # by value: the node that stands for it
     graph = Graph([*images], dict(zip(images, needs)), {x: value for value, x in enumerate(images)})
     for position, (op, params, type, operands, dynamic) in enumerate(program.operations, len(images)):
@@ -44,25 +41,23 @@ def rewritten(
             node = new_node(op, tuple([images[operand] for operand in operands]), params, type, dynamic)
         node.depth = 0  # nothing here is pending work, and it must not start a flush
         graph.needs[node] = need
-        if position in replacements:
-            image = replacements[position](node)
-            graph.needs[image] = need
-        else:
-            image = node if type.parts else _rewrite(node, rewrites, graph.needs)
-
+        image = node if type.parts or not rewrites else _rewrite(node, rewrites, graph.needs)
         home = image
         while home.op is RESHAPE and image is not node and home.args[0].serial > node.serial:
             home = home.args[0]
         graph.needs[home] = need
         images.append(image)
         graph.homes.append(home)
-        _adopt(image, position, graph)
+        if image is node:
+            graph.origins[node] = position
+        else:
+            _adopt(image, position, graph)
     return graph
 
 
 def _rewrite(node: Node, rewrites: Sequence[Rewrite], needs: dict[Node, int]) -> Node:
     for _ in range(_MOST_REWRITES_OF_A_NODE):
-        for name, _, rule in rewrites:
+        for name, _, rule, _ in rewrites:
             replacement = rule(node, needs)
             if replacement is not None and replacement is not node:
                 if replacement.type is not node.type:

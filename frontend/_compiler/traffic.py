@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from frontend._compiler import linear
-from frontend._compiler.plan import Address, Load, Nest, Step, Strided
+from frontend._compiler.plan import Address, Invocation, Load, Step, Strided
 from frontend._core.types import Shape, Type
 from frontend._core.views import WRITE
 
@@ -15,13 +15,13 @@ def bytes_moved(step: Step, types: Sequence[Type]) -> int:
     read: Counter[int] = Counter()
     written: Counter[int] = Counter()
     work = step.work
-    if isinstance(work, Nest):
-        for value in work.body:
+    for nest in step.nests():
+        for value in nest.body:
             if isinstance(value, Load):
-                read[value.address.slot] += _reach(value.address, work.shape)
-        for store in work.stores:
-            written[store.address.slot] += _reach(store.address, work.shape)
-    else:
+                read[value.address.slot] += _reach(value.address, nest.shape)
+        for store in nest.stores:
+            written[store.address.slot] += _reach(store.address, nest.shape)
+    if isinstance(work, Invocation):
         changed = work.op and work.op.overwrites
         for position, operand in enumerate(work.operands):
             if isinstance(operand, Strided):

@@ -1,10 +1,11 @@
 """The list of values in a loop's body, and what can be read off it."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from frontend._compiler import linear
 from frontend._compiler.linear import Linear
-from frontend._compiler.plan import COLUMN_SUM, Address, Compute, Count, Load, Reduce, Store, Value
+from frontend._compiler.plan import COLUMN_SUM, Address, Compute, Count, Load, Reduce, Store, Value, Within
 
 
 class Values:
@@ -20,9 +21,6 @@ class Values:
             self.values.append(value)
         return place
 
-    def __contains__(self, value: Value) -> bool:
-        return (type(value), value) in self._places
-
     def truncate(self, length: int) -> None:
         for value in self.values[length:]:
             del self._places[type(value), value]
@@ -33,22 +31,26 @@ class Values:
         values: Sequence[Value],
         stores: Iterable[Store],
         axes: Sequence[Linear] | None = None,
-        available: Mapping[Address, int] | None = None,
+        available: Mapping[tuple[Any, ...], int] | None = None,
     ) -> list[Store]:
         """Add another body, and give its stores.
 
-        Its axes become `axes`, and what it loads from `available` addresses is taken from here.
+        Its axes become `axes`, and what it loads from `available` addresses, with no line, is taken from here.
         """
         places: list[int] = []
         for value in values:
             value = rewired(value, places, axes)
-            known = available.get(value.address) if available and isinstance(value, Load) else None
+            known = available.get(value.address[:3]) if available and isinstance(value, Load) else None
             places.append(self.add(value) if known is None else known)
         return [_rewired_store(store, places, axes) for store in stores]
 
 
 def moved(address: Address, axes: Sequence[Linear] | None) -> Address:
-    return address if axes is None else address._replace(form=linear.substituted(address.form, axes))
+    if axes is None:
+        return address
+    slot, form, indirect, line = address
+    line = line and (line[0], linear.substituted(line[1], axes))
+    return Address(slot, linear.substituted(form, axes), indirect, line)
 
 
 def _rewired_address(address: Address, places: Sequence[int], axes: Sequence[Linear] | None) -> Address:
@@ -58,11 +60,14 @@ def _rewired_address(address: Address, places: Sequence[int], axes: Sequence[Lin
 
 
 def rewired(value: Value, places: Sequence[int], axes: Sequence[Linear] | None = None) -> Value:
-    if isinstance(value, Compute | Reduce):
-        return value._replace(operands=tuple([places[operand] for operand in value.operands]))
+    if isinstance(value, Compute):
+        return Compute(value.dtype, value.op, value.params, tuple([places[i] for i in value.operands]))
+    if isinstance(value, Reduce):
+        return Reduce(value.dtype, value.name, tuple([places[i] for i in value.operands]))
     if isinstance(value, Load):
-        return Load(value.dtype, _rewired_address(value.address, places, axes))
-    if isinstance(value, Count) and axes is not None:
+        mask = None if value.mask is None else places[value.mask]
+        return Load(value.dtype, _rewired_address(value.address, places, axes), mask)
+    if isinstance(value, (Count, Within)) and axes is not None:
         return value._replace(form=linear.substituted(value.form, axes))
     return value
 
@@ -74,8 +79,16 @@ def _rewired_store(store: Store, places: Sequence[int], axes: Sequence[Linear] |
 
 def operands_of(value: Value) -> tuple[int, ...]:
     if isinstance(value, Load):
-        return tuple(index for index, _ in value.address.indirect)
-    return value.operands if isinstance(value, Compute | Reduce) else ()
+        indices = tuple([index for index, _ in value.address.indirect])
+        return indices if value.mask is None else (*indices, value.mask)
+    return value.operands if isinstance(value, (Compute, Reduce)) else ()
+
+
+def form_of(value: Value) -> Linear | None:
+    """The index or the address that it is computed from, if any."""
+    if isinstance(value, Load):
+        return value.address.form
+    return value.form if isinstance(value, (Count, Within)) else None
 
 
 def pruned(values: Sequence[Value], stores: Sequence[Store]) -> tuple[tuple[Value, ...], tuple[Store, ...]]:
@@ -113,18 +126,25 @@ def needs_whole_rows(values: Sequence[Value], stores: Iterable[Store], reduced: 
     return max(stage) > 1 or any(stage[s.value] and not is_per_row(s.address, reduced) for s in stores)
 
 
+def meets_in_step(first: Address, second: Address) -> bool:
+    """Whether two accesses to a buffer, of which one writes, can meet only within an iteration."""
+    if first.indirect or second.indirect:
+        return False
+    return first.form == second.form or (first.line is not None and first.line == second.line)
+
+
 def read_in_step(values: Sequence[Value], written: Address) -> list[int]:
-    """The slots that a body reads only at the place where each iteration writes."""
+    """The slots that a body reads only where no other iteration writes."""
     loads = [value.address for value in values if isinstance(value, Load)]
-    elsewhere = {load.slot for load in loads if load.form != written.form or load.indirect}
+    elsewhere = {load.slot for load in loads if not meets_in_step(load, written)}
     return list(dict.fromkeys(load.slot for load in loads if load.slot not in elsewhere))
 
 
 def loop_name(body: Sequence[Value], *more: str) -> str:
     names = [
-        value.op.name if isinstance(value, Compute) else value.name if isinstance(value, Reduce) else "gather"
+        "gather" if isinstance(value, Load) else value.op.name if isinstance(value, Compute) else value.name
         for value in body
-        if operands_of(value)
+        if isinstance(value, (Compute, Reduce)) or (isinstance(value, Load) and value.address.indirect)
     ]
     return "+".join(dict.fromkeys([*names, *more])) or (
         "copy" if any(isinstance(value, Load) for value in body) else "fill"

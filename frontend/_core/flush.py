@@ -1,7 +1,7 @@
 """Run pending work: one walk, one look-up, and the plan's steps."""
 
 import threading
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -21,7 +21,7 @@ if not cython.compiled:
     from frontend._core.walk import walk
 
 # A plan, the node for each value of its program, and the dynamic values.
-Prepared = tuple[Any, Sequence[Node], list[Any]]
+Prepared = tuple[Any, list[Node], list[Any]]
 
 by_walk = _by_walk = dict[Any, tuple[Any, list[int]]]()  # a plan, and the place in the walk of each value
 _running = threading.Lock()  # not a flag, as an interrupt cannot keep `with` from releasing it
@@ -51,12 +51,24 @@ def flush(nodes: Iterable[Node], why: str, take_readers: bool = True) -> None:
 def _flush(nodes: Iterable[Node], why: str, take_readers: bool) -> None:
     if targets := pending(nodes):
         with exclusively():
-            prepared = prepare(targets)
-            if take_readers and prepared[0].is_blocked:
-                del prepared  # which would keep what the readers free
-                _hooks.run_with_readers(targets, why)
+            prepared = prepare(targets, take_readers)
+            if prepared is None:
+                _hooks.run_by_turns(targets, why)
             else:
-                run(prepared, why)
+                _run_with_readers(prepared, targets, why, take_readers)
+
+
+def run_whole(nodes: Iterable[Node], why: str) -> None:
+    """As one plan. The caller is inside `exclusively`."""
+    if targets := pending(nodes):
+        _run_with_readers(prepare(targets), targets, why, True)
+
+
+def _run_with_readers(prepared: Any, targets: dict[Node, None], why: str, take_readers: bool) -> None:
+    if take_readers and prepared[0].is_blocked:
+        _hooks.run_with_readers(prepared, targets, why)
+    else:
+        run(prepared, why)
 
 
 def flush_arrays(trees: Any, why: str) -> bool:
@@ -91,12 +103,12 @@ def pending(nodes: Iterable[Node]) -> dict[Node, None]:
     return targets
 
 
-def prepare(targets: Collection[Node]) -> Prepared:
-    """`targets` are pending and distinct."""
+def prepare(targets: Collection[Node], may_cut: bool = False) -> Any:
+    """`targets` are pending and distinct. If it `may_cut`, None stands for work that should run by turns."""
     found = walk(targets)
     known = _by_walk.get(key := (found.key, current().exclude))
-    if known is None:
-        known = _hooks.plan(found, key)
+    if known is None and (known := _hooks.plan(found, key, may_cut)) is None:
+        return None
     return known[0], [found.nodes[place] for place in known[1]], found.dynamic
 
 

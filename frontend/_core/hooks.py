@@ -16,8 +16,9 @@ class Hooks:
     gather: Callable[..., Any]  # getitem for a key with arrays
     scatter: Callable[..., None]  # setitem for any key and value
     report: Callable[[str], None] | None  # is told of each op on the host
-    plan: Callable[..., tuple[Any, list[int]]]  # (walk, key): what `by_walk` has for a key
-    run_with_readers: Callable[..., None]  # (targets, why), if readers keep a buffer from being overwritten
+    plan: Callable[..., Any]  # (walk, key, may_cut): what `by_walk` has for a key, or None to cut
+    run_by_turns: Callable[..., None]  # (targets, why)
+    run_with_readers: Callable[..., None]  # (prepared, targets, why), if readers keep a buffer intact
     report_flush: Callable[..., Any] | None  # (plan, nodes, why): a plan that tells what it does
     signature: Callable[..., Any]  # (node, key): a tape entry's
     traits_of: Callable[..., int]  # (number)

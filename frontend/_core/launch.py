@@ -1,30 +1,88 @@
-"""Hand a compiled kernel to the CUDA driver."""
+"""Write a compiled kernel's arguments, and hand it to the CUDA driver."""
 
 import ctypes
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import cython
+
+# How an argument's 8 bytes are filled: from a tensor, from a dynamic value, or by a sum of products.
+ADDRESS, FLOAT64, FLOAT32, SIGNED, UNSIGNED, BOOLEAN, CONSTANT, PRODUCT = range(8)
+WHOLE, REAL, IMAGINARY = range(3)
+_ADDRESS, _FLOAT64, _FLOAT32, _SIGNED, _UNSIGNED = ADDRESS, FLOAT64, FLOAT32, SIGNED, UNSIGNED
+_CONSTANT, _PRODUCT, _REAL = CONSTANT, PRODUCT, REAL
+_FIELDS = 5
+
+
+class Arguments:
+    """`words` is a ctypes array of int64, and a rule is `(word, how, slot, second, factor)`.
+
+    `second` is the part of a dynamic value to take. A PRODUCT adds `factor` times the dynamic value at `slot`
+    to its word, and times that at `second` unless that is -1.
+    """
+
+    def __init__(self, words: Any, rules: Sequence[tuple[int, ...]]) -> None:
+        self.words, self._count = words, len(rules)
+        self._table = (ctypes.c_int64 * (_FIELDS * len(rules)))()
+        self._table[:] = [field for rule in rules for field in rule]
+        self._point_to(ctypes.addressof(words), ctypes.addressof(self._table))
+
+    def _point_to(self, start: int, table: int) -> None:
+        if cython.compiled:
+            self._rules = cython.cast(cython.p_longlong, table)
+            self._signed = cython.cast(cython.p_longlong, start)
+            self._unsigned = cython.cast(cython.p_size_t, start)
+            self._doubles = cython.cast(cython.p_double, start)
+            self._floats = cython.cast(cython.p_float, start)
+        else:
+            kinds = ctypes.c_int64, ctypes.c_uint64, ctypes.c_double, ctypes.c_float
+            views: list[Any] = [ctypes.cast(start, ctypes.POINTER(kind)) for kind in kinds]
+            self._rules, (self._signed, self._unsigned, self._doubles, self._floats) = self._table[:], views
+
+    def fill(self, tensors: Sequence[Any], dynamic: list[Any]) -> None:
+        for number in range(self._count):
+            first = _FIELDS * number
+            word, how, slot = self._rules[first], self._rules[first + 1], self._rules[first + 2]
+            second, factor = self._rules[first + 3], self._rules[first + 4]
+            if how == _ADDRESS:
+                self._unsigned[word] = tensors[slot].data_ptr()
+            elif how == _CONSTANT:
+                self._signed[word] = factor
+            elif how == _PRODUCT:
+                term = dynamic[slot]
+                times = 1 if second < 0 else dynamic[second]
+                self._signed[word] += factor * term * times
+            else:
+                value = dynamic[slot]
+                if second:
+                    value = value.real if second == _REAL else value.imag
+                if how == _FLOAT64:
+                    self._doubles[word] = value
+                elif how == _FLOAT32:
+                    self._floats[2 * word] = value
+                elif how == _SIGNED:
+                    self._signed[word] = value
+                elif how == _UNSIGNED:
+                    self._unsigned[word] = value
+                else:
+                    self._signed[word] = 1 if value else 0
 
 
 class Launcher:
     """A function of `(tensors, dynamic)` that launches on the current stream, for one thread at a time.
 
-    `call` is a `driver.Call`, whose first arguments are the tensors' addresses, and then `numbers(dynamic)`.
+    `call` is a `driver.Call` on the words of `arguments`, whose first is the number of programs.
     """
 
-    def __init__(self, call: Any, numbers: Callable[[list[Any]], Sequence[Any]] | None) -> None:
-        self._call, self._numbers, self._pack = call, numbers, call.pack_numbers
-        self._device, self._tensors = call.device, call.tensors
+    def __init__(self, call: Any, arguments: Arguments) -> None:
+        self._call, self._arguments, self._device = call, arguments, call.device
         self._current_device, self._current_stream = call.current_device, call.current_stream
         self._entry, self._config, self._function, self._pointers = call.launch_addresses
-        self._words, self._stream = _words_at(call.arguments_address), _words_at(call.stream_address)
+        self._grid, self._stream = _words_at(call.grid_address), _words_at(call.stream_address)
 
     def __call__(self, tensors: Sequence[Any], dynamic: list[Any]) -> None:
-        for place in range(self._tensors):
-            self._words[place] = tensors[place].data_ptr()
-        if self._numbers is not None:
-            self._pack(*self._numbers(dynamic))
+        self._arguments.fill(tensors, dynamic)
+        self._grid[0] = self._arguments._signed[0] + 0x100000000  # the word holds the second axis too
         self._stream[0] = self._current_stream(self._device)
         # A thread that has not used the device yet has no context, so a failure is tried again with one.
         if self._current_device() != self._device or self._status():

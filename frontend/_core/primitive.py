@@ -24,13 +24,14 @@ class Kind(enum.Enum):
     SCAN = enum.auto()
     UPDATE = enum.auto()  # its first operand, changed through a view
     CONCATENATE = enum.auto()
+    PIECEWISE = enum.auto()  # what the compiler makes of a write or a concatenation, to fuse it
     CALL = enum.auto()  # a library routine or a plugin
     PART = enum.auto()  # one output of a call that has several
     OVERRIDE = enum.auto()  # its first operands as they are, with a derivative rule of its own
 
 
 # Kinds whose values may be recomputed instead of stored: they give the same bits every time.
-RECOMPUTABLE = frozenset((Kind.SCALAR, Kind.IOTA, Kind.ELEMENTWISE, Kind.VIEW, Kind.GATHER))
+RECOMPUTABLE = frozenset((Kind.SCALAR, Kind.IOTA, Kind.ELEMENTWISE, Kind.VIEW, Kind.GATHER, Kind.PIECEWISE))
 
 _BY_KIND = {Kind.GATHER: BY_GATHER, Kind.UPDATE: BY_UPDATE}
 
@@ -88,6 +89,7 @@ class Primitive(Op):
     numbers: Container[int] = ()  # operands that a call takes as Python numbers when they are scalars
     foreign: bool = False  # a plugin: its forms also take `needed`, and their results are checked
     is_ours: bool = True  # false for a user's plugin
+    is_built_in: bool = True  # frontend's own source defines it
     is_trusted: bool = False  # a library routine that is bound as a user's plugin is
     effect: bool = False  # it must run exactly once, in its turn
     reports: bool = False  # a call whose launches may meet bad input

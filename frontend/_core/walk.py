@@ -10,7 +10,7 @@ from frontend._core.buffers import Unavailable
 from frontend._core.hooks import hooks
 from frontend._core.node import PART, PLACEHOLDER, SCALAR
 from frontend._core.primitive import Kind
-from frontend._core.views import SLICE
+from frontend._core.views import SLICE, WRITE
 
 if not cython.compiled:
     from frontend._core.node import Node, next_serial
@@ -22,19 +22,26 @@ OWNED = 2  # an array or a tape holds it
 WANTED = 3  # the plan must store it, as it is an output
 Needs = tuple[int, ...]
 
-_PART, _SCALAR, _SLICE, _READ, _OWNED, _WANTED = PART, SCALAR, SLICE, READ, OWNED, WANTED
-_NO_PARAMS, _PARAMS = (), "with"  # most ops have none, so a key has this mark before any
+_PART, _SCALAR, _SLICE, _WRITE, _READ, _OWNED, _WANTED = PART, SCALAR, SLICE, WRITE, READ, OWNED, WANTED
+_ELEMENTWISE = Kind.ELEMENTWISE
+PARAMS = _PARAMS = "with"  # most ops have none, so a key has this mark before any
+_NO_PARAMS = ()
+UNROLLED = "unrolled"  # marks a short reduction that a plan has written out, so that the next must do likewise
 # A held chain this long is stored when a second flush needs it, so that it is not recomputed for ever.
 _DEPTH_WORTH_STORING = 8
+# On a last axis this short, a large array has components. A plan knows which one a slice takes.
+_MOST_COMPONENTS = 32
+LEAST_WITH_COMPONENTS = 2**17
 
 
 @cython.no_gc
 class Walk:
-    __slots__ = ("dynamic", "key", "nodes", "slots")
+    __slots__ = ("components", "dynamic", "key", "nodes", "slots")
     key: tuple[Any, ...]  # equal for walks that one plan can serve
     nodes: list[Node]  # the targets first
     dynamic: list[Any]  # by slot of a Symbol
     slots: dict[int, int]  # by the id of a slice's starts
+    components: list[Any]  # the starts whose last is in the key
 
     @property
     def needs(self) -> Needs:
@@ -50,17 +57,21 @@ def walk(targets: Collection[Node]) -> Walk:
     key: list[Any] = []
     dynamic: list[Any] = []
     slots: dict[int, int] = {}
-    literals = []
-    wanted, state_bytes = len(nodes), -1
+    literals, components = [], []
+    wanted, earlier = len(nodes), []
     for place in range(wanted):
         node = nodes[place]
         node.walk, node.place, node.uses_walked = stamp, place, 0
     for node in nodes:
         if not node.args:
             _describe_leaf(node, key, dynamic)
+            if node.buffer is not None and node.position is not None:
+                earlier.append(node)
             continue
-        if node.passed_over:
-            state_bytes = max(state_bytes, _superseded_bytes(node))
+        if node.passed_over and node.position is not None:
+            earlier.append(node)
+        if node.passed_over and node.op.kind is Kind.REDUCE:  # type: ignore[attr-defined]
+            key.append(UNROLLED)
         if node.params is not _NO_PARAMS:
             key.append(_PARAMS)
             key.append(node.params)
@@ -78,10 +89,13 @@ def walk(targets: Collection[Node]) -> Walk:
                 key.append(None)
         if node.op is _SLICE:
             _describe_starts(node.dynamic, key, dynamic, slots)
+            _describe_component(node, node.params, node.dynamic, key, components)
         elif node.dynamic is not None:
             for starts in node.dynamic:
                 if starts:
                     _describe_starts(starts, key, dynamic, slots)
+            if node.op is _WRITE and node.params and node.params[0][0] is _SLICE:
+                _describe_component(node, node.params[0][1], node.dynamic[0], key, components)
         elif node.op is _PART:  # a call runs once, so it must yield every output that is still alive
             arg = node.args[0]
             for part in arg.pending_readers():
@@ -93,11 +107,12 @@ def walk(targets: Collection[Node]) -> Walk:
     for node in nodes:
         if node.place < wanted or node.owners or node.uses > node.uses_walked:
             key.append(node.place)
-            key.append(_WANTED if node.place < wanted else _need_of(node, state_bytes))
+            key.append(_WANTED if node.place < wanted else _need_of(node, earlier))
             needed += 1
     key.append(needed)
     found = Walk.__new__(Walk)
     found.key, found.nodes, found.dynamic, found.slots = tuple(key), nodes, dynamic + literals, slots
+    found.components = components
     return found
 
 
@@ -122,27 +137,43 @@ def _describe_starts(starts: Any, key: list[Any], dynamic: list[Any], slots: dic
         dynamic += starts
 
 
-def _superseded_bytes(node: Node) -> int:
-    """Of an operand that an even earlier flush passed over, and that no array holds any more. Or else -1.
-
-    That is the mark of a loop whose state is never stored: each flush would run all its turns so far.
-    """
-    found = -1
-    for arg in node.args:
-        if 0 < arg.passed_over < node.passed_over and arg.args and not arg.owners:
-            found = max(found, arg.type.nbytes)
-    return found
+def _describe_component(node: Node, cuts: Any, starts: Any, key: list[Any], components: list[Any]) -> None:
+    base = node.args[0]
+    if base.type.shape and base.type.shape[-1] <= _MOST_COMPONENTS and len(cuts) > 1:
+        if base.type.size >= LEAST_WITH_COMPONENTS and (place := component_of(cuts, starts)) is not None:
+            key.append((place,))
+            components.append(starts)
 
 
-def _need_of(node: Node, state_bytes: int) -> int:
-    if node.passed_over or node.type.nbytes <= state_bytes:
-        if (
-            node.depth > _DEPTH_WORTH_STORING
-            and node.op.kind is Kind.ELEMENTWISE
-            and not hooks.is_sparse(node)
-        ):
+def component_of(cuts: Any, starts: Any) -> int | None:
+    """The place, if a slice takes one known place on the last axis, and more than one on another."""
+    last = cuts[-1] if cuts else None
+    if last is None or last[0] != 1 or type(starts[-1]) is not int:
+        return None
+    for cut in cuts[:-1]:
+        if cut is None or cut[0] != 1:
+            return starts[-1]
+    return None
+
+
+def _need_of(node: Node, earlier: list[Node]) -> int:
+    """`earlier` are the nodes that another flush has computed."""
+    if node.args and (node.op is _WRITE or node.op.kind is _ELEMENTWISE):  # type: ignore[attr-defined]
+        is_long = node.passed_over and node.depth > _DEPTH_WORTH_STORING
+        if (is_long or (node.owners and _succeeds_one(node, earlier))) and not hooks.is_sparse(node):
             return _WANTED
     return _OWNED if node.owners else _READ
+
+
+def _succeeds_one(node: Node, earlier: list[Node]) -> bool:
+    """Whether it is the next value of a loop's state. Left pending, each read would run all turns so far."""
+    position = node.position
+    if position is not None:
+        for other in earlier:
+            if other.position[1] == position[1] and other.position[0] is position[0] and other is not node:
+                if not other.owners and node.type.nbytes <= 2 * other.type.nbytes:
+                    return True
+    return False
 
 
 def _unreadable() -> Unavailable:

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from frontend._core.array import Array
-from frontend._core.dtypes import FLOAT32, FLOAT64, kind, working_dtype
+from frontend._core.dtypes import FLOAT32, FLOAT64, is_half, kind, working_dtype
 from frontend._families.lookup import implementations
 from frontend._plugins.primitives import ArraySpec, primitive
-from frontend._plugins.rewrites import Expression, rewrite
+from frontend._plugins.rewrites import Expression, built_in_rewrite
 
 
 def _wide(x: np.ndarray) -> np.ndarray:
@@ -42,9 +42,10 @@ _ger = primitive(
 )
 
 
-@rewrite("gemv")
+@built_in_rewrite("gemv", ["matmul"])
 def _matrix_times_vector(product: Expression) -> Array | None:
-    if product.op != "matmul" or len(product.shape) != 2 or kind(product.dtype) != "f":
+    """The compiler makes sums of those in 32 and 64 bits. In 16, each term would be rounded."""
+    if product.op != "matmul" or len(product.shape) != 2 or not is_half(product.dtype):
         return None
     left, right = (operand.array for operand in product.inputs)
     if product.shape[1] == 1:
@@ -55,12 +56,15 @@ def _matrix_times_vector(product: Expression) -> Array | None:
 
 
 def _factors(product: Expression) -> list[Array] | None:
-    if product.op != "outer" or len(product.shape) != 2 or kind(product.dtype) != "f" or 0 in product.shape:
+    """Off `cpu` a generated kernel is as fast, and needs no Triton in a process that finds it on disk."""
+    if product.op != "outer" or product.device != "cpu" or len(product.shape) != 2:
+        return None
+    if kind(product.dtype) != "f" or 0 in product.shape:
         return None
     return [operand.array.reshape(-1) for operand in product.inputs]
 
 
-@rewrite("outer")
+@built_in_rewrite("outer", ["outer"])
 def _stored_outer_product(product: Expression) -> Array | None:
     factors = _factors(product) if product.is_result else None  # any other is better fused into its user
     return None if factors is None else _outer(*factors)
@@ -78,7 +82,7 @@ def _updates(total: Expression) -> list[tuple[Expression, Expression, int]]:
     return [way for way in ways if way[0].op == "input" and not way[0].is_held and left.shape == right.shape]
 
 
-@rewrite("merge_output")
+@built_in_rewrite("merge_output", ["outer"])
 def _add_outer_product(total: Expression) -> Array | None:
     for A, term, sign in _updates(total):
         if factors := _factors(term):
@@ -86,7 +90,7 @@ def _add_outer_product(total: Expression) -> Array | None:
     return None
 
 
-@rewrite("merge_alpha", needs=("merge_output",))
+@built_in_rewrite("merge_alpha", ["outer"], needs=("merge_output",))
 def _add_scaled_outer_product(total: Expression) -> Array | None:
     for A, term, sign in _updates(total):
         for alpha, product in (term.inputs, term.inputs[::-1]) if term.op == "multiply" else ():

@@ -11,7 +11,7 @@ from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT32, FLOAT64
 from frontend._ir.reductions import SUM
 from frontend._plugins.primitives import ArraySpec, primitive
-from frontend._plugins.rewrites import Expression, rewrite
+from frontend._plugins.rewrites import Expression, built_in_rewrite
 
 _LEAST_ELEMENTS = 2**12  # below this, a pass takes less time than the check of the result
 _LARGEST_FACTOR = 2.0**32  # a larger one may take ordinary terms out of range, though their sum cancels
@@ -33,7 +33,7 @@ _scaled_sum = primitive(
 )
 
 
-@rewrite("factor_sum")
+@built_in_rewrite("factor_sum", ["sum"])
 def _scale_after_summing(total: Expression) -> Array | None:
     if total.op != "sum" or total.device != "cpu" or total.dtype not in (FLOAT32, FLOAT64):
         return None

@@ -21,8 +21,9 @@ from frontend._families import blocksparse
 from frontend._families.sparse_sums import Factor, Term, add_blocks, add_rows
 from frontend._ir.views import inverse_permutation
 from frontend._numpy.creation.arrays import zeros
-from frontend._plugins.rewrites import Expression, rewrite
+from frontend._plugins.rewrites import Expression, built_in_rewrite
 
+_TERMS = ("scatter_add", "sorted_scatter_add", blocksparse.outer.__name__)
 _MOST_VISITS = 4096
 _MOST_FACTORS = 8
 _FEW_INDICES = 16384
@@ -190,7 +191,7 @@ def _is_scaled(terms: list[_Term]) -> bool:
     return any(term.scalings for term in terms)
 
 
-@rewrite("merge_output")
+@built_in_rewrite("merge_output", _TERMS)
 def _add_terms(total: Expression) -> Array | None:
     update = _update(total)
     if update is None or _is_scaled(update[1]):
@@ -202,13 +203,13 @@ def _add_terms(total: Expression) -> Array | None:
     return functools.reduce(lambda A, term: _merged(A, [term]), terms, A.array)
 
 
-@rewrite("merge_alpha", needs=("merge_output",))
+@built_in_rewrite("merge_alpha", _TERMS, needs=("merge_output",))
 def _add_scaled_terms(total: Expression) -> Array | None:
     update = _update(total)
     return _merged(update[0].array, update[1]) if update is not None and _is_scaled(update[1]) else None
 
 
-@rewrite("merge_alpha")
+@built_in_rewrite("merge_alpha", _TERMS)
 def _scale_terms(product: Expression) -> Array | None:
     if product.op not in ("multiply", "divide") or not product.is_result:  # any other fuses into its user
         return None

@@ -149,6 +149,7 @@ def primitive(
         numbers=tuple(numbers),
         foreign=True,
         is_ours=hasattr(gpu, "_replayable"),  # which `families.implementations` sets
+        is_built_in=is_built_in or hasattr(gpu, "_replayable"),
         effect=effect,
         reports=True,
         replayable=getattr(gpu, "_replayable", False),

@@ -1,6 +1,6 @@
 """`rewrite`: replace a pattern in pending work by something faster."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -118,7 +118,15 @@ def rewrite(name: str, *, needs: Sequence[str] = ()) -> Callable[[Rule], Rule]:
     """
     if not isinstance(name, str):
         raise TypeError('rewrite needs a name: write @rewrite("name")')
+    return _registering(name, needs, None)
 
+
+def built_in_rewrite(name: str, only_with: Collection[str], needs: Sequence[str] = ()) -> Callable[[Rule], Rule]:
+    """Asking a rule about every op would double the time to plan, so ours say which ops they look for."""
+    return _registering(name, needs, frozenset(only_with))
+
+
+def _registering(name: str, needs: Sequence[str], only_with: frozenset[str] | None) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
         def on_nodes(node: Node, needed: dict[Node, int]) -> Node | None:
             if node.op is IDENTITY:
@@ -141,7 +149,7 @@ def rewrite(name: str, *, needs: Sequence[str] = ()) -> Callable[[Rule], Rule]:
             return None if replacement is None else node_of(replacement)
 
         identity = Identity(name, getattr(rule, "__module__", None), getattr(rule, "__qualname__", None))
-        made = Rewrite(name, tuple(needs), on_nodes)
+        made = Rewrite(name, tuple(needs), on_nodes, only_with)
         if (waiting := held_back.get()) is None:
             add_rewrite(identity, made)
         else:

@@ -8,6 +8,7 @@ import numpy as np
 from frontend._backends.backend import Backend, BoundStep, Replayer, hand_back, is_unwritten
 from frontend._backends.devices import backend_of
 from frontend._compiler.plan import Invocation, Plan, Step
+from frontend._compiler.sizes import hint
 from frontend._core import interrupts
 from frontend._core.buffers import Buffer, Fault
 from frontend._core.executor import Executable, ExecutableStep, Run, faults_of, suspect_reports
@@ -27,7 +28,7 @@ class BoundPlan(Executable):
 
     def __init__(self, plan: Plan, bound_steps: Sequence[BoundStep]) -> None:
         self.plan, self.bound_steps = plan, bound_steps
-        self.slot_count, self.extra_bytes, self.copies = len(plan.types), plan.extra_bytes, plan.copies
+        self.slot_count, self.extra_bytes, self.copies = len(plan.types), hint(plan.extra_bytes), plan.copies
         self.inputs, self.outputs = tuple(plan.inputs.items()), tuple(plan.outputs.items())
         self.given_up, self.passed_over = tuple(plan.overwritten), tuple(plan.passed_over)
         self.is_blocked = bool(plan.blocked)
@@ -56,6 +57,10 @@ class BoundPlan(Executable):
             setattr(other, name, getattr(self, name))
         other.is_warm = True
         return other
+
+    def plan_at(self, dynamic: list[Any]) -> Plan:
+        """With the sizes of one run."""
+        return self.plan
 
     def get_ready(self) -> None:
         for backend, kernels in self.unready.items():
@@ -147,7 +152,7 @@ def _stopping_points(plan: Plan) -> list[bool]:
     inputs, homes = set(plan.overwritten.values()), set(plan.homes.values())
     points, unkept, has_overwritten = [], set[int](), False
     for place, step in enumerate(plan.steps):
-        points.append(not (has_overwritten and unkept))
+        points.append(not (has_overwritten and (unkept or plan.is_piecewise)))
         has_overwritten = has_overwritten or not inputs.isdisjoint(step.overwrites.values())
         unkept = {slot for slot in (*unkept, *step.produces) if last_use.get(slot, 0) > place}
         unkept -= homes.intersection(step.completes)

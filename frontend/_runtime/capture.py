@@ -22,11 +22,13 @@ def describe(found: Walk) -> tuple[Program, Needs, list[int]]:
     Its scalars and slice starts are symbols, so that one plan serves for all.
     """
     places, taken = {node: place for place, node in enumerate(found.nodes)}, set[int]()
+    components = {*map(id, found.components)}
     pending = [node for node in found.nodes if node.buffer is None]
 
-    def symbols(starts: Any) -> tuple[Symbol, ...]:
+    def symbols(starts: Any) -> tuple[Symbol | int, ...]:
         taken.update(slots := range(found.slots[id(starts)], found.slots[id(starts)] + len(starts)))
-        return tuple(map(Symbol, slots))
+        is_known = id(starts) in components
+        return (*map(Symbol, slots[:-1]), starts[-1] if is_known else Symbol(slots[-1]))
 
     dynamic = {x: map_starts(symbols, x.op, x.dynamic) for x in pending if x.args and x.dynamic is not None}
     # The walk gives the other slots to the scalars, and then to each use of a literal.

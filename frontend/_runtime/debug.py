@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from frontend._backends.backend import BoundStep
 from frontend._backends.devices import backend_of
-from frontend._compiler.plan import Plan, Step
+from frontend._compiler.plan import Plan
 from frontend._compiler.traffic import bytes_moved
 from frontend._core.counts import counts
 from frontend._core.hooks import hooks
@@ -55,14 +55,16 @@ def reporting(bound: _Bound, position: Locator, why: str) -> _Bound:
                 f"  compiled {counts.compiles - before} kernels in {time.perf_counter() - start:.2f} s, as "
                 f"these ops, dtypes, layouts or sizes are not in the cache: {'; '.join(made)}"
             )
-    parts = zip(plan.steps, bound.bound_steps, places)
-    return bound.with_steps([BoundStep(_telling(step, runnable, plan, at)) for step, runnable, at in parts])
+    return bound.with_steps([BoundStep(_telling(bound, number, at)) for number, at in enumerate(places)])
 
 
-def _telling(step: Step, runnable: BoundStep, plan: Plan, place: Location) -> Callable[..., Any]:
-    backend, nbytes = backend_of(step.device), bytes_moved(step, plan.types)
+def _telling(bound: BoundPlan, number: int, place: Location) -> Callable[..., Any]:
+    runnable = bound.bound_steps[number]
 
     def run(slots: list[Any], dynamic: list[Any]) -> Any:
+        plan = bound.plan_at(dynamic)
+        step = plan.steps[number]
+        backend, nbytes = backend_of(step.device), bytes_moved(step, plan.types)
         if step.copy_reason:
             say(f"  copy of {plan.types[step.produces[0]]} for {place}, as {step.copy_reason}")
         if level > 2 and runnable.source:

@@ -1,54 +1,118 @@
-"""The plan cache, and the rewrites that plans are made with."""
+"""The plan caches, and the rewrites that plans are made with."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 from _tritonops.caches import remember
-from frontend._backends.backend import BoundStep
 from frontend._backends.devices import backend_of
-from frontend._compiler.pipeline import compile_program
-from frontend._compiler.plan import Invocation, Plan, Step, Strided
+from frontend._compiler.pipeline import NeedsKnownSizes, compile_program
+from frontend._compiler.plan import Plan
 from frontend._compiler.rewrites import BUILT_IN, Rewrite
+from frontend._compiler.sizes import Sizes
 from frontend._core import settings
 from frontend._core.counts import counts
 from frontend._core.flush import by_walk
 from frontend._core.hooks import hooks
+from frontend._core.outline import outline
 from frontend._core.program import Program
-from frontend._core.walk import Needs, Walk
-from frontend._ir.control.loop import LOOP
-from frontend._ir.structure import TRANSFER
+from frontend._core.walk import UNROLLED, Needs, Walk
+from frontend._runtime.binding import bind_steps, code_for
 from frontend._runtime.bound_plan import BoundPlan
 from frontend._runtime.capture import describe
-from frontend._runtime.loops import bind_loop
+from frontend._runtime.sized_plans import Family, Formulas, SizedPlan, formulas_for
+from frontend._runtime.stored_plans import StoredPlan
+from frontend._runtime.turns import forget_seams, should_cut
 
 edition = 0  # it changes when plans made earlier must no longer be used
-_cache: dict[tuple[Program, Needs, frozenset[str], bool], BoundPlan] = {}
+_by_program: dict[tuple[Program, Needs, frozenset[str], bool], BoundPlan] = {}
+_by_outline: dict[Hashable, Family] = {}
 _rewrites: dict[Hashable, Rewrite] = {}
 before_planning: list[Callable[[], None]] = []  # these may add rewrites
 
+Known = tuple[BoundPlan, list[int]]  # a plan, and the place in the walk of each value
 
-def _plan_for_walk(found: Walk, key: Hashable) -> tuple[BoundPlan, list[int]]:
+
+class _Planned(NamedTuple):
+    """All the work that goes into a walk's plan, as plain data."""
+
+    plan: Plan
+    codes: list[Any]
+    order: list[int]
+    formulas: Formulas | None
+
+
+def _plan_for_walk(found: Walk, key: tuple[Any, frozenset[str]], may_cut: bool) -> Known | None:
+    structure, sizes = outline(found)
+    family = _by_outline.get(name := (structure, key[1]))
+    if family is not None and (settings.is_deterministic() or not family.has_settled(sizes)):
+        if (known := family.find(sizes, found.dynamic)) is not None:
+            return known
+    elif family is not None:
+        return _own_plan(found, key)
+    if may_cut and should_cut(found):
+        return None
+    if family is None:
+        family = remember(_by_outline, name, Family(sizes))
+        family.needs_known_sizes = UNROLLED in structure or any(x.op.body or x.op.effect for x in found.nodes)
+    if factors := family.factors(sizes):
+        try:
+            plan, codes, order, formulas = _planned(found, factors)
+        except NeedsKnownSizes:
+            family.needs_known_sizes = True
+        else:
+            assert formulas is not None
+            sized = SizedPlan(plan, bind_steps(plan, codes, _plan_for_body), formulas, len(found.dynamic))
+            family.add(sizes, factors, sized, order)
+            return family.find(sizes, found.dynamic)
+    return _own_plan(found, key)
+
+
+def _own_plan(found: Walk, key: Hashable) -> Known:
+    plan, codes, order, _ = _planned(found, {})
+    return remember(by_walk, key, (BoundPlan(plan, bind_steps(plan, codes, _plan_for_body)), order))
+
+
+def _planned(found: Walk, factors: dict[int, int]) -> _Planned:
+    rewrites, device = _all_rewrites(), found.nodes[0].type.device
+    stored = None
+    if device != "cpu" and all(rewrite.only_with for rewrite in rewrites):
+        stored = StoredPlan(found, (sorted(settings.current().exclude), factors, backend_of(device).model))
+        if (planned := stored.read()) is not None:
+            return planned
     program, needs, order = describe(found)
-    return remember(by_walk, key, (plan_for(program, needs), order))
+    sizes = Sizes(factors, len(found.dynamic))
+    plan, codes = _compiled(program, needs, False, sizes)
+    planned = _Planned(plan, codes, order, formulas_for(plan, sizes) if factors else None)
+    if stored is not None:
+        stored.write(planned)
+    return planned
+
+
+def _compiled(program: Program, needs: Needs, placed: bool, sizes: Sizes) -> tuple[Plan, list[Any]]:
+    plan = compile_program(program, needs, _all_rewrites(), settings.current().exclude, placed, sizes.symbols)
+    counts.plans += 1
+    return plan, [code_for(step, plan.types, bool(sizes.symbols)) for step in plan.steps]
 
 
 def plan_for(program: Program, needs: Needs, placed: bool = False) -> BoundPlan:
     key = (program, needs, settings.current().exclude, placed)
-    bound = _cache.get(key)
+    bound = _by_program.get(key)
     if bound is None:
-        for callback in before_planning:
-            callback()
-        counts.plans += 1
-        plan = compile_program(program, needs, list(_rewrites.values()), key[2], placed)
-        bound = remember(_cache, key, BoundPlan(plan, [_bind(step, plan) for step in plan.steps]))
+        plan, codes = _compiled(program, needs, placed, Sizes({}, 0))
+        bound = remember(_by_program, key, BoundPlan(plan, bind_steps(plan, codes, _plan_for_body)))
     return bound
+
+
+def _plan_for_body(body: Program, needs: Needs) -> BoundPlan:
+    return plan_for(body, needs, placed=True)
 
 
 def forget_plans() -> None:
     global edition
     edition += 1
-    _cache.clear()
-    by_walk.clear()
+    for cache in (_by_program, _by_outline, by_walk):
+        cache.clear()
+    forget_seams()
 
 
 def add_rewrite(identity: Hashable, rewrite: Rewrite) -> None:
@@ -57,30 +121,14 @@ def add_rewrite(identity: Hashable, rewrite: Rewrite) -> None:
     forget_plans()
 
 
-def rewrite_names() -> set[str]:
+def _all_rewrites() -> list[Rewrite]:
     for callback in before_planning:
         callback()
-    return {*BUILT_IN, *(rewrite.name for rewrite in _rewrites.values())}
+    return [*_rewrites.values()]
 
 
-def _bind(step: Step, plan: Plan) -> BoundStep:
-    if isinstance(step.work, Invocation) and step.work.op is TRANSFER:
-        return _bind_transfer(step.work)
-    if isinstance(step.work, Invocation) and step.work.op is LOOP:
-        return bind_loop(step.work, lambda body, needs: plan_for(body, needs, placed=True))
-    return backend_of(step.device).bind(step, plan.types)
-
-
-def _bind_transfer(call: Invocation) -> BoundStep:
-    (operand,), ((slot, type),) = call.operands, call.results
-    assert isinstance(operand, Strided)
-    source, target = backend_of(operand.type.device), backend_of(type.device)
-
-    def run(slots: Any, dynamic: list[Any]) -> None:
-        counts.copies += 1
-        slots[slot] = target.upload(source.download(slots[operand.slot], type))
-
-    return BoundStep(run)
+def rewrite_names() -> set[str]:
+    return {*BUILT_IN, *(rewrite.name for rewrite in _all_rewrites())}
 
 
 hooks.plan = _plan_for_walk

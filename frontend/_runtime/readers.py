@@ -15,15 +15,17 @@ from frontend._runtime import plans  # noqa: F401
 _FEW_READERS = 16
 
 
-def run_with_readers(targets: dict[Node, None], why: str) -> None:
-    widened = _widened(targets, prepare(targets))
-    if widened is not None:
-        try:
-            return run(widened, f"{why}, and a buffer's readers go ahead of its update")
-        except Exception as error:  # the fault may lie in a reader that nobody asked for
-            if is_interrupt(error):
-                raise
-        del widened
+def run_with_readers(own: Prepared, targets: dict[Node, None], why: str) -> None:
+    widened = _widened(targets, own)
+    if widened is None:
+        return run(own, why)
+    own[1].clear()  # which would keep what the readers free
+    try:
+        return run(widened, f"{why}, and a buffer's readers go ahead of its update")
+    except Exception as error:  # the fault may lie in a reader that nobody asked for
+        if is_interrupt(error):
+            raise
+    del widened
     if targets := pending(targets):
         run(prepare(targets), why)
 

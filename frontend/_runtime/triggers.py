@@ -7,7 +7,7 @@ from frontend._core import settings, staging
 from frontend._core.buffers import Unavailable, growth
 from frontend._core.cell import Cell
 from frontend._core.counts import counts
-from frontend._core.flush import flush
+from frontend._core.flush import exclusively, flush
 from frontend._core.hooks import hooks
 from frontend._core.interrupts import is_interrupt
 from frontend._core.location import Position
@@ -16,9 +16,12 @@ from frontend._core.node import Node
 from frontend._ir.program import between, serial_of
 from frontend._ir.sparsity import small_sources
 from frontend._runtime.nans import check_result
+from frontend._runtime.turns import run_finished_turns
 
-# A long chain runs when it next reaches the line of the last cut, so that a loop repeats its plans.
+# A long chain with no seam runs when it next reaches the line of the last cut, so that it repeats its plans.
 _last_cut: Position | None = None
+_next_search = 0  # a depth. A chain that had no turns to run is not looked at again for each op
+_were_dead: set[int] = set()  # serials
 _unreadable: set[ref[Node]] = set()  # chains that could not be cut, as they start from no value
 
 
@@ -35,25 +38,33 @@ def flush_if_due(node: Node) -> None:
 
 
 def _flush_what_is_due(node: Node) -> None:
-    global _last_cut
     try:
         if settings.current().check_nan:
             check_result(node)
         elif settings.current().eager:
             flush([node], "eager is set")
-        elif node.depth >= growth.depth_limit and (
-            node.position == _last_cut or node.depth >= 2 * growth.depth_limit
-        ):
-            _last_cut = node.position
-            if _follows_unreadable(node):
-                raise Unavailable
-            _cut(node, f"a pending chain is {node.depth} ops deep")
+        elif node.depth >= growth.depth_limit:
+            _shorten(node)
     except Unavailable:
         if node.depth >= growth.depth_limit:
             _unreadable.add(ref(node, _unreadable.discard))
         node.depth = 0
     if growth.is_due:
         _release_dead_buffers()
+
+
+def _shorten(node: Node) -> None:
+    global _last_cut, _next_search
+    why, limit = f"a pending chain is {node.depth} ops deep", growth.depth_limit
+    if node.depth >= _next_search:
+        if _follows_unreadable(node):
+            raise Unavailable
+        with exclusively():
+            run_finished_turns(node, why)
+        _next_search = 0 if node.depth < limit else node.depth + limit // 2
+    if node.depth >= 3 * limit or (node.depth >= 2 * limit and node.position == _last_cut):
+        _last_cut, _next_search = node.position, 0
+        _cut(node, why)
 
 
 def take_effect(results: Sequence[Node]) -> None:
@@ -82,7 +93,11 @@ def _release_dead_buffers() -> None:
     """Run the arrays that keep more bytes alive, which nothing else holds, than their own values take."""
     growth.is_due = False
     dead = [node for link in growth.stored.copy() if (node := link()) is not None and not node.owners]
-    if 2 * sum(node.buffer.nbytes for node in dead) > growth.limit:
+    # A turn of a loop keeps its inputs for a while. Only those that were dead at the last look pile up.
+    lingering = sum(node.buffer.nbytes for node in dead if node.serial in _were_dead)
+    _were_dead.clear()
+    _were_dead.update(node.serial for node in dead)
+    if lingering and 2 * sum(node.buffer.nbytes for node in dead) > growth.limit:
         waiting = [Cell(node) for node in sorted(_held_readers(dead), key=serial_of)]
         del dead
         for hold in waiting:

@@ -59,10 +59,10 @@ def explain(*arrays: Any) -> Explanation:
         planned = preview(nodes_in(arrays))
         if planned is None:
             return Explanation((), tuple(placements))
-        bound, nodes, _ = planned
+        bound, nodes, dynamic = planned
         uploaded = [node.type for node in nodes if _is_to_upload(node)]
         placements += [f"{type} moves to {type.device}, as these steps read it" for type in uploaded]
-        plan = bound.plan
+        plan = bound.plan_at(dynamic)
         steps = (
             ExplainedStep(
                 step.name,

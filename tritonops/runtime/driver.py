@@ -6,7 +6,6 @@ Triton's own launcher needs a C compiler, a third of a second to build for each 
 import contextlib
 import ctypes
 import functools
-import struct
 from collections.abc import Iterator
 from ctypes import addressof, byref, c_int, c_uint, c_void_p
 from typing import Any, NamedTuple
@@ -18,6 +17,7 @@ from tritonops.runtime.binaries import Binary
 _OUT_OF_MEMORY = 2
 _MAX_DYNAMIC_SHARED_BYTES, _DEFAULT_SHARED_BYTES = 8, 49152
 _HIDDEN_ARGUMENTS = 4  # Triton adds pointers to scratch memory, which these kernels do not use
+_NOTHING = c_void_p()
 
 
 class _Config(ctypes.Structure):
@@ -82,34 +82,33 @@ def load(binary: Binary, device: int) -> Function:
     return Function(function, device, binary.threads, binary.shared)
 
 
-class Call:
-    """The memory that a launch reads. Its user writes the arguments and the stream there, and launches.
+def clear(tensor: torch.Tensor) -> None:
+    """Zero a dense tensor. torch's own kernel for that takes milliseconds to load."""
+    if not tensor.is_cuda:
+        tensor.zero_()
+        return
+    stream = c_void_p(torch._C._cuda_getCurrentRawStream(device := tensor.get_device()))
+    operands = c_void_p(tensor.data_ptr()), 0, ctypes.c_size_t(tensor.nbytes), stream
+    if torch._C._cuda_getDevice() != device or _library().cuMemsetD8Async(*operands):
+        with _on(device):
+            _call("cuMemsetD8Async", *operands)
 
-    Every argument is 8 bytes wide. The first are the addresses of that many `tensors`. `numbers` has, by
-    position, the `struct` format of each that `pack_numbers` takes, and `fixed` has the values of the rest.
+
+class Call:
+    """What a launch reads. Its user writes the arguments, the grid and the stream, and launches.
+
+    Every argument is 8 bytes wide, and they lie in a row from the address `first`.
     """
 
-    def __init__(
-        self, function: Function, programs: int, tensors: int, numbers: dict[int, str], fixed: dict[int, int]
-    ) -> None:
-        order, given = [*range(tensors), *numbers, *fixed], tensors + len(numbers)
-        words = (ctypes.c_int64 * (len(order) + _HIDDEN_ARGUMENTS))(*[0] * given, *fixed.values())
-        places = [*sorted(range(len(order)), key=order.__getitem__), *range(len(order), len(words))]
-        pointers = (c_void_p * len(words))(*(addressof(words) + 8 * place for place in places))
-        config = _Config((programs, 1, 1), (function.threads, 1, 1), function.shared)
-        pack = struct.Struct("=" + "".join(numbers.values())).pack_into
+    def __init__(self, function: Function, first: int, count: int) -> None:
+        pointers = (c_void_p * (count + _HIDDEN_ARGUMENTS))()
+        pointers[:] = [*range(first, first + 8 * count, 8), *[addressof(_NOTHING)] * _HIDDEN_ARGUMENTS]
+        config = _Config((1, 1, 1), (function.threads, 1, 1), function.shared)
         entry = _library().cuLaunchKernelEx
-
-        self.device, self.tensors, self._words = function.device, tensors, words
-        self.current_device, self.current_stream = (
-            torch._C._cuda_getDevice,
-            torch._C._cuda_getCurrentRawStream,
-        )
-        self.pack_numbers = functools.partial(pack, memoryview(words).cast("B"), 8 * tensors)
-        self.arguments_address, self.stream_address = (
-            addressof(words),
-            addressof(config) + _Config.stream.offset,
-        )
+        self.device = function.device
+        self.current_device = torch._C._cuda_getDevice
+        self.current_stream = torch._C._cuda_getCurrentRawStream
+        self.grid_address, self.stream_address = addressof(config), addressof(config) + _Config.stream.offset
         self._operands = byref(config), function.handle, pointers, None
         self.launch = functools.partial(entry, *self._operands)  # it gives the driver's status
         # For compiled code to make that call: the driver's function, and its first three operands.

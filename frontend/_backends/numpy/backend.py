@@ -10,7 +10,7 @@ from frontend._backends.backend import BoundStep, hand_back, value_of
 from frontend._backends.numpy.pieces import bind_pieces
 from frontend._backends.plugin_checks import plugin_results, wrong_result
 from frontend._compiler import linear
-from frontend._compiler.plan import Invocation, Nest, Number, Plan, Step, Strided
+from frontend._compiler.plan import Invocation, Number, Plan, Step, Strided
 from frontend._core.counts import counts
 from frontend._core.dtypes import FLOAT32, is_half
 from frontend._core.executor import Executable
@@ -53,7 +53,7 @@ class HostStacks:
 
 
 class HostBackend:
-    stacks = HostStacks()
+    stacks, model = HostStacks(), "cpu"
 
     def follow_stream(self, data: Iterable[Any]) -> None:
         """NumPy's calls end before they return."""
@@ -85,10 +85,13 @@ class HostBackend:
     def synchronize(self) -> None:
         """Steps have finished when they return."""
 
-    def bind(self, step: Step, types: Sequence[Type]) -> BoundStep:
+    def generate(self, step: Step, types: Sequence[Type]) -> None:
+        """NumPy needs no code."""
+
+    def bind(self, step: Step, types: Sequence[Type], code: None) -> BoundStep:
         call = step.work
-        if isinstance(call, Nest):
-            return BoundStep(bind_pieces(step, call, types))
+        if not isinstance(call, Invocation):
+            return BoundStep(bind_pieces(step, step.nests()[0], types))
         op = call.op
         numbers = op.numbers if op else ()
         lends = op is not None and isinstance(op.numpy, np.ufunc)

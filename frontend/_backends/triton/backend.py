@@ -8,23 +8,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from frontend._backends.backend import BoundStep, Replayer, hand_back, picker
+from frontend._backends.backend import BoundStep, Replayer, hand_back
 from frontend._backends.plugin_checks import plugin_results, wrong_result
-from frontend._backends.triton.codegen import generate
+from frontend._backends.triton.generation import Code, generate
 from frontend._backends.triton.launches import Launch, make_ready
 from frontend._backends.triton.replays import PlanReplayer, is_worth_a_graph
 from frontend._backends.triton.stacks import ALIGNMENT, TensorStacks
+from frontend._backends.triton.steps import bind_kernels
 from frontend._backends.triton.streams import StreamOrder
 from frontend._backends.triton.tensors import as_numpy, as_tensor, fetcher, torch_dtype
-from frontend._compiler.plan import Invocation, Nest, Plan, Step
+from frontend._compiler.plan import Invocation, Plan, Step
 from frontend._core import modes
 from frontend._core.buffers import Verdict
 from frontend._core.counts import counts
-from frontend._core.dtypes import part_dtype
 from frontend._core.executor import Executable
-from frontend._core.types import Type, dense_strides
+from frontend._core.types import Type
 from frontend._core.views import RESHAPE, strides_after
-from frontend._ir.indexing import Complaint
 from frontend._ir.products import MATMUL
 from tritonops.runtime import devices, faults, graphs, launcher
 
@@ -36,7 +35,7 @@ _CYCLES_FOR_THE_HOST = 2**20
 class TritonBackend:
     def __init__(self, name: str) -> None:
         self._device = torch.device("cpu" if name == "interpret" else name)
-        self._examples: dict[np.dtype, torch.Tensor] = {}
+        self.model = f"{self._device.type} with {devices.multiprocessors(self._device)} processors"
         self.stacks = TensorStacks(self._device)
         self.follow_stream: Callable[[Iterable[Any]], None] = (
             StreamOrder(self._device).follow if self._device.type == "cuda" else lambda data: None
@@ -107,66 +106,15 @@ class TritonBackend:
             with graphs.capturing:
                 torch.cuda.synchronize(self._device)
 
-    def bind(self, step: Step, types: Sequence[Type]) -> BoundStep:
-        if isinstance(step.work, Nest):
-            return self._bind_loop(step.work, step, types)
+    def generate(self, step: Step, types: Sequence[Type]) -> Code | None:
+        return generate(step, types, devices.multiprocessors(self._device)) if step.nests() else None
+
+    def bind(self, step: Step, types: Sequence[Type], code: Code | None) -> BoundStep:
+        if not isinstance(step.work, Invocation):
+            assert code is not None
+            return bind_kernels(step, types, code, self._device)
         run, op = self._bind_call(step.work), step.work.op
         return BoundStep(_sparing(run, step) if step.overwrites and op is not None and op.is_ours else run)
-
-    def _bind_loop(self, loop: Nest, step: Step, types: Sequence[Type]) -> BoundStep:
-        device = self._device
-        kernels, scratch = generate(loop, types, devices.multiprocessors(device))
-        dtypes = {slot: types[slot].dtype for kernel in kernels for slot in kernel.slots if slot >= 0}
-        dtypes |= {~number: dtype for number, (_, dtype) in enumerate(scratch)}
-        launches = [
-            Launch(
-                kernel,
-                [
-                    *(part_dtype(dtypes[slot]).name for slot in kernel.slots),
-                    *["int64"] * bool(kernel.complaint),
-                ],
-            )
-            for kernel in kernels
-        ]
-        outputs = [(slot, _layout(types[slot]), self._like(types[slot].dtype)) for slot in step.produces]
-        index, current_index = device.index, torch._C._cuda_getDevice if device.type == "cuda" else None
-        partials = [(size, self._like(dtype)) for size, dtype in reversed(scratch)]  # ~0 is the last
-        work = [(launch, picker(launch.kernel.slots), launch.kernel.complaint) for launch in launches]
-
-        def run(slots: list[Any], dynamic: list[Any]) -> Sequence[Verdict] | None:
-            try:
-                for slot, layout, like in outputs:
-                    if slots[slot] is None:
-                        is_here = current_index and current_index() == index
-                        slots[slot] = (
-                            devices.empty_on_current_gpu(*layout) if is_here else like.new_empty(layout[0])
-                        )
-                if partials:
-                    slots = slots + [
-                        x.new_zeros(size) if loop.scan else x.new_empty(size) for size, x in partials
-                    ]
-            except torch.OutOfMemoryError:
-                hand_back(step, slots)
-                raise
-            verdicts = None
-            for launch, pick, complaint in work:
-                counts.launches += 1
-                if complaint is None:
-                    launch.run(pick(slots), dynamic)
-                else:
-                    _, verdicts = faults.collected(run_checking, launch, complaint, pick(slots), dynamic)
-            return verdicts
-
-        def run_checking(launch: Launch, complaint: Complaint, tensors: Any, dynamic: list[Any]) -> None:
-            launch.run((*tensors, faults.fault_word(complaint.op, {1: complaint[1:]}, device)), dynamic)
-
-        return BoundStep(run, "\n\n".join(kernel.source for kernel in kernels) or None, launches)
-
-    def _like(self, dtype: np.dtype) -> torch.Tensor:
-        """An empty tensor. Its `new_empty` is the quickest public way to allocate."""
-        if dtype not in self._examples:
-            self._examples[dtype] = torch.zeros(0, dtype=torch_dtype(dtype), device=self._device)
-        return self._examples[dtype]
 
     def _bind_call(self, call: Invocation) -> Callable[[list[Any], list[Any]], Sequence[Verdict] | None]:
         op, params = call.op, call.params
@@ -212,10 +160,6 @@ class TritonBackend:
                 value = value.clone(memory_format=torch.contiguous_format)
             taken.add(start)
             slots[slot] = value
-
-
-def _layout(type: Type) -> tuple[Any, ...]:
-    return type.shape, dense_strides(type.shape), torch_dtype(type.dtype)
 
 
 def _sparing(run: Callable[..., Any], step: Step) -> Callable[..., Any]:

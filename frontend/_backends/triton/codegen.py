@@ -6,14 +6,19 @@ import numpy as np
 
 from frontend._backends.dims import extent
 from frontend._backends.triton.column_sums import added_to_sums, walking
+from frontend._backends.triton.drafts import Draft
 from frontend._backends.triton.reshaping import (
+    Temporary,
+    copies_for,
     split_in_two,
+    with_components_unrolled,
+    with_copies_of_the_target,
     with_partial_column_sums,
     with_short_axis_unrolled,
 )
 from frontend._backends.triton.scan_codegen import generate_scan
-from frontend._backends.triton.tiling import VECTOR, Tiling, tile, tile_partial_sums
-from frontend._backends.triton.writer import HEADER, Kernel, Writer, literal
+from frontend._backends.triton.tiling import VECTOR, Tiling, tile, tile_lines, tile_partial_sums
+from frontend._backends.triton.writer import Writer, literal
 from frontend._compiler.plan import COLUMN_SUM, Count, Load, Nest, Reduce, Store
 from frontend._compiler.values import column_sums, is_per_row, operands_of, stages
 from frontend._core.dtypes import BOOL, is_half, working_dtype
@@ -23,19 +28,15 @@ from frontend._ir.host_scans import identity
 _TERMS_A_TURN = 4  # where a tile is one term wide
 
 
-def generate(
-    loop: Nest, types: Sequence[Type], processors: int
-) -> tuple[list[Kernel], list[tuple[int, np.dtype]]]:
-    """The kernels that run `loop`, and the size and dtype of each temporary between them."""
+def drafts_of(loop: Nest, types: Sequence[Type], processors: int) -> tuple[list[Draft], list[Temporary]]:
+    """The kernels that run `loop`, and the temporaries between them."""
     if 0 in loop.shape:
         return [], []
-    slots = {value.address.slot for value in loop.body if isinstance(value, Load)}
-    slots |= {store.address.slot for store in loop.stores}
-    buffers = {slot: (types[slot].size, types[slot].dtype) for slot in slots}
+    buffers = _buffers_of(loop, types)
     if loop.scan is not None:
         return generate_scan(loop, buffers, processors)
-    loop = with_short_axis_unrolled(loop)
-    tiling = tile(loop, processors)
+    loop = with_components_unrolled(with_short_axis_unrolled(loop))
+    tiling, target = tile(loop, processors), buffers[loop.stores[0].address.slot][0]
     if tiling.walkers:
         first, second, temporaries = with_partial_column_sums(loop, tiling.x, tiling.walkers)
         tilings = (tiling, tile_partial_sums(second))
@@ -45,10 +46,23 @@ def generate(
             tile(first, processors)._replace(splits=tiling.splits, holds_rows=False),
             tile(second, processors)._replace(splits=1),
         )
+    elif (copies := copies_for(loop, target)) > 1:
+        first, second, temporaries = with_copies_of_the_target(loop, target, copies)
+        tilings = (tiling._replace(copies=copies), tile(second, processors)._replace(splits=1))
     else:
-        return [_Writer(loop, tiling, buffers).kernel()], []
-    buffers |= {~number: temporary for number, temporary in enumerate(temporaries)}
-    return [_Writer(part, how, buffers).kernel() for part, how in zip((first, second), tilings)], temporaries
+        return [_Writer(loop, tiling, buffers).draft()], []
+    buffers |= {~number: temporary[:2] for number, temporary in enumerate(temporaries)}
+    return [_Writer(part, how, buffers).draft() for part, how in zip((first, second), tilings)], temporaries
+
+
+def on_lines(loop: Nest, types: Sequence[Type]) -> Draft:
+    return _Writer(loop, tile_lines(loop), _buffers_of(loop, types)).draft()
+
+
+def _buffers_of(loop: Nest, types: Sequence[Type]) -> dict[int, tuple[int, np.dtype]]:
+    slots = {value.address.slot for value in loop.body if isinstance(value, Load)}
+    slots |= {store.address.slot for store in loop.stores}
+    return {slot: (types[slot].size, types[slot].dtype) for slot in slots}
 
 
 class _Writer(Writer):
@@ -57,7 +71,7 @@ class _Writer(Writer):
         super().__init__(loop, groups, tiling.vectorised, VECTOR, buffers, extent(tiling.y) * tiling.splits)
         self._tiling, self._tile = tiling, f"[{tiling.rows}, {tiling.columns}]"
 
-    def kernel(self) -> Kernel:
+    def draft(self) -> Draft:
         tiling, reduces = self._tiling, bool(self._loop.reduced)
         for group in "yx":
             self._before.append(
@@ -67,7 +81,7 @@ class _Writer(Writer):
         if reduces:
             across = "1" if tiling.splits == 1 else self._size(tiling.splits)
         program = "walker" if tiling.walkers else "program"
-        self._before += [f"across = {across}", f"{program} = tl.program_id(0).to({self._index})"]
+        self._before += [f"across = {across}", f"{program} = pid.to({self._index})"]
         if tiling.y or reduces:
             self._before.append(
                 f"y = program // across * {tiling.rows} + tl.arange(0, {tiling.rows})[:, None]"
@@ -94,7 +108,7 @@ class _Writer(Writer):
         if slots := [store.address.slot for store in column_sums(stores)]:
             temporaries = [(slot, self._pointer_to(slot), self._buffers[slot][1].name) for slot in slots]
             lines = walking(lines, tiling, temporaries)
-        return self._finished(HEADER, lines, tiling.programs(reduces), {"num_warps": tiling.warps})
+        return self._drafted(lines, tiling.programs(reduces), {"num_warps": tiling.warps})
 
     def _store(self, store: Store) -> str:
         if store.mode == COLUMN_SUM:
@@ -104,6 +118,9 @@ class _Writer(Writer):
         if self._is_per_row(store):
             everywhere = {"y"}
             pointer += " + program % across * ny" * (store.address.slot < 0) + " + y" * (not varies)
+        elif (copies := self._tiling.copies) > 1:
+            pointer += f" + (x + program) % {copies} * {self._size(self._buffers[~0][0] // copies)}"
+            pointer += f" + tl.zeros({self._tile}, tl.int32)"
         elif varies != everywhere:
             pointer += f" + tl.zeros({self._tile}, tl.int32)"
         mask = self._mask(everywhere) + ("" if store.condition is None else f" & v{store.condition}")

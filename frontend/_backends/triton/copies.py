@@ -5,9 +5,11 @@ from typing import Any, NamedTuple
 
 import torch
 
+from frontend._backends.triton.arguments import Given
+from frontend._backends.triton.drafts import KERNEL_NAME, Kernel
 from frontend._backends.triton.launches import Launch, make_ready
-from frontend._backends.triton.writer import KERNEL_NAME, Given, Kernel
 from frontend._core.counts import counts
+from frontend._core.launch import UNSIGNED
 from tritonops.runtime import devices
 
 MOST_ARGUMENTS = 256
@@ -53,9 +55,9 @@ class Copier:
                 for place, name in enumerate(names)
             ),
         )
-        numbers = [Given("Q", place) if place < arguments else 0 for place in range(len(names))]
+        numbers = [Given(UNSIGNED, place) if place < arguments else 0 for place in range(len(names))]
         options = {"OUTWARD": outward, "WORDS": _WORDS_A_PROGRAM, "num_warps": 8}
-        self._launch = Launch(Kernel(source, len(rows), [0], numbers, None, options), ["int64"])
+        self._launch = Launch(Kernel(source, len(rows), (0,), ("int64",), (*numbers,), options))
         make_ready([self._launch], device)
 
     def __call__(self, arguments: list[Any]) -> None:

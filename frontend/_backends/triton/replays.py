@@ -9,7 +9,7 @@ import torch
 
 from frontend._backends.triton.copies import MOST_ARGUMENTS
 from frontend._backends.triton.graphs import PlanGraph, are_identical
-from frontend._compiler.plan import Nest, Plan
+from frontend._compiler.plan import Invocation, Plan
 from frontend._compiler.traffic import bytes_moved
 from frontend._core.executor import Executable, Run
 from frontend._core.interrupts import is_interrupt
@@ -25,16 +25,16 @@ _address = torch.Tensor.data_ptr
 
 
 def _host_cost(plan: Plan) -> int:
-    return sum(1 if isinstance(step.work, Nest) else _COST_OF_A_CALL for step in plan.steps)
+    return sum(1 if step.nests() else _COST_OF_A_CALL for step in plan.steps)
 
 
 def is_worth_a_graph(plan: Plan) -> bool:
-    calls = [step.work.op for step in plan.steps if not isinstance(step.work, Nest)]
+    calls = [step.work.op for step in plan.steps if isinstance(step.work, Invocation)]
     # A plugin may touch little of its operands, as a block-sparse one does.
     known = [
         step
         for step in plan.steps
-        if isinstance(step.work, Nest) or not (step.work.op and step.work.op.foreign)
+        if not isinstance(step.work, Invocation) or not (step.work.op and step.work.op.foreign)
     ]
     traffic = sum(bytes_moved(step, plan.types) for step in known)
     return (

@@ -5,7 +5,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from frontend._backends.dims import extent, scan_dims
-from frontend._backends.triton.writer import HEADER, Kernel, Writer, literal, template
+from frontend._backends.triton.drafts import HEADER, Draft
+from frontend._backends.triton.reshaping import Temporary
+from frontend._backends.triton.writer import Writer, literal, template
 from frontend._compiler.plan import Load, Nest, Scan
 from frontend._core.dtypes import BOOL, INT64, is_half, kind, working_dtype
 from frontend._core.program import Program
@@ -24,10 +26,10 @@ _PARAMETERS = "context, y, x, yin, xin"
 
 def generate_scan(
     loop: Nest, buffers: Mapping[int, tuple[int, np.dtype]], processors: int
-) -> tuple[list[Kernel], list[tuple[int, np.dtype]]]:
+) -> tuple[list[Draft], list[Temporary]]:
     """The kernels, and the temporary that must be zeroed for them, if there is one."""
     writer = _ScanWriter(loop, buffers, processors)
-    return writer.kernels(), [(writer.board, INT64)] * bool(writer.board)
+    return writer.drafts(), [Temporary(writer.board, INT64, True)] * bool(writer.board)
 
 
 class _ScanWriter(Writer):
@@ -55,7 +57,7 @@ class _ScanWriter(Writer):
         vectorised = "" if tiling.vector == 1 else "y" if tiling.across else "x"
         super().__init__(loop, {"y": lanes, "x": steps}, vectorised, skeleton.VECTOR, buffers, self.board)
 
-    def kernels(self) -> list[Kernel]:
+    def drafts(self) -> list[Draft]:
         problem, tiling = self._problem, self._tiling
         sizes = [
             f"lanes = {self._size(problem.lanes, self._vectorised == 'y')}",
@@ -78,10 +80,10 @@ class _ScanWriter(Writer):
         mend = f"walk_{self._kind}" if is_checked else None
         call = f"scan(load, {combine}, store, {mend}, ({context}), lanes, length, {board}, TILING, None)"
         return [
-            self._finished(
-                head, [*sizes, call], each.programs(problem),
+            self._drafted(
+                [*sizes, call], each.programs(problem),
                 {"TILING": each, "num_warps": each.warps, "maxnreg": each.registers},
-            )
+            )._replace(head=head)
             for each in tiling.launches(is_checked)
         ]  # fmt: skip
 

@@ -8,11 +8,12 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from frontend._backends.dims import Dim, collapsed, distance, extent, long_axes, map_dims
+from frontend._backends.dims import Dim, collapsed, distance, extent, long_axes, map_dims, merged
 from frontend._backends.triton.unread_rows import guarded_loads
 from frontend._compiler.fusion import SMALL_LOOP
 from frontend._compiler.linear import Linear
-from frontend._compiler.plan import Load, Nest
+from frontend._compiler.plan import Load, Nest, Value, Within
+from frontend._compiler.sizes import hint, is_multiple, is_symbolic
 from frontend._compiler.values import column_sums, needs_whole_rows
 from tritonops.runtime.devices import ceil_pow2
 
@@ -24,6 +25,7 @@ _HEAVY_REDUCTION, _HEAVY_REDUCTION_TILE = 20, 1024
 _REDUCTION_TILE, _SMALL_TILE, _LONG_ROW_TILE = 2048, 1024, 8192
 _ELEMENTS_A_WARP = 512
 _MOST_BYTES_HELD = 2**17  # of one row's loads: half a multiprocessor's registers
+_LINES_TILE = 128
 _PAIR_ROWS, _PAIR_WARPS = 512, 4
 _GUARDED_ROWS = 512
 _PROGRAMS_A_PROCESSOR = 8
@@ -43,6 +45,7 @@ class Tiling(NamedTuple):
     splits: int = 1  # programs that share one reduction
     warps: int = 4
     holds_rows: bool = False  # a tile is as wide as a row, so no loop is needed
+    copies: int = 1  # of a scatter's target, so that its atomics seldom meet
     walkers: int = 0  # programs that share all the rows, each with running sums of the columns
 
     def programs(self, reduces: bool) -> int:
@@ -55,10 +58,10 @@ class Tiling(NamedTuple):
 def tile(loop: Nest, processors: int) -> Tiling:
     dims, loads, forms = long_axes(loop)
     if not loop.reduced:
-        return _tile_map(map_dims(loop), loads, len(loop.body))
+        return _tile_map(map_dims(loop), loads, loop.body)
 
     def span(form: Linear) -> int:
-        return math.prod(dim.size for dim in dims.values() if dim.strides[form])
+        return math.prod(hint(dim.size) for dim in dims.values() if hint(dim.strides[form]))
 
     lead = max([*loads, *(store.address.form for store in loop.stores)] if loads else forms, key=span)
     kept = collapsed([dim for axis, dim in dims.items() if axis not in loop.reduced], lead)
@@ -68,43 +71,56 @@ def tile(loop: Nest, processors: int) -> Tiling:
     tiling = _tile_reduction(loop, kept, reduced, lead)
     if tiling.holds_rows or needs_whole_rows(loop.body, loop.stores, loop.reduced):
         return tiling
-    turns = _blocks(reduced, tiling.columns)
-    to_fill_the_device = min(_PROGRAMS_A_PROCESSOR * processors // _blocks(kept, tiling.rows), turns // 8)
+    turns, tiles = hint(_blocks(reduced, tiling.columns)), hint(_blocks(kept, tiling.rows))
+    to_fill_the_device = min(_PROGRAMS_A_PROCESSOR * processors // tiles, turns // 8)
     return tiling._replace(splits=max(to_fill_the_device, -(-turns // _LONGEST_RUN)))
 
 
+def tile_lines(loop: Nest) -> Tiling:
+    """In the order of its axes, so that loops of one shape give each program the same iterations."""
+    return Tiling([], merged(long_axes(loop)[0].values()), 1, _LINES_TILE, "")
+
+
 def _blocks(dims: Sequence[Dim], block: int) -> int:
-    return -(-extent(dims) // block)
+    return (extent(dims) + (block - 1)) // block
+
+
+def _width_for(terms: int) -> int:
+    """The narrowest tile that holds a row."""
+    columns = ceil_pow2(hint(terms))
+    is_held = terms <= columns  # for a symbol, this is the guard
+    return columns if is_held else 2 * columns
 
 
 def _vectorised(name: str, dims: list[Dim]) -> str:
-    return name if dims and dims[-1].size % VECTOR == 0 else ""
+    return name if dims and is_multiple(dims[-1].size, VECTOR) else ""
 
 
-def _tile_map(dims: list[Dim], loads: list[Linear], values: int) -> Tiling:
-    vectorised = _vectorised("x", dims)
+def _tile_map(dims: list[Dim], loads: list[Linear], body: Sequence[Value]) -> Tiling:
+    # With bounds, loads are shifted against the stores, and must not be spread over the threads as vectors.
+    vectorised = "" if any(isinstance(value, Within) for value in body) else _vectorised("x", dims)
     if len(dims) > 1:
         *outer, inner = dims
         for dim in outer:
             # A transposed operand is read along one side of a square tile, and written along the other.
-            crosses = any(abs(dim.strides[form]) == 1 < abs(inner.strides[form]) for form in loads)
-            if crosses and min(dim.size, inner.size) >= 16:
+            crosses = any(distance(dim, form) == 1 < abs(hint(inner.strides[form])) for form in loads)
+            if crosses and min(hint(dim.size), hint(inner.size)) >= 16:
                 return Tiling(
                     [*(other for other in outer if other is not dim), dim], [inner], 32, 32, vectorised
                 )
-        if not vectorised and inner.size >= 512:  # flattened, it would cost a division for each element
+        if not vectorised and hint(inner.size) >= 512:  # flattened, it would cost a division for each element
             return Tiling(outer, [inner], *_UNALIGNED_TILE, "")
-    return Tiling([], dims, 1, _HEAVY_TILE if values > _HEAVY_BODY else _MAP_TILE, vectorised)
+    return Tiling([], dims, 1, _HEAVY_TILE if len(body) > _HEAVY_BODY else _MAP_TILE, vectorised)
 
 
 def _tile_column_sums(kept: list[Dim], reduced: list[Dim], processors: int) -> Tiling:
-    columns = ceil_pow2(extent(reduced))
+    columns = _width_for(extent(reduced))
     warps = min(max(columns // _COLUMNS_A_WARP, 1), 8)
     rows = max(warps * _WALKED_A_WARP // columns, 1)
-    tiles = _blocks(kept, rows)
+    tiles = hint(_blocks(kept, rows))
     to_fill_the_device = min(_WALKING_WARPS_A_PROCESSOR * processors // warps, tiles // 4)
     walkers = max(to_fill_the_device, -(-tiles // _LONGEST_RUN))
-    return Tiling(kept, reduced, rows, columns, _vectorised("x", reduced), 1, warps, True, walkers)
+    return Tiling(kept, reduced, rows, columns, _vectorised("x", reduced), 1, warps, True, walkers=walkers)
 
 
 def tile_partial_sums(loop: Nest) -> Tiling:
@@ -115,14 +131,16 @@ def tile_partial_sums(loop: Nest) -> Tiling:
 
 
 def _tile_reduction(loop: Nest, kept: list[Dim], reduced: list[Dim], lead: Linear) -> Tiling:
-    outputs, terms = extent(kept), extent(reduced)
+    length = extent(reduced)
+    outputs, terms = hint(extent(kept)), hint(length)
     is_small = outputs * terms <= SMALL_LOOP
     accesses = [(value.address, value.dtype.itemsize) for value in loop.body if isinstance(value, Load)]
     accesses += [(store.address, 0) for store in loop.stores]
     in_full = [
         itemsize
         for address, itemsize in accesses
-        if address.indirect or all(any(dim.strides[address.form] for dim in dims) for dims in (kept, reduced))
+        if address.indirect
+        or all(any(hint(dim.strides[address.form]) for dim in dims) for dims in (kept, reduced))
     ]
     if not (is_small or in_full) and outputs >= _PAIR_ROWS:
         # Pairs of two lists. A thread keeps its rows' operands, and all threads take one term at a time.
@@ -138,12 +156,18 @@ def _tile_reduction(loop: Nest, kept: list[Dim], reduced: list[Dim], lead: Linea
         columns = min(_REDUCTION_TILE // rows, ceil_pow2(terms))
         vectorised = _vectorised("y", kept)
         return Tiling(
-            kept, reduced, _REDUCTION_TILE // columns, columns, vectorised, holds_rows=terms <= columns
+            kept,
+            reduced,
+            _REDUCTION_TILE // columns,
+            columns,
+            vectorised,
+            holds_rows=terms <= columns and length <= columns,
         )
 
     if is_small:
         columns = _SMALL_TILE if not kept or terms > 512 else 128 if terms > 32 else 32
-        return Tiling(kept, reduced, _SMALL_TILE // columns, columns, "", holds_rows=columns == 32)
+        holds_rows = columns == 32 and not is_symbolic(length)
+        return Tiling(kept, reduced, _SMALL_TILE // columns, columns, "", holds_rows=holds_rows)
     columns = _REDUCTION_TILE
     if needs_whole_rows(loop.body, loop.stores, loop.reduced):
         fits = ceil_pow2(terms) * max(sum(max(size, 4) for size in in_full if size), 8) <= _MOST_BYTES_HELD
@@ -153,4 +177,13 @@ def _tile_reduction(loop: Nest, kept: list[Dim], reduced: list[Dim], lead: Linea
     columns = min(columns, ceil_pow2(terms))
     rows = max(_REDUCTION_TILE // columns, 1) if kept else 1
     warps = min(max(rows * columns // _ELEMENTS_A_WARP, 1), 16)
-    return Tiling(kept, reduced, rows, columns, _vectorised("x", reduced), 1, warps, terms <= columns)
+    return Tiling(
+        kept,
+        reduced,
+        rows,
+        columns,
+        _vectorised("x", reduced),
+        1,
+        warps,
+        terms <= columns and length <= columns,
+    )

@@ -3,8 +3,9 @@
 from collections import Counter
 
 from frontend._compiler import linear
-from frontend._compiler.plan import Compute, Count, Load, Nest, Reduce, Value
-from frontend._compiler.values import operands_of, stages
+from frontend._compiler.plan import Compute, Load, Nest, Reduce, Value
+from frontend._compiler.sizes import hint
+from frontend._compiler.values import form_of, operands_of, stages
 from frontend._ir.elementwise import where
 
 # A guarded load waits for its condition. That pays only if it saves whole cache lines.
@@ -31,7 +32,7 @@ def guarded_loads(loop: Nest) -> dict[int, tuple[int, bool]]:
     for condition, *sides in selections:
         for side, needed_if in zip(sides, (True, False)):
             load = loop.body[side]
-            if isinstance(load, Load) and uses[side] == 1 and condition < side:
+            if isinstance(load, Load) and load.mask is None and uses[side] == 1 and condition < side:
                 row = _run_length(load, loop, axes[condition]) * load.dtype.itemsize
                 # What does not vary along a row is loaded before any reduction.
                 is_in_time = stage[condition] <= stage[side] or not axes[side].isdisjoint(loop.reduced)
@@ -41,10 +42,8 @@ def guarded_loads(loop: Nest) -> dict[int, tuple[int, bool]]:
 
 
 def _strides(value: Value, loop: Nest) -> dict[int, int]:
-    if not isinstance(value, Load | Count):
-        return {}
-    strides = linear.strides(value.address.form if isinstance(value, Load) else value.form, len(loop.shape))
-    return {axis: stride for axis, stride in enumerate(strides) if stride and loop.shape[axis] > 1}
+    strides = linear.axis_part(form_of(value) or ())
+    return {axis: hint(stride) for axis, stride in strides if loop.shape[axis] > 1}
 
 
 def _run_length(load: Load, loop: Nest, interrupting: set[int]) -> int:
@@ -53,5 +52,5 @@ def _run_length(load: Load, loop: Nest, interrupting: set[int]) -> int:
     for axis, stride in sorted(_strides(load, loop).items(), key=lambda item: abs(item[1])):
         if axis in interrupting or abs(stride) != length:
             break
-        length *= loop.shape[axis]
+        length *= hint(loop.shape[axis])
     return length

@@ -4,50 +4,23 @@ The source holds only structure. Sizes, strides, offsets and scalars are int64 a
 their bits, so a new value never compiles and float64 loses no digits.
 """
 
-import struct
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from frontend._backends.dims import Dim, extent
+from frontend._backends.triton.arguments import Argument, bits_of, count_of, start_of
+from frontend._backends.triton.drafts import Draft
 from frontend._backends.triton.unread_rows import guarded_loads
 from frontend._compiler import linear
-from frontend._compiler.linear import Linear, Symbol
-from frontend._compiler.plan import Address, Count, Load, Nest, Number, Reduce, Value
-from frontend._core.dtypes import BOOL, FLOAT32, FLOAT64, is_half, kind, part_dtype, working_dtype
+from frontend._compiler.linear import Linear
+from frontend._compiler.plan import Address, Count, Load, Nest, Number, Reduce, Value, Within
+from frontend._compiler.sizes import is_multiple
+from frontend._core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, is_half, kind, part_dtype, working_dtype
 from frontend._core.primitive import Kind, Primitive
 from frontend._ir.indexing import Complaint
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX
-
-KERNEL_NAME = "fused"
-HEADER = """import triton
-import triton.language as tl
-from triton.language.extra import libdevice
-
-from frontend._backends.triton.kernels import complex_functions as cx
-from frontend._backends.triton.kernels import functions as fx
-from frontend._backends.triton.kernels import reductions as rx
-"""
-
-
-class Given(NamedTuple):
-    """An argument that each launch gets anew, packed into 8 bytes by a format of `struct`."""
-
-    format: str
-    source: int | Callable[[list[Any]], int]  # a slot of the dynamic values, or a function of them
-
-
-Argument = int | Given
-
-
-class Kernel(NamedTuple):
-    source: str
-    programs: int
-    slots: list[int]  # ~0 and ~1 are the step's temporaries
-    numbers: list[Argument]
-    complaint: Complaint | None  # if there is one, a fault word follows the slots
-    options: dict[str, Any]  # constants, and Triton's launch options
 
 
 class Writer:
@@ -64,10 +37,10 @@ class Writer:
     ) -> None:
         self._loop, self._groups, self._buffers = loop, groups, buffers
         self._vectorised, self._vector = vectorised, vector
-        counted = [value.limit for value in loop.body if isinstance(value, Count)]
+        counted = [value.limit for value in loop.body if isinstance(value, (Count, Within))]
         sizes = [size for size, _ in buffers.values()]
-        largest = max(extent(groups["y"]) * extent(groups["x"]), scratch, *sizes, *counted)
-        self._index = "tl.int64" if largest > LARGEST_NARROW_INDEX else "tl.int32"
+        reached = extent(groups["y"]) * extent(groups["x"]), scratch, *sizes, *counted
+        self._index = "tl.int64" if any(x > LARGEST_NARROW_INDEX for x in reached) else "tl.int32"
         self._pointers: dict[int, str] = {}
         self._numbers: list[Argument] = []
         self._complaint: Complaint | None = None
@@ -83,13 +56,10 @@ class Writer:
         numbers = [f"a{place}" for place in range(len(self._numbers))]
         return [*self._pointers.values(), *["fault"] * bool(self._complaint), *numbers]
 
-    def _finished(self, head: str, lines: list[str], programs: int, options: dict[str, Any]) -> Kernel:
-        numbers = [f"a{place}" for place in range(len(self._numbers))]
-        parameters = [f"{name}: tl.int64" if name in numbers else name for name in self._parameters()]
-        parameters += [f"{name}: tl.constexpr" for name in options if name.isupper()]
-        signature = f"@triton.jit(do_not_specialize={numbers})\ndef {KERNEL_NAME}({', '.join(parameters)}):\n"
-        source = f"{head}\n\n{signature}" + "".join(f"    {line}\n" for line in lines)
-        return Kernel(source, programs, list(self._pointers), self._numbers, self._complaint, options)
+    def _drafted(self, lines: list[str], programs: int, options: dict[str, Any]) -> Draft:
+        slots = tuple(self._pointers)
+        dtypes = tuple([self._buffers[slot][1] if slot in self._buffers else INT64 for slot in slots])
+        return Draft(tuple(lines), programs, slots, dtypes, tuple(self._numbers), options, self._complaint)
 
     def _pointer_to(self, slot: int) -> str:
         return self._pointers.setdefault(slot, f"p{len(self._pointers)}")
@@ -111,8 +81,10 @@ class Writer:
     def _size(self, number: int, vectors: bool = False) -> str:
         """Passed as a count of vectors, a number is known to the compiler as a multiple of one."""
         if vectors:
-            return f"tl.cast({self._argument(number // self._vector)}, {self._index}) * {self._vector}"
-        return f"tl.cast({self._argument(number)}, {self._index})"
+            return (
+                f"tl.cast({self._argument(count_of(number // self._vector))}, {self._index}) * {self._vector}"
+            )
+        return f"tl.cast({self._argument(count_of(number))}, {self._index})"
 
     def _split_group(self, group: str, lines: list[str]) -> None:
         """Name the group's index along each of its dims."""
@@ -128,35 +100,36 @@ class Writer:
 
     def _offset(self, form: Linear) -> tuple[str, set[str]]:
         """A name for the form's value, and the groups that it varies along."""
-        if form not in self._offsets:
-            dims = [
-                (group, f"{group}{i}", dim) for group in "yx" for i, dim in enumerate(self._groups[group])
-            ]
-            fixed = linear.fixed_part(form)
-            vectors = self._is_aligned(form, [dim for _, _, dim in dims])
-            terms, varies = [], set()
-            for group, name, dim in dims:
-                stride = dim.strides[form]
-                if stride:
-                    varies.add(group)
-                    terms.append(name if stride == 1 else f"{name} * ({self._size(stride, vectors)})")
-            if fixed:
-                unit = self._vector if vectors else 1
-                start = self._argument(_start(fixed, unit))
-                terms.append(f"tl.cast({start}, {self._index})" + f" * {self._vector}" * vectors)
-            name = f"i{len(self._offsets)}"
-            self._lines(varies).append(f"{name} = {' + '.join(terms) or f'tl.zeros([], {self._index})'}")
-            self._offsets[form] = name, varies
+        if form in self._offsets:
+            return self._offsets[form]
+        dims = [(group, f"{group}{i}", dim) for group in "yx" for i, dim in enumerate(self._groups[group])]
+        fixed, moving = linear.fixed_part(form), linear.axis_part(form)
+        vectors = self._is_aligned(form, [dim for _, _, dim in dims])
+        if moving not in self._offsets:  # the loads of a stencil differ only in their starts
+            strides = [(group, name, dim.strides[form]) for group, name, dim in dims if dim.strides[form]]
+            terms = [name if x == 1 else f"{name} * ({self._size(x, vectors)})" for _, name, x in strides]
+            self._name(moving, " + ".join(terms) or f"tl.zeros([], {self._index})", {x[0] for x in strides})
+        if fixed:
+            vectors = vectors and all(is_multiple(step, self._vector) for _, step in fixed)
+            start = (
+                f"tl.cast({self._argument(start_of(fixed, self._vector if vectors else 1))}, {self._index})"
+            )
+            name, varies = self._offsets[moving]
+            self._name(form, f"{name} + {start}" + f" * {self._vector}" * vectors, varies)
         return self._offsets[form]
 
+    def _name(self, form: Linear, text: str, varies: set[str]) -> None:
+        name = f"i{len(self._offsets)}"
+        self._lines(varies).append(f"{name} = {text}")
+        self._offsets[form] = name, varies
+
     def _is_aligned(self, form: Linear, dims: list[Dim]) -> bool:
+        """Whether its tiles start at whole vectors, if it does itself."""
         group = self._vectorised
         if not group or self._groups[group][-1].strides[form] != 1:
             return False
-        others = [dim.strides[form] for dim in dims if dim is not self._groups[group][-1]]
-        return all(
-            step % self._vector == 0 for step in (*others, *(step for _, step in linear.fixed_part(form)))
-        )
+        others = (dim.strides[form] for dim in dims if dim is not self._groups[group][-1])
+        return all(is_multiple(stride, self._vector) for stride in others)
 
     def _lines(self, varies: set[str]) -> list[str]:
         return self._inside if "x" in varies else self._before
@@ -165,7 +138,7 @@ class Writer:
         offset, varies = self._offset(address.form)
         terms = [self._pointer_to(address.slot), offset]
         for value, stride in address.indirect:
-            vectors = bool(self._vectorised) and stride % self._vector == 0
+            vectors = bool(self._vectorised) and is_multiple(stride, self._vector)
             terms.append(f"v{value} * ({self._size(stride, vectors)})")
             varies = varies | self._varies[value]
         if (
@@ -179,16 +152,28 @@ class Writer:
         if isinstance(value, Load):
             pointer, varies = self._pointer(value.address)
             mask = self._mask(varies) + ("" if guard is None else f" & {'' if guard[1] else '~'}v{guard[0]}")
+            if value.mask is not None:
+                if not self._varies[value.mask] <= varies:  # a mask may not be larger than its pointers
+                    pointer += f" + v{value.mask}.to(tl.int32) * 0"
+                    varies = varies | self._varies[value.mask]
+                mask = (
+                    f"v{value.mask}"
+                    if self._mask(varies) == "True"
+                    else f"{self._mask(varies)} & v{value.mask}"
+                )
             text = f"tl.load({pointer}, mask={mask})" if mask != "True" else f"tl.load({pointer})"
             text += ".to(tl.float32)" * is_half(value.dtype)
             if value.dtype.kind == "c":
                 text = f"({text}, {text.replace(pointer, f'{pointer} + 1')})"
         elif isinstance(value, Number):
-            parts = [_from_bits(self._argument(bits), part_dtype(value.dtype)) for bits in _parts(value)]
+            parts = [_from_bits(self._argument(bits), part_dtype(value.dtype)) for bits in bits_of(value)]
             text = f"({', '.join(parts)})" if len(parts) > 1 else parts[0]
         elif isinstance(value, Count):
             offset, varies = self._offset(value.form)
             text = f"{offset}.to(tl.int64)"
+        elif isinstance(value, Within):
+            (offset, varies), unsigned = self._offset(value.form), self._index.replace("int", "uint")
+            text = f"{offset}.to({unsigned}) < {self._size(value.limit)}.to({unsigned})"
         elif isinstance(value, Reduce):
             varies, text = {"y"}, ""  # how depends on the tile
         else:
@@ -219,27 +204,6 @@ def template(op: Primitive, params: Any, dtype: np.dtype) -> str:
 
 def literal(number: float) -> str:
     return f'float("{number}")' if isinstance(number, float) else str(number)
-
-
-def _start(fixed: Linear, unit: int) -> Argument:
-    if not linear.has_symbols(fixed):
-        return linear.evaluate(fixed, ()) // unit
-    return Given("q", lambda dynamic: linear.evaluate(fixed, dynamic) // unit)
-
-
-def _parts(number: Number) -> list[Argument]:
-    """The bits of a real number, or of both parts of a complex one."""
-    dtype, value = part_dtype(number.dtype), number.value
-    format = "d" if dtype == FLOAT64 else {"f": "f4x", "b": "?7x", "i": "q", "u": "Q"}[kind(dtype)]
-    if not isinstance(value, Symbol):
-        return [struct.unpack("=q", struct.pack(f"={format}", x))[0] for x in np.frombuffer(value, dtype)]
-    if dtype == number.dtype:
-        return [Given(format, value.slot)]
-    slot = value.slot
-    return [
-        Given(format, lambda dynamic: dynamic[slot].real),
-        Given(format, lambda dynamic: dynamic[slot].imag),
-    ]
 
 
 def _from_bits(argument: str, dtype: np.dtype) -> str:

@@ -1,0 +1,272 @@
+"""Sizes that are symbols, so that one plan serves arrays of many shapes.
+
+The compiler computes with a `Size` as with an int. Each comparison is answered for the sizes in hand, and
+becomes a guard: the plan holds for other sizes if they would have given the same answers. A choice that
+affects only speed asks for `hint(size)` instead, which leaves no guard.
+"""
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from frontend._core.types import Shape, Type, array_type, tuple_type
+
+_ARITHMETIC = {
+    "+": operator.add,
+    "-": operator.sub,
+    "*": operator.mul,
+    "//": operator.floordiv,
+    "%": operator.mod,
+}
+_LEAST_SYMBOL = 2  # an axis of 0 or 1 changes the structure of a plan
+
+
+class Size:
+    """`least` is a bound below it, and `factor` divides it, whatever the symbols are."""
+
+    __slots__ = ("_hash", "factor", "least", "name", "sizes", "slot", "value")
+    __array_ufunc__ = None
+
+    def __init__(self, sizes: "Sizes", name: str, value: int, least: float, factor: int) -> None:
+        self.sizes, self.name, self.value, self.least, self.factor = sizes, name, value, least, factor
+        self.slot: int | None = None  # among the dynamic values, if a run needs it
+        self._hash = hash((id(sizes), value))  # unlike an int's, or a cache of ints would give it out
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _finished, (self.name, self.slot, self.value)
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __add__(self, other: Any) -> Any:
+        return self if _is(other, 0) else self.sizes.derived(self, "+", other)
+
+    def __mul__(self, other: Any) -> Any:
+        return self if _is(other, 1) else 0 if _is(other, 0) else self.sizes.derived(self, "*", other)
+
+    __radd__, __rmul__ = __add__, __mul__
+
+    def __sub__(self, other: Any) -> Any:
+        return 0 if other is self else self if _is(other, 0) else self.sizes.derived(self, "-", other)
+
+    def __rsub__(self, other: Any) -> Any:
+        return self.sizes.derived(other, "-", self)
+
+    def __floordiv__(self, other: Any) -> Any:
+        return 1 if other is self else self if _is(other, 1) else self.sizes.derived(self, "//", other)
+
+    def __rfloordiv__(self, other: Any) -> Any:
+        return self.sizes.derived(other, "//", self)
+
+    def __mod__(self, other: Any) -> Any:
+        is_exact = other is self or (type(other) is int and self.factor % other == 0)
+        return 0 if is_exact else self.sizes.derived(self, "%", other)
+
+    def __rmod__(self, other: Any) -> Any:
+        return self.sizes.derived(other, "%", self)
+
+    def __neg__(self) -> Any:
+        return 0 - self
+
+    def __abs__(self) -> Any:
+        return self if self >= 0 else -self
+
+    def __eq__(self, other: object) -> bool:
+        if other is self or not isinstance(other, int | Size):
+            return other is self
+        if isinstance(other, int) and other < self.least:
+            return False
+        return self.sizes.guarded(self, "==", other, self.value == hint(other))
+
+    def __lt__(self, other: Any) -> bool:
+        if other is self or (not isinstance(other, Size) and other <= self.least):
+            return False
+        return other == math.inf if isinstance(other, float) and math.isinf(other) else self._is_below(other)
+
+    def __gt__(self, other: Any) -> bool:
+        if isinstance(other, Size):
+            return other < self
+        return other < 0 if math.isinf(other) else not self < math.floor(other) + 1
+
+    def __le__(self, other: Any) -> bool:
+        return not self > other
+
+    def __ge__(self, other: Any) -> bool:
+        return not self < other
+
+    def __bool__(self) -> bool:
+        return self != 0
+
+    def __index__(self) -> int:
+        self.sizes.guarded(self, "==", self.value, True)
+        return self.value
+
+    def _is_below(self, other: Any) -> bool:
+        return self.sizes.guarded(self, "<", other, self.value < hint(other))
+
+
+def _finished(name: str, slot: int | None, value: int) -> Size:
+    """One that was read from disk: it can only be looked up."""
+    size = Size.__new__(Size)
+    size.name, size.slot, size.value, size._hash = name, slot, value, hash(name)
+    return size
+
+
+def _is(number: Any, constant: int) -> bool:
+    return type(number) is int and number == constant
+
+
+def hint(size: Any) -> int:
+    """Its value now, for a choice that would be right at any other too."""
+    return size.value if type(size) is Size else size
+
+
+def is_multiple(size: Any, factor: int) -> bool:
+    """Whether it always is."""
+    return (size.factor if type(size) is Size else size) % factor == 0
+
+
+def is_symbolic(value: Any) -> bool:
+    return next(iter(sizes_in(value)), None) is not None
+
+
+class Sizes:
+    """The symbols of one plan, what has been computed from them, and the guards.
+
+    `factors` has each symbol's value now, with a number that will always divide it. The values that a run
+    needs follow the dynamic values of its walk, from `first_slot` on.
+    """
+
+    def __init__(self, factors: dict[int, int], first_slot: int) -> None:
+        self.symbols = {
+            value: Size(self, f"s{place}", value, _LEAST_SYMBOL, factor)
+            for place, (value, factor) in enumerate(factors.items())
+        }
+        self._first_slot = first_slot
+        self._needed: list[Size] = []
+        self._known: dict[str, Size] = {}
+        # In order, as a guard may protect a later division. Each has what it defines, if anything, and reads.
+        self._lines: dict[str, tuple[Size | None, tuple[Any, ...]]] = {}
+        for size in self.symbols.values():
+            self.require(
+                f"{size} >= {_LEAST_SYMBOL}" + f" and {size} % {size.factor} == 0" * (size.factor > 1)
+            )
+
+    def derived(self, a: Any, symbol: str, b: Any) -> Any:
+        if not isinstance(a, int | Size) or not isinstance(b, int | Size):
+            return NotImplemented
+        text = f"{a} {symbol} {b}"
+        if text not in self._known:
+            (low, factor), (other_low, other_factor) = _bounds(a), _bounds(b)
+            least = low + other_low if symbol == "+" else -math.inf
+            if symbol == "*" and min(low, other_low) >= 0:
+                least = low * other_low
+            factor = {"*": factor * other_factor, "//": 1}.get(symbol) or math.gcd(factor, other_factor)
+            value = _ARITHMETIC[symbol](hint(a), hint(b))
+            size = self._known[text] = Size(self, f"d{len(self._known)}", value, least, factor)
+            self._lines[f"{size} = {text}"] = size, (a, b)
+        return self._known[text]
+
+    def guarded(self, a: Any, symbol: str, b: Any, answer: bool) -> bool:
+        self.require(f"{'' if answer else 'not '}{a} {symbol} {b}", a, b)
+        return answer
+
+    def require(self, condition: str, *read: Any) -> None:
+        """A guard, in Python. `read` are the derived sizes that it names."""
+        self._lines.setdefault(f"if not ({condition}): return None", (None, read))
+
+    def slot_of(self, size: Size) -> int:
+        if size.slot is None:
+            size.slot = self._first_slot + len(self._needed)
+            self._needed.append(size)
+        return size.slot
+
+    def source(self) -> str:
+        """A function `evaluate` from the symbols to the values that a run needs, or None if a guard fails."""
+        live, lines = {size.name for size in self._needed}, list[str]()
+        for line, (defined, read) in reversed(self._lines.items()):
+            if defined is None or defined.name in live:
+                live.update(map(str, read))
+                lines.append(line)
+        head = f"def evaluate({', '.join(map(str, self.symbols.values()))}):"
+        return "\n    ".join([head, *reversed(lines), f"return {self._needed}"])
+
+
+def _bounds(size: Any) -> tuple[float, int]:
+    return (size.least, size.factor) if type(size) is Size else (size, abs(size))
+
+
+def slot_of(size: Size) -> int:
+    return size.sizes.slot_of(size) if size.slot is None else size.slot
+
+
+class SizedType:
+    """As a `Type`, with sizes in its shape."""
+
+    __slots__ = ("device", "dtype", "parts", "shape")
+
+    def __init__(self, shape: Shape, dtype: np.dtype, device: str, parts: tuple[Any, ...] = ()) -> None:
+        self.shape, self.dtype, self.device, self.parts = shape, dtype, device, parts
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return sum(part.nbytes for part in self.parts) if self.parts else self.size * self.dtype.itemsize
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, SizedType) and _fields(self) == _fields(other)
+
+    def __hash__(self) -> int:
+        return hash(_fields(self))
+
+    def __repr__(self) -> str:
+        return f"{self.dtype}{list(self.shape)}"
+
+
+def _fields(type: SizedType) -> tuple[Any, ...]:
+    return type.shape, type.dtype, type.device, type.parts
+
+
+def with_shape(type: Type, shape: Shape) -> Type:
+    make: Callable[..., Any] = SizedType if Size in map(_class_of, shape) else array_type
+    return make(shape, type.dtype, type.device)
+
+
+_class_of = type
+
+
+def sizes_in(value: Any) -> Iterable[Size]:
+    """Through tuples and types."""
+    stack = [value]
+    while stack:
+        value = stack.pop()
+        if isinstance(value, tuple):
+            stack += value
+        elif type(value) is Size:
+            yield value
+        elif type(value) is SizedType:
+            stack += *value.shape, *value.parts
+
+
+def resolved(value: Any, dynamic: Sequence[Any]) -> Any:
+    """With numbers for the sizes in it, all of which have slots."""
+    kind = type(value)
+    if kind is Size:
+        return dynamic[value.slot]
+    if kind is SizedType:
+        if value.parts:
+            return tuple_type(resolved(value.parts, dynamic))
+        return array_type(resolved(value.shape, dynamic), value.dtype, value.device)
+    if not isinstance(value, tuple):
+        return value
+    items = [item if type(item) is int else resolved(item, dynamic) for item in value]
+    return value if all(map(operator.is_, items, value)) else tuple.__new__(kind, items)

@@ -1,0 +1,132 @@
+"""Cut pending work at the turns of a Python loop, so that its body is planned once.
+
+A seam is two positions in the user's code that follow one another where a turn ends and the next begins.
+`_runtime.seams` finds them, and says how many turns make a piece.
+"""
+
+import operator
+from collections.abc import Collection
+from typing import Any
+
+import cython
+
+from frontend._core.primitive import RECOMPUTABLE, Kind
+from frontend._core.views import WRITE
+
+if not cython.compiled:
+    from frontend._core.node import Node, next_serial
+
+seams = _seams = dict[int, list[Any]]()  # by the offset of the second position
+
+_VIEW, _ELEMENTWISE, _WRITE, _RECOMPUTABLE = Kind.VIEW, Kind.ELEMENTWISE, WRITE, tuple(RECOMPUTABLE)
+_serial_of = operator.attrgetter("serial")
+_SPREAD = 8  # a value this many times as large as all that it comes from is better computed again
+_DEEPEST_SPREAD = 8
+
+
+def region(roots: Collection[Node], with_readers: bool) -> list[Node]:
+    """The pending nodes behind `roots`, oldest first. The caller holds the lock.
+
+    `with_readers` adds all that reads them, or reads a buffer that no array holds. Left behind, such work
+    would keep the state of every turn alive.
+    """
+    stamp, nodes = next_serial(), list(roots)
+    for node in nodes:
+        node.walk = stamp
+    pending = []
+    for node in nodes:
+        if node.args:
+            pending.append(node)
+        for other in node.args:
+            if other.walk != stamp and other.serial > 0:
+                other.walk = stamp
+                nodes.append(other)
+        if with_readers and (node.args or (node.buffer is not None and not node.owners)):
+            for other in node.pending_readers():
+                if other.walk != stamp:
+                    other.walk = stamp
+                    nodes.append(other)
+    pending.sort(key=_serial_of)
+    return pending
+
+
+def turn_ends(nodes: list[Node]) -> list[tuple[int, Any]]:
+    """Each seam among the nodes, with how many of them come before it."""
+    ends, last, count = [], None, 0
+    for place in range(len(nodes)):
+        node = nodes[place]
+        position = node.position
+        if position is None:
+            continue
+        known = _seams.get(position[1])
+        if known is not None and last is not None:
+            for seam in known:
+                before, after = seam[0], seam[1]
+                if after[0] is position[0] and before[0] is last[0] and before[1] == last[1]:
+                    ends.append((count, seam))
+        last, count = position, place + 1
+    return ends
+
+
+def carried(piece: list[Node]) -> list[Node]:
+    """What to store: the values that later work reads, if worth a buffer, and results that are held."""
+    stamp, targets = next_serial(), []
+    node = piece[-1]
+    newest = node.serial
+    for place in range(len(piece) - 1, -1, -1):
+        node = piece[place]
+        if not node.args:
+            continue
+        is_read, kind = node.walk == stamp, node.op.kind  # type: ignore[attr-defined]
+        if not is_read and node.uses:
+            for other in node.pending_readers():
+                is_read = is_read or other.serial > newest
+        if is_read and (kind is _VIEW or node.type.parts or (kind is _ELEMENTWISE and _is_spread(node))):
+            for other in node.args:
+                other.walk = stamp
+        elif is_read or (node.owners and not node.type.parts and _is_result(node, kind)):
+            targets.append(node)
+    targets.reverse()
+    return targets
+
+
+def _is_spread(node: Node) -> bool:
+    return _largest_source(node, _DEEPEST_SPREAD, node.type.size // _SPREAD) <= node.type.size // _SPREAD
+
+
+def _largest_source(node: Node, levels: int, enough: int) -> int:
+    """The most elements of any buffer that it is computed from, or any number past `enough`."""
+    if not node.args:
+        return 0 if node.buffer is None else node.type.size
+    kind = node.op.kind  # type: ignore[attr-defined]
+    if node.type.size <= enough:
+        return 0
+    if not levels or (kind is not _VIEW and kind is not _ELEMENTWISE):
+        return node.type.size
+    largest = 0
+    for other in node.args:
+        largest = max(largest, _largest_source(other, levels - 1, enough))
+        if largest > enough:
+            break
+    return largest
+
+
+def _is_result(node: Node, kind: Any) -> bool:
+    return kind not in _RECOMPUTABLE or (kind is not _VIEW and not node.type.shape)
+
+
+def has_scatters(nodes: list[Node]) -> bool:
+    for node in nodes:
+        if node.op is not _WRITE and node.op.overwrites is not None:  # type: ignore[attr-defined]
+            return True
+    return False
+
+
+def measure_depths(nodes: list[Node]) -> None:
+    """After some of them have been stored."""
+    for node in nodes:
+        if node.args:
+            depth = 0
+            for other in node.args:
+                depth = max(depth, other.depth)
+            node.depth = depth + 1

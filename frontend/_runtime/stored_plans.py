@@ -1,0 +1,151 @@
+"""Plans on disk, beside the kernels, so that the next run of a script need not plan.
+
+A file is named for its walk and for the code that planned it, and starts with a checksum. One that is
+damaged, or cannot be written, costs only the planning. It holds no op: those are taken from the walk.
+"""
+
+import contextlib
+import functools
+import hashlib
+import io
+import os
+import pickle
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from frontend._core import views
+from frontend._core.primitive import Primitive
+from frontend._core.types import Type, array_type, tuple_type
+from frontend._core.walk import Walk
+from frontend._ir import elementwise, reductions
+
+is_enabled = True
+_FEWEST_NODES = 4  # fewer are planned as quickly as a file is read
+_MOST_FILES, _MOST_WRITES = 4096, 256  # in the folder, and by one process
+_CHECKSUM_BYTES = 32
+_writes = 0
+
+# The ops that the compiler brings in, or that stand in an update's parameters.
+_ADDED_OPS = (
+    views.BROADCAST, views.IDENTITY, views.PERMUTE, views.REINDEX, views.RESHAPE, views.SLICE, reductions.SUM,
+    elementwise.CAST,
+    *(getattr(elementwise, name).primitive for name in "add bitwise_and maximum minimum multiply where".split()),
+)  # fmt: skip
+
+
+class StoredPlan:
+    """The file for one walk. `facts` are all else that its plan depends on."""
+
+    def __init__(self, found: Walk, facts: Any) -> None:
+        ops = {*_ADDED_OPS, *[node.op for node in found.nodes if node.args or node.buffer is None]}
+        self._objects: dict[str, Any] = {op.name: op for op in ops}
+        self._path: Path | None = None
+        devices = {node.type.device for node in found.nodes}
+        if len(found.nodes) < _FEWEST_NODES or len(self._objects) < len(ops) or len(devices) > 1:
+            return
+        if not is_enabled or not all(op.is_built_in for op in ops):
+            return
+        self._objects |= {repr(x.params): x.params for x in found.nodes if x.op.foreign and x.args}
+        forms = sorted([(op.name, op.kind.name, op.triton is None, op.torch is None) for op in ops])
+        text = repr((found.key, [node.type for node in found.nodes], forms, devices, facts, _code_digest()))
+        if " at 0x" not in text:  # a parameter that only this process knows
+            self._path = _folder() / f"{hashlib.sha256(text.encode()).hexdigest()[:40]}.plan"
+
+    def read(self) -> Any:
+        if self._path is None:
+            return None
+        try:
+            data = self._path.read_bytes()
+        except OSError:
+            return None
+        if data[:_CHECKSUM_BYTES] != self._checksum(content := data[_CHECKSUM_BYTES:]):
+            return None
+        return _Reader(content, self._objects).load()
+
+    def write(self, value: Any) -> None:
+        global _writes
+        if self._path is None or _writes >= _MOST_WRITES:
+            return
+        _writes += 1
+        with contextlib.suppress(OSError, pickle.PicklingError):
+            _Writer(file := io.BytesIO(), self._objects).dump(value)
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            if _writes == 1:
+                _prune(self._path.parent)
+            with tempfile.TemporaryDirectory(dir=self._path.parent) as scratch:
+                draft = Path(scratch, self._path.name)
+                draft.write_bytes(self._checksum(file.getvalue()) + file.getvalue())
+                draft.replace(self._path)
+
+    def _checksum(self, content: bytes) -> bytes:
+        assert self._path is not None
+        return hashlib.sha256(self._path.name.encode() + content).digest()
+
+
+class _Writer(pickle.Pickler):
+    def __init__(self, file: io.BytesIO, objects: dict[str, Any]) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self._names = {id(value): name for name, value in objects.items()}
+
+    def reducer_override(self, value: Any) -> Any:
+        if id(value) in self._names:
+            return _named, (self._names[id(value)],)
+        if isinstance(value, Primitive):
+            raise pickle.PicklingError(f"{value} is not of the walk")
+        if isinstance(value, np.dtype):
+            return np.dtype, (value.name,)  # NumPy's own, as the compiler compares some by identity
+        if isinstance(value, Type):
+            return (
+                (tuple_type, (value.parts,))
+                if value.parts
+                else (array_type, (value.shape, value.dtype, value.device))
+            )
+        return NotImplemented
+
+
+def _named(name: str) -> Any:
+    """A reader puts a look-up in place of this."""
+    raise pickle.UnpicklingError(name)
+
+
+class _Reader(pickle.Unpickler):
+    def __init__(self, content: bytes, objects: dict[str, Any]) -> None:
+        super().__init__(io.BytesIO(content))
+        self._objects = objects
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        return self._objects.__getitem__ if found is _named else found
+
+
+def _folder() -> Path:
+    from tritonops.runtime.binaries import folder  # only now, as it imports torch
+
+    return folder() / "plans"
+
+
+def _prune(folder: Path) -> None:
+    files = [*folder.glob("*.plan")]
+    if len(files) >= _MOST_FILES:
+        for file in sorted(files, key=os.path.getmtime)[: len(files) - _MOST_FILES // 2]:
+            file.unlink(missing_ok=True)
+
+
+@functools.cache
+def _code_digest() -> str:
+    """Of every source that planning could run. As with Python's own bytecode, a file's size and time tell."""
+    import tritonops
+
+    stamps: list[Any] = [sys.version, np.__version__]
+    folders = [os.path.dirname(os.path.dirname(__file__)), *tritonops.__path__]
+    for folder in folders:
+        for entry in os.scandir(folder):
+            if entry.name.endswith(".py"):
+                stamps.append((entry.path, (facts := entry.stat()).st_size, facts.st_mtime_ns))
+            elif entry.is_dir() and entry.name != "__pycache__":
+                folders.append(entry.path)
+    return hashlib.sha256(repr(sorted(stamps[2:]) + stamps[:2]).encode()).hexdigest()
