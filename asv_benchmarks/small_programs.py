@@ -5,14 +5,7 @@ Each builds its own inputs and returns an array. They are untuned on purpose. `s
 
 from typing import Any
 
-
-def _scatter(xp: Any, n: int, k: int) -> Any:
-    """n well-spread numbers in [0, 1), exactly the same in every namespace; k picks the sequence."""
-    i = xp.arange(1, n + 1, dtype=xp.int64)
-    p = 2147483647
-    h = (i * (48271 + 7919 * k)) % p
-    h = (h * h + i + k) % p
-    return ((h * h + 12345) % p) / p
+from .inputs import scatter
 
 
 def kalman_track(xp: Any, small: bool = False) -> Any:
@@ -20,7 +13,7 @@ def kalman_track(xp: Any, small: bool = False) -> Any:
     steps = 5 if small else 3000
     move, see = xp.eye(4), xp.eye(4)[:2]
     move[0, 2] = move[1, 3] = 0.1
-    seen = xp.stack([_scatter(xp, steps, 0), _scatter(xp, steps, 1)], axis=1).cumsum(axis=0)
+    seen = xp.stack([scatter(xp, steps, 0), scatter(xp, steps, 1)], axis=1).cumsum(axis=0)
     state, spread, track = xp.zeros(4), xp.eye(4), xp.zeros((steps, 4))
     for t in range(steps):
         state, spread = move @ state, move @ spread @ move.T + 0.01 * xp.eye(4)
@@ -34,7 +27,7 @@ def metropolis(xp: Any, small: bool = False) -> Any:
     """One chain: scalar draws, NumPy's functions on Python's numbers, and a branch at every step."""
     steps = 10 if small else 10000
     xp.random.seed(1)
-    data, chain = 3 + _scatter(xp, 200, 0), xp.zeros(steps)
+    data, chain = 3 + scatter(xp, 200, 0), xp.zeros(steps)
     here, level = 0.0, -xp.inf
     for t in range(steps):
         there = here + 0.1 * xp.random.normal()
@@ -48,7 +41,7 @@ def metropolis(xp: Any, small: bool = False) -> Any:
 def dynamic_time_warping(xp: Any, small: bool = False) -> Any:
     """A table filled one element at a time."""
     n = 5 if small else 150
-    a, b = _scatter(xp, n, 0), _scatter(xp, n, 1)
+    a, b = scatter(xp, n, 0), scatter(xp, n, 1)
     cost = xp.full((n + 1, n + 1), xp.inf)
     cost[0, 0] = 0
     for i in range(n):
