@@ -1,7 +1,6 @@
 """Python's loops over tiny arrays and single elements, with the default settings on each device."""
 
 import functools
-import os
 import types
 from collections.abc import Callable
 from typing import Any
@@ -12,15 +11,11 @@ import torch
 import frontend as fnp
 from frontend.benchmark import Benchmark, require
 
-from .common import Call
+from .common import Call, is_quick
 from .small_programs import SMALL, lorenz
 
 DEVICES = ["cuda", "cpu"]
 PLACES = [1 + n % 99 for n in range(1000)]
-
-
-def _is_quick() -> bool:
-    return os.environ.get("FRONTEND_BENCHMARK_QUICK") == "1"
 
 
 def _on(implementation: str, f: Callable[..., Any], *inputs: numpy.ndarray) -> Call:
@@ -45,7 +40,7 @@ class SmallPrograms(Benchmark):
     implementations, peers, needs_gpu = DEVICES, ["numpy"], False
 
     def prepare(self, implementation: str, program: Callable[..., Any]) -> Call:
-        small = _is_quick()
+        small = is_quick()
         return _on(implementation, lambda xp: program(xp, small))
 
 
@@ -56,7 +51,7 @@ class SmallGradient(Benchmark):
     implementations, peers, needs_gpu = DEVICES, ["eager"], False
 
     def prepare(self, implementation: str) -> Call:
-        small = _is_quick()
+        small = is_quick()
         if implementation in DEVICES:
             gradient = fnp.grad(lambda start: lorenz(fnp, small, start).sum())
             return _on(implementation, lambda xp, start: gradient(start), numpy.ones(3))
@@ -83,21 +78,21 @@ class SmallOps(Benchmark):
     implementations, peers, needs_gpu = DEVICES, ["numpy"], False
 
     def prepare(self, implementation: str, statement: str) -> Call:
-        names: dict[str, Any] = {"places": PLACES[:10] if _is_quick() else PLACES}
+        names: dict[str, Any] = {"places": PLACES[:10] if is_quick() else PLACES}
         exec(f"def loop(xp, a, b, c):\n    for i in places:\n        {statement}\n    return c", names)
         return _on(implementation, names["loop"], *numpy.random.random((3, 100)))
 
 
 def _updates(xp: Any, start: Any) -> float:
     m, n = start * 2, len(start)
-    for k in range(100 if _is_quick() else 10**5):
+    for k in range(100 if is_quick() else 10**5):
         m[k % n, 7 * k // n % n] += 1.0
     return float(m.sum())
 
 
 def _alternation(xp: Any, start: Any) -> float:
     m = start * 2
-    for k in range(3 if _is_quick() else 100):
+    for k in range(3 if is_quick() else 100):
         m[k, k] = float(m[k, k + 1]) + 1
         m *= 0.99
     return float(m.sum())
@@ -112,12 +107,12 @@ class Elements(Benchmark):
     def prepare(self, implementation: str, f: Callable[[Any, Any], float]) -> Call:
         if implementation == "cupy" and f is _updates:
             raise NotImplementedError("a launch for each element takes seconds")
-        return _on(implementation, f, numpy.random.random((300, 300) if _is_quick() else (3000, 3000)))
+        return _on(implementation, f, numpy.random.random((300, 300) if is_quick() else (3000, 3000)))
 
 
 def _cube_roots(xp: Any, b: Any, reads: bool) -> Any:
     x = b + 1
-    for _ in range(3 if _is_quick() else 100):
+    for _ in range(3 if is_quick() else 100):
         step = (x * x * x - b) / (3 * x * x)
         x = x - step
         if reads and float(abs(step).max()) > 10:

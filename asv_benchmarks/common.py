@@ -31,6 +31,10 @@ class Recorded:
             fnp.config.set(host_limit=0)
 
 
+def is_quick() -> bool:
+    return os.environ.get("FRONTEND_BENCHMARK_QUICK") == "1"
+
+
 def our_op(implementation: str, name: str) -> Any:
     module = {"frontend": "frontend.nn", "reference": "tritonops.reference"}.get(implementation, "tritonops")
     return require(f"{module}.{name}")

@@ -60,7 +60,7 @@ def row_filter(xp: Any, height: int, width: int) -> Any:
     return image[::2, ::2].mean(axis=2)
 
 
-@sized(full=(3072, 200), small=(6, 6))
+@sized(full=(4096, 100), small=(6, 6))
 def escape_time(xp: Any, n: int, steps: int) -> Any:
     """Mandelbrot's set with smooth shading: complex points are dropped as they escape."""
     x, y = xp.meshgrid(xp.linspace(-2.1, 0.7, n), xp.linspace(-1.3, 1.3, n))
@@ -73,7 +73,7 @@ def escape_time(xp: Any, n: int, steps: int) -> Any:
         z, c, places = z[~gone], c[~gone], places[~gone]
         if len(z) == 0:
             break
-    return shade.reshape(n // 2, 2, n // 2, 2).mean(axis=(1, 3))
+    return shade.reshape(n // 2, 2, n // 2, 2).mean(axis=(1, 3)).astype(xp.float32)
 
 
 @sized(full=(4096, 30), small=(8, 2))

@@ -10,7 +10,7 @@ from .inputs import scatter
 from .sizing import sized
 
 
-@sized(full=(1024,), reduced=(768,), small=(6,))
+@sized(full=(1024,), reduced=(896,), small=(6,))
 def householder(xp: Any, n: int) -> Any:
     """Triangularising a matrix: large slices whose shape is new at every step."""
     a = scatter(xp, 2 * n * n, 0).reshape(2 * n, n)
@@ -22,7 +22,7 @@ def householder(xp: Any, n: int) -> Any:
     return xp.diagonal(a)
 
 
-@sized(full=(2**20, 1500), reduced=(2**20, 600), small=(40, 4))
+@sized(full=(2**20, 1500), reduced=(2**20, 1500), small=(40, 4))
 def variogram(xp: Any, n: int, lags: int) -> Any:
     """A statistic for each lag: a long reduction whose length is new at every step."""
     x, out = scatter(xp, n, 0).cumsum(), xp.zeros(lags)
@@ -42,7 +42,7 @@ def template_match(xp: Any, frames: int, n: int, k: int) -> Any:
     return score
 
 
-@sized(full=(1024, 400), reduced=(1024, 100), small=(6, 3))
+@sized(full=(1024, 400), reduced=(1024, 160), small=(6, 3))
 def conjugate_gradients(xp: Any, n: int, steps: int) -> Any:
     """A matrix-free solve whose residual Python looks at in every step."""
     rest = scatter(xp, n * n, 0).reshape(n, n)
@@ -94,7 +94,7 @@ def decoder(xp: Any, layers: int, width: int, heads: int, tokens: int) -> Any:
     return xp.array(text)
 
 
-@sized(full=(1024, 2048, 30), reduced=(256, 512, 30), small=(8, 12, 2))
+@sized(full=(1024, 2048, 30), reduced=(256, 512, 45), small=(8, 12, 2))
 def lattice_boltzmann(xp: Any, ny: int, nx: int, steps: int) -> Any:
     """D2Q9 flow past a disc: directions on the last axis, rolls written into slices, a boolean mask."""
     moves = [(0, 0), (1, 0), (0, 1), (-1, 0), (0, -1), (1, 1), (-1, 1), (-1, -1), (1, -1)]
@@ -119,7 +119,7 @@ def lattice_boltzmann(xp: Any, ny: int, nx: int, steps: int) -> Any:
     return f.sum(axis=2)
 
 
-@sized(full=(2048, 30), reduced=(512, 12), small=(8, 2))
+@sized(full=(2048, 30), reduced=(512, 28), small=(8, 2))
 def euler_finite_volume(xp: Any, n: int, steps: int) -> Any:
     """A shear layer in a gas: limited slopes, Rusanov fluxes, and a CFL time step that Python branches on."""
     gamma, h = 1.4, 1.0 / n
@@ -161,7 +161,7 @@ def euler_finite_volume(xp: Any, n: int, steps: int) -> Any:
     return state[0]
 
 
-@sized(full=(2048, 10, 30), reduced=(1024, 4, 30), small=(8, 2, 2))
+@sized(full=(2048, 10, 30), reduced=(1024, 7, 30), small=(8, 2, 2))
 def cavity_flow(xp: Any, n: int, steps: int, sweeps: int) -> Any:
     """A lid-driven cavity: slice stencils, Jacobi sweeps on a copy, four edge writes for each sweep."""
     h, nu = 1.0 / (n - 1), 0.01
@@ -196,7 +196,7 @@ def cavity_flow(xp: Any, n: int, steps: int, sweeps: int) -> Any:
     return u
 
 
-@sized(full=(2048, 20), reduced=(1024, 8), small=(8, 2))
+@sized(full=(2048, 20), reduced=(1024, 14), small=(8, 2))
 def spectral_vorticity(xp: Any, n: int, steps: int) -> Any:
     """Periodic 2-D turbulence: real FFTs, complex arithmetic, dealiasing, a midpoint step."""
     dt, nu = 0.5 / n, 1e-4
@@ -218,7 +218,7 @@ def spectral_vorticity(xp: Any, n: int, steps: int) -> Any:
     return xp.fft.irfft2(w, s=(n, n))
 
 
-@sized(full=(8192, 20), reduced=(2048, 10), small=(12, 2))
+@sized(full=(8192, 20), reduced=(2048, 13), small=(12, 2))
 def sph_star(xp: Any, n: int, steps: int) -> Any:
     """Smoothed particles in a well: all pairs, for the density and then the force."""
     width, dt, mass = 0.2, 0.01, 2.0 / n
@@ -239,7 +239,7 @@ def sph_star(xp: Any, n: int, steps: int) -> Any:
     return pos
 
 
-@sized(full=(2**24, 4096, 30), reduced=(2**20, 4096, 20), small=(64, 8, 2))
+@sized(full=(2**24, 4096, 30), reduced=(2**20, 4096, 40), small=(64, 8, 2))
 def particle_in_cell(xp: Any, n: int, cells: int, steps: int) -> Any:
     """Two plasma beams: a weighted bincount of many particles to a cell, FFTs, a gather and a push."""
     length, dt = 50.0, 0.1
@@ -262,7 +262,7 @@ def particle_in_cell(xp: Any, n: int, cells: int, steps: int) -> Any:
     return v
 
 
-@sized(full=(224, 30), reduced=(96, 20), small=(6, 2))
+@sized(full=(224, 30), reduced=(96, 26), small=(6, 2))
 def fdtd_maxwell(xp: Any, n: int, steps: int) -> Any:
     """Yee's scheme: components on the last axis, a curl added slice by slice, a point source, a probe."""
     e, b = xp.zeros((n, n, n, 3)), xp.zeros((n, n, n, 3))
@@ -287,7 +287,7 @@ def fdtd_maxwell(xp: Any, n: int, steps: int) -> Any:
     return xp.concatenate([e[:, :, n // 2, 2].ravel(), probe])
 
 
-@sized(full=(512, 48, 10), reduced=(160, 48, 10), small=(4, 4, 2))
+@sized(full=(512, 48, 10), reduced=(160, 48, 16), small=(4, 4, 2))
 def ocean_columns(xp: Any, n: int, levels: int, steps: int) -> Any:
     """Vertical mixing: an equation of state, then a tridiagonal sweep in Python over the last axis."""
     depth = xp.linspace(0, 1, levels)

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from asv_tools.rows import MEAN, Row
+from asv_tools.rows import MEANS, Row
 
 _NEAR_ENOUGH_TO_THE_FLOOR = 1.15  # for a speed-up that memory does not allow
 
@@ -71,7 +71,9 @@ GOALS: dict[str, list[_Goal]] = {
     "chain of 100 ops": [_faster(3, "eager"), _NEAR_THE_COMPILERS, _peer(1.25, "jit")],
     "MLP step": [_faster(1.5, "eager"), _NEAR_THE_COMPILERS, _peer(1.25, "jit")],
     "kalman_track|metropolis|dynamic_time_warping|lorenz|small_plate": _on_both_devices(3),
-    MEAN: _on_both_devices(2),
+    MEANS["SmallPrograms"]: _on_both_devices(2),
+    MEANS["Scripts"]: [_faster(2.5), _at_most("cold ≤ 2× CuPy", 2, lambda row: row.over_cupy("cold"))],
+    MEANS["FurtherScripts"]: [_faster(2, "cupy")],
     r"a \+ b, small|a\[(1:|i)\].*|float\(a\[i\]\)|a\.sum\(\)|c\[i\] = .*": _on_both_devices(3),
     "record .*": [_peer(1.5)],
     r"compute\(a \+ b\)": [_peer(1)],
@@ -101,10 +103,24 @@ GOALS: dict[str, list[_Goal]] = {
     r"gru f\+b 256, 32, 256": [_faster(2)],
 }
 
+# For each workload of a class, but its mean.
+_GOALS_OF_CLASSES = {
+    "Scripts": [
+        _peer(1.2),
+        _at_most("no compile again", 0, lambda row: row.figure("compiles", "again")),
+        _at_most(
+            "again ≤ 1× first", 1, lambda row: row.figure("time", "again") / row.figure("time", "first")
+        ),
+    ],
+    "FurtherScripts": [_peer(2)],
+    "ScriptsOnCpu": [_peer(1.5)],
+    "FirstCall": [],  # it has the programs' names
+}
+
 
 def outcomes(row: Row) -> list[Outcome]:
-    if row.group == "FirstCall":  # it has the programs' names
-        return []
+    if row.group in _GOALS_OF_CLASSES and row.workload not in MEANS.values():
+        return [goal(row) for goal in _GOALS_OF_CLASSES[row.group]]
     return [
         goal(row) for pattern, goals in GOALS.items() if re.fullmatch(pattern, row.workload) for goal in goals
     ]

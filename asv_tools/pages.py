@@ -1,7 +1,8 @@
 """Fill the marked parts of the README and the manual from stored runs.
 
 A part lies between `<!-- bench: WORDS -->` and `<!-- end -->`. Its words are `run FILES`, `headline`, or the
-names of benchmark classes and of extra columns. A class's figures come from the first run that has any.
+names of benchmark classes and of extra columns, or `calls` for the table of scripts. A class's figures come
+from the first run that has any.
 """
 
 import re
@@ -91,7 +92,8 @@ def filled_pages(root: Path, files: Sequence[Path]) -> dict[Path, str]:
             text = f"On an {_cards(runs)}:\n\n{tables.headline(rows)}"
         else:
             shown = [row for group in _groups(words) for row in rows if row.group == group]
-            text = tables.workloads(shown, words) if shown else "No stored run has these figures."
+            table = tables.scripts(shown) if "calls" in words else tables.workloads(shown, words)
+            text = table if shown else "No stored run has these figures."
         return f"<!-- bench: {' '.join(words)} -->\n\n{text}\n\n<!-- end -->"
 
     return {page: _PART.sub(part, page.read_text()) for page in (root / _MANUAL, root / "README.md")}

@@ -7,15 +7,20 @@ from dataclasses import dataclass, field
 
 from asv_tools.figures import Figures, is_measured
 
-MEAN = "small programs, geometric mean"
+MEANS = {
+    "SmallPrograms": "small programs, geometric mean",
+    "Scripts": "scripts, geometric mean",
+    "FurtherScripts": "further scripts, geometric mean",
+}
 
 
 @dataclass
 class Row:
     group: str  # the benchmark's class
     workload: str
-    ours: dict[str, dict[str, float]] = field(default_factory=dict)  # by implementation, then figure
-    peers: dict[str, float] = field(default_factory=dict)  # their times
+    # By implementation, then figure. Under a peer's name is its time beside that implementation.
+    ours: dict[str, dict[str, float]] = field(default_factory=dict)
+    peers: dict[str, float] = field(default_factory=dict)  # their times beside the first
 
     def figure(self, name: str, implementation: str = "") -> float:
         """By default, of the first implementation."""
@@ -26,26 +31,41 @@ class Row:
         times = [time for peer, time in self.peers.items() if not over or peer in over]
         return min(times, default=math.nan) / self.figure("time", implementation)
 
+    def over_cupy(self, call: str) -> float:
+        """Our time over CuPy's, at the same call of a script."""
+        return self.figure("time", call) / self.figure("cupy", call)
+
 
 def rows_of(figures: Figures) -> list[Row]:
+    """With a last row for each class in `MEANS`."""
     rows: dict[tuple[str, str], Row] = {}
     for key, value in sorted(figures.items(), key=lambda item: item[0].figure != "time"):
-        if is_measured(value):
-            group, (workload, implementation, *peer) = key.group.rpartition(".")[2], key.params
-            row = rows.setdefault((group, workload), Row(group, workload))
-            if peer:
-                row.peers[peer[0]] = row.figure("time", implementation) / value
-            else:
-                row.ours.setdefault(implementation, {})[key.figure] = value
-    programs = [row for row in rows.values() if row.group == "SmallPrograms"]
-    return [*rows.values(), _mean(programs)] if programs else list(rows.values())
+        group, (workload, implementation, *peer) = key.group.rpartition(".")[2], key.params
+        row = rows.setdefault((group, workload), Row(group, workload))
+        if is_measured(value) and peer:
+            time = row.ours.setdefault(implementation, {})[peer[0]] = (
+                row.figure("time", implementation) / value
+            )
+            row.peers.setdefault(peer[0], time)
+        elif is_measured(value):
+            row.ours.setdefault(implementation, {})[key.figure] = value
+    classes = [[row for row in rows.values() if row.group == group] for group in MEANS]
+    return [row for row in [*rows.values(), *map(_mean, filter(None, classes))] if row.ours]
 
 
 def _mean(rows: Sequence[Row]) -> Row:
-    """A time that any of them lacks is NaN here."""
-    mean = Row(rows[0].group, MEAN)
-    for name in rows[0].ours:
-        mean.ours[name] = {"time": statistics.geometric_mean(row.figure("time", name) for row in rows)}
-    for name in rows[0].peers:
-        mean.peers[name] = statistics.geometric_mean(row.peers.get(name, math.nan) for row in rows)
+    """A time of ours that any of them lacks is NaN here, so that a failure flatters no mean."""
+    mean = Row(rows[0].group, MEANS[rows[0].group])
+    peers = dict.fromkeys(peer for row in rows for peer in row.peers)
+    for name in dict.fromkeys(name for row in rows for name in row.ours):
+        mean.ours[name] = {
+            time: statistics.geometric_mean(row.figure(time, name) for row in rows)
+            for time in ("time", *peers)
+        }
+    for peer in peers:
+        if all(peer in row.peers for row in rows):
+            mean.peers[peer] = statistics.geometric_mean(row.peers[peer] for row in rows)
+    if len(peers) > 1:
+        fastest = [min(row.peers.values(), default=math.nan) for row in rows]
+        mean.peers["fastest"] = statistics.geometric_mean(fastest)
     return mean

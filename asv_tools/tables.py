@@ -5,9 +5,10 @@ import statistics
 from collections.abc import Callable, Sequence
 
 from asv_tools.goals import outcomes
-from asv_tools.rows import Row
+from asv_tools.rows import MEANS, Row
 
 _PEER_NAMES = {"jax": "JAX", "cupy": "CuPy", "cudnn": "cuDNN", "numpy": "NumPy"}
+_SCRIPTS = {"Scripts": "simulations and loops", "FurtherScripts": "of other kinds"}
 _FAMILIES = {
     "gemv, ger_, outer": ("Gemv", "Ger", "Outer"),
     "block-sparse products": ("BlockGemv", "BlockOuter"),
@@ -60,13 +61,43 @@ def workloads(rows: Sequence[Row], extras: Sequence[str]) -> str:
     return _markdown(columns)
 
 
+def scripts(rows: Sequence[Row]) -> str:
+    """Times in milliseconds, for each call in ours and in CuPy."""
+
+    def column(figure: str, call: str, unit: float = 1e-3) -> list[str]:
+        return [_number(row.figure(figure, call) / unit) for row in rows]
+
+    columns = {"workload": [row.workload for row in rows], "NumPy": column("numpy", "first")}
+    for call in ("first", "again", "cold"):
+        columns |= {f"CuPy {call}": column("cupy", call), call: column("time", call)}
+    columns["speed-up"] = [_ratio(row.speed_up()) for row in rows]
+    columns |= {"launches": column("launches", "first", 1), "compiles": column("compiles", "cold", 1)}
+    columns["goal"] = ["; ".join(map(str, outcomes(row))) for row in rows]
+    return _markdown(columns)
+
+
 def _span(values: Sequence[float]) -> str:
     known = [value for value in values if not math.isnan(value)]
     return " to ".join(dict.fromkeys(map(_ratio, (min(known), max(known))))) if known else ""
 
 
+def _whole_programs(rows: Sequence[Row]) -> dict[str, list[str]]:
+    means = [row for row in rows if row.group in _SCRIPTS and row.workload in MEANS.values()]
+    classes = [(mean, [row for row in rows if row.group == mean.group and row is not mean]) for mean in means]
+    ratios: dict[str, Callable[[Row], float]] = {
+        "first run: speed-up over the faster of CuPy and NumPy": Row.speed_up,
+        "second call: speed-up over CuPy": lambda row: 1 / row.over_cupy("again"),
+        "empty caches: time over CuPy's": lambda row: row.over_cupy("cold"),
+    }
+    names = [f"{len(each)} {_SCRIPTS[mean.group]}" for mean, each in classes]
+    return {"whole NumPy programs on large arrays, unchanged": names} | {
+        title: [f"{_ratio(ratio(mean))} ({_span([*map(ratio, each)])})" for mean, each in classes]
+        for title, ratio in ratios.items()
+    }
+
+
 def headline(rows: Sequence[Row]) -> str:
-    """The workloads that have a goal, by family, and the everyday programs."""
+    """Whole programs, the everyday ones, and the workloads that have a goal, by family."""
     judged = [row for row in rows if outcomes(row)]
     families = [[row for row in judged if row.group in groups] for groups in _FAMILIES.values()]
     kernels = {
@@ -95,5 +126,6 @@ def headline(rows: Sequence[Row]) -> str:
     met = sum(all(one.met for one in outcomes(row)) for row in judged)
     verdict = f"{met} of the {len(judged)} workloads that have a goal meet it."
     misses = {"workload": [row.workload for row, _ in missed], "goal": [str(one) for _, one in missed]}
-    tables = [programs, *[tiny] * bool(small), kernels]
+    whole = [_whole_programs(rows)] * any(row.group in _SCRIPTS for row in rows)
+    tables = [*whole, programs, *[tiny] * bool(small), kernels]
     return "\n\n".join([*map(_markdown, tables), verdict, *[_markdown(misses)] * bool(missed)])

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import itertools
+import math
 import re
 import shutil
 from pathlib import Path
@@ -16,10 +17,10 @@ from asv.results import Results
 from asv.runner import BenchmarkResult
 from asv.util import UserError
 
-from asv_tools import pages
+from asv_tools import pages, tables
 from asv_tools.figures import Key, figures_of
 from asv_tools.goals import GOALS, outcomes
-from asv_tools.rows import MEAN, Row, rows_of
+from asv_tools.rows import MEANS, Row, rows_of
 
 ROOT = Path(__file__).parent.parent
 FIGURES = {"time": 3e-4, "device_time": 2e-4, "ratio_to_floor": 1.5, "ratio_to_peer": 0.4, "peak_memory": 7e6}
@@ -115,4 +116,41 @@ def test_the_small_programs_are_judged_alone_and_by_their_mean():
         figures[Key("SmallPrograms", "time", (name, device))] = ratio
         figures[Key("SmallPrograms", "ratio_to_peer", (name, device, "numpy"))] = ratio
     met = {row.workload: [one.met for one in outcomes(row)] for row in rows_of(figures)}
-    assert met == {"lorenz": [False, True], "metropolis": [True, False], MEAN: [True, False]}
+    assert met == {
+        "lorenz": [False, True],
+        "metropolis": [True, False],
+        MEANS["SmallPrograms"]: [True, False],
+    }
+
+
+def script_figures(name, ours, cupy, numpy=math.nan, compiles=0):
+    figures = {Key("Scripts", "compiles", (name, "again")): compiles}
+    for call, time, theirs in zip(("first", "again", "cold"), ours, cupy):
+        figures[Key("Scripts", "time", (name, call))] = time
+        figures[Key("Scripts", "ratio_to_peer", (name, call, "cupy"))] = time and time / theirs
+    return figures | {Key("Scripts", "ratio_to_peer", (name, "first", "numpy")): ours[0] and ours[0] / numpy}
+
+
+def test_scripts_are_judged_call_by_call_and_against_the_faster_peer():
+    figures = script_figures("fast", (1, 0.5, 8), (32, 16, 2))
+    figures |= script_figures("slow", (4, 5, 9), (8, 1, 4), numpy=2, compiles=3)
+    rows = rows_of(figures)
+    assert [[(round(one.measured, 9), one.met) for one in outcomes(row)] for row in rows] == [
+        [(1 / 32, True), (0, True), (0.5, True)],
+        [(2, False), (3, False), (1.25, False)],
+        [(4, True), (3, False)],
+    ]
+    assert "\n| slow | 2000 | 8000 | 4000 | 1000 | 5000 | 4000 | 9000 | 0.50 |" in tables.scripts(rows)
+
+
+def test_a_script_that_fails_spoils_the_mean():
+    figures = script_figures("fast", (1, 1, 1), (9, 9, 9))
+    fast, mean = rows_of(figures | script_figures("broken", [None] * 3, (9, 9, 9), compiles=None))
+    assert all(one.met for one in outcomes(fast)) and [one.met for one in outcomes(mean)] == [False, False]
+
+
+def test_whole_scripts_lead_the_readme(root):
+    readme = pages.filled_pages(root, [made_up_run(root)])[root / "README.md"]
+    title, _, first, second = readme.partition("On an Imaginary 9000:\n\n")[2].splitlines()[:4]
+    assert title.startswith("| whole NumPy programs") and second.startswith("| 10 of other kinds |")
+    assert first == "| 13 simulations and loops | 2.5 (2.5) | 2.5 (2.5) | 0.40 (0.40) |"
