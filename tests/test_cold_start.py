@@ -1,6 +1,7 @@
 """The folder of compiled kernels. Compiling needs no GPU, but a process that is not interpreting."""
 
 import os
+import pty
 import subprocess
 import sys
 
@@ -8,6 +9,7 @@ import numpy as np
 import pytest
 
 import frontend as fnp
+from tritonops.runtime import triton_cache
 
 COMPILE = """
 import hashlib
@@ -26,11 +28,11 @@ print(fnp.cumsum(fnp.exp(x - 1).sum(0) @ x.T).tolist() == [12, 24, 36], fnp.stat
 """
 
 
-def start(script, folder, **more):
+def start(script, folder, stderr=None, **more):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     environment |= {"TRITONOPS_CACHE_DIR": str(folder), "FRONTEND_HOST_LIMIT": "0", **more}
     return subprocess.Popen(
-        [sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, text=True
+        [sys.executable, "-c", script], env=environment, stdout=subprocess.PIPE, stderr=stderr, text=True
     )
 
 
@@ -56,6 +58,37 @@ def test_a_folder_that_cannot_be_written_costs_a_compile(tmp_path):
     (tmp_path / "file").touch()  # even root cannot write below a file
     blocked = str(tmp_path / "file" / "cache")
     assert printed(start(COMPILE, blocked, TRITON_CACHE_DIR=blocked))[0] == "3"
+
+
+@pytest.mark.slow
+def test_a_terminal_is_told_of_compiles_and_a_full_folder_needs_no_triton(tmp_path):
+    impatient = "from tritonops.runtime import waiting; waiting._PATIENCE_SECONDS = 0\n"
+    script = f"{impatient}{COMPILE}import sys; print('triton' in sys.modules); print('end', file=sys.stderr)"
+    screen, terminal = pty.openpty()
+    with open(screen) as lines, open(terminal) as stderr:
+        assert [printed(start(script, tmp_path, stderr))[-1] for _ in range(2)] == ["True", "False"]
+        (told,), again = (list(iter(lines.readline, "end\n")) for _ in range(2))
+    assert told.startswith("tritonops: compiling 3 generated kernels") and again == []
+
+
+@pytest.mark.slow
+def test_no_compile_hashes_triton_and_other_code_gets_its_key_back(tmp_path):
+    before = "from triton.runtime import cache; key = cache.triton_key\n"
+    after = "print(key.cache_info().misses, cache.triton_key is key)"
+    assert printed(start(before + COMPILE + after, tmp_path))[-2:] == ["0", "True"]
+
+
+@pytest.mark.parametrize(
+    "name", ["_C/libtriton.so", "backends/nvidia/compiler.py", "language/extra/cuda/libdevice.py"]
+)
+def test_the_quick_key_follows_tritons_files(tmp_path, name):
+    file, keys = tmp_path / name, {triton_cache._fingerprint(tmp_path)}
+    file.parent.mkdir(parents=True)
+    for text, date in ("a", 1), ("b", 2), ("bb", 2):
+        file.write_text(text)
+        os.utime(file, (date, date))
+        keys.add(triton_cache._fingerprint(tmp_path))
+    assert len(keys) == 4
 
 
 @pytest.mark.gpu

@@ -8,7 +8,6 @@ import contextlib
 import functools
 import hashlib
 import importlib.util
-import json
 import os
 import tempfile
 from collections.abc import Sequence
@@ -18,10 +17,13 @@ from typing import Any, NamedTuple
 
 from tritonops.runtime.internals import obstacle, public_route_was_chosen
 from tritonops.runtime.launcher import counts, kernel_from_source
-from tritonops.runtime.triton_cache import private_cache
+from tritonops.runtime.triton_cache import compiling, private_cache
 
-_FORMAT = 1
+_FORMAT = 2
 _MOST_THREADS = 16
+_PLACES = ("TRITON_CACHE_DIR", "TRITON_HOME")  # they change no kernel
+# Triton would build a check of each 32-bit sum and product, and then drop it unless debugging.
+_OPTIONS = {"sanitize_overflow": False}
 
 
 class Source(NamedTuple):
@@ -51,27 +53,35 @@ def binaries_for(sources: Sequence[Source], architecture: int) -> list[Binary] |
     """None if they must be launched by Triton's public route."""
     if public_route_was_chosen():
         return None
-    paths = [folder() / f"{_digest(source, architecture)}.kernel" for source in sources]
-    found = {path: _read(path) for path in paths}
-    missing = {path: source for path, source in zip(paths, sources) if found[path] is None}
+    if not sources:
+        return []
+    place, switches = folder(), _switches()
+    paths = [f"{place}/{_digest(source, architecture, switches)}.kernel" for source in sources]
+    found = {path: binary for path in paths if (binary := _read(path))}
+    missing = {path: source for path, source in zip(paths, sources) if path not in found}
     if missing and obstacle():  # asked only now, as a full cache spares the import of Triton
         return None
     counts.kernels.update(paths)
     if missing:
-        threads = min(len(missing), len(os.sched_getaffinity(0)), _MOST_THREADS)
-        with private_cache(), ThreadPoolExecutor(threads) as pool:
-            kernels = {path: load(source) for path, source in missing.items()}
-            jobs = {
-                path: pool.submit(_compile, kernels[path], missing[path], architecture) for path in missing
-            }
-            for path, job in jobs.items():
-                # Python's parser can fail among threads. A fault of the kernel's own comes back.
-                failed = job.exception() is not None
-                made = _compile(kernels[path], missing[path], architecture) if failed else job.result()
-                counts.compiles += 1
-                found[path] = made
-                _write(path, made)
-    return [binary for path in paths if (binary := found[path]) is not None]
+        found |= _compile_and_keep(missing, architecture)
+    return [found[path] for path in paths]
+
+
+def _compile_and_keep(sources: dict[str, Source], architecture: int) -> dict[str, Binary]:
+    made, threads = {}, min(len(sources), len(os.sched_getaffinity(0)), _MOST_THREADS)
+    what = f"{len(sources)} generated kernel{'s' * (len(sources) > 1)}"
+    with compiling(what), private_cache(), ThreadPoolExecutor(threads) as pool:
+        kernels = {path: load(source) for path, source in sources.items()}
+        # The longest first, as the threads take turns at Triton's Python, and the last to end sets the time.
+        order = sorted(sources, key=lambda path: -len(sources[path].text))
+        jobs = {path: pool.submit(_compile, kernels[path], sources[path], architecture) for path in order}
+        for path, job in jobs.items():
+            # Python's parser can fail among threads. A fault of the kernel's own comes back.
+            failed = job.exception() is not None
+            made[path] = _compile(kernels[path], sources[path], architecture) if failed else job.result()
+            counts.compiles += 1
+            _write(path, made[path])
+    return made
 
 
 @functools.cache
@@ -98,7 +108,7 @@ def _compile(kernel: Any, source: Source, architecture: int) -> Binary:
     compiled = triton.compile(
         triton.compiler.ASTSource(kernel, signature, constants, aligned),
         GPUTarget("cuda", architecture, 32),
-        {name: value for name, value in source.options if name not in constants},
+        _OPTIONS | {name: value for name, value in source.options if name not in constants},
     )
     facts = compiled.metadata
     if getattr(facts, "global_scratch_size", 0) or getattr(facts, "profile_scratch_size", 0):
@@ -106,13 +116,14 @@ def _compile(kernel: Any, source: Source, architecture: int) -> Binary:
     return Binary(facts.name, 32 * facts.num_warps, facts.shared, compiled.asm["cubin"])
 
 
-def _digest(source: Source, architecture: int) -> str:
-    ignored = ("TRITON_CACHE_DIR", "TRITON_HOME")
-    switches = sorted(
-        item for item in os.environ.items() if item[0][:7] == "TRITON_" and item[0] not in ignored
-    )
-    facts = (_FORMAT, source[:-1], _code_digest(source.helpers), architecture, switches)
-    return hashlib.sha256(repr(facts).encode()).hexdigest()[:40]
+def _switches() -> list[tuple[str, str]]:
+    names = [name for name in os.environ if name.startswith("TRITON_") and name not in _PLACES]
+    return [(name, os.environ[name]) for name in sorted(names)]
+
+
+def _digest(source: Source, architecture: int, switches: list[tuple[str, str]]) -> str:
+    facts = (_FORMAT, source[1:-1], _code_digest(source.helpers), architecture, switches)
+    return hashlib.sha256(f"{facts}\n{source.text}".encode()).hexdigest()[:40]
 
 
 @functools.cache
@@ -124,31 +135,33 @@ def _code_digest(helpers: tuple[Path, ...]) -> str:
     files = [file for path in helpers for file in (sorted(path.glob("*.py")) if path.is_dir() else [path])]
     builds = [file.stat().st_size for file in sorted(Path(spec.origin).parent.glob("_C/*.so"))]
     texts = [file.read_bytes() for file in (Path(spec.origin), *files)]
-    return hashlib.sha256(repr((builds, texts)).encode()).hexdigest()
+    return hashlib.sha256(b"\0".join([repr(builds).encode(), *texts])).hexdigest()
 
 
-def _checksum(path: Path, content: bytes) -> bytes:
-    return hashlib.sha256(path.name.encode() + content).digest()
+def _checksum(path: str, content: bytes | memoryview) -> bytes:
+    digest = hashlib.sha256(os.path.basename(path).encode())
+    digest.update(content)
+    return digest.digest()
 
 
-def _read(path: Path) -> Binary | None:
+def _read(path: str) -> Binary | None:
     try:
-        data = path.read_bytes()
+        with open(path, "rb", buffering=0) as file:
+            data = file.read()
     except OSError:
         return None
-    checksum, content = data[:32], data[32:]
-    if checksum != _checksum(path, content):
+    if data[:32] != _checksum(path, memoryview(data)[32:]):
         return None
-    header, _, image = content.partition(b"\n")
-    return Binary(**json.loads(header), image=image)
+    end = data.index(b"\n", 32)
+    name, threads, shared = data[32:end].decode().split()
+    return Binary(name, int(threads), int(shared), data[end + 1 :])
 
 
-def _write(path: Path, binary: Binary) -> None:
-    header = {"name": binary.name, "threads": binary.threads, "shared": binary.shared}
-    content = json.dumps(header).encode() + b"\n" + binary.image
+def _write(path: str, binary: Binary) -> None:
+    content = f"{binary.name} {binary.threads} {binary.shared}\n".encode() + binary.image
     with contextlib.suppress(OSError):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as scratch:
-            draft = Path(scratch, path.name)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as scratch:
+            draft = Path(scratch, "draft")
             draft.write_bytes(_checksum(path, content) + content)
             draft.replace(path)

@@ -1,4 +1,4 @@
-"""Triton's own cache folder, which Triton trusts: a damaged or read-only one makes its compiles fail."""
+"""Triton's own cache, which is slow to open and which Triton trusts: damage makes its compiles fail."""
 
 import contextlib
 import functools
@@ -7,12 +7,53 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
+
+from tritonops.runtime.waiting import Waits
 
 _lock = threading.RLock()
 _VARIABLE = "TRITON_CACHE_DIR"  # Triton reads it at every compile
 # From Triton 3.8 a compiled kernel is unloaded with its last reference, though a CUDA graph may launch it.
 _retired: list[Any] = []
+_waits = Waits()
+# All that Triton's own key covers.
+_COMPILER_FILES = (
+    "__init__.py", "_C/*.so", "backends/*.py", "backends/*/*.py", "compiler/*.py", "language/**/*.py",
+    "runtime/cache.py",
+)  # fmt: skip
+
+
+def _fingerprint(package: Path) -> str:
+    files = sorted(file for pattern in _COMPILER_FILES for file in package.glob(pattern))
+    return repr([(str(file), (facts := file.stat()).st_size, facts.st_mtime_ns) for file in files])
+
+
+@functools.cache
+def _quick_key() -> str:
+    import triton
+
+    return _fingerprint(Path(triton.__file__).parent)
+
+
+@contextlib.contextmanager
+def compiling(what: str) -> Iterator[None]:
+    """Within the block, Triton knows its own files by their sizes and dates, and a long wait is explained.
+
+    Otherwise it hashes 400 MB, in each thread that starts a compile, and even to find a kernel on disk.
+    """
+    from triton.runtime import cache
+
+    with _lock, _waits.compiling(what):
+        theirs = getattr(cache, "triton_key", None)
+        try:
+            if theirs:
+                _quick_key()  # once, before any thread asks
+                cache.triton_key = _quick_key
+            yield
+        finally:
+            if theirs:
+                cache.triton_key = theirs
 
 
 @functools.cache
@@ -46,7 +87,7 @@ def despite_the_cache(kernel: Any, compile_and_load: Callable[[], Any]) -> tuple
         if listener is not None:
             listener(**facts)
 
-    with _lock:
+    with compiling(getattr(kernel, "__name__", "a kernel")):
         listener, knobs.compilation.listener = knobs.compilation.listener, listen
         try:
             try:
