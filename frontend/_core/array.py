@@ -441,7 +441,17 @@ def own_cell(array: Array) -> Cell:
         cell = host_cell(array._value, array._device)
         cell.serial = 0  # it was made outside any function that is being recorded
         array._held = cell
+    elif array._held.proxy is not None:
+        array._held.get_type()  # so that no other code meets a selection
     return array._held
+
+
+def selection_of(value: Any) -> Any:
+    """What stands behind an `x[mask]` whose length nothing has needed yet, or else None."""
+    array = value if type(value) is Array else None
+    if array is None or array._held is None or array._held._type is not None:
+        return None
+    return array._held.proxy
 
 
 def cell_of(array: Array) -> Cell:

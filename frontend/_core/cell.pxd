@@ -22,8 +22,12 @@ cdef class Cell:
 cdef Py_ssize_t _FRESH
 
 cdef _start(Cell cell, device)
+@cython.locals(node=Node)
+cdef _resolve(Cell cell)
 @cython.locals(cell=Cell)
 cdef Cell node_cell(Node node)
 @cython.locals(cell=Cell)
 cdef Cell host_cell(values, device)
 cpdef Cell proxy_cell(proxy, Type type)
+@cython.locals(cell=Cell)
+cpdef Cell selection_cell(selection, device)

@@ -29,7 +29,7 @@ class Cell:
         "serial",
     )  # fmt: skip
     _node: Any
-    _type: Any  # None until a host value is asked for it
+    _type: Any  # None until a host value or a selection is asked for it
     host: Any  # a row-major NumPy array, or a scalar
     proxy: Any  # what has the value if it lives elsewhere, with a cell's `node`, `through`, `replace`, `root`
     device: str
@@ -54,8 +54,10 @@ class Cell:
             values: Any = self.host
             if isinstance(values, float):
                 self._type = array_type((), FLOAT64, self.device)
-            elif values is not None:  # or else another thread has just made its node
+            elif values is not None:
                 self._type = array_type(values.shape, as_dtype(values.dtype), self.device)
+            else:  # a selection, or else another thread has just made its node
+                _resolve(self)
         return self._type  # type: ignore[return-value]
 
     @property
@@ -109,6 +111,14 @@ def _start(cell: Cell, device: str) -> None:
     cell.device, cell.serial, cell.patience = device, next_serial(), _FRESH
 
 
+def _resolve(cell: Cell) -> None:
+    with lock:
+        if cell._type is None:
+            node = cell.proxy.resolved()
+            node.owners += 1
+            cell._node, cell._type, cell.proxy = node, node.type, None
+
+
 def node_cell(node: Node) -> Cell:
     """As `Cell(node)`, with no call through Python."""
     cell = Cell.__new__(Cell)
@@ -129,4 +139,11 @@ def host_cell(values: Any, device: str) -> Cell:
 def proxy_cell(proxy: Any, type: Type) -> Cell:
     cell = host_cell(None, type.device)
     cell._type, cell.proxy = type, proxy
+    return cell
+
+
+def selection_cell(selection: Any, device: str) -> Cell:
+    """Its length is not known. Whatever asks for its type makes it a plain cell of `selection.resolved()`."""
+    cell = host_cell(None, device)
+    cell.proxy = selection
     return cell

@@ -2,7 +2,7 @@ cimport cython
 from numpy cimport import_array, ndarray
 from frontend._core.array cimport (
     Array, Method, cell_of, handle, on_the_host, is_writeable, layout_of, node_of, replace, scalar_array, type_of,
-    values_to_write, whole_node, wrap, wrap_large, write_through,
+    selection_of, values_to_write, whole_node, wrap, wrap_large, write_through,
 )
 from frontend._core.evaluation cimport silently
 from frontend._core.hooks cimport Hooks
@@ -44,6 +44,7 @@ cdef frozenset _NUMBERS, _KEYWORDS
 cdef Hooks _hooks
 cdef Lock _lock
 
+cdef object _on_selections(Dispatch function, tuple args, dict kwargs)
 cdef bint _are_options(Dispatch function, tuple args, dict kwargs) except -1
 cdef bint _is_option(value) except -1
 @cython.locals(patience=Py_ssize_t, limit=Py_ssize_t, made=object)

@@ -35,6 +35,7 @@ else:
         on_the_host,
         replace,
         scalar_array,
+        selection_of,
         type_of,
         values_to_write,
         whole_node,
@@ -128,6 +129,11 @@ class Dispatch(Method):
             _lock.release()
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+        for value in args:
+            if selection_of(value) is not None:
+                if (made := _on_selections(self, args, kwargs)) is not None:
+                    return made
+                break
         if current_stage() is not None or len(args) < self._operands or not _are_options(self, args, kwargs):
             return self._general(*args, **kwargs or {})
         if not cython.compiled:
@@ -153,6 +159,16 @@ class Function(Dispatch):
 
     def __repr__(self) -> str:
         return f"<function {getattr(self, '__qualname__', '?')}>"
+
+
+def _on_selections(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+    """Another selection, or None if the function needs their length."""
+    is_elementwise = function._size is _BROADCAST or function._name in ("astype", "copy", "round")
+    if not is_elementwise or len(args) < function._operands or not _are_options(function, args, kwargs):
+        return None
+    return _hooks.on_selections(
+        function, args[: function._operands], args[function._operands :], kwargs or {}
+    )
 
 
 def _are_options(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> bool:

@@ -15,6 +15,7 @@ class Hooks:
     learn: Callable[..., Any]  # (function, operands, options, keywords): a rule, or None
     gather: Callable[..., Any]  # getitem for a key with arrays
     scatter: Callable[..., None]  # setitem for any key and value
+    on_selections: Callable[..., Any]  # (function, operands, options, keywords): its result, or None
     report: Callable[[str], None] | None  # is told of each op on the host
     plan: Callable[..., tuple[Any, list[int]]]  # (walk, key): what `by_walk` has for a key
     run_with_readers: Callable[..., None]  # (targets, why), if readers keep a buffer from being overwritten
