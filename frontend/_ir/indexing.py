@@ -12,13 +12,14 @@ import numpy as np
 
 from frontend._core import settings
 from frontend._core.dtypes import BOOL, INT64, kind, working_dtype
-from frontend._core.node import Node, apply, scalar
+from frontend._core.node import SCALAR, Node, apply, scalar
+from frontend._core.numbers import RunTimeNumber
 from frontend._core.primitive import Call, Kind, Primitive, Reverse, per_operand
 from frontend._core.types import Shape, Type, broadcast_shapes
 from frontend._core.views import REINDEX, ViewStep, zeros
-from frontend._ir.elementwise import cast, equal, where
+from frontend._ir.elementwise import CAST, Elementwise, cast, equal, floor_divide, remainder, where
 from frontend._ir.reductions import sum_to
-from frontend._ir.structure import along_axis, iota
+from frontend._ir.structure import IOTA, along_axis, iota
 from frontend._ir.views import broadcast, full, reshape, update, update_steps, view
 
 
@@ -50,8 +51,50 @@ IN_RANGE = Primitive(
 
 
 def in_range(x: Node, low: int, high: int, complaint: Complaint) -> Node:
-    bounds = (scalar(bound, x.dtype, x.type.device) for bound in (low, high))
-    return apply(IN_RANGE, (x, *bounds), complaint)
+    dtype, device = x.type.dtype, x.type.device
+    return apply(IN_RANGE, (x, scalar(low, dtype, device), scalar(high, dtype, device)), complaint)
+
+
+# An index, counted from the end of an axis of this size if it is negative.
+from_the_end = Elementwise(
+    "from_the_end",
+    "tl.where({0} < 0, {0} + {1}, {0})",
+    None,
+    lambda params, index, size: np.where(index < 0, index + size, index),
+)
+
+
+def known_bound(x: Node) -> int | None:
+    """A number that its integers are all below, if its pending work shows that, and that none is negative."""
+    while (args := x.args) and (
+        x.op.kind is Kind.VIEW or (x.op is CAST and x.dtype == INT64 and args[0].dtype.kind in "iu")
+    ):
+        x = args[0]
+    if x.op is IOTA:
+        return x.type.size
+    if args and x.op is remainder.primitive and args[1].op is SCALAR:
+        divisor = args[1].dynamic
+        if type(divisor) is not RunTimeNumber and 0 < int(divisor) < 2**63:
+            return int(divisor)
+    return None
+
+
+def checked_index(x: Node, size: int, complaint: Complaint) -> Node:
+    """As an index for an axis of `size`, which is not 0."""
+    x = cast(x, INT64)
+    if (bound := known_bound(x)) is not None and bound <= size:
+        return x
+    return from_the_end(in_range(x, -size, size - 1, complaint), scalar(size, INT64, x.type.device))
+
+
+def unravelled(places: Node, shape: Shape) -> list[Node]:
+    """From indices of the flattened array, one for each axis."""
+    indices = []
+    for size in shape[:0:-1]:
+        rows = floor_divide(places, max(size, 1))
+        indices.append(places - rows * size)
+        places = rows
+    return [places, *indices[::-1]]
 
 
 def _gathered(params: tuple[()], x: Type, *indices: Type) -> Type:

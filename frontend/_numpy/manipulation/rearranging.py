@@ -1,17 +1,26 @@
 """Functions that move, repeat and broadcast elements."""
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from frontend._array.conversion import convert, convert_all
-from frontend._array.reading import on_host
+from frontend._array.geometry import Order, copy_order
+from frontend._array.handle import wrap_permuted
+from frontend._array.reading import is_at_hand, on_host
 from frontend._core.array import Array, node_of, wrap
-from frontend._ir.elementwise import remainder
+from frontend._core.dtypes import INT64
+from frontend._core.node import Node
+from frontend._core.types import Shape
+from frontend._core.views import View
+from frontend._ir.elementwise import cast, remainder
 from frontend._ir.indexing import gather
+from frontend._ir.rolling import rolled
 from frontend._ir.structure import iota
+from frontend._ir.views import permute
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axes, as_axis, as_shape, require_cast
 from frontend._numpy.calls.axes import along, flat_if_none
@@ -26,32 +35,61 @@ __all__ = [
 
 
 def roll(a: Any, shift: Any, axis: Any = None) -> Array:
-    a = convert(a)
+    a = a if type(a) is Array else convert(a)
     if axis is None:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
-    pairs = np.broadcast(np.asarray(on_host(shift), object), np.asarray(axis, object))
+    x, layout = node_of(a), a._view
+    shape = x.type.shape
+    shifts: dict[int, Any] = {}
+    for amount, one in _pairs(shift, axis, a.device):
+        one = as_axis("roll", one, len(shape))
+        if length := shape[one]:
+            amount = _reduced(amount, length)
+            if amount := _reduced(shifts.pop(one) + amount, length) if one in shifts else amount:
+                shifts[one] = amount
+    order = None if layout is None else _order_of_copy(layout.shape, layout.strides)
+    if order is not None:
+        x, shifts = permute(x, order), {order.index(one): amount for one, amount in shifts.items()}
+    return wrap_permuted(rolled(x, shifts), order)
+
+
+@functools.lru_cache(maxsize=256)
+def _order_of_copy(shape: Shape, strides: Shape) -> Order | None:
+    return copy_order(View(shape, strides))
+
+
+def _pairs(shift: Any, axis: Any, device: str) -> Iterable[tuple[Any, Any]]:
+    """Each shift with its axis. It is an int, or a node if reading it would be a wait."""
+    if type(shift) is int and type(axis) is int:
+        return ((shift, axis),)
+    if type(shift) is tuple is type(axis) and len(shift) == len(axis):
+        if {*map(type, shift + axis)} == {int}:
+            return zip(shift, axis)
+    amounts: Any = shift
+    if _is_unread(shift, device) and shift.ndim == 1:
+        amounts = list(shift)
+    if isinstance(amounts, list | tuple):
+        amounts = [_amount(one, device) for one in amounts]
+    else:
+        amounts = _amount(amounts, device)
+    pairs = np.broadcast(np.asarray(amounts, object), np.asarray(on_host(axis), object))
     if pairs.ndim > 1:
         raise ValueError("roll: shift and axis must be scalars or flat sequences")
-    shifts = [0] * a.ndim
-    for amount, one in pairs:
-        shifts[as_axis("roll", one, a.ndim)] += int(amount)
-    rolled = a
-    for one, (amount, length) in enumerate(zip(shifts, a.shape)):
-        if length and (cut := -amount % length):
-            if a.device == "cpu":
-                rolled = xp.concatenate(
-                    [rolled[along(one, slice(*ends))] for ends in ((cut, None), (cut,))], one
-                )
-            else:  # a gather fuses into what reads it
-                rolled = xp.moveaxis(_cycled(xp.moveaxis(rolled, one, 0), cut, length), 0, one)
-    same = xp.empty_like(a)
-    same[...] = rolled
-    return same
+    return [(amount if type(amount) is Node else int(amount), one) for amount, one in pairs]
 
 
-def _cycled(a: Array, start: int, count: int) -> Array:
-    """`count` rows from `start` on, going round."""
-    return wrap(gather(node_of(a), [remainder(iota(count, a.device) + start, len(a))]))
+def _is_unread(shift: Any, device: str) -> bool:
+    if not isinstance(shift, Array) or shift.device != device or is_at_hand(shift):
+        return False
+    return shift.dtype.kind in "iu" and shift.dtype != np.uint64
+
+
+def _amount(shift: Any, device: str) -> Any:
+    return cast(node_of(shift), INT64) if _is_unread(shift, device) and not shift.shape else on_host(shift)
+
+
+def _reduced(amount: Any, length: int) -> Any:
+    return amount % length if type(amount) is int else remainder(amount, length)
 
 
 def rollaxis(a: Any, axis: int, start: int = 0) -> Array:
@@ -123,7 +161,7 @@ def resize(a: Any, new_shape: Any) -> Array:
     a, shape = convert(a).ravel(), as_shape("resize", new_shape)
     if not a.size or not math.prod(shape):
         return xp.zeros_like(a, shape=shape)
-    return _cycled(a, 0, math.prod(shape)).reshape(shape)
+    return wrap(gather(node_of(a), [remainder(iota(math.prod(shape), a.device), len(a))])).reshape(shape)
 
 
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
