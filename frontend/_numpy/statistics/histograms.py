@@ -10,10 +10,14 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert
-from frontend._array.indexing import add_at
-from frontend._array.reading import on_host, read
-from frontend._core.array import Array
-from frontend._core.dtypes import inexact_dtype, kind, working_dtype
+from frontend._array.reading import is_at_hand, on_host, read, settle
+from frontend._core.array import Array, node_of, values_of, wrap
+from frontend._core.dtypes import INT64, inexact_dtype, kind, working_dtype
+from frontend._core.types import array_type
+from frontend._core.views import zeros
+from frontend._ir.elementwise import cast
+from frontend._ir.indexing import adding_scatter, known_bound, scatter
+from frontend._ir.views import broadcast
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_shape, choice
 from frontend._numpy.calls.checks import below, can_read, checked
@@ -24,25 +28,35 @@ from frontend._numpy.statistics.quantiles import percentile
 
 __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
-# With few bins, atomic additions to one place queue up. So neighbouring samples go to different copies.
-_PLACES_TO_SPREAD_OVER, _LEAST_SAMPLES_A_COPY = 2**16, 64
-
 
 def _totals(places: Array, size: int, weights: Array | None) -> Array:
-    dtype = np.dtype(np.int64) if weights is None else weights.dtype
-    wide = working_dtype(dtype) if kind(dtype) in "fc" else np.dtype(np.int64)
-    copies = min(_PLACES_TO_SPREAD_OVER, len(places) // _LEAST_SAMPLES_A_COPY) // max(size, 1)
-    copies = 1 if places.device == "cpu" else max(copies, 1)
-    totals = xp.zeros(copies * size, wide, device=places.device)
-    if copies > 1:
-        places = places + xp.arange(len(places), device=places.device) % copies * size
-    add_at(totals, places, convert(1 if weights is None else weights, wide, places.device))
-    return totals.reshape(copies, size).sum(0).astype(dtype)
+    """`places` are known to lie in `range(size)`."""
+    dtype = INT64 if weights is None else weights.dtype
+    wide = working_dtype(dtype) if kind(dtype) in "fc" else INT64
+    totals = zeros(array_type((size,), wide, places.device))
+    if places.size:
+        values = broadcast(
+            node_of(convert(1 if weights is None else weights, wide, places.device)), places.shape
+        )
+        totals = scatter(adding_scatter(wide), totals, (), values, [node_of(places)])
+    return wrap(cast(totals, dtype))
+
+
+def _bins_needed(x: Any) -> int:
+    """One pass finds the largest value and shows a negative one, which is larger still without its sign."""
+    if isinstance(x, Array) and is_at_hand(x):
+        settle(x)
+        x = read(x) if (values := values_of(x)) is None else values
+    most = (x.view(np.uint64) if isinstance(x, np.ndarray) else x.astype(np.uint64)).max().item()
+    if most >= 2**63:
+        raise ValueError(f"bincount: values must not be negative, got {x.min().item()}")
+    return most + 1
 
 
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
     """It waits for the largest value. Under `jit` or `vmap`, all values must be below `minlength`."""
-    x = convert(as_indices("bincount", x), None, common_device((x, weights)))
+    given = as_indices("bincount", x)
+    x = convert(given, None, common_device((x, weights)))
     (size,) = as_shape("bincount", minlength)
     if x.ndim != 1:
         raise ValueError(f"bincount: needs a vector, got shape {x.shape}")
@@ -51,13 +65,11 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
         if weights.shape != x.shape:
             raise ValueError(f"bincount: weights have shape {weights.shape}, but x {x.shape}")
         weights = weights.astype(np.float64, casting="safe")
-    if size and not can_read():
-        x = below("bincount", x, size, "with a fixed minlength, the value", x.device)
-    elif x.size:
-        least, most = read(xp.stack([x.min(), x.max()])).tolist()
-        if least < 0:
-            raise ValueError(f"bincount: values must not be negative, got {least}")
-        size = max(size, most + 1)
+    if x.size and ((bound := known_bound(node_of(x))) is None or bound > size):
+        if size and not can_read() and isinstance(given, Array):
+            x = below("bincount", x, size, "with a fixed minlength, the value", x.device)
+        else:
+            size = max(size, _bins_needed(given))
     return _totals(x, size, weights)
 
 
@@ -152,7 +164,8 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
 def _counts(columns: Sequence[Array], edges: Sequence[Array], weights: Array | None, density: Any) -> Array:
     places: Any = 0
     for x, cuts in zip(columns, edges):  # each axis has a bin more at both ends, for what lies outside
-        places = places * (len(cuts) + 1) + searchsorted(cuts, x, "right") - (x == cuts[-1])
+        own = searchsorted(cuts, x, "right") - (x == cuts[-1])
+        places = places * (len(cuts) + 1) + xp.maximum(own, 0)  # edges that are out of order could give -1
     shape = [len(cuts) + 1 for cuts in edges]
     counts = _totals(places, math.prod(shape), weights).reshape(shape)[(slice(1, -1),) * len(shape)].copy()
     if not density:
