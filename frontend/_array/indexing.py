@@ -6,32 +6,29 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.handle import assign, require_writeable, viewed
-from frontend._array.keys import Key, parse
+from frontend._array.handle import assign, require_writeable
+from frontend._array.keys import Key, checked, is_leading_mask, parse, with_mask_alone
+from frontend._array.masking import selected, write_back, write_where
 from frontend._core import staging
-from frontend._core.array import Array, alias, cell_of, node_of, replace, result, view_of, wrap
-from frontend._core.dtypes import BOOL, INT64
+from frontend._core.array import Array, alias, cell_of, node_of, replace, result, selection_of, view_of, wrap
+from frontend._core.dtypes import INT64
 from frontend._core.hooks import hooks
 from frontend._core.node import SCALAR, Node
 from frontend._core.primitive import Primitive
 from frontend._core.types import Shape, broadcasts_to, require_same_device
-from frontend._core.views import RESHAPE, ViewStep
-from frontend._ir.elementwise import cast, where
+from frontend._ir.elementwise import cast
 from frontend._ir.indexing import SCATTER, adding_scatter, gather, last_occurrences, scatter
 from frontend._ir.views import broadcast, inverse_permutation, permute, reshape
-
-_ARRAYS = (Array, np.ndarray)
+from frontend._runtime.masks import Mask
 
 
 def getitem(array: Array, key: Any) -> Array:
-    if (
-        type(key) is Array
-        and 1 < key.ndim == array.ndim
-        and array._view is None
-        and _is_leading_mask(array, key)
-    ):
-        flat = ViewStep(RESHAPE, (key.size,))  # one list of places, in place of one for each axis
-        array, key = viewed(array, flat), wrap(reshape(node_of(key), flat.params))
+    if type(key) is Array and key.dtype.kind in "iu" and _selects_rows(array, key):
+        places = convert(checked(key, 0, array.shape[0], for_writing=False), INT64, array.device)
+        return wrap(gather(node_of(array), [node_of(places)]))
+    array, key = with_mask_alone(array, key)
+    if (mask := _mask_to_put_off(array, key)) is not None:
+        return selected(array, mask)
     parsed = parse(array, key, for_writing=False)
     part = alias(array, parsed.view)
     if not parsed.indices:
@@ -40,6 +37,18 @@ def getitem(array: Array, key: Any) -> Array:
     if parsed.lost_view:
         _mirror(copy, part, parsed)
     return copy
+
+
+def _selects_rows(array: Array, indices: Array) -> bool:
+    """The commonest key needs no parsing."""
+    return bool(array.shape and indices.shape) and 0 not in indices.shape and indices.device == array.device
+
+
+def _mask_to_put_off(array: Array, key: Any) -> Mask | None:
+    if not (isinstance(key, Array) and key.shape and is_leading_mask(array, key)):
+        return None
+    mask = Mask(node_of(key))
+    return mask if mask.is_worth_putting_off() else None
 
 
 def _gathered(part: Array, key: Key) -> Node:
@@ -68,8 +77,8 @@ def setitem(array: Array, key: Any, value: Any) -> None:
     if not isinstance(value, Array):
         value = convert(_plain(value), array.dtype, array.device)
     require_same_device("assignment", array.device, value.device)
-    if _is_leading_mask(array, key) and value.size == 1 and value.ndim <= 1:
-        _fill_where(array, convert(_plain(key), None, array.device), value)
+    array, key = with_mask_alone(array, key)
+    if is_leading_mask(array, key) and _is_written_by_where(array, key, value):
         return
     parsed = parse(array, key, for_writing=True)
     part = alias(array, parsed.view)
@@ -79,6 +88,22 @@ def setitem(array: Array, key: Any, value: Any) -> None:
     # Where both are the same view, `a[i] += v` has written already.
     if cell_of(value) is not cell_of(part) or view_of(value) != view_of(part):
         assign(part, _fitted(value, part.shape, array.dtype))
+
+
+def _is_written_by_where(array: Array, key: Any, value: Array) -> bool:
+    """Write under a mask of the leading axes, if that needs no indices."""
+    if (selection := selection_of(value)) is not None and isinstance(key, Array):
+        if write_back(array, Mask(node_of(key)), selection):
+            return True
+    row = array.shape[key.ndim :]
+    if value.size == 1 and value.ndim <= 1:
+        chosen = convert(_plain(key), None, array.device)
+        write_where(array, node_of(chosen), _fitted(value, (), array.dtype))
+    elif broadcasts_to(value.shape, row) and (mask := _mask_to_put_off(array, key)) is not None:
+        write_where(array, mask.node, node_of(value))
+    else:
+        return False
+    return True
 
 
 def _plain(value: Any) -> Any:
@@ -95,16 +120,6 @@ def add_at(array: Array, key: Any, value: Array) -> None:
         _scatter(part, parsed, value, adding_scatter(array.dtype))
     else:
         assign(part, node_of(part) + _fitted(value, part.shape, array.dtype))
-
-
-def _is_leading_mask(array: Array, key: Any) -> bool:
-    return isinstance(key, _ARRAYS) and key.dtype == BOOL and key.shape == array.shape[: key.ndim]
-
-
-def _fill_where(array: Array, mask: Array, value: Array) -> None:
-    """No indices are needed, and so no wait."""
-    chosen = reshape(node_of(mask), mask.shape + (1,) * (array.ndim - mask.ndim))
-    assign(array, where(chosen, _fitted(value, (), array.dtype), node_of(array)))
 
 
 def _fitted(value: Array, shape: Shape, dtype: np.dtype) -> Node:

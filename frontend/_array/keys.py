@@ -1,21 +1,22 @@
 """Split a key that may hold arrays into a view and index arrays."""
 
 import contextlib
+import functools
+import math
 import operator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from frontend._array.conversion import convert, first_array
-from frontend._array.reading import is_at_hand, read
-from frontend._core.array import Array, node_of, view_of, wrap
+from frontend._array.reading import as_closed_over, is_at_hand, read, settle
+from frontend._core.array import Array, alias, node_of, values_of, view_of, wrap
 from frontend._core.buffers import Unavailable
 from frontend._core.dtypes import BOOL, INT64, kind
 from frontend._core.types import Shape, broadcast_shapes, require_same_device
-from frontend._core.views import PERMUTE, View, ViewStep
-from frontend._ir.elementwise import cast, less, where
-from frontend._ir.indexing import Complaint, in_range, require_in_range
-from frontend._runtime.transfer import nonzero
+from frontend._core.views import PERMUTE, RESHAPE, View, ViewStep
+from frontend._ir.indexing import Complaint, checked_index, require_in_range
+from frontend._runtime.masks import Mask
 
 # In range and not negative. Those that the host knows stay there until they are used.
 IndexArray = np.ndarray | Array
@@ -31,15 +32,44 @@ class Key(NamedTuple):
     lost_view: bool = False  # NumPy would give a view, but this is a copy
 
 
+def is_leading_mask(array: Array, key: Any) -> bool:
+    is_ours = isinstance(key, Array) and key.device == array.device
+    if not (is_ours or isinstance(key, np.ndarray)):
+        return False
+    return key.dtype == BOOL and key.shape == array.shape[: key.ndim]
+
+
+def with_mask_alone(array: Array, key: Any) -> tuple[Array, Any]:
+    """`a[mask, 0]` as `a[:, 0][mask]`. Any other key stays as it is."""
+    if type(key) is not tuple or not key or not is_leading_mask(array, mask := key[0]) or not mask.ndim:
+        return array, key
+    if not all(item is None or item is Ellipsis or type(item) in (int, slice) for item in key[1:]):
+        return array, key
+    return alias(array, view_of(array).index((slice(None),) * mask.ndim + key[1:])), mask
+
+
+def flattened(array: Array, rank: int) -> View | None:
+    """Its view with that many leading axes as one, if there is such a view."""
+    layout = view_of(array)
+    shape = (math.prod(layout.shape[:rank]), *layout.shape[rank:])
+    return layout if rank == 1 else layout.then(ViewStep(RESHAPE, shape))
+
+
 def parse(array: Array, key: Any, for_writing: bool) -> Key:
+    if is_leading_mask(array, key) and key.ndim and (flat := flattened(array, key.ndim)) is not None:
+        # One list of places, in place of one for each axis.
+        places = (
+            wrap(Mask(node_of(key)).places()) if isinstance(key, Array) else np.flatnonzero(np.asarray(key))
+        )
+        return Key(flat, [places], places.shape, 0, False, False)
     shape = array.shape
     items = [_classified(item, array.device) for item in (key if isinstance(key, tuple) else (key,))]
     is_element = len(items) == len(shape) and all(_is_single(item) for item in items)
     lost_view = False
     if not (is_element or for_writing or any(_is_array(item) and not _is_scalar(item) for item in items)):
         # NumPy's scalars give views, and a view needs its offset now.
-        with contextlib.suppress(Unavailable):  # a step's own values are not known yet, so they gather
-            items = [operator.index(item) if _is_scalar(item) else item for item in items]
+        with contextlib.suppress(Unavailable):  # a recorded function's are not known yet, and gather
+            items = [int(item) if _is_scalar(item) else item for item in items]
         lost_view = any(map(_is_scalar, items))
     if not any(item is Ellipsis for item in items):
         items.append(Ellipsis)
@@ -77,7 +107,7 @@ def parse(array: Array, key: Any, for_writing: bool) -> Key:
             f"shape mismatch: indexing arrays could not be broadcast together with shapes {listed}"
         ) from None
     indices = [
-        found if axis is None or 0 in common else _checked(found, axis, shape[axis])
+        found if axis is None or 0 in common else checked(found, axis, shape[axis], for_writing)
         for found, axis in pending
     ]
     adjacent = advanced[-1] - advanced[0] == len(advanced) - 1
@@ -134,23 +164,27 @@ def _true_places(mask: IndexArray, covered: Shape, axis: int) -> list[Any]:
             f"boolean index of shape {mask.shape} does not match the sizes {covered} from axis {axis} on"
         )
     if isinstance(mask, np.ndarray) or not mask.shape:
-        return list(np.nonzero(np.atleast_1d(mask if isinstance(mask, np.ndarray) else read(mask))))
-    return [wrap(found) for found in nonzero(node_of(mask))]
+        values = mask if isinstance(mask, np.ndarray) else read(as_closed_over(mask))
+        return list(np.nonzero(np.atleast_1d(values)))
+    return [wrap(found) for found in Mask(node_of(mask)).indices()]
 
 
+@functools.lru_cache(maxsize=256)
 def _complaint(axis: int, size: int) -> Complaint:
     return Complaint("index", IndexError, f"{{value}} is out of bounds for axis {axis} with size {size}")
 
 
-def _checked(indices: IndexArray, axis: int, size: int) -> IndexArray:
-    complaint = _complaint(axis, size)
-    if isinstance(indices, Array) and (is_at_hand(indices) or size == 0):
-        indices = read(indices)
-    if isinstance(indices, np.ndarray):
-        values = indices.astype(INT64)
-        if values.view(np.uint64).max(initial=0) < size:  # one pass shows that none is negative either
-            return values
-        require_in_range(complaint, values, -size, size - 1)
-        return np.where(values < 0, values + size, values)
-    valid = in_range(cast(node_of(indices), INT64), -size, size - 1, complaint)
-    return wrap(where(less(valid, 0), valid + size, valid))
+def checked(indices: IndexArray, axis: int, size: int, for_writing: bool) -> IndexArray:
+    """A write gets those that the host knows as NumPy's, to find the repeats among them."""
+    complaint, given = _complaint(axis, size), indices
+    if isinstance(indices, Array):
+        if size and not is_at_hand(indices):
+            return wrap(checked_index(node_of(indices), size, complaint))
+        settle(indices)
+        values = None if for_writing else values_of(indices)
+        indices = read(indices) if values is None else np.asarray(values)
+    values = indices.astype(INT64, copy=not indices.ndim)  # a key that stands for a view is used again
+    if values.view(np.uint64).max(initial=0) < size:  # one pass shows that none is negative either
+        return given if isinstance(given, Array) and not for_writing else values
+    require_in_range(complaint, values, -size, size - 1)
+    return np.where(values < 0, values + size, values)

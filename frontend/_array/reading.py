@@ -10,7 +10,7 @@ import numpy as np
 
 from frontend._array.geometry import copy_order
 from frontend._core import COMPILED, staging
-from frontend._core.array import Array, cell_of, node_of, values_of
+from frontend._core.array import Array, cell_of, handle, node_of, values_of
 from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
 from frontend._core.evaluation import known
@@ -20,6 +20,7 @@ from frontend._core.placement import is_remote, trip
 from frontend._core.settings import host_limit
 from frontend._ir.autodiff.recording import is_followed
 from frontend._ir.views import inverse_permutation, permute
+from frontend._runtime.closed_over import true_value
 from frontend._runtime.transfer import known_on_host, require_sound, to_host
 
 _HAS_BUFFER = COMPILED or sys.version_info >= (3, 12)
@@ -161,7 +162,15 @@ def to_index(array: Array) -> int:
     ):
         # After a TypeError, it would take each element for one byte.
         raise BufferError("bytearray cannot read a lazy array: use bytearray(x.tobytes())")
-    return operator.index(_only_element(array, "index"))
+    return operator.index(_only_element(array if array.shape else as_closed_over(array), "index"))
+
+
+def as_closed_over(array: Array) -> Array:
+    """To read. Under `jit`, an array that follows from closed-over ones has its true value, and a guard."""
+    if staging.current_trace() is None:
+        return array
+    with lock:
+        return handle(true_value(node_of(array)), None)
 
 
 def to_hash(array: Array) -> int:

@@ -21,7 +21,7 @@ from frontend._numpy.calls.ufuncs import Operands, Ufunc, as_ufunc, ufunc
 from frontend._numpy.math import complex_order
 from frontend._numpy.math.arithmetic import maximum
 from frontend._numpy.math.reductions import all as all_true
-from frontend._runtime import transfer
+from frontend._runtime.masks import Mask
 
 _Formula = Callable[..., Node]
 _ABSENT = object()  # None is a value to choose
@@ -107,7 +107,7 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     a = convert(a)
     if not a.shape:
         raise ValueError("nonzero: a 0-d array has no indices")
-    return tuple(wrap(indices) for indices in transfer.nonzero(ops.cast(node_of(a), BOOL)))
+    return tuple(wrap(indices) for indices in Mask(ops.cast(node_of(a), BOOL)).indices())
 
 
 def _where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /) -> Any:

@@ -7,6 +7,7 @@ import numpy as np
 
 from frontend._backends import dlpack
 from frontend._backends.devices import backend_of, resolve
+from frontend._core import staging
 from frontend._core.buffers import Buffer
 from frontend._core.cell import Cell
 from frontend._core.dtypes import INT64, as_dtype
@@ -14,7 +15,6 @@ from frontend._core.evaluation import evaluate, known, silently
 from frontend._core.flush import flush
 from frontend._core.locking import lock
 from frontend._core.node import Node, host_node, input_node
-from frontend._core.placement import is_remote
 from frontend._core.settings import host_limit
 from frontend._core.types import array_type
 from frontend._core.views import holder
@@ -62,14 +62,31 @@ def to_host(node: Node) -> np.ndarray:
     return backend_of(node.type.device).download(_checked_buffer(hold).data, node.type)
 
 
-def known_on_host(hold: Cell) -> Any:
-    """The value, perhaps in another shape, if the host has it or if it is small. It must not be changed."""
-    node, limit = hold.node, host_limit(hold.device)
+def at_hand(node: Node) -> Any:
+    """The value, perhaps in another shape, if the host has it or needs no device for it. Never change it."""
+    limit = _limit_outside_stages(node.type.device)
     with lock:
         if limit and node.buffer is None and needs_no_device(node, limit):
             silently(evaluate, (node, limit))
         # A rewrite must not read a scalar, as its plan serves for all values.
-        values = known(holder(node)) if limit or holder(node).buffer is not None else None
+        return known(holder(node)) if limit or holder(node).buffer is not None else None
+
+
+def _limit_outside_stages(device: str) -> int:
+    """What a function that is being recorded closes over is still where it was."""
+    if (stage := staging.current.get()) is None:
+        return host_limit(device)
+    try:
+        staging.current.set(None)
+        return host_limit(device)
+    finally:
+        staging.current.set(stage)
+
+
+def known_on_host(hold: Cell) -> Any:
+    """As `at_hand`, but it also fetches a small value."""
+    node, limit = hold.node, host_limit(hold.device)
+    values = at_hand(node)
     if values is not None or not limit or node.type.nbytes > limit:
         return values
     _checked_buffer(hold)
@@ -79,14 +96,10 @@ def known_on_host(hold: Cell) -> Any:
         return known(node)
 
 
-def nonzero(mask: Node) -> list[Node]:
-    """For each axis of a boolean `mask`, the indices of its true elements. Waits for them."""
-    hold, device, limit = Cell(mask), mask.type.device, host_limit(mask.type.device)
-    if limit and mask.type.nbytes <= limit and not is_remote(hold, limit):
-        return [from_host(indices, device) for indices in np.nonzero(to_host(mask))]
-    found = backend_of(device).nonzero(_checked_buffer(hold).data, mask.type)
-    types = [array_type((len(indices),), INT64, device) for indices in found]
-    return [input_node(type, indices) for indices, type in zip(found, types)]
+def flat_nonzero(mask: Cell) -> Node:
+    """The indices of the true elements of a boolean vector. Waits for them."""
+    (places,) = backend_of(mask.device).nonzero(_checked_buffer(mask).data, mask.type)
+    return input_node(array_type((len(places),), INT64, mask.device), places)
 
 
 def require_sound(holds: Sequence[Cell]) -> None:

@@ -16,6 +16,7 @@ from frontend._core.node import Node
 from frontend._ir.program import between, serial_of
 from frontend._ir.sparsity import small_sources
 from frontend._runtime.nans import check_result
+from frontend._runtime.selections import release_sources
 
 # A long chain runs when it next reaches the line of the last cut, so that a loop repeats its plans.
 _last_cut: Position | None = None
@@ -81,6 +82,7 @@ def _cut(node: Node, why: str) -> None:
 def _release_dead_buffers() -> None:
     """Run the arrays that keep more bytes alive, which nothing else holds, than their own values take."""
     growth.is_due = False
+    release_sources(growth.limit // 2)
     dead = [node for link in growth.stored.copy() if (node := link()) is not None and not node.owners]
     if 2 * sum(node.buffer.nbytes for node in dead) > growth.limit:
         waiting = [Cell(node) for node in sorted(_held_readers(dead), key=serial_of)]

@@ -142,4 +142,5 @@ def operators() -> dict[str, Any]:
         found[f"i{name}"] = _in_place(name, function)
         if name not in ("pow", "matmul"):  # NumPy's may fail half way
             found[f"i{name}"] = _dispatched(f"i{name}", found[f"i{name}"], forward=found[name])
+    found["ipow"] = dispatch.Function(found["ipow"], 2, size=dispatch.BROADCAST_OF_OPERANDS)
     return {f"__{name}__": method for name, method in found.items()}

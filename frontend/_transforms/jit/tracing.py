@@ -20,9 +20,10 @@ from frontend._core.views import View, ViewStep
 from frontend._ir.program import between, program_of
 from frontend._ir.sparsity import is_sparse
 from frontend._ir.views import view, without_watches, write
+from frontend._runtime.closed_over import Unchanged
 from frontend._transforms.effects import Unplanned
 from frontend._transforms.jit.arguments import FLOATS, Arguments, is_uploaded, is_window
-from frontend._transforms.watching.guards import CHECK
+from frontend._transforms.watching.guards import CHECK, VALUE
 from frontend._transforms.watching.reads import Reads
 from frontend._transforms.watching.tracer import watched
 from frontend._transforms.watching.values import is_constant, own
@@ -94,8 +95,6 @@ class _Tracer:
         if self._sums.needed:  # the function, or NumPy, has swallowed it
             raise ValueNeeded
         self._sums.is_recording = False
-        for check in trace.checks:
-            self._reads.read(CHECK, check)
 
         self._cells = {stand_in: place for place, stand_in in enumerate(trace.stand_ins.values())}
         result = self._builder(returned)
@@ -107,6 +106,8 @@ class _Tracer:
         del returned, before
         self._arrays, self._containers = [], []
         escaped = [(array, self._array(array)) for array in self._still_alive()]
+        for check in trace.checks:  # last, as a result by a mask may have added one
+            self._reads.read(VALUE if isinstance(check, Unchanged) else CHECK, check)
         return self._finished(result, edits, escaped)
 
     def _stand_in(self, value: Any) -> Any:
