@@ -232,10 +232,13 @@ def test_a_selection_is_a_copy_from_when_it_was_made(device):
     assert type(same) is fnp.ndarray and same.tolist() == [6, 8] and a.tolist() == [6, 11, 12, 8, 14]
 
 
-def _loss(x, w, by_where):
+def _loss(x, w, by_mask):
     y, mask = x.copy(), x > 0
-    rows = mask if by_where else mask.nonzero()
-    y[rows] = w * fnp.log(x[rows]) + fnp.sqrt(y[rows]) / x[rows] + x[rows] ** w
+    if by_mask:
+        y[mask] = w * fnp.log(x[mask]) + fnp.sqrt(y[mask]) / x[mask] + x[mask] ** w
+    else:
+        safe = fnp.where(mask, x, 1)
+        y = fnp.where(mask, w * fnp.log(safe) + fnp.sqrt(safe) / safe + safe**w, x)
     return (y * y).sum()
 
 
@@ -244,6 +247,8 @@ def _loss(x, w, by_where):
     [
         lambda f: fnp.grad(f),
         lambda f: fnp.grad(f, 1),
+        lambda f: fnp.grad(fnp.checkpoint(f)),
+        lambda f: lambda x, w: fnp.vmap(fnp.grad(f), (0, None))(fnp.stack([x, -x]), w),
         lambda f: fnp.hessian(f),
         lambda f: fnp.hessian(f, 1),
         lambda f: lambda x, w: fnp.jvp(f, (x, w), (fnp.ones_like(x), fnp.ones_like(w)))[1],
@@ -252,9 +257,9 @@ def _loss(x, w, by_where):
 def test_elements_that_are_not_selected_spoil_no_derivative(device, derive):
     x, w = fnp.asarray([-1.0, 0.0, 0.5, 2.0]), fnp.asarray(0.7)
     expected = derive(lambda x, w: _loss(x, w, False))(x, w)
-    by_where = derive(lambda x, w: _loss(x, w, True))
+    by_mask = derive(lambda x, w: _loss(x, w, True))
     assert fnp.isfinite(expected).all()
-    for found in (by_where(x, w), fnp.jit(by_where)(x, w)):
+    for found in (by_mask(x, w), fnp.jit(by_mask)(x, w)):
         np.testing.assert_allclose(found, expected, rtol=1e-12)
 
 
