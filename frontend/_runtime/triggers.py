@@ -17,6 +17,7 @@ from frontend._ir.program import between, serial_of
 from frontend._ir.sparsity import small_sources
 from frontend._runtime.nans import check_result
 from frontend._runtime.turns import run_finished_turns
+from frontend._runtime.selections import release_sources
 
 # A long chain with no seam runs when it next reaches the line of the last cut, so that it repeats its plans.
 _last_cut: Position | None = None
@@ -92,6 +93,7 @@ def _cut(node: Node, why: str) -> None:
 def _release_dead_buffers() -> None:
     """Run the arrays that keep more bytes alive, which nothing else holds, than their own values take."""
     growth.is_due = False
+    release_sources(growth.limit // 2)
     dead = [node for link in growth.stored.copy() if (node := link()) is not None and not node.owners]
     # A turn of a loop keeps its inputs for a while. Only those that were dead at the last look pile up.
     lingering = sum(node.buffer.nbytes for node in dead if node.serial in _were_dead)
