@@ -18,7 +18,7 @@ from frontend._compiler.plan import (
     Nest,
     Step,
 )
-from frontend._compiler.sizes import hint
+from frontend._compiler.sizes import at_most, hint
 from frontend._compiler.values import meets_in_step, operands_of
 from frontend._core.primitive import Kind
 from frontend._core.types import Type
@@ -56,6 +56,10 @@ def _nest_of(step: Step) -> Nest | None:
 
 def _iterations(nest: Nest) -> int:
     return math.prod(map(hint, nest.shape))
+
+
+def _is_tiny(nest: Nest) -> bool:
+    return math.prod(map(at_most, nest.shape)) <= _TINY_LOOP
 
 
 def _structure(step: Step) -> Hashable:
@@ -120,7 +124,7 @@ class _Run:
         self.steps, self._first, self._buffers, self._values = [step], nest, buffers, len(nest.body)
         self._accesses: dict[int, set[Address]] = {}
         self._written: set[int] = set()
-        self._is_tiny, self._keeps_lines = _iterations(nest) <= _TINY_LOOP, self._stays_on_its_lines(nest)
+        self._is_tiny, self._keeps_lines = _is_tiny(nest), self._stays_on_its_lines(nest)
 
     def groups(self) -> list[tuple[list[Step], str]]:
         has_lines = any(
@@ -134,7 +138,7 @@ class _Run:
         is_full = len(self.steps) == _MOST_IN_TURN or self._values + len(nest.body) > MOST_NODES_IN_A_KERNEL
         if is_full or step.device != self.steps[0].device:
             return False
-        is_tiny = self._is_tiny and _iterations(nest) <= _TINY_LOOP
+        is_tiny = self._is_tiny and _is_tiny(nest)
         keeps_lines = self._keeps_lines and self._stays_on_its_lines(nest)
         if not (is_tiny or keeps_lines):
             return False

@@ -10,6 +10,7 @@ from frontend._compiler.layouts import Index, Layout, broadcast_index, dense_lay
 from frontend._compiler.piecewise import component, is_padding, pieces_at
 from frontend._compiler.sizes import hint, is_symbolic
 from frontend._compiler.terms import Term
+from frontend._core.dtypes import INT64
 from frontend._core.primitive import RECOMPUTABLE, Kind
 from frontend._core.views import WRITE
 from frontend._ir.reductions import ARGMAX, ARGMIN
@@ -23,6 +24,7 @@ MOST_STRIDES_IN_A_KERNEL = 1536
 SMALL_LOOP = 2**20
 # A value of more ops than this is stored if it would otherwise be computed several times over.
 _MOST_OPS_TO_REPEAT = 8
+_MOST_INDEX_OPS = 3  # an index of so few ops costs less than loading it
 _FEWEST_REPEATS = 0.25  # a stencil that is computed over its border too is not repeated
 _MOST_REPEATED_CHOICES = 32
 _MOST_UNIFORM_OPS = 32  # a thread computes such a value once, for all its elements
@@ -30,6 +32,7 @@ _OPS_AS_SLOW_AS_A_BUFFER = 64  # for each element, written and read
 # Reductions this short are written out, so that they can be part of another: always, or to spare a buffer.
 _ALWAYS_UNROLLED, _LONGEST_UNROLLED = 4, 32
 _MOST_SUMMED_COLUMNS = 4096
+_DIVISIONS = ("floor_divide", "remainder", "fmod", "gcd", "power")
 
 
 def can_sum_columns(rows: int, columns: int) -> bool:
@@ -98,6 +101,7 @@ class Fusion:
         self._largest_source: dict[Term, int] = {}  # the size of the largest buffer that it is computed from
         self._uniform: set[Term] = set()  # all its elements are one value
         self._components: set[Term] = set()  # it goes into one component of a piecewise term
+        self._counted: set[Term] = set()  # it is cheap arithmetic on a loop's own index, as for `roll`
         self._views: dict[Term, Layout] = {}
         # For each buffer that is updated, the first term to do so.
         self._first_update: dict[Term, Term] = {}
@@ -107,6 +111,9 @@ class Fusion:
             if term.size == 1 or (keeps_uniform and self._uniform.issuperset(term.args)):
                 self._uniform.add(term)
             self._store_what_must_be(term, fuse)
+            if term.dtype == INT64 and term.kind in RECOMPUTABLE and term not in self.stored:
+                if term.op.name not in _DIVISIONS and self._counted.issuperset(term.args):
+                    self._counted.add(term)
         self._store_what_pays(terms)
 
     def layout(self, term: Term) -> Layout:
@@ -220,7 +227,9 @@ class Fusion:
         for term in terms:
             own = term.kind in (Kind.ELEMENTWISE, Kind.GATHER, Kind.PIECEWISE)
             # The later writes of a chain read the earlier ones, whose work is then shared.
-            inherited = (max if term.op is WRITE else sum)([0, *(ops[x] for x in {*term.args} if x not in self.stored)])
+            inherited = (max if term.op is WRITE else sum)(
+                [0, *(ops[x] for x in {*term.args} if x not in self.stored)]
+            )
             work = hint(_count(term)) * (1 + inherited) - 1 if term in self.unrolled else own + inherited
             ops[term] = min(work, MOST_NODES_IN_A_KERNEL)
 
@@ -276,6 +285,8 @@ class Fusion:
             return True
         repeats = sum(self._iterations(root) for root, _ in uses) / max(hint(term.size), 1) - 1
         if repeats < _FEWEST_REPEATS or (term in self._uniform and ops <= _MOST_UNIFORM_OPS):
+            return False
+        if term in self._counted and ops <= _MOST_INDEX_OPS:
             return False
         if kind is Kind.PIECEWISE and is_padding(term):  # if anything is stored, let it be the operands
             return repeats > _MOST_REPEATED_CHOICES

@@ -152,7 +152,7 @@ def _as_column_sum(loop: Nest, rows: Space) -> tuple[Nest, Common] | None:
     if not (isinstance(total, Reduce) and total.name == "sum" and total.dtype in (FLOAT32, FLOAT64)):
         return None
     size, terms = math.prod(rows.shape), rows.terms()
-    if math.prod(loop.shape) != size or not can_sum_columns(size // terms, terms):
+    if hint(math.prod(loop.shape)) != hint(size) or not can_sum_columns(size // terms, terms):
         return None
     common = common_space(rows, Space(loop.shape, ()))
     if common is None:

@@ -1,6 +1,5 @@
 """Build the body of one generated kernel."""
 
-from frontend._core.types import Shape
 from collections.abc import Sequence
 
 import numpy as np
@@ -15,6 +14,7 @@ from frontend._compiler.terms import Term
 from frontend._compiler.values import Values
 from frontend._core.dtypes import BOOL, working_dtype
 from frontend._core.primitive import Kind
+from frontend._core.types import Shape
 from frontend._ir.elementwise import CAST, add, bitwise_and, maximum, minimum, multiply, where
 from frontend._ir.reductions import MAX, MIN, PROD, SUM
 

@@ -79,7 +79,7 @@ def index_in_base(write: Term, box: Box) -> Index:
 
 def is_padding(term: Term) -> bool:
     """Whether a piecewise term only lays its operands out, and so costs little more than they do."""
-    return term.op is not WRITE or behind_views(term.args[0]).kind is Kind.SCALAR
+    return term.op is not WRITE or behind_views(term.args[0]).size == 1
 
 
 def make_piecewise(terms: Sequence[Term], small_loop: int) -> None:
@@ -155,7 +155,7 @@ def _read_past_other_components(view: Term) -> None:
 def _reads_elsewhere(write: Term, base: Term) -> bool:
     """Whether its value seems to read the array at other places than it writes, as a stencil does."""
     own, written = (write.params[0][1], write.dynamic[0]), component(write)
-    seen, stack = set(), [(write.args[1], False)]
+    seen, stack = set[tuple[Term, bool]](), [(write.args[1], False)]
     while stack and len(seen) < _MOST_VISITS:
         term, is_gathered = visit = stack.pop()
         if term is base:

@@ -32,6 +32,7 @@ def compile_program(
     `symbols` stand for the sizes that have those values.
     """
     rewrites = [r for r in rewrites if r.name not in exclude and exclude.isdisjoint(r.needs)]
+    rewrites = [r for r in rewrites if r.most_ops is None or not symbols]
     graph, fuse = rewritten(program, needs, rewrites), "fuse" not in exclude
     if symbols and len(graph.needs) > len(needs):  # a rewrite has made nodes for the sizes that it saw
         raise NeedsKnownSizes

@@ -10,8 +10,8 @@ from frontend._core.primitive import Primitive
 from frontend._core.program import Program
 from frontend._core.types import Shape, Type
 
-# An array's shape, and the part of an address that comes from the axes along which a loop moves in it. Accesses
-# with one line meet only within an iteration, wherever they lie on the other axes: `a[:, j]` and `a[:, k]`.
+# An array's shape, and the part of an address that comes from the axes along which a loop moves in it.
+# Accesses with one line meet only within an iteration, wherever they lie on the others: `a[:, j]`, `a[:, k]`.
 Line = tuple[Shape, Linear]
 
 

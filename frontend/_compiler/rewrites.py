@@ -19,7 +19,9 @@ class Rewrite(NamedTuple):
     name: str
     needs: tuple[str, ...]  # it is off when one of these is
     rule: Callable[[Node, dict[Node, int]], Node | None]
-    only_with: frozenset[str] | None  # a built-in one is tried only on programs with an op of these names
+    # A built-in one is tried only on programs with an op of these names, and perhaps only on short ones.
+    only_with: frozenset[str] | None = None
+    most_ops: int | None = None
 
 
 class Graph(NamedTuple):
@@ -29,8 +31,9 @@ class Graph(NamedTuple):
 
 
 def rewritten(program: Program, needs: Needs, rewrites: Sequence[Rewrite]) -> Graph:
-    names = {operation.op.name for operation in program.operations}
-    rewrites = [x for x in rewrites if x.only_with is None or not names.isdisjoint(x.only_with)]
+    names = [x.op.name for x in program.operations if x.op.kind not in (Kind.VIEW, Kind.SCALAR)]
+    rewrites = [x for x in rewrites if x.only_with is None or not x.only_with.isdisjoint(names)]
+    rewrites = [x for x in rewrites if x.most_ops is None or len(names) <= x.most_ops]
     images = [placeholder(type) for type in program.inputs]  # by value: the node that stands for it
     graph = Graph([*images], dict(zip(images, needs)), {x: value for value, x in enumerate(images)})
     for position, (op, params, type, operands, dynamic) in enumerate(program.operations, len(images)):
@@ -57,7 +60,7 @@ def rewritten(program: Program, needs: Needs, rewrites: Sequence[Rewrite]) -> Gr
 
 def _rewrite(node: Node, rewrites: Sequence[Rewrite], needs: dict[Node, int]) -> Node:
     for _ in range(_MOST_REWRITES_OF_A_NODE):
-        for name, _, rule, _ in rewrites:
+        for name, _, rule, *_ in rewrites:
             replacement = rule(node, needs)
             if replacement is not None and replacement is not node:
                 if replacement.type is not node.type:

@@ -8,7 +8,7 @@ affects only speed asks for `hint(size)` instead, which leaves no guard.
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,13 +25,14 @@ _LEAST_SYMBOL = 2  # an axis of 0 or 1 changes the structure of a plan
 
 
 class Size:
-    """`least` is a bound below it, and `factor` divides it, whatever the symbols are."""
+    """Whatever the symbols are, it lies from `least` to about `most`, and `factor` divides it."""
 
-    __slots__ = ("_hash", "factor", "least", "name", "sizes", "slot", "value")
+    __slots__ = ("_hash", "factor", "least", "most", "name", "sizes", "slot", "value")
     __array_ufunc__ = None
 
-    def __init__(self, sizes: "Sizes", name: str, value: int, least: float, factor: int) -> None:
-        self.sizes, self.name, self.value, self.least, self.factor = sizes, name, value, least, factor
+    def __init__(self, sizes: "Sizes", name: str, value: int, least: float, most: int, factor: int) -> None:
+        self.sizes, self.name, self.value = sizes, name, value
+        self.least, self.most, self.factor = least, most, factor
         self.slot: int | None = None  # among the dynamic values, if a run needs it
         self._hash = hash((id(sizes), value))  # unlike an int's, or a cache of ints would give it out
 
@@ -127,6 +128,11 @@ def hint(size: Any) -> int:
     return size.value if type(size) is Size else size
 
 
+def at_most(size: Any) -> int:
+    """For a choice that would be slow, though right, if it grew."""
+    return size.most if type(size) is Size else size
+
+
 def is_multiple(size: Any, factor: int) -> bool:
     """Whether it always is."""
     return (size.factor if type(size) is Size else size) % factor == 0
@@ -136,17 +142,24 @@ def is_symbolic(value: Any) -> bool:
     return next(iter(sizes_in(value)), None) is not None
 
 
+class Range(NamedTuple):
+    """The values that a symbol may take."""
+
+    factor: int
+    most: int
+
+
 class Sizes:
     """The symbols of one plan, what has been computed from them, and the guards.
 
-    `factors` has each symbol's value now, with a number that will always divide it. The values that a run
-    needs follow the dynamic values of its walk, from `first_slot` on.
+    `ranges` are by the symbols' values now. The values that a run needs follow the dynamic values of its
+    walk, from `first_slot` on.
     """
 
-    def __init__(self, factors: dict[int, int], first_slot: int) -> None:
+    def __init__(self, ranges: dict[int, Range], first_slot: int) -> None:
         self.symbols = {
-            value: Size(self, f"s{place}", value, _LEAST_SYMBOL, factor)
-            for place, (value, factor) in enumerate(factors.items())
+            value: Size(self, f"s{place}", value, _LEAST_SYMBOL, most, factor)
+            for place, (value, (factor, most)) in enumerate(ranges.items())
         }
         self._first_slot = first_slot
         self._needed: list[Size] = []
@@ -154,9 +167,8 @@ class Sizes:
         # In order, as a guard may protect a later division. Each has what it defines, if anything, and reads.
         self._lines: dict[str, tuple[Size | None, tuple[Any, ...]]] = {}
         for size in self.symbols.values():
-            self.require(
-                f"{size} >= {_LEAST_SYMBOL}" + f" and {size} % {size.factor} == 0" * (size.factor > 1)
-            )
+            is_whole = f" and {size} % {size.factor} == 0" * (size.factor > 1)
+            self.require(f"{_LEAST_SYMBOL} <= {size} <= {size.most}{is_whole}")
 
     def derived(self, a: Any, symbol: str, b: Any) -> Any:
         if not isinstance(a, int | Size) or not isinstance(b, int | Size):
@@ -169,7 +181,8 @@ class Sizes:
                 least = low * other_low
             factor = {"*": factor * other_factor, "//": 1}.get(symbol) or math.gcd(factor, other_factor)
             value = _ARITHMETIC[symbol](hint(a), hint(b))
-            size = self._known[text] = Size(self, f"d{len(self._known)}", value, least, factor)
+            most = _ARITHMETIC[symbol](at_most(a), at_most(b)) if symbol in "+*" else at_most(a)
+            size = self._known[text] = Size(self, f"d{len(self._known)}", value, least, most, factor)
             self._lines[f"{size} = {text}"] = size, (a, b)
         return self._known[text]
 

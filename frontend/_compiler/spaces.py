@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from frontend._compiler import linear
 from frontend._compiler.linear import Linear
+from frontend._compiler.sizes import hint
 from frontend._core.types import Shape, dense_strides
 
 
@@ -30,10 +31,12 @@ class Common(NamedTuple):
 def common_space(first: Space, second: Space) -> Common | None:
     """`second` may also be a map over the rows of `first`."""
     everything = range(len(first.shape))
-    per_row = bool(first.reduced) and not second.reduced and math.prod(second.shape) != math.prod(first.shape)
+    per_row = bool(first.reduced) and not second.reduced and _elements(second) != _elements(first)
     matched = [axis for axis in everything if not (per_row and axis in first.reduced)]
-    factors = _factors([first.shape[axis] for axis in matched], second.shape)
-    if factors is None:
+    shapes = [first.shape[axis] for axis in matched], second.shape
+    # Loops that stay apart need no guard.
+    factors = _factors(*([*map(hint, shape)] for shape in shapes)) and _factors(*shapes)
+    if not factors:
         return None
     split = dict(zip(matched, factors[0]))
     sizes = [split.get(axis, [first.shape[axis]]) for axis in everything]
@@ -50,6 +53,10 @@ def common_space(first: Space, second: Space) -> Common | None:
     return Common(
         Space(shape, reduced or also_reduced), _forms(first_axes, shape), _forms(second_axes, shape)
     )
+
+
+def _elements(space: Space) -> int:
+    return math.prod(map(hint, space.shape))
 
 
 def _factors(first: Sequence[int], second: Sequence[int]) -> list[list[list[int]]] | None:

@@ -14,11 +14,11 @@ from frontend._core.walk import DEAD
 
 
 class Term:
-    """A node's fields. `origin` is the program's value that it comes from, and `serial` its place in order."""
+    """A node's fields. `origin` is the program's value that it comes from, and `serial` its place."""
 
     __slots__ = (
-        "args", "boxes", "dtype", "dynamic", "is_generated", "kind", "need", "op", "origin", "params", "serial",
-        "shape", "size", "type",
+        "args", "boxes", "dtype", "dynamic", "is_generated", "kind", "need", "op", "origin", "params",
+        "serial", "shape", "size", "type",
     )  # fmt: skip
 
     def __init__(

@@ -35,7 +35,7 @@ class Values:
     ) -> list[Store]:
         """Add another body, and give its stores.
 
-        Its axes become `axes`, and what it loads from `available` addresses, with no line, is taken from here.
+        Its axes become `axes`, and what it loads from `available` addresses is taken from here.
         """
         places: list[int] = []
         for value in values:

@@ -15,9 +15,11 @@ if not cython.compiled:
 _PARAMS, _BROADCAST, _RESHAPE, _SLICE, _UPDATE = PARAMS, BROADCAST, RESHAPE, SLICE, Kind.UPDATE
 
 
-def outline(found: Walk) -> tuple[tuple[Any, ...], list[int]]:
-    """The key, and every size: those in the parameters of views and updates, then those of the nodes."""
-    given, key = found.key, []
+def outline(found: Walk) -> tuple[tuple[Any, ...], tuple[int, ...], list[int]]:
+    """The key, the needs at its end, and every size: in views' and updates' parameters, then of nodes."""
+    end = len(found.key) - 1 - 2 * found.key[-1]
+    given = found.key[:end]
+    key: list[Any] = []
     sizes: list[int] = []
     place = 0
     while place < len(given):
@@ -43,7 +45,7 @@ def outline(found: Walk) -> tuple[tuple[Any, ...], list[int]]:
         for array_type in node.type.parts:
             sizes += array_type.shape
     key.append(len(sizes))
-    return tuple(key), sizes
+    return tuple(key), found.key[end:], sizes
 
 
 def _split(op: Any, params: Any, key: list[Any], sizes: list[int]) -> None:

@@ -77,7 +77,7 @@ def carried(piece: list[Node]) -> list[Node]:
         node = piece[place]
         if not node.args:
             continue
-        is_read, kind = node.walk == stamp, node.op.kind  # type: ignore[attr-defined]
+        is_read, kind = node.walk == stamp, node.op.kind
         if not is_read and node.uses:
             for other in node.pending_readers():
                 is_read = is_read or other.serial > newest
@@ -98,7 +98,7 @@ def _largest_source(node: Node, levels: int, enough: int) -> int:
     """The most elements of any buffer that it is computed from, or any number past `enough`."""
     if not node.args:
         return 0 if node.buffer is None else node.type.size
-    kind = node.op.kind  # type: ignore[attr-defined]
+    kind = node.op.kind
     if node.type.size <= enough:
         return 0
     if not levels or (kind is not _VIEW and kind is not _ELEMENTWISE):
@@ -117,7 +117,7 @@ def _is_result(node: Node, kind: Any) -> bool:
 
 def has_scatters(nodes: list[Node]) -> bool:
     for node in nodes:
-        if node.op is not _WRITE and node.op.overwrites is not None:  # type: ignore[attr-defined]
+        if node.op is not _WRITE and node.op.overwrites is not None:
             return True
     return False
 

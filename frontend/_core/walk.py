@@ -26,7 +26,7 @@ _PART, _SCALAR, _SLICE, _WRITE, _READ, _OWNED, _WANTED = PART, SCALAR, SLICE, WR
 _ELEMENTWISE = Kind.ELEMENTWISE
 PARAMS = _PARAMS = "with"  # most ops have none, so a key has this mark before any
 _NO_PARAMS = ()
-UNROLLED = "unrolled"  # marks a short reduction that a plan has written out, so that the next must do likewise
+UNROLLED = "unrolled"  # marks a short reduction that one plan wrote out, as the next must do too
 # A held chain this long is stored when a second flush needs it, so that it is not recomputed for ever.
 _DEPTH_WORTH_STORING = 8
 # On a last axis this short, a large array has components. A plan knows which one a slice takes.
@@ -57,7 +57,8 @@ def walk(targets: Collection[Node]) -> Walk:
     key: list[Any] = []
     dynamic: list[Any] = []
     slots: dict[int, int] = {}
-    literals, components = [], []
+    literals = []
+    components: list[Any] = []
     wanted, earlier = len(nodes), []
     for place in range(wanted):
         node = nodes[place]
@@ -70,7 +71,7 @@ def walk(targets: Collection[Node]) -> Walk:
             continue
         if node.passed_over and node.position is not None:
             earlier.append(node)
-        if node.passed_over and node.op.kind is Kind.REDUCE:  # type: ignore[attr-defined]
+        if node.passed_over and node.op.kind is Kind.REDUCE:
             key.append(UNROLLED)
         if node.params is not _NO_PARAMS:
             key.append(_PARAMS)
@@ -158,7 +159,7 @@ def component_of(cuts: Any, starts: Any) -> int | None:
 
 def _need_of(node: Node, earlier: list[Node]) -> int:
     """`earlier` are the nodes that another flush has computed."""
-    if node.args and (node.op is _WRITE or node.op.kind is _ELEMENTWISE):  # type: ignore[attr-defined]
+    if node.args and (node.op is _WRITE or node.op.kind is _ELEMENTWISE):
         is_long = node.passed_over and node.depth > _DEPTH_WORTH_STORING
         if (is_long or (node.owners and _succeeds_one(node, earlier))) and not hooks.is_sparse(node):
             return _WANTED
@@ -170,7 +171,8 @@ def _succeeds_one(node: Node, earlier: list[Node]) -> bool:
     position = node.position
     if position is not None:
         for other in earlier:
-            if other.position[1] == position[1] and other.position[0] is position[0] and other is not node:
+            theirs: Any = other.position
+            if theirs[1] == position[1] and theirs[0] is position[0] and other is not node:
                 if not other.owners and node.type.nbytes <= 2 * other.type.nbytes:
                     return True
     return False

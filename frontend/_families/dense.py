@@ -1,5 +1,7 @@
 """Rewrites that take `@`, `dot` and `outer` to the dense kernels.
 
+A product with other work around it is better generated, and fused with that. These are for one by itself.
+
 They run after the tape has recorded the gradients, so these ops need no derivatives of their own.
 """
 
@@ -42,10 +44,9 @@ _ger = primitive(
 )
 
 
-@built_in_rewrite("gemv", ["matmul"])
+@built_in_rewrite("gemv", ["matmul"], most_ops=1)
 def _matrix_times_vector(product: Expression) -> Array | None:
-    """The compiler makes sums of those in 32 and 64 bits. In 16, each term would be rounded."""
-    if product.op != "matmul" or len(product.shape) != 2 or not is_half(product.dtype):
+    if product.op != "matmul" or len(product.shape) != 2 or kind(product.dtype) != "f":
         return None
     left, right = (operand.array for operand in product.inputs)
     if product.shape[1] == 1:
@@ -55,16 +56,19 @@ def _matrix_times_vector(product: Expression) -> Array | None:
     return None
 
 
+@built_in_rewrite("gemv", ["matmul"])
+def _narrow_matrix_times_vector(product: Expression) -> Array | None:
+    """As a sum of products, each term would be rounded to 16 bits."""
+    return _matrix_times_vector(product) if is_half(product.dtype) else None
+
+
 def _factors(product: Expression) -> list[Array] | None:
-    """Off `cpu` a generated kernel is as fast, and needs no Triton in a process that finds it on disk."""
-    if product.op != "outer" or product.device != "cpu" or len(product.shape) != 2:
-        return None
-    if kind(product.dtype) != "f" or 0 in product.shape:
+    if product.op != "outer" or len(product.shape) != 2 or kind(product.dtype) != "f" or 0 in product.shape:
         return None
     return [operand.array.reshape(-1) for operand in product.inputs]
 
 
-@built_in_rewrite("outer", ["outer"])
+@built_in_rewrite("outer", ["outer"], most_ops=1)
 def _stored_outer_product(product: Expression) -> Array | None:
     factors = _factors(product) if product.is_result else None  # any other is better fused into its user
     return None if factors is None else _outer(*factors)
@@ -82,7 +86,7 @@ def _updates(total: Expression) -> list[tuple[Expression, Expression, int]]:
     return [way for way in ways if way[0].op == "input" and not way[0].is_held and left.shape == right.shape]
 
 
-@built_in_rewrite("merge_output", ["outer"])
+@built_in_rewrite("merge_output", ["outer"], most_ops=2)
 def _add_outer_product(total: Expression) -> Array | None:
     for A, term, sign in _updates(total):
         if factors := _factors(term):
@@ -90,7 +94,7 @@ def _add_outer_product(total: Expression) -> Array | None:
     return None
 
 
-@built_in_rewrite("merge_alpha", ["outer"], needs=("merge_output",))
+@built_in_rewrite("merge_alpha", ["outer"], needs=("merge_output",), most_ops=3)
 def _add_scaled_outer_product(total: Expression) -> Array | None:
     for A, term, sign in _updates(total):
         for alpha, product in (term.inputs, term.inputs[::-1]) if term.op == "multiply" else ():

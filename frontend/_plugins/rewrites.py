@@ -118,15 +118,17 @@ def rewrite(name: str, *, needs: Sequence[str] = ()) -> Callable[[Rule], Rule]:
     """
     if not isinstance(name, str):
         raise TypeError('rewrite needs a name: write @rewrite("name")')
-    return _registering(name, needs, None)
+    return _registering(name, needs)
 
 
-def built_in_rewrite(name: str, only_with: Collection[str], needs: Sequence[str] = ()) -> Callable[[Rule], Rule]:
-    """Asking a rule about every op would double the time to plan, so ours say which ops they look for."""
-    return _registering(name, needs, frozenset(only_with))
+def built_in_rewrite(
+    name: str, only_with: Collection[str], needs: Sequence[str] = (), most_ops: int | None = None
+) -> Callable[[Rule], Rule]:
+    """Asking a rule about every op would double the time to plan, so ours say which programs they are for."""
+    return _registering(name, needs, frozenset(only_with), most_ops)
 
 
-def _registering(name: str, needs: Sequence[str], only_with: frozenset[str] | None) -> Callable[[Rule], Rule]:
+def _registering(name: str, needs: Sequence[str], *programs: Any) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
         def on_nodes(node: Node, needed: dict[Node, int]) -> Node | None:
             if node.op is IDENTITY:
@@ -149,7 +151,7 @@ def _registering(name: str, needs: Sequence[str], only_with: frozenset[str] | No
             return None if replacement is None else node_of(replacement)
 
         identity = Identity(name, getattr(rule, "__module__", None), getattr(rule, "__qualname__", None))
-        made = Rewrite(name, tuple(needs), on_nodes, only_with)
+        made = Rewrite(name, tuple(needs), on_nodes, *programs)
         if (waiting := held_back.get()) is None:
             add_rewrite(identity, made)
         else:

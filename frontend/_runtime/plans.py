@@ -8,7 +8,7 @@ from frontend._backends.devices import backend_of
 from frontend._compiler.pipeline import NeedsKnownSizes, compile_program
 from frontend._compiler.plan import Plan
 from frontend._compiler.rewrites import BUILT_IN, Rewrite
-from frontend._compiler.sizes import Sizes
+from frontend._compiler.sizes import Range, Sizes
 from frontend._core import settings
 from frontend._core.counts import counts
 from frontend._core.flush import by_walk
@@ -42,28 +42,30 @@ class _Planned(NamedTuple):
 
 
 def _plan_for_walk(found: Walk, key: tuple[Any, frozenset[str]], may_cut: bool) -> Known | None:
-    structure, sizes = outline(found)
+    structure, needs, sizes = outline(found)
     family = _by_outline.get(name := (structure, key[1]))
-    if family is not None and (settings.is_deterministic() or not family.has_settled(sizes)):
-        if (known := family.find(sizes, found.dynamic)) is not None:
+    if family is not None:
+        if family.has_settled(sizes) and not settings.is_deterministic():
+            return _own_plan(found, key)
+        if (known := family.find(needs, sizes, found.dynamic)) is not None:
             return known
-    elif family is not None:
-        return _own_plan(found, key)
     if may_cut and should_cut(found):
         return None
     if family is None:
-        family = remember(_by_outline, name, Family(sizes))
-        family.needs_known_sizes = UNROLLED in structure or any(x.op.body or x.op.effect for x in found.nodes)
-    if factors := family.factors(sizes):
+        is_rigid = UNROLLED in structure or any(node.op.body or node.op.effect for node in found.nodes)
+        family = remember(_by_outline, name, Family(sizes, is_rigid))
+    if ranges := family.ranges(sizes):
         try:
-            plan, codes, order, formulas = _planned(found, factors)
+            plan, codes, order, formulas = _planned(found, ranges)
         except NeedsKnownSizes:
             family.needs_known_sizes = True
         else:
             assert formulas is not None
             sized = SizedPlan(plan, bind_steps(plan, codes, _plan_for_body), formulas, len(found.dynamic))
-            family.add(sizes, factors, sized, order)
-            return family.find(sizes, found.dynamic)
+            family.add(needs, sizes, ranges, sized, order)
+            known = family.find(needs, sizes, found.dynamic)
+            assert known is not None
+            return known
     return _own_plan(found, key)
 
 
@@ -72,17 +74,17 @@ def _own_plan(found: Walk, key: Hashable) -> Known:
     return remember(by_walk, key, (BoundPlan(plan, bind_steps(plan, codes, _plan_for_body)), order))
 
 
-def _planned(found: Walk, factors: dict[int, int]) -> _Planned:
+def _planned(found: Walk, ranges: dict[int, Range]) -> _Planned:
     rewrites, device = _all_rewrites(), found.nodes[0].type.device
     stored = None
     if device != "cpu" and all(rewrite.only_with for rewrite in rewrites):
-        stored = StoredPlan(found, (sorted(settings.current().exclude), factors, backend_of(device).model))
+        stored = StoredPlan(found, (sorted(settings.current().exclude), ranges, backend_of(device).model))
         if (planned := stored.read()) is not None:
             return planned
     program, needs, order = describe(found)
-    sizes = Sizes(factors, len(found.dynamic))
+    sizes = Sizes(ranges, len(found.dynamic))
     plan, codes = _compiled(program, needs, False, sizes)
-    planned = _Planned(plan, codes, order, formulas_for(plan, sizes) if factors else None)
+    planned = _Planned(plan, codes, order, formulas_for(plan, sizes) if ranges else None)
     if stored is not None:
         stored.write(planned)
     return planned

@@ -39,7 +39,9 @@ def find_seam(nodes: Sequence[Node], fewest_turns: int) -> Seam | None:
     # Of the cuts that store least, take one where a function's or a loop's body begins.
     crossing = _crossing_bytes(nodes, places, start, stop)
     beginnings = {*dict(sorted((_place_of(after) for _, after in edges), reverse=True)).items()}
-    before, after = min(once, key=lambda x: (crossing[places[x[0]] - start], _place_of(x[1]) not in beginnings))
+    before, after = min(
+        once, key=lambda x: (crossing[places[x[0]] - start], _place_of(x[1]) not in beginnings)
+    )
     assert before.position is not None and after.position is not None
     return Seam(before.position, after.position, stop - start, _turns_in_a_piece(nodes[start:stop], places))
 
@@ -100,5 +102,9 @@ def _turns_in_a_piece(turn: Sequence[Node], places: dict[Node, int]) -> int:
         touched = [
             x.args[1] if kind is Kind.UPDATE else x for kind, x in zip(kinds, turn) if kind is not Kind.VIEW
         ]
-        turns = 1 if len(turn) > _SHORT_TURN else min(turns, _MOST_BYTES // max(sum(node.type.nbytes for node in touched), 1))
+        turns = (
+            1
+            if len(turn) > _SHORT_TURN
+            else min(turns, _MOST_BYTES // max(sum(node.type.nbytes for node in touched), 1))
+        )
     return 1 << max(turns.bit_length() - 1, 0)

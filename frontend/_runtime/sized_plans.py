@@ -3,14 +3,14 @@
 import dataclasses
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from _tritonops.caches import remember
 from frontend._backends.backend import BoundStep
 from frontend._compiler import fusion
 from frontend._compiler.plan import Plan
-from frontend._compiler.sizes import Size, Sizes, hint, resolved, sizes_in, slot_of
+from frontend._compiler.sizes import Range, Size, Sizes, hint, resolved, sizes_in, slot_of
 from frontend._core.outline import symbols_in
 from frontend._runtime.bound_plan import BoundPlan
 
@@ -19,7 +19,7 @@ _MOST_VARIANTS = 32
 _OWN_PLANS = 2  # a batch and a shorter last one are no sign that sizes will keep changing
 # Sizes that come this often get a plan of their own after all, which can become a CUDA graph.
 _MOST_REPEATS, _MOST_COUNTED = 64, 16
-# Tiles are chosen for the sizes in hand. They serve until one has changed by this factor, unless all is small.
+# Tiles are chosen for the sizes in hand. They serve until one changes by this factor, unless all is small.
 _DRIFT, _SMALL_SIZE = 4, 1024
 
 
@@ -32,8 +32,6 @@ class Formulas(NamedTuple):
 
 def formulas_for(plan: Plan, sizes: Sizes) -> Formulas:
     """Called once the steps have asked for the sizes that they need."""
-    for size in sizes.symbols.values():
-        sizes.require(f"{size} <= {max(_DRIFT * size.value, _SMALL_SIZE)}")
     kept = " and ".join(f"{size} >= {size.value // _DRIFT}" for size in sizes.symbols.values())
     loops = [math.prod(nest.shape) for step in plan.steps for nest in step.nests()]
     longest = max(loops, key=hint, default=0)
@@ -61,7 +59,7 @@ class SizedPlan(BoundPlan):
     ) -> None:
         super().__init__(plan, bound_steps)
         self._formulas, self._first_slot = formulas, first_slot
-        self._evaluate, self._symbols = _function(formulas.for_running), list[int]()
+        self._evaluate = _function(formulas.for_running)
         self._bytes_slot = plan.extra_bytes.slot if isinstance(plan.extra_bytes, Size) else None
 
     def take(self, symbols: list[int], dynamic: list[Any]) -> bool:
@@ -92,20 +90,22 @@ class SizedPlan(BoundPlan):
 
 
 class Family:
-    """What is known of the walks of one outline."""
+    """What is known of the walks of one outline. A plan is for one set of `needs`."""
 
-    def __init__(self, sizes: list[int]) -> None:
-        self._first, self._varies = sizes, [False] * len(sizes)
-        self._is_ragged = [False] * len(sizes)
-        self._plans = 0
-        self._variants: list[tuple[list[int], SizedPlan, list[int]]] = []
+    def __init__(self, sizes: list[int], needs_known_sizes: bool) -> None:
+        self.needs_known_sizes = needs_known_sizes
+        self._first = self._last = sizes
+        self._changes = 0
+        self._varies, self._has_grown, self._is_ragged = ([False] * len(sizes) for _ in range(3))
+        self._variants: list[tuple[Hashable, list[int], SizedPlan, list[int]]] = []
         self._repeats: dict[tuple[int, ...], int] = {}
-        self.needs_known_sizes = False
 
-    def find(self, sizes: list[int], dynamic: list[Any]) -> tuple[SizedPlan, list[int]] | None:
+    def find(
+        self, needs: Hashable, sizes: list[int], dynamic: list[Any]
+    ) -> tuple[SizedPlan, list[int]] | None:
         """The oldest plan that fits, so that the same sizes always get the same one."""
-        for pattern, plan, order in self._variants:
-            if (symbols := symbols_in(sizes, pattern)) is not None and plan.take(symbols, dynamic):
+        for its_needs, pattern, plan, order in self._variants:
+            if its_needs == needs and (symbols := symbols_in(sizes, pattern)) and plan.take(symbols, dynamic):
                 return plan, order
         return None
 
@@ -114,20 +114,26 @@ class Family:
         key = tuple(sizes)
         return remember(self._repeats, key, self._repeats.get(key, 0) + 1, _MOST_COUNTED) > _MOST_REPEATS
 
-    def factors(self, sizes: list[int]) -> dict[int, int]:
-        """For a walk that needs a plan: the sizes that should be symbols, each with a factor to count on."""
-        self._plans += 1
-        factors: dict[int, int] = {}
-        for place, size in enumerate(sizes):
-            self._varies[place] |= size != self._first[place]
+    def ranges(self, sizes: list[int]) -> dict[int, Range]:
+        """For a walk that needs a plan: the sizes that should be symbols, in the order that they come."""
+        self._changes += sizes != self._last
+        found: dict[int, Range] = {}
+        for place, (size, first, last) in enumerate(zip(sizes, self._first, self._last)):
+            self._varies[place] |= size != first
+            self._has_grown[place] |= size > last
             self._is_ragged[place] |= size % _VECTOR != 0
             if self._varies[place] and size > 1:
-                factors[size] = 1 if self._is_ragged[place] else factors.get(size, _VECTOR)
-        if self._plans <= _OWN_PLANS or self.needs_known_sizes:
+                factor, most = found.get(size, (_VECTOR, 0))
+                own_most = max(_DRIFT * size, _SMALL_SIZE) if self._has_grown[place] else first
+                found[size] = Range(1 if self._is_ragged[place] else factor, max(most, own_most))
+        self._last = sizes
+        if self._changes < _OWN_PLANS or self.needs_known_sizes:
             return {}
-        return {size: factors[size] for size in sizes if size in factors}
+        return {size: found[size] for size in sizes if size in found}
 
-    def add(self, sizes: list[int], factors: dict[int, int], plan: SizedPlan, order: list[int]) -> None:
-        numbers = {size: ~number for number, size in enumerate(factors)}
-        self._variants.append(([numbers.get(size, size) for size in sizes], plan, order))
+    def add(
+        self, needs: Hashable, sizes: list[int], symbols: Iterable[int], plan: SizedPlan, order: list[int]
+    ) -> None:
+        numbers = {size: ~number for number, size in enumerate(symbols)}
+        self._variants.append((needs, [numbers.get(size, size) for size in sizes], plan, order))
         del self._variants[:-_MOST_VARIANTS]

@@ -21,7 +21,8 @@ from frontend._core import views
 from frontend._core.primitive import Primitive
 from frontend._core.types import Type, array_type, tuple_type
 from frontend._core.walk import Walk
-from frontend._ir import elementwise, reductions
+from frontend._ir import elementwise as ops
+from frontend._ir import reductions
 
 is_enabled = True
 _FEWEST_NODES = 4  # fewer are planned as quickly as a file is read
@@ -32,8 +33,8 @@ _writes = 0
 # The ops that the compiler brings in, or that stand in an update's parameters.
 _ADDED_OPS = (
     views.BROADCAST, views.IDENTITY, views.PERMUTE, views.REINDEX, views.RESHAPE, views.SLICE, reductions.SUM,
-    elementwise.CAST,
-    *(getattr(elementwise, name).primitive for name in "add bitwise_and maximum minimum multiply where".split()),
+    ops.CAST,
+    *(x.primitive for x in (ops.add, ops.bitwise_and, ops.maximum, ops.minimum, ops.multiply, ops.where)),
 )  # fmt: skip
 
 
@@ -41,16 +42,16 @@ class StoredPlan:
     """The file for one walk. `facts` are all else that its plan depends on."""
 
     def __init__(self, found: Walk, facts: Any) -> None:
-        ops = {*_ADDED_OPS, *[node.op for node in found.nodes if node.args or node.buffer is None]}
-        self._objects: dict[str, Any] = {op.name: op for op in ops}
+        used = {*_ADDED_OPS, *[node.op for node in found.nodes if node.args or node.buffer is None]}
+        self._objects: dict[str, Any] = {op.name: op for op in used}
         self._path: Path | None = None
         devices = {node.type.device for node in found.nodes}
-        if len(found.nodes) < _FEWEST_NODES or len(self._objects) < len(ops) or len(devices) > 1:
+        if len(found.nodes) < _FEWEST_NODES or len(self._objects) < len(used) or len(devices) > 1:
             return
-        if not is_enabled or not all(op.is_built_in for op in ops):
+        if not is_enabled or not all(op.is_built_in for op in used):
             return
         self._objects |= {repr(x.params): x.params for x in found.nodes if x.op.foreign and x.args}
-        forms = sorted([(op.name, op.kind.name, op.triton is None, op.torch is None) for op in ops])
+        forms = sorted([(op.name, op.kind.name, op.triton is None, op.torch is None) for op in used])
         text = repr((found.key, [node.type for node in found.nodes], forms, devices, facts, _code_digest()))
         if " at 0x" not in text:  # a parameter that only this process knows
             self._path = _folder() / f"{hashlib.sha256(text.encode()).hexdigest()[:40]}.plan"

@@ -16,8 +16,8 @@ from frontend._core.node import Node
 from frontend._ir.program import between, serial_of
 from frontend._ir.sparsity import small_sources
 from frontend._runtime.nans import check_result
-from frontend._runtime.turns import run_finished_turns
 from frontend._runtime.selections import release_sources
+from frontend._runtime.turns import run_finished_turns
 
 # A long chain with no seam runs when it next reaches the line of the last cut, so that it repeats its plans.
 _last_cut: Position | None = None

@@ -14,7 +14,7 @@ from frontend._core.interrupts import is_interrupt
 from frontend._core.node import Node
 from frontend._core.turns import carried, has_scatters, measure_depths, region, seams, turn_ends
 from frontend._core.walk import WANTED, Walk
-from frontend._ir.sparsity import small_sources
+from frontend._ir.sparsity import is_sparse, small_sources
 from frontend._runtime.seams import MANY_TURNS, find_seam
 
 _FEWEST_NODES = 32  # of a flush that is cut at the seams that are known
@@ -82,11 +82,11 @@ def _run_piece(pieces: list[list[Node]], may_be_sparse: bool, why: str) -> None:
     targets = carried(pieces.pop())
     if may_be_sparse:
         targets = [x for target in targets for x in _in_place_of(target)]
-    run_whole(targets, f"a loop has made some turns, and {why}")
+    run_whole(targets, f"{why} (a piece of a loop)")
 
 
 def _in_place_of(target: Node) -> list[Node]:
-    sources = small_sources(target)
+    sources = small_sources(target) if is_sparse(target) else None
     return [target] if sources is None else sources
 
 

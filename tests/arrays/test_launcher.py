@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 import torch
 
+from frontend._backends.triton.arguments import Given, Offset, address_of, filler
 from frontend._backends.triton.graphs import _Block, are_identical
-from frontend._core.launch import Launcher
+from frontend._core.launch import FLOAT64, Launcher
 from frontend._core.types import array_type
 from tritonops.runtime import driver
 
@@ -54,15 +55,18 @@ def gpu(monkeypatch):
 
 
 def new_launcher():
-    """For a kernel of two pointers, a fixed -7, and two numbers that come in the other order."""
-    return Launcher(driver.Call(FUNCTION, 9, 2, {4: "q", 3: "d"}, {2: -7}), lambda dynamic: dynamic[1:])
+    """For a kernel of two pointers, a fixed -7, a float, and 5 + d[1] - 5 * d[0] * d[0]."""
+    arguments = filler(
+        [9, address_of(0), address_of(1), -7, Given(FLOAT64, 2), Offset(5, ((1, 1, -1), (-5, 0, 0)))]
+    )
+    return Launcher(driver.Call(FUNCTION, ctypes.addressof(arguments.words) + 8, 5), arguments)
 
 
 def test_each_launch_has_its_own_tensors_numbers_and_stream(gpu):
     launcher, a, b = new_launcher(), torch.ones(3), torch.ones(3)
-    launcher((a, b), [None, -5, 0.25])
+    launcher((a, b), [1, -5, 0.25])
     gpu.stream = 0
-    launcher([b, a], [None, 2**62, -1.5])
+    launcher([b, a], [1, 2**62, -1.5])
     assert gpu.launches == [
         (2**40 + 8, 9, 2**45, 0, None, a.data_ptr(), b.data_ptr(), -7, 0.25, -5),
         (2**40 + 8, 9, None, 0, None, b.data_ptr(), a.data_ptr(), -7, -1.5, 2**62),
@@ -72,14 +76,14 @@ def test_each_launch_has_its_own_tensors_numbers_and_stream(gpu):
 @pytest.mark.parametrize(("device", "statuses", "contexts"), [(0, [], [1]), (1, [201], [0, 1])])
 def test_a_thread_with_another_context_or_none_is_lent_the_right_one(gpu, device, statuses, contexts):
     gpu.device, gpu.statuses = device, list(statuses)
-    new_launcher()([torch.ones(3)] * 2, [None, 1, 2.0])
+    new_launcher()([torch.ones(3)] * 2, [1, 1, 2.0])
     assert [launch[3] for launch in gpu.launches] == contexts and gpu.contexts == 0
 
 
 def test_a_launch_that_fails_raises(gpu):
     gpu.statuses = [2, 2]
     with pytest.raises(torch.OutOfMemoryError, match="cuLaunchKernelEx: CUDA error 2"):
-        new_launcher()([torch.ones(3)] * 2, [None, 1, 2.0])
+        new_launcher()([torch.ones(3)] * 2, [1, 1, 2.0])
 
 
 @pytest.mark.parametrize("kind", [float, np.float32, np.float64, complex, np.complex64, np.complex128])

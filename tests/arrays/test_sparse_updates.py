@@ -242,7 +242,7 @@ def test_a_loop_of_outer_products_stays_in_place(on_cpu):
 @pytest.mark.parametrize("statement", ["S = 0.9 * S + 0.1 * g * g", "S = 0.9 * S + g"])
 def test_a_running_average_of_sparse_gradients_does_not_pile_up(on_cpu, statement):
     model = Rows()
-    scope = {"S": fnp.zeros(model.W.shape, np.float32)}
+    scope, statement = {"S": fnp.zeros(model.W.shape, np.float32)}, compile(statement, "user.py", "exec")
     for _ in range(300):
         scope["g"] = fnp.grad(model.loss)(model.W, model.x)
         exec(statement, scope)

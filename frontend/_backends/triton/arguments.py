@@ -15,7 +15,8 @@ from frontend._core import launch
 from frontend._core.dtypes import FLOAT64, kind, part_dtype
 
 _FORMATS = {
-    launch.FLOAT64: "=d", launch.FLOAT32: "=f4x", launch.BOOLEAN: "=?7x", launch.SIGNED: "=q", launch.UNSIGNED: "=Q"
+    launch.FLOAT64: "=d", launch.FLOAT32: "=f4x", launch.BOOLEAN: "=?7x",
+    launch.SIGNED: "=q", launch.UNSIGNED: "=Q",
 }  # fmt: skip
 _BY_KIND = {"f": launch.FLOAT32, "b": launch.BOOLEAN, "i": launch.SIGNED, "u": launch.UNSIGNED}
 

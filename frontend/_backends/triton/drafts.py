@@ -76,7 +76,7 @@ def function(name: str, parameters: Sequence[str], lines: Sequence[str], options
 
 
 def side_by_side(drafts: Sequence[Draft]) -> Kernel:
-    """For drafts of the same lines. A table has where each one's programs end, then a row of its arguments."""
+    """For drafts of the same lines. A table has where each one's programs end, then their arguments."""
     first, ends = drafts[0], [*itertools.accumulate(draft.programs for draft in drafts)]
     table = [*map(count_of, ends), *[_NEVER] * (MOST_ABREAST - len(drafts))]
     for draft, start in zip(drafts, [0, *ends]):

@@ -1,7 +1,7 @@
 """Change a loop into others that give the same results, and suit the device better."""
 
-from collections.abc import Sequence
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,14 +11,24 @@ from frontend._compiler import linear
 from frontend._compiler.fusion import MOST_NODES_IN_A_KERNEL, SMALL_LOOP
 from frontend._compiler.plan import Address, Compute, Load, Nest, Number, Reduce, Store, Value, Within
 from frontend._compiler.sizes import hint, is_symbolic
-from frontend._compiler.values import Values, column_sums, form_of, is_per_row, moved, operands_of, pruned, rewired
+from frontend._compiler.values import (
+    Values,
+    column_sums,
+    form_of,
+    is_per_row,
+    moved,
+    operands_of,
+    pruned,
+    rewired,
+)
 from frontend._core.dtypes import BOOL, INT64, working_dtype
 from frontend._core.types import dense_strides
 from frontend._ir.elementwise import add, bitwise_and, equal, where
 
 _LONGEST_SHORT_AXIS = 4
 import os
-MOST_UNROLLED = [int(os.environ.get('X_UNROLL', 32))]
+
+MOST_UNROLLED = [int(os.environ.get("X_UNROLL", 32))]
 _MOST_COPIES, _MOST_COPIED_ELEMENTS, _FEWEST_TERMS_A_COPY = 64, 2**19, 8
 
 
@@ -66,7 +76,9 @@ def with_components_unrolled(loop: Nest) -> Nest:
     index = [*linear.every_axis(loop.shape[:-1]), linear.ZERO]
     if not choices or any(linear.constant(linear.substituted(form, index)) is None for form in choices):
         return loop
-    if hint(math.prod(loop.shape)) <= SMALL_LOOP or any(store.mode != "store" or store.address.indirect for store in loop.stores):
+    if hint(math.prod(loop.shape)) <= SMALL_LOOP or any(
+        store.mode != "store" or store.address.indirect for store in loop.stores
+    ):
         return loop
     body, stores = Values(), list[Store]()
     for place in range(size):
