@@ -128,7 +128,7 @@ def as_if_large(monkeypatch, fresh_plans):
     monkeypatch.setattr("frontend._backends.triton.tiling._PAIR_ROWS", 16)
     monkeypatch.setattr("frontend._core.walk.LEAST_WITH_COMPONENTS", 0)
     monkeypatch.setattr("frontend._compiler.bundles.LEAST_BYTES", 0)
-    monkeypatch.setattr("frontend._compiler.steps._LEAST_FOR_PIECES", 2)
+    monkeypatch.setattr("frontend._compiler.host_loops.LEAST_FOR_PIECES", 2)
     monkeypatch.setattr("frontend._backends.numpy.pieces._PIECE_BYTES", 56)
     monkeypatch.setattr("frontend._families.scaled_sums._LEAST_ELEMENTS", 2)
 

@@ -35,6 +35,7 @@ ANYWHERE = [
     "{x} = .5 * c[..., {p}] + .1 * c.sum(2)",
     "{x} = xp.tanh({y}.T.reshape(n, m))",
     "{x} = xp.sin(xp.cumsum({y}, 1))",
+    "{x} = xp.cumsum({x}, 0) / xp.arange(1, n + 1)[:, None] - .1 * {y}[::-1]",
     "{x}[{y} > .1234] *= -.5",
     "c[..., {p}] = .5 * (c[..., {q}] + {x})",
     "c[:, :, {p}] = xp.roll(c[:, :, {q}], 1, 1)",

@@ -136,6 +136,8 @@ class Fusion:
 
         Its bits depend on that choice, so unless its shape alone decides, it must not stay pending.
         """
+        if term.type.device == "cpu":
+            return False
         count = _count(term)
         always = count == 1 or (_is_short(term) and _long_axes(term) > 1)
         size = hint(term.args[0].size)

@@ -1,5 +1,7 @@
 """The passes, in order."""
 
+from frontend._compiler.epilogues import with_epilogues
+from frontend._compiler.host_loops import make_host_loops
 from collections.abc import Mapping, Sequence
 
 from frontend._compiler import fusion as fusing
@@ -45,6 +47,7 @@ def compile_program(
     terms = _reachable(terms, wanted)
     if fuse:
         make_piecewise(terms, fusing.SMALL_LOOP)
+        make_host_loops(terms)
     held = [term for term in by_node.values() if term.need]
     fusion = fusing.Fusion(terms, set(wanted), held, fuse)
     lowering = Lowering(terms, fusion, fuse)
@@ -66,6 +69,7 @@ def compile_program(
     kept = {slot for position, slot in (inputs | outputs).items() if needed[position]}
     types = [term.type for term in terms]
     steps = joined(lowering.steps, lowering.joinable, kept, set(inputs.values()) - kept)
+    steps = with_epilogues(steps, {id(lowering.steps[place]) for place in lowering.joinable}, kept)
     written = {slot for step in steps for slot in step.completes}
     homes = {position: slot for position, slot in homes.items() if slot in written}
     for step in steps if placed else ():

@@ -64,7 +64,14 @@ class Reduce(NamedTuple):
     operands: tuple[int, ...]
 
 
-Value = Load | Number | Count | Within | Compute | Reduce
+class Scanned(NamedTuple):
+    """A result of the loop's scan."""
+
+    dtype: np.dtype
+    part: int  # its place among the combiner's results
+
+
+Value = Load | Number | Count | Within | Compute | Reduce | Scanned
 
 
 COLUMN_SUM = "column_sum"  # a store of the sum over all rows, to an address that varies only along a row
@@ -78,8 +85,6 @@ class Store(NamedTuple):
 
 
 class Scan(NamedTuple):
-    """In its loop, a store's `value` is a place in the combiner's results."""
-
     combiner: str | Program  # a built-in kind, or the user's
     axis: int
     reverse: bool

@@ -1,5 +1,6 @@
 """Turn each stored term into steps: a generated loop, or a call."""
 
+from frontend._compiler.host_loops import runs_in_pieces
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -18,11 +19,12 @@ from frontend._compiler.plan import (
     Number,
     Reduce,
     Scan,
+    Scanned,
     Step,
     Store,
     Strided,
 )
-from frontend._compiler.sizes import hint, with_shape
+from frontend._compiler.sizes import with_shape
 from frontend._compiler.terms import Term
 from frontend._compiler.values import loop_name, read_in_step
 from frontend._core.dtypes import INT64
@@ -30,9 +32,6 @@ from frontend._core.primitive import RECOMPUTABLE, Kind
 from frontend._core.types import dense_strides
 from frontend._ir.reductions import ARGMAX, ARGMIN
 from frontend._ir.views import axis_slice, update_steps
-
-# On `cpu`, elementwise ops on this many elements are joined, and run on pieces that fit the cache.
-_LEAST_FOR_PIECES = 2**17
 
 
 class Lowering:
@@ -55,20 +54,22 @@ class Lowering:
         kind = term.kind
         if term.op.overwrites is not None and kind is not Kind.PIECEWISE:
             yield from self._update(term)
-        elif not term.is_generated and not self._runs_in_pieces(term):
+        elif not term.is_generated and not (self._fuse and runs_in_pieces(term)):
             yield self._call(term)
         elif kind is Kind.SCAN:
             yield self._scan(term)
         elif kind is Kind.CONCATENATE:
             yield from self._concatenation(term)
         else:
-            if self._fuse and kind is not Kind.CHECK:  # a kernel has one fault to report
+            # A kernel has one fault to report, and NumPy's pieces one result to reduce.
+            if (
+                self._fuse
+                and kind is not Kind.CHECK
+                and not (kind is Kind.REDUCE and term.type.device == "cpu")
+            ):
                 self.joinable.add(len(self.steps))
             reduces = kind is Kind.REDUCE and term not in self._fusion.unrolled
             yield self._reduction(term) if reduces else self._elementwise(term)
-
-    def _runs_in_pieces(self, term: Term) -> bool:
-        return self._fuse and term.kind is Kind.ELEMENTWISE and hint(term.size) >= _LEAST_FOR_PIECES
 
     def _step(self, term: Term, work: Nest | Invocation, name: str | None = None) -> Step:
         slot = self.slots[term]
@@ -111,7 +112,11 @@ class Lowering:
         combiner, direction = term.params if term.type.parts else (str(term.op.triton), term.params)
         slots = self._parts[term] if term.type.parts else {0: self.slots[term]}
         index = linear.every_axis(first.shape)
-        stores = tuple(Store(body.address(slot, dense_layout(first), index), i) for i, slot in slots.items())
+        dtypes = [part.dtype for part in term.type.parts] or [term.dtype]
+        stores = tuple(
+            Store(body.address(slot, dense_layout(first), index), body.add(Scanned(dtypes[part], part)))
+            for part, slot in slots.items()
+        )
         scan = Scan(combiner, direction.axis, direction.reverse, direction.exclusive, values)
         step = self._step(term, Nest(first.shape, tuple(body.values), stores, scan=scan))
         step.produces = step.completes = list(slots.values())

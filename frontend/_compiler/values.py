@@ -91,14 +91,19 @@ def form_of(value: Value) -> Linear | None:
     return value.form if isinstance(value, (Count, Within)) else None
 
 
-def pruned(values: Sequence[Value], stores: Sequence[Store]) -> tuple[tuple[Value, ...], tuple[Store, ...]]:
-    """Without the values that no store needs. The stores have neither conditions nor computed indices."""
-    used = {store.value for store in stores}
+def behind(values: Sequence[Value], roots: Iterable[int]) -> list[int]:
+    """The places of the roots and of all that they are computed from, in order."""
+    used = set(roots)
     for place in range(len(values) - 1, -1, -1):
         if place in used:
             used.update(operands_of(values[place]))
+    return sorted(used)
+
+
+def pruned(values: Sequence[Value], stores: Sequence[Store]) -> tuple[tuple[Value, ...], tuple[Store, ...]]:
+    """Without the values that no store needs. The stores have neither conditions nor computed indices."""
     places, kept = [0] * len(values), list[Value]()
-    for place in sorted(used):
+    for place in behind(values, [store.value for store in stores]):
         places[place] = len(kept)
         kept.append(rewired(values[place], places))
     return tuple(kept), tuple(_rewired_store(store, places, None) for store in stores)

@@ -9,7 +9,7 @@ import numpy as np
 
 from frontend._backends.backend import BoundStep, Stacks
 from frontend._backends.devices import backend_of
-from frontend._compiler.plan import Invocation, Nest
+from frontend._compiler.plan import Invocation
 from frontend._core.buffers import Verdict
 from frontend._core.program import Program
 from frontend._core.walk import Needs
@@ -116,7 +116,7 @@ class _BoundLoop:
     def _stretch(self) -> int:
         """How many steps to record for replay, or 0 to launch each from the host."""
         loop, plan = self._loop, self.body.bound.plan
-        calls = [step.work.op for step in plan.steps if not isinstance(step.work, Nest)]
+        calls = [step.work.op for step in plan.steps if isinstance(step.work, Invocation)]
         row_bytes = sum(type.nbytes for type in (*loop.body.inputs[: loop.sequences], *self._types))
         longest = min(math.isqrt(loop.steps), _LONGEST_STRETCH, _MOST_BYTES_TO_REPLAY // max(row_bytes, 1))
         if (

@@ -1,4 +1,4 @@
-"""Run an elementwise loop on the host in pieces, so that its temporaries never leave the cache."""
+"""Run an elementwise loop, perhaps with its total, on the host in pieces, so that its temporaries never leave the cache."""
 
 import itertools
 import math
@@ -10,7 +10,7 @@ import numpy as np
 from frontend._backends.backend import hand_back, value_of
 from frontend._backends.dims import map_dims
 from frontend._compiler import linear
-from frontend._compiler.plan import Address, Compute, Load, Nest, Number, Step
+from frontend._compiler.plan import Address, Compute, Load, Nest, Number, Reduce, Step
 from frontend._compiler.values import operands_of
 from frontend._core.counts import counts
 from frontend._core.dtypes import FLOAT32, is_half
@@ -18,33 +18,38 @@ from frontend._core.types import Shape, Type
 from frontend._ir.elementwise import CAST, FIXED_POWER
 
 _PIECE_BYTES = 2**17  # a few of them fit a second-level cache, and a call on one hides Python's time
+_FEW_OPS, _LONGER_PIECES = 4, 4  # so few need few temporaries, and gain more from fewer calls
 _ALIGNMENT = 64
 _EXTREMA = (np.maximum, np.minimum)
+_REDUCERS = {"sum": np.add.reduce, "max": np.maximum.reduce, "min": np.minimum.reduce}
 _MOST_FILLED = 4
 _ROOM_FOR_BUFFERS, _ROOM_FOR_TEMPORARIES = 2**18, 2**24  # bytes, of one call on a piece
 
 
 def bind_pieces(step: Step, loop: Nest, types: Sequence[Type]) -> Callable[[list[Any], list[Any]], None]:
+    total = loop.body[-1] if isinstance(loop.body[-1], Reduce) else None
     dims = map_dims(loop)
     shape = tuple(dim.size for dim in dims)
     body, last_use = loop.body, {i: place for place, x in enumerate(loop.body) for i in operands_of(x)}
     computes = [(place, value) for place, value in enumerate(body) if isinstance(value, Compute)]
     length = _PIECE_BYTES // max(value.dtype.itemsize for value in body)
-    if len(computes) == 1 and _filler(computes[0][1], body):  # there is no temporary to keep in the cache
+    length *= _LONGER_PIECES if len(computes) <= _FEW_OPS else 1
+    if (
+        len(computes) == 1 and _filler(computes[0][1], body) and not total
+    ):  # no temporary to keep in the cache
         length = math.prod(shape)
 
+    stores = () if total else loop.stores
     # A result goes straight to its array, unless that array's old value is read later.
     last_read = {
         x.address.slot: last_use.get(place, 0) for place, x in enumerate(body) if isinstance(x, Load)
     }
     direct = {
         store.value: number
-        for number, store in enumerate(loop.stores)
-        if last_read.get(store.address.slot, 0) <= store.value
+        for number, store in enumerate(stores)
+        if isinstance(body[store.value], Compute) and last_read.get(store.address.slot, 0) <= store.value
     }
-    late = [
-        (number, store.value) for number, store in enumerate(loop.stores) if direct.get(store.value) != number
-    ]
+    late = [(number, store.value) for number, store in enumerate(stores) if direct.get(store.value) != number]
     last_use |= {value: len(body) for _, value in late}
     registers, dtypes = _registers(computes, last_use, direct)
     numbers = [(place, value_of(value)) for place, value in enumerate(body) if isinstance(value, Number)]
@@ -56,7 +61,7 @@ def bind_pieces(step: Step, loop: Nest, types: Sequence[Type]) -> Callable[[list
             place,
             _filler(value, body) or _by_way_of_temporaries(value, body),
             value.operands,
-            direct.get(place, registers.get(place, 0) + len(loop.stores)),
+            direct.get(place, registers.get(place, 0) + len(stores)),
         )
         for place, value in computes
     ]
@@ -75,7 +80,8 @@ def bind_pieces(step: Step, loop: Nest, types: Sequence[Type]) -> Callable[[list
         try:
             for store in loop.stores:
                 if slots[store.address.slot] is None:
-                    slots[store.address.slot] = np.empty(shape, types[store.address.slot].dtype)
+                    type = types[store.address.slot]
+                    slots[store.address.slot] = np.empty(type.shape, type.dtype)
             scratch = [_aligned(length, dtype) for dtype in dtypes]
             filled = [(place, np.full(length, values[place])) for place in bounds]
             if step.overwrites:  # see that there is room, as a piece that is written cannot be taken back
@@ -84,18 +90,24 @@ def bind_pieces(step: Step, loop: Nest, types: Sequence[Type]) -> Callable[[list
             hand_back(step, slots)
             raise
         loads = [(i, view(x.address, slots, dynamic)) for i, x in enumerate(body) if isinstance(x, Load)]
-        results = [view(store.address, slots, dynamic) for store in loop.stores]
+        results = [view(store.address, slots, dynamic) for store in stores]
+        outline, partials, last, temporaries = np.broadcast_to(0, shape), [], None, []
         for piece in _pieces(shape, length):
             for place, array in loads:
                 values[place] = array[piece]
-            outs = [result[piece] for result in results]
-            outs += [memory[: outs[0].size].reshape(outs[0].shape) for memory in scratch]
-            for place, memory in filled:
-                values[place] = memory[: outs[0].size].reshape(outs[0].shape)
+            if (part := outline[piece]).shape != last:
+                last, temporaries = part.shape, [x[: part.size].reshape(part.shape) for x in scratch]
+                for place, memory in filled:
+                    values[place] = memory[: part.size].reshape(last)
+            outs = [*[result[piece] for result in results], *temporaries]
             for place, call, operands, out in calls:
                 values[place] = call(*[values[operand] for operand in operands], outs[out])
             for out, place in late:
                 outs[out][...] = values[place]
+            if total:
+                partials.append(_REDUCERS[total.name](values[total.operands[0]], None, total.dtype))
+        if total:
+            slots[loop.stores[0].address.slot][...] = _REDUCERS[total.name](partials, None, total.dtype)
 
     return run
 

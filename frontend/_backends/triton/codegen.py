@@ -99,7 +99,7 @@ class _Writer(Writer):
             if tiling.holds_rows:
                 self._inside.insert(1, f"x = x.to({self._index})")
         self._split_group("x", self._inside)
-        definitions = self._define_body()
+        definitions = self._define_all(range(len(self._loop.body)))
         stores = {store: self._store(store) for store in self._loop.stores}
         if reduces and not tiling.holds_rows:
             lines = self._in_passes(definitions, stores)

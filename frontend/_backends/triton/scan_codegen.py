@@ -1,5 +1,6 @@
 """Write a scan as the three functions that tritonops' skeleton takes: a load, a combiner and a store."""
 
+from frontend._compiler.values import behind
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,7 +9,7 @@ from frontend._backends.dims import extent, scan_dims
 from frontend._backends.triton.drafts import HEADER, Draft
 from frontend._backends.triton.reshaping import Temporary
 from frontend._backends.triton.writer import Writer, literal, template
-from frontend._compiler.plan import Load, Nest, Scan
+from frontend._compiler.plan import Load, Nest, Scan, Scanned, Value
 from frontend._core.dtypes import BOOL, INT64, is_half, kind, working_dtype
 from frontend._core.program import Program
 from frontend._core.views import IDENTITY
@@ -87,6 +88,13 @@ class _ScanWriter(Writer):
             for each in tiling.launches(is_checked)
         ]  # fmt: skip
 
+    def _define(self, value: Value, guard: tuple[int, bool] | None) -> tuple[str, set[str]]:
+        if not isinstance(value, Scanned):
+            return super()._define(value, guard)
+        state = f'end(state, "{self._kind}")' if self._kind else f"state[{value.part}]"
+        rounded = f"{state} != 0" if value.dtype == BOOL else f"{state}.to(tl.{value.dtype.name})"
+        return rounded + ".to(tl.float32)" * is_half(value.dtype), {"y", "x"}
+
     def _begin_function(self) -> None:
         self._before, self._inside, self._offsets = [], [], {}
         self._split_group("y", self._before)
@@ -98,7 +106,7 @@ class _ScanWriter(Writer):
             first = self._size(self._problem.length - 1) if scan.reverse else "0"
             shift = [f"follows = x != {first}", f"x, xin = x {'+' if scan.reverse else '-'} 1, xin & follows"]
         self._begin_function()
-        body = self._define_body()
+        body = self._define_all(behind(self._loop.body, scan.values))
         if self._kind is None:
             state = ", ".join(
                 _as_state(f"v{value}", dtype) for value, dtype in zip(scan.values, self._dtypes)
@@ -120,9 +128,9 @@ class _ScanWriter(Writer):
 
     def _store(self) -> list[str]:
         self._begin_function()
-        stores = []
+        stores = self._define_all(behind(self._loop.body, [store.value for store in self._loop.stores]))
         for store in self._loop.stores:
-            value = f'end(state, "{self._kind}")' if self._kind else f"state[{store.value}]"
+            value = f"v{store.value}"
             pointer, _ = self._pointer(store.address)
             places = f"{pointer} + tl.zeros_like(x) + tl.zeros_like(y)"
             stores.append(f"tl.store({places}, {self._narrowed(value, store.address.slot)}, mask=yin & xin)")

@@ -4,7 +4,7 @@ The source holds only structure. Sizes, strides, offsets and scalars are int64 a
 their bits, so a new value never compiles and float64 loses no digits.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from frontend._backends.triton.drafts import Draft
 from frontend._backends.triton.unread_rows import guarded_loads
 from frontend._compiler import linear
 from frontend._compiler.linear import Linear
-from frontend._compiler.plan import Address, Count, Load, Nest, Number, Reduce, Value, Within
+from frontend._compiler.plan import Address, Compute, Count, Load, Nest, Number, Reduce, Value, Within
 from frontend._compiler.sizes import is_multiple
 from frontend._core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, is_half, kind, part_dtype, working_dtype
 from frontend._core.primitive import Kind, Primitive
@@ -47,7 +47,7 @@ class Writer:
         # What does not vary across the tile comes first, so that it stays outside a reduction's loop.
         self._before: list[str] = []
         self._inside: list[str] = []
-        self._varies: list[set[str]] = []  # by value: the groups that it varies along
+        self._varies: dict[int, set[str]] = {}  # by value: the groups that it varies along
         self._offsets: dict[Linear, tuple[str, set[str]]] = {}
         self._masked = {"y", "x"}  # the groups in which a tile may pass the end
         self._guards = {} if loop.scan else guarded_loads(loop)
@@ -64,12 +64,13 @@ class Writer:
     def _pointer_to(self, slot: int) -> str:
         return self._pointers.setdefault(slot, f"p{len(self._pointers)}")
 
-    def _define_body(self) -> list[str]:
+    def _define_all(self, places: Iterable[int]) -> list[str]:
         """A line for each value. The lines for their addresses go to `_before` and `_inside`."""
-        return [
-            f"v{place} = {self._define(value, self._guards.get(place))}"
-            for place, value in enumerate(self._loop.body)
-        ]
+        lines = []
+        for place in places:
+            text, self._varies[place] = self._define(self._loop.body[place], self._guards.get(place))
+            lines.append(f"v{place} = {text}")
+        return lines
 
     def _mask(self, varies: set[str]) -> str:
         return " & ".join(f"{group}in" for group in sorted(varies & self._masked)) or "True"
@@ -147,7 +148,7 @@ class Writer:
             terms += terms[1:]
         return " + ".join(terms), varies
 
-    def _define(self, value: Value, guard: tuple[int, bool] | None) -> str:
+    def _define(self, value: Value, guard: tuple[int, bool] | None) -> tuple[str, set[str]]:
         varies: set[str] = set()
         if isinstance(value, Load):
             pointer, varies = self._pointer(value.address)
@@ -177,6 +178,7 @@ class Writer:
         elif isinstance(value, Reduce):
             varies, text = {"y"}, ""  # how depends on the tile
         else:
+            assert isinstance(value, Compute)
             varies = set().union(*(self._varies[operand] for operand in value.operands))
             if value.op.kind is Kind.CHECK:
                 self._complaint = value.params
@@ -185,8 +187,7 @@ class Writer:
             )
             if is_half(value.dtype):
                 text = f"({text}).to(tl.{value.dtype.name}).to(tl.float32)"
-        self._varies.append(varies)
-        return text
+        return text, varies
 
     def _narrowed(self, value: str, slot: int) -> str:
         dtype = self._buffers[slot][1]
