@@ -482,7 +482,7 @@ def shape_of(array: Array) -> Shape:
 
 def type_of(array: Array) -> Type:
     type, layout = own_cell(array).get_type(), layout_of(array)
-    return type if layout is None else layout.types(type)[-1]
+    return type if layout is None else layout.type_in(type)
 
 
 def values_of(array: Array) -> Any:

@@ -1,9 +1,5 @@
-"""The way in of a function or an operator: run it on the host, record it by a rule, or leave it to Python.
+"""The way in of a function or an operator: run it on the host, record it by a rule, or leave it to Python."""
 
-A rule is what the function's Python code recorded for the same types before.
-"""
-
-import functools
 import math
 import sys
 from collections.abc import Callable
@@ -13,13 +9,10 @@ from typing import Any
 import cython
 import numpy as np
 
-from _tritonops.caches import remember
 from frontend._core.cell import FRESH
 from frontend._core.hooks import hooks
 from frontend._core.locking import lock
-from frontend._core.primitive import Primitive
-from frontend._core.program import Program
-from frontend._core.views import PERMUTE, ViewStep
+from frontend._core.rules import NUMBERS
 
 if cython.compiled:
     import_array()
@@ -31,16 +24,12 @@ else:
         handle,
         is_writeable,
         layout_of,
-        node_of,
         on_the_host,
-        replace,
         scalar_array,
         type_of,
         values_to_write,
         whole_node,
-        wrap,
         wrap_large,
-        write_through,
     )
     from frontend._core.evaluation import silently
     from frontend._core.node import literal_for, recorded
@@ -56,10 +45,10 @@ else:
         operand,
         pass_on,
     )
-    from frontend._core.program import record
+    from frontend._core.rules import Rules, is_small_half, node_by, result_by
     from frontend._core.settings import current, current_stage, host_limit
-    from frontend._core.types import Type
     from frontend._core.views import whole
+    from frontend._core.writes import can_write, write
 
 # How large a result can be, which must be known before NumPy is asked for it. A function may say, too.
 AS_OPERANDS, BROADCAST_OF_OPERANDS, MATRIX_PRODUCT = _SAME, _BROADCAST, _PRODUCT = (
@@ -69,45 +58,33 @@ AS_OPERANDS, BROADCAST_OF_OPERANDS, MATRIX_PRODUCT = _SAME, _BROADCAST, _PRODUCT
 )
 
 _FRESH, _ndarray, _dtype, _hooks, _lock = FRESH, np.ndarray, np.dtype, hooks, lock
-_NUMBERS = frozenset((float, int, np.float32, np.float64))
-_KEYWORDS = frozenset(("axis", "keepdims", "dtype"))
+_NUMBERS = NUMBERS
+_KEYWORDS = frozenset(("axis", "keepdims", "dtype", "ddof", "ord"))
 _FEW_ITEMS = 16
-_LARGEST_FLOAT_OPTION = 16  # an exponent, which is structure only if it is a small whole or half number
-
-
-class Rule:
-    """One op on the operands in some order, or else a `program`, which takes no numbers."""
-
-    def __init__(
-        self, op: Primitive, params: Any, type: Type, order: tuple[int, ...], number_type: Any,
-        program: Program | None, is_scalar: bool,
-    ) -> None:  # fmt: skip
-        self.op, self.params, self.type, self.order, self.number_type = op, params, type, order, number_type
-        self.program, self.is_scalar = program, is_scalar
-        self.first: Any = None  # the types or classes that it is for, if it takes no options
-        self.second: Any = None
 
 
 class Dispatch(Method):
     """It stands for `general`, whose first arguments are that many `operands`, and the rest options.
 
-    `on_host` is the same for NumPy's arrays. With `has_rules`, what `general` records may depend on nothing
-    but the operands' types, the options and the settings. An operator in place has the `forward` one.
-    The operand of one that `joins` is a list, whose items its rules take.
+    `on_host` is the same for NumPy's arrays. `Rules` says what `has_rules` and `in_order` promise. An operator
+    in place has the `forward` one. The operand of one that `joins` is a list, whose items its rules take.
+    The rules of one that `is_power` take a small exponent as an option, since that is structure.
     """
 
     def __init__(
         self, general: Callable[..., Any], operands: int, on_host: Any = None,
         size: Any = _SAME, *, has_rules: bool = False, has_options: bool = True, is_ufunc: bool = False,
-        is_reflected: bool = False, joins: bool = False, forward: "Dispatch | None" = None,
+        is_reflected: bool = False, joins: bool = False, is_power: bool = False, in_order: bool = False,
+        forward: "Dispatch | None" = None,
     ) -> None:  # fmt: skip
         self._general, self._operands, self._on_host, self._size = general, operands, on_host, size
         self._has_options, self._is_ufunc, self._is_reflected = has_options, is_ufunc, is_reflected
-        self._forward, self._joins = forward, joins
-        self._rules: Any = {} if has_rules else None
-        self._rule: Any = None  # the last two of one op on one or two operands, which need no look-up
-        self._older_rule: Any = None
+        self._forward, self._joins, self._is_power = forward, joins, is_power
         self._name = getattr(on_host, "__name__", "")
+        self._rules: Any = None
+        if has_rules:
+            is_simple = operands <= 2 and not (has_options or joins or is_power)
+            self._rules = Rules(general, is_simple, has_options or is_power, joins, in_order)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not kwargs and 0 < len(args) <= 2 and len(args) == self._operands:
@@ -116,7 +93,7 @@ class Dispatch(Method):
         return self._call(args, kwargs or None)
 
     def _on_large(self, x: Any, y: Any) -> Array | None:
-        if self._rule is None or current_stage() is not None:
+        if self._rules is None or self._rules.last is None or current_stage() is not None:
             return None
         if not cython.compiled:
             with lock:
@@ -145,7 +122,7 @@ class Dispatch(Method):
         return self if instance is None else MethodType(self, instance)
 
 
-class Function(Dispatch):
+class Named:
     """It has a dict, for a function's name and docstring."""
 
     def __reduce__(self) -> str:
@@ -155,15 +132,20 @@ class Function(Dispatch):
         return f"<function {getattr(self, '__qualname__', '?')}>"
 
 
+class Function(Dispatch, Named):
+    pass
+
+
 def _are_options(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> bool:
     if len(args) == function._operands and not kwargs:
         return True
-    for value in args[function._operands :]:
-        if not _is_option(value):
+    for place in range(function._operands, len(args)):
+        if not _is_option(args[place]):
             return False
-    for name, value in kwargs.items() if kwargs else ():
-        if name not in _KEYWORDS or not _is_option(value):
-            return False
+    if kwargs:
+        for name, value in kwargs.items():
+            if name not in _KEYWORDS or not _is_option(value):
+                return False
     return function._has_options
 
 
@@ -171,7 +153,7 @@ def _is_option(value: Any) -> bool:
     kind = type(value)
     if kind is tuple:
         for item in value:
-            if type(item) is not int:
+            if type(item) is not int and not _is_pair(item):
                 return False
         return True
     return (
@@ -182,6 +164,10 @@ def _is_option(value: Any) -> bool:
         or kind is type
         or isinstance(value, _dtype)
     )
+
+
+def _is_pair(item: Any) -> bool:
+    return type(item) is tuple and len(item) == 2 and type(item[0]) is int and type(item[1]) is int
 
 
 def _quickly(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
@@ -205,12 +191,11 @@ def _quickly(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] |
         made = _update_by_rule(function._forward, args)
     elif function._rules is None:
         made = None
-    elif not function._joins:
-        made = _by_rule(function, args, function._operands, kwargs)
-    elif len(args) == 1 and not kwargs and type(args[0]) in (list, tuple) and 0 < len(args[0]) <= _FEW_ITEMS:
-        made = _by_rule(function, tuple(args[0]), len(args[0]), None)
+    elif function._joins:
+        made = _joined_by_rule(function, args, kwargs)
     else:
-        made = None
+        count = _operands_of_power(function, args) if function._is_power else function._operands
+        made = _by_rule(function, args, count, kwargs) if count else None
     return patience if made is None else pass_on(patience, made)
 
 
@@ -218,33 +203,18 @@ def _large_result(function: Dispatch, x: Any, y: Any) -> Array | None:
     first, second = whole_node(x), whole_node(y)
     if (first is None and type(x) is not float) or (second is None and type(y) is not float):
         return None
-    rule = _one_op_rule(
-        function, float if first is None else first.type, float if second is None else second.type
+    rule = function._rules.one_op(
+        float if first is None else first.type, float if second is None else second.type, function._operands
     )
     now = current()
     if rule is None or rule.type.nbytes <= now._limit or not rule.type.shape or now.runs_each_op:
         return None
-    if first is None and (first := literal_for(x, rule.number_type)) is None:
+    if first is None and (first := literal_for(x, rule.number_types[rule.order[0]])) is None:
         return None
-    if second is None and (second := literal_for(y, rule.number_type)) is None:
+    if second is None and (second := literal_for(y, rule.number_types[rule.order[1]])) is None:
         return None
     args = (first,) if function._operands == 1 else (second, first) if rule.order[0] else (first, second)
     return wrap_large(recorded(rule.op, args, rule.params, rule.type, None))
-
-
-def _one_op_rule(function: Dispatch, first: Any, second: Any) -> Rule | None:
-    """A known rule of one op on all the operands. If there is only one, both specs are its own."""
-    rule = function._rule
-    if rule is None or (rule.first is first and rule.second is second):
-        return rule
-    rule = function._older_rule
-    if rule is not None and rule.first is first and rule.second is second:
-        return rule
-    rule = function._rules.get((first,) if function._operands == 1 else (first, second))
-    if rule is None or rule.first is None:
-        return None
-    function._older_rule, function._rule = function._rule, rule
-    return rule
 
 
 def _are_numbers(args: tuple[Any, ...]) -> bool:
@@ -351,7 +321,7 @@ def _adopted(function: Dispatch, made: Any, given: tuple[Any, ...], device: str,
     if function._size is not _BROADCAST or values.ndim != 2:
         return None
     cell = cell_of(on_the_host(made.T, device))
-    return handle(cell, whole(made.shape[::-1]).then(ViewStep(PERMUTE, (1, 0))))
+    return handle(cell, whole(made.shape[::-1]).transposed())
 
 
 def _update_on_host(function: Dispatch, array: Array, other: Any, limit: int) -> Any:
@@ -362,98 +332,40 @@ def _update_on_host(function: Dispatch, array: Array, other: Any, limit: int) ->
     return array
 
 
-def _spec_of(value: Any) -> Any:
-    """An array's type or a number's class. None if no rule can take it."""
-    if not isinstance(value, Array):
-        return type(value) if type(value) is float or type(value) in _NUMBERS else None
-    array = value
-    layout = layout_of(array)
-    return type_of(array) if layout is None or layout.is_in_order() else None
-
-
-def _rule_for(function: Dispatch, args: tuple[Any, ...], count: int, kwargs: dict[str, Any] | None) -> Any:
-    if current().runs_each_op:
-        return None
-    is_simple = count == function._operands <= 2 and not (function._has_options or function._joins)
-    first = _spec_of(args[0])
-    second = _spec_of(args[1]) if count > 1 else first
-    if is_simple and (known := _one_op_rule(function, first, second)) is not None:
-        return known
-    specs = [first, second][:count]
-    for place in range(2, count):
-        specs.append(_spec_of(args[place]))
-    has_array = False
-    for spec in specs:
-        if spec is None:
-            return None
-        has_array = has_array or type(spec) is Type
-    if function._has_options:
-        specs.append(current().tf32)
-        for value in (*args[count:], *kwargs.values()) if kwargs else args[count:]:
-            if type(value) is float and not (abs(value) <= _LARGEST_FLOAT_OPTION and value % 0.5 == 0):
-                return None
-            specs += value, type(value)
-        specs += kwargs or ()
-    key = tuple(specs)
-    rule = function._rules.get(key, function) if has_array else None
-    if rule is function:
-        options = args[count:]
-        general = functools.partial(_on_list, function._general) if function._joins else function._general
-        rule = remember(
-            function._rules,
-            key,
-            _hooks.learn(general, key[:count], options, kwargs or {}),
-        )
-    if is_simple and rule is not None and _is_one_op(rule, count):
-        function._older_rule, function._rule = function._rule, rule
-        function._rule.first, function._rule.second = first, second
-    return rule
-
-
-def _is_one_op(rule: Rule, count: int) -> bool:
-    return rule.program is None and len(rule.order) == count
-
-
-def _on_list(general: Callable[..., Any], *items: Any) -> Any:
-    return general([*items])
-
-
-def _node_by(rule: Rule, args: tuple[Any, ...]) -> Any:
-    order = rule.order
-    if rule.program is None and len(order) <= 2:
-        x = _node_for(args[order[0]], rule)
-        y = x if len(order) == 1 or x is None else _node_for(args[order[1]], rule)
-        if y is None:
-            return None
-        return recorded(rule.op, (x,) if len(order) == 1 else (x, y), rule.params, rule.type, None)
-    nodes = [_node_for(args[place], rule) for place in order]
-    if rule.program is not None:
-        return record(rule.program, nodes)[0]
-    return None if None in nodes else recorded(rule.op, tuple(nodes), rule.params, rule.type, None)
-
-
-def _node_for(value: Any, rule: Rule) -> Any:
-    return node_of(value) if isinstance(value, Array) else literal_for(value, rule.number_type)
-
-
 def _by_rule(function: Dispatch, args: tuple[Any, ...], count: int, kwargs: dict[str, Any] | None) -> Any:
     if function._is_reflected and type(args[1]) is int and args[1] == 0:  # `sum` starts from a known zero
         return None
-    rule = _rule_for(function, args, count, kwargs)
-    node = None if rule is None else _node_by(rule, args)
-    return None if node is None else wrap(node, rule.is_scalar)
+    rule = function._rules.rule_for(args, count, kwargs)
+    return None if rule is None else result_by(rule, args)
+
+
+def _joined_by_rule(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+    items = args[0]
+    if not ((type(items) is list or type(items) is tuple) and 0 < len(items) <= _FEW_ITEMS):
+        return None
+    return _by_rule(function, tuple(items) + args[1:], len(items), kwargs)
+
+
+def _operands_of_power(function: Dispatch, args: tuple[Any, ...]) -> int:
+    """It is 0 where what is recorded depends on the exponent's value, and that is no option."""
+    exponent = args[0] if function._is_reflected else args[1]
+    if isinstance(exponent, Array):
+        return 2 if type_of(exponent).is_float else 0
+    if isinstance(exponent, float):
+        return 1 if is_small_half(exponent) else 2 if float(exponent) % 0.5 > 0 else 0
+    return 1 if type(exponent) is int else 0
 
 
 def _update_by_rule(forward: Dispatch, args: tuple[Any, ...]) -> Any:
     array = args[0]
     layout = layout_of(array)
-    if not is_writeable(array) or not (layout is None or (layout.is_exact and not layout.is_rearrangement())):
+    if not (is_writeable(array) and can_write(layout)):
         return None
-    rule = _rule_for(forward, args, 2, None)
-    if rule is None or rule.type is not type_of(array) or (node := _node_by(rule, args)) is None:
+    rule = forward._rules.rule_for(args, 2, None)
+    if rule is None or rule.type is not type_of(array) or rule.axes is not None:
         return None
-    if layout is None:
-        replace(array, node)
-    else:
-        write_through(array, layout, node)
+    node = node_by(rule, args)
+    if node is None:
+        return None
+    write(array, layout, node)
     return array

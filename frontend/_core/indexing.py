@@ -12,8 +12,6 @@ from frontend._core.dtypes import FLOAT64, INT64
 from frontend._core.hooks import hooks
 from frontend._core.location import frame_above_the_core
 from frontend._core.locking import lock
-from frontend._core.node import SCALAR
-from frontend._core.views import BROADCAST
 
 if cython.compiled:
     import_array()
@@ -33,17 +31,17 @@ else:
         values_of,
         values_to_write,
         view_of,
-        write_through,
     )
     from frontend._core.evaluation import silently
     from frontend._core.locking import is_idle
-    from frontend._core.node import literal_for, new_node, recorded, scalar_value
     from frontend._core.operands import broadcast_size, count_op, count_trip, nbytes_of, operand, pass_on
     from frontend._core.placement import is_remote, move, trip, values_in
     from frontend._core.settings import current_stage, host_limit
+    from frontend._core.views import View
+    from frontend._core.writes import assign
 
-_FRESH, _FLOAT64, _BROADCAST, _ndarray, _integer = FRESH, FLOAT64, BROADCAST, np.ndarray, np.integer
-_SCALAR, _INT64, _int64, _hooks, _lock = SCALAR, INT64, np.int64, hooks, lock
+_FRESH, _FLOAT64, _ndarray, _integer = FRESH, FLOAT64, np.ndarray, np.integer
+_INT64, _int64, _hooks, _lock = INT64, np.int64, hooks, lock
 _ADVANCED = object()  # in place of a key that is not basic
 
 
@@ -258,13 +256,16 @@ def _setitem(array: Array, key: Any, value: Any) -> None:
         source = value
         if source._held is array._held and source._held is not None and array.ndim > 1:
             _refuse_blind_swap()
-    if limit and (
-        _write_on_host(array, key, basic, value, limit)
-        or (_moves_for_write(array, basic, value, limit) and _write_on_host(array, key, basic, value, limit))
-    ):
+    if limit and _write_on_host(array, key, basic, value, limit):
         return
-    if basic is _ADVANCED or not _record_write(array, basic, value):
-        _hooks.scatter(array, key if basic is _ADVANCED else basic, value)
+    if basic is not _ADVANCED and current_stage() is None and is_writeable(array):
+        layout = view_of(array).index(basic)
+        if limit and _moves_for_write(array, layout, value, limit):
+            if _write_on_host(array, key, basic, value, limit):
+                return
+        if assign(array, layout, value):
+            return
+    _hooks.scatter(array, key if basic is _ADVANCED else basic, value)
 
 
 def _write_on_host(array: Array, key: Any, basic: Any, value: Any, limit: int) -> bool:
@@ -293,12 +294,12 @@ def _write_on_host(array: Array, key: Any, basic: Any, value: Any, limit: int) -
     return True
 
 
-def _moves_for_write(array: Array, basic: Any, value: Any, limit: int) -> bool:
+def _moves_for_write(array: Array, layout: View, value: Any, limit: int) -> bool:
     """Count a small write that cannot run on the host, and tell whether now it can."""
-    if basic is _ADVANCED or array._held is None or array._held.proxy is not None or not is_writeable(array):
+    if array._held is None or array._held.proxy is not None:
         return False
     cell, cells = array._held, []
-    if view_of(array).index(basic).types(cell.get_type())[-1].nbytes > limit:
+    if layout.type_in(cell.get_type()).nbytes > limit:
         cell.patience = _FRESH
         return False
     if isinstance(value, Array):
@@ -313,34 +314,6 @@ def _moves_for_write(array: Array, basic: Any, value: Any, limit: int) -> bool:
     if is_remote(cell, limit) or (is_large and values_in(cell) is not None):
         cells.append(cell)
     return bool(cells) and trip(cells, limit) == 0
-
-
-def _record_write(array: Array, key: Any, value: Any) -> bool:
-    """For a number, or an array that needs no cast. It leaves all else, and errors, to `hooks.scatter`."""
-    if current_stage() is not None or not is_writeable(array):
-        return False
-    layout, type = view_of(array).index(key), own_cell(array).get_type()
-    if not layout.is_exact or layout.is_rearrangement():
-        return False
-    part = layout.types(type)[-1]
-    if isinstance(value, Array):
-        source = value
-        if (given := type_of(source)) is not part and given is not type.element():
-            return False
-        if source._held is array._held and layout.equals(view_of(source)):  # `a[i] += v` has written already
-            return True
-        node: Any = node_of(source)
-    elif part is type.element():
-        if (node := literal_for(value, part)) is None:
-            return False
-    elif (number := scalar_value(value, type.element())) is None:
-        return False
-    else:
-        node = new_node(_SCALAR, (), (), type.element(), number)
-    if node.type is not part:
-        node = recorded(_BROADCAST, (node,), layout.shape, part, None)
-    write_through(array, layout, node)
-    return True
 
 
 def _refuse_blind_swap() -> None:

@@ -10,8 +10,26 @@ cdef class Type:
     cdef readonly Py_ssize_t size, nbytes
     cdef readonly bint is_float
     cdef public Py_ssize_t wasted_moves
+    @cython.locals(known=Type)
     cpdef Type with_shape(self, shape)
     cdef Type element(self)
 
 cdef dict _interned
+cdef Py_ssize_t _sweep_at
+cdef object _MOST_BYTES
+
+@cython.locals(known=Type)
 cpdef Type array_type(shape, dtype, device)
+@cython.locals(type=Type)
+cpdef Type tuple_type(tuple parts)
+@cython.locals(type=Type)
+cdef Type _new_element(dtype, device, Py_ssize_t nbytes, bint is_float)
+@cython.locals(type=Type, size=object, longest=object, nbytes=object)
+cdef Type _new_type(tuple shape, Type element)
+cdef Type _find(key)
+@cython.locals(known=Type)
+cdef Type _intern(key, Type new)
+@cython.locals(extra=Py_ssize_t, axis=Py_ssize_t)
+cpdef bint broadcasts_to(shape, target) except -1
+@cython.locals(strides=list, axis=Py_ssize_t)
+cpdef tuple dense_strides(shape)

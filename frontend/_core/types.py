@@ -1,7 +1,5 @@
 """A node's shape, dtype and device. Types are interned, so they compare and hash by identity."""
 
-import functools
-import math
 import sys
 from typing import Any
 from weakref import ref
@@ -16,30 +14,26 @@ _MOST_BYTES = sys.maxsize
 
 
 class Type:
-    def __init__(self, shape: Shape, dtype: np.dtype, device: str, parts: tuple["Type", ...] = ()) -> None:
-        self.shape = tuple(shape)
-        self.dtype = dtype
-        self.device = sys.intern(device)
-        self.parts = parts  # the outputs of a node that has several
-        size = math.prod(shape)
-        nbytes = sum([part.nbytes for part in parts]) if parts else size * dtype.itemsize
-        if nbytes > _MOST_BYTES or max(shape, default=0) > _MOST_BYTES:
-            raise ValueError(f"array is too big: {dtype} of shape {shape} is more than can be addressed")
-        self.size: int = size
-        self.nbytes: int = nbytes
-        # Real or complex: what can have a gradient.
-        self.is_float: bool = True in [part.is_float for part in parts] if parts else kind(dtype) in "fc"
-        self.scalar_class = dtype.type
-        self._element: Type | None = None
-        self.whole: Any = None  # a link to the view of all of such an array
-        self.wasted_moves = 0  # of such arrays to the host, in a row
+    """Make one with `array_type`."""
+
+    shape: Shape
+    dtype: np.dtype
+    device: str
+    parts: tuple["Type", ...]  # the outputs of a node that has several
+    size: int
+    nbytes: int
+    is_float: bool  # real or complex: what can have a gradient
+    scalar_class: Any
+    _element: Any  # the 0-d type, unless it is that
+    whole: Any  # a link to the view of all of such an array
+    wasted_moves: int  # of such arrays to the host, in a row
 
     def with_shape(self, shape: Shape) -> "Type":
-        return array_type(shape, self.dtype, self.device)
+        key = (shape, self.dtype, self.device)
+        known = _find(key)
+        return _intern(key, _new_type(tuple(shape), self.element())) if known is None else known
 
     def element(self) -> "Type":
-        if self.shape and self._element is None:
-            self._element = self.with_shape(())
         return self if self._element is None else self._element
 
     def with_dtype(self, dtype: np.dtype) -> "Type":
@@ -56,20 +50,58 @@ _sweep_at = 1024
 
 def array_type(shape: Shape, dtype: np.dtype, device: str) -> Type:
     key = (shape, dtype, device)
-    link = _interned.get(key)
-    known = None if link is None else link()
-    return _intern(key, Type(shape, dtype, device)) if known is None else known
+    known = _find(key)
+    if known is not None:
+        return known
+    if shape:
+        return array_type((), dtype, device).with_shape(shape)
+    return _intern(key, _new_element(dtype, sys.intern(device), dtype.itemsize, kind(dtype) in "fc"))
 
 
 def tuple_type(parts: tuple[Type, ...]) -> Type:
-    return _intern(parts, Type((), parts[0].dtype, parts[0].device, parts))
+    nbytes = sum([part.nbytes for part in parts])
+    if nbytes > _MOST_BYTES:
+        raise ValueError(f"array is too big: {parts} is more than can be addressed")
+    type = _new_element(parts[0].dtype, parts[0].device, nbytes, True in [part.is_float for part in parts])
+    type.parts = parts
+    return _intern(parts, type)
+
+
+def _new_element(dtype: np.dtype, device: str, nbytes: int, is_float: bool) -> Type:
+    type = Type.__new__(Type)
+    type.shape, type.dtype, type.device, type.parts = (), dtype, device, ()
+    type.size, type.nbytes, type.is_float, type.scalar_class = 1, nbytes, is_float, dtype.type
+    type._element, type.whole, type.wasted_moves = None, None, 0
+    return type
+
+
+def _new_type(shape: Shape, element: Type) -> Type:
+    if element.parts or not shape:
+        element = array_type((), element.dtype, element.device)
+        if not shape:
+            return element
+    size, longest = 1, 0
+    for length in shape:
+        size, longest = size * length, max(longest, length)
+    nbytes = size * element.nbytes
+    if nbytes > _MOST_BYTES or longest > _MOST_BYTES:
+        raise ValueError(f"array is too big: {element.dtype} of shape {shape} is more than can be addressed")
+    type = Type.__new__(Type)
+    type.shape, type.dtype, type.device, type.parts = shape, element.dtype, element.device, ()
+    type.size, type.nbytes, type.is_float, type.scalar_class = size, nbytes, element.is_float, element.scalar_class
+    type._element, type.whole, type.wasted_moves = element, None, 0
+    return type
+
+
+def _find(key: Any) -> Type | None:
+    link = _interned.get(key)
+    return None if link is None else link()
 
 
 def _intern(key: Any, new: Type) -> Type:
     global _interned, _sweep_at
     with lock:
-        link = _interned.get(key)
-        known = None if link is None else link()
+        known = _find(key)
         if known is not None:
             return known
         if len(_interned) >= _sweep_at:
@@ -98,10 +130,15 @@ def broadcast_shapes(op: str, *shapes: Shape) -> Shape:
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
-    return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(shape[::-1], target[::-1]))
+    extra = len(target) - len(shape)
+    if extra < 0:
+        return False
+    for axis in range(len(shape)):
+        if shape[axis] != 1 and shape[axis] != target[extra + axis]:
+            return False
+    return True
 
 
-@functools.lru_cache(maxsize=4096)
 def dense_strides(shape: Shape) -> Shape:
     """Row-major strides, in elements."""
     strides = [1] * len(shape)

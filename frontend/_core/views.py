@@ -17,11 +17,11 @@ from _tritonops.caches import remember
 from frontend._core.hooks import hooks
 from frontend._core.node import SCALAR
 from frontend._core.primitive import Kind, Primitive
-from frontend._core.types import Shape, broadcasts_to, dense_strides
+from frontend._core.types import Shape
 
 if not cython.compiled:
     from frontend._core.node import Node, new_node, recorded, scalar_value
-    from frontend._core.types import Type
+    from frontend._core.types import Type, broadcasts_to, dense_strides
 
 
 def _reshaped(shape: Shape, x: Type) -> Type:
@@ -36,7 +36,15 @@ def _broadcast(shape: Shape, x: Type) -> Type:
 
 
 def _sliced(cuts: tuple[tuple[int, int] | None, ...], x: Type) -> Type:
-    return x.with_shape(tuple([cut[0] if cut else size for cut, size in zip(cuts, x.shape)]))
+    return x.with_shape(_cut_shape(x.shape, cuts))
+
+
+def _cut_shape(shape: Shape, cuts: tuple[Any, ...]) -> Shape:
+    return tuple([shape[axis] if cuts[axis] is None else cuts[axis][0] for axis in range(len(cuts))])
+
+
+def _picked(values: Shape, axes: Any) -> Shape:
+    return tuple([values[axis] for axis in axes])
 
 
 def _write(params: Any, destination: np.ndarray, value: np.ndarray) -> None:
@@ -53,7 +61,7 @@ class Reindexing(NamedTuple):
 # `_ir` gives these their gradients.
 IDENTITY = _IDENTITY = Primitive("identity", Kind.VIEW, lambda params, x: x)
 RESHAPE = _RESHAPE = Primitive("reshape", Kind.VIEW, _reshaped)
-PERMUTE = Primitive("permute", Kind.VIEW, lambda axes, x: x.with_shape(tuple([x.shape[i] for i in axes])))
+PERMUTE = _PERMUTE = Primitive("permute", Kind.VIEW, lambda axes, x: x.with_shape(_picked(x.shape, axes)))
 BROADCAST = Primitive("broadcast", Kind.VIEW, _broadcast)
 # For each axis, None to keep it whole or (length, step). The starts are dynamic.
 SLICE = _SLICE = Primitive("slice", Kind.VIEW, _sliced)
@@ -74,6 +82,7 @@ _SCALAR = SCALAR
 _MOST_STEPS = 8  # or views of views would cost more and more
 _EVERYTHING = slice(None)
 _MOST_MODELS = 16
+_MOST_STEPS_TO_A_MODEL = 2  # which bounds the models of models
 _MOST_AXES = 64  # as in NumPy
 _ALL, _ONE = "all", "one"  # a whole axis, and an integer
 
@@ -104,7 +113,7 @@ class View:
         self.strides = strides  # in elements
         self.offset, self.writeable = offset, writeable
         self.is_exact = not offset and strides == dense_strides(shape)  # the steps do give that layout
-        self._models: Any = None  # by pattern: a view that `index` has made, which others copy
+        self._models: Any = None  # by pattern: a view that `index` or `reshaped` has made, for others to copy
         self._model: Any = None
         self._last: Any = None  # the model for the last cut of the first axis, which spares the look-up
         self._last_length = self._last_step = 0  # an integer has the step 0
@@ -151,24 +160,52 @@ class View:
         view = self.copy()
         view.strides = strides
         if op is _SLICE:
-            view.shape = tuple([cut[0] if cut else size for cut, size in zip(params, self.shape)])
+            view.shape = _cut_shape(self.shape, params)
             moved = [stride for cut, stride in zip(params, self.strides) if cut]
             view.offset += sum([start * stride for start, stride in zip(starts or (), moved)])
         elif op is PERMUTE:
-            view.shape = tuple([self.shape[axis] for axis in params])
+            view.shape = _picked(self.shape, params)
         else:
             view.shape = params.shape if op is REINDEX else params
             view.writeable = self.writeable and op is _RESHAPE
         view._append(op, params, starts)
         return view._kept_short()
 
+    def permuted(self, axes: tuple[int, ...]) -> "View":
+        view = self.copy()
+        view.shape, view.strides = _picked(self.shape, axes), _picked(self.strides, axes)
+        view._append(_PERMUTE, axes, None)
+        return view._kept_short()
+
     def transposed(self) -> "View":
         if self._transposed is not None:
             return self._transposed
-        view: Any = self.then(ViewStep(PERMUTE, tuple(reversed(range(len(self.shape))))))
+        view = self.permuted(tuple([axis for axis in range(len(self.shape) - 1, -1, -1)]))
         if not self.structure or self.structure[-1][0] is not PERMUTE:  # or `x = x.T` would keep every one
             self._transposed = view
         return view
+
+    def reshaped(self, shape: Shape) -> "View":
+        """For one that `is_contiguous`."""
+        if shape == self.shape:
+            return self
+        key = (_RESHAPE, shape)
+        view = None if self._models is None else self._models.get(key)
+        if view is None:
+            view = self.copy()
+            view.shape, view.strides = shape, dense_strides(shape)
+            view._append(_RESHAPE, shape, None)
+            view = view._kept_short()
+            if not self.structure:
+                self._keep_model(key, view)
+        return view
+
+    def _keep_model(self, key: tuple[Any, ...], model: "View") -> None:
+        if self._models is None:
+            self._models = {}
+        elif len(self._models) >= _MOST_MODELS:
+            self._models.pop([*self._models][0], None)  # another thread may be dropping it too
+        self._models[key] = model
 
     def index(self, key: Any) -> "View":
         """For a key of integers, slices, None and an ellipsis."""
@@ -190,7 +227,7 @@ class View:
             self._last, self._last_length, self._last_step = view._model, length, step
             return view
         stride = self.strides[0]
-        view = _at(self._last, (start,))
+        view = _at(self._last, (), (start,))
         view.offset = self.offset + start * stride
         return view
 
@@ -232,39 +269,49 @@ class View:
                 starts.append(start)
                 offset += start * stride
             axis += 1
-        if self.structure or not starts:
+        steps = len(self.structure)
+        if not starts or steps > _MOST_STEPS_TO_A_MODEL or (steps and self.structure[-1][0] is _SLICE):
             view = self._indexed(pattern, tuple(starts))
         else:  # a loop's slices differ only in their starts
-            if self._models is None:
-                self._models = {}
-            model = self._models.get(cuts := tuple(pattern))
+            owner, cuts = self if self._model is None else self._model, tuple(pattern)
+            model = None if owner._models is None else owner._models.get(cuts)
             if model is None:
-                model = remember(self._models, cuts, self._indexed(pattern, tuple(starts)), _MOST_MODELS)
-            view = _at(model, tuple(starts))
+                model = self._indexed(pattern, tuple(starts))
+                owner._keep_model(cuts, model)
+            view = _at(model, self.starts, tuple(starts))
         view.offset = offset
         return view._kept_short()
 
     def _indexed(self, pattern: list[Any], starts: tuple[int, ...]) -> "View":
         cuts: list[tuple[int, int] | None] = []
-        shape, strides = [], []
-        for cut in pattern + [_ALL] * (len(self.shape) - len(pattern) + pattern.count(None)):
+        shape, strides, keeps_axes = [], [], True
+        for cut in pattern:
+            axis = len(cuts)
             if cut is None:
                 shape.append(1)
                 strides.append(0)
-                continue
-            size, stride = self.shape[len(cuts)], self.strides[len(cuts)]
-            length, step = (size, 1) if cut is _ALL else (1, 1) if cut is _ONE else _as_pair(cut)
-            cuts.append(None if cut is _ALL else (length, step))
-            if cut is not _ONE:
-                shape.append(length)
-                strides.append(stride * step)
+            elif cut is _ONE:
+                cuts.append((1, 1))
+            elif type(cut) is tuple:
+                cuts.append(cut)
+                shape.append(cut[0])
+                strides.append(self.strides[axis] * cut[1])
+            else:
+                cuts.append(None if cut is _ALL else (cut, 1))
+                shape.append(self.shape[axis] if cut is _ALL else cut)
+                strides.append(self.strides[axis])
+            keeps_axes = keeps_axes and cut is not None and cut is not _ONE
+        for axis in range(len(cuts), len(self.shape)):
+            cuts.append(None)
+            shape.append(self.shape[axis])
+            strides.append(self.strides[axis])
         if len(shape) > _MOST_AXES:
             raise IndexError(f"index: the result would have {len(shape)} axes, and {_MOST_AXES} is the most")
         view = self.copy()
         view.shape, view.strides = tuple(shape), tuple(strides)
         if starts:
             view._append(_SLICE, tuple(cuts), starts)
-        if None in pattern or _ONE in pattern:
+        if not keeps_axes:
             view._append(_RESHAPE, view.shape, None)
         return view
 
@@ -278,7 +325,7 @@ class View:
             if op is _SLICE:
                 params, starts = _slice_of_slice(last, self.starts[-1], params, starts)
             elif op is PERMUTE:
-                params = tuple([last[axis] for axis in params])
+                params = _picked(last, params)
             self.structure, self.starts = self.structure[:-1], self.starts[:-1]
             if op is PERMUTE and params == tuple(range(len(params))):
                 return
@@ -290,15 +337,33 @@ class View:
         return self
 
     def is_in_order(self) -> bool:
-        """Whether results computed from such views alone are row-major."""
+        """Whether copies of such views, and results computed from them alone, are row-major."""
         last = 0
         for axis in range(len(self.shape)):
             size, stride = self.shape[axis], self.strides[axis]
-            if size > 1 and stride:
-                if last and abs(stride) > last:
+            if size > 1:
+                if not stride or (last and abs(stride) > last):
                     return False
                 last = abs(stride)
         return True
+
+    def is_contiguous(self) -> bool:
+        expected = 1
+        for axis in range(len(self.shape) - 1, -1, -1):
+            size, stride = self.shape[axis], self.strides[axis]
+            if size > 1 and stride != expected:
+                return False
+            expected *= size
+        return True
+
+    def stride_ranks(self) -> tuple[int, ...]:
+        """With its shape, all that NumPy's choice of an order for a result depends on. Only 0 has rank 0."""
+        distinct = [0]
+        for stride in self.strides:
+            if abs(stride) not in distinct:
+                distinct.append(abs(stride))
+        distinct.sort()
+        return tuple([distinct.index(abs(stride)) for stride in self.strides])
 
     def is_rearrangement(self) -> bool:
         """Whether it shows each element of its cell exactly once."""
@@ -314,11 +379,22 @@ class View:
         view = self if self._model is None else self._model
         types = view._types
         if types is None or types[0] is not source:
-            found = [source]
-            for op, params in self.structure:
-                found.append(op.type_rule(params, found[-1]))
+            found, type = [source], source
+            for step in self.structure:
+                op, params = step
+                if op is _SLICE:
+                    type = type.with_shape(_cut_shape(type.shape, params))
+                elif op is _PERMUTE:
+                    type = type.with_shape(_picked(type.shape, params))
+                else:
+                    type = type.with_shape(params.shape if op is REINDEX else params)
+                found.append(type)
             view._types = types = tuple(found)
         return types
+
+    def type_in(self, source: Type) -> Type:
+        """Its own, in a cell of that type."""
+        return self.types(source)[len(self.structure)]
 
     def of(self, node: Node) -> Node:
         """Record the steps."""
@@ -332,9 +408,11 @@ class View:
         return phantom(self.shape, self.strides, self.offset)
 
 
-def _at(model: View, starts: tuple[int, ...]) -> View:
+def _at(model: View, earlier: tuple[Any, ...], starts: tuple[int, ...]) -> View:
+    """`earlier` has the starts of the steps before the model's last slice."""
     view = model.copy()
-    view._model, view.starts = model, (starts,) if len(model.structure) == 1 else (starts, None)
+    view._model = model
+    view.starts = earlier + ((starts,) if len(model.structure) == len(earlier) + 1 else (starts, None))
     return view
 
 
@@ -363,21 +441,19 @@ def _clipped(index: int) -> int:
     return PyNumber_AsSsize_t(index, cython.NULL) if cython.compiled else index
 
 
-def _as_pair(cut: Any) -> tuple[int, int]:
-    return cut if type(cut) is tuple else (cut, 1)
-
-
 def _slice_of_slice(first: Any, first_starts: Any, second: Any, second_starts: Any) -> tuple[Any, Any]:
-    cuts, starts = [], []
-    first_starts, second_starts = iter(first_starts), iter(second_starts)
-    for outer, inner in zip(first, second):
+    cuts, starts, outers, inners = [], [], 0, 0
+    for axis in range(len(first)):
+        outer, inner = first[axis], second[axis]
         if outer and inner:
-            starts.append(next(first_starts) + outer[1] * next(second_starts))
+            starts.append(first_starts[outers] + outer[1] * second_starts[inners])
             cuts.append((inner[0], outer[1] * inner[1] if inner[0] > 1 else 1))
         else:
             cuts.append(outer or inner)
             if outer or inner:
-                starts.append(next(first_starts if outer else second_starts))
+                starts.append(first_starts[outers] if outer else second_starts[inners])
+        outers += outer is not None
+        inners += inner is not None
     return tuple(cuts), tuple(starts)
 
 
@@ -385,8 +461,15 @@ _wholes: dict[Shape, View] = {}
 
 
 def whole(shape: Shape) -> View:
-    known = _wholes.get(shape)
-    return remember(_wholes, shape, View(shape, dense_strides(shape)), 1024) if known is None else known
+    view = _wholes.get(shape)
+    if view is None:
+        view = View.__new__(View)
+        if not cython.compiled:  # compiled, fields start as this
+            view._models = view._model = view._last = view._types = view._transposed = None
+        view.structure, view.starts, view.source, view.shape = (), (), shape, shape
+        view.strides, view.offset, view.writeable, view.is_exact = dense_strides(shape), 0, True, True
+        remember(_wholes, shape, view, 1024)
+    return view
 
 
 def whole_of(type: Type) -> View:
@@ -437,7 +520,7 @@ def phantom(shape: Shape, strides: Shape, offset: int = 0) -> np.ndarray:
 def strides_after(op: Primitive, params: Any, shape: Shape, strides: Shape) -> Shape | None:
     """The strides of a view of memory laid out by `shape` and `strides`, or None if it needs a copy."""
     if op is PERMUTE:
-        return tuple([strides[axis] for axis in params])
+        return _picked(strides, params)
     if op is SLICE:
         return tuple([stride * cut[1] if cut else stride for cut, stride in zip(params, strides)])
     if op is BROADCAST:

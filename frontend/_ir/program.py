@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 from _tritonops.caches import remember
+from frontend._core import staging
 from frontend._core.node import SCALAR, Node, literal, placeholder
 from frontend._core.primitive import Kind
 from frontend._core.program import Operation, Program, record
@@ -14,6 +15,7 @@ from frontend._ir.elementwise import multiply
 from frontend._ir.views import is_zeros
 
 serial_of = operator.attrgetter("serial")
+LEARNING = "learning"  # the stage in which a function's rule is recorded
 
 # Nodes, operands first, each with its `args` as they were: another thread may store it, which drops them.
 Inner = dict[Node, tuple[Node, ...]]
@@ -82,6 +84,8 @@ def remembered(known: dict[Any, Program], key: Hashable, formula: Callable[..., 
     """`formula(*nodes)`. `key` holds the nodes' types, and all else that the formula depends on."""
     program = known.get(key)
     if program is None:
+        if (stage := staging.current.get()) is not None and stage.op is LEARNING:  # the rule will hold it
+            return formula(*nodes)
         stand_ins = [placeholder(node.type) for node in nodes]
         program = remember(known, key, program_between(stand_ins, [formula(*stand_ins)]))
     return record(program, [*nodes])[0]  # type: ignore[return-value]

@@ -1,7 +1,8 @@
-"""The functions that NumPy's own stand in for when their operands are small, beside ufuncs and operators.
+"""The functions that enter by the core, beside ufuncs and operators: for their rules, or for NumPy's own to
+stand in when their operands are small.
 
-Any other runs on the host too, primitive by primitive, which takes some tens of microseconds. One belongs
-here only if NumPy gives what ours does, writes nothing and warns of nothing.
+Any other runs on the host too, primitive by primitive, which takes some tens of microseconds. NumPy's
+function may stand in only if it gives what ours does, writes nothing and warns of nothing.
 """
 
 import functools
@@ -13,6 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend._core.dispatch import AS_OPERANDS, BROADCAST_OF_OPERANDS, MATRIX_PRODUCT, Function
+from frontend._core.reshaping import ReshapingFunction
 
 
 class _Form(NamedTuple):
@@ -60,25 +62,27 @@ def _each(names: str, form: _Form) -> dict[str, _Form]:
 
 
 _FORMS = {
-    **_each("all any argmax argmin max mean min", _Form(1, has_rules=True)),
-    **_each("copy count_nonzero cumprod cumsum diff nonzero ones_like prod ptp", _Form(1)),
-    **_each("column_stack roll round sort trace tril triu zeros_like", _Form(1)),
-    **_each("array concatenate hstack stack vstack", _Form(1, has_rules=True, joins=True)),
-    **_each("linalg.cholesky linalg.det linalg.inv linalg.norm", _Form(1)),
+    **_each("all any argmax argmin count_nonzero max mean min ptp", _Form(1, has_rules=True)),
+    **_each("copy diff linalg.norm ones_like round zeros_like", _Form(1, has_rules=True)),
+    **_each("cumprod cumsum nonzero prod roll sort trace tril triu", _Form(1)),
+    **_each("array column_stack concatenate hstack stack vstack", _Form(1, has_rules=True, joins=True)),
+    **_each("linalg.cholesky linalg.det linalg.inv", _Form(1)),
     **_each("allclose isclose", _Form(2, BROADCAST_OF_OPERANDS)),
-    **_each("append array_equal convolve correlate searchsorted vdot", _Form(2)),
-    **_each("kron outer", _Form(2, _of_pairs)),
+    **_each("append vdot", _Form(2, has_rules=True)),
+    **_each("array_equal convolve correlate searchsorted", _Form(2)),
     **_each("full ones zeros", _Form(0, _of_shape)),
     **_each("eye identity", _Form(0, _of_square)),
     "numpy.arange": _Form(0, _of_range),
     "numpy.argsort": _Form(1, numpy=functools.partial(np.argsort, stable=True)),
-    "numpy.clip": _Form(3, BROADCAST_OF_OPERANDS),
+    "numpy.clip": _Form(3, BROADCAST_OF_OPERANDS, has_rules=True),
     "numpy.cross": _Form(2, _of_crossed),
-    "numpy.dot": _Form(2, MATRIX_PRODUCT),
+    "numpy.dot": _Form(2, MATRIX_PRODUCT, has_rules=True),
     "numpy.empty": _Form(0, _of_shape, np.zeros),
-    "numpy.empty_like": _Form(1, numpy=np.zeros_like),
+    "numpy.empty_like": _Form(1, numpy=np.zeros_like, has_rules=True),
+    "numpy.kron": _Form(2, _of_pairs),
     "numpy.linalg.solve": _Form(2, lambda a, b: b.nbytes * (a.size // a.shape[-1] ** 2 if b.ndim < 3 else 1)),
     "numpy.linspace": _Form(0, lambda start, stop, num=50, **keywords: 8 * num),
+    "numpy.outer": _Form(2, _of_pairs, has_rules=True),
     "numpy.repeat": _Form(1, lambda a, repeats, *options, **keywords: a.nbytes * operator.index(repeats)),
     "numpy.sum": _Form(1, numpy=_sum, has_rules=True),
     "numpy.tile": _Form(1, lambda a, reps: a.nbytes * _of_shape(reps)),
@@ -86,11 +90,19 @@ _FORMS = {
     "numpy.std": _Form(1, numpy=_without_ddof(np.std), has_rules=True),
     "numpy.var": _Form(1, numpy=_without_ddof(np.var), has_rules=True),
 }
+_OTHER_WAYS_IN: dict[str, Callable[..., Any]] = {
+    "numpy.pad": functools.partial(Function, operands=1, has_rules=True, in_order=True),  # NumPy's is slower
+    "numpy.ravel": functools.partial(ReshapingFunction, least=0, most=0),
+    "numpy.reshape": functools.partial(ReshapingFunction, least=1, most=1),
+    "ndarray.reshape": functools.partial(ReshapingFunction, least=1),
+}
 _METHODS = "all any astype copy cumprod cumsum dot flatten max mean min prod sum".split()
 
 
 def dispatched(general: Callable[..., Any], path: str, numpy: Callable[..., Any] | None = None) -> Any:
     """`general` itself if it has no form here."""
+    if path in _OTHER_WAYS_IN:
+        return functools.wraps(general)(_OTHER_WAYS_IN[path](general))
     if (form := _FORMS.get(path)) is None:
         return general
     numpy = numpy or form.numpy or operator.attrgetter(path.removeprefix("numpy."))(np)
@@ -100,7 +112,8 @@ def dispatched(general: Callable[..., Any], path: str, numpy: Callable[..., Any]
 
 def for_methods(methods: Mapping[str, Any]) -> dict[str, Any]:
     """NumPy's methods are quicker than its functions."""
-    return {
+    reshaping = {"ravel": "numpy.ravel", "reshape": "ndarray.reshape"}
+    return {name: dispatched(methods[name], path) for name, path in reshaping.items()} | {
         name: dispatched(
             methods[name].__wrapped__ if isinstance(methods[name], Function) else methods[name],
             f"numpy.{name if f'numpy.{name}' in _FORMS else 'copy'}",

@@ -1,61 +1,128 @@
-"""Learn a function's rule for some types, by calling it on placeholders."""
+"""Learn a function's rule by calling it on placeholders: for some types, or as a recipe for all of a pattern."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
+
+from frontend._core import staging
 from frontend._core.array import Array, handle
 from frontend._core.cell import Cell
-from frontend._core.dispatch import Rule
 from frontend._core.dtypes import BOOL
 from frontend._core.hooks import hooks
 from frontend._core.node import SCALAR, Node, placeholder
-from frontend._core.primitive import Kind
-from frontend._core.settings import HostOff
+from frontend._core.primitive import Kind, Primitive
+from frontend._core.program import Program
 from frontend._core.types import Type
-from frontend._core.views import IDENTITY
-from frontend._ir.program import between, program_between
+from frontend._core.views import IDENTITY, PERMUTE, View
+from frontend._ir.program import LEARNING, between, program_between
+from frontend._numpy.calls.generalising import recipe_for, trial_sizes
+
+# A number's value tells its place. These fit every dtype, and as exponents they are not structure.
+_FIRST_NUMBER = 101
+
+
+class Fields(NamedTuple):
+    """Those of a rule."""
+
+    op: Primitive
+    params: Any
+    type: Type
+    program: Program | None  # None for one op on each operand
+    order: tuple[int, ...]  # the places of the operands that it reads
+    number_types: tuple[Type | None, ...]  # for each of those that is a number
+    is_scalar: bool
+    axes: tuple[int, ...] | None  # the result is this permutation of its node
 
 
 def learn(
-    general: Callable[..., Any], specs: Sequence[Any], options: Sequence[Any], keywords: dict[str, Any]
-) -> Rule | None:
-    """In `specs`, a Type is an array and a class is a number."""
-    if any(isinstance(spec, Type) and spec.dtype == BOOL and not spec.shape for spec in specs):
+    general: Callable[..., Any], joins: bool, specs: Sequence[Any], options: Sequence[Any],
+    keywords: dict[str, Any], as_recipe: bool,
+) -> Any:  # fmt: skip
+    """`Fields`, or a recipe for them, or None. `specs` are as `Rules` makes them."""
+
+    def call(*operands: Any) -> Any:
+        return general(*[[*operands]] if joins else operands, *options, **keywords)
+
+    pairs = [spec if type(spec) is tuple else (spec, None) for spec in specs]
+    types = [spec for spec, _ in pairs if isinstance(spec, Type)]
+    settings = (*options, *keywords.values())
+    if any(type.dtype == BOOL and not type.shape for type in types):
         return None  # a scalar's power differs from a 0-d array's
-    given = [
-        handle(Cell(placeholder(spec)), None) if isinstance(spec, Type) else spec(place + 1)
-        for place, spec in enumerate(specs)
-    ]
-    arrays = {x._cell.node: place for place, x in enumerate(given) if isinstance(x, Array)}
+    if any(type.dtype.kind == "c" for type in types) and any(isinstance(x, type | np.dtype) for x in settings):
+        return None  # a cast may have to warn each time
+    if not as_recipe:
+        return _fields(call, pairs)
+    sizes = [*dict.fromkeys(size for type in types for size in type.shape if size > 1)]
+    trials = []
+    for others in trial_sizes(len(sizes), settings):
+        new = dict(zip(sizes, others))
+        try:
+            resized = {x: x.with_shape(tuple([new.get(size, size) for size in x.shape])) for x in types}
+        except ValueError:  # too big
+            return None
+        if (fields := _fields(call, [(resized.get(spec, spec), ranks) for spec, ranks in pairs])) is None:
+            return None
+        trials.append(([*others, *[resized[x] for x in types]], fields))
+    return recipe_for(*trials) if trials else None
+
+
+def _stand_in(type: Type, ranks: tuple[int, ...] | None) -> Array:
+    # Odd strides keep it from passing for contiguous.
+    layout = View(type.shape, tuple([rank and 2 * rank + 1 for rank in ranks])) if ranks else None
+    return handle(Cell(placeholder(type)), layout, ranks == ())
+
+
+def _fields(call: Callable[..., Any], pairs: Sequence[tuple[Any, Any]]) -> Fields | None:
     try:
-        with HostOff():
-            made = general(*given, *options, **keywords)
+        with staging.staged(LEARNING):
+            given = [
+                _stand_in(spec, ranks) if isinstance(spec, Type) else spec(_FIRST_NUMBER + place)
+                for place, (spec, ranks) in enumerate(pairs)
+            ]
+            made = call(*given)
     except Exception:  # it is raised again, for the true operands
         return None
-    if type(made) is not Array or made._view is not None or any(made is x for x in given):
+    arrays = {place: x._cell for place, x in enumerate(given) if isinstance(x, Array)}
+    if type(made) is not Array or made._cell in arrays.values():
         return None
-    node = made._cell.node
-    rule = _one_op(node, arrays, len(given), made._is_scalar)
-    if rule is not None or len(arrays) < len(given):
-        return rule
-    # A program is recorded as it stands, so it could not stop a gradient.
-    if any(x.type.parts or x.buffer is not None or x.op is IDENTITY for x in between([*arrays], [node])):
+    view, node, axes = made._view, made._cell.node, None
+    if view is not None:
+        if not (view.is_exact and view.writeable and [op for op, _ in view.structure] == [PERMUTE]):
+            return None
+        axes = view.structure[0][1]
+
+    inputs = {cell.node: place for place, cell in arrays.items()}
+    inner = between([*inputs], [node])
+    # A program is recorded as it stands, so it could not stop a gradient, or raise as a routine does.
+    if any(x.type.parts or x.buffer is not None or x.op is IDENTITY or x.op.foreign for x in inner):
         return None
-    program = program_between([*arrays], [node])._replace(positions=())
-    return Rule(node.op, (), node.type, tuple(arrays.values()), None, program, made._is_scalar)
+    for place in range(len(given)):
+        if place not in arrays:
+            if (number := _node_of_number(_FIRST_NUMBER + place, inner)) is None:
+                return None
+            inputs[number] = place
+
+    program = None
+    if node.op.kind is Kind.ELEMENTWISE and len(node.args) == len(inputs) and {*node.args} == {*inputs}:
+        read = [*node.args]
+    else:
+        used = {node, *(arg for x in inner for arg in x.args)}
+        read = [x for x in inputs if x in used]
+        program = program_between(read, [node])._replace(inputs=(), positions=())
+    order = tuple([inputs[x] for x in read])
+    number_types = tuple([x.type if x.op is SCALAR else None for x in read])
+    return Fields(node.op, node.params, node.type, program, order, number_types, made._is_scalar, axes)
 
 
-def _one_op(node: Node, arrays: dict[Node, int], count: int, is_scalar: bool) -> Rule | None:
-    """If its operands are the arrays and the numbers as they are. A number's value tells its place."""
-    scalars = [arg for arg in node.args if arg.op is SCALAR]
-    numbers = {place + 1: place for place in range(count) if place not in arrays.values()}
-    order = tuple(numbers.get(x.dynamic, -1) if x in scalars else arrays.get(x, -1) for x in node.args)
-    types = {arg.type for arg in scalars}
-    if node.op.kind is not Kind.ELEMENTWISE or {*order} != {*range(count)}:
-        return None
-    if len(types) > 1 or any(type.dtype == BOOL for type in types):
-        return None
-    return Rule(node.op, node.params, node.type, order, next(iter(types), None), None, is_scalar)
+def _node_of_number(value: int, nodes: Sequence[Node]) -> Node | None:
+    """None unless a literal can take its place: it is only an elementwise operand, beside an array."""
+    found = [x for x in nodes if x.op is SCALAR and x.dtype != BOOL and x.dynamic == value]
+    readers = [x for x in nodes if found and found[0] in x.args]
+    are_plain = all(
+        x.op.kind is Kind.ELEMENTWISE and any(arg.op is not SCALAR for arg in x.args) for x in readers
+    )
+    return found[0] if len(found) == 1 and readers and are_plain else None
 
 
 hooks.learn = learn

@@ -108,7 +108,7 @@ def as_ufunc(name: str, compute: Callable[[Operands, Any], Any], arity: int | No
     general = deferring_ufunc(function, name, model)
     quick: Any = Function(
         general, nin, model, BROADCAST_OF_OPERANDS, has_options=False, is_ufunc=True,
-        has_rules=nout == 1 and name != "power",  # what that records depends on its exponent's value
+        has_rules=nout == 1, is_power=name == "power",
     )  # fmt: skip
     quick.__undeferred__, quick._model = function, model
     quick.__name__ = quick.__qualname__ = name

@@ -35,7 +35,8 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
         raise ValueError(f"pad: mode {mode!r} does not take {', '.join(sorted(unknown))}")
     option = kwargs.get(name or "", default)
     if mode in ("constant", "empty"):
-        return _with_constants(a, widths, convert(option if name else 0, None, a.device))
+        value = convert(option, None, a.device) if kwargs else convert(0, a.dtype, a.device)
+        return _with_constants(a, widths, value)
 
     options: Any
     for axis, pair in enumerate(widths):

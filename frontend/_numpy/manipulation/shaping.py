@@ -1,6 +1,5 @@
 """Functions that rearrange and join arrays. They give views wherever NumPy does."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +12,7 @@ from frontend._array.handle import viewed, wrap_permuted
 from frontend._core.array import Array, alias, node_of, view_of, wrap
 from frontend._core.dtypes import UnsupportedDtype, as_dtype
 from frontend._core.types import Shape, broadcasts_to
-from frontend._core.views import BROADCAST, PERMUTE, RESHAPE, ViewStep, whole
+from frontend._core.views import BROADCAST, PERMUTE, RESHAPE, ViewStep
 from frontend._ir import structure, views
 from frontend._ir.elementwise import cast
 from frontend._ir.promotion import promote
@@ -46,15 +45,6 @@ def size(a: Any, axis: Any = None) -> int:
     return math.prod(sizes[one] for one in as_axes("size", axis, len(sizes)))
 
 
-_are_integers = frozenset((int,)).issuperset
-
-
-@functools.lru_cache(maxsize=4096)
-def _reshaped_whole(shape: Shape, wanted: Any) -> Any:
-    sizes = _resolved(shape, wanted)
-    return whole(shape) if sizes == shape else whole(shape).then(ViewStep(RESHAPE, sizes))
-
-
 def _resolved(shape: Shape, wanted: Any) -> Shape:
     sizes, total = as_integers(wanted), math.prod(shape)
     known = math.prod(size for size in sizes if size >= 0)
@@ -74,9 +64,6 @@ def _is_column_major(op: str, a: Array, order: str) -> bool:
 
 
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
-    if type(a) is Array and a._view is None and order == "C" and not (copy or a._is_scalar):
-        if type(shape) is int or (type(shape) is tuple and _are_integers(map(type, shape))):
-            return alias(a, _reshaped_whole(a.shape, shape))
     a = convert(a)
     sizes = _resolved(a.shape, shape)
     if _is_column_major("reshape", a, order) and a.shape:

@@ -115,14 +115,8 @@ def _summing(radd: Method) -> Method:
 
 def _dispatched(name: str, general: Method, **options: Any) -> Any:
     size = dispatch.MATRIX_PRODUCT if name == "matmul" else dispatch.BROADCAST_OF_OPERANDS
-    options = {"has_rules": name != "pow", "has_options": name == "matmul", **options}  # tf32 is an option
-    return dispatch.Function(general, 2, getattr(operator, f"__{name}__"), size, **options)
-
-
-def _powers(forward: Method) -> Any:
-    """A small exponent is structure, so its rule takes it as an option."""
-    by_exponent = dispatch.Function(forward, 1, has_rules=True)
-    return _dispatched("pow", by_exponent)
+    options |= {"has_options": name == "matmul", "is_power": name == "pow"}  # tf32 is an option
+    return dispatch.Function(general, 2, getattr(operator, f"__{name}__"), size, has_rules=True, **options)
 
 
 def operators() -> dict[str, Any]:
@@ -137,7 +131,7 @@ def operators() -> dict[str, Any]:
             reflected = _summing(reflected)
         if name == "mul":
             forward, reflected = _repeating(forward), _repeating(reflected)
-        found[name] = _powers(forward) if name == "pow" else _dispatched(name, forward)
+        found[name] = _dispatched(name, forward)
         found[f"r{name}"] = _dispatched(name, reflected, is_reflected=True)
         found[f"i{name}"] = _in_place(name, function)
         if name not in ("pow", "matmul"):  # NumPy's may fail half way

@@ -1,0 +1,48 @@
+"""A value that depends on sizes, such as a rule, and the steps that work it out for given ones."""
+
+from typing import Any
+
+import cython
+
+if not cython.compiled:
+    from frontend._core.node import literal, scalar_value
+
+# What a step makes of its parts. The last three take the kind of their result from the step's `like`.
+SUM, PRODUCT, TUPLE, TYPE, LITERAL, NUMBER = _SUM, _PRODUCT, _TUPLE, _TYPE, _LITERAL, _NUMBER = range(6)
+
+
+class Step:
+    def __init__(self, kind: int, parts: tuple[int, ...], like: Any) -> None:
+        self.kind, self.parts, self.like = kind, parts, like
+
+
+class Recipe:
+    """Values are numbered: those that are given, then the steps'. Part `~n` is the nth of the `constants`."""
+
+    def __init__(self, constants: tuple[Any, ...], steps: tuple[Step, ...], result: int) -> None:
+        self._constants, self._steps, self._result = constants, steps, result
+
+    def worked_out(self, values: list[Any]) -> Any:
+        """`values` grows to hold them all. None if a size comes to less than 2, as code treats those apart."""
+        for step in self._steps:
+            made = self._part(step.parts[0], values)
+            if step.kind == _TUPLE:
+                made = tuple([self._part(part, values) for part in step.parts])
+            elif step.kind == _TYPE:
+                type = step.like
+                made = type.with_shape(made)
+            elif step.kind == _LITERAL:
+                made = literal(scalar_value(made, step.like), step.like)
+            elif step.kind == _NUMBER:
+                made = step.like(made)
+            else:
+                for place in range(1, len(step.parts)):
+                    other = self._part(step.parts[place], values)
+                    made = made + other if step.kind == _SUM else made * other
+                if made < 2:
+                    return None
+            values.append(made)
+        return self._part(self._result, values)
+
+    def _part(self, part: int, values: list[Any]) -> Any:
+        return values[part] if part >= 0 else self._constants[~part]

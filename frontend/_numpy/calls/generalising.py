@@ -1,0 +1,161 @@
+"""Find how a rule depends on its operands' sizes, from what it is for two sets of them.
+
+What is the same in both trials is a constant. A number that differs must be a size, a product of some axes
+of one value, or a sum over the operands, with perhaps a constant added. Or else there is no recipe.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from frontend._core import recipes
+from frontend._core.node import Node
+from frontend._core.types import Type
+from frontend._core.views import Reindexing
+
+Trial = tuple[list[Any], Any]  # what a recipe would be given, and what it must make of that
+Pair = tuple[Any, Any]  # a value in each trial
+
+_MOST_AXES = 8  # whose products are tried
+_LARGEST_OPTION = 2**16
+_EXACT_BELOW = {np.dtype(name): 2**24 for name in "f4 c8".split()}
+_EXACT_BELOW |= {np.dtype(name): 2**53 for name in "f8 c16 i8 u8".split()}
+
+
+class _Irregular(Exception):
+    pass
+
+
+def trial_sizes(count: int, options: Sequence[Any]) -> tuple[list[int], ...]:
+    """Primes, so that no two products agree, and small ones, so that a float32 holds those exactly.
+
+    They exceed the options, which may be taken from them. The second set is over twice the first, which
+    shows in an op that works by halves. There are none for options that are too large.
+    """
+    if (largest := _largest(options)) > _LARGEST_OPTION:
+        return ()
+    low = _primes(count, 7 + 2 * largest)
+    return low, _primes(count, 2 * max(low, default=0))
+
+
+def _largest(options: Sequence[Any]) -> int:
+    numbers = [_largest(x) if type(x) is tuple else x for x in options if isinstance(x, tuple | int | float)]
+    return max([math.ceil(abs(x)) for x in numbers if abs(x) < math.inf], default=0)
+
+
+def _primes(count: int, least: int) -> list[int]:
+    primes = (n for n in itertools.count(least) if all(n % d for d in range(2, math.isqrt(n) + 1)))
+    return [*itertools.islice(primes, count)]
+
+
+def recipe_for(first: Trial, second: Trial) -> recipes.Recipe | None:
+    fitting = _Fitting([*zip(first[0], second[0])])
+    try:
+        result = fitting.part(first[1], second[1])
+    except _Irregular:
+        return None
+    return recipes.Recipe(tuple(fitting.constants), tuple(fitting.steps), result)
+
+
+class _Fitting:
+    """A part is what `Recipe` calls one: the number of a value, or if negative, of a constant."""
+
+    def __init__(self, given: list[Pair]) -> None:
+        self.constants: list[Any] = []
+        self.steps: list[recipes.Step] = []
+        self._given = len(given)
+        self._known = {pair: place for place, pair in enumerate(given)}  # the sizes and types that vary
+        self._shapes = [(a.shape, b.shape) for a, b in given if isinstance(a, Type)]  # all met so far
+        self._operands = [*self._shapes]
+
+    def part(self, a: Any, b: Any) -> int:
+        if type(a) is not type(b):
+            raise _Irregular
+        if a is b:
+            return self._constant(a)
+        if type(a) is int:
+            return self._size(a, b)
+        if isinstance(a, Type):
+            return self._type(a, b)
+        if isinstance(a, Node):  # a literal
+            if a.type is not b.type:
+                raise _Irregular
+            return self._number(a, a.dynamic, b.dynamic, recipes.LITERAL, a.type)
+        if isinstance(a, np.number):
+            return self._number(a, a, b, recipes.NUMBER, type(a))
+        if isinstance(a, tuple):
+            return self._tuple(a, b)
+        if a != b:
+            raise _Irregular
+        return self._constant(a)
+
+    def _constant(self, value: Any) -> int:
+        self.constants.append(value)
+        return -len(self.constants)
+
+    def _step(self, kind: int, parts: Sequence[int], like: Any = None) -> int:
+        self.steps.append(recipes.Step(kind, tuple(parts), like))
+        return self._given + len(self.steps) - 1
+
+    def _tuple(self, a: tuple[Any, ...], b: tuple[Any, ...]) -> int:
+        """A named tuple that varies becomes a plain one, which is all that a rule needs of its program."""
+        if len(a) != len(b) or isinstance(a, Reindexing):
+            raise _Irregular
+        is_shape = all(type(x) is int for x in a)
+        if is_shape and (a, b) in self._known:
+            return self._known[a, b]
+        parts = [self.part(*pair) for pair in zip(a, b)]
+        if max(parts, default=-1) < 0:
+            return self._constant(a)
+        made = self._step(recipes.TUPLE, parts)
+        if is_shape:
+            self._known[a, b] = made
+        return made
+
+    def _type(self, a: Type, b: Type) -> int:
+        if (a, b) not in self._known:
+            if a.with_shape(b.shape) is not b:
+                raise _Irregular
+            self._known[a, b] = self._step(recipes.TYPE, [self._tuple(a.shape, b.shape)], a.with_shape(()))
+            self._shapes.append((a.shape, b.shape))
+        return self._known[a, b]
+
+    def _number(self, same: Any, a: Any, b: Any, kind: int, like: Any) -> int:
+        """A scalar's value. `same` is what stands for it if it does not vary."""
+        if a == b or (a != a and b != b):
+            return self._constant(same)
+        limit = _EXACT_BELOW.get(same.dtype, 0)
+        if not all(abs(x) < limit and x == int(x.real) for x in (a, b)):
+            raise _Irregular
+        return self._step(kind, [self._size(int(a.real), int(b.real))], like)
+
+    def _size(self, a: int, b: int) -> int:
+        if a == b:
+            return self._constant(a)
+        if (a, b) not in self._known:
+            fits = {(kind, terms): a - x for kind, terms, (x, y) in self._formulas() if y - x == b - a}
+            fits = {formula: 0 for formula, added in fits.items() if not added} or fits
+            if len(fits) != 1:
+                raise _Irregular
+            (((kind, terms), added),) = fits.items()
+            parts = [self._known[term] for term in terms]
+            made = parts[0] if len(parts) == 1 else self._step(kind, parts)
+            self._known[a, b] = self._step(recipes.SUM, [made, self._constant(added)]) if added else made
+        return self._known[a, b]
+
+    def _formulas(self) -> Iterator[tuple[int, tuple[Pair, ...], Pair]]:
+        """Each has a kind, its terms in a fixed order, and its value in each trial."""
+        for shapes in dict.fromkeys(self._shapes):
+            sizes = sorted(pair for pair in zip(*shapes) if pair[0] != pair[1])
+            if len(sizes) > _MOST_AXES:
+                raise _Irregular
+            for count in range(len(sizes)):
+                for terms in itertools.combinations(sizes, count + 1):
+                    yield recipes.PRODUCT, terms, tuple(map(math.prod, zip(*terms)))
+        for along in zip(*(zip(*shapes) for shapes in self._operands)):
+            terms = tuple(sorted(pair for pair in along if pair[0] != pair[1]))
+            if len(terms) > 1:
+                yield recipes.SUM, terms, tuple(map(sum, zip(*terms)))
