@@ -76,8 +76,6 @@ cdef bint is_writeable(Array array) except -1
 cdef object values_to_write(Array array, Py_ssize_t limit)
 @cython.locals(limit=Py_ssize_t)
 cpdef Node node_of(Array array)
-@cython.locals(array=Array)
-cdef Node whole_node(value)
 cdef Array wrap_large(Node node)
 cpdef Array wrap(Node node, bint is_scalar=*)
 cpdef Array result(Node node)

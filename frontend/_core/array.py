@@ -288,7 +288,7 @@ class Method:
     """What stands behind an operator. `dispatch` has the only kind."""
 
     def _on_large(self, x: Any, y: Any) -> Array | None:
-        """The commonest op to record: on whole arrays and floats, with a large result. Or else None."""
+        """The commonest op to record: on plain arrays and numbers, with a large result. Or else None."""
         raise NotImplementedError
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
@@ -532,14 +532,6 @@ def node_of(array: Array) -> Node:
         return cell.get_node()
     array._value = array._of = None  # which would keep an outdated host value alive
     return cell.through(layout)
-
-
-def whole_node(value: Any) -> Node | None:
-    """The node of a whole array that is not counting trips, if it has one. Only outside any stage."""
-    array = value if type(value) is Array else None
-    if array is None or array._held is None or array._layout is not None or array._key is not None:
-        return None
-    return array._held._node if array._held.patience == _FRESH else None
 
 
 def wrap_large(node: Node) -> Array:

@@ -1,9 +1,10 @@
 cimport cython
 from numpy cimport import_array, ndarray
 from frontend._core.array cimport (
-    Array, Method, cell_of, handle, on_the_host, is_writeable, layout_of, scalar_array, type_of,
-    values_to_write, whole_node, wrap_large,
+    Array, Method, cell_of, handle, on_the_host, is_writeable, layout_of, node_of, scalar_array, type_of,
+    values_to_write, wrap_large,
 )
+from frontend._core.cell cimport Cell
 from frontend._core.evaluation cimport silently
 from frontend._core.hooks cimport Hooks
 from frontend._core.locking cimport Lock
@@ -12,10 +13,14 @@ from frontend._core.operands cimport (
     are_alike, broadcast_size, count_op, count_trip, is_row_major, is_small, itemsize_of, nbytes_of, operand,
     pass_on,
 )
-from frontend._core.rules cimport Rule, Rules, is_small_half, node_by, result_by
+from frontend._core.rules cimport Rule, Rules, broadcast_type, is_small_half, node_by, result_by, type_by
 from frontend._core.settings cimport Settings, current, current_stage, host_limit
+from frontend._core.types cimport Type
 from frontend._core.views cimport View, whole
 from frontend._core.writes cimport can_write, write
+
+cdef extern from "Python.h":
+    object PyMethod_New(object, object)
 
 cdef class Dispatch(Method):
     cdef object _general, _on_host, _size, _name
@@ -40,8 +45,14 @@ cdef bint _is_option(value) except -1
 cdef bint _is_pair(item) except -1
 @cython.locals(patience=Py_ssize_t, limit=Py_ssize_t, count=Py_ssize_t, now=Settings, made=object)
 cdef object _quickly(Dispatch function, tuple args, dict kwargs)
-@cython.locals(first=Node, second=Node, rule=Rule, now=Settings)
+@cython.locals(
+    left=Node, right=Node, first=object, second=object, rule=Rule, now=Settings, made=Type, is_left=bint,
+    is_right=bint,
+)
 cdef Array _large_result(Dispatch function, x, y)
+cdef Node _plain_node(Array array)
+@cython.locals(array=Array, cell=Cell, layout=View, part=Type)
+cdef object _plain_spec(value, Py_ssize_t limit)
 cdef bint _are_numbers(tuple args) except -1
 @cython.locals(array=Array, place=Py_ssize_t)
 cdef object _device_of(values, Py_ssize_t count, Py_ssize_t limit)

@@ -24,11 +24,11 @@ else:
         handle,
         is_writeable,
         layout_of,
+        node_of,
         on_the_host,
         scalar_array,
         type_of,
         values_to_write,
-        whole_node,
         wrap_large,
     )
     from frontend._core.evaluation import silently
@@ -45,7 +45,7 @@ else:
         operand,
         pass_on,
     )
-    from frontend._core.rules import Rules, is_small_half, node_by, result_by
+    from frontend._core.rules import Rules, broadcast_type, is_small_half, node_by, result_by, type_by
     from frontend._core.settings import current, current_stage, host_limit
     from frontend._core.views import whole
     from frontend._core.writes import can_write, write
@@ -59,7 +59,7 @@ AS_OPERANDS, BROADCAST_OF_OPERANDS, MATRIX_PRODUCT = _SAME, _BROADCAST, _PRODUCT
 
 _FRESH, _ndarray, _dtype, _hooks, _lock = FRESH, np.ndarray, np.dtype, hooks, lock
 _NUMBERS = NUMBERS
-_KEYWORDS = frozenset(("axis", "keepdims", "dtype", "ddof", "ord"))
+_KEYWORDS = frozenset(("axis", "keepdims", "dtype", "ddof", "ord", "shift"))
 _FEW_ITEMS = 16
 
 
@@ -83,8 +83,7 @@ class Dispatch(Method):
         self._name = getattr(on_host, "__name__", "")
         self._rules: Any = None
         if has_rules:
-            is_simple = operands <= 2 and not (has_options or joins or is_power)
-            self._rules = Rules(general, is_simple, has_options or is_power, joins, in_order)
+            self._rules = Rules(general, size is _BROADCAST, has_options or is_power, joins, in_order)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not kwargs and 0 < len(args) <= 2 and len(args) == self._operands:
@@ -119,7 +118,9 @@ class Dispatch(Method):
         return pass_on(made, self._general(*args, **kwargs or {})) if type(made) is int else made
 
     def __get__(self, instance: Any, owner: Any) -> Any:
-        return self if instance is None else MethodType(self, instance)
+        if instance is None:
+            return self
+        return PyMethod_New(self, instance) if cython.compiled else MethodType(self, instance)
 
 
 class Named:
@@ -200,21 +201,45 @@ def _quickly(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] |
 
 
 def _large_result(function: Dispatch, x: Any, y: Any) -> Array | None:
-    first, second = whole_node(x), whole_node(y)
-    if (first is None and type(x) is not float) or (second is None and type(y) is not float):
-        return None
-    rule = function._rules.one_op(
-        float if first is None else first.type, float if second is None else second.type, function._operands
-    )
     now = current()
-    if rule is None or rule.type.nbytes <= now._limit or not rule.type.shape or now.runs_each_op:
+    first = _plain_spec(x, now._limit)
+    second = first if y is x or first is None else _plain_spec(y, now._limit)
+    if second is None or now.runs_each_op or (function._is_reflected and second is int and y == 0):
         return None
-    if first is None and (first := literal_for(x, rule.number_types[rule.order[0]])) is None:
+    rule = function._rules.simple_rule(first, second, function._operands)
+    if rule is None:
         return None
-    if second is None and (second := literal_for(y, rule.number_types[rule.order[1]])) is None:
+    is_left, is_right = type(x) is Array, type(y) is Array
+    made = broadcast_type(rule, first if is_left else second, second if is_right else first)
+    if made is None or made.nbytes <= now._limit or not made.shape:
         return None
-    args = (first,) if function._operands == 1 else (second, first) if rule.order[0] else (first, second)
-    return wrap_large(recorded(rule.op, args, rule.params, rule.type, None))
+    left = _plain_node(x) if is_left else literal_for(x, rule.number_types[rule.order[0]])
+    if left is None:
+        return None
+    if function._operands == 1:
+        return wrap_large(recorded(rule.op, (left,), rule.params, made, None))
+    right = _plain_node(y) if is_right else literal_for(y, rule.number_types[rule.order[1]])
+    if right is None:
+        return None
+    return wrap_large(recorded(rule.op, (right, left) if rule.order[0] else (left, right), rule.params, made, None))
+
+
+def _plain_node(array: Array) -> Any:
+    return array._held._node if array._layout is None else node_of(array)
+
+
+def _plain_spec(value: Any, limit: int) -> Any:
+    """The class of a number, or the type of a whole array or a large view that has a node and counts no trips."""
+    if type(value) is not Array:
+        return type(value) if type(value) is float or type(value) is int else None
+    array = value
+    cell, layout = array._held, array._layout
+    if cell is None or cell._node is None or cell.patience != _FRESH or array._key is not None:
+        return None
+    if layout is None:
+        return cell._node.type
+    part = layout.type_in(cell._node.type)
+    return part if part.nbytes > limit and layout.is_in_order() else None
 
 
 def _are_numbers(args: tuple[Any, ...]) -> bool:
@@ -362,9 +387,9 @@ def _update_by_rule(forward: Dispatch, args: tuple[Any, ...]) -> Any:
     if not (is_writeable(array) and can_write(layout)):
         return None
     rule = forward._rules.rule_for(args, 2, None)
-    if rule is None or rule.type is not type_of(array) or rule.axes is not None:
+    if rule is None or rule.axes is not None or type_by(rule, args) is not type_of(array):
         return None
-    node = node_by(rule, args)
+    node = node_by(rule, args, type_of(array))
     if node is None:
         return None
     write(array, layout, node)

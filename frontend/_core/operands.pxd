@@ -25,7 +25,7 @@ cdef Py_ssize_t nbytes_of(ndarray values) except? -1
 cdef Py_ssize_t itemsize_of(ndarray values) except? -1
 cdef bint is_row_major(ndarray values) except -1
 cdef count_op(name)
-@cython.locals(array=Array, cell=Cell)
-cdef Py_ssize_t count_trip(arrays, Py_ssize_t limit) except? -2
+@cython.locals(array=Array, cell=Cell, cells=list)
+cdef Py_ssize_t count_trip(tuple arrays, Py_ssize_t limit) except? -2
 @cython.locals(array=Array)
 cdef object pass_on(Py_ssize_t patience, made)

@@ -124,9 +124,9 @@ def count_op(name: str) -> None:
         _hooks.report(name)
 
 
-def count_trip(arrays: Any, limit: int) -> int:
+def count_trip(arrays: tuple[Any, ...], limit: int) -> int:
     """For an op that could not run on the host. It gives 0 if now it can, and else its result's patience."""
-    cells = []
+    cells: Any = None
     for value in arrays:
         if isinstance(value, Array):
             array = value
@@ -134,9 +134,12 @@ def count_trip(arrays: Any, limit: int) -> int:
                 continue
             if type_of(array).nbytes > limit:
                 return _FRESH
-            if is_remote(cell, limit) and cell not in cells:
-                cells.append(cell)
-    return trip(cells, limit) if cells else _FRESH
+            if is_remote(cell, limit):
+                if cells is None:
+                    cells = [cell]
+                elif cell not in cells:
+                    cells.append(cell)
+    return _FRESH if cells is None else trip(cells, limit)
 
 
 def pass_on(patience: int, made: Any) -> Any:

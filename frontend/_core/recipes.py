@@ -19,18 +19,23 @@ class Step:
 class Recipe:
     """Values are numbered: those that are given, then the steps'. Part `~n` is the nth of the `constants`."""
 
-    def __init__(self, constants: tuple[Any, ...], steps: tuple[Step, ...], result: int) -> None:
+    def __init__(self, constants: tuple[Any, ...], steps: tuple[Step, ...], result: int, least: int) -> None:
         self._constants, self._steps, self._result = constants, steps, result
+        self._least = least  # it holds only for sizes from this up
 
     def worked_out(self, values: list[Any]) -> Any:
-        """`values` grows to hold them all. None if a size comes to less than 2, as code treats those apart."""
+        """`values` grows to hold them all. None if a size is too small, or comes to 1 or less."""
+        for value in values:
+            if type(value) is int and value < self._least:
+                return None
         for step in self._steps:
-            made = self._part(step.parts[0], values)
             if step.kind == _TUPLE:
-                made = tuple([self._part(part, values) for part in step.parts])
-            elif step.kind == _TYPE:
-                type = step.like
-                made = type.with_shape(made)
+                values.append(self._tuple(step.parts, values))
+                continue
+            made = self._part(step.parts[0], values)
+            if step.kind == _TYPE:
+                like = step.like
+                made = like.with_shape(made)
             elif step.kind == _LITERAL:
                 made = literal(scalar_value(made, step.like), step.like)
             elif step.kind == _NUMBER:
@@ -43,6 +48,17 @@ class Recipe:
                     return None
             values.append(made)
         return self._part(self._result, values)
+
+    def _tuple(self, parts: tuple[int, ...], values: list[Any]) -> tuple[Any, ...]:
+        if not cython.compiled:
+            return tuple([self._part(part, values) for part in parts])
+        else:  # with no list on the way
+            made = PyTuple_New(len(parts))
+            for place in range(len(parts)):
+                item = self._part(parts[place], values)
+                Py_INCREF(item)
+                PyTuple_SET_ITEM(made, place, item)
+            return made
 
     def _part(self, part: int, values: list[Any]) -> Any:
         return values[part] if part >= 0 else self._constants[~part]

@@ -5,7 +5,7 @@ from frontend._core.op cimport Op
 from frontend._core.program cimport record
 from frontend._core.recipes cimport Recipe
 from frontend._core.settings cimport Settings, current
-from frontend._core.types cimport Type
+from frontend._core.types cimport Type, common_shape
 from frontend._core.views cimport View, whole_of
 
 @cython.final
@@ -14,32 +14,39 @@ cdef class Rule:
     cdef object params, program, axes, first, second
     cdef Type type
     cdef tuple order, number_types
-    cdef bint is_scalar
+    cdef bint is_scalar, takes_any_shape
 
 @cython.final
 cdef class Rules:
     cdef object _general
-    cdef bint _is_simple, _has_options, _joins, _in_order
-    cdef dict _by_types, _by_pattern
+    cdef bint _is_elementwise, _has_options, _joins, _in_order
+    cdef dict _by_families, _by_types, _by_pattern, _variants
     cdef Rule last, _older
 
     @cython.locals(rule=Rule)
-    cdef Rule one_op(self, first, second, Py_ssize_t count)
-    @cython.locals(place=Py_ssize_t, has_array=bint, specs=list, rule=Rule, now=Settings, known=object)
+    cdef Rule simple_rule(self, first, second, Py_ssize_t count)
+    @cython.locals(
+        place=Py_ssize_t, has_array=bint, is_plain=bint, specs=list, rule=Rule, now=Settings, known=object,
+        families=tuple,
+    )
     cdef Rule rule_for(self, tuple args, Py_ssize_t count, dict kwargs)
     @cython.locals(array=Array, layout=View)
     cdef object _spec_of(self, value)
-    @cython.locals(recipe=Recipe, values=list)
+    @cython.locals(recipe=Recipe, values=list, outline=tuple)
     cdef object _fields_for(self, tuple key, tuple args, Py_ssize_t count, dict kwargs)
-    cdef object _learnt(self, tuple specs, tuple options, dict kwargs, bint as_recipe)
+    cdef object _learnt(self, tuple key, tuple args, Py_ssize_t count, dict kwargs, bint as_recipe)
 
 cdef frozenset _NUMBERS
-cdef Py_ssize_t _MOST_RULES
+cdef Py_ssize_t _MOST_RULES, _MOST_VARIANTS
 cdef double _LARGEST_FLOAT_OPTION
 cdef object _ABSENT, _MET_ONCE
 
 @cython.locals(rule=Rule)
 cdef Rule _new_rule(fields)
+@cython.locals(operand=Type)
+cdef object _family_of(spec)
+@cython.locals(place=Py_ssize_t)
+cdef bint _add_options(list specs, bint tf32, tuple args, Py_ssize_t count, dict kwargs) except -1
 cdef bint _add_option(list specs, value) except -1
 cdef bint is_small_half(double value) except -1
 cdef object _kept(dict cache, key, value)
@@ -47,8 +54,12 @@ cdef object _kept(dict cache, key, value)
 cdef tuple _pattern_of(tuple key, Py_ssize_t count, list values)
 @cython.locals(place=Py_ssize_t)
 cdef Py_ssize_t _place_among(list sizes, size) except -1
+@cython.locals(place=Py_ssize_t, made=Type, operand=Type)
+cdef Type type_by(Rule rule, tuple args)
+@cython.locals(made=Type, shape=tuple)
+cdef Type broadcast_type(Rule rule, Type first, Type second)
 @cython.locals(count=Py_ssize_t, place=Py_ssize_t, x=Node, y=Node, nodes=list)
-cdef Node node_by(Rule rule, tuple args)
+cdef Node node_by(Rule rule, tuple args, Type type)
 cdef Node _operand(Rule rule, tuple args, Py_ssize_t place)
-@cython.locals(array=Array, node=Node)
+@cython.locals(array=Array, node=Node, type=Type)
 cdef Array result_by(Rule rule, tuple args)

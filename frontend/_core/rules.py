@@ -1,6 +1,7 @@
-"""A function's rules: what its Python code recorded for the same types before, or for others of their pattern.
+"""A function's rules: what its Python code recorded for such operands before.
 
-A pattern is all that the types say but their sizes: of those, only which are 0, 1, or equal to one another.
+One elementwise op serves all shapes. Any other rule is for exact types, and comes from the recipe for their
+pattern. That is all that types say but their sizes: of those, only which are 0, 1, or equal to one another.
 """
 
 import math
@@ -18,11 +19,12 @@ if not cython.compiled:
     from frontend._core.node import Node, literal_for, recorded
     from frontend._core.program import record
     from frontend._core.settings import current
-    from frontend._core.types import Type
+    from frontend._core.types import Type, common_shape
     from frontend._core.views import whole_of
 
 NUMBERS = _NUMBERS = frozenset((float, int, np.float32, np.float64))  # the classes that a rule can take
 _MOST_RULES = 4096
+_MOST_VARIANTS = 16
 _LARGEST_FLOAT_OPTION = 16  # an exponent, which is structure only if it is a small whole or half number
 _ABSENT, _MET_ONCE = object(), object()
 
@@ -31,16 +33,20 @@ _ABSENT, _MET_ONCE = object(), object()
 class Rule:
     """One op on the operands in some `order`, or else a `program`. `learning.Fields` says what these are."""
 
-    __slots__ = ("axes", "first", "is_scalar", "number_types", "op", "order", "params", "program", "second", "type")
+    __slots__ = (
+        "axes", "first", "is_scalar", "number_types", "op", "order", "params", "program", "second",
+        "takes_any_shape", "type",
+    )  # fmt: skip
     op: Any
     params: Any
-    type: Type
+    type: Type  # if it takes any shape, that of a recent result
     program: Any
     order: tuple[int, ...]
     number_types: tuple[Any, ...]
     is_scalar: bool
     axes: Any
-    first: Any  # the types or classes that it is for, if it is one op that needs no look-up
+    takes_any_shape: bool
+    first: Any  # if so, the families that it is for
     second: Any
 
 
@@ -51,39 +57,43 @@ def _new_rule(fields: Any) -> Rule | None:
     rule.op, rule.params, rule.type, rule.program, rule.order, rule.number_types, rule.is_scalar, rule.axes = (
         fields
     )
-    rule.first = rule.second = None
+    rule.takes_any_shape, rule.first, rule.second = False, None, None
     return rule
 
 
 class Rules:
     """What `general` records may depend on nothing but its operands' types and orders of axes, its options
-    and `tf32`. Within a pattern, only sums and products of sizes may show, and no comparison of them.
+    and `tf32`. Within a pattern, only sums and products of sizes may show, and a size may be compared
+    only with the options.
 
-    It `is_simple` if it has one or two operands and no options. One that `joins` takes them as a list.
-    With `in_order`, it looks at more of a
-    layout than the order of its axes, so only operands in row-major order get rules.
+    One that `joins` takes its operands as a list. With `in_order`, it looks at more of a layout than the
+    order of its axes, so only operands in row-major order get rules.
     """
 
-    def __init__(self, general: Callable[..., Any], is_simple: bool, has_options: bool, joins: bool, in_order: bool) -> None:
-        self._general, self._is_simple, self._has_options = general, is_simple, has_options
+    def __init__(
+        self, general: Callable[..., Any], is_elementwise: bool, has_options: bool, joins: bool, in_order: bool
+    ) -> None:
+        self._general, self._is_elementwise, self._has_options = general, is_elementwise, has_options
         self._joins, self._in_order = joins, in_order
+        self._by_families: dict[tuple[Any, ...], Any] = {}  # those that take any shape
         self._by_types: dict[tuple[Any, ...], Any] = {}
-        self._by_pattern: dict[tuple[Any, ...], Any] = {}
-        self.last: Any = None  # the last two of one op on one or two operands, which need no look-up
+        self._by_pattern: dict[tuple[Any, ...], Any] = {}  # recipes
+        self._variants: dict[tuple[Any, ...], int] = {}  # how many sets of options a pattern has come with
+        self.last: Any = None  # the last two for any shape, up to two operands and no options
         self._older: Any = None
 
-    def one_op(self, first: Any, second: Any, count: int) -> Rule | None:
-        """A known rule of one op on all the operands. If there is only one, both specs are its own."""
+    def simple_rule(self, first: Any, second: Any, count: int) -> Rule | None:
+        """A known one of those, for these specs. If there is only one operand, both are its own."""
+        first, second = _family_of(first), _family_of(second)
         rule = self.last
-        if rule is None or (rule.first is first and rule.second is second):
+        if rule.first is first and rule.second is second:
             return rule
         rule = self._older
         if rule is not None and rule.first is first and rule.second is second:
             return rule
-        rule = self._by_types.get((first,) if count == 1 else (first, second))
-        if rule is None or rule.first is None:
-            return None
-        self._older, self.last = self.last, rule
+        rule = self._by_families.get((first,) if count == 1 else (first, second))
+        if rule is not None:
+            self._older, self.last = self.last, rule
         return rule
 
     def rule_for(self, args: tuple[Any, ...], count: int, kwargs: dict[str, Any] | None) -> Rule | None:
@@ -93,37 +103,35 @@ class Rules:
             return None
         first = self._spec_of(args[0])
         second = self._spec_of(args[1]) if count > 1 else first
-        if self._is_simple and (rule := self.one_op(first, second, count)) is not None:
+        if self.last is not None and (rule := self.simple_rule(first, second, count)) is not None:
             return rule
         specs = [first] if count == 1 else [first, second]
         for place in range(2, count):
             specs.append(self._spec_of(args[place]))
-        has_array = False
+        has_array, is_plain = False, self._is_elementwise
         for spec in specs:
             if spec is None:
                 return None
-            has_array = has_array or type(spec) is not type
-        if not has_array:
+            has_array, is_plain = has_array or type(spec) is not type, is_plain and type(spec) is not tuple
+        if not has_array or (self._has_options and not _add_options(specs, now.tf32, args, count, kwargs)):
             return None
-        if self._has_options:
-            specs.append(now.tf32)
-            for place in range(count, len(args)):
-                if not _add_option(specs, args[place]):
-                    return None
-            if kwargs:
-                for name, value in kwargs.items():
-                    specs.append(name)
-                    if not _add_option(specs, value):
-                        return None
+        families = tuple([_family_of(spec) for spec in specs]) if is_plain else ()
+        if is_plain and (rule := self._by_families.get(families)) is not None:
+            return rule
         key = tuple(specs)
         known = self._by_types.get(key, _ABSENT)
-        if known is _ABSENT:
-            known = _kept(self._by_types, key, _new_rule(self._fields_for(key, args, count, kwargs)))
-        rule = known
-        if self._is_simple and rule is not None and rule.program is None and rule.axes is None:
+        if known is not _ABSENT:
+            return known
+        fields = self._fields_for(key, args, count, kwargs)
+        if fields is _ABSENT:
+            return None
+        rule = _new_rule(fields)
+        if rule is None or not is_plain or rule.program is not None:
+            return _kept(self._by_types, key, rule)
+        rule.takes_any_shape, rule.first, rule.second = True, _family_of(first), _family_of(second)
+        if count <= 2 and not self._has_options:
             self._older, self.last = self.last, rule
-            rule.first, rule.second = first, second
-        return rule
+        return _kept(self._by_families, families, rule)
 
     def _spec_of(self, value: Any) -> Any:
         """A number's class, or an array's type. None if no rule can take it.
@@ -142,30 +150,57 @@ class Rules:
     def _fields_for(
         self, key: tuple[Any, ...], args: tuple[Any, ...], count: int, kwargs: dict[str, Any] | None
     ) -> Any:
-        """A recipe takes longer to learn, so a pattern gets one only when it comes with new sizes."""
+        """A recipe takes longer to learn, so a pattern gets one only when it comes again.
+
+        An option that keeps changing, as a shift may, would be learnt for nothing. That gives `_ABSENT`.
+        """
         values: list[Any] = []
-        pattern = _pattern_of(key, count, values)
+        outline = _pattern_of(key, count, values)
+        pattern = outline + key[count:]
         known = self._by_pattern.get(pattern, _ABSENT)
         if known is _ABSENT:
             _kept(self._by_pattern, pattern, _MET_ONCE)
-        else:
-            if known is _MET_ONCE:
-                known = self._learnt(key[:count], args[count:], kwargs, True)
-                self._by_pattern[pattern] = known
-            if known is not None:
-                recipe = known
-                try:
-                    fields = recipe.worked_out(values)
-                except ValueError:  # too big, which `general` raises again
-                    return None
-                if fields is not None:
-                    return fields
-        return self._learnt(key[:count], args[count:], kwargs, False)
+            variants = _kept(self._variants, outline, self._variants.get(outline, 0) + 1)
+            return _ABSENT if variants > _MOST_VARIANTS else self._learnt(key, args, count, kwargs, False)
+        if known is _MET_ONCE:
+            self._by_pattern[pattern] = known = self._learnt(key, args, count, kwargs, True)
+        if known is not None:
+            recipe = known
+            try:
+                fields = recipe.worked_out(values)
+            except ValueError:  # too big, which `general` raises again
+                return None
+            if fields is not None:
+                return fields
+        return self._learnt(key, args, count, kwargs, False)
 
     def _learnt(
-        self, specs: tuple[Any, ...], options: tuple[Any, ...], kwargs: dict[str, Any] | None, as_recipe: bool
-    ) -> Any:
-        return hooks.learn(self._general, self._joins, specs, options, kwargs or {}, as_recipe)
+        self, key: tuple[Any, ...], args: tuple[Any, ...], count: int, kwargs: dict[str, Any] | None,
+        as_recipe: bool,
+    ) -> Any:  # fmt: skip
+        return hooks.learn(self._general, self._joins, key[:count], args[count:], kwargs or {}, as_recipe)
+
+
+def _family_of(spec: Any) -> Any:
+    if type(spec) is not Type:
+        return spec
+    operand = spec
+    return operand.family if operand.shape else operand
+
+
+def _add_options(
+    specs: list[Any], tf32: bool, args: tuple[Any, ...], count: int, kwargs: dict[str, Any] | None
+) -> bool:
+    specs.append(tf32)
+    for place in range(count, len(args)):
+        if not _add_option(specs, args[place]):
+            return False
+    if kwargs:
+        for name, value in kwargs.items():
+            specs.append(name)
+            if not _add_option(specs, value):
+                return False
+    return True
 
 
 def _add_option(specs: list[Any], value: Any) -> bool:
@@ -188,11 +223,11 @@ def _kept(cache: dict[Any, Any], key: Any, value: Any) -> Any:
 
 
 def _pattern_of(key: tuple[Any, ...], count: int, values: list[Any]) -> tuple[Any, ...]:
-    """`values` gets what a recipe is given: the distinct sizes above 1, and then the arrays' types."""
+    """Of the operands. `values` gets what a recipe is given: the distinct sizes above 1, then the types."""
     pattern, types = [], []
-    for place in range(len(key)):
+    for place in range(count):
         spec = key[place]
-        if place < count and type(spec) is tuple:
+        if type(spec) is tuple:
             pattern.append(spec[1])
             spec = spec[0]
         if type(spec) is not Type:
@@ -216,7 +251,40 @@ def _place_among(sizes: list[Any], size: Any) -> int:
     return len(sizes) - 1
 
 
-def node_by(rule: Rule, args: tuple[Any, ...]) -> Node | None:
+def type_by(rule: Rule, args: tuple[Any, ...]) -> Type | None:
+    """The result's. None if the operands do not broadcast."""
+    if not rule.takes_any_shape:
+        return rule.type
+    made: Any = None
+    for place in range(len(rule.order)):
+        value = args[place]
+        if isinstance(value, Array):
+            operand = type_of(value)
+            made = broadcast_type(rule, operand if made is None else made, operand)
+            if made is None:
+                return None
+    return made
+
+
+def broadcast_type(rule: Rule, first: Type, second: Type) -> Type | None:
+    """With the dtype of the rule's result. None if they do not broadcast, or if it would be too big."""
+    made = rule.type
+    shape = first.shape if first is second else common_shape(first.shape, second.shape)
+    if shape is first.shape and first.family is made.family:
+        return first
+    if shape is second.shape and second.family is made.family:
+        return second
+    if shape is None or shape == made.shape:
+        return None if shape is None else made
+    try:
+        made = made.with_shape(shape)
+    except ValueError:
+        return None
+    rule.type = made
+    return made
+
+
+def node_by(rule: Rule, args: tuple[Any, ...], type: Type) -> Node | None:
     """None if a number does not fit its dtype."""
     count = len(rule.order)
     if rule.program is None and count <= 2:
@@ -224,7 +292,7 @@ def node_by(rule: Rule, args: tuple[Any, ...]) -> Node | None:
         y = x if count == 1 or x is None else _operand(rule, args, 1)
         if y is None:
             return None
-        return recorded(rule.op, (x,) if count == 1 else (x, y), rule.params, rule.type, None)
+        return recorded(rule.op, (x,) if count == 1 else (x, y), rule.params, type, None)
     nodes = []
     for place in range(count):
         x = _operand(rule, args, place)
@@ -232,7 +300,7 @@ def node_by(rule: Rule, args: tuple[Any, ...]) -> Node | None:
             return None
         nodes.append(x)
     if rule.program is None:
-        return recorded(rule.op, tuple(nodes), rule.params, rule.type, None)
+        return recorded(rule.op, tuple(nodes), rule.params, type, None)
     return record(rule.program, nodes)[0]
 
 
@@ -242,7 +310,8 @@ def _operand(rule: Rule, args: tuple[Any, ...], place: int) -> Any:
 
 
 def result_by(rule: Rule, args: tuple[Any, ...]) -> Array | None:
-    node = node_by(rule, args)
+    type = type_by(rule, args)
+    node = None if type is None else node_by(rule, args, type)
     if node is None:
         return None
     array = wrap(node, rule.is_scalar)

@@ -6,7 +6,7 @@ cdef class Type:
     cdef readonly tuple shape, parts
     cdef readonly object dtype, device, scalar_class
     cdef Type _element
-    cdef object whole
+    cdef object family, whole
     cdef readonly Py_ssize_t size, nbytes
     cdef readonly bint is_float
     cdef public Py_ssize_t wasted_moves
@@ -29,6 +29,8 @@ cdef Type _new_type(tuple shape, Type element)
 cdef Type _find(key)
 @cython.locals(known=Type)
 cdef Type _intern(key, Type new)
+@cython.locals(extra=Py_ssize_t, axis=Py_ssize_t, sizes=list)
+cdef tuple common_shape(tuple first, tuple second)
 @cython.locals(extra=Py_ssize_t, axis=Py_ssize_t)
 cpdef bint broadcasts_to(shape, target) except -1
 @cython.locals(strides=list, axis=Py_ssize_t)

@@ -4,6 +4,7 @@ import sys
 from typing import Any
 from weakref import ref
 
+import cython
 import numpy as np
 
 from frontend._core.dtypes import kind
@@ -13,6 +14,7 @@ Shape = tuple[int, ...]
 _MOST_BYTES = sys.maxsize
 
 
+@cython.no_gc
 class Type:
     """Make one with `array_type`."""
 
@@ -25,6 +27,7 @@ class Type:
     is_float: bool  # real or complex: what can have a gradient
     scalar_class: Any
     _element: Any  # the 0-d type, unless it is that
+    family: Any  # what the types of one dtype and device share
     whole: Any  # a link to the view of all of such an array
     wasted_moves: int  # of such arrays to the host, in a row
 
@@ -71,7 +74,7 @@ def _new_element(dtype: np.dtype, device: str, nbytes: int, is_float: bool) -> T
     type = Type.__new__(Type)
     type.shape, type.dtype, type.device, type.parts = (), dtype, device, ()
     type.size, type.nbytes, type.is_float, type.scalar_class = 1, nbytes, is_float, dtype.type
-    type._element, type.whole, type.wasted_moves = None, None, 0
+    type._element, type.family, type.whole, type.wasted_moves = None, object(), None, 0
     return type
 
 
@@ -89,7 +92,7 @@ def _new_type(shape: Shape, element: Type) -> Type:
     type = Type.__new__(Type)
     type.shape, type.dtype, type.device, type.parts = shape, element.dtype, element.device, ()
     type.size, type.nbytes, type.is_float, type.scalar_class = size, nbytes, element.is_float, element.scalar_class
-    type._element, type.whole, type.wasted_moves = element, None, 0
+    type._element, type.family, type.whole, type.wasted_moves = element, element.family, None, 0
     return type
 
 
@@ -118,15 +121,30 @@ def require_same_device(op: str, *devices: str) -> None:
 
 
 def broadcast_shapes(op: str, *shapes: Shape) -> Shape:
-    rank = max(map(len, shapes))
-    result = []
-    for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
-        stretched = set(sizes) - {1}
-        if len(stretched) > 1:
+    result: Any = ()
+    for shape in shapes:
+        result = common_shape(result, tuple(shape))
+        if result is None:
             listed = " ".join(map(str, shapes))
             raise ValueError(f"{op}: operands could not be broadcast together with shapes {listed}")
-        result.append(stretched.pop() if stretched else 1)
-    return tuple(result)
+    return result
+
+
+def common_shape(first: Shape, second: Shape) -> Shape | None:
+    """What they broadcast to, which is one of the two if it can be. None if they do not."""
+    if first is second or broadcasts_to(second, first):
+        return first
+    if broadcasts_to(first, second):
+        return second
+    if len(first) < len(second):
+        first, second = second, first
+    sizes, extra = list(first), len(first) - len(second)
+    for axis in range(len(second)):
+        if first[extra + axis] == 1:
+            sizes[extra + axis] = second[axis]
+        elif second[axis] != 1 and second[axis] != first[extra + axis]:
+            return None
+    return tuple(sizes)
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:

@@ -31,7 +31,11 @@ SLICE.reverse = per_operand(lambda g, call: slice_gradient(g, call.types[0], cal
 
 
 def reshape(x: Node, shape: Shape) -> Node:
-    return x if x.type.shape == shape else apply(RESHAPE, (x,), shape)
+    if x.type.shape == shape:
+        return x
+    if x.op is RESHAPE and not (x.owners or x.marks) and (args := x.args):  # a step that nothing else sees
+        return reshape(args[0], shape)
+    return apply(RESHAPE, (x,), shape)
 
 
 def permute(x: Node, axes: Sequence[int]) -> Node:

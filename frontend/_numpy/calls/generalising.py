@@ -20,7 +20,7 @@ Trial = tuple[list[Any], Any]  # what a recipe would be given, and what it must 
 Pair = tuple[Any, Any]  # a value in each trial
 
 _MOST_AXES = 8  # whose products are tried
-_LARGEST_OPTION = 2**16
+_FARTHEST_REACH = 2**16
 _EXACT_BELOW = {np.dtype(name): 2**24 for name in "f4 c8".split()}
 _EXACT_BELOW |= {np.dtype(name): 2**53 for name in "f8 c16 i8 u8".split()}
 
@@ -29,21 +29,21 @@ class _Irregular(Exception):
     pass
 
 
-def trial_sizes(count: int, options: Sequence[Any]) -> tuple[list[int], ...]:
+def reach_of(options: Sequence[Any]) -> int:
+    """The most that they can add up to. A function may compare a size with that, or take it from one."""
+    numbers = [reach_of(x) if type(x) is tuple else x for x in options if isinstance(x, tuple | int | float)]
+    return sum([math.ceil(abs(x)) for x in numbers if abs(x) < math.inf])
+
+
+def trial_sizes(count: int, reach: int) -> tuple[list[int], ...]:
     """Primes, so that no two products agree, and small ones, so that a float32 holds those exactly.
 
-    They exceed the options, which may be taken from them. The second set is over twice the first, which
-    shows in an op that works by halves. There are none for options that are too large.
+    The second set is over twice the first, which shows in an op that works by halves.
     """
-    if (largest := _largest(options)) > _LARGEST_OPTION:
+    if reach > _FARTHEST_REACH:
         return ()
-    low = _primes(count, 7 + 2 * largest)
+    low = _primes(count, 7 + 2 * reach)
     return low, _primes(count, 2 * max(low, default=0))
-
-
-def _largest(options: Sequence[Any]) -> int:
-    numbers = [_largest(x) if type(x) is tuple else x for x in options if isinstance(x, tuple | int | float)]
-    return max([math.ceil(abs(x)) for x in numbers if abs(x) < math.inf], default=0)
 
 
 def _primes(count: int, least: int) -> list[int]:
@@ -51,13 +51,13 @@ def _primes(count: int, least: int) -> list[int]:
     return [*itertools.islice(primes, count)]
 
 
-def recipe_for(first: Trial, second: Trial) -> recipes.Recipe | None:
+def recipe_for(first: Trial, second: Trial, reach: int) -> recipes.Recipe | None:
     fitting = _Fitting([*zip(first[0], second[0])])
     try:
         result = fitting.part(first[1], second[1])
     except _Irregular:
         return None
-    return recipes.Recipe(tuple(fitting.constants), tuple(fitting.steps), result)
+    return recipes.Recipe(tuple(fitting.constants), tuple(fitting.steps), result, reach + 1)
 
 
 class _Fitting:

@@ -63,8 +63,8 @@ def _each(names: str, form: _Form) -> dict[str, _Form]:
 
 _FORMS = {
     **_each("all any argmax argmin count_nonzero max mean min ptp", _Form(1, has_rules=True)),
-    **_each("copy diff linalg.norm ones_like round zeros_like", _Form(1, has_rules=True)),
-    **_each("cumprod cumsum nonzero prod roll sort trace tril triu", _Form(1)),
+    **_each("copy diff linalg.norm ones_like roll round zeros_like", _Form(1, has_rules=True)),
+    **_each("cumprod cumsum nonzero prod sort trace tril triu", _Form(1)),
     **_each("array column_stack concatenate hstack stack vstack", _Form(1, has_rules=True, joins=True)),
     **_each("linalg.cholesky linalg.det linalg.inv", _Form(1)),
     **_each("allclose isclose", _Form(2, BROADCAST_OF_OPERANDS)),

@@ -16,7 +16,7 @@ from frontend._core.program import Program
 from frontend._core.types import Type
 from frontend._core.views import IDENTITY, PERMUTE, View
 from frontend._ir.program import LEARNING, between, program_between
-from frontend._numpy.calls.generalising import recipe_for, trial_sizes
+from frontend._numpy.calls.generalising import reach_of, recipe_for, trial_sizes
 
 # A number's value tells its place. These fit every dtype, and as exponents they are not structure.
 _FIRST_NUMBER = 101
@@ -54,8 +54,8 @@ def learn(
     if not as_recipe:
         return _fields(call, pairs)
     sizes = [*dict.fromkeys(size for type in types for size in type.shape if size > 1)]
-    trials = []
-    for others in trial_sizes(len(sizes), settings):
+    trials, reach = [], reach_of(settings)
+    for others in trial_sizes(len(sizes), reach):
         new = dict(zip(sizes, others))
         try:
             resized = {x: x.with_shape(tuple([new.get(size, size) for size in x.shape])) for x in types}
@@ -64,7 +64,7 @@ def learn(
         if (fields := _fields(call, [(resized.get(spec, spec), ranks) for spec, ranks in pairs])) is None:
             return None
         trials.append(([*others, *[resized[x] for x in types]], fields))
-    return recipe_for(*trials) if trials else None
+    return recipe_for(trials[0], trials[1], reach) if trials else None
 
 
 def _stand_in(type: Type, ranks: tuple[int, ...] | None) -> Array:
