@@ -454,13 +454,17 @@ def cell_of(array: Array) -> Cell:
 
 
 def layout_of(array: Array) -> View | None:
-    key = array._key
-    if key is not None:
-        parent = array._parent
+    if array._key is not None:
+        _work_out_layout(array)
+    return array._layout
+
+
+def _work_out_layout(array: Array) -> None:
+    key, parent = array._key, array._parent
+    if key is not None:  # or else another thread has just done it
         layout = (whole_of(array._held.get_type()) if parent is None else parent).index(key)
         array._layout = layout if layout.structure or parent is not None else None
         array._key = None
-    return array._layout
 
 
 def view_of(array: Array) -> View:
@@ -481,8 +485,12 @@ def shape_of(array: Array) -> Shape:
 
 
 def type_of(array: Array) -> Type:
-    type, layout = own_cell(array).get_type(), layout_of(array)
-    return type if layout is None else layout.type_in(type)
+    cell = array._held
+    if cell is None or cell._type is None or array._key is not None:
+        type, _ = own_cell(array).get_type(), layout_of(array)
+    else:
+        type = cell._type
+    return type if array._layout is None else array._layout.type_in(type)
 
 
 def values_of(array: Array) -> Any:

@@ -66,9 +66,9 @@ _FEW_ITEMS = 16
 class Dispatch(Method):
     """It stands for `general`, whose first arguments are that many `operands`, and the rest options.
 
-    `on_host` is the same for NumPy's arrays. `Rules` says what `has_rules` and `in_order` promise. An operator
-    in place has the `forward` one. The operand of one that `joins` is a list, whose items its rules take.
-    The rules of one that `is_power` take a small exponent as an option, since that is structure.
+    `on_host` is the same for NumPy's arrays. `Rules` says what `has_rules`, `joins` and `in_order` mean.
+    An operator in place has the `forward` one. The rules of one that `is_power` take a small exponent as
+    an option, since that is structure.
     """
 
     def __init__(
@@ -221,7 +221,9 @@ def _large_result(function: Dispatch, x: Any, y: Any) -> Array | None:
     right = _plain_node(y) if is_right else literal_for(y, rule.number_types[rule.order[1]])
     if right is None:
         return None
-    return wrap_large(recorded(rule.op, (right, left) if rule.order[0] else (left, right), rule.params, made, None))
+    return wrap_large(
+        recorded(rule.op, (right, left) if rule.order[0] else (left, right), rule.params, made, None)
+    )
 
 
 def _plain_node(array: Array) -> Any:
@@ -229,7 +231,7 @@ def _plain_node(array: Array) -> Any:
 
 
 def _plain_spec(value: Any, limit: int) -> Any:
-    """The class of a number, or the type of a whole array or a large view that has a node and counts no trips."""
+    """A number's class, or the type of a whole array or a large view, if it has a node and no trips."""
     if type(value) is not Array:
         return type(value) if type(value) is float or type(value) is int else None
     array = value

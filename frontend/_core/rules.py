@@ -54,9 +54,16 @@ def _new_rule(fields: Any) -> Rule | None:
     if fields is None:
         return None
     rule = Rule.__new__(Rule)
-    rule.op, rule.params, rule.type, rule.program, rule.order, rule.number_types, rule.is_scalar, rule.axes = (
-        fields
-    )
+    (
+        rule.op,
+        rule.params,
+        rule.type,
+        rule.program,
+        rule.order,
+        rule.number_types,
+        rule.is_scalar,
+        rule.axes,
+    ) = fields
     rule.takes_any_shape, rule.first, rule.second = False, None, None
     return rule
 
@@ -71,7 +78,12 @@ class Rules:
     """
 
     def __init__(
-        self, general: Callable[..., Any], is_elementwise: bool, has_options: bool, joins: bool, in_order: bool
+        self,
+        general: Callable[..., Any],
+        is_elementwise: bool,
+        has_options: bool,
+        joins: bool,
+        in_order: bool,
     ) -> None:
         self._general, self._is_elementwise, self._has_options = general, is_elementwise, has_options
         self._joins, self._in_order = joins, in_order

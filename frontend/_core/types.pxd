@@ -31,7 +31,8 @@ cdef Type _find(key)
 cdef Type _intern(key, Type new)
 @cython.locals(extra=Py_ssize_t, axis=Py_ssize_t, sizes=list)
 cdef tuple common_shape(tuple first, tuple second)
-@cython.locals(extra=Py_ssize_t, axis=Py_ssize_t)
 cpdef bint broadcasts_to(shape, target) except -1
+@cython.locals(extra=Py_ssize_t, axis=Py_ssize_t)
+cdef bint _stretches(tuple shape, tuple target) except -1
 @cython.locals(strides=list, axis=Py_ssize_t)
 cpdef tuple dense_strides(shape)

@@ -91,7 +91,12 @@ def _new_type(shape: Shape, element: Type) -> Type:
         raise ValueError(f"array is too big: {element.dtype} of shape {shape} is more than can be addressed")
     type = Type.__new__(Type)
     type.shape, type.dtype, type.device, type.parts = shape, element.dtype, element.device, ()
-    type.size, type.nbytes, type.is_float, type.scalar_class = size, nbytes, element.is_float, element.scalar_class
+    type.size, type.nbytes, type.is_float, type.scalar_class = (
+        size,
+        nbytes,
+        element.is_float,
+        element.scalar_class,
+    )
     type._element, type.family, type.whole, type.wasted_moves = element, element.family, None, 0
     return type
 
@@ -132,9 +137,9 @@ def broadcast_shapes(op: str, *shapes: Shape) -> Shape:
 
 def common_shape(first: Shape, second: Shape) -> Shape | None:
     """What they broadcast to, which is one of the two if it can be. None if they do not."""
-    if first is second or broadcasts_to(second, first):
+    if _stretches(second, first):
         return first
-    if broadcasts_to(first, second):
+    if _stretches(first, second):
         return second
     if len(first) < len(second):
         first, second = second, first
@@ -148,11 +153,16 @@ def common_shape(first: Shape, second: Shape) -> Shape | None:
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    return _stretches(tuple(shape), tuple(target))
+
+
+def _stretches(shape: Shape, target: Shape) -> bool:
     extra = len(target) - len(shape)
     if extra < 0:
         return False
     for axis in range(len(shape)):
-        if shape[axis] != 1 and shape[axis] != target[extra + axis]:
+        size = shape[axis]
+        if size is not target[extra + axis] and size != 1 and size != target[extra + axis]:
             return False
     return True
 

@@ -12,6 +12,7 @@ cdef class View:
     cdef readonly Py_ssize_t offset
     cdef readonly bint writeable, is_exact
     cdef object __weakref__
+    cdef bint _is_in_order
     cdef dict _models
     cdef View _model, _last, _transposed
     cdef Py_ssize_t _last_length, _last_step

@@ -81,7 +81,7 @@ STOPS_GRADIENT = "stops gradient"  # an identity's parameter
 _SCALAR = SCALAR
 _MOST_STEPS = 8  # or views of views would cost more and more
 _EVERYTHING = slice(None)
-_MOST_MODELS = 16
+_MOST_MODELS = 32
 _MOST_STEPS_TO_A_MODEL = 2  # which bounds the models of models
 _MOST_AXES = 64  # as in NumPy
 _ALL, _ONE = "all", "one"  # a whole axis, and an integer
@@ -102,8 +102,8 @@ class View:
     """Immutable. `View(shape, strides)` has no steps, and whatever layout it is given."""
 
     __slots__ = (
-        "__weakref__", "_last", "_last_length", "_last_step", "_model", "_models", "_transposed", "_types",
-        "is_exact", "offset", "shape", "source", "starts", "strides", "structure", "writeable",
+        "__weakref__", "_is_in_order", "_last", "_last_length", "_last_step", "_model", "_models",
+        "_transposed", "_types", "is_exact", "offset", "shape", "source", "starts", "strides", "structure", "writeable",
     )  # fmt: skip
 
     def __init__(self, shape: Shape, strides: Shape, offset: int = 0, writeable: bool = True) -> None:
@@ -113,8 +113,9 @@ class View:
         self.strides = strides  # in elements
         self.offset, self.writeable = offset, writeable
         self.is_exact = not offset and strides == dense_strides(shape)  # the steps do give that layout
-        self._models: Any = None  # by pattern: a view that `index` or `reshaped` has made, for others to copy
+        self._models: Any = None  # by pattern: views that `index` and `reshaped` have made, to use again
         self._model: Any = None
+        self._is_in_order = False  # only a model's is set
         self._last: Any = None  # the model for the last cut of the first axis, which spares the look-up
         self._last_length = self._last_step = 0  # an integer has the step 0
         self._types: Any = None
@@ -180,7 +181,7 @@ class View:
     def transposed(self) -> "View":
         if self._transposed is not None:
             return self._transposed
-        view = self.permuted(tuple([axis for axis in range(len(self.shape) - 1, -1, -1)]))
+        view = self.permuted(tuple(range(len(self.shape) - 1, -1, -1)))
         if not self.structure or self.structure[-1][0] is not PERMUTE:  # or `x = x.T` would keep every one
             self._transposed = view
         return view
@@ -203,9 +204,10 @@ class View:
     def _keep_model(self, key: tuple[Any, ...], model: "View") -> None:
         if self._models is None:
             self._models = {}
-        elif len(self._models) >= _MOST_MODELS:
-            self._models.pop([*self._models][0], None)  # another thread may be dropping it too
-        self._models[key] = model
+        if len(self._models) < _MOST_MODELS:
+            self._models[key] = model
+        else:
+            remember(self._models, key, model, _MOST_MODELS)
 
     def index(self, key: Any) -> "View":
         """For a key of integers, slices, None and an ellipsis."""
@@ -277,6 +279,7 @@ class View:
             model = None if owner._models is None else owner._models.get(cuts)
             if model is None:
                 model = self._indexed(pattern, tuple(starts))
+                model._is_in_order = model.is_in_order()
                 owner._keep_model(cuts, model)
             view = _at(model, self.starts, tuple(starts))
         view.offset = offset
@@ -338,6 +341,8 @@ class View:
 
     def is_in_order(self) -> bool:
         """Whether copies of such views, and results computed from them alone, are row-major."""
+        if self._model is not None:
+            return self._model._is_in_order
         last = 0
         for axis in range(len(self.shape)):
             size, stride = self.shape[axis], self.strides[axis]

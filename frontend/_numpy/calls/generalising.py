@@ -31,24 +31,29 @@ class _Irregular(Exception):
 
 def reach_of(options: Sequence[Any]) -> int:
     """The most that they can add up to. A function may compare a size with that, or take it from one."""
-    numbers = [reach_of(x) if type(x) is tuple else x for x in options if isinstance(x, tuple | int | float)]
-    return sum([math.ceil(abs(x)) for x in numbers if abs(x) < math.inf])
+    numbers: list[Any] = [reach_of(x) if type(x) is tuple else x for x in options]
+    return sum(math.ceil(abs(x)) for x in numbers if isinstance(x, int | float) and abs(x) < math.inf)
 
 
 def trial_sizes(count: int, reach: int) -> tuple[list[int], ...]:
     """Primes, so that no two products agree, and small ones, so that a float32 holds those exactly.
 
-    The second set is over twice the first, which shows in an op that works by halves.
+    Each grows by another amount, which tells whom a constant was added to. And each more than doubles,
+    which shows in an op that works by halves.
     """
     if reach > _FARTHEST_REACH:
         return ()
-    low = _primes(count, 7 + 2 * reach)
-    return low, _primes(count, 2 * max(low, default=0))
+    low, high = [], []
+    size = growth = 6 + 2 * reach
+    for _ in range(count):
+        low.append(size := _prime_after(size))
+        high.append(_prime_after(size + max(growth, size)))
+        growth = high[-1] - size
+    return low, high
 
 
-def _primes(count: int, least: int) -> list[int]:
-    primes = (n for n in itertools.count(least) if all(n % d for d in range(2, math.isqrt(n) + 1)))
-    return [*itertools.islice(primes, count)]
+def _prime_after(number: int) -> int:
+    return next(n for n in itertools.count(number + 1) if all(n % d for d in range(2, math.isqrt(n) + 1)))
 
 
 def recipe_for(first: Trial, second: Trial, reach: int) -> recipes.Recipe | None:
@@ -70,6 +75,7 @@ class _Fitting:
         self._known = {pair: place for place, pair in enumerate(given)}  # the sizes and types that vary
         self._shapes = [(a.shape, b.shape) for a, b in given if isinstance(a, Type)]  # all met so far
         self._operands = [*self._shapes]
+        self._shifted: set[Pair] = set()  # sizes that are another and a constant
 
     def part(self, a: Any, b: Any) -> int:
         if type(a) is not type(b):
@@ -136,26 +142,32 @@ class _Fitting:
         if a == b:
             return self._constant(a)
         if (a, b) not in self._known:
-            fits = {(kind, terms): a - x for kind, terms, (x, y) in self._formulas() if y - x == b - a}
-            fits = {formula: 0 for formula, added in fits.items() if not added} or fits
-            if len(fits) != 1:
+            fits = {
+                pair: (kind, terms)
+                for kind, terms, pair in self._formulas()
+                if pair[1] - pair[0] == b - a and pair not in self._shifted
+            }
+            if (a, b) not in fits and len(fits) != 1:
                 raise _Irregular
-            (((kind, terms), added),) = fits.items()
-            parts = [self._known[term] for term in terms]
-            made = parts[0] if len(parts) == 1 else self._step(kind, parts)
-            self._known[a, b] = self._step(recipes.SUM, [made, self._constant(added)]) if added else made
+            base = (a, b) if (a, b) in fits else next(iter(fits))
+            if base not in self._known:
+                kind, terms = fits[base]
+                self._known[base] = self._step(kind, [self._known[term] for term in terms])
+            if base != (a, b):
+                self._known[a, b] = self._step(recipes.SUM, [self._known[base], self._constant(a - base[0])])
+                self._shifted.add((a, b))
         return self._known[a, b]
 
-    def _formulas(self) -> Iterator[tuple[int, tuple[Pair, ...], Pair]]:
-        """Each has a kind, its terms in a fixed order, and its value in each trial."""
+    def _formulas(self) -> Iterator[tuple[int, tuple[Pair, ...], tuple[int, ...]]]:
+        """Each has a kind, its terms, and its value in each trial."""
         for shapes in dict.fromkeys(self._shapes):
-            sizes = sorted(pair for pair in zip(*shapes) if pair[0] != pair[1])
+            sizes = [pair for pair in zip(*shapes) if pair[0] != pair[1]]
             if len(sizes) > _MOST_AXES:
                 raise _Irregular
             for count in range(len(sizes)):
                 for terms in itertools.combinations(sizes, count + 1):
                     yield recipes.PRODUCT, terms, tuple(map(math.prod, zip(*terms)))
         for along in zip(*(zip(*shapes) for shapes in self._operands)):
-            terms = tuple(sorted(pair for pair in along if pair[0] != pair[1]))
+            terms = tuple(pair for pair in along if pair[0] != pair[1])
             if len(terms) > 1:
                 yield recipes.SUM, terms, tuple(map(sum, zip(*terms)))

@@ -1,4 +1,4 @@
-"""Learn a function's rule by calling it on placeholders: for some types, or as a recipe for all of a pattern."""
+"""Learn a function's rule for some types, or its recipe for a pattern, by calling it on placeholders."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -49,7 +49,9 @@ def learn(
     settings = (*options, *keywords.values())
     if any(type.dtype == BOOL and not type.shape for type in types):
         return None  # a scalar's power differs from a 0-d array's
-    if any(type.dtype.kind == "c" for type in types) and any(isinstance(x, type | np.dtype) for x in settings):
+    if any(type.dtype.kind == "c" for type in types) and any(
+        isinstance(x, type | np.dtype) for x in settings
+    ):
         return None  # a cast may have to warn each time
     if not as_recipe:
         return _fields(call, pairs)
