@@ -11,7 +11,6 @@ import frontend as fnp
 from frontend._compiler.memory import assign_buffers
 from frontend._core import node
 from frontend._core import views as core_views
-from frontend._core.array import alias
 from frontend._core.buffers import growth
 from frontend._core.primitive import Primitive
 from frontend._core.settings import DEFAULT_HOST_LIMIT
@@ -224,11 +223,9 @@ def test_catches_a_buffer_overwritten_under_its_readers(fresh_plans):
 
 
 def test_catches_a_reshape_that_copies_where_numpy_aliases(fresh_plans):
+    reshape = fnp.Array.reshape
     with (
         fnp.config(device="cpu"),
-        mock.patch(
-            "frontend._numpy.manipulation.shaping.alias",
-            lambda a, layout: alias(a, layout).copy(),
-        ),
+        mock.patch.object(fnp.Array, "reshape", lambda *args: reshape(*args).copy()),
     ):
         assert first_failure(PROGRAMS["cpu"]) is not None

@@ -27,6 +27,7 @@ cdef class Dispatch(Method):
     cdef Py_ssize_t _operands
     cdef bint _has_options, _is_ufunc, _is_reflected, _joins, _is_power
     cdef Dispatch _forward
+    cdef frozenset _words
     cdef Rules _rules
 
     cdef Array _on_large(self, x, y)
@@ -41,13 +42,13 @@ cdef Lock _lock
 
 @cython.locals(place=Py_ssize_t)
 cdef bint _are_options(Dispatch function, tuple args, dict kwargs) except -1
-cdef bint _is_option(value) except -1
+cdef bint _is_option(Dispatch function, value) except -1
 cdef bint _is_pair(item) except -1
 @cython.locals(patience=Py_ssize_t, limit=Py_ssize_t, count=Py_ssize_t, now=Settings, made=object)
 cdef object _quickly(Dispatch function, tuple args, dict kwargs)
 @cython.locals(
     left=Node, right=Node, first=object, second=object, rule=Rule, now=Settings, made=Type, is_left=bint,
-    is_right=bint,
+    is_right=bint, is_swapped=Py_ssize_t,
 )
 cdef Array _large_result(Dispatch function, x, y)
 cdef Node _plain_node(Array array)
@@ -68,6 +69,7 @@ cdef object _update_on_host(Dispatch function, Array array, other, Py_ssize_t li
 @cython.locals(rule=Rule)
 cdef object _by_rule(Dispatch function, tuple args, Py_ssize_t count, dict kwargs)
 cdef object _joined_by_rule(Dispatch function, tuple args, dict kwargs)
-cdef Py_ssize_t _operands_of_power(Dispatch function, tuple args) except -1
-@cython.locals(array=Array, node=Node, rule=Rule, layout=View)
-cdef object _update_by_rule(Dispatch forward, tuple args)
+cdef Py_ssize_t _operands_of_rule(Dispatch function, tuple args) except -1
+cdef object _into_out(Dispatch function, tuple args, dict kwargs)
+@cython.locals(node=Node, rule=Rule, layout=View, count=Py_ssize_t)
+cdef object _written_by_rule(Dispatch function, tuple args, Array array)

@@ -59,7 +59,7 @@ AS_OPERANDS, BROADCAST_OF_OPERANDS, MATRIX_PRODUCT = _SAME, _BROADCAST, _PRODUCT
 
 _FRESH, _ndarray, _dtype, _hooks, _lock = FRESH, np.ndarray, np.dtype, hooks, lock
 _NUMBERS = NUMBERS
-_KEYWORDS = frozenset(("axis", "keepdims", "dtype", "ddof", "ord", "shift"))
+_KEYWORDS = frozenset(("axis", "keepdims", "dtype", "ddof", "ord", "shift", "mode"))
 _FEW_ITEMS = 16
 
 
@@ -68,18 +68,19 @@ class Dispatch(Method):
 
     `on_host` is the same for NumPy's arrays. `Rules` says what `has_rules`, `joins` and `in_order` mean.
     An operator in place has the `forward` one. The rules of one that `is_power` take a small exponent as
-    an option, since that is structure.
+    an option, since that is structure. The only strings that are options are its `words`.
     """
 
     def __init__(
         self, general: Callable[..., Any], operands: int, on_host: Any = None,
         size: Any = _SAME, *, has_rules: bool = False, has_options: bool = True, is_ufunc: bool = False,
         is_reflected: bool = False, joins: bool = False, is_power: bool = False, in_order: bool = False,
-        forward: "Dispatch | None" = None,
+        words: frozenset[str] = frozenset(), forward: "Dispatch | None" = None,
     ) -> None:  # fmt: skip
         self._general, self._operands, self._on_host, self._size = general, operands, on_host, size
         self._has_options, self._is_ufunc, self._is_reflected = has_options, is_ufunc, is_reflected
         self._forward, self._joins, self._is_power = forward, joins, is_power
+        self._words = words
         self._name = getattr(on_host, "__name__", "")
         self._rules: Any = None
         if has_rules:
@@ -104,8 +105,11 @@ class Dispatch(Method):
             _lock.release()
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
-        if current_stage() is not None or len(args) < self._operands or not _are_options(self, args, kwargs):
+        if current_stage() is not None or len(args) < self._operands:
             return self._general(*args, **kwargs or {})
+        if not _are_options(self, args, kwargs):
+            made = _into_out(self, args, kwargs) if self._is_ufunc and kwargs else None
+            return self._general(*args, **kwargs or {}) if made is None else made
         if not cython.compiled:
             with lock:
                 made = _quickly(self, args, kwargs)
@@ -141,17 +145,19 @@ def _are_options(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, An
     if len(args) == function._operands and not kwargs:
         return True
     for place in range(function._operands, len(args)):
-        if not _is_option(args[place]):
+        if not _is_option(function, args[place]):
             return False
     if kwargs:
         for name, value in kwargs.items():
-            if name not in _KEYWORDS or not _is_option(value):
+            if name not in _KEYWORDS or not _is_option(function, value):
                 return False
     return function._has_options
 
 
-def _is_option(value: Any) -> bool:
+def _is_option(function: Dispatch, value: Any) -> bool:
     kind = type(value)
+    if kind is str:
+        return value in function._words
     if kind is tuple:
         for item in value:
             if type(item) is not int and not _is_pair(item):
@@ -189,13 +195,13 @@ def _quickly(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] |
             if patience == 0 and (made := _on_host(function, args, kwargs, device, limit)) is not None:
                 return made
     if function._forward is not None:
-        made = _update_by_rule(function._forward, args)
+        made = _written_by_rule(function._forward, args, args[0])
     elif function._rules is None:
         made = None
     elif function._joins:
         made = _joined_by_rule(function, args, kwargs)
     else:
-        count = _operands_of_power(function, args) if function._is_power else function._operands
+        count = _operands_of_rule(function, args)
         made = _by_rule(function, args, count, kwargs) if count else None
     return patience if made is None else pass_on(patience, made)
 
@@ -209,21 +215,22 @@ def _large_result(function: Dispatch, x: Any, y: Any) -> Array | None:
     rule = function._rules.simple_rule(first, second, function._operands)
     if rule is None:
         return None
-    is_left, is_right = type(x) is Array, type(y) is Array
-    made = broadcast_type(rule, first if is_left else second, second if is_right else first)
+    is_left, is_right, is_swapped = type(x) is Array, type(y) is Array, rule.order[0] == 1
+    made = first if is_left else second
+    if (is_left and is_right and second is not first) or made.family is not rule.type.family:
+        made = broadcast_type(rule, made, second if is_right else first)
     if made is None or made.nbytes <= now._limit or not made.shape:
         return None
-    left = _plain_node(x) if is_left else literal_for(x, rule.number_types[rule.order[0]])
+    left = _plain_node(x) if is_left else literal_for(x, rule.number_types[is_swapped])
     if left is None:
         return None
     if function._operands == 1:
         return wrap_large(recorded(rule.op, (left,), rule.params, made, None))
-    right = _plain_node(y) if is_right else literal_for(y, rule.number_types[rule.order[1]])
+    right = _plain_node(y) if is_right else literal_for(y, rule.number_types[1 - is_swapped])
     if right is None:
         return None
-    return wrap_large(
-        recorded(rule.op, (right, left) if rule.order[0] else (left, right), rule.params, made, None)
-    )
+    args = (right, left) if is_swapped else (left, right)
+    return wrap_large(recorded(rule.op, args, rule.params, made, None))
 
 
 def _plain_node(array: Array) -> Any:
@@ -373,8 +380,10 @@ def _joined_by_rule(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str,
     return _by_rule(function, tuple(items) + args[1:], len(items), kwargs)
 
 
-def _operands_of_power(function: Dispatch, args: tuple[Any, ...]) -> int:
-    """It is 0 where what is recorded depends on the exponent's value, and that is no option."""
+def _operands_of_rule(function: Dispatch, args: tuple[Any, ...]) -> int:
+    """It is 0 where what is recorded depends on an exponent's value, and that is no option."""
+    if not function._is_power:
+        return function._operands
     exponent = args[0] if function._is_reflected else args[1]
     if isinstance(exponent, Array):
         return 2 if type_of(exponent).is_float else 0
@@ -383,13 +392,26 @@ def _operands_of_power(function: Dispatch, args: tuple[Any, ...]) -> int:
     return 1 if type(exponent) is int else 0
 
 
-def _update_by_rule(forward: Dispatch, args: tuple[Any, ...]) -> Any:
-    array = args[0]
-    layout = layout_of(array)
-    if not (is_writeable(array) and can_write(layout)):
+def _into_out(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    out = kwargs.get("out")
+    if (
+        type(out) is not Array
+        or len(kwargs) > 1
+        or len(args) != function._operands
+        or function._rules is None
+    ):
         return None
-    rule = forward._rules.rule_for(args, 2, None)
-    if rule is None or rule.axes is not None or type_by(rule, args) is not type_of(array):
+    with lock:
+        return _written_by_rule(function, args, out)
+
+
+def _written_by_rule(function: Dispatch, args: tuple[Any, ...], array: Array) -> Any:
+    """The array, if the result fits it as it is."""
+    layout, count = layout_of(array), _operands_of_rule(function, args)
+    if not (count and is_writeable(array) and can_write(layout)):
+        return None
+    rule = function._rules.rule_for(args, count, None)
+    if rule is None or rule.view_step is not None or type_by(rule, args) is not type_of(array):
         return None
     node = node_by(rule, args, type_of(array))
     if node is None:

@@ -58,9 +58,11 @@ def record(
     for operation in operations:
         op, params, type, operands, dynamic = _fields_of(operation)
         if len(operands) == 2:
-            args: tuple[Node, ...] = (values[operands[0]], values[operands[1]])
+            first, second = operands
+            args: tuple[Node, ...] = (values[first], values[second])
         elif len(operands) == 1:
-            args = (values[operands[0]],)
+            (first,) = operands
+            args = (values[first],)
         else:
             args = tuple([values[operand] for operand in operands])
         values.append(recorded(op, args, params, type, dynamic) if make is None else make(operation, args))

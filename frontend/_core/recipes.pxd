@@ -17,7 +17,7 @@ cdef class Recipe:
     cdef object _least
 
     @cython.locals(step=Step, like=Type, place=Py_ssize_t, made=object)
-    cdef object worked_out(self, list values)
+    cpdef object worked_out(self, list values)
     @cython.locals(place=Py_ssize_t, made=tuple, item=object)
     cdef tuple _tuple(self, tuple parts, list values)
     cdef object _part(self, Py_ssize_t part, list values)

@@ -11,7 +11,7 @@ from frontend._core.views cimport View, whole_of
 @cython.final
 cdef class Rule:
     cdef Op op
-    cdef object params, program, axes, first, second
+    cdef object params, program, view_step, first, second
     cdef Type type
     cdef tuple order, number_types
     cdef bint is_scalar, takes_any_shape
@@ -20,14 +20,14 @@ cdef class Rule:
 cdef class Rules:
     cdef object _general
     cdef bint _is_elementwise, _has_options, _joins, _in_order
-    cdef dict _by_families, _by_types, _by_pattern, _variants
+    cdef dict _by_families, _by_types, _by_pattern, _lessons
     cdef Rule last, _older
 
     @cython.locals(rule=Rule)
     cdef Rule simple_rule(self, first, second, Py_ssize_t count)
     @cython.locals(
         place=Py_ssize_t, has_array=bint, is_plain=bint, specs=list, rule=Rule, now=Settings, known=object,
-        families=tuple,
+        families=tuple, fields=object,
     )
     cdef Rule rule_for(self, tuple args, Py_ssize_t count, dict kwargs)
     @cython.locals(array=Array, layout=View)
@@ -37,7 +37,7 @@ cdef class Rules:
     cdef object _learnt(self, tuple key, tuple args, Py_ssize_t count, dict kwargs, bint as_recipe)
 
 cdef frozenset _NUMBERS
-cdef Py_ssize_t _MOST_RULES, _MOST_VARIANTS
+cdef Py_ssize_t _MOST_RULES, _MOST_LESSONS
 cdef double _LARGEST_FLOAT_OPTION
 cdef object _ABSENT, _MET_ONCE
 
@@ -60,6 +60,7 @@ cdef Type type_by(Rule rule, tuple args)
 cdef Type broadcast_type(Rule rule, Type first, Type second)
 @cython.locals(count=Py_ssize_t, place=Py_ssize_t, x=Node, y=Node, nodes=list)
 cdef Node node_by(Rule rule, tuple args, Type type)
+@cython.locals(source=Py_ssize_t)
 cdef Node _operand(Rule rule, tuple args, Py_ssize_t place)
-@cython.locals(array=Array, node=Node, type=Type)
+@cython.locals(array=Array, node=Node, type=Type, layout=View)
 cdef Array result_by(Rule rule, tuple args)

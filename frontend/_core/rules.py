@@ -13,6 +13,7 @@ import numpy as np
 
 from _tritonops.caches import remember
 from frontend._core.hooks import hooks
+from frontend._core.views import PERMUTE
 
 if not cython.compiled:
     from frontend._core.array import Array, layout_of, node_of, type_of, wrap
@@ -24,7 +25,7 @@ if not cython.compiled:
 
 NUMBERS = _NUMBERS = frozenset((float, int, np.float32, np.float64))  # the classes that a rule can take
 _MOST_RULES = 4096
-_MOST_VARIANTS = 16
+_MOST_LESSONS = 16
 _LARGEST_FLOAT_OPTION = 16  # an exponent, which is structure only if it is a small whole or half number
 _ABSENT, _MET_ONCE = object(), object()
 
@@ -34,8 +35,8 @@ class Rule:
     """One op on the operands in some `order`, or else a `program`. `learning.Fields` says what these are."""
 
     __slots__ = (
-        "axes", "first", "is_scalar", "number_types", "op", "order", "params", "program", "second",
-        "takes_any_shape", "type",
+        "first", "is_scalar", "number_types", "op", "order", "params", "program", "second",
+        "takes_any_shape", "type", "view_step",
     )  # fmt: skip
     op: Any
     params: Any
@@ -44,7 +45,7 @@ class Rule:
     order: tuple[int, ...]
     number_types: tuple[Any, ...]
     is_scalar: bool
-    axes: Any
+    view_step: Any
     takes_any_shape: bool
     first: Any  # if so, the families that it is for
     second: Any
@@ -54,16 +55,8 @@ def _new_rule(fields: Any) -> Rule | None:
     if fields is None:
         return None
     rule = Rule.__new__(Rule)
-    (
-        rule.op,
-        rule.params,
-        rule.type,
-        rule.program,
-        rule.order,
-        rule.number_types,
-        rule.is_scalar,
-        rule.axes,
-    ) = fields
+    rule.op, rule.params, rule.type, rule.program = fields[0], fields[1], fields[2], fields[3]
+    rule.order, rule.number_types, rule.is_scalar, rule.view_step = fields[4], fields[5], fields[6], fields[7]
     rule.takes_any_shape, rule.first, rule.second = False, None, None
     return rule
 
@@ -78,19 +71,15 @@ class Rules:
     """
 
     def __init__(
-        self,
-        general: Callable[..., Any],
-        is_elementwise: bool,
-        has_options: bool,
-        joins: bool,
+        self, general: Callable[..., Any], is_elementwise: bool, has_options: bool, joins: bool,
         in_order: bool,
-    ) -> None:
+    ) -> None:  # fmt: skip
         self._general, self._is_elementwise, self._has_options = general, is_elementwise, has_options
         self._joins, self._in_order = joins, in_order
         self._by_families: dict[tuple[Any, ...], Any] = {}  # those that take any shape
         self._by_types: dict[tuple[Any, ...], Any] = {}
         self._by_pattern: dict[tuple[Any, ...], Any] = {}  # recipes
-        self._variants: dict[tuple[Any, ...], int] = {}  # how many sets of options a pattern has come with
+        self._lessons: dict[tuple[Any, ...], int] = {}  # by pattern, options aside: what no recipe gave
         self.last: Any = None  # the last two for any shape, up to two operands and no options
         self._older: Any = None
 
@@ -132,10 +121,12 @@ class Rules:
             return rule
         key = tuple(specs)
         known = self._by_types.get(key, _ABSENT)
-        if known is not _ABSENT:
+        if known is _MET_ONCE:
+            fields = self._learnt(key, args, count, kwargs, False)
+        elif known is not _ABSENT:
             return known
-        fields = self._fields_for(key, args, count, kwargs)
-        if fields is _ABSENT:
+        elif (fields := self._fields_for(key, args, count, kwargs)) is _MET_ONCE:
+            _kept(self._by_types, key, _MET_ONCE)
             return None
         rule = _new_rule(fields)
         if rule is None or not is_plain or rule.program is not None:
@@ -162,21 +153,19 @@ class Rules:
     def _fields_for(
         self, key: tuple[Any, ...], args: tuple[Any, ...], count: int, kwargs: dict[str, Any] | None
     ) -> Any:
-        """A recipe takes longer to learn, so a pattern gets one only when it comes again.
+        """A recipe takes longer to learn than a rule, so a pattern gets one only when it comes again.
 
-        An option that keeps changing, as a shift may, would be learnt for nothing. That gives `_ABSENT`.
+        What keeps changing and has no recipe, as a shift may, is learnt only if it comes again too.
         """
         values: list[Any] = []
         outline = _pattern_of(key, count, values)
         pattern = outline + key[count:]
         known = self._by_pattern.get(pattern, _ABSENT)
-        if known is _ABSENT:
-            _kept(self._by_pattern, pattern, _MET_ONCE)
-            variants = _kept(self._variants, outline, self._variants.get(outline, 0) + 1)
-            return _ABSENT if variants > _MOST_VARIANTS else self._learnt(key, args, count, kwargs, False)
         if known is _MET_ONCE:
             self._by_pattern[pattern] = known = self._learnt(key, args, count, kwargs, True)
-        if known is not None:
+        if known is _ABSENT:
+            _kept(self._by_pattern, pattern, _MET_ONCE)
+        elif known is not None:
             recipe = known
             try:
                 fields = recipe.worked_out(values)
@@ -184,6 +173,8 @@ class Rules:
                 return None
             if fields is not None:
                 return fields
+        if _kept(self._lessons, outline, self._lessons.get(outline, 0) + 1) > _MOST_LESSONS:
+            return _MET_ONCE
         return self._learnt(key, args, count, kwargs, False)
 
     def _learnt(
@@ -286,7 +277,7 @@ def broadcast_type(rule: Rule, first: Type, second: Type) -> Type | None:
         return first
     if shape is second.shape and second.family is made.family:
         return second
-    if shape is None or shape == made.shape:
+    if shape is None or shape is made.shape or shape == made.shape:
         return None if shape is None else made
     try:
         made = made.with_shape(shape)
@@ -317,7 +308,8 @@ def node_by(rule: Rule, args: tuple[Any, ...], type: Type) -> Node | None:
 
 
 def _operand(rule: Rule, args: tuple[Any, ...], place: int) -> Any:
-    value = args[rule.order[place]]
+    source = rule.order[place]
+    value = args[source]
     return node_of(value) if isinstance(value, Array) else literal_for(value, rule.number_types[place])
 
 
@@ -327,6 +319,7 @@ def result_by(rule: Rule, args: tuple[Any, ...]) -> Array | None:
     if node is None:
         return None
     array = wrap(node, rule.is_scalar)
-    if rule.axes is not None:
-        array._layout = whole_of(rule.type).permuted(rule.axes)
+    if rule.view_step is not None:
+        layout, (op, params) = whole_of(rule.type), rule.view_step
+        array._layout = layout.permuted(params) if op is PERMUTE else layout.reshaped(params)
     return array

@@ -1,4 +1,5 @@
 cimport cython
+from frontend._core.locking cimport Lock
 
 @cython.final
 cdef class Type:
@@ -10,15 +11,16 @@ cdef class Type:
     cdef readonly Py_ssize_t size, nbytes
     cdef readonly bint is_float
     cdef public Py_ssize_t wasted_moves
-    @cython.locals(known=Type)
+    @cython.locals(known=Type, element=Type)
     cpdef Type with_shape(self, shape)
     cdef Type element(self)
 
-cdef dict _interned
+cdef Lock _lock
+cdef dict _interned, _elements
 cdef Py_ssize_t _sweep_at
 cdef object _MOST_BYTES
 
-@cython.locals(known=Type)
+@cython.locals(element=Type)
 cpdef Type array_type(shape, dtype, device)
 @cython.locals(type=Type)
 cpdef Type tuple_type(tuple parts)
@@ -27,8 +29,9 @@ cdef Type _new_element(dtype, device, Py_ssize_t nbytes, bint is_float)
 @cython.locals(type=Type, size=object, longest=object, nbytes=object)
 cdef Type _new_type(tuple shape, Type element)
 cdef Type _find(key)
-@cython.locals(known=Type)
 cdef Type _intern(key, Type new)
+@cython.locals(known=Type)
+cdef Type _interned_or(key, Type new)
 @cython.locals(extra=Py_ssize_t, axis=Py_ssize_t, sizes=list)
 cdef tuple common_shape(tuple first, tuple second)
 cpdef bint broadcasts_to(shape, target) except -1

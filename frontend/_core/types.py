@@ -32,9 +32,12 @@ class Type:
     wasted_moves: int  # of such arrays to the host, in a row
 
     def with_shape(self, shape: Shape) -> "Type":
-        key = (shape, self.dtype, self.device)
+        key = (shape, self.family)
         known = _find(key)
-        return _intern(key, _new_type(tuple(shape), self.element())) if known is None else known
+        if known is not None:
+            return known
+        element = array_type((), self.dtype, self.device) if self._element is None else self._element
+        return _intern(key, _new_type(tuple(shape), element) if shape else element)
 
     def element(self) -> "Type":
         return self if self._element is None else self._element
@@ -49,16 +52,16 @@ class Type:
 # Dead links are swept now and then: a callback for each would be Python code that swallows an interrupt.
 _interned: dict[Any, ref[Type]] = {}
 _sweep_at = 1024
+_elements: dict[tuple[np.dtype, str], Type] = {}  # the 0-d types, which are few
+_lock = lock
 
 
 def array_type(shape: Shape, dtype: np.dtype, device: str) -> Type:
-    key = (shape, dtype, device)
-    known = _find(key)
-    if known is not None:
-        return known
-    if shape:
-        return array_type((), dtype, device).with_shape(shape)
-    return _intern(key, _new_element(dtype, sys.intern(device), dtype.itemsize, kind(dtype) in "fc"))
+    element = _elements.get((dtype, device))
+    if element is None:
+        element = _new_element(dtype, sys.intern(device), dtype.itemsize, kind(dtype) in "fc")
+        element = _elements.setdefault((dtype, device), element)
+    return element.with_shape(shape) if shape else element
 
 
 def tuple_type(parts: tuple[Type, ...]) -> Type:
@@ -66,7 +69,7 @@ def tuple_type(parts: tuple[Type, ...]) -> Type:
     if nbytes > _MOST_BYTES:
         raise ValueError(f"array is too big: {parts} is more than can be addressed")
     type = _new_element(parts[0].dtype, parts[0].device, nbytes, True in [part.is_float for part in parts])
-    type.parts = parts
+    type.parts, type.family = parts, parts[0].family
     return _intern(parts, type)
 
 
@@ -79,10 +82,6 @@ def _new_element(dtype: np.dtype, device: str, nbytes: int, is_float: bool) -> T
 
 
 def _new_type(shape: Shape, element: Type) -> Type:
-    if element.parts or not shape:
-        element = array_type((), element.dtype, element.device)
-        if not shape:
-            return element
     size, longest = 1, 0
     for length in shape:
         size, longest = size * length, max(longest, length)
@@ -107,16 +106,26 @@ def _find(key: Any) -> Type | None:
 
 
 def _intern(key: Any, new: Type) -> Type:
+    if not cython.compiled:
+        with lock:
+            return _interned_or(key, new)
+    _lock.acquire()
+    try:
+        return _interned_or(key, new)
+    finally:
+        _lock.release()
+
+
+def _interned_or(key: Any, new: Type) -> Type:
     global _interned, _sweep_at
-    with lock:
-        known = _find(key)
-        if known is not None:
-            return known
-        if len(_interned) >= _sweep_at:
-            _interned = {other: link for other, link in _interned.items() if link() is not None}
-            _sweep_at = 2 * len(_interned) + 1024
-        _interned[key] = ref(new)
-        return new
+    known = _find(key)
+    if known is not None:
+        return known
+    if len(_interned) >= _sweep_at:
+        _interned = {other: link for other, link in _interned.items() if link() is not None}
+        _sweep_at = 2 * len(_interned) + 1024
+    _interned[key] = ref(new)
+    return new
 
 
 def require_same_device(op: str, *devices: str) -> None:

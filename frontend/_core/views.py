@@ -103,7 +103,8 @@ class View:
 
     __slots__ = (
         "__weakref__", "_is_in_order", "_last", "_last_length", "_last_step", "_model", "_models",
-        "_transposed", "_types", "is_exact", "offset", "shape", "source", "starts", "strides", "structure", "writeable",
+        "_transposed", "_types", "is_exact", "offset", "shape", "source", "starts", "strides", "structure",
+        "writeable",
     )  # fmt: skip
 
     def __init__(self, shape: Shape, strides: Shape, offset: int = 0, writeable: bool = True) -> None:
@@ -113,7 +114,7 @@ class View:
         self.strides = strides  # in elements
         self.offset, self.writeable = offset, writeable
         self.is_exact = not offset and strides == dense_strides(shape)  # the steps do give that layout
-        self._models: Any = None  # by pattern: views that `index` and `reshaped` have made, to use again
+        self._models: Any = None  # views that `index` and `reshaped` have made, to use again
         self._model: Any = None
         self._is_in_order = False  # only a model's is set
         self._last: Any = None  # the model for the last cut of the first axis, which spares the look-up
@@ -131,8 +132,11 @@ class View:
     def equals(self, other: "View") -> bool:
         return self is other or (
             self.offset == other.offset
-            and (self.structure, self.starts, self.strides) == (other.structure, other.starts, other.strides)
-            and (self.shape, self.writeable) == (other.shape, other.writeable)
+            and self.writeable == other.writeable
+            and self.starts == other.starts
+            and self.shape == other.shape
+            and self.strides == other.strides
+            and self.structure == other.structure
         )
 
     def copy(self) -> "View":

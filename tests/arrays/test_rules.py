@@ -68,6 +68,21 @@ CASES = {
     "roll": (lambda xp, a: xp.roll(a, (1, -3), axis=(0, 1)), "ij"),
     "roll_twice": (lambda xp, a: xp.roll(a, (-2, -3), (1, 1)), "ij"),
     "roll_flat": (lambda xp, a: xp.roll(a, 4), "ij"),
+    "pad_edge": (lambda xp, a: xp.pad(a, (1, 2), mode="edge"), "ij"),
+    "pad_wrap": (lambda xp, a: xp.pad(a, 3, "wrap"), "ij"),
+    "pad_reflect": (lambda xp, a: xp.pad(a, 2, "reflect") + xp.pad(a, 2, "symmetric"), "ij"),
+    "cumsum": (lambda xp, a: a.cumsum(1), "ijk"),
+    "cumsum_flat": (lambda xp, a: xp.cumsum(a), "ij"),
+    "inner": (lambda xp, a, b: xp.inner(a, b), "ijk lk"),
+    "tensordot": (lambda xp, a, b: xp.tensordot(a, b, 1), "ijk kl"),
+    "cross": (lambda xp, a, b: xp.cross(a, b), "ij j"),
+    "isclose": (lambda xp, a, b: xp.isclose(a, b), "ij j"),
+    "triangles": (lambda xp, a: xp.tril(a, -1) - xp.triu(a, 3), "ij"),
+    "tile": (lambda xp, a: xp.tile(a, (2, 1, 3)), "ij"),
+    "repeat": (lambda xp, a: xp.repeat(a, 2, axis=1), "ijk"),
+    "repeat_flat": (lambda xp, a: xp.repeat(a, 3), "ij"),
+    "out": (lambda xp, a, b, c: xp.multiply(a, b, out=c.copy()), "ij j ij"),
+    "out_of_power": (lambda xp, a, b: xp.power(a, 2, out=b.copy()[::-1]), "ij ij"),
     "round": (lambda xp, a: xp.round(a, 1), "ij"),
     "copy": (lambda xp, a: xp.copy(a), "ijk"),
     "copy_method": (lambda xp, a: a.copy(), "ij"),
@@ -155,8 +170,9 @@ def test_results_and_errors_are_those_of_python_and_numpy(name, on_cpu):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.quick
-@pytest.mark.parametrize("name", sorted(CASES.keys() - {"norm_spectral"}))
+@pytest.mark.parametrize("name", sorted(CASES.keys() - {"norm_spectral", "triangles"}))
 def test_a_kernels_device_is_given_the_same_work_as_by_python(name, kernels):
+    """But for the triangles: Python uploads a count of two, which a rule computes."""
     (function, signature), rng = CASES[name], np.random.default_rng(2)
     for _ in range(60):
         arrays = [_laid_out(fnp, *one) for one in _drawn(rng, signature)]
@@ -191,7 +207,7 @@ def lessons(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "name", sorted(CASES.keys() - {"norm_spectral", "var_half_ddof", "concatenate_flat"})
+    "name", sorted(CASES.keys() - {"norm_spectral", "var_half_ddof", "concatenate_flat", "cross"})
 )
 def test_new_sizes_need_no_learning(name, on_cpu, lessons):
     function, signature = CASES[name]
@@ -209,6 +225,17 @@ def test_an_option_that_keeps_changing_is_not_learnt(on_cpu, lessons):
     for shift in range(200):
         np.testing.assert_array_equal(fnp.roll(x, shift), np.roll(values, shift))
     assert len(lessons) <= 16
+
+
+def test_sizes_with_no_recipe_are_learnt_only_if_they_come_again(on_cpu, lessons):
+    def crossed(rows):
+        x, y = fnp.ones((rows, 3), np.int16), fnp.asarray(np.arange(3, dtype=np.int16))
+        assert fnp.cross(x, y).tolist() == [[1, -2, 1]] * rows
+        return sum(specs[0].shape == (rows, 3) and len(specs) == 2 for specs, *_ in lessons)
+
+    for rows in range(4, 40):
+        crossed(rows)
+    assert [crossed(40) for _ in range(3)] == [0, 1, 1]
 
 
 def test_a_count_too_large_for_its_dtype_is_rounded_as_by_python(on_cpu):
@@ -252,6 +279,12 @@ def test_copies_tell_a_scalar_from_an_array_with_no_axes(on_cpu):
     for _ in range(2):
         assert fnp.ones(3).sum().copy()._is_scalar and fnp.ones(3).sum().astype(int)._is_scalar
         assert not fnp.ones(()).copy()._is_scalar and not fnp.ones(()).astype(int)._is_scalar
+
+
+def test_a_boolean_scalar_is_squared_unlike_an_array_with_no_axes(on_cpu):
+    for _ in range(2):
+        assert (fnp.ones(3, bool).all() ** 2).dtype == (np.ones(3, bool).all() ** 2).dtype
+        assert (fnp.ones((), bool) ** 2).dtype == (np.ones((), bool) ** 2).dtype
 
 
 def _key(rng, shape):

@@ -1,7 +1,7 @@
-"""Find how a rule depends on its operands' sizes, from what it is for two sets of them.
+"""Find how a rule depends on its operands' sizes from two trials, and check that on a third.
 
 What is the same in both trials is a constant. A number that differs must be a size, a product of some axes
-of one value, or a sum over the operands, with perhaps a constant added. Or else there is no recipe.
+of one value, or a sum over the operands, perhaps times or plus a constant. Or else there is no recipe.
 """
 
 import itertools
@@ -39,7 +39,7 @@ def trial_sizes(count: int, reach: int) -> tuple[list[int], ...]:
     """Primes, so that no two products agree, and small ones, so that a float32 holds those exactly.
 
     Each grows by another amount, which tells whom a constant was added to. And each more than doubles,
-    which shows in an op that works by halves.
+    which shows in an op that works by halves. The third set is even.
     """
     if reach > _FARTHEST_REACH:
         return ()
@@ -49,20 +49,23 @@ def trial_sizes(count: int, reach: int) -> tuple[list[int], ...]:
         low.append(size := _prime_after(size))
         high.append(_prime_after(size + max(growth, size)))
         growth = high[-1] - size
-    return low, high
+    return low, high, [a + b for a, b in zip(low, high)]
 
 
 def _prime_after(number: int) -> int:
     return next(n for n in itertools.count(number + 1) if all(n % d for d in range(2, math.isqrt(n) + 1)))
 
 
-def recipe_for(first: Trial, second: Trial, reach: int) -> recipes.Recipe | None:
+def recipe_for(trials: Sequence[Trial], reach: int) -> recipes.Recipe | None:
+    first, second, (given, expected) = trials
     fitting = _Fitting([*zip(first[0], second[0])])
     try:
         result = fitting.part(first[1], second[1])
+        recipe = recipes.Recipe(tuple(fitting.constants), tuple(fitting.steps), result, reach + 1)
+        is_right = _Fitting([]).part(recipe.worked_out(given), expected) < 0
     except _Irregular:
         return None
-    return recipes.Recipe(tuple(fitting.constants), tuple(fitting.steps), result, reach + 1)
+    return recipe if is_right else None
 
 
 class _Fitting:
@@ -75,9 +78,11 @@ class _Fitting:
         self._known = {pair: place for place, pair in enumerate(given)}  # the sizes and types that vary
         self._shapes = [(a.shape, b.shape) for a, b in given if isinstance(a, Type)]  # all met so far
         self._operands = [*self._shapes]
-        self._shifted: set[Pair] = set()  # sizes that are another and a constant
+        self._derived: set[Pair] = set()  # sizes that come of another and a constant
 
     def part(self, a: Any, b: Any) -> int:
+        if isinstance(a, tuple) and isinstance(b, tuple):
+            return self._tuple(a, b)
         if type(a) is not type(b):
             raise _Irregular
         if a is b:
@@ -92,8 +97,6 @@ class _Fitting:
             return self._number(a, a.dynamic, b.dynamic, recipes.LITERAL, a.type)
         if isinstance(a, np.number):
             return self._number(a, a, b, recipes.NUMBER, type(a))
-        if isinstance(a, tuple):
-            return self._tuple(a, b)
         if a != b:
             raise _Irregular
         return self._constant(a)
@@ -108,7 +111,7 @@ class _Fitting:
 
     def _tuple(self, a: tuple[Any, ...], b: tuple[Any, ...]) -> int:
         """A named tuple that varies becomes a plain one, which is all that a rule needs of its program."""
-        if len(a) != len(b) or isinstance(a, Reindexing):
+        if len(a) != len(b) or (isinstance(a, Reindexing) and a != b):
             raise _Irregular
         is_shape = all(type(x) is int for x in a)
         if is_shape and (a, b) in self._known:
@@ -131,7 +134,7 @@ class _Fitting:
 
     def _number(self, same: Any, a: Any, b: Any, kind: int, like: Any) -> int:
         """A scalar's value. `same` is what stands for it if it does not vary."""
-        if a == b or (a != a and b != b):
+        if same.dtype.type(a) == same.dtype.type(b) or (a != a and b != b):
             return self._constant(same)
         limit = _EXACT_BELOW.get(same.dtype, 0)
         if not all(abs(x) < limit and x == int(x.real) for x in (a, b)):
@@ -141,21 +144,23 @@ class _Fitting:
     def _size(self, a: int, b: int) -> int:
         if a == b:
             return self._constant(a)
-        if (a, b) not in self._known:
-            fits = {
-                pair: (kind, terms)
-                for kind, terms, pair in self._formulas()
-                if pair[1] - pair[0] == b - a and pair not in self._shifted
-            }
-            if (a, b) not in fits and len(fits) != 1:
-                raise _Irregular
-            base = (a, b) if (a, b) in fits else next(iter(fits))
-            if base not in self._known:
-                kind, terms = fits[base]
-                self._known[base] = self._step(kind, [self._known[term] for term in terms])
-            if base != (a, b):
-                self._known[a, b] = self._step(recipes.SUM, [self._known[base], self._constant(a - base[0])])
-                self._shifted.add((a, b))
+        if (a, b) in self._known:
+            return self._known[a, b]
+        formulas = {
+            pair: (kind, terms) for kind, terms, pair in self._formulas() if pair not in self._derived
+        }
+        scaled = [(x, y) for x, y in formulas if a * y == b * x and a % x == 0]
+        fits = [(a, b)] if (a, b) in formulas else scaled or [(x, y) for x, y in formulas if y - x == b - a]
+        if len(fits) != 1:
+            raise _Irregular
+        (base,) = fits
+        if base not in self._known:
+            kind, terms = formulas[base]
+            self._known[base] = self._step(kind, [self._known[term] for term in terms])
+        if base != (a, b):
+            kind, constant = (recipes.PRODUCT, a // base[0]) if scaled else (recipes.SUM, a - base[0])
+            self._known[a, b] = self._step(kind, [self._known[base], self._constant(constant)])
+            self._derived.add((a, b))
         return self._known[a, b]
 
     def _formulas(self) -> Iterator[tuple[int, tuple[Pair, ...], tuple[int, ...]]]:

@@ -41,6 +41,10 @@ def _of_pairs(a: Any, b: Any, *options: Any, **keywords: Any) -> int:
     return a.nbytes * b.size
 
 
+def _of_repeats(a: Any, repeats: Any, *options: Any, **keywords: Any) -> int:
+    return a.nbytes * operator.index(repeats)
+
+
 def _of_crossed(a: Any, b: Any, *options: Any, **keywords: Any) -> float:
     """NumPy warns of vectors in the plane."""
     is_in_space = a.shape[-1] == b.shape[-1] == 3 and not (options or keywords)
@@ -63,35 +67,41 @@ def _each(names: str, form: _Form) -> dict[str, _Form]:
 
 _FORMS = {
     **_each("all any argmax argmin count_nonzero max mean min ptp", _Form(1, has_rules=True)),
-    **_each("copy diff linalg.norm ones_like roll round zeros_like", _Form(1, has_rules=True)),
-    **_each("cumprod cumsum nonzero prod sort trace tril triu", _Form(1)),
+    **_each(
+        "copy cumsum diff linalg.norm ones_like roll round tril triu zeros_like", _Form(1, has_rules=True)
+    ),
+    **_each("cumprod nonzero prod sort trace", _Form(1)),
     **_each("array column_stack concatenate hstack stack vstack", _Form(1, has_rules=True, joins=True)),
     **_each("linalg.cholesky linalg.det linalg.inv", _Form(1)),
-    **_each("allclose isclose", _Form(2, BROADCAST_OF_OPERANDS)),
     **_each("append vdot", _Form(2, has_rules=True)),
     **_each("array_equal convolve correlate searchsorted", _Form(2)),
     **_each("full ones zeros", _Form(0, _of_shape)),
     **_each("eye identity", _Form(0, _of_square)),
+    "numpy.allclose": _Form(2, BROADCAST_OF_OPERANDS),
     "numpy.arange": _Form(0, _of_range),
     "numpy.argsort": _Form(1, numpy=functools.partial(np.argsort, stable=True)),
     "numpy.clip": _Form(3, BROADCAST_OF_OPERANDS, has_rules=True),
-    "numpy.cross": _Form(2, _of_crossed),
+    "numpy.cross": _Form(2, _of_crossed, has_rules=True),
     "numpy.dot": _Form(2, MATRIX_PRODUCT, has_rules=True),
     "numpy.empty": _Form(0, _of_shape, np.zeros),
     "numpy.empty_like": _Form(1, numpy=np.zeros_like, has_rules=True),
+    "numpy.isclose": _Form(2, BROADCAST_OF_OPERANDS, has_rules=True),
     "numpy.kron": _Form(2, _of_pairs),
     "numpy.linalg.solve": _Form(2, lambda a, b: b.nbytes * (a.size // a.shape[-1] ** 2 if b.ndim < 3 else 1)),
     "numpy.linspace": _Form(0, lambda start, stop, num=50, **keywords: 8 * num),
     "numpy.outer": _Form(2, _of_pairs, has_rules=True),
-    "numpy.repeat": _Form(1, lambda a, repeats, *options, **keywords: a.nbytes * operator.index(repeats)),
+    "numpy.repeat": _Form(1, _of_repeats, has_rules=True),
     "numpy.sum": _Form(1, numpy=_sum, has_rules=True),
-    "numpy.tile": _Form(1, lambda a, reps: a.nbytes * _of_shape(reps)),
+    "numpy.tile": _Form(1, lambda a, reps: a.nbytes * _of_shape(reps), has_rules=True),
     "numpy.matmul": _Form(2, MATRIX_PRODUCT, has_rules=True),
     "numpy.std": _Form(1, numpy=_without_ddof(np.std), has_rules=True),
     "numpy.var": _Form(1, numpy=_without_ddof(np.var), has_rules=True),
 }
+_PLAIN_PADDING = frozenset(("constant", "edge", "reflect", "symmetric", "wrap"))
 _OTHER_WAYS_IN: dict[str, Callable[..., Any]] = {
-    "numpy.pad": functools.partial(Function, operands=1, has_rules=True, in_order=True),  # NumPy's is slower
+    "numpy.inner": functools.partial(Function, operands=2, has_rules=True),
+    "numpy.tensordot": functools.partial(Function, operands=2, has_rules=True),
+    "numpy.pad": functools.partial(Function, operands=1, has_rules=True, in_order=True, words=_PLAIN_PADDING),
     "numpy.ravel": functools.partial(ReshapingFunction, least=0, most=0),
     "numpy.reshape": functools.partial(ReshapingFunction, least=1, most=1),
     "ndarray.reshape": functools.partial(ReshapingFunction, least=1),

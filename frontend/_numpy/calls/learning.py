@@ -1,5 +1,6 @@
 """Learn a function's rule for some types, or its recipe for a pattern, by calling it on placeholders."""
 
+import contextvars
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from frontend._core.node import SCALAR, Node, placeholder
 from frontend._core.primitive import Kind, Primitive
 from frontend._core.program import Program
 from frontend._core.types import Type
-from frontend._core.views import IDENTITY, PERMUTE, View
+from frontend._core.views import IDENTITY, View
 from frontend._ir.program import LEARNING, between, program_between
 from frontend._numpy.calls.generalising import reach_of, recipe_for, trial_sizes
 
@@ -32,7 +33,7 @@ class Fields(NamedTuple):
     order: tuple[int, ...]  # the places of the operands that it reads
     number_types: tuple[Type | None, ...]  # for each of those that is a number
     is_scalar: bool
-    axes: tuple[int, ...] | None  # the result is this permutation of its node
+    view_step: tuple[Primitive, Any] | None  # the result is this permutation or reshape of its node
 
 
 def learn(
@@ -47,11 +48,8 @@ def learn(
     pairs = [spec if type(spec) is tuple else (spec, None) for spec in specs]
     types = [spec for spec, _ in pairs if isinstance(spec, Type)]
     settings = (*options, *keywords.values())
-    if any(type.dtype == BOOL and not type.shape for type in types):
-        return None  # a scalar's power differs from a 0-d array's
-    if any(type.dtype.kind == "c" for type in types) and any(
-        isinstance(x, type | np.dtype) for x in settings
-    ):
+    asks_for_dtype = any(isinstance(x, type | np.dtype) for x in settings)
+    if asks_for_dtype and any(x.dtype.kind == "c" for x in types):
         return None  # a cast may have to warn each time
     if not as_recipe:
         return _fields(call, pairs)
@@ -66,7 +64,7 @@ def learn(
         if (fields := _fields(call, [(resized.get(spec, spec), ranks) for spec, ranks in pairs])) is None:
             return None
         trials.append(([*others, *[resized[x] for x in types]], fields))
-    return recipe_for(trials[0], trials[1], reach) if trials else None
+    return recipe_for(trials, reach) if trials else None
 
 
 def _stand_in(type: Type, ranks: tuple[int, ...] | None) -> Array:
@@ -75,24 +73,29 @@ def _stand_in(type: Type, ranks: tuple[int, ...] | None) -> Array:
     return handle(Cell(placeholder(type)), layout, ranks == ())
 
 
+def _called(call: Callable[..., Any], pairs: Sequence[tuple[Any, Any]]) -> tuple[list[Any], Any]:
+    """In a stage, nothing runs on the host and no other rule is learnt on the way."""
+    with staging.staged(LEARNING):
+        given = [
+            _stand_in(spec, ranks) if isinstance(spec, Type) else spec(_FIRST_NUMBER + place)
+            for place, (spec, ranks) in enumerate(pairs)
+        ]
+        return given, call(*given)
+
+
 def _fields(call: Callable[..., Any], pairs: Sequence[tuple[Any, Any]]) -> Fields | None:
-    try:
-        with staging.staged(LEARNING):
-            given = [
-                _stand_in(spec, ranks) if isinstance(spec, Type) else spec(_FIRST_NUMBER + place)
-                for place, (spec, ranks) in enumerate(pairs)
-            ]
-            made = call(*given)
+    try:  # in a copy of the context, so that no interrupt can leave the program in that stage
+        given, made = contextvars.copy_context().run(_called, call, pairs)
     except Exception:  # it is raised again, for the true operands
         return None
     arrays = {place: x._cell for place, x in enumerate(given) if isinstance(x, Array)}
     if type(made) is not Array or made._cell in arrays.values():
         return None
-    view, node, axes = made._view, made._cell.node, None
+    view, node, step = made._view, made._cell.node, None
     if view is not None:
-        if not (view.is_exact and view.writeable and [op for op, _ in view.structure] == [PERMUTE]):
+        if not (view.is_exact and view.writeable and view.is_rearrangement() and len(view.structure) == 1):
             return None
-        axes = view.structure[0][1]
+        (step,) = view.structure
 
     inputs = {cell.node: place for place, cell in arrays.items()}
     inner = between([*inputs], [node])
@@ -114,7 +117,7 @@ def _fields(call: Callable[..., Any], pairs: Sequence[tuple[Any, Any]]) -> Field
         program = program_between(read, [node])._replace(inputs=(), positions=())
     order = tuple([inputs[x] for x in read])
     number_types = tuple([x.type if x.op is SCALAR else None for x in read])
-    return Fields(node.op, node.params, node.type, program, order, number_types, made._is_scalar, axes)
+    return Fields(node.op, node.params, node.type, program, order, number_types, made._is_scalar, step)
 
 
 def _node_of_number(value: int, nodes: Sequence[Node]) -> Node | None:
