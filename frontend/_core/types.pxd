@@ -22,7 +22,7 @@ cdef object _MOST_BYTES
 
 @cython.locals(element=Type)
 cpdef Type array_type(shape, dtype, device)
-@cython.locals(type=Type)
+@cython.locals(type=Type, first=Type)
 cpdef Type tuple_type(tuple parts)
 @cython.locals(type=Type)
 cdef Type _new_element(dtype, device, Py_ssize_t nbytes, bint is_float)

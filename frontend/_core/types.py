@@ -68,8 +68,9 @@ def tuple_type(parts: tuple[Type, ...]) -> Type:
     nbytes = sum([part.nbytes for part in parts])
     if nbytes > _MOST_BYTES:
         raise ValueError(f"array is too big: {parts} is more than can be addressed")
-    type = _new_element(parts[0].dtype, parts[0].device, nbytes, True in [part.is_float for part in parts])
-    type.parts, type.family = parts, parts[0].family
+    first = parts[0]
+    type = _new_element(first.dtype, first.device, nbytes, True in [part.is_float for part in parts])
+    type.parts, type.family = parts, first.family
     return _intern(parts, type)
 
 
