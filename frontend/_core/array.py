@@ -288,7 +288,7 @@ class Method:
     """What stands behind an operator. `dispatch` has the only kind."""
 
     def _on_large(self, x: Any, y: Any) -> Array | None:
-        """The commonest op to record: on whole arrays and floats, with a large result. Or else None."""
+        """The commonest op to record: on plain arrays and numbers, with a large result. Or else None."""
         raise NotImplementedError
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
@@ -464,13 +464,17 @@ def cell_of(array: Array) -> Cell:
 
 
 def layout_of(array: Array) -> View | None:
-    key = array._key
-    if key is not None:
-        parent = array._parent
+    if array._key is not None:
+        _work_out_layout(array)
+    return array._layout
+
+
+def _work_out_layout(array: Array) -> None:
+    key, parent = array._key, array._parent
+    if key is not None:  # or else another thread has just done it
         layout = (whole_of(array._held.get_type()) if parent is None else parent).index(key)
         array._layout = layout if layout.structure or parent is not None else None
         array._key = None
-    return array._layout
 
 
 def view_of(array: Array) -> View:
@@ -491,8 +495,12 @@ def shape_of(array: Array) -> Shape:
 
 
 def type_of(array: Array) -> Type:
-    type, layout = own_cell(array).get_type(), layout_of(array)
-    return type if layout is None else layout.types(type)[-1]
+    cell = array._held
+    if cell is None or cell._type is None or array._key is not None:
+        type, _ = own_cell(array).get_type(), layout_of(array)
+    else:
+        type = cell._type
+    return type if array._layout is None else array._layout.type_in(type)
 
 
 def values_of(array: Array) -> Any:
@@ -542,14 +550,6 @@ def node_of(array: Array) -> Node:
         return cell.get_node()
     array._value = array._of = None  # which would keep an outdated host value alive
     return cell.through(layout)
-
-
-def whole_node(value: Any) -> Node | None:
-    """The node of a whole array that is not counting trips, if it has one. Only outside any stage."""
-    array = value if type(value) is Array else None
-    if array is None or array._held is None or array._layout is not None or array._key is not None:
-        return None
-    return array._held._node if array._held.patience == _FRESH else None
 
 
 def wrap_large(node: Node) -> Array:

@@ -1,11 +1,10 @@
 """A node's shape, dtype and device. Types are interned, so they compare and hash by identity."""
 
-import functools
-import math
 import sys
 from typing import Any
 from weakref import ref
 
+import cython
 import numpy as np
 
 from frontend._core.dtypes import kind
@@ -15,31 +14,32 @@ Shape = tuple[int, ...]
 _MOST_BYTES = sys.maxsize
 
 
+@cython.no_gc
 class Type:
-    def __init__(self, shape: Shape, dtype: np.dtype, device: str, parts: tuple["Type", ...] = ()) -> None:
-        self.shape = tuple(shape)
-        self.dtype = dtype
-        self.device = sys.intern(device)
-        self.parts = parts  # the outputs of a node that has several
-        size = math.prod(shape)
-        nbytes = sum([part.nbytes for part in parts]) if parts else size * dtype.itemsize
-        if nbytes > _MOST_BYTES or max(shape, default=0) > _MOST_BYTES:
-            raise ValueError(f"array is too big: {dtype} of shape {shape} is more than can be addressed")
-        self.size: int = size
-        self.nbytes: int = nbytes
-        # Real or complex: what can have a gradient.
-        self.is_float: bool = True in [part.is_float for part in parts] if parts else kind(dtype) in "fc"
-        self.scalar_class = dtype.type
-        self._element: Type | None = None
-        self.whole: Any = None  # a link to the view of all of such an array
-        self.wasted_moves = 0  # of such arrays to the host, in a row
+    """Make one with `array_type`."""
+
+    shape: Shape
+    dtype: np.dtype
+    device: str
+    parts: tuple["Type", ...]  # the outputs of a node that has several
+    size: int
+    nbytes: int
+    is_float: bool  # real or complex: what can have a gradient
+    scalar_class: Any
+    _element: Any  # the 0-d type, unless it is that
+    family: Any  # what the types of one dtype and device share
+    whole: Any  # a link to the view of all of such an array
+    wasted_moves: int  # of such arrays to the host, in a row
 
     def with_shape(self, shape: Shape) -> "Type":
-        return array_type(shape, self.dtype, self.device)
+        key = (shape, self.family)
+        known = _find(key)
+        if known is not None:
+            return known
+        element = array_type((), self.dtype, self.device) if self._element is None else self._element
+        return _intern(key, _new_type(tuple(shape), element) if shape else element)
 
     def element(self) -> "Type":
-        if self.shape and self._element is None:
-            self._element = self.with_shape(())
         return self if self._element is None else self._element
 
     def with_dtype(self, dtype: np.dtype) -> "Type":
@@ -52,31 +52,81 @@ class Type:
 # Dead links are swept now and then: a callback for each would be Python code that swallows an interrupt.
 _interned: dict[Any, ref[Type]] = {}
 _sweep_at = 1024
+_elements: dict[tuple[np.dtype, str], Type] = {}  # the 0-d types, which are few
+_lock = lock
 
 
 def array_type(shape: Shape, dtype: np.dtype, device: str) -> Type:
-    key = (shape, dtype, device)
-    link = _interned.get(key)
-    known = None if link is None else link()
-    return _intern(key, Type(shape, dtype, device)) if known is None else known
+    element = _elements.get((dtype, device))
+    if element is None:
+        element = _new_element(dtype, sys.intern(device), dtype.itemsize, kind(dtype) in "fc")
+        element = _elements.setdefault((dtype, device), element)
+    return element.with_shape(shape) if shape else element
 
 
 def tuple_type(parts: tuple[Type, ...]) -> Type:
-    return _intern(parts, Type((), parts[0].dtype, parts[0].device, parts))
+    nbytes = sum([part.nbytes for part in parts])
+    if nbytes > _MOST_BYTES:
+        raise ValueError(f"array is too big: {parts} is more than can be addressed")
+    first = parts[0]
+    type = _new_element(first.dtype, first.device, nbytes, True in [part.is_float for part in parts])
+    type.parts, type.family = parts, first.family
+    return _intern(parts, type)
+
+
+def _new_element(dtype: np.dtype, device: str, nbytes: int, is_float: bool) -> Type:
+    type = Type.__new__(Type)
+    type.shape, type.dtype, type.device, type.parts = (), dtype, device, ()
+    type.size, type.nbytes, type.is_float, type.scalar_class = 1, nbytes, is_float, dtype.type
+    type._element, type.family, type.whole, type.wasted_moves = None, object(), None, 0
+    return type
+
+
+def _new_type(shape: Shape, element: Type) -> Type:
+    size, longest = 1, 0
+    for length in shape:
+        size, longest = size * length, max(longest, length)
+    nbytes = size * element.nbytes
+    if nbytes > _MOST_BYTES or longest > _MOST_BYTES:
+        raise ValueError(f"array is too big: {element.dtype} of shape {shape} is more than can be addressed")
+    type = Type.__new__(Type)
+    type.shape, type.dtype, type.device, type.parts = shape, element.dtype, element.device, ()
+    type.size, type.nbytes, type.is_float, type.scalar_class = (
+        size,
+        nbytes,
+        element.is_float,
+        element.scalar_class,
+    )
+    type._element, type.family, type.whole, type.wasted_moves = element, element.family, None, 0
+    return type
+
+
+def _find(key: Any) -> Type | None:
+    link = _interned.get(key)
+    return None if link is None else link()
 
 
 def _intern(key: Any, new: Type) -> Type:
+    if not cython.compiled:
+        with lock:
+            return _interned_or(key, new)
+    _lock.acquire()
+    try:
+        return _interned_or(key, new)
+    finally:
+        _lock.release()
+
+
+def _interned_or(key: Any, new: Type) -> Type:
     global _interned, _sweep_at
-    with lock:
-        link = _interned.get(key)
-        known = None if link is None else link()
-        if known is not None:
-            return known
-        if len(_interned) >= _sweep_at:
-            _interned = {other: link for other, link in _interned.items() if link() is not None}
-            _sweep_at = 2 * len(_interned) + 1024
-        _interned[key] = ref(new)
-        return new
+    known = _find(key)
+    if known is not None:
+        return known
+    if len(_interned) >= _sweep_at:
+        _interned = {other: link for other, link in _interned.items() if link() is not None}
+        _sweep_at = 2 * len(_interned) + 1024
+    _interned[key] = ref(new)
+    return new
 
 
 def require_same_device(op: str, *devices: str) -> None:
@@ -86,22 +136,47 @@ def require_same_device(op: str, *devices: str) -> None:
 
 
 def broadcast_shapes(op: str, *shapes: Shape) -> Shape:
-    rank = max(map(len, shapes))
-    result = []
-    for sizes in zip(*((1,) * (rank - len(shape)) + shape for shape in shapes)):
-        stretched = set(sizes) - {1}
-        if len(stretched) > 1:
+    result: Any = ()
+    for shape in shapes:
+        result = common_shape(result, tuple(shape))
+        if result is None:
             listed = " ".join(map(str, shapes))
             raise ValueError(f"{op}: operands could not be broadcast together with shapes {listed}")
-        result.append(stretched.pop() if stretched else 1)
-    return tuple(result)
+    return result
+
+
+def common_shape(first: Shape, second: Shape) -> Shape | None:
+    """What they broadcast to, which is one of the two if it can be. None if they do not."""
+    if _stretches(second, first):
+        return first
+    if _stretches(first, second):
+        return second
+    if len(first) < len(second):
+        first, second = second, first
+    sizes, extra = list(first), len(first) - len(second)
+    for axis in range(len(second)):
+        if first[extra + axis] == 1:
+            sizes[extra + axis] = second[axis]
+        elif second[axis] != 1 and second[axis] != first[extra + axis]:
+            return None
+    return tuple(sizes)
 
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
-    return len(shape) <= len(target) and all(a in (1, b) for a, b in zip(shape[::-1], target[::-1]))
+    return _stretches(tuple(shape), tuple(target))
 
 
-@functools.lru_cache(maxsize=4096)
+def _stretches(shape: Shape, target: Shape) -> bool:
+    extra = len(target) - len(shape)
+    if extra < 0:
+        return False
+    for axis in range(len(shape)):
+        size = shape[axis]
+        if size is not target[extra + axis] and size != 1 and size != target[extra + axis]:
+            return False
+    return True
+
+
 def dense_strides(shape: Shape) -> Shape:
     """Row-major strides, in elements."""
     strides = [1] * len(shape)
