@@ -3,6 +3,7 @@
 It imports no more than the user's own script would, so CuPy's has no torch.
 """
 
+import gc
 import importlib
 import time
 from multiprocessing.connection import Connection
@@ -36,6 +37,7 @@ def _on_the_host(library: str, array: Any) -> numpy.ndarray:
 def _timed(library: str, xp: Any, name: str, size: str) -> tuple[dict[str, float], tuple[Any, ...]]:
     """Its figures, and its result's shape, dtype and a sample of the elements."""
     before = xp.stats() if library in DEVICES else {}
+    gc.collect()  # or the full collection that the imports have made due may fall in any call
     start = time.perf_counter()
     result = _on_the_host(library, SCRIPTS[name].at(size, xp))
     figures = {"time": time.perf_counter() - start}

@@ -29,6 +29,7 @@ from tritonops.runtime import devices, faults, graphs, launcher
 
 # Larger uploads wait for the device rather than take as much pinned memory, which torch never returns.
 _LARGEST_STAGED_UPLOAD = 2**25
+_LEAST_FOR_HUGE_PAGES = 2**22
 _CYCLES_FOR_THE_HOST = 2**20
 
 
@@ -57,7 +58,15 @@ class TritonBackend:
         counts.syncs += 1
         if type.size == 1 and type.dtype.char in "?ild":  # Python's numbers hold these bit for bit
             return np.array(data.item(), type.dtype).reshape(type.shape)
-        return as_numpy(data.to("cpu", copy=True)).reshape(type.shape)
+        if type.nbytes < _LEAST_FOR_HUGE_PAGES:
+            return as_numpy(data.to("cpu", copy=True)).reshape(type.shape)
+        return self._download_much(data, type)
+
+    @modes.shielded
+    def _download_much(self, data: torch.Tensor, type: Type) -> np.ndarray:
+        values = np.empty(type.shape, type.dtype)  # NumPy asks for huge pages, which are far quicker to fill
+        as_tensor(values).view(-1).zero_().copy_(data.view(-1))  # they come in while the device still works
+        return values
 
     @modes.shielded
     def duplicate(self, memory: torch.Tensor) -> torch.Tensor:
