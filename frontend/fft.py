@@ -1,5 +1,6 @@
 """NumPy's discrete Fourier transforms. On a GPU they are cuFFT's."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -36,11 +37,6 @@ def _transform_type(
 def _on_tensor(x: Any, name: str, axes: tuple[int, ...], sizes: tuple[int, ...], norm: str) -> Any:
     import torch
 
-    if name == "irfftn":  # cuFFT's result is undefined unless the terms that must be real are
-        x = torch.fft.ifftn(x, sizes[:-1], axes[:-1], norm) if axes[1:] else x.clone()
-        for place in (0, -1)[: 2 - sizes[-1] % 2]:
-            x.select(axes[-1], place).imag.zero_()
-        axes, sizes = axes[-1:], sizes[-1:]
     return getattr(torch.fft, name)(x, sizes, axes, norm)
 
 
@@ -104,7 +100,19 @@ def _transformed(op: str, name: str, a: Any, s: Any, axes: Any, norm: str | None
         return deliver(
             op, xp.zeros(*_transform_type(ArraySpec(a.shape, a.dtype), **static), device=a.device), out
         )
-    return deliver(op, _transform(a, **static), out)
+    return deliver(op, _transform(a, **static) if a.device == "cpu" else _for_cufft(a, **static), out)
+
+
+def _for_cufft(a: Array, name: str, axes: tuple[int, ...], sizes: tuple[int, ...], norm: str) -> Array:
+    """What surrounds the transform is recorded, as torch would give it passes of its own."""
+    if name == "irfftn":  # the result is undefined unless the terms that are their own mirror images agree
+        a = a.copy()
+        ends = a[along(axes[-1] % a.ndim, slice(0, None, sizes[-1] // 2) if sizes[-1] % 2 == 0 else slice(1))]
+        others = axes[:-1]
+        ends[...] = (ends + roll(xp.flip(ends, others), 1, others).conj()) * 0.5 if others else ends.real
+    unscaled = "forward" if name[0] == "i" else "backward"
+    result = _transform(a, name=name, axes=axes, sizes=sizes, norm=unscaled)
+    return result if norm == unscaled else result * math.prod(sizes) ** (-0.5 if norm == "ortho" else -1.0)
 
 
 def _axis_by_axis(op: str, name: str, a: Array, steps: list[tuple[int, int]], norm: str) -> Array:

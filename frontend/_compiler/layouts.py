@@ -1,7 +1,7 @@
 """Turn logical views into strides and indices."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from frontend._compiler import linear
@@ -93,23 +93,35 @@ def step_of(view: Term) -> ViewStep:
 
 def operand_index(view: Term, index: Index) -> Index | None:
     """Where a view's element lies in its operand. None for a reshape that merges axes: that is not linear."""
-    shape = view.args[0].shape
-    if view.op is PERMUTE:
-        return tuple(index[view.params.index(axis)] for axis in range(len(shape)))
-    if view.op is SLICE:
-        starts = iter(view.dynamic)
+    return _index_before(view.op, view.params, view.dynamic, view.args[0].shape, index)
+
+
+def index_through(steps: Sequence[ViewStep], shape: Shape, index: Index) -> Index | None:
+    """As `operand_index`, for these steps from an array of `shape`."""
+    shapes = [shape]
+    for op, params, _ in steps:
+        shapes.append(_shape_after(op, params, shapes[-1]))
+    found: Index | None = index
+    for step, before in zip(reversed(steps), shapes[-2::-1]):
+        found = None if found is None else _index_before(*step, before, found)
+    return found
+
+
+def _index_before(op: Primitive, params: Any, starts: Any, shape: Shape, index: Index) -> Index | None:
+    if op is PERMUTE:
+        return tuple(index[params.index(axis)] for axis in range(len(shape)))
+    if op is SLICE:
+        firsts = iter(starts)
         moved = [
-            linear.combine([form], [cut[1]], linear.offset(next(starts))) if cut else form
-            for form, cut in zip(index, view.params)
+            linear.combine([form], [cut[1]], linear.offset(next(firsts))) if cut else form
+            for form, cut in zip(index, params)
         ]
         return broadcast_index(tuple(moved), shape)
-    if view.op is BROADCAST:
+    if op is BROADCAST:
         return broadcast_index(index, shape)
-    if view.op is REINDEX:
-        return broadcast_index(tuple(linear.combine(index, row) for row in view.params.weights), shape)
-    if view.op is RESHAPE:
-        return _split_index(index, view.shape, shape)
-    return index
+    if op is REINDEX:
+        return broadcast_index(tuple(linear.combine(index, row) for row in params.weights), shape)
+    return _split_index(index, params, shape) if op is RESHAPE else index
 
 
 def broadcast_index(index: Index, shape: Shape) -> Index:

@@ -56,7 +56,7 @@ def pieces_at(term: Term, index: Index) -> list[Piece]:
     return pieces
 
 
-def box_of(write: Term) -> Box | None:
+def _box_of(write: Term) -> Box | None:
     """None unless it is to a plain slice, perhaps with axes of one element left out or added."""
     if write.op is not WRITE or not write.params or write.params[0][0] is not SLICE:
         return None
@@ -68,13 +68,6 @@ def box_of(write: Term) -> Box | None:
         return None
     starts = iter(write.dynamic[0])
     return tuple([cut and (linear.offset(next(starts)), cut[0]) for cut in cuts])
-
-
-def index_in_base(write: Term, box: Box) -> Index:
-    """Where each element of a write's value goes."""
-    forms = (form for form in linear.every_axis(write.args[1].shape) if form)
-    cuts = [cut or (ZERO, size) for cut, size in zip(box, write.shape)]
-    return tuple([start if size == 1 else linear.combine([next(forms)], [1], start) for start, size in cuts])
 
 
 def is_padding(term: Term) -> bool:
@@ -93,7 +86,7 @@ def make_piecewise(terms: Sequence[Term], small_loop: int) -> None:
             continue
         if term.op is SLICE:
             _read_past_other_components(term)
-        elif term.op is WRITE and (box := box_of(term)) is not None:
+        elif term.op is WRITE and (box := _box_of(term)) is not None:
             base, value = _without_copies(term.args[0]), term.args[1]
             is_pending = base.kind in RECOMPUTABLE and base.is_generated
             if 2 * hint(value.size) > hint(term.size):

@@ -7,9 +7,8 @@ import numpy as np
 
 from frontend._compiler import linear
 from frontend._compiler.fusion import Fusion, loop_operands
-from frontend._compiler.layouts import Layout, dense_layout
+from frontend._compiler.layouts import Layout, dense_layout, index_through
 from frontend._compiler.nests import Body, number_of
-from frontend._compiler.piecewise import box_of, index_in_base
 from frontend._compiler.plan import (
     Address,
     Count,
@@ -140,9 +139,8 @@ class Lowering:
         slot, position = self.slots[term], term.op.overwrites
         assert position is not None
         base = self._fusion.layout(term.args[position]).source
-        target: Layout | None = dense_layout(term)
-        if term.kind is Kind.UPDATE:
-            target = dense_layout(term).through(update_steps(term.params, term.dynamic))
+        steps = update_steps(term.params, term.dynamic) if term.kind is Kind.UPDATE else ()
+        target = dense_layout(term).through(steps)
         assert target is not None
         others = term.args[:position] + term.args[position + 1 :]
 
@@ -153,8 +151,8 @@ class Lowering:
             index = operands[0][1]
             indexed = len(term.args[3].shape) if rest else 0
             address = body.address(slot, target, index[indexed:], tuple(rest[1:]))
-            if (box := box_of(term)) is not None:
-                address = address._replace(line=dense_layout(term).line(index_in_base(term, box)))
+            if not rest and (place := index_through(steps, term.shape, index)) is not None:
+                address = address._replace(line=dense_layout(term).line(place))
             store = Store(address, value, str(term.op.triton or "store"), rest[0] if rest else None)
             change = self._step(term, Nest(term.args[1].shape, tuple(body.values), (store,)))
             in_step = not rest and self.slots[base] in read_in_step(body.values, address)

@@ -9,7 +9,7 @@ from frontend._core.evaluation cimport silently
 from frontend._core.hooks cimport Hooks
 from frontend._core.locking cimport Lock, is_idle
 from frontend._core.operands cimport broadcast_size, count_op, count_trip, nbytes_of, operand, pass_on
-from frontend._core.placement cimport is_remote, move, trip, values_in
+from frontend._core.placement cimport is_a_trip, is_remote, move, trip, values_in
 from frontend._core.settings cimport current_stage, host_limit
 from frontend._core.views cimport PyNumber_AsSsize_t, View
 from frontend._core.writes cimport assign

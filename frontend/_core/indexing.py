@@ -35,7 +35,7 @@ else:
     from frontend._core.evaluation import silently
     from frontend._core.locking import is_idle
     from frontend._core.operands import broadcast_size, count_op, count_trip, nbytes_of, operand, pass_on
-    from frontend._core.placement import is_remote, move, trip, values_in
+    from frontend._core.placement import is_a_trip, is_remote, move, trip, values_in
     from frontend._core.settings import current_stage, host_limit
     from frontend._core.views import View
     from frontend._core.writes import assign
@@ -298,8 +298,9 @@ def _moves_for_write(array: Array, layout: View, value: Any, limit: int) -> bool
     """Count a small write that cannot run on the host, and tell whether now it can."""
     if array._held is None or array._held.proxy is not None:
         return False
-    cell, cells = array._held, []
-    if layout.type_in(cell.get_type()).nbytes > limit:
+    cell, cells, is_fed = array._held, [], False
+    part = layout.type_in(cell.get_type())
+    if part.nbytes > limit:
         cell.patience = _FRESH
         return False
     if isinstance(value, Array):
@@ -308,9 +309,13 @@ def _moves_for_write(array: Array, layout: View, value: Any, limit: int) -> bool
             return False
         if own_cell(source) is not cell and is_remote(own_cell(source), limit):
             cells.append(own_cell(source))
+            is_fed = own_cell(source).patience == _FRESH  # by large work, which the host would wait for
     is_large = cell.get_type().nbytes > limit
     if is_large and cell.host is not None:
         return bool(cells) and move(cells, limit, "it is written to a large array that is there")
+    if is_remote(cell, limit) and (is_fed or not is_a_trip(part, limit)):
+        cell.patience = _FRESH
+        return False
     if is_remote(cell, limit) or (is_large and values_in(cell) is not None):
         cells.append(cell)
     return bool(cells) and trip(cells, limit) == 0

@@ -5,7 +5,7 @@ from frontend._core.array cimport Array, type_of, values_of
 from frontend._core.cell cimport Cell
 from frontend._core.counts cimport Counts
 from frontend._core.hooks cimport Hooks
-from frontend._core.placement cimport is_remote, trip
+from frontend._core.placement cimport is_a_trip, is_remote, trip
 
 cdef Py_ssize_t _FRESH
 cdef frozenset _FULL_PRECISION

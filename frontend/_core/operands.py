@@ -16,7 +16,7 @@ else:
     from numpy import ndarray
 
     from frontend._core.array import Array, type_of, values_of
-    from frontend._core.placement import is_remote, trip
+    from frontend._core.placement import is_a_trip, is_remote, trip
 
 _FRESH, _FULL_PRECISION, _float64, _generic, _ndarray = (
     FRESH,
@@ -135,7 +135,7 @@ def count_trip(arrays: tuple[Any, ...], limit: int) -> int:
             if type_of(array).nbytes > limit:
                 return _FRESH
             if is_remote(cell, limit):
-                if 4 * type_of(array).nbytes > limit and array._device != "cpu":  # NumPy would take longer
+                if not is_a_trip(type_of(array), limit):
                     return _FRESH
                 if cells is None:
                     cells = [cell]

@@ -2,8 +2,9 @@ cimport cython
 from frontend._core.cell cimport Cell
 from frontend._core.evaluation cimport free_of_small_readers, known
 from frontend._core.node cimport is_watched
+from frontend._core.types cimport Type
 
-cdef Py_ssize_t _FRESH, _LEAST_PATIENCE, _BYTES_A_FIRST_TRIP, _BYTES_A_TRIP
+cdef Py_ssize_t _FRESH, _LEAST_PATIENCE, _LIMIT_OVER_LARGEST_TRIP, _BYTES_A_FIRST_TRIP, _BYTES_A_TRIP
 cdef object _CPU
 cdef type _ndarray
 
@@ -16,3 +17,4 @@ cpdef Py_ssize_t trip(list cells, Py_ssize_t limit) except? -2
 cdef bint move(list cells, Py_ssize_t limit, why) except -1
 cdef repay(Cell cell)
 cdef Py_ssize_t _full_patience(Cell cell) except? -1
+cdef bint is_a_trip(Type operand, Py_ssize_t limit) except -1

@@ -18,9 +18,10 @@ if not cython.compiled:
     from frontend._core.cell import Cell
     from frontend._core.evaluation import free_of_small_readers, known
     from frontend._core.node import is_watched
+    from frontend._core.types import Type
 
 _FRESH, _CPU, _ndarray = FRESH, sys.intern("cpu"), np.ndarray
-_LEAST_PATIENCE = 32
+_LEAST_PATIENCE, _LIMIT_OVER_LARGEST_TRIP = 32, 4
 # A trip that needs a new plan costs as much as copying the first, and one that has its plan the second.
 _BYTES_A_FIRST_TRIP, _BYTES_A_TRIP = 2**20, 2**14
 
@@ -40,6 +41,11 @@ def is_remote(cell: Cell, limit: int) -> bool:
     if node.buffer is None and node.span <= limit and node.type.nbytes <= limit:
         return False
     return known(node) is None
+
+
+def is_a_trip(operand: Type, limit: int) -> bool:
+    """Near the limit, NumPy takes longer than a launch that nothing waits for."""
+    return (1 if operand.device is _CPU else _LIMIT_OVER_LARGEST_TRIP) * operand.nbytes <= limit
 
 
 def claim(cell: Cell, limit: int) -> bool:

@@ -1,5 +1,6 @@
 """A node's shape, dtype and device. Types are interned, so they compare and hash by identity."""
 
+import functools
 import sys
 from typing import Any
 from weakref import ref
@@ -12,6 +13,7 @@ from frontend._core.locking import lock
 
 Shape = tuple[int, ...]
 _MOST_BYTES = sys.maxsize
+_name_of = functools.cache(str)  # NumPy takes microseconds
 
 
 @cython.no_gc
@@ -46,7 +48,7 @@ class Type:
         return array_type(self.shape, dtype, self.device)
 
     def __repr__(self) -> str:
-        return repr(self.parts) if self.parts else f"{self.dtype}{list(self.shape)}"
+        return repr(self.parts) if self.parts else f"{_name_of(self.dtype)}{list(self.shape)}"
 
 
 # Dead links are swept now and then: a callback for each would be Python code that swallows an interrupt.

@@ -59,7 +59,7 @@ def walk(targets: Collection[Node]) -> Walk:
     slots: dict[int, int] = {}
     literals = []
     components: list[Any] = []
-    wanted, earlier = len(nodes), []
+    wanted, earlier, may_be_sparse = len(nodes), [], False
     for place in range(wanted):
         node = nodes[place]
         node.walk, node.place, node.uses_walked = stamp, place, 0
@@ -77,6 +77,7 @@ def walk(targets: Collection[Node]) -> Walk:
             key.append(_PARAMS)
             key.append(node.params)
         key.append(node.op)
+        may_be_sparse = may_be_sparse or (len(node.args) > 2 and node.op.overwrites is not None)
         for arg in node.args:
             if arg.serial < 0:
                 key.append(arg.params)
@@ -108,7 +109,7 @@ def walk(targets: Collection[Node]) -> Walk:
     for node in nodes:
         if node.place < wanted or node.owners or node.uses > node.uses_walked:
             key.append(node.place)
-            key.append(_WANTED if node.place < wanted else _need_of(node, earlier))
+            key.append(_WANTED if node.place < wanted else _need_of(node, earlier, may_be_sparse))
             needed += 1
     key.append(needed)
     found = Walk.__new__(Walk)
@@ -157,11 +158,13 @@ def component_of(cuts: Any, starts: Any) -> int | None:
     return None
 
 
-def _need_of(node: Node, earlier: list[Node]) -> int:
+def _need_of(node: Node, earlier: list[Node], may_be_sparse: bool) -> int:
     """`earlier` are the nodes that another flush has computed."""
     if node.args and (node.op is _WRITE or node.op.kind is _ELEMENTWISE):
         is_long = node.passed_over and node.depth > _DEPTH_WORTH_STORING
-        if (is_long or (node.owners and _succeeds_one(node, earlier))) and not hooks.is_sparse(node):
+        if (is_long or (node.owners and _succeeds_one(node, earlier))) and not (
+            may_be_sparse and hooks.is_sparse(node)
+        ):
             return _WANTED
     return _OWNED if node.owners else _READ
 

@@ -1,5 +1,7 @@
 """Plans that serve one outline at many sizes, and when to make them."""
 
+import marshal
+from types import CodeType
 import dataclasses
 import functools
 import math
@@ -24,10 +26,10 @@ _DRIFT, _SMALL_SIZE = 4, 1024
 
 
 class Formulas(NamedTuple):
-    """Python source of `evaluate(*symbols)`, which gives values to append to a walk's dynamic ones."""
+    """They define `evaluate(*symbols)`, which gives values to append to a walk's dynamic ones."""
 
-    for_running: str
-    for_showing: str  # those, and then every other size in the plan
+    for_running: bytes  # marshalled code
+    for_showing: str  # source, for those values and then every other size in the plan
 
 
 def formulas_for(plan: Plan, sizes: Sizes) -> Formulas:
@@ -39,13 +41,13 @@ def formulas_for(plan: Plan, sizes: Sizes) -> Formulas:
         sizes.require(f"{kept} or {longest} <= {fusion.SMALL_LOOP}", longest)
     if isinstance(plan.extra_bytes, Size):
         slot_of(plan.extra_bytes)
-    for_running = sizes.source()
+    for_running = marshal.dumps(compile(sizes.source(), "<sizes>", "exec"))
     for size in sizes_in((*sizes.symbols.values(), *plan.types, *[step.work for step in plan.steps])):
         slot_of(size)
     return Formulas(for_running, sizes.source())
 
 
-def _function(source: str) -> Callable[..., list[int] | None]:
+def _function(source: str | CodeType) -> Callable[..., list[int] | None]:
     namespace: dict[str, Any] = {}
     exec(source, namespace)
     return namespace["evaluate"]
@@ -59,7 +61,7 @@ class SizedPlan(BoundPlan):
     ) -> None:
         super().__init__(plan, bound_steps)
         self._formulas, self._first_slot = formulas, first_slot
-        self._evaluate = _function(formulas.for_running)
+        self._evaluate = _function(marshal.loads(formulas.for_running))
         self._bytes_slot = plan.extra_bytes.slot if isinstance(plan.extra_bytes, Size) else None
 
     def take(self, symbols: list[int], dynamic: list[Any]) -> bool:
@@ -117,17 +119,19 @@ class Family:
     def ranges(self, sizes: list[int]) -> dict[int, Range]:
         """For a walk that needs a plan: the sizes that should be symbols, in the order that they come."""
         self._changes += sizes != self._last
+        if not self._changes or self.needs_known_sizes:
+            return {}
         found: dict[int, Range] = {}
         for place, (size, first, last) in enumerate(zip(sizes, self._first, self._last)):
             self._varies[place] |= size != first
             self._has_grown[place] |= size > last
-            self._is_ragged[place] |= size % _VECTOR != 0
+            self._is_ragged[place] |= bool(size % _VECTOR or first % _VECTOR)
             if self._varies[place] and size > 1:
                 factor, most = found.get(size, (_VECTOR, 0))
                 own_most = max(_DRIFT * size, _SMALL_SIZE) if self._has_grown[place] else first
                 found[size] = Range(1 if self._is_ragged[place] else factor, max(most, own_most))
         self._last = sizes
-        if self._changes < _OWN_PLANS or self.needs_known_sizes:
+        if self._changes < _OWN_PLANS:
             return {}
         return {size: found[size] for size in sizes if size in found}
 

@@ -18,14 +18,13 @@ from typing import Any
 import numpy as np
 
 from frontend._core import views
-from frontend._core.primitive import Primitive
+from frontend._core.primitive import Kind, Primitive
 from frontend._core.types import Type, array_type, tuple_type
 from frontend._core.walk import Walk
 from frontend._ir import elementwise as ops
 from frontend._ir import reductions
 
 is_enabled = True
-_FEWEST_NODES = 4  # fewer are planned as quickly as a file is read
 _MOST_FILES, _MOST_WRITES = 4096, 256  # in the folder, and by one process
 _CHECKSUM_BYTES = 32
 _writes = 0
@@ -46,13 +45,14 @@ class StoredPlan:
         self._objects: dict[str, Any] = {op.name: op for op in used}
         self._path: Path | None = None
         devices = {node.type.device for node in found.nodes}
-        if len(found.nodes) < _FEWEST_NODES or len(self._objects) < len(used) or len(devices) > 1:
+        if len(self._objects) < len(used) or len(devices) > 1:
             return
         if not is_enabled or not all(op.is_built_in for op in used):
             return
         self._objects |= {repr(x.params): x.params for x in found.nodes if x.op.foreign and x.args}
         forms = sorted([(op.name, op.kind.name, op.triton is None, op.torch is None) for op in used])
-        text = repr((found.key, [node.type for node in found.nodes], forms, devices, facts, _code_digest()))
+        calls = [node.type for node in found.nodes if node.op.kind is Kind.CALL]
+        text = repr((found.key, calls, forms, devices, facts, _code_digest()))
         if " at 0x" not in text:  # a parameter that only this process knows
             self._path = _folder() / f"{hashlib.sha256(text.encode()).hexdigest()[:40]}.plan"
 

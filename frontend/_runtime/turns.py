@@ -13,7 +13,7 @@ from frontend._core.hooks import hooks
 from frontend._core.interrupts import is_interrupt
 from frontend._core.node import Node
 from frontend._core.turns import carried, has_scatters, measure_depths, region, seams, turn_ends
-from frontend._core.walk import WANTED, Walk
+from frontend._core.walk import Walk
 from frontend._ir.sparsity import is_sparse, small_sources
 from frontend._runtime.seams import MANY_TURNS, find_seam
 
@@ -37,7 +37,7 @@ def should_cut(found: Walk) -> bool:
     count = len(found.nodes)
     if count < (_FEWEST_NODES if seams else _LONG_STRETCH):
         return False
-    nodes = region([node for node, need in zip(found.nodes, found.needs) if need == WANTED], False)
+    nodes = region(found.nodes, False)
     if not _piece_ends(nodes, _FEWEST_TURNS, 0):
         return False
     cuts = remember(_cuts, found.key, _cuts.get(found.key, 0) + 1, _MOST_SEAMS)

@@ -64,7 +64,7 @@ p[-1, :] = 0
         "out = xp.zeros_like(b); out[1:] += b[:-1]; out[:, :-1] -= b[:, 1:]; a += out",
         "a[b > 0] *= 2",
         "a = xp.tanh(xp.cumsum(b * b, 1)) - b",
-        "a = xp.cumsum(b, 0); b = a / xp.arange(1, 21)",
+        "a = xp.cumsum(b, 0); b = a / (1 + b * b)",
         "a[:, 3] = a[:, 7]",
         "a = xp.tanh(b @ b[0])[:, None] * b",
     ],

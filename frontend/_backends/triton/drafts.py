@@ -125,3 +125,10 @@ def in_turn(drafts: Sequence[Draft], in_one_program: bool) -> Draft:
     programs = 1 if in_one_program else drafts[0].programs
     options = {"num_warps": _WARPS_OF_ONE_PROGRAM} if in_one_program else drafts[0].options
     return Draft((*lines,), programs, (*slots,), (*slots.values(),), (*numbers,), options, None, head)
+
+
+def on_fewer_programs(draft: Draft, programs: int) -> Draft:
+    """Each does the work of several, one after another."""
+    loop = f"for turn in range(tl.program_id(0), tl.cast(a{len(draft.numbers)}, tl.int32), {programs}):"
+    lines = loop, "    pid = tl.cast(turn, tl.int32)", *(f"    {line}" for line in draft.lines)
+    return draft._replace(lines=lines, programs=programs, numbers=(*draft.numbers, count_of(draft.programs)))

@@ -1,12 +1,13 @@
 """The kernels for a step: one nest, or a bundle of them."""
 
+from frontend._backends.triton.tiling import resident_programs
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from frontend._backends.triton.arguments import Argument, count_of
 from frontend._backends.triton.codegen import drafts_of, on_lines
-from frontend._backends.triton.drafts import Draft, Kernel, finished, in_turn, side_by_side
+from frontend._backends.triton.drafts import Draft, Kernel, finished, in_turn, on_fewer_programs, side_by_side
 from frontend._backends.triton.reshaping import Temporary
 from frontend._compiler.bundles import FEWEST_ABREAST
 from frontend._compiler.plan import BY_LINES, SIDE_BY_SIDE, Bundle, Step
@@ -34,8 +35,11 @@ def generate(step: Step, types: Sequence[Type], processors: int) -> Code:
     drafts = [draft for member in members for draft in member]
     if how == SIDE_BY_SIDE:
         kernels = [kernel for stage in itertools.zip_longest(*members) for kernel in _abreast(stage)]
+    elif how == BY_LINES:
+        draft, most = in_turn(drafts, False), resident_programs(step.nests()[-1], processors)
+        kernels = [finished(draft if most is None else on_fewer_programs(draft, most))]
     elif how is not None and not temporaries:
-        kernels = [finished(in_turn(drafts, how != BY_LINES))]
+        kernels = [finished(in_turn(drafts, True))]
     else:
         kernels = [*map(finished, drafts)]
     return Code(

@@ -4,6 +4,7 @@ Axes fall into two groups, each flattened: `y`, down a tile, and `x`, across it.
 over `x`, unless a row fits. Sizes are arguments, and small loops share a few tiles, so few sizes compile.
 """
 
+from frontend._core.dtypes import COMPLEX128, FLOAT64
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -20,12 +21,14 @@ from tritonops.runtime.devices import ceil_pow2
 # Sizes and strides that are multiples of this are marked so, which lets Triton move 16 bytes at a time.
 VECTOR = 8
 _MAP_TILE, _UNALIGNED_TILE = 1024, (4, 256)
+_WIDE_MAP_TILE, _WIDE_UNALIGNED_TILE = 512, (1, 512)  # a float64 takes two registers
+_BOUNDED_TILE = (2, 512)
 _HEAVY_BODY, _HEAVY_TILE = 96, 256  # with more values, a thread takes fewer elements, to spare registers
 _HEAVY_REDUCTION, _HEAVY_REDUCTION_TILE = 20, 1024
 _REDUCTION_TILE, _SMALL_TILE, _LONG_ROW_TILE = 2048, 1024, 8192
 _ELEMENTS_A_WARP = 512
 _MOST_BYTES_HELD = 2**17  # of one row's loads: half a multiprocessor's registers
-_LINES_TILE = 128
+_LINES_TILE, _SWEEPS_A_PROCESSOR = 128, 4
 _PAIR_ROWS, _PAIR_WARPS = 512, 4
 _GUARDED_ROWS = 512
 _PROGRAMS_A_PROCESSOR = 8
@@ -81,6 +84,14 @@ def tile_lines(loop: Nest) -> Tiling:
     return Tiling([], merged(long_axes(loop)[0].values()), 1, _LINES_TILE, "")
 
 
+def resident_programs(loop: Nest, processors: int) -> int | None:
+    """A sweep across memory uses a cache line for several turns, if only so many tiles are under way at once."""
+    dims = tile_lines(loop).x
+    most = _SWEEPS_A_PROCESSOR * processors
+    is_across = bool(dims) and any(abs(hint(stride)) > 1 for stride in dims[-1].strides.values())
+    return most if is_across and hint(_blocks(dims, _LINES_TILE)) > most else None
+
+
 def _blocks(dims: Sequence[Dim], block: int) -> int:
     return (extent(dims) + (block - 1)) // block
 
@@ -98,7 +109,9 @@ def _vectorised(name: str, dims: list[Dim]) -> str:
 
 def _tile_map(dims: list[Dim], loads: list[Linear], body: Sequence[Value]) -> Tiling:
     # With bounds, loads are shifted against the stores, and must not be spread over the threads as vectors.
-    vectorised = "" if any(isinstance(value, Within) for value in body) else _vectorised("x", dims)
+    has_bounds = any(isinstance(value, Within) for value in body)
+    is_wide = any(value.dtype in (FLOAT64, COMPLEX128) for value in body)
+    vectorised = "" if has_bounds else _vectorised("x", dims)
     if len(dims) > 1:
         *outer, inner = dims
         for dim in outer:
@@ -109,8 +122,19 @@ def _tile_map(dims: list[Dim], loads: list[Linear], body: Sequence[Value]) -> Ti
                     [*(other for other in outer if other is not dim), dim], [inner], 32, 32, vectorised
                 )
         if not vectorised and hint(inner.size) >= 512:  # flattened, it would cost a division for each element
-            return Tiling(outer, [inner], *_UNALIGNED_TILE, "")
-    return Tiling([], dims, 1, _HEAVY_TILE if len(body) > _HEAVY_BODY else _MAP_TILE, vectorised)
+            return Tiling(
+                outer,
+                [inner],
+                *(_WIDE_UNALIGNED_TILE if is_wide else _BOUNDED_TILE if has_bounds else _UNALIGNED_TILE),
+                "",
+            )
+    return Tiling(
+        [],
+        dims,
+        1,
+        _HEAVY_TILE if len(body) > _HEAVY_BODY else _WIDE_MAP_TILE if is_wide else _MAP_TILE,
+        vectorised,
+    )
 
 
 def _tile_column_sums(kept: list[Dim], reduced: list[Dim], processors: int) -> Tiling:
