@@ -36,7 +36,7 @@ def compile_program(
     rewrites = [r for r in rewrites if r.name not in exclude and exclude.isdisjoint(r.needs)]
     rewrites = [r for r in rewrites if r.most_ops is None or not symbols]
     graph, fuse = rewritten(program, needs, rewrites), "fuse" not in exclude
-    if symbols and len(graph.needs) > len(needs):  # a rewrite has made nodes for the sizes that it saw
+    if symbols and (graph.needs.saw_sizes or len(graph.needs) > len(needs)):  # or a rewrite made nodes
         raise NeedsKnownSizes
     by_node = terms_of(graph, symbols)
     own = [by_node[home] for home in graph.homes]  # by value

@@ -15,10 +15,16 @@ BUILT_IN = ("fuse", "inplace")
 _MOST_REWRITES_OF_A_NODE = 8
 
 
+class NodeNeeds(dict[Node, int]):
+    """What a rule is told of the graph. It notes in turn whether a size may have decided anything."""
+
+    saw_sizes = False
+
+
 class Rewrite(NamedTuple):
     name: str
     needs: tuple[str, ...]  # it is off when one of these is
-    rule: Callable[[Node, dict[Node, int]], Node | None]
+    rule: Callable[[Node, NodeNeeds], Node | None]
     # A built-in one is tried only on programs with an op of these names, and perhaps only on short ones.
     only_with: frozenset[str] | None = None
     most_ops: int | None = None
@@ -26,7 +32,7 @@ class Rewrite(NamedTuple):
 
 class Graph(NamedTuple):
     homes: list[Node]  # by value: the node whose buffer it would get
-    needs: dict[Node, int]
+    needs: NodeNeeds
     origins: dict[Node, int]  # every node, operands first: its value
 
 
@@ -35,7 +41,7 @@ def rewritten(program: Program, needs: Needs, rewrites: Sequence[Rewrite]) -> Gr
     rewrites = [x for x in rewrites if x.only_with is None or not x.only_with.isdisjoint(names)]
     rewrites = [x for x in rewrites if x.most_ops is None or len(names) <= x.most_ops]
     images = [placeholder(type) for type in program.inputs]  # by value: the node that stands for it
-    graph = Graph([*images], dict(zip(images, needs)), {x: value for value, x in enumerate(images)})
+    graph = Graph([*images], NodeNeeds(zip(images, needs)), {x: value for value, x in enumerate(images)})
     for position, (op, params, type, operands, dynamic) in enumerate(program.operations, len(images)):
         need = needs[position]
         if op.kind is Kind.PART and (whole := images[operands[0]]).op.kind is Kind.OVERRIDE:
@@ -58,7 +64,7 @@ def rewritten(program: Program, needs: Needs, rewrites: Sequence[Rewrite]) -> Gr
     return graph
 
 
-def _rewrite(node: Node, rewrites: Sequence[Rewrite], needs: dict[Node, int]) -> Node:
+def _rewrite(node: Node, rewrites: Sequence[Rewrite], needs: NodeNeeds) -> Node:
     for _ in range(_MOST_REWRITES_OF_A_NODE):
         for name, _, rule, *_ in rewrites:
             replacement = rule(node, needs)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from frontend._compiler.rewrites import Rewrite
+from frontend._compiler.rewrites import NodeNeeds, Rewrite
 from frontend._core import settings
 from frontend._core.array import Array, handle, node_of
 from frontend._core.cell import Cell
@@ -22,7 +22,7 @@ from frontend._runtime.plans import add_rewrite
 class Expression:
     """One op in the work that is being planned. Two are equal if they stand for one recorded value."""
 
-    def __init__(self, node: Node, needs: dict[Node, int]) -> None:
+    def __init__(self, node: Node, needs: NodeNeeds) -> None:
         self._needs, self._need = needs, needs.get(node, DEAD)
         while node.op is IDENTITY and node.args:
             node = node.args[0]
@@ -63,6 +63,7 @@ class Expression:
 
     @property
     def shape(self) -> tuple[int, ...]:
+        self._needs.saw_sizes = True
         return self._node.shape
 
     @property
@@ -91,6 +92,7 @@ class Expression:
     @property
     def array(self) -> Array:
         """The value, to build the replacement from. It cannot be read."""
+        self._needs.saw_sizes = True
         return handle(Cell(self._node), None)
 
 
@@ -130,12 +132,12 @@ def built_in_rewrite(
 
 def _registering(name: str, needs: Sequence[str], *programs: Any) -> Callable[[Rule], Rule]:
     def register(rule: Rule) -> Rule:
-        def on_nodes(node: Node, needed: dict[Node, int]) -> Node | None:
+        def on_nodes(node: Node, needed: NodeNeeds) -> Node | None:
             if node.op is IDENTITY:
                 return None
             # Plans are shared, so a rule must not depend on the settings of whoever makes one.
             token = settings.scoped.set(settings.Settings(device=node.type.device, host_limit=0))
-            outer = is_rewriting.set(True)
+            outer, saw_sizes = is_rewriting.set(True), needed.saw_sizes
             try:
                 replacement = rule(Expression(node, needed))
             except Exception as error:
@@ -144,6 +146,8 @@ def _registering(name: str, needs: Sequence[str], *programs: Any) -> Callable[[R
             finally:
                 settings.scoped.reset(token)
                 is_rewriting.reset(outer)
+            if programs:  # ours change only the speed, so a plan without them is right at any size
+                needed.saw_sizes = saw_sizes
             if replacement is not None and not isinstance(replacement, Array):
                 raise TypeError(
                     f"rewrite {name!r} must return an Array or None, got {type(replacement).__name__}"

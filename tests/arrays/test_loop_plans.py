@@ -118,6 +118,13 @@ def test_sizes_that_settle_get_a_plan_of_their_own(on_cpu):
     ] == [0, 1, 0]
 
 
+def test_a_rewrite_that_looks_at_sizes_sees_every_size(device, monkeypatch):
+    monkeypatch.setattr(plans, "_rewrites", dict(plans._rewrites))
+    fnp.rewrite("nines")(lambda x: x.inputs[0].array if x.op == "sin" and x.shape == (9,) else None)
+    kept = [length for length in range(2, 12) if np.asarray(fnp.sin(fnp.array(np.ones(length))))[0] == 1]
+    assert kept == [9]
+
+
 def test_explain_shows_the_sizes_in_hand(device):
     for length in range(2, 9):
         x = fnp.array(np.ones(length, np.float32))
