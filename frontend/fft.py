@@ -1,5 +1,6 @@
 """NumPy's discrete Fourier transforms. On a GPU they are cuFFT's."""
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -7,9 +8,14 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._core.array import Array
+from frontend._core.array import Array, handle, node_of, wrap
+from frontend._core.cell import Cell
 from frontend._core.dtypes import complex_dtype, inexact_dtype, part_dtype
+from frontend._core.node import Node
 from frontend._core.op import BY_FORM
+from frontend._core.program import Program
+from frontend._core.settings import HostOff
+from frontend._ir.program import remembered
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axes, as_axis, as_integers, choice, deliver
 from frontend._numpy.calls.axes import along
@@ -24,6 +30,7 @@ __all__ = [
 
 # The norm with which the opposite transform is the adjoint.
 _OPPOSITE = {"backward": "forward", "forward": "backward", "ortho": "ortho"}
+_programs: dict[Any, Program] = {}
 
 
 def _transform_type(
@@ -105,14 +112,21 @@ def _transformed(op: str, name: str, a: Any, s: Any, axes: Any, norm: str | None
 
 def _for_cufft(a: Array, name: str, axes: tuple[int, ...], sizes: tuple[int, ...], norm: str) -> Array:
     """What surrounds the transform is recorded, as torch would give it passes of its own."""
-    if name == "irfftn":  # the result is undefined unless the terms that are their own mirror images agree
-        a = a.copy()
-        ends = a[along(axes[-1] % a.ndim, slice(0, None, sizes[-1] // 2) if sizes[-1] % 2 == 0 else slice(1))]
-        others = axes[:-1]
-        ends[...] = (ends + roll(xp.flip(ends, others), 1, others).conj()) * 0.5 if others else ends.real
+    if name == "irfftn":
+        formula = functools.partial(_with_real_ends, axes, sizes[-1])
+        a = wrap(remembered(_programs, ((x := node_of(a)).type, axes, sizes[-1]), formula, x))
     unscaled = "forward" if name[0] == "i" else "backward"
     result = _transform(a, name=name, axes=axes, sizes=sizes, norm=unscaled)
     return result if norm == unscaled else result * math.prod(sizes) ** (-0.5 if norm == "ortho" else -1.0)
+
+
+def _with_real_ends(axes: tuple[int, ...], size: int, spectrum: Node) -> Node:
+    """cuFFT's result is undefined unless the terms that are their own mirror images agree with themselves."""
+    with HostOff():
+        a, others = handle(Cell(spectrum), None), axes[:-1]
+        ends = a[along(axes[-1] % a.ndim, slice(1) if size % 2 else slice(0, None, size // 2))]
+        ends[...] = (ends + roll(xp.flip(ends, others), 1, others).conj()) * 0.5 if others else ends.real
+        return node_of(a)
 
 
 def _axis_by_axis(op: str, name: str, a: Array, steps: list[tuple[int, int]], norm: str) -> Array:

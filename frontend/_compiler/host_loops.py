@@ -1,4 +1,4 @@
-"""On `cpu`, take a chain of elementwise ops into the write or the sum that it feeds, so that it needs no buffer."""
+"""On `cpu`, take a chain of elementwise ops into the write or the total that it feeds, to spare a buffer."""
 
 from collections import Counter
 from collections.abc import Sequence

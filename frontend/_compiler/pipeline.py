@@ -1,11 +1,11 @@
 """The passes, in order."""
 
-from frontend._compiler.epilogues import with_epilogues
-from frontend._compiler.host_loops import make_host_loops
 from collections.abc import Mapping, Sequence
 
 from frontend._compiler import fusion as fusing
 from frontend._compiler.bundles import bundled
+from frontend._compiler.epilogues import with_epilogues
+from frontend._compiler.host_loops import make_host_loops
 from frontend._compiler.joining import joined
 from frontend._compiler.matrix_passes import with_products_as_sums
 from frontend._compiler.memory import assign_buffers, assign_frees, extra_bytes

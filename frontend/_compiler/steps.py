@@ -1,12 +1,12 @@
 """Turn each stored term into steps: a generated loop, or a call."""
 
-from frontend._compiler.host_loops import runs_in_pieces
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from frontend._compiler import linear
 from frontend._compiler.fusion import Fusion, loop_operands
+from frontend._compiler.host_loops import runs_in_pieces
 from frontend._compiler.layouts import Layout, dense_layout, index_through
 from frontend._compiler.nests import Body, number_of
 from frontend._compiler.plan import (

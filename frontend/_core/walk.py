@@ -30,7 +30,7 @@ UNROLLED = "unrolled"  # marks a short reduction that one plan wrote out, as the
 # A held chain this long is stored when a second flush needs it, so that it is not recomputed for ever.
 _DEPTH_WORTH_STORING = 8
 # On a last axis this short, a large array has components. A plan knows which one a slice takes.
-_MOST_COMPONENTS = 32
+MOST_COMPONENTS = _MOST_COMPONENTS = 32
 LEAST_WITH_COMPONENTS = 2**17
 
 

@@ -1,5 +1,6 @@
 """The plan caches, and the rewrites that plans are made with."""
 
+from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
@@ -26,6 +27,9 @@ from frontend._runtime.turns import forget_seams, should_cut
 edition = 0  # it changes when plans made earlier must no longer be used
 _by_program: dict[tuple[Program, Needs, frozenset[str], bool], BoundPlan] = {}
 _by_outline: dict[Hashable, Family] = {}
+# A plan takes about 3 KB a value. The oldest go first: these are the keys of `by_walk`, with a running total.
+_ends: deque[tuple[Hashable, int]] = deque()
+_MOST_VALUES, _VALUES_A_PLAN = 2**17, 16
 _rewrites: dict[Hashable, Rewrite] = {}
 before_planning: list[Callable[[], None]] = []  # these may add rewrites
 
@@ -71,7 +75,11 @@ def _plan_for_walk(found: Walk, key: tuple[Any, frozenset[str]], may_cut: bool) 
 
 def _own_plan(found: Walk, key: Hashable) -> Known:
     plan, codes, order, _ = _planned(found, {})
-    return remember(by_walk, key, (BoundPlan(plan, bind_steps(plan, codes, _plan_for_body)), order))
+    known = by_walk[key] = BoundPlan(plan, bind_steps(plan, codes, _plan_for_body)), order
+    _ends.append((key, (_ends[-1][1] if _ends else 0) + _VALUES_A_PLAN + len(order)))
+    while _ends[-1][1] - _ends[0][1] > _MOST_VALUES:
+        by_walk.pop(_ends.popleft()[0], None)
+    return known
 
 
 def _planned(found: Walk, ranges: dict[int, Range]) -> _Planned:
@@ -112,7 +120,7 @@ def _plan_for_body(body: Program, needs: Needs) -> BoundPlan:
 def forget_plans() -> None:
     global edition
     edition += 1
-    for cache in (_by_program, _by_outline, by_walk):
+    for cache in (_by_program, _by_outline, by_walk, _ends):
         cache.clear()
     forget_seams()
 

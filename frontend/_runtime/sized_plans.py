@@ -1,11 +1,11 @@
 """Plans that serve one outline at many sizes, and when to make them."""
 
-import marshal
-from types import CodeType
 import dataclasses
 import functools
+import marshal
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from types import CodeType
 from typing import Any, NamedTuple
 
 from _tritonops.caches import remember

@@ -22,6 +22,7 @@ _FEWEST_NODES = 32  # of a flush that is cut at the seams that are known
 _LONG_STRETCH, _FEWEST_TURNS = 256, 6
 # The same flush may come again and again. It then gets one plan, which can become a CUDA graph.
 _MOST_CUTS, _MOST_NODES_IN_A_PLAN = 2, 4096
+_OTHER_WORK = 16  # nodes. Fewer are a branch within a turn
 _MOST_SEAMS, _MOST_SEAMS_AT_AN_OFFSET = 256, 8
 
 _cuts: dict[Any, int] = {}  # by a walk's key: how often it was cut
@@ -65,9 +66,10 @@ def _run_pieces(roots: Collection[Node], fewest_turns: int, held_back: int, why:
         start = stop
     nodes = nodes[start:]
     pieces.reverse()
+    wanted = roots if len(roots) > 1 else ()
     try:
         while pieces:
-            _run_piece(pieces, may_be_sparse, why)
+            _run_piece(pieces, wanted, may_be_sparse, why)
     except Exception as error:  # it may lie in work that nobody asked for, and is raised when that is read
         if is_interrupt(error):
             raise
@@ -77,11 +79,13 @@ def _run_pieces(roots: Collection[Node], fewest_turns: int, held_back: int, why:
         growth.is_due, growth.low_water = False, counts.live_bytes
 
 
-def _run_piece(pieces: list[list[Node]], may_be_sparse: bool, why: str) -> None:
+def _run_piece(pieces: list[list[Node]], wanted: Collection[Node], may_be_sparse: bool, why: str) -> None:
     """It takes the last. No node of it may be kept, or its operands would count as needed."""
-    targets = carried(pieces.pop())
+    targets = carried(pieces[-1])
     if may_be_sparse:
         targets = [x for target in targets for x in _in_place_of(target)]
+    targets += [node for node in pieces[-1] if node in wanted] if wanted else ()
+    del pieces[-1]
     run_whole(targets, f"{why} (a piece of a loop)")
 
 
@@ -96,13 +100,12 @@ def _piece_ends(nodes: list[Node], fewest_turns: int, held_back: int) -> list[in
         before, ends = len(ends), turn_ends(nodes)
         if len(ends) == before:
             break
-    chosen, last, count = [], 0, 0
+    chosen, start, last = [], 0, 0
     for end, seam in ends[: len(ends) - held_back]:
-        count += 1
-        # After other work, counting starts afresh. Each run of an inner loop then has the same pieces.
-        if count >= seam.turns or 2 * (end - last) > 3 * seam.length:
-            chosen.append(end)
-            count = 0
+        # Other work ends a piece, so that each run of an inner loop has the same ones.
+        is_after_other_work = end - last >= seam.length + _OTHER_WORK
+        if is_after_other_work or 2 * (end - start) > (2 * seam.turns - 1) * seam.length:
+            chosen.append(start := end)
         last = end
     return chosen
 

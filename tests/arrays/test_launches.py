@@ -1,6 +1,7 @@
 """Work that shares a kernel or a launch, by the counts, and that it gives NumPy's values."""
 
 import itertools
+
 import numpy as np
 import pytest
 

@@ -107,6 +107,24 @@ def test_ten_thousand_shapes_take_a_few_plans_and_bounded_memory(on_cpu):
     assert fnp.stats()["plans"] <= 12 and at_the_end - half_way < 20000
 
 
+def test_a_program_that_never_repeats_keeps_only_its_latest_plans(on_cpu, monkeypatch):
+    monkeypatch.setattr(plans, "_MOST_VALUES", 2000)
+    x, expected, kept = fnp.array(np.ones(3)), np.ones(3), []
+    for number, name in enumerate(np.random.default_rng(0).choice(["sin", "cos", "tanh", "arctan"], 6000)):
+        x, expected = getattr(fnp, name)(x), getattr(np, name)(expected)
+        kept += [len(plans.by_walk)] * (number > 3000)
+    assert_allclose(x, expected, 1e-12)
+    assert 5 <= min(kept) <= max(kept) <= 20
+
+
+def test_many_independent_results_share_one_plan(on_cpu):
+    x = fnp.array(np.ones(3))
+    results = [fnp.sin(x * number) for number in range(3000)]
+    assert counts_of(lambda: fnp.compute(results)[0])[0]["plans"] <= 2
+    assert max(len(plan.steps) for plan, _ in plans.by_walk.values()) <= 256
+    assert_allclose(fnp.stack(results)[:, 0], np.sin(np.arange(3000)), 1e-12)
+
+
 def test_sizes_that_settle_get_a_plan_of_their_own(on_cpu):
     for length in range(2, 9):
         x = fnp.array(np.ones(length))

@@ -1,4 +1,4 @@
-"""Run an elementwise loop, perhaps with its total, on the host in pieces, so that its temporaries never leave the cache."""
+"""Run an elementwise loop, or its total, on the host in pieces, so that no temporary leaves the cache."""
 
 import itertools
 import math

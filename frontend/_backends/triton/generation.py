@@ -1,6 +1,5 @@
 """The kernels for a step: one nest, or a bundle of them."""
 
-from frontend._backends.triton.tiling import resident_programs
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from frontend._backends.triton.arguments import Argument, count_of
 from frontend._backends.triton.codegen import drafts_of, on_lines
 from frontend._backends.triton.drafts import Draft, Kernel, finished, in_turn, on_fewer_programs, side_by_side
 from frontend._backends.triton.reshaping import Temporary
+from frontend._backends.triton.tiling import resident_programs
 from frontend._compiler.bundles import FEWEST_ABREAST
 from frontend._compiler.plan import BY_LINES, SIDE_BY_SIDE, Bundle, Step
 from frontend._core.types import Type

@@ -23,12 +23,10 @@ from frontend._compiler.values import (
 )
 from frontend._core.dtypes import BOOL, INT64, working_dtype
 from frontend._core.types import dense_strides
+from frontend._core.walk import MOST_COMPONENTS
 from frontend._ir.elementwise import add, bitwise_and, equal, where
 
 _LONGEST_SHORT_AXIS = 4
-import os
-
-MOST_UNROLLED = [int(os.environ.get("X_UNROLL", 32))]
 _MOST_COPIES, _MOST_COPIED_ELEMENTS, _FEWEST_TERMS_A_COPY = 64, 2**19, 8
 
 
@@ -70,7 +68,7 @@ def with_short_axis_unrolled(loop: Nest) -> Nest:
 def with_components_unrolled(loop: Nest) -> Nest:
     """Give one thread all the components of a place, if each is computed in its own way."""
     axis = len(loop.shape) - 1
-    if loop.reduced or axis < 1 or is_symbolic(size := loop.shape[axis]) or not 1 < size <= MOST_UNROLLED[0]:
+    if loop.reduced or axis < 1 or is_symbolic(size := loop.shape[axis]) or not 1 < size <= MOST_COMPONENTS:
         return loop
     choices = [x.form for x in loop.body if isinstance(x, Within) and linear.axes_of(x.form) == {axis}]
     index = [*linear.every_axis(loop.shape[:-1]), linear.ZERO]

@@ -1,6 +1,5 @@
 """Write a scan as the three functions that tritonops' skeleton takes: a load, a combiner and a store."""
 
-from frontend._compiler.values import behind
 from collections.abc import Mapping
 
 import numpy as np
@@ -10,6 +9,7 @@ from frontend._backends.triton.drafts import HEADER, Draft
 from frontend._backends.triton.reshaping import Temporary
 from frontend._backends.triton.writer import Writer, literal, template
 from frontend._compiler.plan import Load, Nest, Scan, Scanned, Value
+from frontend._compiler.values import behind
 from frontend._core.dtypes import BOOL, INT64, is_half, kind, working_dtype
 from frontend._core.program import Program
 from frontend._core.views import IDENTITY

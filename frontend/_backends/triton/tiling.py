@@ -4,7 +4,6 @@ Axes fall into two groups, each flattened: `y`, down a tile, and `x`, across it.
 over `x`, unless a row fits. Sizes are arguments, and small loops share a few tiles, so few sizes compile.
 """
 
-from frontend._core.dtypes import COMPLEX128, FLOAT64
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -16,6 +15,7 @@ from frontend._compiler.linear import Linear
 from frontend._compiler.plan import Load, Nest, Value, Within
 from frontend._compiler.sizes import hint, is_multiple, is_symbolic
 from frontend._compiler.values import column_sums, needs_whole_rows
+from frontend._core.dtypes import COMPLEX128, FLOAT64
 from tritonops.runtime.devices import ceil_pow2
 
 # Sizes and strides that are multiples of this are marked so, which lets Triton move 16 bytes at a time.
@@ -85,7 +85,7 @@ def tile_lines(loop: Nest) -> Tiling:
 
 
 def resident_programs(loop: Nest, processors: int) -> int | None:
-    """A sweep across memory uses a cache line for several turns, if only so many tiles are under way at once."""
+    """A sweep across memory uses a cache line for several turns, if only so many tiles are under way."""
     dims = tile_lines(loop).x
     most = _SWEEPS_A_PROCESSOR * processors
     is_across = bool(dims) and any(abs(hint(stride)) > 1 for stride in dims[-1].strides.values())
