@@ -170,13 +170,13 @@ def _true_places(mask: IndexArray, covered: Shape, axis: int) -> list[Any]:
 
 
 @functools.lru_cache(maxsize=256)
-def _complaint(axis: int, size: int) -> Complaint:
-    return Complaint("index", IndexError, f"{{value}} is out of bounds for axis {axis} with size {size}")
+def _complaint(axis: int) -> Complaint:
+    return Complaint("index", IndexError, f"{{value}} is out of bounds for axis {axis} with size {{size}}")
 
 
 def checked(indices: IndexArray, axis: int, size: int, for_writing: bool) -> IndexArray:
     """A write gets those that the host knows as NumPy's, to find the repeats among them."""
-    complaint, given = _complaint(axis, size), indices
+    complaint, given = _complaint(axis), indices
     if isinstance(indices, Array):
         if size and not is_at_hand(indices):
             return wrap(checked_index(node_of(indices), size, complaint))

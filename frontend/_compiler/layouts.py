@@ -102,8 +102,8 @@ def index_through(steps: Sequence[ViewStep], shape: Shape, index: Index) -> Inde
     for op, params, _ in steps:
         shapes.append(_shape_after(op, params, shapes[-1]))
     found: Index | None = index
-    for step, before in zip(reversed(steps), shapes[-2::-1]):
-        found = None if found is None else _index_before(*step, before, found)
+    for (op, params, starts), before in zip(reversed(steps), shapes[-2::-1]):
+        found = None if found is None else _index_before(op, params, starts, before, found)
     return found
 
 

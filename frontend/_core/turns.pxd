@@ -19,6 +19,8 @@ cdef bint _is_spread(Node node) except -1
 @cython.locals(other=Node, largest=Py_ssize_t)
 cdef Py_ssize_t _largest_source(Node node, Py_ssize_t levels, Py_ssize_t enough) except -1
 cdef bint _is_result(Node node, kind) except -1
+@cython.locals(other=Node)
+cdef bint _is_cut_from(Node node, Py_ssize_t levels, Py_ssize_t size) except -1
 @cython.locals(node=Node)
 cpdef bint has_scatters(list nodes) except -1
 @cython.locals(node=Node, other=Node, depth=Py_ssize_t)

@@ -112,7 +112,18 @@ def _largest_source(node: Node, levels: int, enough: int) -> int:
 
 
 def _is_result(node: Node, kind: Any) -> bool:
-    return kind not in _RECOMPUTABLE or (kind is not _VIEW and not node.type.shape)
+    """Left pending, a few elements that are logged at each turn would keep all of each state alive."""
+    if kind not in _RECOMPUTABLE or (kind is not _VIEW and not node.type.shape):
+        return True
+    return _is_cut_from(node, _DEEPEST_SPREAD, _SPREAD * max(node.type.size, 1))
+
+
+def _is_cut_from(node: Node, levels: int, size: int) -> bool:
+    """Whether it comes of an array of at least `size`."""
+    for other in node.args:
+        if other.type.size >= size or (levels and _is_cut_from(other, levels - 1, size)):
+            return True
+    return False
 
 
 def has_scatters(nodes: list[Node]) -> bool:

@@ -10,7 +10,7 @@ cdef class Walk:
 cdef object _PART, _SCALAR, _SLICE, _WRITE, _ELEMENTWISE, _NO_PARAMS, _PARAMS, _READ, _OWNED, _WANTED
 cdef Py_ssize_t _DEPTH_WORTH_STORING, _MOST_COMPONENTS
 
-@cython.locals(node=Node, arg=Node, part=Node, found=Walk, place=Py_ssize_t, needed=Py_ssize_t, nodes=list, earlier=list, may_be_sparse=bint)
+@cython.locals(node=Node, arg=Node, part=Node, found=Walk, place=Py_ssize_t, needed=Py_ssize_t, nodes=list, earlier=dict, may_be_sparse=bint)
 cpdef Walk walk(targets)
 cdef _describe_leaf(Node node, list key, list dynamic)
 @cython.locals(slot=Py_ssize_t)
@@ -18,6 +18,6 @@ cdef _describe_starts(starts, list key, list dynamic, dict slots)
 @cython.locals(base=Node)
 cdef _describe_component(Node node, cuts, starts, list key, list components)
 cpdef component_of(cuts, starts)
-cdef object _need_of(Node node, list earlier, bint may_be_sparse)
-@cython.locals(other=Node, position=tuple)
-cdef bint _succeeds_one(Node node, list earlier) except -1
+cdef object _need_of(Node node, dict earlier, bint may_be_sparse)
+cdef _note(Node node, dict earlier)
+cdef bint _succeeds_one(Node node, dict earlier) except -1

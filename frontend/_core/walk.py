@@ -59,18 +59,19 @@ def walk(targets: Collection[Node]) -> Walk:
     slots: dict[int, int] = {}
     literals = []
     components: list[Any] = []
-    wanted, earlier, may_be_sparse = len(nodes), [], False
+    wanted, may_be_sparse = len(nodes), False
+    earlier: dict[tuple[int, int], int] = {}
     for place in range(wanted):
         node = nodes[place]
         node.walk, node.place, node.uses_walked = stamp, place, 0
     for node in nodes:
         if not node.args:
             _describe_leaf(node, key, dynamic)
-            if node.buffer is not None and node.position is not None:
-                earlier.append(node)
+            if node.buffer is not None and not node.owners:
+                _note(node, earlier)
             continue
-        if node.passed_over and node.position is not None:
-            earlier.append(node)
+        if node.passed_over and not node.owners:
+            _note(node, earlier)
         if node.passed_over and node.op.kind is Kind.REDUCE:
             key.append(UNROLLED)
         if node.params is not _NO_PARAMS:
@@ -158,8 +159,13 @@ def component_of(cuts: Any, starts: Any) -> int | None:
     return None
 
 
-def _need_of(node: Node, earlier: list[Node], may_be_sparse: bool) -> int:
-    """`earlier` are the nodes that another flush has computed."""
+def _note(node: Node, earlier: dict[tuple[int, int], int]) -> None:
+    """By position: the bytes of a value that another flush has computed, and that no array holds any more."""
+    if (position := node.position) is not None:
+        earlier[id(position[0]), position[1]] = node.type.nbytes
+
+
+def _need_of(node: Node, earlier: dict[tuple[int, int], int], may_be_sparse: bool) -> int:
     if node.args and (node.op is _WRITE or node.op.kind is _ELEMENTWISE):
         is_long = node.passed_over and node.depth > _DEPTH_WORTH_STORING
         if (is_long or (node.owners and _succeeds_one(node, earlier))) and not (
@@ -169,16 +175,11 @@ def _need_of(node: Node, earlier: list[Node], may_be_sparse: bool) -> int:
     return _OWNED if node.owners else _READ
 
 
-def _succeeds_one(node: Node, earlier: list[Node]) -> bool:
+def _succeeds_one(node: Node, earlier: dict[tuple[int, int], int]) -> bool:
     """Whether it is the next value of a loop's state. Left pending, each read would run all turns so far."""
-    position = node.position
-    if position is not None:
-        for other in earlier:
-            theirs: Any = other.position
-            if theirs[1] == position[1] and theirs[0] is position[0] and other is not node:
-                if not other.owners and node.type.nbytes <= 2 * other.type.nbytes:
-                    return True
-    return False
+    if not earlier or (position := node.position) is None:
+        return False
+    return node.type.nbytes <= 2 * earlier.get((id(position[0]), position[1]), -1)
 
 
 def _unreadable() -> Unavailable:

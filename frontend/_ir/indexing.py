@@ -24,11 +24,17 @@ from frontend._ir.views import broadcast, full, reshape, update, update_steps, v
 
 
 class Complaint(NamedTuple):
-    """What to raise for a value out of range. The message may mention {value}."""
+    """What to raise for a value out of range. The message may mention {value} and the range's {size}."""
 
     op: str
     exception: type[Exception]
     message: str
+
+    def up_to(self, high: Any) -> "Complaint":
+        """The size comes only now, so that one plan serves all."""
+        return self._replace(
+            message=self.message.replace("{size}", "?" if high is None else str(int(high) + 1))
+        )
 
     def about(self, value: Any) -> Exception:
         return self.exception(f"{self.op}: {self.message.format(value=value)}")
@@ -36,7 +42,7 @@ class Complaint(NamedTuple):
 
 def require_in_range(complaint: Complaint, x: np.ndarray, low: Any, high: Any) -> np.ndarray:
     if x.size and (x.min() < low or x.max() > high):
-        raise complaint.about(x[(x < low) | (x > high)][0])
+        raise complaint.up_to(high).about(x[(x < low) | (x > high)][0])
     return x
 
 

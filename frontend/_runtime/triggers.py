@@ -99,7 +99,7 @@ def _release_dead_buffers() -> None:
     lingering = sum(node.buffer.nbytes for node in dead if node.serial in _were_dead)
     _were_dead.clear()
     _were_dead.update(node.serial for node in dead)
-    if lingering and 2 * sum(node.buffer.nbytes for node in dead) > growth.limit:
+    if 2 * lingering > growth.limit:
         waiting = [Cell(node) for node in sorted(_held_readers(dead), key=serial_of)]
         del dead
         for hold in waiting:

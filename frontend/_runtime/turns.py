@@ -7,7 +7,6 @@ from _tritonops.caches import remember
 from frontend._core import settings, staging
 from frontend._core.buffers import growth
 from frontend._core.cell import Cell
-from frontend._core.counts import counts
 from frontend._core.flush import run_whole
 from frontend._core.hooks import hooks
 from frontend._core.interrupts import is_interrupt
@@ -75,8 +74,6 @@ def _run_pieces(roots: Collection[Node], fewest_turns: int, held_back: int, why:
             raise
         return
     measure_depths(nodes)
-    if ends:  # what the pieces have stored is needed, and no sign of waste
-        growth.is_due, growth.low_water = False, counts.live_bytes
 
 
 def _run_piece(pieces: list[list[Node]], wanted: Collection[Node], may_be_sparse: bool, why: str) -> None:

@@ -64,6 +64,7 @@ p[-1, :] = 0
         "a = xp.stack([b, 2 * b, xp.sin(b)], -1).sum(-1)",
         "out = xp.zeros_like(b); out[1:] += b[:-1]; out[:, :-1] -= b[:, 1:]; a += out",
         "a[b > 0] *= 2",
+        "a = xp.exp(1j * xp.cumsum(b, 1))",
         "a = xp.tanh(xp.cumsum(b * b, 1)) - b",
         "a = xp.cumsum(b, 0); b = a / (1 + b * b)",
         "a[:, 3] = a[:, 7]",

@@ -11,7 +11,7 @@ from asv_benchmarks import scripts
 from frontend._compiler.sizes import Range, Sizes, hint, is_multiple
 from frontend._core.buffers import growth
 from frontend._runtime import plans
-from frontend.testing import assert_allclose, assert_array_equal
+from frontend.testing import assert_allclose
 
 pytestmark = pytest.mark.usefixtures("fresh_plans")
 
@@ -65,14 +65,29 @@ def test_a_loop_starts_on_the_device_before_anything_is_read(device):
     assert len(fnp.explain(u).steps) < 400
 
 
-def test_what_a_loop_collects_on_the_side_keeps_no_state_alive(on_cpu):
-    u, log = fnp.array(np.ones(10000)), []
+@pytest.mark.parametrize(
+    "entry", ["(u * u).sum()", "u[:4].copy()", "u[100]", "u[::1000] * 1", "u[:100] @ u[:100]"]
+)
+@pytest.mark.parametrize("step", ["u[1:] = 0.5 * (u[1:] + u[:-1])", "u = u * .9; u[1:] += u[:-1] * .1"])
+def test_what_a_loop_collects_on_the_side_keeps_no_state_alive(on_cpu, step, entry):
+    loop = compile(f"for _ in range(1000): {step}; log.append({entry})", "user.py", "exec")
+    theirs, ours = ({"u": xp.array(np.arange(20000.0)), "log": []} for xp in (np, fnp))
     before = fnp.stats(reset=True) and fnp.stats()["peak_bytes"]
-    for _ in range(2000):
+    for scope in (theirs, ours):
+        exec(loop, scope)
+    assert fnp.stats()["peak_bytes"] - before < 40 * ours["u"].nbytes
+    assert_allclose(fnp.stack(ours["log"]), theirs["log"], 1e-9)
+
+
+def test_large_pending_results_do_not_keep_more_than_the_limit_alive(on_cpu, monkeypatch):
+    monkeypatch.setattr(growth, "limit", 2**21)
+    u, log = fnp.array(np.ones(20000)), []
+    before = fnp.stats(reset=True) and fnp.stats()["peak_bytes"]
+    for _ in range(600):
         u[1:] = 0.5 * (u[1:] + u[:-1])
-        log.append((u * u).sum())
-    assert fnp.stats()["peak_bytes"] - before < 40 * u.nbytes
-    assert_array_equal(fnp.stack(log), np.full(2000, 10000.0))
+        log.append(u > 0)  # an eighth of the state that it would keep
+    assert fnp.stats()["peak_bytes"] - before < 600 * u.nbytes / 2
+    assert all(entry.all() for entry in log[::50])
 
 
 def test_a_fault_in_work_that_nobody_asked_for_is_raised_only_when_that_is_read(device):
@@ -134,6 +149,15 @@ def test_sizes_that_settle_get_a_plan_of_their_own(on_cpu):
         counts_of(lambda: fnp.compute([fnp.compute(x * 2) for _ in range(60)])[0])[0]["plans"]
         for _ in range(3)
     ] == [0, 1, 0]
+
+
+def test_a_bad_index_names_the_size_in_hand(kernels):
+    places = fnp.compute(fnp.array([1, 20]) + 0)
+    fnp.stats(reset=True)
+    for length in range(3, 12):
+        with pytest.raises(IndexError, match=f"20 is out of bounds for axis 0 with size {length} "):
+            fnp.array(np.ones(length))[places].tolist()
+    assert fnp.stats()["plans"] == 3
 
 
 def test_a_rewrite_that_looks_at_sizes_sees_every_size(device, monkeypatch):

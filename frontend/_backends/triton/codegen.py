@@ -124,15 +124,7 @@ class _Writer(Writer):
         elif varies != everywhere:
             pointer += f" + tl.zeros({self._tile}, tl.int32)"
         mask = self._mask(everywhere) + ("" if store.condition is None else f" & v{store.condition}")
-        order = "" if store.mode == "store" else ', sem="relaxed"'
-        value = self._narrowed(f"v{store.value}", store.address.slot)
-        is_complex = self._buffers[store.address.slot][1].kind == "c"
-        parts = (
-            [(pointer, f"{value}[0]"), (f"{pointer} + 1", f"{value}[1]")]
-            if is_complex
-            else [(pointer, value)]
-        )
-        return "; ".join(f"tl.{store.mode}({place}, {part}, mask={mask}{order})" for place, part in parts)
+        return self._stored(store, pointer, mask)
 
     def _is_per_row(self, store: Store) -> bool:
         return bool(self._loop.reduced) and is_per_row(store.address, self._loop.reduced)

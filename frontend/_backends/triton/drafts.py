@@ -8,6 +8,7 @@ import numpy as np
 
 from frontend._backends.triton.arguments import Argument, address_of, count_of
 from frontend._compiler.bundles import MOST_ABREAST
+from frontend._compiler.plan import Number
 from frontend._core.dtypes import BOOL, part_dtype
 from frontend._ir.indexing import Complaint
 
@@ -27,6 +28,11 @@ _WARPS_OF_ONE_PROGRAM = 8
 _FIRST_LINE = "pid = tl.program_id(0)"
 
 
+class Check(NamedTuple):
+    complaint: Complaint
+    high: Number | None  # the upper bound, unless it is in a buffer
+
+
 class Draft(NamedTuple):
     """Its lines name the program `pid`, the slots `p0`, `p1` and so on, and the numbers `a0`, `a1`."""
 
@@ -36,12 +42,12 @@ class Draft(NamedTuple):
     dtypes: tuple[np.dtype, ...]
     numbers: tuple[Argument, ...]
     options: dict[str, Any]  # constants, and Triton's launch options
-    complaint: Complaint | None = None  # if there is one, the lines name a `fault` word too
+    check: Check | None = None  # if there is one, the lines name a `fault` word too
     head: str = HEADER
 
     def parameters(self) -> list[str]:
         pointers = [f"p{place}" for place in range(len(self.slots))]
-        return [*pointers, *["fault"] * bool(self.complaint), *(f"a{i}" for i in range(len(self.numbers)))]
+        return [*pointers, *["fault"] * bool(self.check), *(f"a{i}" for i in range(len(self.numbers)))]
 
 
 class Kernel(NamedTuple):
@@ -51,7 +57,7 @@ class Kernel(NamedTuple):
     pointers: tuple[str, ...]  # the names of their dtypes
     numbers: tuple[Argument, ...]
     options: dict[str, Any]
-    complaint: Complaint | None = None
+    check: Check | None = None
     table: tuple[Argument, ...] = ()  # uploaded for each launch
 
 
@@ -62,11 +68,11 @@ def finished(draft: Draft) -> Kernel:
     parameters += [f"{name}: tl.constexpr" for name in draft.options if name.isupper()]
     lines = (_FIRST_LINE, *draft.lines)
     source = draft.head + function(KERNEL_NAME, parameters, lines, f"(do_not_specialize={numbers})")
-    faults = bool(draft.complaint)
+    faults = bool(draft.check)
     return Kernel(
         source, count_of(draft.programs), draft.slots + (LAST,) * faults,
         tuple([part_dtype(dtype).name for dtype in draft.dtypes] + ["int64"] * faults),
-        draft.numbers, draft.options, draft.complaint,
+        draft.numbers, draft.options, draft.check,
     )  # fmt: skip
 
 

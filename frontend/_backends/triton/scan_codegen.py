@@ -130,10 +130,9 @@ class _ScanWriter(Writer):
         self._begin_function()
         stores = self._define_all(behind(self._loop.body, [store.value for store in self._loop.stores]))
         for store in self._loop.stores:
-            value = f"v{store.value}"
             pointer, _ = self._pointer(store.address)
             places = f"{pointer} + tl.zeros_like(x) + tl.zeros_like(y)"
-            stores.append(f"tl.store({places}, {self._narrowed(value, store.address.slot)}, mask=yin & xin)")
+            stores.append(self._stored(store, places, "yin & xin"))
         if self._kind in RECURRENCES:
             stores.append("return extremes(state[2], state[1])")
         return self._before + self._inside + stores

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from frontend._backends.backend import BoundStep, hand_back
+from frontend._backends.backend import BoundStep, hand_back, value_of
 from frontend._backends.triton.arguments import Argument, Offset, filler
+from frontend._backends.triton.drafts import Check
 from frontend._backends.triton.generation import Code
 from frontend._backends.triton.launches import Launch
 from frontend._backends.triton.tensors import torch_dtype
@@ -15,7 +16,6 @@ from frontend._compiler.plan import Step
 from frontend._core.buffers import Verdict
 from frontend._core.counts import counts
 from frontend._core.types import Type, dense_strides
-from frontend._ir.indexing import Complaint
 from tritonops.runtime import devices, driver, faults
 
 _Layout = tuple[tuple[int, ...], tuple[int, ...], torch.dtype]
@@ -32,7 +32,7 @@ def bind_kernels(step: Step, types: Sequence[Type], code: Code, device: torch.de
         [None] * len(code.temporaries),
         [~i for i, (_, x) in enumerate(code.temporaries) if x.is_zeroed],
     )
-    work = [(launch, launch.kernel.complaint) for launch in launches]
+    work = [(launch, launch.kernel.check) for launch in launches]
     tables = {launch: _table(launch.kernel.table, device) for launch in launches if launch.kernel.table}
     index, current_index = device.index, torch._C._cuda_getDevice if device.type == "cuda" else None
 
@@ -58,15 +58,16 @@ def bind_kernels(step: Step, types: Sequence[Type], code: Code, device: torch.de
         for slot in zeroed:
             driver.clear(tensors[slot])
         verdicts = None
-        for launch, complaint in work:
+        for launch, check in work:
             counts.launches += 1
-            if complaint is not None:
-                _, verdicts = faults.collected(run_checking, launch, complaint, tensors, dynamic)
+            if check is not None:
+                _, verdicts = faults.collected(run_checking, launch, check, tensors, dynamic)
             else:
                 launch.run(uploaded.get(launch, tensors) if uploaded else tensors, dynamic)
         return verdicts
 
-    def run_checking(launch: Launch, complaint: Complaint, tensors: list[Any], dynamic: list[Any]) -> None:
+    def run_checking(launch: Launch, check: Check, tensors: list[Any], dynamic: list[Any]) -> None:
+        complaint = check.complaint.up_to(check.high and value_of(check.high)(dynamic))
         launch.run([*tensors, faults.fault_word(complaint.op, {1: complaint[1:]}, device)], dynamic)
 
     return BoundStep(run, "\n\n".join(kernel.source for kernel in code.kernels) or None, launches)

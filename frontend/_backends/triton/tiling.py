@@ -96,11 +96,9 @@ def _blocks(dims: Sequence[Dim], block: int) -> int:
     return (extent(dims) + (block - 1)) // block
 
 
-def _width_for(terms: int) -> int:
-    """The narrowest tile that holds a row."""
-    columns = ceil_pow2(hint(terms))
-    is_held = terms <= columns  # for a symbol, this is the guard
-    return columns if is_held else 2 * columns
+def _holds(columns: int, terms: int) -> bool:
+    """Whether a tile is as wide as a row. Only a yes needs a guard."""
+    return hint(terms) <= columns and terms <= columns
 
 
 def _vectorised(name: str, dims: list[Dim]) -> str:
@@ -138,13 +136,16 @@ def _tile_map(dims: list[Dim], loads: list[Linear], body: Sequence[Value]) -> Ti
 
 
 def _tile_column_sums(kept: list[Dim], reduced: list[Dim], processors: int) -> Tiling:
-    columns = _width_for(extent(reduced))
+    columns = ceil_pow2(hint(extent(reduced)))
+    holds_rows = _holds(columns, extent(reduced))
     warps = min(max(columns // _COLUMNS_A_WARP, 1), 8)
     rows = max(warps * _WALKED_A_WARP // columns, 1)
     tiles = hint(_blocks(kept, rows))
     to_fill_the_device = min(_WALKING_WARPS_A_PROCESSOR * processors // warps, tiles // 4)
     walkers = max(to_fill_the_device, -(-tiles // _LONGEST_RUN))
-    return Tiling(kept, reduced, rows, columns, _vectorised("x", reduced), 1, warps, True, walkers=walkers)
+    return Tiling(
+        kept, reduced, rows, columns, _vectorised("x", reduced), 1, warps, holds_rows, walkers=walkers
+    )
 
 
 def tile_partial_sums(loop: Nest) -> Tiling:
@@ -185,7 +186,7 @@ def _tile_reduction(loop: Nest, kept: list[Dim], reduced: list[Dim], lead: Linea
             _REDUCTION_TILE // columns,
             columns,
             vectorised,
-            holds_rows=terms <= columns and length <= columns,
+            holds_rows=_holds(columns, length),
         )
 
     if is_small:
@@ -209,5 +210,5 @@ def _tile_reduction(loop: Nest, kept: list[Dim], reduced: list[Dim], lead: Linea
         _vectorised("x", reduced),
         1,
         warps,
-        terms <= columns and length <= columns,
+        _holds(columns, length),
     )

@@ -11,15 +11,14 @@ import numpy as np
 
 from frontend._backends.dims import Dim, extent
 from frontend._backends.triton.arguments import Argument, bits_of, count_of, start_of
-from frontend._backends.triton.drafts import Draft
+from frontend._backends.triton.drafts import Check, Draft
 from frontend._backends.triton.unread_rows import guarded_loads
 from frontend._compiler import linear
 from frontend._compiler.linear import Linear
-from frontend._compiler.plan import Address, Compute, Count, Load, Nest, Number, Reduce, Value, Within
+from frontend._compiler.plan import Address, Compute, Count, Load, Nest, Number, Reduce, Store, Value, Within
 from frontend._compiler.sizes import is_multiple
 from frontend._core.dtypes import BOOL, FLOAT32, FLOAT64, INT64, is_half, kind, part_dtype, working_dtype
 from frontend._core.primitive import Kind, Primitive
-from frontend._ir.indexing import Complaint
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX
 
 
@@ -43,7 +42,7 @@ class Writer:
         self._index = "tl.int64" if any(x > LARGEST_NARROW_INDEX for x in reached) else "tl.int32"
         self._pointers: dict[int, str] = {}
         self._numbers: list[Argument] = []
-        self._complaint: Complaint | None = None
+        self._check: Check | None = None
         # What does not vary across the tile comes first, so that it stays outside a reduction's loop.
         self._before: list[str] = []
         self._inside: list[str] = []
@@ -54,12 +53,12 @@ class Writer:
 
     def _parameters(self) -> list[str]:
         numbers = [f"a{place}" for place in range(len(self._numbers))]
-        return [*self._pointers.values(), *["fault"] * bool(self._complaint), *numbers]
+        return [*self._pointers.values(), *["fault"] * bool(self._check), *numbers]
 
     def _drafted(self, lines: list[str], programs: int, options: dict[str, Any]) -> Draft:
         slots = tuple(self._pointers)
         dtypes = tuple([self._buffers[slot][1] if slot in self._buffers else INT64 for slot in slots])
-        return Draft(tuple(lines), programs, slots, dtypes, tuple(self._numbers), options, self._complaint)
+        return Draft(tuple(lines), programs, slots, dtypes, tuple(self._numbers), options, self._check)
 
     def _pointer_to(self, slot: int) -> str:
         return self._pointers.setdefault(slot, f"p{len(self._pointers)}")
@@ -181,7 +180,8 @@ class Writer:
             assert isinstance(value, Compute)
             varies = set().union(*(self._varies[operand] for operand in value.operands))
             if value.op.kind is Kind.CHECK:
-                self._complaint = value.params
+                high = self._loop.body[value.operands[2]]
+                self._check = Check(value.params, high if isinstance(high, Number) else None)
             text = template(value.op, value.params, self._loop.body[value.operands[-1]].dtype).format(
                 *(f"v{i}" for i in value.operands), mask=self._mask(varies)
             )
@@ -189,9 +189,13 @@ class Writer:
                 text = f"({text}).to(tl.{value.dtype.name}).to(tl.float32)"
         return text, varies
 
-    def _narrowed(self, value: str, slot: int) -> str:
-        dtype = self._buffers[slot][1]
-        return f"{value}.to(tl.{dtype.name})" if is_half(dtype) else value
+    def _stored(self, store: Store, pointer: str, mask: str) -> str:
+        dtype, order = self._buffers[store.address.slot][1], ', sem="relaxed"' * (store.mode != "store")
+        value = f"v{store.value}" + f".to(tl.{dtype.name})" * is_half(dtype)
+        parts = [(pointer, value)]
+        if dtype.kind == "c":
+            parts = [(pointer, f"{value}[0]"), (f"{pointer} + 1", f"{value}[1]")]
+        return "; ".join(f"tl.{store.mode}({place}, {part}, mask={mask}{order})" for place, part in parts)
 
 
 def template(op: Primitive, params: Any, dtype: np.dtype) -> str:
