@@ -7,12 +7,12 @@ cdef object _VIEW, _ELEMENTWISE, _WRITE, _serial_of
 cdef tuple _RECOMPUTABLE
 cdef Py_ssize_t _SPREAD, _DEEPEST_SPREAD
 
-@cython.locals(node=Node, other=Node, nodes=list, pending=list, stamp=cython.longlong)
+@cython.locals(node=Node, other=Node, nodes=list, pending=list, stamp=cython.longlong, walked=Py_ssize_t, asked=Py_ssize_t)
 cpdef list region(roots, bint with_readers)
 @cython.locals(node=Node, place=Py_ssize_t, count=Py_ssize_t, position=tuple, last=tuple, known=list)
 cpdef list turn_ends(list nodes)
 @cython.locals(
-    node=Node, other=Node, place=Py_ssize_t, is_read=bint, stamp=cython.longlong, newest=cython.longlong
+    node=Node, other=Node, place=Py_ssize_t, is_read=bint, stamp=cython.longlong
 )
 cpdef list carried(list piece)
 cdef bint _is_spread(Node node) except -1

@@ -32,19 +32,27 @@ def region(roots: Collection[Node], with_readers: bool) -> list[Node]:
     """
     stamp, nodes = next_serial(), list(roots)
     for node in nodes:
-        node.walk = stamp
-    pending = []
-    for node in nodes:
-        if node.args:
-            pending.append(node)
-        for other in node.args:
-            if other.walk != stamp and other.serial > 0:
-                other.walk = stamp
-                nodes.append(other)
-        if with_readers and (node.args or (node.buffer is not None and not node.owners)):
+        node.walk, node.uses_walked = stamp, 0
+    pending, walked, asked = [], 0, 0
+    while walked < len(nodes) or (with_readers and asked < walked):
+        if walked < len(nodes):
+            node = nodes[walked]
+            walked += 1
+            if node.args:
+                pending.append(node)
+            for other in node.args:
+                if other.walk == stamp:
+                    other.uses_walked += 1
+                elif other.serial > 0:
+                    other.walk, other.uses_walked = stamp, 1
+                    nodes.append(other)
+            continue
+        node = nodes[asked]
+        asked += 1
+        if node.uses > node.uses_walked and (node.args or (node.buffer is not None and not node.owners)):
             for other in node.pending_readers():
                 if other.walk != stamp:
-                    other.walk = stamp
+                    other.walk, other.uses_walked = stamp, 0
                     nodes.append(other)
     pending.sort(key=_serial_of)
     return pending
@@ -71,16 +79,16 @@ def turn_ends(nodes: list[Node]) -> list[tuple[int, Any]]:
 def carried(piece: list[Node]) -> list[Node]:
     """What to store: the values that later work reads, if worth a buffer, and results that are held."""
     stamp, targets = next_serial(), []
-    node = piece[-1]
-    newest = node.serial
+    for node in piece:
+        node.uses_walked = 0
     for place in range(len(piece) - 1, -1, -1):
         node = piece[place]
-        if not node.args:
+        for other in node.args:
+            other.uses_walked += 1
+        is_read = node.walk == stamp or node.uses > node.uses_walked
+        if not node.args or not (is_read or node.owners):
             continue
-        is_read, kind = node.walk == stamp, node.op.kind
-        if not is_read and node.uses:
-            for other in node.pending_readers():
-                is_read = is_read or other.serial > newest
+        kind = node.op.kind
         if is_read and (kind is _VIEW or node.type.parts or (kind is _ELEMENTWISE and _is_spread(node))):
             for other in node.args:
                 other.walk = stamp

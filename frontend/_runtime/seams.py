@@ -13,6 +13,7 @@ from frontend._core.primitive import RECOMPUTABLE, Kind
 MANY_TURNS = 12
 # A piece is as many turns as stay within both, so that a flush costs little beside its work.
 _MOST_NODES, _MOST_BYTES, _SHORT_TURN = 192, 2**27, 48
+_MOST_INDEPENDENT_NODES = 2048  # up to this, turns that do not build on each other are better in one plan
 
 _Place = tuple[int, int]  # a position that is quick to hash
 
@@ -26,7 +27,9 @@ class Seam(NamedTuple):
 
 def find_seam(nodes: Sequence[Node], fewest_turns: int) -> Seam | None:
     """`nodes` are pending, oldest first. The loop is that which makes them deep, or else many."""
-    marks = _marks(_longest_chain(nodes), fewest_turns) or _marks(nodes, MANY_TURNS)
+    marks = _marks(_longest_chain(nodes), fewest_turns)
+    if not marks and len(nodes) > _MOST_INDEPENDENT_NODES:
+        marks = _marks(nodes, MANY_TURNS)
     if not marks:
         return None
     places = {node: place for place, node in enumerate(nodes)}

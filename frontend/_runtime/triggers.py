@@ -97,6 +97,7 @@ def _release_dead_buffers() -> None:
     dead = [node for link in growth.stored.copy() if (node := link()) is not None and not node.owners]
     # A turn of a loop keeps its inputs for a while. Only those that were dead at the last look pile up.
     lingering = sum(node.buffer.nbytes for node in dead if node.serial in _were_dead)
+    suspect = sum(node.buffer.nbytes for node in dead) - lingering
     _were_dead.clear()
     _were_dead.update(node.serial for node in dead)
     if 2 * lingering > growth.limit:
@@ -112,7 +113,8 @@ def _release_dead_buffers() -> None:
                         if is_interrupt(error):
                             raise
                         break
-    growth.is_due, growth.low_water = False, counts.live_bytes
+    early = growth.limit // 2 if 2 * suspect > growth.limit else 0  # to see soon whether those linger
+    growth.is_due, growth.low_water = False, counts.live_bytes - early
 
 
 def _held_readers(sources: list[Node]) -> set[Node]:

@@ -1,5 +1,6 @@
 """Run the work of a Python loop in pieces of whole turns, which all have one plan."""
 
+import operator
 from collections.abc import Collection
 from typing import Any
 
@@ -108,11 +109,11 @@ def _piece_ends(nodes: list[Node], fewest_turns: int, held_back: int) -> list[in
 
 
 def _learn_a_seam(nodes: list[Node], ends: list[int], fewest_turns: int) -> bool:
-    start, stop = max(zip([0, *ends], [*ends, len(nodes)]), key=lambda stretch: stretch[1] - stretch[0])
-    if stop - start < min(_LONG_STRETCH, growth.depth_limit):
+    length, start = max(zip(map(operator.sub, [*ends, len(nodes)], [0, *ends]), [0, *ends]))
+    if length < min(_LONG_STRETCH, growth.depth_limit):
         return False
-    stretch = nodes[start:stop]
-    signature = (stop - start, stretch[-1].position, stretch[0].position)
+    stretch = nodes[start : start + length]
+    signature = (length, stretch[-1].position, stretch[0].position)
     if signature in _cuts:  # a long turn is searched once
         return False
     if (seam := find_seam(stretch, MANY_TURNS if ends else fewest_turns)) is None:

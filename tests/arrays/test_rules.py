@@ -330,19 +330,19 @@ def test_views_of_views_are_read_and_written_as_numpys(limit, on_cpu):
             np.testing.assert_array_equal(ours, theirs)
 
 
-def test_memory_stays_flat_over_ever_new_shapes(on_cpu):
+def test_memory_stays_flat_over_ever_new_shapes(on_cpu, fresh_plans):
     x = fnp.compute(fnp.ones((40_000, 2)))
 
-    def held_after(steps):
+    def peak_after(steps):
         for k in steps:
             part = x[k:].T
             fnp.outer(part[0], (part * part).mean(axis=1)).ravel()[1:]
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        return tracemalloc.get_traced_memory()[1]  # the peak, as the caches empty in steps
 
     tracemalloc.start()
     try:
-        full = held_after(range(5000))
-        assert held_after(range(5000, 15000)) < 1.3 * full
+        full = peak_after(range(10000))
+        assert peak_after(range(10000, 20000)) < 1.3 * full
     finally:
         tracemalloc.stop()

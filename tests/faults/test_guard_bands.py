@@ -86,7 +86,9 @@ def test_all_that_generated_kernels_are_given_has_bands(kernels, fresh_plans, mo
     def spy(backend, launches, make_ready=TritonBackend.make_ready):
         make_ready(backend, launches)
         for launch in launches:
-            launch.run = lambda tensors, *rest, run=launch.run: given.extend(tensors) or run(tensors, *rest)
+            launch.run = lambda slots, dynamic, run=launch.run, own=launch.kernel.slots: (
+                given.extend(slots[slot] for slot in own) or run(slots, dynamic)
+            )
 
     monkeypatch.setattr(TritonBackend, "make_ready", spy)
     given = []

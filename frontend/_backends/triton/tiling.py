@@ -21,7 +21,7 @@ from tritonops.runtime.devices import ceil_pow2
 # Sizes and strides that are multiples of this are marked so, which lets Triton move 16 bytes at a time.
 VECTOR = 8
 _MAP_TILE, _UNALIGNED_TILE = 1024, (4, 256)
-_WIDE_MAP_TILE, _WIDE_UNALIGNED_TILE = 512, (1, 512)  # a float64 takes two registers
+_WIDE_MAP_TILE, _WIDE_UNALIGNED_TILE = 512, (2, 256)  # a float64 takes two registers
 _BOUNDED_TILE = (2, 512)
 _HEAVY_BODY, _HEAVY_TILE = 96, 256  # with more values, a thread takes fewer elements, to spare registers
 _HEAVY_REDUCTION, _HEAVY_REDUCTION_TILE = 20, 1024
