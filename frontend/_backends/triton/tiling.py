@@ -22,7 +22,6 @@ from tritonops.runtime.devices import ceil_pow2
 VECTOR = 8
 _MAP_TILE, _UNALIGNED_TILE = 1024, (4, 256)
 _WIDE_MAP_TILE, _WIDE_UNALIGNED_TILE = 512, (2, 256)  # a float64 takes two registers
-_BOUNDED_TILE = (2, 512)
 _HEAVY_BODY, _HEAVY_TILE = 96, 256  # with more values, a thread takes fewer elements, to spare registers
 _HEAVY_REDUCTION, _HEAVY_REDUCTION_TILE = 20, 1024
 _REDUCTION_TILE, _SMALL_TILE, _LONG_ROW_TILE = 2048, 1024, 8192
@@ -120,19 +119,9 @@ def _tile_map(dims: list[Dim], loads: list[Linear], body: Sequence[Value]) -> Ti
                     [*(other for other in outer if other is not dim), dim], [inner], 32, 32, vectorised
                 )
         if not vectorised and hint(inner.size) >= 512:  # flattened, it would cost a division for each element
-            return Tiling(
-                outer,
-                [inner],
-                *(_WIDE_UNALIGNED_TILE if is_wide else _BOUNDED_TILE if has_bounds else _UNALIGNED_TILE),
-                "",
-            )
-    return Tiling(
-        [],
-        dims,
-        1,
-        _HEAVY_TILE if len(body) > _HEAVY_BODY else _WIDE_MAP_TILE if is_wide else _MAP_TILE,
-        vectorised,
-    )
+            return Tiling(outer, [inner], *(_WIDE_UNALIGNED_TILE if is_wide else _UNALIGNED_TILE), "")
+    columns = _HEAVY_TILE if len(body) > _HEAVY_BODY else _WIDE_MAP_TILE if is_wide else _MAP_TILE
+    return Tiling([], dims, 1, columns, vectorised)
 
 
 def _tile_column_sums(kept: list[Dim], reduced: list[Dim], processors: int) -> Tiling:
