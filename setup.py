@@ -28,7 +28,7 @@ DIRECTIVES |= {"annotation_typing": False, "auto_pickle": False}  # the .pxd fil
 DEBUG_DIRECTIVES = DIRECTIVES | {"initializedcheck": True, "overflowcheck": True}
 # Type specs make heap types, so that Array can be given the methods of the layers above the core.
 MACROS = [("CYTHON_USE_TYPE_SPECS", "1"), ("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")]
-FLAGS = ["-O2", "-g0", "-fwrapv", "-DNDEBUG"]
+FLAGS = ["-O2", "-fno-plt", "-g0", "-fwrapv", "-DNDEBUG"]
 DEBUG_FLAGS = ["-O0", "-g", "-fwrapv", "-UNDEBUG"]
 
 # Cython refuses these on a class that only its .pxd file makes an extension type, although they work there.

@@ -44,6 +44,7 @@ cdef Brackets _brackets
 cdef Counts _counts
 cdef Growth _growth
 cdef dict _REFLECTIONS
+cdef list _operators
 cdef tuple _ITEM_TESTERS
 cdef Py_ssize_t _FRESH, _REMOTE
 cdef object _WRITE
@@ -51,9 +52,9 @@ cdef type _float64, _int64, _ndarray
 cdef int _ADD, _SUB, _MUL, _DIV, _LT, _LE, _GT, _GE, _EQ, _NE
 
 cdef Array _double(double value, Array like)
+@cython.locals(place=Py_ssize_t)
 cdef object _operate(int code, bint is_reflected, name, Array array, other)
-@cython.locals(method=Method)
-cdef object _by_method(name, Array array, other)
+cdef object _by_method(Method method, Array array, other)
 cdef object _update(name, Array array, other)
 @cython.locals(array=Array)
 cdef object _number_in(value, Array beside)

@@ -41,6 +41,7 @@ _REFLECTIONS = {
     np.divide: (_DIV, "__rtruediv__"), np.less: (_LT, "__gt__"), np.less_equal: (_LE, "__ge__"),
     np.greater: (_GT, "__lt__"), np.greater_equal: (_GE, "__le__"),
 }  # fmt: skip
+_operators: list[Any] = [None] * (2 * len(OPERATORS))  # their methods, each followed by its reflection
 _ITEM_TESTERS = ("matplotlib", "pandas")
 
 
@@ -218,10 +219,10 @@ class Array(Fields):
         return _operate(_DIV, True, "__rtruediv__", self, other)
 
     def __matmul__(self, other: Any) -> "Array":
-        return _by_method("__matmul__", self, other)
+        return _by_method(_hooks.methods["__matmul__"], self, other)
 
     def __rmatmul__(self, other: Any) -> "Array":
-        return _by_method("__rmatmul__", self, other)
+        return _by_method(_hooks.methods["__rmatmul__"], self, other)
 
     def __lt__(self, other: Any) -> "Array":
         return _operate(_LT, False, "__lt__", self, other)
@@ -350,7 +351,10 @@ def _operate(code: int, is_reflected: bool, name: str, array: Array, other: Any)
             if (made := on_vectors(code, x, y, host_limit(array._device))) is not None:
                 _counts.host_ops += 1
                 return on_the_host(made, array._device)
-    return _by_method(name, array, other)
+    place = 2 * code + is_reflected
+    if _operators[place] is None:
+        _operators[place] = _hooks.methods[name]
+    return _by_method(_operators[place], array, other)
 
 
 def _vector_in(value: Any, beside: Array) -> Any:
@@ -363,15 +367,14 @@ def _vector_in(value: Any, beside: Array) -> Any:
     return array._value if array._held is None else array._held.host
 
 
-def _by_method(name: str, array: Array, other: Any) -> Any:
-    method = _hooks.methods[name]
+def _by_method(method: Method, array: Array, other: Any) -> Any:
     made = method._on_large(array, other)
     return method._call((array, other), None) if made is None else made
 
 
 def _update(name: str, array: Array, other: Any) -> Any:
     """For a scalar, Python goes on to rebind the name to `array op other`."""
-    return NotImplemented if array._is_scalar else _by_method(name, array, other)
+    return NotImplemented if array._is_scalar else _by_method(_hooks.methods[name], array, other)
 
 
 def _number_in(value: Any, beside: Array) -> Any:

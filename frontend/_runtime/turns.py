@@ -26,11 +26,12 @@ _OTHER_WORK = 16  # nodes. Fewer are a branch within a turn
 _MOST_SEAMS, _MOST_SEAMS_AT_AN_OFFSET = 256, 8
 
 _cuts: dict[Any, int] = {}  # by a walk's key: how often it was cut
+_searched: dict[Any, None] = {}  # the lengths and ends of stretches that have no seam
 
 
 def forget_seams() -> None:
-    seams.clear()
-    _cuts.clear()
+    for known in (seams, _cuts, _searched):
+        known.clear()
 
 
 def should_cut(found: Walk) -> bool:
@@ -114,10 +115,10 @@ def _learn_a_seam(nodes: list[Node], ends: list[int], fewest_turns: int) -> bool
         return False
     stretch = nodes[start : start + length]
     signature = (length, stretch[-1].position, stretch[0].position)
-    if signature in _cuts:  # a long turn is searched once
+    if signature in _searched:  # a long turn is searched once
         return False
     if (seam := find_seam(stretch, MANY_TURNS if ends else fewest_turns)) is None:
-        remember(_cuts, signature, 0, _MOST_SEAMS)
+        remember(_searched, signature, None, _MOST_SEAMS)
         return False
     others = seams.get(offset := seam.after[1], [])[1 - _MOST_SEAMS_AT_AN_OFFSET :]
     remember(seams, offset, [*others, seam], _MOST_SEAMS)
