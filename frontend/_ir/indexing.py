@@ -32,9 +32,8 @@ class Complaint(NamedTuple):
 
     def up_to(self, high: Any) -> "Complaint":
         """The size comes only now, so that one plan serves all."""
-        return self._replace(
-            message=self.message.replace("{size}", "?" if high is None else str(int(high) + 1))
-        )
+        size = "?" if high is None or "{size}" not in self.message else str(int(high) + 1)
+        return self._replace(message=self.message.replace("{size}", size))
 
     def about(self, value: Any) -> Exception:
         return self.exception(f"{self.op}: {self.message.format(value=value)}")

@@ -1,7 +1,6 @@
 """A loop's body is planned once, and a plan serves many sizes."""
 
-import gc
-import sys
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -108,18 +107,22 @@ def test_a_fault_in_work_that_nobody_asked_for_is_raised_only_when_that_is_read(
         log[20].item()
 
 
+@pytest.mark.slow
 def test_ten_thousand_shapes_take_a_few_plans_and_bounded_memory(on_cpu):
-    x = fnp.array(np.arange(12000.0))
+    x = fnp.array(np.arange(20000.0))
 
-    def blocks_after(lengths):
+    def peak_after(lengths):
         for length in lengths:
             assert (2 * x[:length] + 1).sum() == length**2
-        gc.collect()
-        return sys.getallocatedblocks()
+        return tracemalloc.get_traced_memory()[1]
 
     fnp.stats(reset=True)
-    half_way, at_the_end = blocks_after(range(6000)), blocks_after(range(6000, 12000))
-    assert fnp.stats()["plans"] <= 12 and at_the_end - half_way < 20000
+    tracemalloc.start()
+    try:
+        half_way, at_the_end = peak_after(range(10000)), peak_after(range(10000, 20000))
+    finally:
+        tracemalloc.stop()
+    assert fnp.stats()["plans"] <= 12 and at_the_end < 1.3 * half_way
 
 
 def test_a_program_that_never_repeats_keeps_only_its_latest_plans(on_cpu, monkeypatch):
