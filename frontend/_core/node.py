@@ -231,7 +231,7 @@ def new_node(op: Primitive, args: tuple[Node, ...], params: Any, type: Type, dyn
     if not cython.compiled:  # compiled, fields start as these
         node.buffer = node.marks = node.position = node.other_readers = None
         node.link = node.first_reader = node.second_reader = 0
-        node.owners = node.uses = node.too_many_uses = node.walk = node.passed_over = 0
+        node.owners = node.uses = node.too_many_uses = node.walk = node.uses_walked = node.passed_over = 0
     node.op, node.params, node.type, node.dynamic, node.serial = op, params, type, dynamic, next_serial()
     node.args, depth = (), 0
     if op is _SCALAR:

@@ -68,24 +68,26 @@ def _run_pieces(roots: Collection[Node], fewest_turns: int, held_back: int, why:
     nodes = nodes[start:]
     pieces.reverse()
     wanted = roots if len(roots) > 1 else ()
-    try:
-        while pieces:
-            _run_piece(pieces, wanted, may_be_sparse, why)
-    except Exception as error:  # it may lie in work that nobody asked for, and is raised when that is read
-        if is_interrupt(error):
-            raise
-        return
+    while pieces:
+        if not _run_piece(pieces, wanted, may_be_sparse, why):
+            return
     measure_depths(nodes)
 
 
-def _run_piece(pieces: list[list[Node]], wanted: Collection[Node], may_be_sparse: bool, why: str) -> None:
-    """It takes the last. No node of it may be kept, or its operands would count as needed."""
+def _run_piece(pieces: list[list[Node]], wanted: Collection[Node], may_be_sparse: bool, why: str) -> bool:
+    """Whether the last could be run. No node of it may be kept, or its operands would count as needed."""
     targets = carried(pieces[-1])
     if may_be_sparse:
         targets = [x for target in targets for x in _in_place_of(target)]
     targets += [node for node in pieces[-1] if node in wanted] if wanted else ()
     del pieces[-1]
-    run_whole(targets, f"{why} (a piece of a loop)")
+    try:
+        run_whole(targets, f"{why} (a piece of a loop)")
+    except Exception as error:  # it may lie in work that nobody asked for, and is raised when that is read
+        if is_interrupt(error):
+            raise
+        return False
+    return True
 
 
 def _in_place_of(target: Node) -> list[Node]:
