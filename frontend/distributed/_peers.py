@@ -5,6 +5,7 @@ Whether a kernel has met bad input is known only later, so a thread passes that 
 """
 
 import atexit
+import contextlib
 import os
 import threading
 import warnings
@@ -67,8 +68,11 @@ class Peers:
 
     def _leave(self) -> None:
         self._messenger.shutdown()
-        if self._is_in_step and self._owns_the_world and dist.is_initialized():
-            dist.destroy_process_group()
+        if self._is_in_step and dist.is_initialized():
+            own = [group for group in (self._hosts, self._late, self._gpus) if group is not None]
+            for group in [None] if self._owns_the_world else own:
+                with contextlib.suppress(ValueError):  # it went with a world that the user has replaced
+                    dist.destroy_process_group(group)
         self._hosts = self._late = self._gpus = None  # their threads must end before Python does
         self._is_in_step = False
 
