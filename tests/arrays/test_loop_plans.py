@@ -109,7 +109,8 @@ def test_a_fault_in_work_that_nobody_asked_for_is_raised_only_when_that_is_read(
 
 @pytest.mark.slow
 def test_ten_thousand_shapes_take_a_few_plans_and_bounded_memory(on_cpu):
-    x = fnp.array(np.arange(20000.0))
+    """Every length is past the host limit, so the first half fills the caches."""
+    x = fnp.array(np.arange(30000.0))
 
     def peak_after(lengths):
         for length in lengths:
@@ -119,7 +120,7 @@ def test_ten_thousand_shapes_take_a_few_plans_and_bounded_memory(on_cpu):
     fnp.stats(reset=True)
     tracemalloc.start()
     try:
-        half_way, at_the_end = peak_after(range(10000)), peak_after(range(10000, 20000))
+        half_way, at_the_end = peak_after(range(10000, 20000)), peak_after(range(20000, 30000))
     finally:
         tracemalloc.stop()
     assert fnp.stats()["plans"] <= 12 and at_the_end < 1.3 * half_way
