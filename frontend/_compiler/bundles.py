@@ -85,8 +85,7 @@ def _side_by_side(
     last_access: dict[int, int] = {}
     for step, structure in zip(steps, structures):
         read = [buffers.get(slot, slot) for slot in step.reads()]
-        stored = [store.address.slot for nest in step.nests() for store in nest.stores]
-        written = [buffers.get(slot, slot) for slot in (*step.produces, *step.completes, *stored)]
+        written = [buffers.get(slot, slot) for slot in step.writes()]
         after = max([-1, *(last_write.get(x, -1) for x in read), *(last_access.get(x, -1) for x in written)])
         temporary = sum(hint(types[x].nbytes) for x in step.produces if x not in kept and x not in buffers)
         place = latest.get(structure, -1)

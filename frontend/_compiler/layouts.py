@@ -10,7 +10,16 @@ from frontend._compiler.plan import Line
 from frontend._compiler.terms import Term
 from frontend._core.primitive import Primitive
 from frontend._core.types import Shape, dense_strides
-from frontend._core.views import BROADCAST, PERMUTE, REINDEX, RESHAPE, SLICE, ViewStep, strides_after
+from frontend._core.views import (
+    BROADCAST,
+    PERMUTE,
+    REINDEX,
+    RESHAPE,
+    SLICE,
+    ViewStep,
+    shape_after,
+    strides_after,
+)
 
 Index = tuple[Linear, ...]  # one form for each axis of a term
 
@@ -51,16 +60,8 @@ class Layout(NamedTuple):
             if op is SLICE:
                 moved = [stride for cut, stride in zip(params, strides) if cut]
                 offset = linear.combine(map(linear.offset, starts or ()), moved, offset)
-            shape, strides = _shape_after(op, params, shape), after
+            shape, strides = shape_after(op, params, shape), after
         return Layout(source, shape, strides, offset)
-
-
-def _shape_after(op: Primitive, params: Any, shape: Shape) -> Shape:
-    if op is SLICE:
-        return tuple([cut[0] if cut else size for cut, size in zip(params, shape)])
-    if op is PERMUTE:
-        return tuple([shape[axis] for axis in params])
-    return params.shape if op is REINDEX else params if op is RESHAPE or op is BROADCAST else shape
 
 
 def _reshaped_strides(wanted: Shape, shape: Shape, strides: Shape) -> Shape | None:
@@ -100,7 +101,7 @@ def index_through(steps: Sequence[ViewStep], shape: Shape, index: Index) -> Inde
     """As `operand_index`, for these steps from an array of `shape`."""
     shapes = [shape]
     for op, params, _ in steps:
-        shapes.append(_shape_after(op, params, shapes[-1]))
+        shapes.append(shape_after(op, params, shapes[-1]))
     found: Index | None = index
     for (op, params, starts), before in zip(reversed(steps), shapes[-2::-1]):
         found = None if found is None else _index_before(op, params, starts, before, found)

@@ -152,6 +152,10 @@ class Step:
         work = self.work
         return () if isinstance(work, Invocation) else work.nests if isinstance(work, Bundle) else (work,)
 
+    def writes(self) -> set[int]:
+        stored = [store.address.slot for nest in self.nests() for store in nest.stores]
+        return {*self.produces, *self.completes, *stored}
+
     def reads(self) -> set[int]:
         if isinstance(self.work, Invocation):
             return {operand.slot for operand in self.work.operands if isinstance(operand, Strided)}

@@ -391,12 +391,7 @@ class View:
             found, type = [source], source
             for step in self.structure:
                 op, params = step
-                if op is _SLICE:
-                    type = type.with_shape(_cut_shape(type.shape, params))
-                elif op is _PERMUTE:
-                    type = type.with_shape(_picked(type.shape, params))
-                else:
-                    type = type.with_shape(params.shape if op is REINDEX else params)
+                type = type.with_shape(shape_after(op, params, type.shape))
                 found.append(type)
             view._types = types = tuple(found)
         return types
@@ -526,6 +521,14 @@ def phantom(shape: Shape, strides: Shape, offset: int = 0) -> np.ndarray:
 
 
 @functools.lru_cache(maxsize=4096)
+def shape_after(op: Primitive, params: Any, shape: Shape) -> Shape:
+    if op is _SLICE:
+        return _cut_shape(shape, params)
+    if op is _PERMUTE:
+        return _picked(shape, params)
+    return params if op is _RESHAPE or op is BROADCAST else params.shape if op is REINDEX else shape
+
+
 def strides_after(op: Primitive, params: Any, shape: Shape, strides: Shape) -> Shape | None:
     """The strides of a view of memory laid out by `shape` and `strides`, or None if it needs a copy."""
     if op is PERMUTE:

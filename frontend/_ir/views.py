@@ -108,11 +108,11 @@ def update(op: Primitive, base: Node, steps: Sequence[ViewStep], *operands: Node
 @functools.lru_cache(maxsize=4096)
 def _count_strided(type: Type, structure: tuple[Any, ...]) -> int:
     """How many of these steps strides can express, on a dense buffer."""
-    strides: Shape | None = dense_strides(type.shape)
+    strides = dense_strides(type.shape)
     for count, (op, params) in enumerate(structure):
-        if (strides := strides_after(op, params, type.shape, strides)) is None:
+        if (after := strides_after(op, params, type.shape, strides)) is None:
             return count
-        type = op.type_rule(params, type)
+        type, strides = op.type_rule(params, type), after
     return len(structure)
 
 

@@ -24,18 +24,13 @@ LATE = "late"  # in place of a step's code: it is bound at each run, when its si
 def code_for(step: Step, types: Sequence[Type], has_symbols: bool) -> Any:
     """Generated kernels take sizes as arguments. A library, and a scan's choice of strategy, need numbers."""
     takes_sizes = step.device != "cpu" and step.nests() and not step.nests()[0].scan
-    if has_symbols and not takes_sizes and [*map(slot_of, sizes_of(step, types))]:
+    if has_symbols and not takes_sizes and [*map(slot_of, _sizes_of(step, types))]:
         return LATE
     return backend_of(step.device).generate(step, types)
 
 
-def sizes_of(step: Step, types: Sequence[Type]) -> Iterator[Size]:
-    yield from sizes_in((step.work, *[types[slot] for slot in _slots_of(step)]))
-
-
-def _slots_of(step: Step) -> set[int]:
-    stored = [store.address.slot for nest in step.nests() for store in nest.stores]
-    return {*step.reads(), *step.produces, *step.completes, *stored}
+def _sizes_of(step: Step, types: Sequence[Type]) -> Iterator[Size]:
+    yield from sizes_in((step.work, *[types[slot] for slot in step.reads() | step.writes()]))
 
 
 def bind_steps(plan: Plan, codes: Sequence[Any], planner: Planner) -> list[BoundStep]:
@@ -54,7 +49,7 @@ def _bind(step: Step, types: Any, code: Any, planner: Planner) -> BoundStep:
 
 
 def _bind_late(step: Step, types: Sequence[Type], planner: Planner) -> BoundStep:
-    backend, used = backend_of(step.device), _slots_of(step)
+    backend, used = backend_of(step.device), step.reads() | step.writes()
 
     def run(slots: list[Any], dynamic: list[Any]) -> Any:
         now: Any = {slot: resolved(types[slot], dynamic) for slot in used}

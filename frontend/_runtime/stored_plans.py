@@ -1,7 +1,6 @@
 """Plans on disk, beside the kernels, so that the next run of a script need not plan.
 
-A file is named for its walk and for the code that planned it, and starts with a checksum. One that is
-damaged, or cannot be written, costs only the planning. It holds no op: those are taken from the walk.
+A file is named for its walk and for the code that planned it. It holds no op: those are taken from the walk.
 """
 
 import contextlib
@@ -11,12 +10,12 @@ import io
 import os
 import pickle
 import sys
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from _tritonops import cache_files
 from frontend._core import views
 from frontend._core.primitive import Kind, Primitive
 from frontend._core.types import Type, array_type, tuple_type
@@ -26,7 +25,6 @@ from frontend._ir import reductions
 
 is_enabled = True
 _MOST_FILES, _MOST_WRITES = 4096, 256  # in the folder, and by one process
-_CHECKSUM_BYTES = 32
 _writes = 0
 
 # The ops that the compiler brings in, or that stand in an update's parameters.
@@ -57,13 +55,7 @@ class StoredPlan:
             self._path = _folder() / f"{hashlib.sha256(text.encode()).hexdigest()[:40]}.plan"
 
     def read(self) -> Any:
-        if self._path is None:
-            return None
-        try:
-            data = self._path.read_bytes()
-        except OSError:
-            return None
-        if data[:_CHECKSUM_BYTES] != self._checksum(content := data[_CHECKSUM_BYTES:]):
+        if self._path is None or (content := cache_files.read(self._path)) is None:
             return None
         return _Reader(content, self._objects).load()
 
@@ -74,17 +66,9 @@ class StoredPlan:
         _writes += 1
         with contextlib.suppress(OSError, pickle.PicklingError):
             _Writer(file := io.BytesIO(), self._objects).dump(value)
-            self._path.parent.mkdir(parents=True, exist_ok=True)
             if _writes == 1:
                 _prune(self._path.parent)
-            with tempfile.TemporaryDirectory(dir=self._path.parent) as scratch:
-                draft = Path(scratch, self._path.name)
-                draft.write_bytes(self._checksum(file.getvalue()) + file.getvalue())
-                draft.replace(self._path)
-
-    def _checksum(self, content: bytes) -> bytes:
-        assert self._path is not None
-        return hashlib.sha256(self._path.name.encode() + content).digest()
+            cache_files.write(self._path, file.getvalue())
 
 
 class _Writer(pickle.Pickler):
@@ -141,7 +125,7 @@ def _code_digest() -> str:
     """Of every source that planning could run. As with Python's own bytecode, a file's size and time tell."""
     import tritonops
 
-    stamps: list[Any] = [sys.version, np.__version__]
+    stamps = []
     folders = [os.path.dirname(os.path.dirname(__file__)), *tritonops.__path__]
     for folder in folders:
         for entry in os.scandir(folder):
@@ -149,4 +133,4 @@ def _code_digest() -> str:
                 stamps.append((entry.path, (facts := entry.stat()).st_size, facts.st_mtime_ns))
             elif entry.is_dir() and entry.name != "__pycache__":
                 folders.append(entry.path)
-    return hashlib.sha256(repr(sorted(stamps[2:]) + stamps[:2]).encode()).hexdigest()
+    return hashlib.sha256(repr((sorted(stamps), sys.version, np.__version__)).encode()).hexdigest()

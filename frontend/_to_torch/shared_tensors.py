@@ -47,13 +47,12 @@ def value_of(node: Node) -> Value:
     while chain[-1].op in (IDENTITY, PERMUTE, RESHAPE) and (args := chain[-1].args):
         chain.append(args[0])
     base = below = chain.pop()
-    strides: Shape | None = dense_strides(base.shape)
+    strides = dense_strides(base.shape)
     for above in reversed(chain):
-        strides = strides_after(above.op, above.params, below.shape, strides)
-        if strides is None:
-            base, strides = holder(below), dense_strides(above.shape)
-        below = above
-    assert strides is not None
+        after = strides_after(above.op, above.params, below.shape, strides)
+        if after is None:
+            base, after = holder(below), dense_strides(above.shape)
+        below, strides = above, after
     return Value(Cell(base), node.shape, strides)
 
 

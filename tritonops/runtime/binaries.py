@@ -1,20 +1,18 @@
 """Compile generated kernels side by side, and keep them on disk.
 
-A file is named for all that its kernel depends on, starts with a checksum, and is renamed into place. So
-processes can share the folder, and a file that is damaged, or cannot be written, costs only a compile.
+A file is named for all that its kernel depends on.
 """
 
-import contextlib
 import functools
 import hashlib
 import importlib.util
 import os
-import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from _tritonops import cache_files
 from tritonops.runtime.internals import obstacle, public_route_was_chosen
 from tritonops.runtime.launcher import counts, kernel_from_source
 from tritonops.runtime.triton_cache import compiling, private_cache
@@ -138,30 +136,13 @@ def _code_digest(helpers: tuple[Path, ...]) -> str:
     return hashlib.sha256(b"\0".join([repr(builds).encode(), *texts])).hexdigest()
 
 
-def _checksum(path: str, content: bytes | memoryview) -> bytes:
-    digest = hashlib.sha256(os.path.basename(path).encode())
-    digest.update(content)
-    return digest.digest()
-
-
 def _read(path: str) -> Binary | None:
-    try:
-        with open(path, "rb", buffering=0) as file:
-            data = file.read()
-    except OSError:
+    if (content := cache_files.read(path)) is None:
         return None
-    if data[:32] != _checksum(path, memoryview(data)[32:]):
-        return None
-    end = data.index(b"\n", 32)
-    name, threads, shared = data[32:end].decode().split()
-    return Binary(name, int(threads), int(shared), data[end + 1 :])
+    head, image = content.split(b"\n", 1)
+    name, threads, shared = head.decode().split()
+    return Binary(name, int(threads), int(shared), image)
 
 
 def _write(path: str, binary: Binary) -> None:
-    content = f"{binary.name} {binary.threads} {binary.shared}\n".encode() + binary.image
-    with contextlib.suppress(OSError):
-        os.makedirs(os.path.dirname(path), exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as scratch:
-            draft = Path(scratch, "draft")
-            draft.write_bytes(_checksum(path, content) + content)
-            draft.replace(path)
+    cache_files.write(path, f"{binary.name} {binary.threads} {binary.shared}\n".encode() + binary.image)
