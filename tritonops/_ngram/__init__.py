@@ -1,0 +1,1 @@
+"""Back-off n-gram language models, as hash tables that the host and a kernel probe alike."""
