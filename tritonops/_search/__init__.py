@@ -1,0 +1,1 @@
+"""CTC prefix beam search, with an n-gram model and boosted phrases."""
