@@ -13,7 +13,7 @@ WORDS = ["a", "b", "ab", "ba", "abb", "aab"]
 
 
 def random_ngrams(words, order, seed=0, count=40):
-    """For each n-gram, its log10 probability and back-off weight. Some lack their suffix, as after pruning."""
+    """For each n-gram, its log10 probability and back-off weight. Some lack a suffix, as if pruned."""
     rng = random.Random(seed)
     layer = [(word,) for word in ["<unk>", "<s>", "</s>", *words]]
     ngrams = {}

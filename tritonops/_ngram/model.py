@@ -13,7 +13,7 @@ from tritonops._ngram.scoring import History, followed, start
 
 _OP = "NGramModel.from_arpa"
 _FORMAT = 1  # of a pickle: it changes with the attributes, the tables' layout and the hashes
-# The share of the unigrams' probability that the tokens must reach. Single letters in a model of words have less.
+# The share of the unigrams' probability that the tokens must reach. Letters, taken as words, have less.
 _LEAST_COVERAGE = 0.2
 
 

@@ -28,8 +28,8 @@ def tables_of(lm: NGramModel | None, boost: BoostedPhrases | None, A: int) -> tu
             raise TypeError(f"{OP}: {name} must be a tritonops.{kind.__name__}, not {type(given).__name__}")
         if given is not None and len(given.tokens) != A:
             raise ValueError(
-                f"{OP}: {name} was made for {len(given.tokens)} tokens, but the activations have {A} symbols, "
-                "the blank included"
+                f"{OP}: {name} was made for {len(given.tokens)} tokens, but the activations have {A} "
+                "symbols, the blank included"
             )
     phrases = (None, None) if boost is None else (boost._transitions, boost._gains)
     if lm is None:

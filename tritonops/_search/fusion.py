@@ -11,9 +11,9 @@ import numpy as np
 from tritonops._ngram import arpa, lexicon, scoring
 from tritonops._search.settings import Settings
 
-# What each further token takes from the outlook of an unknown word. If that were free, a prefix could escape
-# the model by never ending the word.
-RUN_ON = 1.0
+# The share of the penalty that each further token takes from the outlook of an unknown word. If tokens were
+# free, a prefix could escape the model by never ending the word.
+RUN_ON = 0.1
 
 
 class Context(NamedTuple):
@@ -95,5 +95,6 @@ class Fusion:
         is_known, best, word = lexicon.look_up(self._lexicon, spelt)
         before = np.where(ends | (context.spelt == 0), settings.length_bonus, context.outlook)
         known = np.minimum(before, settings.weight * best.astype(np.float64) + settings.length_bonus)
-        unknown = np.where(in_phrase, before, np.minimum(before - RUN_ON, settings.unknown_outlook))
+        run_on = before - RUN_ON * settings.unknown_penalty
+        unknown = np.where(in_phrase, before, np.minimum(run_on, settings.unknown_outlook))
         return word, np.where(spelt == 0, 0, np.where(is_known, known, unknown))

@@ -46,7 +46,8 @@ class BoostedPhrases:
         }
         if (length := sum(map(len, bonuses))) * len(texts) > MOST_ENTRIES:
             raise ValueError(
-                f"{_OP}: {length:,} characters times {len(texts):,} tokens is past the limit of {MOST_ENTRIES:,}"
+                f"{_OP}: {length:,} characters times {len(texts):,} tokens is past the limit "
+                f"of {MOST_ENTRIES:,}"
             )
         self._transitions, self._gains = _Automaton(bonuses, edge).by_token(texts)
 

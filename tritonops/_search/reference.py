@@ -45,7 +45,7 @@ def beam_search(
 
 
 class _Beam(NamedTuple):
-    """Its prefixes, best first. The first three have two columns: paths that end in a blank, and the others."""
+    """Prefixes, best first. The first three have two columns: paths that end in a blank, and the rest."""
 
     mass: np.ndarray  # the logarithm of their sum, plus what `Fusion` has added
     peak: np.ndarray  # that of the likeliest

@@ -1,4 +1,4 @@
-"""What the model, the phrases and the bonus for length add to a prefix's score. This follows `_search.fusion`.
+"""What the model, the phrases and the bonus for length add to a prefix's score, as `_search.fusion` does.
 
 `tables` has the n-grams, the lexicon, the spellings, the phrases' transitions and gains, and A. `weights` has
 the last four of `Settings`. A prefix's `context` is three tuples, each empty if the search has no use for it:
@@ -96,7 +96,7 @@ def extended(tables, weights, context, ending, tokens, wanted):
     """What each wanted token adds, and the context after it. Where it is not wanted, the context stays."""
     ngrams, lexicon, spellings, transitions, gains, A = tables
     history, word, phrase = context
-    weight, length_bonus, _, unknown_outlook = weights
+    weight, length_bonus, unknown_penalty, unknown_outlook = weights
     gain = tl.zeros(wanted.shape, weight.dtype)
     if len(phrase) > 0:
         gain += tl.load(gains + phrase[0] * (A + 2) + tokens, mask=wanted, other=0)
@@ -108,7 +108,7 @@ def extended(tables, weights, context, ending, tokens, wanted):
         longer = spelt * factor + tl.load(spellings + 2 * tokens + 1)
         is_known, best, number = look_up(lexicon, chained(longer, 0), wanted)
         before = tl.where((factor == 0) | (spelt == 0), length_bonus, outlook)
-        unknown = tl.where(gain > 0, before, tl.minimum(before - _RUN_ON, unknown_outlook))
+        unknown = tl.where(gain > 0, before, tl.minimum(before - _RUN_ON * unknown_penalty, unknown_outlook))
         after = tl.where(is_known, tl.minimum(before, weight * best + length_bonus), unknown)
         after = tl.where(longer == 0, 0, after)
         gain += after + tl.where(factor == 0, ending[0], -outlook)

@@ -75,7 +75,7 @@ def _sum_of_logs(levels, width, frames):
 
 @triton.jit
 def _spell_out(nodes, node, count, tokens, frames, size, ends, SLOTS: tl.constexpr):
-    """Fill `size` places with -1, then write each slot's `count` tokens backwards from its place in `ends`."""
+    """Fill `size` places with -1, then write each slot's `count` tokens backwards from `ends`."""
     for start in range(0, size, _BLOCK):
         places = start + tl.arange(0, _BLOCK)
         tl.store(tokens + places, -1, mask=places < size)

@@ -2,8 +2,8 @@
 
 A candidate has a key, which is its float32 score as an integer, because a warp reduces those in one
 instruction. It also has a ticket, and of equal keys the lower ticket wins. From its highest digit down, a
-ticket has 0 for a prefix that stays or 1 + the token's place in the shortlist, then the rank of the prefix that
-the candidate comes from, then that prefix's slot.
+ticket has 0 for a prefix that stays or 1 + the token's place in the shortlist, then the rank of the prefix
+that the candidate comes from, then that prefix's slot.
 """
 
 import triton
