@@ -5,6 +5,8 @@ import itertools
 import numpy as np
 import torch
 
+from tritonops._ctc import launchers
+
 PROBABILITIES = np.array([[0.5, 0.3, 0.2], [0.2, 0.6, 0.2], [0.4, 0.1, 0.5]])
 LOG_PROBS = np.log(PROBABILITIES)
 
@@ -36,3 +38,16 @@ def by_torch(logits, labels, frames, counts, upstream, blank=0):
     x = logits.detach().double().requires_grad_()
     losses = torch.nn.functional.ctc_loss(x.log_softmax(2), labels, frames, counts, blank, "none", True)
     return losses.detach(), torch.autograd.grad(losses, x, upstream.to(x))[0]
+
+
+def workspace_sizes(monkeypatch):
+    """A list that gets the size of each tensor that the loss's launcher allocates."""
+    sizes, allocator = [], launchers.allocator
+
+    def spy(shape, *args):
+        allocate = allocator(shape, *args)
+        return lambda: sizes.append(np.prod(shape)) or allocate()
+
+    monkeypatch.setattr(launchers, "_plans", {})
+    monkeypatch.setattr(launchers, "allocator", spy)
+    return sizes

@@ -4,45 +4,29 @@ CUDA tensors run the kernels. CPU tensors run the plain-torch forms in `tritonop
 or the kernels under Triton's interpreter when `TRITON_INTERPRET=1`.
 """
 
-from tritonops import nn, reference
-from tritonops._factored.api import FactoredLayer
-from tritonops._library.functions import (
-    avg_pool1d,
-    avg_pool2d,
-    avg_pool3d,
-    crop,
-    ctc,
-    ctc_align,
-    ctc_greedy_decode,
-    ctc_loss,
-    cummax,
-    cummin,
-    cumprod,
-    cumsum,
-    gemv,
-    ger_,
-    gru,
-    h_softmax,
-    h_softmax_step_,
-    linear_recurrence,
-    logcumsumexp,
-    masked_careduce,
-    max_pool1d,
-    max_pool2d,
-    max_pool3d,
-    outer,
-    prob_max_pool,
-    prob_max_pool_c01b,
-    row_switch,
+from tritonops._blocksparse.api import (
     sparse_block_dot,
     sparse_block_gemv,
     sparse_block_gemv_,
     sparse_block_outer,
     sparse_block_outer_,
-    stdp,
 )
+from tritonops._crop.api import crop
+from tritonops._ctc.api import ctc, ctc_greedy_decode, ctc_loss
+from tritonops._dense.api import gemv, ger_, outer
+from tritonops._factored.api import FactoredLayer
+from tritonops._gru.api import gru
+from tritonops._hsoftmax.api import h_softmax, h_softmax_step_
+from tritonops._pool.api import avg_pool1d, avg_pool2d, avg_pool3d, max_pool1d, max_pool2d, max_pool3d
+from tritonops._probpool.api import prob_max_pool, prob_max_pool_c01b
+from tritonops._rows.api import masked_careduce, row_switch
+from tritonops._scan.api import cummax, cummin, cumprod, cumsum, linear_recurrence, logcumsumexp
+from tritonops._stdp.api import stdp
 from tritonops.runtime.faults import check_errors
 from tritonops.runtime.launcher import launch
+
+# isort: split
+from tritonops import nn, reference  # which are made of the functions above
 
 __all__ = [
     "FactoredLayer",
@@ -52,7 +36,6 @@ __all__ = [
     "check_errors",
     "crop",
     "ctc",
-    "ctc_align",
     "ctc_greedy_decode",
     "ctc_loss",
     "cummax",

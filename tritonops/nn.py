@@ -5,7 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tritonops._library import functions
+from tritonops._ctc.api import ctc_loss
+from tritonops._pool import api as pool
 from tritonops.runtime.operands import Integers
 
 __all__ = ["AvgPool1d", "AvgPool2d", "AvgPool3d", "CTCLoss", "MaxPool1d", "MaxPool2d", "MaxPool3d"]
@@ -22,49 +23,49 @@ class CTCLoss(torch.nn.CTCLoss):
         self, log_probs: Tensor, targets: Integers, input_lengths: Integers, target_lengths: Integers
     ) -> Tensor:
         options = self.blank, self.reduction, self.zero_infinity
-        return functions.ctc_loss(log_probs, targets, input_lengths, target_lengths, *options)
+        return ctc_loss(log_probs, targets, input_lengths, target_lengths, *options)
 
 
 class MaxPool1d(torch.nn.MaxPool1d):
     """`torch.nn.MaxPool1d` on `tritonops.max_pool1d`."""
 
     def forward(self, input: Tensor) -> Any:
-        return functions.max_pool1d(input, *_max_options(self))
+        return pool.max_pool1d(input, *_max_options(self))
 
 
 class MaxPool2d(torch.nn.MaxPool2d):
     """`torch.nn.MaxPool2d` on `tritonops.max_pool2d`."""
 
     def forward(self, input: Tensor) -> Any:
-        return functions.max_pool2d(input, *_max_options(self))
+        return pool.max_pool2d(input, *_max_options(self))
 
 
 class MaxPool3d(torch.nn.MaxPool3d):
     """`torch.nn.MaxPool3d` on `tritonops.max_pool3d`."""
 
     def forward(self, input: Tensor) -> Any:
-        return functions.max_pool3d(input, *_max_options(self))
+        return pool.max_pool3d(input, *_max_options(self))
 
 
 class AvgPool1d(torch.nn.AvgPool1d):
     """`torch.nn.AvgPool1d` on `tritonops.avg_pool1d`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return functions.avg_pool1d(input, *_avg_options(self))
+        return pool.avg_pool1d(input, *_avg_options(self))
 
 
 class AvgPool2d(torch.nn.AvgPool2d):
     """`torch.nn.AvgPool2d` on `tritonops.avg_pool2d`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return functions.avg_pool2d(input, *_avg_options(self), self.divisor_override)
+        return pool.avg_pool2d(input, *_avg_options(self), self.divisor_override)
 
 
 class AvgPool3d(torch.nn.AvgPool3d):
     """`torch.nn.AvgPool3d` on `tritonops.avg_pool3d`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return functions.avg_pool3d(input, *_avg_options(self), self.divisor_override)
+        return pool.avg_pool3d(input, *_avg_options(self), self.divisor_override)
 
 
 def _max_options(pool: Any) -> tuple[Any, ...]:

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from frontend._core.array import Array
 from frontend._core.types import Shape
-from frontend._families.folding import folded
 from frontend._families.lookup import implementations
+from frontend._numpy import basic
 from frontend._numpy.creation.arrays import zeros
 from frontend._plugins.primitives import ArraySpec, primitive
 
@@ -38,11 +38,16 @@ def _bilinear(
 
         return getattr(cudnn, function)(first, second, geometry)
 
+    def batch(inputs: Any, mapped: Any, geometry: Geometry) -> Any:
+        from tritonops.runtime.folding import folded
+
+        return folded(basic, lambda *pair: op(*pair, geometry=geometry), mapped, inputs, axes, (0,))
+
     op: Callable[..., Array] = primitive(
         name,
         type_rule=lambda a, b, geometry: ArraySpec(shape_of(a.shape, b.shape, geometry), a.dtype),
         vjp=lambda g, inputs, output, geometry: vjp(g, *inputs, geometry),
-        batch=lambda inputs, mapped, geometry: folded(op, inputs, mapped, axes, (0,), geometry=geometry),
+        batch=batch,
         saves_outputs=(),
         **implementations(run),
     )

@@ -11,7 +11,7 @@ import numpy as np
 
 from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT32, FLOAT64, is_half, kind, working_dtype
-from frontend._families.lookup import implementations
+from frontend._families.lookup import engine, implementations
 from frontend._plugins.primitives import ArraySpec, primitive
 from frontend._plugins.rewrites import Expression, built_in_rewrite
 
@@ -24,19 +24,21 @@ def _wide(x: np.ndarray) -> np.ndarray:
 _gemv = primitive(
     "gemv",
     type_rule=lambda A, x: ArraySpec(A.shape[:1], A.dtype),
-    gpu=implementations(lambda ops, A, x: ops.gemv(A, x))["gpu"],
+    gpu=implementations(lambda ops, A, x: engine(ops, "_dense").gemv(A, x, None, 1, 1))["gpu"],
     reference=lambda A, x: (_wide(A) @ _wide(x)).astype(A.dtype, copy=False),
 )
 _outer = primitive(
     "outer",
     type_rule=lambda x, y: ArraySpec(x.shape + y.shape, x.dtype),
-    gpu=implementations(lambda ops, x, y: ops.outer(x, y))["gpu"],
+    gpu=implementations(lambda ops, x, y: engine(ops, "_dense").outer(x, y, 1))["gpu"],
     reference=lambda x, y: np.outer(x, y),
 )
 
 
 def _run_ger(ops: Any, A: Any, x: Any, y: Any, alpha: float = 1.0, *, sign: int) -> None:
-    ops.ger_(A, x, y, alpha=sign * alpha)
+    from tritonops.runtime.operands import apart_from
+
+    engine(ops, "_dense").ger_(A, apart_from(A, x), apart_from(A, y), sign * alpha)
 
 
 _ger = primitive(

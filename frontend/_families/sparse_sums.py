@@ -51,7 +51,7 @@ def _prepared(ops: Any, A: Any, operands: Sequence[Any], term: Term, scale: Any)
         pairs = values.reshape(columns.numel(), 1, -1)
         own = (None, pairs, rows[0].reshape(-1, 1) if rows else None, columns.reshape(-1, 1))
     scale = scale if term.sign > 0 else -scale
-    return engine(ops, "_blocksparse").prepare_outer_products(term.op, A.as_strided(*term.view), *own, scale)
+    return engine(ops, "_blocksparse").prepare_outer_products(A.as_strided(*term.view), *own, scale, term.op)
 
 
 def _applied(scale: Any, factor: Any, divides: bool) -> Any:

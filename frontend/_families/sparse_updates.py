@@ -17,13 +17,13 @@ from frontend._core.array import Array
 from frontend._core.dtypes import kind
 from frontend._core.types import Shape, dense_strides
 from frontend._core.views import RESHAPE, strides_after
-from frontend._families import blocksparse
 from frontend._families.sparse_sums import Factor, Term, add_blocks, add_rows
 from frontend._ir.views import inverse_permutation
 from frontend._numpy.creation.arrays import zeros
 from frontend._plugins.rewrites import Expression, built_in_rewrite
 
-_TERMS = ("scatter_add", "sorted_scatter_add", blocksparse.outer.__name__)
+_OUTER = "sparse_block_outer"
+_TERMS = ("scatter_add", "sorted_scatter_add", _OUTER)
 _MOST_VISITS = 4096
 _MOST_FACTORS = 8
 _FEW_INDICES = 16384
@@ -45,7 +45,7 @@ def _operands(term: _Term) -> tuple[list[Array], tuple[Shape, Shape]]:
     """The term's own, and the shape and strides of the grid that it is added to."""
     expression = term.expression
     _, *operands = (operand.array for operand in expression.inputs)
-    if expression.op is blocksparse.outer:
+    if expression.op == _OUTER:
         return operands, (expression.shape, term.strides)
     (values, _, *indices), grid = operands, _as_grid(term)
     assert grid is not None
@@ -97,7 +97,7 @@ def _terms(total: Expression, dtype: np.dtype, sign: int = 1) -> list[_Term] | N
         expression = term.expression
         if kind(expression.dtype) != "f" or len(term.scalings) > _MOST_FACTORS:
             return None
-        if expression.op is blocksparse.outer or (_is_scatter(expression) and _as_grid(term)):
+        if expression.op == _OUTER or (_is_scatter(expression) and _as_grid(term)):
             terms.append(term)
             stack.append(term._replace(expression=expression.inputs[0]))
         elif not expression.is_zero:
@@ -183,7 +183,7 @@ def _merged(A: Array, terms: list[_Term]) -> Array:
         operands += own
         chain = tuple(factors[scaling] for scaling in term.scalings)
         described.append(Term(start, len(operands), view, term.sign, chain, term.expression.static.get("op")))
-    add = add_blocks if terms[-1].expression.op is blocksparse.outer else add_rows
+    add = add_blocks if terms[-1].expression.op == _OUTER else add_rows
     return add(A, *operands, terms=tuple(described))
 
 

@@ -93,7 +93,7 @@ def _launch_product_gradient(direction: Direction, x: Any, g: Any, products: Any
     from tritonops._scan import arguments, launchers
 
     product = arguments.Scan("prod", *direction)
-    return launchers.backward(product, x, g, None, products.contiguous(), None, True)[0]
+    return launchers.backward(x, g, None, products.contiguous(), None, product, True)[0]
 
 
 def _batch_product_gradient(direction: Direction, operands: Sequence[Node], mapped: Sequence[bool]) -> Node:

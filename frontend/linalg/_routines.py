@@ -10,7 +10,6 @@ import numpy as np
 from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import complex_dtype, part_dtype
 from frontend._core.op import BY_FORM
-from frontend._families.folding import batch_size
 from frontend._ir.elementwise import chain
 from frontend._numpy import basic as xp
 from frontend._numpy.creation.matrices import diagonal_matrices, tril
@@ -55,7 +54,7 @@ def _routine(
             raise np.linalg.LinAlgError(f"{name}: {error}") from None
 
     def batch(inputs: Any, mapped: Any, **static: Any) -> Any:
-        size = batch_size(inputs, mapped)
+        size = len(inputs[mapped.index(True)])
         return op(
             *(x if m else xp.broadcast_to(x, (size, *x.shape)) for x, m in zip(inputs, mapped)), **static
         )

@@ -23,11 +23,6 @@ def float_dtype(arrays: Sequence[Array]) -> np.dtype:
     return inexact_dtype(dtype)
 
 
-def as_float(blocks: Array, dtype: np.dtype) -> Array:
-    """Large weights keep their dtype if it is a float, as the kernels widen what they read."""
-    return blocks if kind(blocks.dtype) == "f" else convert(blocks, dtype)
-
-
 def placed(op: str, values: Any, device: str) -> Any:
     """An Array only if it is on a GPU. What the host can read is checked at the call."""
     if first_array(values) is None:

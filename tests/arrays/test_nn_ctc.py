@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from ctc_cases import LOG_PROBS, brute_force, by_torch, random_batch
+from ctc_cases import LOG_PROBS, brute_force, by_torch, random_batch, workspace_sizes
 
 import frontend as fnp
 import tritonops
@@ -29,9 +29,8 @@ def test_batch_first_logits_match_torch(device, form):
     assert_close(losses, expected, magnitude=12)
 
 
-def test_the_gradient_is_computed_only_for_a_tape(kernels):
-    x = fnp.array(LOG_PROBS[:, None])
-    launches = []
+def test_the_lattices_are_kept_only_for_a_tape(kernels, monkeypatch):
+    x, sizes, launches = fnp.array(LOG_PROBS[:, None]), workspace_sizes(monkeypatch), []
     for run in (lambda f: f(x), lambda f: fnp.value_and_grad(f)(x)[0]):
         fnp.stats(reset=True)
         fnp.compute(run(lambda x: fnp.nn.ctc(x, [[1]], [3])))
@@ -40,7 +39,9 @@ def test_the_gradient_is_computed_only_for_a_tape(kernels):
         tape.watch(x)
         fnp.stats(reset=True)
         fnp.compute(fnp.nn.ctc(x, [[1]], [3]))
-    assert (*launches, fnp.stats()["launches"]) == (1, 1, 2)
+    assert (*launches, fnp.stats()["launches"]) == (1, 1, 1)
+    alone, unread, on_a_tape = sizes[1::2]
+    assert alone == unread < on_a_tape
 
 
 def test_torchs_inference_mode_does_not_matter(device):

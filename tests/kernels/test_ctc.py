@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from ctc_cases import LOG_PROBS, PROBABILITIES, brute_force, by_torch, random_batch
+from ctc_cases import LOG_PROBS, PROBABILITIES, brute_force, by_torch, random_batch, workspace_sizes
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -237,16 +237,26 @@ def test_an_empty_batch(ops, on):
 
 
 def test_without_a_gradient_no_lattice_is_kept(on, monkeypatch):
-    sizes, empty = [], torch.Tensor.new_empty
-    monkeypatch.setattr(
-        torch.Tensor, "new_empty", lambda x, size, **options: sizes.append(size) or empty(x, size, **options)
-    )
+    sizes = workspace_sizes(monkeypatch)
     logits, *integers, _ = (x.to(on) for x in random_batch(40, 20, 5, 2))
     logits = logits.float()
     alone = tritonops.ctc(logits, *integers)
     assert max(sizes) < 40 * 20
     assert_array_equal(alone, with_gradient(tritonops.ctc, logits, *integers)[0])
     assert max(sizes) > 4 * 40 * 20
+
+
+def test_ragged_labels_and_lengths_in_other_forms(ops, on):
+    logits, labels, frames, counts, _ = (x.to(on) for x in random_batch(12, 5, 6, 4))
+    rows = [row[:count] for row, count in zip(labels, counts)]
+    assert len(set(map(len, rows))) > 1
+    expected = ops.ctc(logits, labels, frames, counts)
+    for ragged in (rows, [row.tolist() for row in rows], tuple(row.cpu().numpy() for row in rows)):
+        assert_array_equal(ops.ctc(logits, ragged, frames), expected)
+    assert_array_equal(ops.ctc(logits, labels, frames[:, None], counts[:, None].tolist()), expected)
+    assert_array_equal(ops.ctc(logits, labels, None, counts), ops.ctc(logits, labels, [12] * 4, counts))
+    with pytest.raises(ValueError, match="label -1 is outside"):  # the row is shorter than its length
+        ops.ctc(logits[:, :2], [[1, 2], [1]], None, [2, 2])
 
 
 def test_a_second_derivative_is_refused_by_name(ops, on):
@@ -293,10 +303,10 @@ def test_bad_values_on_the_device_are_reported_once(on, integers, message):
     ("change", "error", "message"),
     [
         ({"activations": torch.zeros(3, 3)}, ValueError, r"\(T, N, A\), got shape \(3, 3\)"),
-        ({"activations": torch.zeros(3, 1, 3, dtype=torch.int64)}, TypeError, "floating point"),
+        ({"activations": torch.zeros(3, 1, 3, dtype=torch.int64)}, TypeError, "floating-point"),
         ({"activations": np.zeros((3, 1, 3))}, TypeError, "must be a tensor"),
         ({"labels": [[1.0]]}, TypeError, "labels must be integers"),
-        ({"labels": [[1], [1, 2]]}, ValueError, "rectangular"),
+        ({"labels": [[1], 2]}, ValueError, "rectangular"),
         ({"labels": [[1], [1]]}, ValueError, r"N = 1, got shape \(2, 1\)"),
         ({"labels": [1]}, ValueError, "need label_lengths"),
         ({"input_lengths": [3, 3]}, ValueError, r"input lengths must be \(1,\)"),

@@ -1,4 +1,4 @@
-"""Argument checks, shared by the kernels, the reference and frontend."""
+"""Check the arguments of the block-sparse products."""
 
 import numbers
 from typing import Any, NamedTuple
@@ -6,15 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from tritonops.runtime.operands import (
-    Integers,
-    check_alike,
-    index_tensor,
-    match_axes,
-    placed_integers,
-    require_within,
-)
+from tritonops.runtime.declaring import Library
+from tritonops.runtime.gradients import needs_autograd
+from tritonops.runtime.operands import Placed, match_axes, require_within
 from tritonops.runtime.shapes import Shape
+from tritonops.runtime.tracing import is_placeholder
 
 
 class Names(NamedTuple):
@@ -32,7 +28,7 @@ OUTER = Names("o", "x", "y", "xIdx", "yIdx")
 _AXES = (("I", "O", "P", "Q"), ("B", "nI", "P"), ("B", "nO", "Q"), ("B", "nI"), ("B", "nO"))
 
 
-def check_shapes(op: str, names: Names, *shapes: Shape) -> None:
+def _check_shapes(op: str, names: Names, *shapes: Shape) -> None:
     """The shapes are in the order of `names`."""
     blocks, inputs, outputs, iIdx, oIdx = shapes
     ranks = len(blocks), len(iIdx), len(oIdx)
@@ -54,58 +50,37 @@ def check_dot_shapes(W: Shape, h: Shape, iIdx: Shape, b: Shape, oIdx: Shape) -> 
     return single
 
 
-def check_gemv(
-    op: str, o: Tensor, W: Tensor, h: Tensor, iIdx: Integers, oIdx: Integers, on_host: bool
-) -> tuple[Tensor, Tensor]:
-    check_alike(op, {"W": W, "h": h, "o": o})
-    return _indices(op, GEMV, W, h.shape, o.shape, iIdx, oIdx, on_host)
+def checked_indices(
+    lib: Library, op: str, names: Names, blocks: Tensor, inputs: Tensor, outputs: Shape, iIdx: Placed,
+    oIdx: Placed,
+) -> tuple[Tensor, Tensor, str | None]:  # fmt: skip
+    """The indices beside the blocks, and the op's name if the kernel has yet to check them."""
+    shape, unchecked = blocks.shape, None
+    _check_shapes(op, names, shape, inputs.shape, outputs, iIdx.shape, oIdx.shape)
+    for name, indices, size in (names.input_indices, iIdx, shape[0]), (names.output_indices, oIdx, shape[1]):
+        if isinstance(indices, np.ndarray):
+            require_blocks(op, name, indices, size)
+        else:
+            unchecked = op
+    return lib.indices(blocks, iIdx), lib.indices(blocks, oIdx), unchecked
 
 
-def check_outer(
-    op: str, o: Tensor, x: Tensor, y: Tensor, xIdx: Integers, yIdx: Integers, alpha: Any, on_host: bool
-) -> tuple[Tensor, Tensor]:
-    check_alike(op, {"o": o, "x": x, "y": y})
-    if isinstance(alpha, Tensor):
+def checked_scale(lib: Library, op: str, alpha: Any, o: Tensor) -> Any:
+    """A float, or a scalar beside `o`."""
+    if isinstance(alpha, Tensor) and not lib.is_lazy:
         if alpha.ndim or alpha.is_complex() or not (alpha.is_cpu or alpha.device == o.device):
             raise ValueError(
                 f"{op}: alpha must be a real scalar, on the host or on {o.device}; "
                 f"got {alpha.dtype} {tuple(alpha.shape)} on {alpha.device}"
             )
-    elif type(alpha) is not float and not isinstance(alpha, numbers.Real):
-        raise TypeError(f"{op}: alpha must be a real number or a 0-d tensor, not {type(alpha).__name__}")
-    return _indices(op, OUTER, o, x.shape, y.shape, xIdx, yIdx, on_host)
-
-
-def dot_operands(
-    W: Tensor, h: Tensor, iIdx: Integers, b: Tensor, oIdx: Integers, on_host: bool
-) -> tuple[Tensor, Tensor, Tensor]:
-    """h and the indices, for the gemv that `sparse_block_dot` is."""
-    op = "sparse_block_dot"
-    check_alike(op, {"W": W, "h": h, "b": b})
-    on_host = on_host or not h.numel()  # then no kernel runs, but the bias is still indexed
-    iIdx, oIdx = placed_integers(op, "iIdx", iIdx, W, on_host), placed_integers(op, "oIdx", oIdx, W, on_host)
-    if check_dot_shapes(W.shape, h.shape, iIdx.shape, b.shape, oIdx.shape):
-        h, iIdx, oIdx = h[None], iIdx[None], oIdx[None]
-    iIdx, oIdx = _indices(op, GEMV, W, h.shape, (*oIdx.shape, W.shape[3]), iIdx, oIdx, on_host)
-    return h, iIdx, oIdx
-
-
-def _indices(
-    op: str, names: Names, blocks: Tensor, inputs: Shape, outputs: Shape, iIdx: Any, oIdx: Any, on_host: bool
-) -> tuple[Tensor, Tensor]:
-    iIdx = placed_integers(op, names.input_indices, iIdx, blocks, on_host)
-    oIdx = placed_integers(op, names.output_indices, oIdx, blocks, on_host)
-    check_shapes(op, names, blocks.shape, inputs, outputs, iIdx.shape, oIdx.shape)
-    return (
-        _on_device(op, names.input_indices, iIdx, blocks, 0),
-        _on_device(op, names.output_indices, oIdx, blocks, 1),
-    )
-
-
-def _on_device(op: str, name: str, indices: Any, blocks: Tensor, axis: int) -> Tensor:
-    if isinstance(indices, np.ndarray):
-        require_blocks(op, name, indices, blocks.shape[axis])
-    return index_tensor(indices, blocks.device)
+        stays = alpha.device == o.device or needs_autograd(alpha) or is_placeholder(alpha)
+        return alpha.to(o.device).resolve_neg() if stays else float(alpha)
+    is_array = lib.is_lazy and hasattr(alpha, "dtype")
+    if alpha.dtype.kind in "cOSU" if is_array else not isinstance(alpha, numbers.Real):
+        raise TypeError(f"{op}: alpha must be a real number or a 0-d array of one, not {alpha!r}")
+    if is_array and alpha.shape:
+        raise ValueError(f"{op}: alpha must be a scalar, got shape {alpha.shape}")
+    return alpha if lib.is_lazy else float(alpha)
 
 
 def require_blocks(op: str, name: str, indices: np.ndarray, size: int) -> None:

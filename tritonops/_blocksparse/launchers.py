@@ -1,8 +1,6 @@
 """Allocate and launch for the block-sparse kernels. `reference` has the same functions.
 
-Shapes are already checked. The blocks may have another dtype than the vectors. Input indices of None
-choose the first row of blocks. `op` names the call in the error for a bad index, and is None if
-none can be or an earlier launch reports it.
+Input indices of None choose the first row of blocks.
 """
 
 from collections.abc import Callable, Hashable
@@ -28,16 +26,16 @@ _gemv_plans: dict[Any, "_Direct | _Grouped"] = {}
 _outer_plans: dict[Any, "_Outer"] = {}
 
 
-def add_products(op: str | None, o: Tensor, W: Tensor, h: Tensor, iIdx: Tensor | None, oIdx: Tensor) -> None:
+def add_products(o: Tensor, W: Tensor, h: Tensor, iIdx: Tensor | None, oIdx: Tensor, op: str | None) -> None:
     """`o[b, j] += sum(h[b, i] @ W[iIdx[b, i], oIdx[b, j]] for i)`."""
     if o.is_contiguous():
         _gemv(op, o, o, W, h, iIdx, oIdx)
     else:
-        o.copy_(products(op, o, W, h, iIdx, oIdx))
+        o.copy_(products(o, W, h, iIdx, oIdx, op))
 
 
 def products(
-    op: str | None, o: Tensor | None, W: Tensor, h: Tensor, iIdx: Tensor | None, oIdx: Tensor
+    o: Tensor | None, W: Tensor, h: Tensor, iIdx: Tensor | None, oIdx: Tensor, op: str | None
 ) -> Tensor:
     """As `add_products`, but as a new tensor. An `o` of None is zero."""
     out = h.new_empty((*oIdx.shape, W.shape[3]))
@@ -64,19 +62,19 @@ def _gemv(
 
 
 def add_outer_products(
-    op: str | None, o: Tensor, x: Tensor | None, y: Tensor, xIdx: Tensor | None, yIdx: Tensor,
-    alpha: float | Tensor,
+    o: Tensor, x: Tensor | None, y: Tensor, xIdx: Tensor | None, yIdx: Tensor, alpha: float | Tensor,
+    op: str | None,
 ) -> None:  # fmt: skip
     """`o[xIdx[b, i], yIdx[b, j]] += alpha * outer(x[b, i], y[b, j])`.
 
     With no x, nI is 1 and y (B, nO, P * Q) holds the blocks to add.
     """
-    prepare_outer_products(op, o, x, y, xIdx, yIdx, alpha)()
+    prepare_outer_products(o, x, y, xIdx, yIdx, alpha, op)()
 
 
 def prepare_outer_products(
-    op: str | None, o: Tensor, x: Tensor | None, y: Tensor, xIdx: Tensor | None, yIdx: Tensor,
-    alpha: float | Tensor,
+    o: Tensor, x: Tensor | None, y: Tensor, xIdx: Tensor | None, yIdx: Tensor, alpha: float | Tensor,
+    op: str | None,
 ) -> Callable[[], None]:  # fmt: skip
     """All of `add_outer_products` that needs memory. The function that it returns does the writing."""
     if not y.numel() or (x is not None and not x.numel()):

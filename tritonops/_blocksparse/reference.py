@@ -5,59 +5,18 @@ from collections.abc import Callable, Iterator
 import torch
 from torch import Tensor
 
-from tritonops._blocksparse.arguments import check_gemv, check_outer, dot_operands, require_blocks
+from tritonops._blocksparse.arguments import require_blocks
 from tritonops.runtime.dtypes import working_dtype
-from tritonops.runtime.operands import Integers, apart_from, require_overwritable
 
 _MOST_ELEMENTS_AT_ONCE = 2**22
 
 
-def sparse_block_gemv(o: Tensor, W: Tensor, h: Tensor, iIdx: Integers, oIdx: Integers) -> Tensor:
-    """See `tritonops.sparse_block_gemv`."""
-    return products(None, o, W, h, *check_gemv("sparse_block_gemv", o, W, h, iIdx, oIdx, True))
-
-
-def sparse_block_gemv_(o: Tensor, W: Tensor, h: Tensor, iIdx: Integers, oIdx: Integers) -> Tensor:
-    """See `tritonops.sparse_block_gemv_`."""
-    indices = check_gemv("sparse_block_gemv_", o, W, h, iIdx, oIdx, True)
-    require_overwritable("sparse_block_gemv_", "o", o)
-    add_products(None, o, W, apart_from(o, h), *indices)
-    return o
-
-
-def sparse_block_outer(
-    o: Tensor, x: Tensor, y: Tensor, xIdx: Integers, yIdx: Integers, alpha: float | Tensor = 1
-) -> Tensor:
-    """See `tritonops.sparse_block_outer`."""
-    indices = check_outer("sparse_block_outer", o, x, y, xIdx, yIdx, alpha, True)
-    out = o.clone()
-    add_outer_products(None, out, x, y, *indices, alpha)
-    return out
-
-
-def sparse_block_outer_(
-    o: Tensor, x: Tensor, y: Tensor, xIdx: Integers, yIdx: Integers, alpha: float | Tensor = 1
-) -> Tensor:
-    """See `tritonops.sparse_block_outer_`."""
-    indices = check_outer("sparse_block_outer_", o, x, y, xIdx, yIdx, alpha, True)
-    require_overwritable("sparse_block_outer_", "o", o)
-    alpha = apart_from(o, alpha) if isinstance(alpha, Tensor) else alpha
-    add_outer_products(None, o, apart_from(o, x), apart_from(o, y), *indices, alpha)
-    return o
-
-
-def sparse_block_dot(W: Tensor, h: Tensor, iIdx: Integers, b: Tensor, oIdx: Integers) -> Tensor:
-    """See `tritonops.sparse_block_dot`."""
-    h, rows, columns = dot_operands(W, h, iIdx, b, oIdx, True)
-    return products(None, b[columns], W, h, rows, columns)
-
-
-def add_products(op: str | None, o: Tensor, W: Tensor, h: Tensor, iIdx: Tensor | None, oIdx: Tensor) -> None:
-    o.copy_(products(op, o, W, h, iIdx, oIdx))
+def add_products(o: Tensor, W: Tensor, h: Tensor, iIdx: Tensor | None, oIdx: Tensor, op: str | None) -> None:
+    o.copy_(products(o, W, h, iIdx, oIdx, op))
 
 
 def products(
-    op: str | None, o: Tensor | None, W: Tensor, h: Tensor, iIdx: Tensor | None, oIdx: Tensor
+    o: Tensor | None, W: Tensor, h: Tensor, iIdx: Tensor | None, oIdx: Tensor, op: str | None
 ) -> Tensor:
     rows, columns = _blocks_of_pairs(op, W, iIdx, oIdx)
     working = working_dtype(h.dtype)
@@ -73,16 +32,16 @@ def products(
 
 
 def add_outer_products(
-    op: str | None, o: Tensor, x: Tensor | None, y: Tensor, xIdx: Tensor | None, yIdx: Tensor,
-    alpha: float | Tensor,
+    o: Tensor, x: Tensor | None, y: Tensor, xIdx: Tensor | None, yIdx: Tensor, alpha: float | Tensor,
+    op: str | None,
 ) -> None:  # fmt: skip
     touched, sums = _sums_by_block(op, o, x, y, xIdx, yIdx)
     o[touched] = (o[touched] + alpha * sums).to(o.dtype)
 
 
 def prepare_outer_products(
-    op: str | None, o: Tensor, x: Tensor | None, y: Tensor, xIdx: Tensor | None, yIdx: Tensor,
-    alpha: float | Tensor,
+    o: Tensor, x: Tensor | None, y: Tensor, xIdx: Tensor | None, yIdx: Tensor, alpha: float | Tensor,
+    op: str | None,
 ) -> Callable[[], None]:  # fmt: skip
     touched, sums = _sums_by_block(op, o, x, y, xIdx, yIdx)
     blocks = o.new_empty(sums.shape)

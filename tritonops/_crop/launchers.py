@@ -10,6 +10,7 @@ from _tritonops.caches import remember
 from tritonops._crop.arguments import FAULTS
 from tritonops._crop.kernels.patches import forward_kernel, image_gradient_kernel, pose_gradient_kernel
 from tritonops._crop.reference import Poses
+from tritonops.runtime.declaring import Needed
 from tritonops.runtime.devices import ceil_div
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import fault_word, raise_reported
@@ -21,8 +22,10 @@ _SAMPLES = 16  # along each side of a tile. Small tiles skip more of the weights
 _plans: dict[Any, tuple[RepeatedLaunch, int]] = {}
 
 
-def forward(x: Tensor, poses: Poses, patch: Shape, cutoff: float) -> Tensor:
-    poses = _dense(poses)
+def forward(
+    x: Tensor, a: Tensor | None, b: Tensor | None, centres: Tensor, zooms: Tensor, patch: Shape, cutoff: float
+) -> Tensor:
+    poses = _dense((a, b, centres, zooms))
     patches = x.new_empty((*x.shape[:2], *patch))
     launch, _ = _plan_for(forward_kernel, x, poses, patch, cutoff)
     launch(x, *poses, patches, fault_word("crop", FAULTS, x.device))
@@ -32,15 +35,16 @@ def forward(x: Tensor, poses: Poses, patch: Shape, cutoff: float) -> Tensor:
 
 
 def backward(
-    g: Tensor, x: Tensor, poses: Poses, cutoff: float, wanted: tuple[bool, ...]
-) -> tuple[Tensor | None, Tensor | None]:
-    g, *poses = _dense((g, *poses))
+    g: Tensor, x: Tensor, a: Tensor | None, b: Tensor | None, centres: Tensor, zooms: Tensor, cutoff: float,
+    needed: Needed,
+) -> tuple[Tensor | None, Tensor | None]:  # fmt: skip
+    g, *poses = _dense((g, a, b, centres, zooms))
     patch, for_x, for_pose = g.shape[2:], None, None
     fault = fault_word("crop", FAULTS, x.device)  # a lazy caller may never have run the forward pass
-    if wanted[0]:
+    if needed[0]:
         for_x = x.new_empty(x.shape)
         _plan_for(image_gradient_kernel, x, poses, patch, cutoff)[0](g, *poses, for_x, fault)
-    if wanted[1]:
+    if needed[1]:
         launch, shares = _plan_for(pose_gradient_kernel, x, poses, patch, cutoff)
         partials = x.new_empty((2, x.shape[0], shares, len(patch)), dtype=working_dtype(x.dtype))
         launch(x, *poses, g, partials, fault)

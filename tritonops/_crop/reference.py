@@ -1,4 +1,4 @@
-"""The cropper in plain torch, as one matrix of weights for each axis. `functions` adds the checks."""
+"""The cropper in plain torch, as one matrix of weights for each axis."""
 
 import math
 from collections.abc import Sequence
@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from tritonops._crop.arguments import check_zooms
+from tritonops.runtime.declaring import Needed
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.shapes import Shape
 
@@ -14,11 +15,11 @@ from tritonops.runtime.shapes import Shape
 Poses = Sequence[Tensor | None]
 
 
-def forward(x: Tensor, poses: Poses, patch: Shape, cutoff: float) -> Tensor:
-    a, b, centres, zooms = poses
-    assert centres is not None and zooms is not None
+def forward(
+    x: Tensor, a: Tensor | None, b: Tensor | None, centres: Tensor, zooms: Tensor, patch: Shape, cutoff: float
+) -> Tensor:
     check_zooms(zooms.detach().cpu().double().numpy())
-    matrices, windows = weights(poses, x.shape[2:], patch, cutoff)
+    matrices, windows = weights((a, b, centres, zooms), x.shape[2:], patch, cutoff)
     inside = windows[0]
     for window in windows[1:]:
         inside = inside[..., None] & window.view(len(x), *[1] * (inside.ndim - 1), window.shape[1])
@@ -33,20 +34,24 @@ def forward(x: Tensor, poses: Poses, patch: Shape, cutoff: float) -> Tensor:
 
 
 def backward(
-    g: Tensor, x: Tensor, poses: Poses, cutoff: float, wanted: tuple[bool, ...]
-) -> tuple[Tensor | None, Tensor | None]:
-    """The gradient for x, and those for the centres and zooms as one (2, B, k), where `wanted`."""
-    with torch.inference_mode(False), torch.enable_grad(), torch.autocast(x.device.type, enabled=False):
-        a, b, *moving = (pose if pose is None else pose.detach().clone() for pose in poses)
-        pose = torch.stack([tensor.double() for tensor in moving if tensor is not None]).requires_grad_(
-            wanted[1]
-        )
-        x = x.detach().clone().requires_grad_(wanted[0])
-        y = forward(x, (a, b, *pose), g.shape[2:], cutoff)
+    g: Tensor, x: Tensor, a: Tensor | None, b: Tensor | None, centres: Tensor, zooms: Tensor, cutoff: float,
+    needed: Needed,
+) -> tuple[Tensor | None, Tensor | None]:  # fmt: skip
+    # This differentiates the forward pass, but inside an op torch has switched autograd off.
+    with (
+        torch._C._SetExcludeDispatchKeyGuard(torch.DispatchKey.AutogradFunctionality, False),
+        torch.inference_mode(False),
+        torch.enable_grad(),
+        torch.autocast(x.device.type, enabled=False),
+    ):
+        a, b = (end if end is None else end.detach().clone() for end in (a, b))
+        pose = torch.stack([centres.detach().double(), zooms.detach().double()]).requires_grad_(needed[1])
+        x = x.detach().clone().requires_grad_(needed[0])
+        y = forward(x, a, b, pose[0], pose[1], g.shape[2:], cutoff)
         leaves = [leaf for leaf in (x, pose) if leaf.requires_grad]
         gradients = list(torch.autograd.grad(y, leaves, g.clone()))
-    for_pose = gradients.pop().to(working_dtype(x.dtype)) if wanted[1] else None
-    return gradients[0].contiguous() if wanted[0] else None, for_pose
+    for_pose = gradients.pop().to(working_dtype(x.dtype)) if needed[1] else None
+    return gradients[0].contiguous() if needed[0] else None, for_pose
 
 
 def weights(poses: Poses, image: Shape, patch: Shape, cutoff: float) -> tuple[list[Tensor], list[Tensor]]:

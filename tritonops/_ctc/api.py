@@ -1,85 +1,94 @@
-"""The public CTC functions."""
+"""The public CTC loss and greedy decoding."""
 
-import torch
+from typing import Any
 
-from tritonops._ctc import alignment, losses, reference
-from tritonops._ctc.arguments import check_input_lengths, check_scores
-from tritonops.runtime.families import engine_chooser
-from tritonops.runtime.operands import Integers
+import numpy as np
+from torch import Tensor
 
-_engine_for = engine_chooser("_ctc", reference)
+from tritonops._ctc import operations
+from tritonops._ctc.arguments import Options, checked_frames, checked_scores, describe
+from tritonops._library import public
+from tritonops.runtime.declaring import Library
+from tritonops.runtime.operands import Integers, Labels
 
 
+@public()
 def ctc(
-    activations: torch.Tensor,
-    labels: Integers,
-    input_lengths: Integers,
+    lib: Library,
+    activations: Tensor,
+    labels: Labels,
+    input_lengths: Integers | None = None,
     label_lengths: Integers | None = None,
     *,
     blank: int = 0,
     zero_infinity: bool = False,
-) -> torch.Tensor:
+) -> Tensor:
     """The CTC loss of each sequence, in nats, from logits (T, N, A). The softmax happens inside.
 
-    `labels` is padded (N, L) or flat (1-D, with `label_lengths`). Without `label_lengths`, negative
-    entries are padding, wherever they stand. Labels and lengths may be lists, arrays, or tensors on
-    either side. A sequence with no alignment has gradient 0 and loss inf, or 0 with `zero_infinity`.
-    16-bit logits give float32 losses.
+    `labels` is padded (N, L), a list of rows of any lengths, or flat (1-D, with `label_lengths`). Without
+    `label_lengths`, negative entries are padding, wherever they stand. Labels and lengths may be lists,
+    arrays, or tensors on either side. A sequence with no alignment has gradient 0 and loss inf, or 0 with
+    `zero_infinity`. 16-bit logits give float32 losses.
     """
-    planner = _engine_for("ctc", activations).plan_for
-    return losses.from_logits(
-        planner, activations, labels, input_lengths, label_lengths, blank, zero_infinity
-    )
+    return _losses(lib, "ctc", activations, labels, input_lengths, label_lengths, blank, zero_infinity, False)
 
 
+@public()
 def ctc_loss(
-    log_probs: torch.Tensor,
-    targets: Integers,
+    lib: Library,
+    log_probs: Tensor,
+    targets: Labels,
     input_lengths: Integers,
     target_lengths: Integers,
     blank: int = 0,
     reduction: str = "mean",
     zero_infinity: bool = False,
-) -> torch.Tensor:
+) -> Tensor:
     """`torch.nn.functional.ctc_loss`, with the true gradient for `log_probs`.
 
     torch adds `exp(log_probs)` to that gradient; behind a `log_softmax` the two agree.
     """
-    planner = _engine_for("ctc_loss", log_probs).plan_for
-    return losses.from_log_probs(
-        planner, log_probs, targets, input_lengths, target_lengths, blank, reduction, zero_infinity
-    )
+    op = "ctc_loss"
+    if reduction not in ("none", "mean", "sum"):
+        raise ValueError(f"{op}: reduction must be 'none', 'mean' or 'sum', got {reduction!r}")
+    if target_lengths is None:
+        raise TypeError(f"{op}: target_lengths are required")
+    (scores,) = lib.arrays(log_probs) if lib.is_lazy else (log_probs,)
+    given: list[Any] = [targets, input_lengths, target_lengths]
+    if unbatched := getattr(scores, "ndim", 0) == 2:
+        scores, given = scores[:, None], [x if hasattr(x, "reshape") else np.asarray(x) for x in given]
+        given = [x.reshape(shape) for x, shape in zip(given, ((1, -1), -1, -1))]
+    losses = _losses(lib, op, scores, given[0], given[1], given[2], blank, zero_infinity, reduction == "mean")
+    if reduction == "none":
+        return losses[0] if unbatched else losses
+    return losses.mean() if reduction == "mean" else losses.sum()
 
 
-def ctc_align(
-    activations: torch.Tensor,
-    labels: Integers,
-    input_lengths: Integers,
-    label_lengths: Integers | None = None,
-    *,
-    blank: int = 0,
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """The likeliest path that reads as the labels: each frame's symbol and log-probability, both (N, T).
-
-    The arguments are those of `ctc`. Past a sequence's end, and for one that has no alignment, the
-    results are -1 and -inf. The log-probabilities have a gradient, with the path held fixed.
-    """
-    planner = _engine_for("ctc_align", activations).plan_for
-    return alignment.align(planner, activations, labels, input_lengths, label_lengths, blank)
-
-
+@public()
 def ctc_greedy_decode(
-    activations: torch.Tensor, input_lengths: Integers | None = None, *, blank: int = 0
-) -> tuple[torch.Tensor, torch.Tensor]:
+    lib: Library, activations: Tensor, input_lengths: Integers | None = None, *, blank: int = 0
+) -> tuple[Tensor, Tensor]:
     """Each frame's best symbol, with repeats merged and blanks dropped.
 
     Returns the tokens (N, T), padded with -1, and their counts (N,), both int64. A bad length on the GPU
     gives a count of -1.
     """
     op = "ctc_greedy_decode"
-    blank, engine = check_scores(op, activations, blank), _engine_for(op, activations)
-    if engine is reference:
-        return reference.ctc_greedy_decode(activations, input_lengths, blank=blank)
-    if input_lengths is not None:
-        input_lengths = check_input_lengths(op, activations, input_lengths, on_host=False)
-    return engine.greedy_decode(activations, input_lengths, blank)
+    scores, blank = checked_scores(lib, op, activations, blank)
+    (frames,) = lib.placed(scores, checked_frames(lib, op, scores, input_lengths))
+    return lib[operations.greedy_decode](scores, frames, blank)
+
+
+def _losses(
+    lib: Library, op: str, scores: Tensor, labels: Any, frames: Any, counts: Any, blank: int,
+    zero_infinity: bool, per_label: bool,
+) -> Tensor:  # fmt: skip
+    scores, blank = checked_scores(lib, op, scores, blank)
+    labels, frames, counts, longest = describe(lib, op, scores, labels, frames, counts, blank)
+    is_flat = labels.ndim == 1
+    room = -(-labels.shape[0] // max(scores.shape[1], 1)) if is_flat else longest
+    options = Options(
+        op, blank, bool(zero_infinity), op == "ctc", per_label, is_flat, longest, room,
+        lib.uses_reference(scores),
+    )  # fmt: skip
+    return lib[operations.losses](scores, *lib.placed(scores, labels, frames, counts), options, (True, False))

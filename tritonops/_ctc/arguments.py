@@ -1,13 +1,15 @@
 """Check CTC's arguments as far as the host can see them. The kernels check the rest."""
 
+import math
 import operator
 from typing import Any, NamedTuple
 
 import numpy as np
-import torch
+from torch import Tensor
 
+from tritonops.runtime.declaring import Library
 from tritonops.runtime.faults import Messages
-from tritonops.runtime.operands import FLOATS, Integers, Placed, placed_integers
+from tritonops.runtime.operands import Integers, Labels, Placed, padded
 
 BAD_INPUT_LENGTH, BAD_LABEL_LENGTH, BAD_TOTAL, BAD_LABEL, BLANK_LABEL = range(1, 6)
 FAULTS: Messages = {
@@ -19,77 +21,68 @@ FAULTS: Messages = {
 }
 
 
-# The op's name, the blank, zero_infinity, whether the scores are logits and not log-probabilities, and
-# whether each loss is divided by its label count. A plain tuple, as one is made at every call.
-Options = tuple[str, int, bool, bool, bool]
-
-
-class Problem(NamedTuple):
-    labels: Placed
-    input_lengths: Placed
-    label_lengths: Placed | None
+class Options(NamedTuple):
+    op: str
+    blank: int
+    zero_infinity: bool
+    softmax: bool  # the scores are logits, and not log-probabilities
+    per_label: bool  # each loss is divided by its label count
+    is_flat: bool
     longest: int  # no sequence has more labels
+    room: int  # nor do they on average
+    is_reference: bool
 
 
-def check_scores(op: str, scores: torch.Tensor, blank: int) -> int:
-    """Returns the blank as an int."""
-    if not isinstance(scores, torch.Tensor):
-        raise TypeError(f"{op}: the activations must be a tensor, not {type(scores).__name__}")
-    if scores.dtype not in FLOATS:
-        raise TypeError(f"{op}: the activations must be floating point, not {scores.dtype}")
-    if scores.is_neg():
-        raise ValueError(f"{op}: the activations are negated lazily; call resolve_neg()")
+def checked_scores(lib: Library, op: str, activations: Tensor, blank: int) -> tuple[Tensor, int]:
+    (scores,) = lib.alike(op, {"the activations": activations})
     if scores.ndim != 3:
         raise ValueError(f"{op}: the activations must be (T, N, A), got shape {tuple(scores.shape)}")
     blank = operator.index(blank)
     if not 0 <= blank < scores.shape[2]:
         raise ValueError(f"{op}: blank {blank} is outside the alphabet of {scores.shape[2]} symbols")
-    return blank
+    return scores, blank
 
 
-def check_input_lengths(op: str, scores: torch.Tensor, lengths: Integers, on_host: bool) -> Placed:
-    T = scores.shape[0]
-    placed = _lengths(op, "input lengths", lengths, scores, on_host)
-    if isinstance(placed, np.ndarray):
-        _largest(op, placed, T, BAD_INPUT_LENGTH, f"T = {T}")
-    return placed
+def checked_frames(lib: Library, op: str, scores: Tensor, lengths: Integers | None) -> Placed | None:
+    frames = _lengths(lib, op, "input lengths", lengths, scores)
+    if isinstance(frames, np.ndarray):
+        check_frames(op, frames, scores.shape[0])
+    return frames
 
 
 def describe(
-    scores: torch.Tensor,
-    labels: Integers,
-    input_lengths: Integers,
-    label_lengths: Integers | None,
-    options: Options,
-    *,
-    on_host: bool,
-) -> Problem:
-    """With `on_host`, integers on the device are fetched, and so checked at once."""
-    op, blank = options[:2]
-    check_scores(op, scores, blank)
-    _, N, A = scores.shape
-    frames = check_input_lengths(op, scores, input_lengths, on_host)
-    symbols = placed_integers(op, "labels", labels, scores, on_host)
-    flat = symbols.ndim == 1
-    if not flat and (symbols.ndim != 2 or symbols.shape[0] != N):
-        raise ValueError(
-            f"{op}: labels must be flat or (N, L) with N = {N}, got shape {tuple(symbols.shape)}"
-        )
-    if flat and label_lengths is None:
-        raise ValueError(f"{op}: flat labels, of shape {tuple(symbols.shape)}, need label_lengths")
+    lib: Library, op: str, scores: Tensor, labels: Labels, input_lengths: Integers | None,
+    label_lengths: Integers | None, blank: int,
+) -> tuple[Placed, Placed | None, Placed | None, int]:  # fmt: skip
+    """The labels and both lengths, for `Library.placed`, and a number of labels that no sequence exceeds."""
+    frames = checked_frames(lib, op, scores, input_lengths)
+    symbols = lib.integers(op, "labels", padded(labels), scores)
+    shape, (_, N, A) = symbols.shape, scores.shape
+    if len(shape) != 1 and (len(shape) != 2 or shape[0] != N):
+        raise ValueError(f"{op}: labels must be flat or (N, L) with N = {N}, got shape {tuple(shape)}")
+    if len(shape) == 1 and label_lengths is None:
+        raise ValueError(f"{op}: flat labels, of shape {tuple(shape)}, need label_lengths")
+    counts = _lengths(lib, op, "label lengths", label_lengths, scores)
+    return symbols, frames, counts, check_labels(op, symbols, counts, A, blank)
 
-    longest = width = symbols.shape[-1]
-    counts = None if label_lengths is None else _lengths(op, "label lengths", label_lengths, scores, on_host)
+
+def check_frames(op: str, frames: np.ndarray, T: int) -> None:
+    _largest(op, frames, T, BAD_INPUT_LENGTH, "T = ")
+
+
+def check_labels(op: str, labels: Placed, counts: Placed | None, A: int, blank: int) -> int:
+    """Check those that are on the host. Returns a number of labels that no sequence exceeds."""
+    longest = width = labels.shape[-1]
     if isinstance(counts, np.ndarray):
-        longest = _largest(op, counts, width, BAD_LABEL_LENGTH, str(width))
-        if flat and counts.sum() != width:
+        longest = _largest(op, counts, width, BAD_LABEL_LENGTH, "")
+        if labels.ndim == 1 and counts.sum() != width:
             raise _fault(op, BAD_TOTAL, counts.sum(), str(width))
-    if isinstance(symbols, np.ndarray) and (flat or not isinstance(counts, torch.Tensor)):
-        used = symbols if flat else symbols[labels_in_use(symbols, counts)]
-        _largest(op, used, A - 1, BAD_LABEL, f"A = {A}")
+    if isinstance(labels, np.ndarray) and (labels.ndim == 1 or isinstance(counts, np.ndarray | None)):
+        used = labels if labels.ndim == 1 else labels[labels_in_use(labels, counts)]
+        _largest(op, used, A - 1, BAD_LABEL, "the last symbol is ")
         if (used == blank).any():
             raise _fault(op, BLANK_LABEL, blank, f"blank = {blank}")
-    return Problem(symbols, frames, counts, longest)
+    return longest
 
 
 def labels_in_use(padded: np.ndarray, counts: Any) -> np.ndarray:
@@ -101,17 +94,21 @@ def _fault(op: str, kind: int, value: int, bound: str) -> Exception:
     return exception(f"{op}: {message.format(value=value)} ({bound})")
 
 
-def _largest(op: str, values: np.ndarray, limit: int, kind: int, bound: str) -> int:
+def _largest(op: str, values: np.ndarray, limit: int, kind: int, of_limit: str) -> int:
     """The largest of `values`, which must all lie from 0 to `limit`."""
-    # Seen as unsigned, a negative value is huge, so one pass checks both ends.
-    largest = int(values.view(np.uint64).max(initial=0))
-    if largest > limit:
-        raise _fault(op, kind, values[(values < 0) | (values > limit)][0], bound)
+    # Seen as unsigned, a negative value is huge, so one pass checks both ends. `max` is slower to start.
+    largest = values.item(values.view(np.uint64).argmax()) if values.size else 0
+    if not 0 <= largest <= limit:
+        raise _fault(op, kind, values[(values < 0) | (values > limit)][0], f"{of_limit}{limit}")
     return largest
 
 
-def _lengths(op: str, name: str, values: Integers, scores: torch.Tensor, on_host: bool) -> Placed:
-    lengths = placed_integers(op, name, values, scores, on_host)
-    if lengths.shape != (scores.shape[1],):
-        raise ValueError(f"{op}: {name} must be ({scores.shape[1]},), got shape {tuple(lengths.shape)}")
-    return lengths
+def _lengths(lib: Library, op: str, name: str, values: Integers | None, scores: Tensor) -> Placed | None:
+    if values is None:
+        return None
+    lengths, N = lib.integers(op, name, values, scores), scores.shape[1]
+    if lengths.shape == (N,):
+        return lengths
+    if math.prod(lengths.shape) != N:  # torch takes any shape of that size
+        raise ValueError(f"{op}: {name} must be ({N},), got shape {tuple(lengths.shape)}")
+    return lengths.reshape(N)

@@ -31,6 +31,17 @@ class GradientTiling(NamedTuple):
 SHARES_TILING = GradientTiling(16, 16, 128, 1)
 
 
+def kept_size(T: int, A: int, room: int) -> int:
+    """Of the workspace with a gradient, for each sequence. `kernels.workspace` has its layout."""
+    size = scratch_size(T, room) + 4 * T * (room + 1)
+    return size if A <= WIDEST_ONE_HOT else size + T * (room + 1) + 3 + A
+
+
+def scratch_size(T: int, room: int) -> int:
+    """The same without."""
+    return 2 * T + 4 + 9 * (room + 1)
+
+
 def recursion_tiling(longest: int, double: bool) -> RecursionTiling:
     block = max(ceil_pow2(longest + 1), 32)
     if block > WIDEST_IN_REGISTERS:

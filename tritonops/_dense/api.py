@@ -1,121 +1,71 @@
-"""The public dense products, and their gradients.
+"""The public dense products."""
 
-Each backward pass is written with the same products, so they differentiate to any order.
-"""
-
-from types import ModuleType
-from typing import Any
+import numbers
+from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
-from tritonops._dense import reference
-from tritonops._dense.arguments import check_gemv, check_ger, check_outer
-from tritonops.runtime.families import engine_chooser
-from tritonops.runtime.gradients import apply, needs_autograd
-from tritonops.runtime.operands import apart_from
+from tritonops._dense import operations
+from tritonops._library import autocast, public
+from tritonops.runtime.declaring import Library
+from tritonops.runtime.operands import FLOATS, apart_from, assigned, require_overwritable
 
-_engine_for = engine_chooser("_dense", reference)
+_INTEGERS = frozenset((torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64))
+_DTYPES = FLOATS | _INTEGERS
 
 
+@public(autocast.lowered)
 def gemv(
-    A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None = None, *, alpha: float = 1, beta: float = 1
-) -> torch.Tensor:
+    lib: Library, A: Tensor, x: Tensor, y: Tensor | None = None, *, alpha: float = 1, beta: float = 1
+) -> Tensor:
     """`alpha * A @ x + beta * y` as a new tensor, for A (M, K) with any strides, x (K,) and y (M,).
 
     With `beta=0` the values of y are not read.
     """
-    check_gemv(A, x, y, alpha, beta)
-    engine = _engine_for("gemv", A)
-    if engine is reference:
-        return reference.gemv(A, x, y, alpha=alpha, beta=beta)
-    if needs_autograd(A, x, y):
-        return apply(_Gemv, A, x, y, alpha, beta, engine)
-    return engine.gemv(A, x, y, alpha, beta)
+    if y is None:
+        A, x = _operands(lib, "gemv", {"A": A, "x": x})
+    else:
+        A, x, y = _operands(lib, "gemv", {"A": A, "x": x, "y": y})
+    _check_scale("gemv", "alpha", alpha, A)
+    _check_scale("gemv", "beta", beta, A)
+    rows, columns = A.shape
+    if columns != x.shape[0]:
+        raise ValueError(f"gemv: A {tuple(A.shape)} does not match x {tuple(x.shape)}")
+    if y is not None and rows != y.shape[0]:
+        raise ValueError(f"gemv: A {tuple(A.shape)} does not match y {tuple(y.shape)}")
+    return lib[operations.gemv](A, x, y, alpha, beta)
 
 
-def outer(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
+@public(autocast.widest)
+def outer(lib: Library, x: Tensor, y: Tensor) -> Tensor:
     """The matrix `x[i] * y[j]`."""
-    check_outer(x, y)
-    engine = _engine_for("outer", x)
-    if engine is reference:
-        return reference.outer(x, y)
-    return apply(_Outer, x, y, 1, engine) if needs_autograd(x, y) else engine.outer(x, y, 1)
+    return lib[operations.outer](*_operands(lib, "outer", {"x": x, "y": y}), 1)
 
 
-def ger_(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, *, alpha: float = 1) -> torch.Tensor:
+@public(autocast.like("A"), mutates=("A",))
+def ger_(lib: Library, A: Tensor, x: Tensor, y: Tensor, *, alpha: float = 1) -> Tensor:
     """`A += alpha * outer(x, y)` in one pass. Returns A. x and y may be views of A."""
-    check_ger(A, x, y, alpha)
-    engine = _engine_for("ger_", A)
-    if engine is reference:
-        return reference.ger_(A, x, y, alpha=alpha)
-    x, y = apart_from(A, x), apart_from(A, y)
-    if needs_autograd(A, x, y):
-        return apply(_Ger, A, x, y, alpha, engine)
-    torch.autograd.graph.increment_version(A)  # so that a graph that saved A notices
-    engine.ger_(A, x, y, alpha)
-    return A
+    _, x, y = _operands(lib, "ger_", {"A": A, "x": x, "y": y})
+    _check_scale("ger_", "alpha", alpha, A)
+    if A.shape != (x.shape[0], y.shape[0]):
+        raise ValueError(f"ger_: A {tuple(A.shape)} does not match x {tuple(x.shape)} and y {tuple(y.shape)}")
+    require_overwritable("ger_", "A", A)
+    return assigned(A, lib[operations.ger_](A, apart_from(A, x), apart_from(A, y), alpha))
 
 
-class _Gemv(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None, alpha: float, beta: float,
-        engine: ModuleType,
-    ) -> torch.Tensor:  # fmt: skip
-        wants_A, wants_x = ctx.needs_input_grad[:2]
-        ctx.save_for_backward(A if wants_x else None, x if wants_A else None)
-        ctx.call = alpha, beta, engine
-        return engine.gemv(A, x, y, alpha, beta)
-
-    @staticmethod
-    def backward(ctx: Any, g: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        (A, x), g = ctx.saved_tensors, g.resolve_neg()
-        alpha, beta, engine = ctx.call
-        return (
-            None if x is None else apply(_Outer, g, x, alpha, engine),
-            None if A is None else gemv(A.T, g, alpha=alpha),
-            (beta * g if beta else torch.zeros_like(g)) if ctx.needs_input_grad[2] else None,
-            None,
-            None,
-            None,
-        )
+def _operands(lib: Library, op: str, operands: dict[str, Tensor]) -> Sequence[Tensor]:
+    alike = lib.alike(op, operands, _DTYPES)
+    for name, tensor in operands.items():
+        rank = 2 if name == "A" else 1
+        if tensor.ndim != rank:
+            raise ValueError(f"{op}: {name} must be {rank}-D, got shape {tuple(tensor.shape)}")
+    return alike
 
 
-def _save_factors(ctx: Any, x: torch.Tensor, y: torch.Tensor, alpha: float) -> None:
-    wants_x, wants_y = ctx.needs_input_grad[-4:-2]
-    ctx.save_for_backward(x if wants_y else None, y if wants_x else None)
-    ctx.alpha = alpha
-
-
-def _factor_gradients(ctx: Any, g: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-    (x, y), g = ctx.saved_tensors, g.resolve_neg()
-    return (
-        None if y is None else gemv(g, y, alpha=ctx.alpha),
-        None if x is None else gemv(g.T, x, alpha=ctx.alpha),
-    )
-
-
-class _Outer(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: torch.Tensor, y: torch.Tensor, alpha: float, engine: ModuleType) -> torch.Tensor:
-        _save_factors(ctx, x, y, alpha)
-        return engine.outer(x, y, alpha)
-
-    @staticmethod
-    def backward(ctx: Any, g: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return *_factor_gradients(ctx, g), None, None
-
-
-class _Ger(torch.autograd.Function):
-    @staticmethod
-    def forward(
-        ctx: Any, A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, alpha: float, engine: ModuleType
-    ) -> torch.Tensor:
-        _save_factors(ctx, x, y, alpha)
-        ctx.mark_dirty(A)
-        engine.ger_(A, x, y, alpha)
-        return A
-
-    @staticmethod
-    def backward(ctx: Any, g: torch.Tensor) -> tuple[torch.Tensor | None, ...]:
-        return g, *_factor_gradients(ctx, g), None, None
+def _check_scale(op: str, name: str, scale: float, A: Tensor) -> None:
+    if type(scale) not in (int, float) and not isinstance(scale, numbers.Real):
+        raise TypeError(f"{op}: {name} must be a real number, not {type(scale).__name__}")
+    # Scales reach the kernels as float64, which holds whole numbers exactly up to 2**53.
+    if A.dtype in _INTEGERS and not (isinstance(scale, numbers.Integral) and abs(scale) <= 2**53):
+        raise TypeError(f"{op}: {name} must be an integer of at most 2**53 for {A.dtype}, got {scale}")

@@ -1,16 +1,12 @@
 """The dense products in plain torch. 16-bit floats are computed in float32 and rounded once."""
 
 import torch
+from torch import Tensor
 
-from tritonops._dense.arguments import check_gemv, check_ger, check_outer
 from tritonops.runtime.dtypes import working_dtype
 
 
-def gemv(
-    A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None = None, *, alpha: float = 1, beta: float = 1
-) -> torch.Tensor:
-    """See `tritonops.gemv`."""
-    check_gemv(A, x, y, alpha, beta)
+def gemv(A: Tensor, x: Tensor, y: Tensor | None, alpha: float, beta: float) -> Tensor:
     with torch.autocast(A.device.type, enabled=False):
         # torch has no integer matrix product on CUDA.
         result = alpha * (_widen(A) @ _widen(x) if A.is_floating_point() else (A * x).sum(1))
@@ -21,18 +17,17 @@ def gemv(
     return result.to(A.dtype)
 
 
-def outer(x: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
-    """See `tritonops.outer`."""
-    check_outer(x, y)
-    return x[:, None] * y
+def outer(x: Tensor, y: Tensor, alpha: float) -> Tensor:
+    return x[:, None] * y if alpha == 1 else _scaled_outer(x, y, alpha).to(x.dtype)
 
 
-def ger_(A: torch.Tensor, x: torch.Tensor, y: torch.Tensor, *, alpha: float = 1) -> torch.Tensor:
-    """See `tritonops.ger_`."""
-    check_ger(A, x, y, alpha)
-    # The copies keep the gradient right when x or y is a view of A.
-    return A.add_(alpha * (_widen(x).clone()[:, None] * _widen(y).clone()))
+def ger_(A: Tensor, x: Tensor, y: Tensor, alpha: float) -> None:
+    A.add_(_scaled_outer(x, y, alpha))
 
 
-def _widen(tensor: torch.Tensor) -> torch.Tensor:
+def _scaled_outer(x: Tensor, y: Tensor, alpha: float) -> Tensor:
+    return alpha * (_widen(x)[:, None] * _widen(y))
+
+
+def _widen(tensor: Tensor) -> Tensor:
     return tensor.to(working_dtype(tensor.dtype)) if tensor.is_floating_point() else tensor

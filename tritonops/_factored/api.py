@@ -31,7 +31,7 @@ class FactoredLayer:
     """
 
     def __init__(self, W: Tensor, *, stabilize_period: int | None = 10) -> None:
-        check_alike(OP, {"W": W})
+        (W,) = check_alike(OP, {"W": W})
         period = check_layer(W.shape, stabilize_period)
         self.shape, self._dtype, self._kernels = (W.shape[0], W.shape[1]), W.dtype, self._uses_kernels(W)
         self._factors = Factors(period)
@@ -97,7 +97,7 @@ class FactoredLayer:
         return runs_kernels(OP, W)
 
     def _checked(self, H: Tensor, idx: Integers) -> Tensor:
-        check_alike(OP, {"H": H})
+        (H,) = check_alike(OP, {"H": H})
         if H.device != self._factors.device:
             raise ValueError(f"{OP}: W is on {self._factors.device} but H is on {H.device}")
         if H.is_cuda and torch.cuda.is_current_stream_capturing():

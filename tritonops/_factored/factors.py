@@ -16,11 +16,11 @@ import torch
 from numpy.linalg import LinAlgError
 from torch import Tensor
 
-from tritonops._factored import reference, stabilisation
+from tritonops._factored import stabilisation
 from tritonops._factored.arguments import OP, require_outputs
 from tritonops._factored.update import Update, prepare_rows, propose
+from tritonops.runtime.declaring import engine
 from tritonops.runtime.dtypes import working_dtype
-from tritonops.runtime.families import launchers_of
 from tritonops.runtime.graphs import Replays
 
 # A step is singular if it scales some direction of U by less than its inputs' rounding can tell from zero.
@@ -110,7 +110,7 @@ class Factors:
 
     @property
     def _engine(self) -> ModuleType:
-        return launchers_of("_factored") if self._kernels else reference
+        return engine("tritonops._factored", self._kernels)
 
     def _proposed(self, H: Tensor, idx: Tensor, gA: Tensor, gq: Tensor, gs: Tensor, rate: float) -> Update:
         (D, d), chosen = self._V.shape, self._engine.chosen_rows(self._V, idx)

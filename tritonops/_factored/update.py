@@ -54,7 +54,7 @@ def propose(
 
 def prepare_rows(engine: ModuleType, table: Tensor, idx: Tensor, rows: Tensor) -> Callable[[], None]:
     """A function that adds them to the table, and needs no more memory."""
-    return engine.prepare_outer_products(None, table[None, :, None], None, rows, None, idx, 1.0)
+    return engine.prepare_outer_products(table[None, :, None], None, rows, None, idx, 1.0, None)
 
 
 def _Y_Yt_H(engine: ModuleType, idx: Tensor, gA: Tensor, H: Tensor) -> Tensor:

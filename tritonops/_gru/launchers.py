@@ -1,6 +1,5 @@
 """Allocate and launch for the GRU. Arguments are already checked, and none is empty."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -8,6 +7,7 @@ from torch import Tensor
 
 from tritonops._gru.kernels import gru_backward_kernel, gru_forward_kernel
 from tritonops._gru.tiling import Tiling, gru_tiling
+from tritonops.runtime.declaring import Needed
 from tritonops.runtime.devices import ceil_div, multiprocessors
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.launcher import launch
@@ -16,15 +16,12 @@ _COUNTER_SPACING = 16  # int64 to a cache line
 
 
 def forward(
-    initial: Tensor,
-    inputs: Sequence[Tensor],
-    weights: Sequence[Tensor],
-    keeps_states: bool,
-    keeps_gates: bool,
-) -> tuple[Tensor, Tensor]:
-    """The states from the initial one on, or just the last; and the gates (4, T, B, n), or scratch."""
-    steps, batch, n = inputs[0].shape
-    dtype = working_dtype(initial.dtype)
+    initial: Tensor, xs: Tensor, xu: Tensor, xr: Tensor, Ws: Tensor, Wu: Tensor, Wr: Tensor,
+    return_sequence: bool, shared: bool, needed: Needed,
+) -> tuple[Tensor, Tensor | None, Tensor | None]:  # fmt: skip
+    (steps, batch, n), inputs, dtype = xs.shape, (xs, xu, xr), working_dtype(initial.dtype)
+    keeps_gates = any(needed[1:])
+    keeps_states = return_sequence or keeps_gates
     states = initial.new_empty((steps + 1 if keeps_states else 1, batch, n), dtype=dtype)
     states[0] = initial
     gates = initial.new_empty((4, steps if keeps_gates else 1, batch, n), dtype=dtype)
@@ -32,21 +29,23 @@ def forward(
     pitch = batch * n // tiling.vector
     _launch(
         gru_forward_kernel, tiling, states,
-        [*inputs, *(weight.to(dtype).contiguous() for weight in weights), states, *gates],
+        [*inputs, *(weight.to(dtype).contiguous() for weight in (Ws, Wu, Wr)), states, *gates],
         [steps, batch, n // tiling.vector, pitch * keeps_gates, pitch * keeps_states,
          *(stride for x in inputs for stride in x.stride())],
     )  # fmt: skip
-    return states, gates
+    result = (states[1:] if return_sequence else states[-1]).to(initial.dtype, copy=keeps_gates)
+    return (result, states, gates) if keeps_gates else (result, None, None)
 
 
-def backward(g: Tensor, weights: Sequence[Tensor], states: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
-    """From the gradient for the last state or for all, those for the initial states and the inputs."""
+def backward(
+    g: Tensor, Ws: Tensor, Wu: Tensor, Wr: Tensor, states: Tensor, gates: Tensor
+) -> tuple[Tensor, Tensor]:
     _, steps, batch, n = gates.shape
     carried = states.new_zeros((batch, n))
     if g.ndim == 2:
         carried.copy_(g)
     for_inputs = states.new_empty((3, steps, batch, n))
-    transposed = torch.stack([weight.T for weight in weights], out=g.new_empty((3, n, n))).to(states.dtype)
+    transposed = torch.stack([Ws.T, Wu.T, Wr.T], out=g.new_empty((3, n, n))).to(states.dtype)
     tiling = gru_tiling(batch, n, states.itemsize, multiprocessors(g.device))
     _launch(
         gru_backward_kernel, tiling, states,

@@ -5,61 +5,33 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from tritonops._gru.arguments import check_tensors
+from tritonops.runtime.declaring import Needed
 from tritonops.runtime.dtypes import working_dtype
 
 
-def gru(
-    initial_state: Tensor, inp_state: Tensor, inp_update: Tensor, inp_reset: Tensor,
-    state_to_state: Tensor, state_to_update: Tensor, state_to_reset: Tensor, *, return_sequence: bool = False,
-) -> Tensor:  # fmt: skip
-    """See `tritonops.gru`."""
-    operands = (
-        initial_state,
-        inp_state,
-        inp_update,
-        inp_reset,
-        state_to_state,
-        state_to_update,
-        state_to_reset,
-    )
-    check_tensors(operands)
-    h, xs, xu, xr, Ws, Wu, Wr = (tensor.to(working_dtype(tensor.dtype)) for tensor in operands)
-    # The sum ties every operand to the result, so that with no steps each still gets its zero gradient.
-    h = h.expand(xs.shape[1:]) + sum(tensor[:0].sum() for tensor in (xs, xu, xr, Ws, Wu, Wr))
-    states = [h]
-    with torch.autocast(h.device.type, enabled=False):
-        for row in zip(xs.unbind(), xu.unbind(), xr.unbind()):
-            h = _step(h, row, (Ws, Wu, Wr))[0]
-            if return_sequence:
-                states.append(h)
-    return (torch.stack(states)[1:] if return_sequence else h).to(initial_state.dtype)
-
-
 def forward(
-    initial: Tensor,
-    inputs: Sequence[Tensor],
-    weights: Sequence[Tensor],
-    keeps_states: bool,
-    keeps_gates: bool,
-) -> tuple[Tensor, Tensor]:
-    """As `launchers.forward`, for a caller with a tape of its own."""
-    dtype, shape = working_dtype(initial.dtype), inputs[0].shape[1:]
-    wide = [weight.to(dtype) for weight in weights]
-    states = [initial.to(dtype).expand(shape)]
-    gates: list[Tensor] = []
+    initial: Tensor, xs: Tensor, xu: Tensor, xr: Tensor, Ws: Tensor, Wu: Tensor, Wr: Tensor,
+    return_sequence: bool, shared: bool, needed: Needed,
+) -> tuple[Tensor, Tensor | None, Tensor | None]:  # fmt: skip
+    dtype, keeps = working_dtype(initial.dtype), any(needed[1:])
+    inputs, weights = ([x.to(dtype) for x in group] for group in ((xs, xu, xr), (Ws, Wu, Wr)))
+    states, gates = [initial.to(dtype).expand(xs.shape[1:])], []
     with torch.autocast(initial.device.type, enabled=False):
-        for row in zip(*inputs):
-            h, *made = _step(states[-1], row, wide)
+        for row in zip(*(x.unbind() for x in inputs)):
+            h, *made = _step(states[-1], row, weights)
             states.append(h)
-            gates.append(torch.stack(made))
-            del states[: 0 if keeps_states else -1], gates[: 0 if keeps_gates else -1]
-    return torch.stack(states), torch.stack(gates, 1)
+            if keeps:
+                gates.append(torch.stack(made))
+            elif not return_sequence:
+                del states[0]
+    result = (torch.stack(states[1:]) if return_sequence else h).to(initial.dtype)
+    return (result, torch.stack(states), torch.stack(gates, 1)) if keeps else (result, None, None)
 
 
-def backward(g: Tensor, weights: Sequence[Tensor], states: Tensor, gates: Tensor) -> tuple[Tensor, Tensor]:
-    """As `launchers.backward`."""
-    Ws, Wu, Wr = (weight.to(states.dtype).T for weight in weights)
+def backward(
+    g: Tensor, Ws: Tensor, Wu: Tensor, Wr: Tensor, states: Tensor, gates: Tensor
+) -> tuple[Tensor, Tensor]:
+    Ws, Wu, Wr = (weight.to(states.dtype).T for weight in (Ws, Wu, Wr))
     carried, for_inputs = torch.zeros_like(states[0]) + (g if g.ndim == 2 else 0), torch.empty_like(gates[:3])
     with torch.autocast(g.device.type, enabled=False):
         for t in reversed(range(gates.shape[1])):

@@ -15,10 +15,11 @@ from tritonops.runtime.faults import Messages, fault_word
 from tritonops.runtime.launcher import launch
 from tritonops.runtime.precision import matmul
 
-__all__ = ["add_outer_products", "add_products", "descend_", "forward", "matmul", "products"]
+__all__ = ["add_outer_products", "add_products", "dense_gradients", "descend_", "forward", "matmul"]
 
 _MESSAGES: Messages = {1: (IndexError, "target holds {value}, which is out of range")}
 
+dense_gradients = functools.partial(training.dense_gradients, sys.modules[__name__])
 descend_ = functools.partial(training.descend_, sys.modules[__name__])
 
 
@@ -39,7 +40,7 @@ def forward(
     launch(
         classes_kernel, (ceil_div(batch, 128),), classes, target, word, batch, stride, outputs, R, BLOCK=128
     )
-    second = products(None, None, W2[None], x[:, None], None, classes)
+    second = products(None, W2[None], x[:, None], None, classes, None)
     first = matmul(x, W1)
     results = x.new_empty(batch), x.new_empty((batch, C)), x.new_empty((batch, R))
     launch(

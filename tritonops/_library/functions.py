@@ -1,58 +1,173 @@
-"""Every public function, with its rule under autocast and the operands that it overwrites.
+"""Make a family's function public: it follows autocast, and `torch.compile` sees it as one op.
 
-Those with no rule keep their input's dtype, or compute in float32 whatever it is.
+The op, `torch.ops.tritonops.<name>`, is the function itself. So the checks and the gradients are traced from
+the code that runs eagerly, down to its operations, which are ops too. An eager call uses neither.
 """
 
-from tritonops._blocksparse import api as blocksparse
-from tritonops._crop import api as cropping
-from tritonops._ctc import api as sequences
-from tritonops._dense import api as dense
-from tritonops._gru import api as recurrent
-from tritonops._hsoftmax import api as hsoftmax
-from tritonops._library import engines  # noqa: F401  (it registers the ops that these are traced into)
-from tritonops._library.autocast import float32, like, lowered, widest
-from tritonops._library.operators import public
-from tritonops._pool import api as pool
-from tritonops._probpool import api as probpool
-from tritonops._rows import api as rows
-from tritonops._scan import api as scan
-from tritonops._stdp import api as spiking
+import inspect
+from collections.abc import Callable, Iterator
+from inspect import Parameter
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-gemv = public(dense.gemv, lowered)
-outer = public(dense.outer, widest)
-ger_ = public(dense.ger_, like("A"), mutates=("A",))
+import torch
+from torch import Tensor
+from torch._C import _is_any_autocast_enabled
+from torch.compiler import is_compiling
 
-sparse_block_dot = public(blocksparse.sparse_block_dot, like("W"))
-sparse_block_gemv = public(blocksparse.sparse_block_gemv, like("W"))
-sparse_block_gemv_ = public(blocksparse.sparse_block_gemv_, like("o"), mutates=("o",))
-sparse_block_outer = public(blocksparse.sparse_block_outer, like("o"))
-sparse_block_outer_ = public(blocksparse.sparse_block_outer_, like("o"), mutates=("o",))
-h_softmax = public(hsoftmax.h_softmax, like("W2"))
-h_softmax_step_ = public(hsoftmax.h_softmax_step_, like("W2"), mutates=("W1", "b1", "W2", "b2"))
+from tritonops._library import autocast, schemas
+from tritonops._library.schemas import NUMBER, is_kind
+from tritonops._library.tensors import KERNELS
+from tritonops.runtime.declaring import Library
+from tritonops.runtime.faults import raise_reported
+from tritonops.runtime.operands import Integers, Labels, Reals, padded
+from tritonops.runtime.shapes import PerAxis
 
-max_pool1d = public(pool.max_pool1d)
-max_pool2d = public(pool.max_pool2d)
-max_pool3d = public(pool.max_pool3d)
-avg_pool1d = public(pool.avg_pool1d)
-avg_pool2d = public(pool.avg_pool2d)
-avg_pool3d = public(pool.avg_pool3d)
-prob_max_pool = public(probpool.prob_max_pool, float32)
-prob_max_pool_c01b = public(probpool.prob_max_pool_c01b, float32)
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
 
-cumsum = public(scan.cumsum, float32)
-cumprod = public(scan.cumprod, float32)
-cummax = public(scan.cummax)
-cummin = public(scan.cummin)
-logcumsumexp = public(scan.logcumsumexp, float32)
-linear_recurrence = public(scan.linear_recurrence, float32)
-gru = public(recurrent.gru, widest)
+# Every public function by its name, as its family wrote it: for any `Library`.
+declared: dict[str, Callable[..., Any]] = {}
 
-ctc = public(sequences.ctc)
-ctc_loss = public(sequences.ctc_loss)
-ctc_align = public(sequences.ctc_align, reverses=True)
-ctc_greedy_decode = public(sequences.ctc_greedy_decode)
 
-row_switch = public(rows.row_switch, widest)
-masked_careduce = public(rows.masked_careduce, float32)
-crop = public(cropping.crop)
-stdp = public(spiking.stdp)
+def public(
+    rule: autocast.Rule | None = None,
+    mutates: tuple[str, ...] = (),
+    opaque: tuple[str, ...] = (),
+    reverses: bool = False,
+) -> Callable[[Callable[Concatenate[Library, _Arguments], _Result]], Callable[_Arguments, _Result]]:
+    """Declare a function whose first argument is a `Library`. What takes its place runs it on tensors.
+
+    rule: how autocast changes its operands. With none they keep their dtype.
+    mutates: the operands that it overwrites.
+    opaque: keyword arguments that torch cannot put in a graph. A call that gives one ends the graph.
+    reverses: the op's results come last first, as `opcheck` cannot take integers before floats.
+    """
+
+    def declare(function: Callable[..., Any]) -> Callable[..., Any]:
+        declared[function.__name__] = function
+        operator = _Operator(function, rule, mutates, opaque, reverses)
+        follows_autocast = rule is not None
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if is_compiling():
+                return operator.traced(args, kwargs)
+            raise_reported()
+            if follows_autocast and _is_any_autocast_enabled():
+                return operator.autocast(args, kwargs)
+            return function(KERNELS, *args, **kwargs)
+
+        # torch.compile limits its compilations for each code object, which all the ops would share.
+        call.__code__ = call.__code__.replace(co_name=function.__name__)
+        return named_like(function, call, "tritonops")
+
+    return declare
+
+
+def named_like(function: Callable[..., Any], call: Any, module: str) -> Callable[..., Any]:
+    """Give `call` the name, help and signature of a declared function, as a member of `module`."""
+    call.__name__ = call.__qualname__ = function.__name__
+    call.__module__, call.__doc__, call.__signature__ = module, function.__doc__, _signature(function)
+    call.__annotations__ = {name: kind for name, kind in function.__annotations__.items() if name != "lib"}
+    return call
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    signature = inspect.signature(function)
+    return signature.replace(parameters=list(signature.parameters.values())[1:])
+
+
+class _Operator:
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        rule: autocast.Rule | None,
+        mutates: tuple[str, ...],
+        opaque: tuple[str, ...],
+        reverses: bool,
+    ) -> None:
+        signature = _signature(function)
+        parameters = [p for p in signature.parameters.values() if p.name not in opaque]
+
+        def named(*kinds: Any) -> tuple[str, ...]:
+            return tuple(p.name for p in parameters if any(is_kind(p.annotation, kind) for kind in kinds))
+
+        self._function, self._rule, self._mutates, self._opaque = function, rule, mutates, opaque
+        self._order = -1 if reverses else 1
+        self._positional = tuple(p.name for p in parameters if p.kind is not Parameter.KEYWORD_ONLY)
+        self._integers, self._labels = named(Integers, Labels), named(Labels)
+        self._reals, self._per_axis = named(Reals), named(PerAxis)
+        self._scalars, self._either = named(float), named(Tensor | float)
+        # A scale keeps its digits.
+        self._operands = tuple(name for name in named(Tensor, Tensor | float) if name != "alpha")
+        returns = signature.return_annotation
+        self._returns_operand, self._returns_list = returns is Tensor and bool(mutates), returns is not Tensor
+        self._record = returns if hasattr(returns, "_fields") else None
+        results = None if self._returns_operand else list[Tensor] if self._returns_list else Tensor
+        self._op = schemas.define(function.__name__, self._declared(parameters), results, mutates)
+        schemas.LIBRARY.impl(function.__name__, self._implementation, "CompositeImplicitAutograd")
+
+    def autocast(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        given = self._by_name(args, kwargs)
+        if self._rule is not None:
+            given = autocast.cast(self._rule, given, self._operands, self._mutates)
+        return self._function(KERNELS, **given)
+
+    def traced(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Call the op. Dynamo reads this code, so it stays plain."""
+        if [name for name in self._opaque if kwargs.get(name) is not None]:
+            return torch.compiler.disable(self.autocast)(args, kwargs)
+        given: dict[str, Any] = {}
+        arguments = self._by_name(args, kwargs)
+        for name, value in arguments.items():
+            if name in self._opaque:
+                continue
+            if value is None or isinstance(value, Tensor):
+                given[name] = value
+            elif name in self._either:
+                given[name], given[name + NUMBER] = None, value
+            elif name in self._integers or name in self._reals:
+                data, dtype = arguments[self._operands[0]], torch.float64 if name in self._reals else None
+                value = padded(value) if name in self._labels else value
+                # `as_tensor` would fix each entry of a list, and compile again for the next batch.
+                convert = torch.tensor if isinstance(value, (tuple, list, int)) else torch.as_tensor
+                given[name] = convert(value, dtype=dtype, device=data.device)
+            elif name in self._per_axis:
+                given[name] = list(value) if isinstance(value, (tuple, list)) else [value]
+            else:
+                given[name] = value
+        results = self._op(**given)
+        if self._record is not None:
+            return self._record(*results[:: self._order])
+        if self._returns_list:
+            return results[0] if len(results) == 1 else tuple(results[:: self._order])
+        return given[self._mutates[0]] if self._returns_operand else results
+
+    def _implementation(self, *args: Any, **kwargs: Any) -> Any:
+        given = {name: value for name, value in self._by_name(args, kwargs).items() if value is not None}
+        given |= {name: given.pop(name + NUMBER) for name in self._either if name + NUMBER in given}
+        given |= {
+            name: schemas.specialised(given[name]) for name in self._scalars + self._either if name in given
+        }
+        results = self.autocast((), given)
+        if self._returns_list:
+            return [results] if isinstance(results, Tensor) else list(results[:: self._order])
+        return None if self._returns_operand else results
+
+    def _by_name(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        op, most = self._function.__name__, len(self._positional)
+        if len(args) > most:
+            raise TypeError(f"{op}: takes at most {most} positional arguments, got {len(args)}")
+        given = dict(zip(self._positional, args))
+        for name in kwargs:
+            if name in given:
+                raise TypeError(f"{op}: got two values for {name}")
+        return {**given, **kwargs}
+
+    def _declared(self, parameters: list[Parameter]) -> Iterator[Parameter]:
+        for parameter in parameters:
+            if parameter.name in self._either:
+                default = Parameter.empty if parameter.default is Parameter.empty else None
+                parameter = parameter.replace(annotation=Tensor | None, default=default)
+            yield parameter
+        for name in self._either:
+            yield Parameter(name + NUMBER, Parameter.KEYWORD_ONLY, annotation=float | None, default=None)

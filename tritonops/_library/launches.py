@@ -1,6 +1,5 @@
-"""Turn a launcher into an op that torch can trace but not look into."""
+"""Make each operation an op that torch can trace but not look into."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from inspect import Parameter
 from typing import Any
@@ -9,61 +8,77 @@ import torch
 from torch import Tensor
 
 from tritonops._library import schemas
+from tritonops.runtime.declaring import Operation
 from tritonops.runtime.devices import runs_kernels
-from tritonops.runtime.families import launchers_of
 from tritonops.runtime.faults import raise_reported
 from tritonops.runtime.operands import apart_from
 
-_Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+traceable: dict[Operation, Callable[..., Any]] = {}
 
 
-def launch_op(
-    family: str, reference: Any, run: Callable[..., Any] | None = None, mutates: tuple[str, ...] = ()
-) -> _Decorator:
-    """Replace a function that only allocates a launcher's results by an op that computes them.
+def operation(name: str, **rules: Any) -> Callable[[Callable[..., Any]], Operation]:
+    """Declare an `Operation` by the function that allocates its results."""
 
-    The op calls the function of that name in the family's launchers or in `reference`, or else
-    `run(one of those, *arguments)`. An argument that is a NamedTuple travels as its fields.
-    """
+    def declare(allocate: Callable[..., Any]) -> Operation:
+        declared = Operation(name, allocate, **rules)
+        traceable[declared] = _registered(declared)
+        return declared
 
-    def register(allocate: Callable[..., Any]) -> Callable[..., Any]:
-        signature, name = inspect.signature(allocate), allocate.__name__
-        parameters = list(signature.parameters.values())
-        records = [p.annotation if hasattr(p.annotation, "_fields") else None for p in parameters]
-        targets = [i for i, parameter in enumerate(parameters) if parameter.name in mutates]
-
-        def gathered(flat: tuple[Any, ...]) -> list[Any]:
-            values = (tuple(value) if isinstance(value, list) else value for value in flat)
-            return [next(values) if r is None else r(*[next(values) for _ in r._fields]) for r in records]
-
-        def compute(*flat: Any) -> Any:
-            args, lead = gathered(flat), next(value for value in flat if isinstance(value, Tensor))
-            for target in targets:  # a tracer sees no addresses
-                args = [x if i in targets else _apart(args[target], x) for i, x in enumerate(args)]
-            engine = launchers_of(family) if runs_kernels(name, lead) else reference
-            raise_reported()
-            results = getattr(engine, name)(*args) if run is None else run(engine, *args)
-            return _copied(results, allocate(*args)) if engine is reference else results
-
-        def call(*args: Any) -> Any:
-            return op(*[value for r, x in zip(records, args) for value in ((x,) if r is None else x)])
-
-        op_name = f"{family}_{name.lstrip('_')}"
-        op = schemas.define(op_name, _flattened(parameters), signature.return_annotation, mutates)
-        schemas.LIBRARY.impl(op_name, compute, "CompositeExplicitAutograd")
-        torch.library.register_fake(op, lambda *flat: allocate(*gathered(flat)), lib=schemas.LIBRARY)
-        return call
-
-    return register
+    return declare
 
 
-def _flattened(parameters: list[Parameter]) -> Iterator[Parameter]:
-    for parameter in parameters:
-        if hasattr(parameter.annotation, "_fields"):
-            for field, annotation in parameter.annotation.__annotations__.items():
-                yield Parameter(field, parameter.kind, annotation=annotation)
-        else:
-            yield parameter
+def _registered(operation: Operation) -> Callable[..., Any]:
+    """A schema has neither records nor unions, so each argument travels as one or more plain ones."""
+    parameters = list(operation.signature.parameters.values())
+    written, allocate = operation.written, operation.allocate
+
+    def gathered(flat: tuple[Any, ...]) -> list[Any]:
+        values = (tuple(value) if isinstance(value, list) else value for value in flat)
+        return [_joined(parameter.annotation, values) for parameter in parameters]
+
+    def compute(*flat: Any) -> Any:
+        args = gathered(flat)
+        for target in written:  # a tracer sees no addresses
+            args = [x if i in written else _apart(args[target], x) for i, x in enumerate(args)]
+        kernels = runs_kernels(operation.name, args[operation.lead])
+        raise_reported()
+        results = operation.implementation(kernels)(*args)
+        return results if kernels else _copied(results, allocate(*args))
+
+    def call(*args: Any) -> Any:
+        results = op(*[part for p, x in zip(parameters, args) for part in _parts(p.annotation, x)])
+        return tuple(results) if isinstance(results, list) else results
+
+    name, flat = f"_{operation.name}", [part for p in parameters for part in _declared(p)]
+    op = schemas.define(name, flat, operation.signature.return_annotation, operation.overwrites)
+    schemas.LIBRARY.impl(name, compute, "CompositeExplicitAutograd")
+    torch.library.register_fake(op, lambda *flat: allocate(*gathered(flat)), lib=schemas.LIBRARY)
+    return call
+
+
+def _declared(parameter: Parameter) -> Iterator[Parameter]:
+    kind = parameter.annotation
+    if hasattr(kind, "_fields"):
+        for field, annotation in kind.__annotations__.items():
+            yield Parameter(field, parameter.kind, annotation=annotation)
+    elif kind == Tensor | float:
+        yield parameter.replace(annotation=Tensor | None)
+        yield parameter.replace(name=parameter.name + schemas.NUMBER, annotation=float)
+    else:
+        yield parameter
+
+
+def _parts(kind: Any, value: Any) -> tuple[Any, ...]:
+    if kind == Tensor | float:
+        return (value, 1) if isinstance(value, Tensor) else (None, value)
+    return value if hasattr(kind, "_fields") else (value,)
+
+
+def _joined(kind: Any, values: Iterator[Any]) -> Any:
+    if kind == Tensor | float:
+        tensor, number = next(values), next(values)
+        return number if tensor is None else tensor
+    return kind(*[next(values) for _ in kind._fields]) if hasattr(kind, "_fields") else next(values)
 
 
 def _apart(destination: Tensor, value: Any) -> Any:
@@ -74,4 +89,4 @@ def _copied(results: Any, allocated: Any) -> Any:
     """A reference promises no strides, but compiled code relies on those that were declared."""
     if allocated is None or isinstance(allocated, Tensor):
         return None if allocated is None else allocated.copy_(results)
-    return type(allocated)(map(_copied, results, allocated))
+    return tuple(map(_copied, results, allocated))

@@ -4,8 +4,8 @@ import math
 import operator
 from typing import Any, NamedTuple
 
-from tritonops.runtime.shapes import Shape, per_axis
-from tritonops.runtime.tracing import cached_unless_symbolic
+from tritonops.runtime.remembering import remembered
+from tritonops.runtime.shapes import Shape, is_channels_last, per_axis
 
 _LARGEST_ARGUMENT = 2**31 - 1
 
@@ -37,10 +37,12 @@ class Pooling(NamedTuple):
         return self.leading + (self.image if of_image else self.pooled)
 
 
+@remembered
 def describe(
-    op: str, rank: int, shape: Shape, channels_last: bool, kernel_size: Any, stride: Any, padding: Any,
-    dilation: Any, ceil_mode: Any, count_include_pad: Any = True, divisor_override: Any = None,
+    op: str, rank: int, shape: Shape, strides: Shape, is_lazy: bool, kernel_size: Any, stride: Any,
+    padding: Any, dilation: Any, ceil_mode: Any, count_include_pad: Any = True, divisor_override: Any = None,
 ) -> Pooling:  # fmt: skip
+    channels_last = is_channels_last(shape, strides) and (is_lazy or _are_others_in_order(shape, strides))
     kernel = per_axis(op, "kernel_size", kernel_size, rank)
     by_default = stride is None or (isinstance(stride, tuple | list) and not stride)
     stride = kernel if by_default else per_axis(op, "stride", stride, rank)
@@ -53,7 +55,13 @@ def describe(
     )  # fmt: skip
 
 
-@cached_unless_symbolic
+def _are_others_in_order(shape: Shape, strides: Shape) -> bool:
+    """Only then does torch give results that are not contiguous, and its users may `view` all others."""
+    others = [stride for axis, stride in enumerate(strides) if axis != 1 and shape[axis] > 1]
+    return others == sorted(others, reverse=True)
+
+
+@remembered
 def _described(
     op: str, shape: Shape, channels_last: bool, kernel: Shape, stride: Shape, padding: Shape, dilation: Shape,
     ceil_mode: bool, counts_padding: bool, divisor: int | None,

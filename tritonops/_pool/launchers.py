@@ -14,6 +14,7 @@ from tritonops._pool.arguments import Pooling
 from tritonops._pool.kernels.looped import looped_kernel
 from tritonops._pool.kernels.unrolled import unrolled_kernel
 from tritonops._pool.walk import walk
+from tritonops.runtime.declaring import Needed
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX, ceil_div, multiprocessors, vector_width
 from tritonops.runtime.launcher import RepeatedLaunch
 from tritonops.runtime.shapes import Shape, dense_strides, reach
@@ -30,9 +31,8 @@ class _Plan(NamedTuple):
 _plans: dict[Any, _Plan] = {}
 
 
-def maxima(
-    x: Tensor, pooling: Pooling, with_taps: bool, with_indices: bool
-) -> tuple[Tensor, Tensor | None, Tensor | None]:
+def maxima(x: Tensor, pooling: Pooling, needed: Needed) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    _, with_taps, with_indices = needed
     launch, shape, strides, size, tap_dtype = _plan_for(x, pooling, True, False, (with_taps, with_indices))
     y = x.new_empty_strided(shape, strides)
     taps = x.new_empty(size, dtype=tap_dtype) if with_taps else None

@@ -1,4 +1,4 @@
-"""Pooling in plain torch, on torch's own pooling. `functions` adds the checks and the gradients."""
+"""Pooling in plain torch, on torch's own pooling."""
 
 import math
 from collections.abc import Iterator
@@ -7,15 +7,13 @@ import torch
 from torch import Tensor
 
 from tritonops._pool.arguments import Pooling
+from tritonops.runtime.declaring import Needed
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.shapes import dense_strides
 
 
-def maxima(
-    x: Tensor, pooling: Pooling, with_taps: bool, with_indices: bool
-) -> tuple[Tensor, Tensor | None, Tensor | None]:
-    """The maxima. If asked, their taps too, flat in the maxima's memory order, and their indices."""
-    rank = len(pooling.kernel)
+def maxima(x: Tensor, pooling: Pooling, needed: Needed) -> tuple[Tensor, Tensor | None, Tensor | None]:
+    rank, (_, with_taps, with_indices) = len(pooling.kernel), needed
     if x.is_floating_point():
         keys, values = x.to(working_dtype(x.dtype)), None
     else:  # torch cannot pool integers on every device, and float64 cannot hold them all

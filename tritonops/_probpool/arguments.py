@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tritonops.runtime.shapes import Shape, is_channels_last, per_axis, strides_in
-from tritonops.runtime.tracing import cached_unless_symbolic
+from tritonops.runtime.remembering import remembered
+from tritonops.runtime.shapes import Shape, is_channels_last, memory_order, per_axis, strides_in
 
 # Which of the caller's axes the kernels see as N, C, H and W. To them, the batch of c01b is channels.
 AXES = {"prob_max_pool": (0, 1, 2, 3), "prob_max_pool_c01b": (0, 3, 1, 2)}
@@ -24,10 +24,10 @@ class Problem(NamedTuple):
     def layout(self, of_units: bool) -> tuple[Shape, Shape]:
         """The shape and the strides of a result."""
         shape = self.shape if of_units else self.pooled
-        N, C, H, W = self.axes
-        return shape, strides_in((N, H, W, C) if self.channels_last else self.axes, shape)
+        return shape, strides_in(memory_order(self.axes, self.channels_last), shape)
 
 
+@remembered
 def describe(
     op: str, shape: Shape, strides: Shape, pool_shape: Any, top_down: Sequence[int] | None
 ) -> Problem:
@@ -40,7 +40,7 @@ def describe(
     return problem
 
 
-@cached_unless_symbolic
+@remembered
 def _described(op: str, shape: Shape, strides: Shape, pool: Shape) -> Problem:
     if len(shape) != 4:
         names = "N, C, H, W" if op == "prob_max_pool" else "C, H, W, B"

@@ -40,22 +40,22 @@ def forward(
 
 def backward(
     z: Tensor, top_down: Tensor | None, gp: Tensor | None, gh: Tensor | None, problem: Problem,
-    wanted: tuple[bool, ...],
+    needed: tuple[bool, ...],
 ) -> tuple[Tensor | None, Tensor | None]:  # fmt: skip
-    launch, pools, units = _plan_for(backward_kernel, (z, top_down, gp, gh), problem, wanted)
-    for_z = z.new_empty_strided(*units) if wanted[0] else None
-    for_top_down = z.new_empty_strided(*pools) if wanted[1] else None
+    launch, pools, units = _plan_for(backward_kernel, (z, top_down, gp, gh), problem, needed)
+    for_z = z.new_empty_strided(*units) if needed[0] else None
+    for_top_down = z.new_empty_strided(*pools) if needed[1] else None
     launch(z, top_down, gp, gh, for_z, for_top_down)
     return for_z, for_top_down
 
 
 def _plan_for(
-    kernel: Any, operands: Sequence[Tensor | None], problem: Problem, wanted: tuple[bool, ...]
+    kernel: Any, operands: Sequence[Tensor | None], problem: Problem, needed: tuple[bool, ...]
 ) -> _Plan:
     z = operands[0]
     assert z is not None
     layouts = [x is None or (x.stride(), x.dtype, x.data_ptr() & 15) for x in operands]
-    key = problem, wanted, z.get_device(), *layouts
+    key = problem, needed, z.get_device(), *layouts
     plan = _plans.get(key)
     if plan is None:
         launch = _launch_for(kernel, z, operands, problem)

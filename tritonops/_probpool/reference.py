@@ -1,17 +1,17 @@
-"""Probabilistic pooling in plain torch. `functions` adds the checks and the gradients."""
+"""Probabilistic pooling in plain torch."""
 
 import math
 
 from torch import Tensor
 
 from tritonops._probpool.arguments import Problem
+from tritonops.runtime.declaring import Needed
 from tritonops.runtime.dtypes import working_dtype
 
 
 def forward(
     z: Tensor, top_down: Tensor | None, uniform: Tensor | None, problem: Problem
 ) -> tuple[Tensor, ...]:
-    """p and h. Given a draw from [0, 1) for each pool, their samples too."""
     weights = _weights(_outcomes(z, top_down, z, problem))
     on = weights[:-1].sum(0)
     total = on + weights[-1]
@@ -26,9 +26,8 @@ def forward(
 
 def backward(
     z: Tensor, top_down: Tensor | None, gp: Tensor | None, gh: Tensor | None, problem: Problem,
-    wanted: tuple[bool, ...],
+    needed: Needed,
 ) -> tuple[Tensor | None, Tensor | None]:  # fmt: skip
-    """The gradients for z and top_down, where `wanted`."""
     logits, slopes = _outcomes(z, top_down, z, problem), _outcomes(gh, gp, z, problem)
     weights = _weights(logits)
     shares = weights / weights.sum(0)
@@ -36,8 +35,8 @@ def backward(
     slopes = slopes - slopes.gather(0, logits.max(0, keepdim=True).indices)
     gradients = _times(shares, slopes - _times(shares, slopes).sum(0))
     return (
-        _as_units(gradients[:-1], z, problem) if wanted[0] else None,
-        _as_pools(0 - gradients[-1], z, problem) if wanted[1] else None,
+        _as_units(gradients[:-1], z, problem) if needed[0] else None,
+        _as_pools(0 - gradients[-1], z, problem) if needed[1] else None,
     )
 
 

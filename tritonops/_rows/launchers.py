@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from torch import Tensor
 
-from tritonops._rows.arguments import memory_order
 from tritonops._rows.kernels import switch_kernel, total_kernel
+from tritonops._rows.operations import memory_order
 from tritonops.runtime.devices import ceil_div, multiprocessors, vector_width
 from tritonops.runtime.dtypes import accumulated_dtype, partial_sum_dtype
 from tritonops.runtime.launcher import launch
@@ -17,7 +18,8 @@ _ELEMENTS_A_PROCESSOR = 8192  # in flight, over all of its programs
 _LONGEST_RUN = 1024  # terms that a lane adds in a row, which bounds its rounding error
 
 
-def switch(cond: Tensor, ift: Tensor | None, iff: Tensor | None, like: Tensor) -> Tensor:
+def switch(cond: Tensor, ift: Tensor | None, iff: Tensor | None) -> Tensor:
+    like: Any = iff if ift is None else ift
     order = memory_order(like.stride())
     out = like.new_empty_strided(like.shape, strides_in(order, like.shape))
     height, width = len(like), math.prod(like.shape[1:])

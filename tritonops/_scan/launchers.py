@@ -13,7 +13,9 @@ from tritonops._scan.arguments import Scan, identity
 from tritonops._scan.kernels.scans import scan_kernel
 from tritonops._scan.kinds import GRADIENT_KINDS, RECURRENCES, kind_for, state_words
 from tritonops._scan.tiling import Problem, scan_tiling
+from tritonops.runtime.declaring import Needed
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX, multiprocessors
+from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.launcher import RepeatedLaunch
 
 _LANE_AXES = 3
@@ -38,23 +40,25 @@ class Options:
     wide: bool
 
 
-def forward(
-    scan: Scan, first: Tensor, second: Any, initial: Any, dtype: torch.dtype, scale: Tensor | None = None
-) -> Tensor:
-    """`scale` is laid out as the result, and takes what logcumsumexp's gradient needs beside that."""
+def forward(first: Tensor, second: Any, initial: Any, scan: Scan, dtype: torch.dtype) -> Tensor:
     result = torch.empty_like(first if second is None else second, dtype=dtype)
-    _run(scan, first, second, initial, result, None, None, scale)
+    _run(scan, first, second, initial, result, None, None, None)
     return result
 
 
-def has_backward(first: Tensor) -> bool:
-    return True
+def with_scale(x: Tensor, scan: Scan, needed: Needed) -> tuple[Tensor, Tensor | None]:
+    result = torch.empty_like(x)
+    scale = torch.empty_like(x, dtype=working_dtype(x.dtype)) if needed[1] else None
+    _run(scan, x, None, None, result, None, None, scale)
+    return result, scale
 
 
 def backward(
-    scan: Scan, first: Tensor, g: Tensor, initial: Any, result: Tensor, scale: Any, wants_first: bool
+    first: Tensor, g: Tensor, initial: Any, result: Tensor, scale: Any, scan: Scan, wants_first: bool
 ) -> tuple[Tensor | None, Tensor | None]:
-    """The gradients for the first operand and for a recurrence's second. `result` is dense."""
+    if 0 in result.stride() or (scale is not None and scale.stride() != result.stride()):
+        # The kernel has one dense layout for these and the gradients, but `vmap` may have changed theirs.
+        result, scale = result.contiguous(), None if scale is None else scale.contiguous()
     gradient = torch.empty_like(result, dtype=g.dtype) if wants_first else None
     second_gradient = torch.empty_like(result) if scan.kind in RECURRENCES else None
     _run(scan, first, g, initial, result, gradient, second_gradient, scale)

@@ -1,6 +1,5 @@
 """The scans in plain torch. Floats are computed in float64 and rounded once."""
 
-import sys
 from typing import Any
 
 import torch
@@ -9,61 +8,16 @@ from torch import Tensor
 from tritonops._scan import loops
 from tritonops._scan.arguments import Scan, identity
 from tritonops._scan.formulas import chain, gradients, shifted
-from tritonops._scan.functions import cumulative, recurrence
 from tritonops._scan.kinds import LARGEST_GROWTH
 
-_ENGINE = sys.modules[__name__]
 
-
-def cumsum(x: Tensor, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Tensor:
-    """See `tritonops.cumsum`."""
-    return cumulative(_ENGINE, "cumsum", x, axis, reverse, exclusive)
-
-
-def cumprod(x: Tensor, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Tensor:
-    """See `tritonops.cumprod`."""
-    return cumulative(_ENGINE, "cumprod", x, axis, reverse, exclusive)
-
-
-def cummax(x: Tensor, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Tensor:
-    """See `tritonops.cummax`."""
-    return cumulative(_ENGINE, "cummax", x, axis, reverse, exclusive)
-
-
-def cummin(x: Tensor, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False) -> Tensor:
-    """See `tritonops.cummin`."""
-    return cumulative(_ENGINE, "cummin", x, axis, reverse, exclusive)
-
-
-def logcumsumexp(
-    x: Tensor, axis: int | None = None, *, reverse: bool = False, exclusive: bool = False
-) -> Tensor:
-    """See `tritonops.logcumsumexp`."""
-    return cumulative(_ENGINE, "logcumsumexp", x, axis, reverse, exclusive)
-
-
-def linear_recurrence(
-    a: Tensor | float,
-    b: Tensor | float,
-    axis: int = 0,
-    *,
-    initial: Tensor | float | None = None,
-    reverse: bool = False,
-) -> Tensor:
-    """See `tritonops.linear_recurrence`."""
-    return recurrence(_ENGINE, a, b, axis, initial, reverse)
-
-
-def has_backward(first: Tensor) -> bool:
-    """Its gradients are those of `formulas`, but for a product's."""
-    return False
-
-
-def backward(scan: Scan, x: Tensor, g: Tensor, *unused: Any) -> tuple[Tensor, None]:
-    """The gradient of a product."""
+def backward(
+    x: Tensor, g: Tensor, initial: None, result: Tensor, scale: None, scan: Scan, wants_first: bool
+) -> tuple[Tensor, None]:
+    """The gradient of a product. The others are those of `formulas`."""
 
     def run(scan: Scan, first: Tensor, second: Tensor | None = None) -> Tensor:
-        return forward(scan, first, second, None, torch.float64)
+        return forward(first, second, None, scan, torch.float64)
 
     wide, incoming = x.double(), g.double()
     gradient, _ = gradients(run, scan, wide, incoming, None, run(scan, wide))
@@ -81,7 +35,7 @@ def _steps_back(tensor: Tensor, scan: Scan) -> Tensor:
     return tensor.flip(scan.axis) if scan.reverse else tensor
 
 
-def forward(scan: Scan, first: Tensor, second: Any, initial: Tensor | None, dtype: torch.dtype) -> Tensor:
+def forward(first: Tensor, second: Any, initial: Tensor | None, scan: Scan, dtype: torch.dtype) -> Tensor:
     # torch has little unsigned arithmetic. Sums and products wrap alike, and this bit restores the order.
     offset = -(2**63) if first.dtype == torch.uint64 and scan.kind in ("max", "min") else 0
 

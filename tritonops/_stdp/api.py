@@ -1,23 +1,34 @@
-"""The public `stdp`."""
+"""The public `stdp`, and its one operation."""
 
 from torch import Tensor
 
-from tritonops._stdp import reference
-from tritonops._stdp.arguments import check_tensors
-from tritonops.runtime.families import engine_chooser
-from tritonops.runtime.gradients import refused
-from tritonops.runtime.operands import resolved
-
-_engine_for = engine_chooser("_stdp", reference)
+from tritonops._library import operation, public
+from tritonops.runtime.declaring import Library
+from tritonops.runtime.operands import REALS, match_axes, require_same_device
 
 
-def stdp(output_spike: Tensor, H_out: Tensor, weights: Tensor) -> Tensor:
+@public()
+def stdp(lib: Library, output_spike: Tensor, H_out: Tensor, weights: Tensor) -> Tensor:
     """Each example's change (B, F, C, kh, kw) to the weights of a same-size convolution. It has no gradient.
 
     Where `output_spike` (B, F, H, W) is exactly 1, a weight w changes by w * (1 - w) if the input that it
     saw has fired, which is when `H_out` (B, C, H, W) is not 0 there, and by minus that if not. Of a map's
     spikes, each weight follows the last in row-major order from which it sees the inside of the image.
     """
-    check_tensors(output_spike, H_out, weights)
-    changes = _engine_for("stdp", weights).changes(*resolved(output_spike, H_out, weights.detach()))
-    return refused(reference.NO_GRADIENT, changes, weights)
+    (weights,) = lib.alike("stdp", {"weights": weights})
+    (spikes,) = lib.alike("stdp", {"output_spike": output_spike}, REALS)
+    (history,) = lib.alike("stdp", {"H_out": H_out}, REALS)
+    require_same_device("stdp", "weights", weights, "output_spike", spikes)
+    require_same_device("stdp", "weights", weights, "H_out", history)
+    match_axes(
+        "stdp",
+        ("output_spike", spikes.shape, ("B", "F", "H", "W")),
+        ("H_out", history.shape, ("B", "C", "H", "W")),
+        ("weights", weights.shape, ("F", "C", "kh", "kw")),
+    )
+    return lib[changes](spikes, history, weights)
+
+
+@operation("stdp", reads={"weights": ""})
+def changes(spikes: Tensor, history: Tensor, weights: Tensor) -> Tensor:
+    return weights.new_empty((spikes.shape[0], *weights.shape))

@@ -3,17 +3,7 @@
 import torch
 from torch import Tensor
 
-from tritonops._stdp.arguments import check_tensors
 from tritonops.runtime.dtypes import as_signed, working_dtype
-from tritonops.runtime.gradients import refused
-
-NO_GRADIENT = "stdp has no derivative; pass weights.detach()"
-
-
-def stdp(output_spike: Tensor, H_out: Tensor, weights: Tensor) -> Tensor:
-    """See `tritonops.stdp`."""
-    check_tensors(output_spike, H_out, weights)
-    return refused(NO_GRADIENT, changes(output_spike, H_out, weights.detach()), weights)
 
 
 def changes(spikes: Tensor, history: Tensor, weights: Tensor) -> Tensor:

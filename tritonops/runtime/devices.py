@@ -2,16 +2,17 @@
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import torch
 
 from _tritonops.cards import is_fast_in_float64
 from _tritonops.triton_mode import interpreting
+from tritonops.runtime.shapes import dense_strides
 
 LARGEST_NARROW_INDEX = 2**31 - 2**24  # leaves room for the masked lanes of the last tiles
 # The driver takes smaller copies from pageable memory at once, in half the time that pinning needs.
-_INLINE_COPY_BYTES = 32768
+INLINE_COPY_BYTES = 32768
 # A captured copy reads its source again at every replay, so the source must never be reused.
 _captured_sources: list[torch.Tensor] = []
 # From a shape, strides and a dtype. It is how Inductor allocates, in 40% of the time that `new_empty` takes.
@@ -38,14 +39,29 @@ def has_fast_float64(device: torch.device) -> bool:
     return device.type != "cuda" or is_fast_in_float64(torch.cuda.get_device_name(device))
 
 
+def allocator(
+    shape: Sequence[int], dtype: torch.dtype, device: torch.device, strides: Sequence[int] | None = None
+) -> Callable[[], torch.Tensor]:
+    """For a plan: the quickest way to a new tensor of that kind, by default row-major."""
+    layout = tuple(shape), dense_strides(shape) if strides is None else tuple(strides), dtype
+    like, index = torch.empty(0, dtype=dtype, device=device), device.index
+
+    def allocate() -> torch.Tensor:
+        if index is not None and torch._C._cuda_getDevice() == index:
+            return empty_on_current_gpu(*layout)
+        return like.new_empty_strided(*layout[:2])
+
+    return allocate
+
+
 def upload(source: torch.Tensor, device: torch.device) -> torch.Tensor:
     """Copy a tensor in pageable memory to `device` without waiting for the work already queued there."""
     if device.type != "cuda":
-        return source.clone()
+        return source.to(device, copy=True)
     if torch.cuda.is_current_stream_capturing():
         source = source.pin_memory()
         _captured_sources.append(source)
-    elif source.nbytes > _INLINE_COPY_BYTES:
+    elif source.nbytes > INLINE_COPY_BYTES:
         source = source.pin_memory()
     return source.to(device, non_blocking=True)
 

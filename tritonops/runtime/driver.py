@@ -94,6 +94,19 @@ def clear(tensor: torch.Tensor) -> None:
             _call("cuMemsetD8Async", *operands)
 
 
+def write(address: int, data: bytes, device: int) -> bool:
+    """Queue a copy to the current device. It fails in a thread that has yet to use CUDA."""
+    stream = torch._C._cuda_getCurrentRawStream(device)
+    return not _copy_to_device()(address, data, len(data), stream)
+
+
+@functools.cache
+def _copy_to_device() -> Any:
+    copy = _library()["cuMemcpyHtoDAsync_v2"]
+    copy.argtypes = c_void_p, ctypes.c_char_p, ctypes.c_size_t, c_void_p
+    return copy
+
+
 class Call:
     """What a launch reads. Its user writes the arguments, the grid and the stream, and launches.
 

@@ -26,17 +26,17 @@ _lock = threading.RLock()
 class _Word:
     def __init__(self, tensor: torch.Tensor) -> None:
         self.tensor = tensor
-        self._host = tensor.numpy().data
+        self.host = tensor.numpy().data
 
     def error(self, op: str, messages: Messages) -> Exception | None:
-        word = self._host[0]
+        word = self.host[0]
         if not word:
             return None
         exception, message = messages[word & 255]
         return exception(f"{op}: {message.format(value=word >> 8)}")
 
     def clear(self) -> None:
-        self._host[0] = 0
+        self.host[0] = 0
 
 
 _free_words: list[_Word] = []
@@ -158,13 +158,11 @@ def unread_word() -> torch.Tensor:
 
 def raise_reported() -> None:
     """Raise a fault that an earlier launch has reported by now."""
-    if _collector.get() is None:
-        for op, (word, messages) in tuple(_standing.items()):
-            error = word.error(op, messages)
-            if error is not None:
-                word.clear()
-                error.add_note("A kernel found this in its input, which may belong to an earlier call.")
-                raise error
+    for op, (word, messages) in tuple(_standing.items()):
+        if word.host[0] and _collector.get() is None and (error := word.error(op, messages)):
+            word.clear()
+            error.add_note("A kernel found this in its input, which may belong to an earlier call.")
+            raise error
 
 
 def check_errors() -> None:

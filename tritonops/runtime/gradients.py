@@ -1,6 +1,5 @@
 """When a call must go through torch's autograd."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -23,24 +22,6 @@ def apply(function: type[torch.autograd.Function], *args: Any) -> Any:
     if torch._C._are_functorch_transforms_active():
         return function.apply(*args)
     return super(torch.autograd.Function, function).apply(*args)  # type: ignore[misc]
-
-
-def final(op: str, gradients: Callable[..., Any], *args: Any, advice: str = "") -> Any:
-    """`gradients(*args)` in a backward pass. Their own derivative is refused, and not taken for zero."""
-    if not torch.is_grad_enabled():
-        return gradients(*args)
-    return _Final.apply(f"{op}: the second derivative is not implemented{advice}", gradients, *args)
-
-
-class _Final(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, refusal: str, gradients: Callable[..., Any], *args: Any) -> Any:
-        ctx.refusal = refusal
-        return gradients(*args)
-
-    @staticmethod
-    def backward(ctx: Any, *gradients: torch.Tensor) -> None:
-        raise NotImplementedError(ctx.refusal)
 
 
 def refused(refusal: str, result: torch.Tensor, *sources: torch.Tensor) -> torch.Tensor:

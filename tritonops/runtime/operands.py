@@ -1,7 +1,9 @@
 """Checks of the tensors and integers that every family takes."""
 
+import contextlib
 import math
 import numbers
+import struct
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
@@ -16,30 +18,29 @@ INTEGERS = frozenset(getattr(torch, f"{sign}int{bits}") for sign in ("", "u") fo
 REALS = FLOATS | INTEGERS | {torch.bool}
 
 Integers = torch.Tensor | np.ndarray | Sequence[int] | Sequence[Sequence[int]] | int
+Labels = Integers | Sequence[torch.Tensor]  # rows that may differ in length
 Reals = torch.Tensor | np.ndarray | Sequence[float] | Sequence[Sequence[float]]
 # A tensor is on the kernels' device, and they check it. An array is checked on the host.
 Placed = torch.Tensor | np.ndarray
 
 
-def check_alike(
-    op: str, operands: Mapping[str, Any], dtypes: Container[torch.dtype] = FLOATS, resolves_neg: bool = False
-) -> None:
-    """They are tensors of one dtype, on one device."""
-    first: Any = None
+def check_alike(op: str, operands: Mapping[str, Any], dtypes: Container[torch.dtype] = FLOATS) -> list[Any]:
+    """They are tensors of one dtype, on one device. It resolves lazy negation, which kernels miss."""
+    tensors: list[Any] = []
     for name, tensor in operands.items():
         if not isinstance(tensor, torch.Tensor):
             raise TypeError(f"{op}: {name} must be a tensor, not {type(tensor).__name__}")
-        if not resolves_neg and tensor.is_neg():
-            raise ValueError(f"{op}: {name} is negated lazily, which kernels cannot see; call resolve_neg()")
-        if first is None:
-            first_name, first, dtype, device = name, tensor, tensor.dtype, tensor.device
+        if not tensors:
+            first_name, first, dtype = name, tensor, tensor.dtype
         elif tensor.dtype is not dtype:
             raise TypeError(f"{op}: {first_name} is {first.dtype} but {name} is {tensor.dtype}")
-        elif tensor.device != device:
+        elif tensor.device != first.device:
             require_same_device(op, first_name, first, name, tensor)
+        tensors.append(tensor.resolve_neg() if tensor.is_neg() else tensor)
     if dtype not in dtypes:
         wanted = "; use a floating-point dtype" if dtypes is FLOATS else ""
         raise TypeError(f"{op}: {first.dtype} is not supported{wanted}")
+    return tensors
 
 
 def require_same_device(
@@ -66,18 +67,13 @@ def real_tensor(op: str, name: str, values: Any) -> torch.Tensor:
 
 def beside(op: str, name: str, values: torch.Tensor, data: torch.Tensor) -> torch.Tensor:
     """`values` on the device of `data`, to which they may come from the host."""
-    if values.is_cpu and data.is_cuda:
-        if is_placeholder(values):
+    if values.is_cpu and not data.is_cpu:
+        if data.is_meta or is_placeholder(values):
             return values.to(data.device)
         # Pinned memory would be read late, when the caller may have changed it.
         return upload(values.clone() if values.is_pinned() else values, data.device)
     require_same_device(op, "the data", data, name, values)
     return values
-
-
-def resolved(*tensors: torch.Tensor | None) -> list[Any]:
-    """With lazy negation carried out, as kernels cannot see it."""
-    return [x.resolve_neg() if x is not None and x.is_neg() else x for x in tensors]
 
 
 def match_axes(op: str, *operands: tuple[str, Sequence[int], Sequence[str]]) -> None:
@@ -120,7 +116,25 @@ def _rectangular(op: str, name: str, values: Any) -> np.ndarray:
         raise ValueError(f"{op}: {name} must be rectangular, but its rows differ in length") from error
 
 
+def padded(labels: Any) -> Any:
+    """A list of rows with -1 after the shorter ones. torch.compile reads this code, so it stays plain."""
+    if not isinstance(labels, (list, tuple)) or not labels or not _is_row(labels[0]):
+        return labels
+    sizes = [len(row) if _is_row(row) else -1 for row in labels]
+    if min(sizes) in (-1, width := max(sizes)):
+        return labels
+    rows = [list(row) if isinstance(row, (list, tuple, range)) else row.tolist() for row in labels]
+    return [row + [-1] * (width - len(row)) for row in rows]
+
+
+def _is_row(value: Any) -> bool:
+    return isinstance(value, (list, tuple, range)) or getattr(value, "ndim", 0) == 1
+
+
 def host_integers(op: str, name: str, values: Any) -> np.ndarray:
+    if type(values) in (list, tuple) and values and type(values[0]) is int:
+        with contextlib.suppress(struct.error):  # in a third of NumPy's time, which lengths pay at each step
+            return np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64)
     array = _rectangular(op, name, values)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{op}: {name} must be integers, not {array.dtype}")
@@ -155,6 +169,8 @@ def require_within(op: str, name: str, values: np.ndarray, low: int, size: int, 
 
 
 def require_overwritable(op: str, name: str, tensor: torch.Tensor) -> None:
+    if tensor.is_neg():
+        raise ValueError(f"{op}: {name} is negated lazily, which kernels cannot see; call resolve_neg()")
     if _may_overlap_itself(tensor):
         raise ValueError(
             f"{op}: elements of {name} may share memory "
@@ -174,6 +190,11 @@ def apart_from(destination: torch.Tensor, operand: torch.Tensor) -> torch.Tensor
     ours, theirs = destination.untyped_storage(), operand.untyped_storage()
     overlaps = -theirs.nbytes() < theirs.data_ptr() - ours.data_ptr() < ours.nbytes()
     return operand.clone() if overlaps else operand
+
+
+def assigned(destination: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
+    """Finish an update in place. Under `torch.func`, an operation leaves what it would overwrite alone."""
+    return destination if value is destination else destination.copy_(value)
 
 
 def _owner(tensor: torch.Tensor) -> torch.Tensor:

@@ -31,7 +31,12 @@ def is_channels_last(shape: Sequence[int], strides: Sequence[int]) -> bool:
 
 
 def dense_strides(shape: Sequence[int], channels_last: bool = False) -> Shape:
-    return strides_in([0, *range(2, len(shape)), 1] if channels_last else range(len(shape)), shape)
+    return strides_in(memory_order(tuple(range(len(shape))), channels_last), shape)
+
+
+def memory_order(axes: Shape, channels_last: bool) -> Shape:
+    """Of the axes that serve as N, C and the spatial ones."""
+    return (axes[0], *axes[2:], axes[1]) if channels_last else axes
 
 
 def strides_in(order: Sequence[int], shape: Sequence[int]) -> Shape:

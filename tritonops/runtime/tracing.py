@@ -13,11 +13,13 @@ _Result = TypeVar("_Result")
 
 # Nonzero while a dispatch mode, such as a tracer, watches torch's ops. It would miss a bare launch.
 is_watched: Callable[[], int] = torch._C._len_torch_dispatch_stack
+# Within a transform of `torch.func`, whose tensors are wrappers.
+is_transformed: Callable[[], bool] = torch._C._are_functorch_transforms_active
 
 
 def is_placeholder(tensor: torch.Tensor) -> bool:
-    """Whether it has neither values nor an address."""
-    return bool(is_watched()) and is_fake(tensor)
+    """Whether it shows neither values nor an address."""
+    return is_transformed() or (bool(is_watched()) and is_fake(tensor))
 
 
 def uncompiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
@@ -35,9 +37,3 @@ def uncompiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, 
 def as_size(value: Any) -> int:
     """`operator.index`, which would fix a symbolic size to its present value."""
     return value if type(value) in (int, torch.SymInt) else operator.index(value)
-
-
-def cached_unless_symbolic(function: Callable[..., _Result]) -> Callable[..., _Result]:
-    """Symbolic sizes cannot be hashed."""
-    cached = functools.lru_cache(4096)(function)
-    return lambda *args: (function if is_watched() else cached)(*args)

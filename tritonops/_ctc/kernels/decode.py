@@ -3,7 +3,7 @@
 import triton
 import triton.language as tl
 
-from tritonops._ctc.kernels.labels import read_input_length
+from tritonops._ctc.kernels.labels import frames_of
 from tritonops._ctc.kernels.workspace import NEVER
 from tritonops.runtime.device_functions import widen
 
@@ -44,10 +44,7 @@ def collapse_kernel(best, input_lengths, tokens, counts, fault, T, length_stride
     sequence = tl.program_id(0).to(tl.int64)
     best += sequence * T
     tokens += sequence * T
-    if input_lengths is None:
-        frames, bad = T, T < 0
-    else:
-        frames, bad = read_input_length(input_lengths + sequence * length_stride, T, fault)
+    frames, bad = frames_of(input_lengths, length_stride, sequence, T, fault)
     count = tl.zeros([], tl.int32)
     for start in range(0, frames, BLOCK):
         frame = start + tl.arange(0, BLOCK)

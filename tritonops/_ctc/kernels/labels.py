@@ -23,6 +23,15 @@ def read_input_length(pointer, T, fault):
 
 
 @triton.jit
+def frames_of(input_lengths, stride, sequence, T, fault):
+    """As `read_input_length`. With no lengths, every sequence has T frames."""
+    if input_lengths is None:
+        return tl.cast(T, tl.int32), tl.cast(T, tl.int32) < 0
+    else:
+        return read_input_length(input_lengths + sequence * stride, T, fault)
+
+
+@triton.jit
 def locate_labels(label_lengths, length_stride, sequence, N, width, flat, fault, BLOCK: tl.constexpr):
     """The flat labels before this sequence, the entries that it spans, and whether those are bad."""
     before = tl.zeros([], tl.int64)

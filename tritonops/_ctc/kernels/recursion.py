@@ -4,15 +4,12 @@ The backward direction is the forward one on the problem reversed in time and in
 Values are base-2 logarithms. They are shifted back to zero every few frames, with the shifts summed
 in float64, so that float32 keeps its precision over thousands of frames. The gradient normalises
 each frame by itself, and never needs the shifts.
-
-With BEST, the sum over paths becomes a maximum, and what is kept is the move into each state. Its
-states are natural logarithms in float64, so that paths through a masked symbol can still be told apart.
 """
 
 import triton
 import triton.language as tl
 
-from tritonops._ctc.kernels.labels import locate_labels, pack_labels, read_input_length
+from tritonops._ctc.kernels.labels import frames_of, locate_labels, pack_labels
 from tritonops._ctc.kernels.softmax import softmax_of_sequence
 from tritonops._ctc.kernels.workspace import (
     ALIGNED,
@@ -23,7 +20,6 @@ from tritonops._ctc.kernels.workspace import (
     finite_or_zero,
     frame_statistics,
     log_add,
-    moves_of,
     sections,
     to_base_2,
 )
@@ -73,30 +69,8 @@ def _move(cursor, source, steps):
 
 
 @triton.jit
-def _advance(blanks, labels, earlier_labels, may_skip, frame, backward, BEST: tl.constexpr):
+def _advance(blanks, labels, earlier_labels, may_skip, frame, backward):
     """One frame on. Returns the new states, then the values to keep."""
-    if BEST:
-        return _advance_best(blanks, labels, earlier_labels, may_skip, frame)
-    else:
-        return _advance_all(blanks, labels, earlier_labels, may_skip, frame, backward)
-
-
-@triton.jit
-def _advance_best(blanks, labels, earlier_labels, may_skip, frame):
-    """A move is the number of states that it climbs, and the shortest wins a tie."""
-    label_scores, blank_score, peak = frame
-    from_label = earlier_labels > blanks
-    into_blanks = tl.where(from_label, earlier_labels, blanks)
-    entering = tl.where(may_skip, into_blanks, blanks)
-    enters = entering > labels
-    blanks = into_blanks + (widen(blank_score).to(tl.float64) - peak)
-    labels = tl.where(enters, entering, labels) + (widen(label_scores).to(tl.float64) - peak)
-    label_moves = tl.where(enters, tl.where(may_skip & from_label, 2, 1), 0)
-    return blanks, labels, from_label.to(tl.int8), label_moves.to(tl.int8)
-
-
-@triton.jit
-def _advance_all(blanks, labels, earlier_labels, may_skip, frame, backward):
     label_scores, blank_score, peak = frame
     into_blanks = log_add(blanks, earlier_labels)
     into_labels = log_add(labels, tl.where(may_skip, into_blanks, blanks))
@@ -115,7 +89,7 @@ def _keep(row, columns, count, wanted, blanks, labels):
 @triton.jit
 def _run_in_registers(
     source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames,
-    SOFTMAX: tl.constexpr, BEST: tl.constexpr, BLOCK: tl.constexpr, UNROLL: tl.constexpr,
+    SOFTMAX: tl.constexpr, BLOCK: tl.constexpr, UNROLL: tl.constexpr,
 ):  # fmt: skip
     """Log2 of the summed scores of all paths. Frames are loaded UNROLL ahead to hide their latency."""
     columns = tl.arange(0, BLOCK)
@@ -124,7 +98,7 @@ def _run_in_registers(
     cursor = _cursor(source, column_labels.to(tl.int64) * symbol_stride)
     row = lattice + columns
     previous = tl.maximum(columns - 1, 0)
-    labels = tl.full([BLOCK], NEVER, tl.float64 if BEST else lattice.dtype.element_ty)
+    labels = tl.full([BLOCK], NEVER, lattice.dtype.element_ty)
     blanks = tl.where(columns == 0, 0.0, labels)
     shifted = tl.zeros([], tl.float64)
 
@@ -142,22 +116,21 @@ def _run_in_registers(
         for i in tl.static_range(UNROLL):
             earlier = tl.where(columns == 0, NEVER, tl.gather(labels, previous, 0))
             blanks, labels, kept_blanks, kept_labels = _advance(
-                blanks, labels, earlier, may_skip, ready[i], backward, BEST
+                blanks, labels, earlier, may_skip, ready[i], backward
             )
             _keep(row, columns, count, start + i < kept_frames, kept_blanks, kept_labels)
             row += 2 * (count + 1)
-        if not BEST:
-            shift = finite_or_zero(tl.max(tl.maximum(blanks, labels)))
-            blanks -= shift
-            labels -= shift
-            shifted += shift.to(tl.float64)
+        shift = finite_or_zero(tl.max(tl.maximum(blanks, labels)))
+        blanks -= shift
+        labels -= shift
+        shifted += shift.to(tl.float64)
     return shifted + tl.sum(tl.where(columns == count, blanks, 0.0)).to(tl.float64)
 
 
 @triton.jit
 def _run_through_memory(
     source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames, ring,
-    SOFTMAX: tl.constexpr, BEST: tl.constexpr, BLOCK: tl.constexpr,
+    SOFTMAX: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
     """The same for any number of labels: two frames of states take turns in `ring`."""
     pitch = count + 1
@@ -178,7 +151,7 @@ def _run_through_memory(
             labels = tl.load(old + pitch + columns, mask=known, other=NEVER) - shift
             earlier = tl.load(old + pitch + columns - 1, mask=known & (columns > 0), other=NEVER) - shift
             blanks, labels, kept_blanks, kept_labels = _advance(
-                blanks, labels, earlier, may_skip, frame, backward, BEST
+                blanks, labels, earlier, may_skip, frame, backward
             )
             _keep(lattice + columns, columns, count, step < kept_frames, kept_blanks, kept_labels)
             tl.store(new + columns, blanks, mask=columns < pitch)
@@ -212,17 +185,17 @@ def recursion_kernel(
     label_stride: tl.int64, width: tl.int64, longest: tl.int64, columns: tl.int64,
     input_length_stride: tl.int64, label_length_stride: tl.int64, blank: tl.int32, flat: tl.int32,
     zero_infinity: tl.int32, per_label: tl.int32,
-    softmax_inside: tl.int32, SOFTMAX: tl.constexpr, BEST: tl.constexpr, BLOCK: tl.constexpr,
+    softmax_inside: tl.int32, SOFTMAX: tl.constexpr, BLOCK: tl.constexpr,
     UNROLL: tl.constexpr, IN_REGISTERS: tl.constexpr,
 ):  # fmt: skip
-    """The grid is (N, 2) to keep both lattices for the gradient, else (N, 1). BEST gives no losses."""
+    """The grid is (N, 2) to keep both lattices for the gradient, else (N, 1)."""
     sequence = tl.program_id(0).to(tl.int64)
     direction = tl.program_id(1)
     backward = direction == 1
     headers, symbols, rings, lattices = sections(workspace, T, N, columns)
     peaks, log_sums = frame_statistics(workspace, T, N, sequence)
 
-    frames, bad_frames = read_input_length(input_lengths + sequence * input_length_stride, T, fault)
+    frames, bad_frames = frames_of(input_lengths, input_length_stride, sequence, T, fault)
     before, span, bad_span = locate_labels(
         label_lengths, label_length_stride, sequence, N, width, flat, fault, BLOCK
     )
@@ -249,23 +222,18 @@ def recursion_kernel(
             scores + sequence * batch_stride + first_frame * frame_stride, peaks + first_frame,
             tl.cast(blank, tl.int64) * symbol_stride, frames, heading * frame_stride, heading,
         )  # fmt: skip
-        if BEST:
-            lattice, kept_frames = moves_of(lattices, first_column, T), frames + 1
-        else:
-            lattice = lattices + (first_column * 4 + tl.cast(direction * 2, tl.int64) * (count + 1)) * T
-            kept_frames = tl.where(tl.num_programs(1) == 2, frames, 0)
+        lattice = lattices + (first_column * 4 + tl.cast(direction * 2, tl.int64) * (count + 1)) * T
+        kept_frames = tl.where(tl.num_programs(1) == 2, frames, 0)
         if IN_REGISTERS:
             log_total = _run_in_registers(
                 source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames,
-                SOFTMAX, BEST, BLOCK, UNROLL,
+                SOFTMAX, BLOCK, UNROLL,
             )  # fmt: skip
         else:
             ring = rings + first_column * 8 + direction * 4 * (count + 1)
-            if BEST:  # it has both directions' room
-                ring = ring.to(tl.pointer_type(tl.float64))
             log_total = _run_through_memory(
                 source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames, ring,
-                SOFTMAX, BEST, BLOCK,
+                SOFTMAX, BLOCK,
             )  # fmt: skip
 
     if direction == 0:
@@ -275,12 +243,9 @@ def recursion_kernel(
             loss = tl.where(loss < 0, 0.0, loss)  # rounding must not make a probability exceed 1
         loss *= tl.full([], LN_2, tl.float64)
         loss /= tl.where(per_label != 0, tl.maximum(count, 1), 1).to(tl.float64)
-        loss = tl.where(bad, float("nan"), loss)
-        if not BEST:
-            loss = loss.to(losses.dtype.element_ty)
+        loss = tl.where(bad, float("nan"), loss).to(losses.dtype.element_ty)
         status = tl.where(loss != loss, UNDEFINED, tl.where(loss == float("inf"), NO_ALIGNMENT, ALIGNED))
-        if not BEST:
-            tl.store(losses + sequence, tl.where((status == NO_ALIGNMENT) & (zero_infinity != 0), 0.0, loss))
+        tl.store(losses + sequence, tl.where((status == NO_ALIGNMENT) & (zero_infinity != 0), 0.0, loss))
         header = headers + sequence * 4
         tl.store(header, tl.where(bad, T, frames))
         tl.store(header + 1, count)

@@ -40,7 +40,9 @@ def softmax_kernel(
     """A and the first two strides come divided by VECTOR, which proves to Triton that loads align."""
     sequence = (tl.program_id(0) % N).to(tl.int64)
     frame = (tl.program_id(0) // N).to(tl.int64) * BLOCK_R + tl.arange(0, BLOCK_R)
-    live = frame < tl.minimum(tl.load(input_lengths + sequence * length_stride).to(tl.int64), T)
+    live = frame < T
+    if input_lengths is not None:
+        live &= frame < tl.load(input_lengths + sequence * length_stride).to(tl.int64)
     starts = scores + (frame * frame_stride + sequence * batch_stride)[:, None] * VECTOR
     peak = tl.full([BLOCK_R], NEVER, workspace.dtype.element_ty)
     total = tl.zeros_like(peak)

@@ -9,10 +9,6 @@ In order, counted in elements of the buffer:
     rings             (columns, 8)  two frames of each direction, for sequences too long for registers
     lattices          (columns, 4T) for each sequence (direction, frame, blank or label, column)
 
-An alignment has, in place of the lattices:
-
-    moves             (columns, 2T + 2)  bytes: for each sequence (frame, blank or label, column)
-
 A large alphabet, of which paths use few symbols, adds:
 
     shares            (columns, T)  for each sequence (frame, column): the share of paths that emit its symbol
@@ -30,20 +26,6 @@ UNDEFINED = tl.constexpr(2)  # bad input, or a NaN
 LOG2_E = tl.constexpr(1.4426950408889634)
 LN_2 = tl.constexpr(0.6931471805599453)
 NEVER = tl.constexpr(float("-inf"))
-
-
-def workspace_size(T: int, N: int, A: int, columns: int, lattices: bool, shares: bool) -> int:
-    size = 2 * N * T + 4 * N + 9 * columns + (4 * T * columns if lattices else 0)
-    return size + T * columns + 3 + N * A if shares else size
-
-
-def alignment_workspace_size(T: int, N: int, A: int, columns: int) -> int:
-    return workspace_size(T, N, A, columns, False, False) + columns * (T // 2 + 1)
-
-
-@triton.jit
-def moves_of(lattices, first_column, T):
-    return lattices.to(tl.pointer_type(tl.int8)) + first_column * 2 * (tl.cast(T, tl.int64) + 1)
 
 
 @triton.jit

@@ -1,0 +1,171 @@
+"""An operation's rules as `torch.autograd.Function`s: a lean one, and one for `torch.func`."""
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._C._functorch import unwrap_if_dead
+from torch.autograd import Function
+
+from tritonops.runtime.declaring import Library, Operation
+
+Call = Callable[..., Any]
+
+
+def recorded(lib: Library, operation: Operation, launch: Call) -> Call:
+    """The operation on a tape. torch's Python preambles, which cost as much as a launch, are left out."""
+    record, hidden, written = _Record(lib, operation), operation.hidden, operation.written
+    save, for_a_tape = record.save, record.for_a_tape if operation.takes_needed else None
+    constants = operation.constants
+
+    def forward(ctx: Any, *args: Any) -> Any:
+        results = launch(*args) if for_a_tape is None else launch(*args[:-1], for_a_tape(args[-1]))
+        if written:
+            ctx.mark_dirty(results := args[written[0]])
+        if constants:
+            ctx.mark_non_differentiable(*[results[i] for i in constants if i < len(results)])
+        save(ctx, args, results)
+        return visible(results, hidden) if hidden else results
+
+    function = _function(operation, forward=forward, backward=record.gradients)
+    function._backward_cls.apply = record.gradients
+    return super(Function, function).apply  # type: ignore[misc]
+
+
+def transformed(lib: Library, operation: Operation, launch: Call) -> Call:
+    """The operation under `torch.func`, which hands it plain tensors. It overwrites nothing."""
+    record, count = _Record(lib, operation), len(operation.operands)
+
+    def forward(*args: Any) -> Any:
+        if not operation.written:
+            return launch(*args)
+        given = [x.clone() if place in operation.written else x for place, x in enumerate(args)]
+        launch(*given)
+        return given[operation.written[0]]
+
+    def setup_context(ctx: Any, args: tuple[Any, ...], results: Any) -> None:
+        record.save(ctx, args, results)
+        listed = results if isinstance(results, tuple) else (results,)
+        first = 0 if operation.gradient is None else len(listed) - operation.hidden
+        constants = [x for i, x in enumerate(listed) if i >= first or i in operation.constants]
+        ctx.mark_non_differentiable(*[x for x in constants if x is not None])
+
+    def backward(ctx: Any, *g: Tensor | None) -> Any:
+        return record.gradients(_Outlived(ctx), *g[: len(g) - operation.hidden])
+
+    def vmap(info: Any, axes: Sequence[Any], *args: Any) -> tuple[Any, Any]:
+        mapped = [axis is not None for axis in axes[:count]]
+        args = (
+            *[x if axis is None else x.movedim(axis, 0) for x, axis in zip(args, axes[:count])],
+            *args[count:],
+        )
+        made = operation.batch(lib, run, mapped, *args) if operation.batch and info.batch_size else None
+        made = _looped(run, info.batch_size, mapped, args) if made is None else made
+        return made, tuple(None if y is None else 0 for y in made) if isinstance(made, tuple) else 0
+
+    run = _function(
+        operation, forward=forward, setup_context=setup_context, backward=backward, vmap=vmap
+    ).apply
+
+    def call(*args: Any) -> Any:
+        if len(operation.written) > 1:
+            raise NotImplementedError(
+                f"{operation.name} updates its operands in place, which torch.func cannot"
+            )
+        if operation.takes_needed:  # a mapped tensor does not tell whether it is on a tape
+            args = *args[:-1], record.for_a_tape(args[-1])
+        return visible(run(*args), operation.hidden)
+
+    return call
+
+
+def visible(results: Any, hidden: int) -> Any:
+    if not hidden:
+        return results
+    return results[0] if len(results) == hidden + 1 else results[:-hidden]
+
+
+def _function(operation: Operation, **methods: Call) -> type[Function]:
+    name = operation.name.title().replace("_", "")
+    return type(Function)(name, (Function,), {key: staticmethod(x) for key, x in methods.items()})  # type: ignore[misc]
+
+
+def _looped(run: Call, size: int, mapped: Sequence[bool], args: Sequence[Any]) -> Any:
+    def example(pick: Call) -> Any:
+        return run(*[pick(x) if is_mapped else x for x, is_mapped in zip(args, mapped)], *args[len(mapped) :])
+
+    if not size:
+        raise ValueError("vmap: the mapped axis is empty")
+    rows = [example(operator.itemgetter(row)) for row in range(size)]
+    if not isinstance(rows[0], tuple):
+        return torch.stack(rows)
+    return tuple(None if parts[0] is None else torch.stack(parts) for parts in zip(*rows))
+
+
+class _Outlived:
+    """A context whose transform may have ended, as `vjp`'s has. Its wrappers then have no addresses."""
+
+    def __init__(self, ctx: Any) -> None:
+        self.saved_tensors = tuple(x if x is None else unwrap_if_dead(x) for x in ctx.saved_tensors)
+        self.needs_input_grad, self.unsaved = ctx.needs_input_grad, ctx.unsaved
+
+
+class _Record:
+    """What a call leaves in its context, and the gradients from that."""
+
+    def __init__(self, lib: Library, operation: Operation) -> None:
+        self._lib, self._operation, self._count = lib, operation, len(operation.operands)
+        self._end = self._count + len(operation.static)
+        self._outlines = [operation.operands.index(name) for name in operation.outlines]
+        self._has_stand_ins = bool(self._outlines or operation.numbers)
+        self.for_a_tape = functools.cache(self._with_saved)
+        self._picker = functools.cache(self._picker_for)
+
+    def _with_saved(self, needed: tuple[bool, ...]) -> tuple[bool, ...]:
+        return tuple(need or place in self._operation.saves for place, need in enumerate(needed))
+
+    def _picker_for(self, wanted: tuple[bool, ...], results: int) -> Call:
+        """From the arguments, the results and None, to the operands and results with None for the unread."""
+        read, saves = self._operation.read_for(wanted), self._operation.saves
+        operands = [place if place in read else -1 for place in range(self._count)]
+        return operator.itemgetter(
+            *operands, *[len(wanted) + i if i in saves else -1 for i in range(results)]
+        )
+
+    def save(self, ctx: Any, args: tuple[Any, ...], results: Any) -> None:
+        wanted, several, stand_ins = ctx.needs_input_grad, type(results) is tuple, None
+        if several:
+            saved = self._picker(wanted, len(results))((*args, *results, None))
+            if len(results) > self._operation.hidden + 1:
+                ctx.set_materialize_grads(False)
+        else:
+            saved = self._picker(wanted, 1)((*args, results, None))
+        if self._has_stand_ins:
+            stand_ins = {i: args[i] for i in self._operation.numbers if not isinstance(args[i], Tensor)}
+            saved = [None if i in stand_ins else x for i, x in enumerate(saved)]
+            for i in self._outlines:
+                if wanted[i] and saved[i] is None:
+                    stand_ins[i] = torch.empty_like(args[i], device="meta")
+        ctx.save_for_backward(*saved)
+        ctx.unsaved = args[self._count : self._end], stand_ins, several
+
+    @functools.cached_property
+    def gradients(self) -> Call:
+        lib, rule, count = self._lib, self._operation.gradient, self._count
+
+        def gradients(ctx: Any, *g: Any) -> Any:
+            saved, wanted, (static, stand_ins, several) = ctx.saved_tensors, ctx.needs_input_grad, ctx.unsaved
+            if stand_ins:
+                saved = [stand_ins.get(place, x) for place, x in enumerate(saved)]
+            if several:
+                upstream: Any = [x.resolve_neg() if x is not None and x.is_neg() else x for x in g]
+                results = saved[count:]
+            else:
+                upstream, results = g[0].resolve_neg() if g[0].is_neg() else g[0], saved[count]
+            made = rule(lib, upstream, results, wanted, *saved[:count], *static)  # type: ignore[misc]
+            return *made, *[None] * (len(wanted) - len(made))
+
+        return gradients

@@ -1,0 +1,177 @@
+"""The `Library` of torch's tensors."""
+
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch._C import _any_requires_grad, is_grad_enabled
+from torch.autograd import forward_ad
+from torch.autograd.graph import increment_version
+
+from tritonops._library import autograd
+from tritonops._library.launches import traceable
+from tritonops.runtime.declaring import Library, Operation
+from tritonops.runtime.devices import runs_kernels, upload
+from tritonops.runtime.dtypes import working_dtype
+from tritonops.runtime.gradients import refused
+from tritonops.runtime.operands import (
+    FLOATS,
+    Placed,
+    beside,
+    check_alike,
+    index_tensor,
+    placed_integers,
+    real_tensor,
+)
+from tritonops.runtime.shapes import Shape
+from tritonops.runtime.tracing import is_placeholder, is_transformed, is_watched
+from tritonops.runtime.uploads import Residents, upload_integers
+
+
+class Tensors(Library):
+    xp, is_lazy = torch, False
+
+    def __init__(self, has_kernels: bool) -> None:
+        self._has_kernels = has_kernels
+
+    def derive(self, operation: Operation) -> Callable[..., Any]:
+        launch, lead, written = self._launcher(operation), operation.lead, operation.written
+        recorded = autograd.recorded(self, operation, launch)
+        transformed = autograd.transformed(self, operation, launch)
+        hidden, is_plain, uses_reference = operation.hidden, operation.plain, self.uses_reference
+        has_gradient = operation.gradient is not None
+
+        def call(*args: Any) -> Any:
+            if is_plain and not args[lead].is_cuda and uses_reference(args[lead]) and _shows_values(args):
+                results = operation.implementation(False)(*args)
+            elif is_transformed():
+                return transformed(*args)
+            # A bare launch would drop a tangent in silence; a Function with no forward rule refuses it.
+            elif has_gradient and (
+                (_any_requires_grad(*args) and is_grad_enabled()) or forward_ad._current_level >= 0
+            ):
+                return recorded(*args)
+            else:
+                for place in written:
+                    increment_version(args[place])  # so that a graph that saved it notices
+                results = launch(*args)
+            if results is None:
+                return args[written[0]]
+            return autograd.visible(results, hidden) if hidden else results
+
+        return call if has_gradient or written else _without_gradient(operation, call)
+
+    def _launcher(self, operation: Operation) -> Callable[..., Any]:
+        """The operation outside autograd."""
+        implementation, lead = operation.implementation, operation.lead
+        has_kernels = self._has_kernels
+
+        def launch(*args: Any) -> Any:
+            if has_kernels and is_watched():
+                return traceable[operation](*args)
+            if args[lead].is_cuda:
+                return implementation(has_kernels)(*args)
+            if args[lead].is_meta:
+                return operation.allocate(*args)
+            return implementation(has_kernels and runs_kernels(operation.name, args[lead]))(*args)
+
+        return launch
+
+    def uses_reference(self, x: Tensor) -> bool:
+        if x.is_cuda:
+            return not self._has_kernels
+        return not (x.is_meta or (self._has_kernels and runs_kernels("tritonops", x)))
+
+    def alike(
+        self, op: str, operands: Mapping[str, Any], dtypes: Container[torch.dtype] = FLOATS, large: str = ""
+    ) -> Sequence[Tensor]:
+        return check_alike(op, operands, dtypes)
+
+    def reals(self, op: str, name: str, values: Any, data: Tensor) -> Tensor:
+        tensor = beside(op, name, real_tensor(op, name, values), data)
+        return tensor.resolve_neg() if tensor.is_neg() else tensor
+
+    def known(self, values: Any) -> np.ndarray | None:
+        if not isinstance(values, Tensor):
+            return np.asarray(values, np.float64)
+        is_known = values.is_cpu and not is_placeholder(values)
+        return values.detach().resolve_neg().double().numpy() if is_known else None
+
+    def integers(self, op: str, name: str, values: Any, data: Tensor) -> Placed:
+        on_host = self.uses_reference(data) and not (is_watched() or is_transformed())
+        return placed_integers(op, name, values, data, on_host)
+
+    def placed(self, data: Tensor, *integers: Placed | None) -> Sequence[Any]:
+        return upload_integers(data.device, integers) if np.ndarray in map(type, integers) else integers
+
+    def indices(self, data: Tensor, integers: Placed) -> Tensor:
+        return index_tensor(integers, data.device)
+
+    def resident(self, values: np.ndarray, data: Tensor) -> Tensor:
+        if not data.is_cuda or is_placeholder(data):  # a tensor on the array's memory would keep it alive
+            return torch.from_numpy(values).to(data.device)
+        return _residents.get(values, data.device)
+
+    def uniform(self, op: str, rng: Any, shape: Shape, data: Tensor) -> Tensor:
+        dtype = working_dtype(data.dtype)
+        if isinstance(rng, torch.Generator):
+            draws = torch.rand(shape, generator=rng, dtype=dtype, device=rng.device)
+        elif isinstance(rng, np.random.Generator):
+            draws = torch.from_numpy(rng.random(shape, np.float64 if dtype.itemsize == 8 else np.float32))
+        else:
+            raise TypeError(f"{op}: rng must be torch's or NumPy's Generator, not {type(rng).__name__}")
+        return upload(draws, data.device) if draws.is_cpu and data.is_cuda else draws.to(data.device)
+
+    def dtype(self, x: Tensor) -> torch.dtype:
+        return x.dtype
+
+    def strides(self, x: Tensor) -> Shape:
+        return x.stride()
+
+    def cast(self, x: Tensor, dtype: torch.dtype) -> Tensor:
+        return x if x.dtype is dtype else x.to(dtype)
+
+    def detached(self, x: Tensor) -> Tensor:
+        return x.detach()
+
+    def copied(self, x: Tensor) -> Tensor:
+        return x.clone()
+
+    def zeros_like(self, outline: Tensor, data: Tensor) -> Tensor:
+        return torch.zeros_like(outline, device=data.device)
+
+    def product(self, a: Tensor, b: Tensor) -> Tensor:
+        if not torch._C._is_any_autocast_enabled() or a.is_meta:
+            return a @ b
+        with torch.autocast(a.device.type, enabled=False):
+            return a @ b
+
+    def softmax(self, x: Tensor) -> Tensor:
+        return x.softmax(-1)
+
+
+def _shows_values(args: Sequence[Any]) -> bool:
+    """A reference reads its indices on the host, which a tracer and `torch.func` do not allow."""
+    if is_watched():
+        return False
+    return not is_transformed() or all(x.is_floating_point() for x in args if isinstance(x, Tensor))
+
+
+def _without_gradient(operation: Operation, call: Callable[..., Any]) -> Callable[..., Any]:
+    sources = [operation.operands.index(name) for name in operation.reads]
+    refusal = f"{operation.name} has no derivative; pass {' and '.join(operation.reads)}.detach()"
+
+    def detached(*args: Any) -> Any:
+        if not (_any_requires_grad(*args) or is_transformed() or forward_ad._current_level >= 0):
+            return call(*args)
+        results = call(*[x.detach() if isinstance(x, Tensor) else x for x in args])
+        return refused(refusal, results, *[args[place] for place in sources]) if sources else results
+
+    return detached
+
+
+# A blocking copy, so that every stream may read it.
+_residents = Residents(lambda values, device: torch.from_numpy(values).to(device))
+KERNELS, REFERENCE = Tensors(has_kernels=True), Tensors(has_kernels=False)
