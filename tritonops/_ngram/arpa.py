@@ -1,23 +1,23 @@
 """Read an ARPA file, a chunk of lines at a time."""
 
+import functools
 import gzip
 import io
 import os
 import re
 import zlib
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
-from tritonops._ngram import tables
+from tritonops._ngram import lexicon, tables
+from tritonops._ngram.lexicon import END, MARKS, START, UNKNOWN
 
 HIGHEST_ORDER = 6
 MOST_NGRAMS = 500_000_000
-UNKNOWN, START, END = range(3)
-MARKS = b"<unk>", b"<s>", b"</s>"
 
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 18
 _LONGEST_LINE = 1 << 16
 _LONGEST_HEADER = 1000  # lines, with any comments before it
 _LOG_ZERO = -99.0  # as ARPA files write it
@@ -44,6 +44,11 @@ def read(path: str | os.PathLike[str]) -> Contents:
             raise reader.error(f"the compressed data is cut short or damaged ({error})") from error
 
 
+class _Fields(NamedTuple):
+    texts: np.ndarray
+    keys: np.ndarray  # words are looked up by these, several times faster than in a dict
+
+
 class _Reader:
     def __init__(self, name: str, file: io.BufferedIOBase) -> None:
         self._name, self._file = name, file
@@ -51,6 +56,8 @@ class _Reader:
         self._counts: list[int] = []
         self._order, self._seen = 1, 0  # the section being read, and its n-grams so far
         self._ids = {word: number for number, word in enumerate(MARKS)}
+        self._unigrams: list[tuple[np.ndarray, np.ndarray]] = []  # their words' keys and ids
+        self._hasher = lexicon.SpanHasher(_CHUNK_BYTES + _LONGEST_LINE)
         self._keys: list[np.ndarray] = []
         self._values: list[np.ndarray] = []
 
@@ -63,8 +70,7 @@ class _Reader:
             if self._read_chunk(chunk):
                 self._file.read(_LONGEST_LINE)  # gzip checks its sum at the end
                 keys, values = np.concatenate(self._keys), np.concatenate(self._values)
-                words = [word for word in self._ids if word != b"<UNK>"]
-                return Contents(len(self._counts), words, keys, values)
+                return Contents(len(self._counts), list(self._ids), keys, values)
         raise self.error(
             f"the file is cut short: it ends after {self._seen} of its {self._counts[self._order - 1]} "
             f"{self._order}-grams, with no \\end\\"
@@ -114,18 +120,20 @@ class _Reader:
         """Returns whether it held the end."""
         text = np.frombuffer(chunk, np.uint8)
         is_space = (text == 32) | (text - np.uint8(9) < 5)  # the bytes that `split` splits at
-        starts = np.flatnonzero(~is_space & np.concatenate([[True], is_space[:-1]]))
-        fields = np.fromiter(chunk.split(), object, len(starts))
-        ends = np.searchsorted(starts, np.flatnonzero(text == 10))
-        widths = np.diff(ends, prepend=0)
+        starts, ends = np.flatnonzero(np.diff(is_space, prepend=True)).reshape(-1, 2).T
+        fields = _Fields(
+            np.fromiter(chunk.split(), object, len(starts)), self._hasher.keys(text, starts, ends)
+        )
+        breaks = np.searchsorted(starts, np.flatnonzero(text == 10))
+        widths = np.diff(breaks, prepend=0)
         filled = np.flatnonzero(widths)
-        firsts, widths, lines = (ends - widths)[filled], widths[filled], self._line + filled
-        self._line += len(ends)
+        firsts, widths, lines = (breaks - widths)[filled], widths[filled], self._line + filled
+        self._line += len(breaks)
 
         done = 0
         for heading in np.flatnonzero(text[starts[firsts]] == ord("\\")):
             self._read_ngrams(fields, firsts[done:heading], widths[done:heading], lines[done:heading])
-            self._end_section(fields[firsts[heading]], lines[heading])
+            self._end_section(fields.texts[firsts[heading]], lines[heading])
             if self._order > len(self._counts):
                 return True
             done = heading + 1
@@ -133,7 +141,7 @@ class _Reader:
         return False
 
     def _read_ngrams(
-        self, fields: np.ndarray, firsts: np.ndarray, widths: np.ndarray, lines: np.ndarray
+        self, fields: _Fields, firsts: np.ndarray, widths: np.ndarray, lines: np.ndarray
     ) -> None:
         """For each line: the index of its first field, how many it has, and its number."""
         order, count = self._order, self._counts[self._order - 1]
@@ -150,36 +158,39 @@ class _Reader:
             )
         self._seen += len(lines)
 
-        backoffs = np.zeros(len(lines), np.float32)
-        backoffs[has_backoff] = self._logarithms(fields[firsts[has_backoff] + order + 1], lines[has_backoff])
-        # Some tools round a probability to just above 1.
-        self._values.append(tables.paired(np.minimum(self._logarithms(fields[firsts], lines), 0), backoffs))
-        keys = np.zeros(len(lines), np.uint64)
-        for place in range(1, order + 1):
-            to_id = self._new_id if order == 1 else self._ids.__getitem__
-            ids = self._converted(to_id, fields[firsts + place], np.uint64, lines, "among the 1-grams")
-            keys = tables.chained(keys, ids)
-        self._keys.append(keys)
+        log10s = np.minimum(self._logarithms(fields.texts[firsts], lines), 0)  # some tools round to above 0
+        backoffs = np.zeros_like(log10s)
+        backoffs[has_backoff] = self._logarithms(
+            fields.texts[firsts[has_backoff] + order + 1], lines[has_backoff]
+        )
+        self._values.append(tables.paired(log10s, backoffs))
+        words = firsts[:, None] + np.arange(1, order + 1)
+        ids = self._new_ids(fields, words) if order == 1 else self._known_ids(fields, words, lines)
+        self._keys.append(functools.reduce(tables.chained, ids.T, np.zeros(len(lines), np.uint64)))
 
-    def _new_id(self, word: bytes) -> int:
-        number = UNKNOWN if word == b"<UNK>" else len(self._ids) - (b"<UNK>" in self._ids)
-        return self._ids.setdefault(word, number)
+    def _new_ids(self, fields: _Fields, words: np.ndarray) -> np.ndarray:
+        texts = (MARKS[UNKNOWN] if text == b"<UNK>" else text for text in fields.texts[words[:, 0]])
+        ids = np.fromiter((self._ids.setdefault(text, len(self._ids)) for text in texts), np.int32)
+        self._unigrams.append((fields.keys[words[:, 0]], ids))
+        return ids[:, None]
 
-    def _logarithms(self, fields: np.ndarray, lines: np.ndarray) -> np.ndarray:
-        numbers = self._converted(float, fields, np.float64, lines, "a number")
-        if (bad := ~(numbers < -_LOG_ZERO)).any():
-            raise self.error(f"{_shown(fields[bad][0])} is not a usable logarithm", lines[bad][0])
-        return np.where(numbers < _LEAST_LOG, _LOG_ZERO, numbers).astype(np.float32)
+    def _known_ids(self, fields: _Fields, words: np.ndarray, lines: np.ndarray) -> np.ndarray:
+        found, ids, _ = tables.look_up(self._vocabulary, fields.keys[words])
+        if not found.all():
+            word = fields.texts[words[~found][0]]
+            raise self.error(f"{_shown(word)} is not among the 1-grams", lines[~found.all(1)][0])
+        return ids.view(np.int32)
 
-    def _converted(
-        self, convert: Callable[[bytes], Any], fields: np.ndarray, dtype: type, lines: np.ndarray, wanted: str
-    ) -> np.ndarray:
-        left = iter(fields.tolist())
+    def _logarithms(self, texts: np.ndarray, lines: np.ndarray) -> np.ndarray:
+        left = iter(texts.tolist())
         try:
-            return np.fromiter(map(convert, left), dtype, len(fields))
-        except (KeyError, ValueError):
-            bad = len(fields) - 1 - len(list(left))
-            raise self.error(f"{_shown(fields[bad])} is not {wanted}", lines[bad]) from None
+            numbers = np.fromiter(map(float, left), np.float64, len(texts))
+        except ValueError:
+            failed = len(texts) - 1 - len(list(left))
+            raise self.error(f"{_shown(texts[failed])} is not a number", lines[failed]) from None
+        if (bad := ~(numbers < -_LOG_ZERO)).any():
+            raise self.error(f"{_shown(texts[bad][0])} is not a usable logarithm", lines[bad][0])
+        return np.where(numbers < _LEAST_LOG, _LOG_ZERO, numbers).astype(np.float32)
 
     def _end_section(self, heading: bytes, line: int) -> None:
         order, count = self._order, self._counts[self._order - 1]
@@ -192,20 +203,18 @@ class _Reader:
                 line,
             )
         if order == 1:
-            self._complete_marks(line)
+            self._end_unigrams(line)
         self._order, self._seen = order + 1, 0
 
-    def _complete_marks(self, line: int) -> None:
-        keys = tables.chained(np.zeros(len(MARKS), np.uint64), np.arange(len(MARKS)))
-        present = np.isin(keys, np.concatenate(self._keys))
+    def _end_unigrams(self, line: int) -> None:
+        keys, ids = map(np.concatenate, zip(*self._unigrams))
         for mark in START, END:
-            if not present[mark]:
+            if mark not in ids:
                 raise self.error(f"the 1-grams end without {MARKS[mark].decode()}", line)
-        if not present[UNKNOWN]:
-            self._keys.append(keys[[UNKNOWN]])
-            self._values.append(
-                tables.paired(np.full(1, _MISSING_UNKNOWN, np.float32), np.zeros(1, np.float32))
-            )
+        if UNKNOWN not in ids:
+            self._keys.append(tables.chained(np.zeros(1, np.uint64), UNKNOWN))
+            self._values.append(tables.paired(*np.array([[_MISSING_UNKNOWN], [0]], np.float32)))
+        self._vocabulary = tables.build(keys, ids)
 
 
 def _shown(text: bytes) -> str:

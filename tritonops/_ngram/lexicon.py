@@ -8,8 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from tritonops._ngram import tables
-from tritonops._ngram.arpa import MARKS, UNKNOWN
 
+UNKNOWN, START, END = range(3)
+MARKS = b"<unk>", b"<s>", b"</s>"
 _BASE = 0x27BB2EE687B0B0FD
 _RING = 2**64
 
@@ -22,22 +23,38 @@ def appending(text: bytes) -> tuple[int, int]:
     return pow(_BASE, len(text), _RING), term
 
 
+class SpanHasher:
+    """For texts of up to `size` bytes. The odd base has an inverse, so one running sum serves all spans."""
+
+    def __init__(self, size: int) -> None:
+        self._powers, self._inverses = (
+            np.full(size, pow(_BASE, n, _RING), np.uint64).cumprod() for n in (1, -1)
+        )
+        self._sums = np.zeros(size + 1, np.uint64)
+
+    def keys(self, text: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+        """A table's key for each span of the bytes. No span is empty."""
+        sums = self._sums[1 : len(text) + 1]
+        np.add(text, np.uint64(1), out=sums)
+        sums *= self._inverses[: len(text)]
+        sums.cumsum(out=sums)
+        return tables.chained((self._sums[ends] - self._sums[starts]) * self._powers[ends - 1], 0)
+
+
 def build(words: Sequence[bytes], unigrams: np.ndarray) -> np.ndarray:
     """A table with each start of a word: the best unigram of the words that start so, and its own id."""
     ids = np.arange(len(MARKS), len(words), dtype=np.int32)
     lengths = np.fromiter(map(len, words[len(MARKS) :]), np.int64)
     ends = np.cumsum(lengths)
     text = np.frombuffer(b"".join(words[len(MARKS) :]), np.uint8)
-    # The base is odd and so has an inverse, which turns the hashes of all prefixes into one running sum.
-    powers, inverses = (np.cumprod(np.full(len(text), pow(_BASE, n, _RING), np.uint64)) for n in (1, -1))
-    sums = np.cumulative_sum((text + np.uint64(1)) * inverses, include_initial=True)
-    hashes, nodes = np.unique((sums[1:] - sums[ends - lengths].repeat(lengths)) * powers, return_inverse=True)
+    prefixes = SpanHasher(len(text)).keys(text, (ends - lengths).repeat(lengths), np.arange(len(text)) + 1)
+    keys, nodes = np.unique(prefixes, return_inverse=True)
 
-    best = np.full(len(hashes), -np.inf, np.float32)
+    best = np.full(len(keys), -np.inf, np.float32)
     np.maximum.at(best, nodes, unigrams[ids].repeat(lengths))
-    whole = np.full(len(hashes), UNKNOWN, np.int32)
+    whole = np.full(len(keys), UNKNOWN, np.int32)
     whole[nodes[ends - 1]] = ids
-    return tables.build(tables.chained(hashes, 0), tables.paired(best, whole))
+    return tables.build(keys, tables.paired(best, whole))
 
 
 def look_up(lexicon: np.ndarray, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

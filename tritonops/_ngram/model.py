@@ -65,7 +65,10 @@ class NGramModel:
         model._ngrams = tables.build(keys, values)
         ids = np.arange(len(words))
         unigrams = tables.look_up(model._ngrams, tables.chained(np.zeros(len(ids), np.uint64), ids))[1]
-        model._lexicon, model._unknown_unigram = lexicon.build(words, unigrams), float(unigrams[arpa.UNKNOWN])
+        model._lexicon, model._unknown_unigram = (
+            lexicon.build(words, unigrams),
+            float(unigrams[lexicon.UNKNOWN]),
+        )
         model._case = model._best_case(os.fspath(path), texts, words, unigrams)
 
         texts = list(map(CASES[model._case], texts))
@@ -83,7 +86,7 @@ class NGramModel:
         return model
 
     def _best_case(self, name: str, texts: list[str], words: list[bytes], unigrams: np.ndarray) -> str:
-        first = len(arpa.MARKS)
+        first = len(lexicon.MARKS)
         vocabulary = [word.decode(errors="replace") for word in words[first:]]
         if (
             self.delimiter is not None
@@ -118,7 +121,7 @@ class NGramModel:
         words = sentence.split() if isinstance(sentence, str) else list(sentence)
         exact, folded = (lexicon.ids_of(self._lexicon, list(map(f, words))) for f in (str, CASES[self._case]))
         history, total = start(self._ngrams, self.order) if bos else History.empty(self.order), 0.0
-        for word in [*np.where(exact == arpa.UNKNOWN, folded, exact), *[arpa.END] * eos]:
+        for word in [*np.where(exact == lexicon.UNKNOWN, folded, exact), *[lexicon.END] * eos]:
             log10, history = followed(self._ngrams, history, np.array([word]))
             total += log10.item()
         return total * math.log(10)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tritonops._ngram import tables
-from tritonops._ngram.arpa import START
+from tritonops._ngram.lexicon import START
 
 
 class History(NamedTuple):

@@ -30,10 +30,10 @@ def paired(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 def look_up(table: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Whether each key is there, and its two values as float32, which are 0 if it is not."""
     low, high = _slots(keys, len(table))
-    entries = table[np.where(table[low, 0] == keys.view(np.int64), low, high)]
-    found = entries[..., 0] == keys.view(np.int64)
-    values = np.where(found[..., None], entries.view(np.float32)[..., 2:], 0)
-    return found, values[..., 0], values[..., 1]
+    low, high = table.take(low, 0), table.take(high, 0)
+    in_low, in_high = low[..., 0] == keys.view(np.int64), high[..., 0] == keys.view(np.int64)
+    values = np.where(in_low, low[..., 1], high[..., 1] * in_high)[..., None].view(np.float32)
+    return in_low | in_high, values[..., 0], values[..., 1]
 
 
 def build(keys: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tritonops._ngram import arpa, lexicon, scoring
+from tritonops._ngram import lexicon, scoring
 from tritonops._search.settings import Settings
 
 # The share of the penalty that each further token takes from the outlook of an unknown word. If tokens were
@@ -71,14 +71,14 @@ class Fusion:
         if self._ngrams is not None:
             gain += (
                 self._settings.weight
-                * scoring.followed(self._ngrams, history, np.full(len(gain), arpa.END))[0]
+                * scoring.followed(self._ngrams, history, np.full(len(gain), lexicon.END))[0]
             )
         return gain if self._gains is None else gain + self._gains[context.phrase, -2]
 
     def _word_score(self, context: Context, words: np.ndarray) -> tuple[np.ndarray, scoring.History]:
         settings = self._settings
         log10, history = scoring.followed(self._ngrams, scoring.History(*context[:2]), words)
-        penalty = settings.unknown_penalty * (words == arpa.UNKNOWN)
+        penalty = settings.unknown_penalty * (words == lexicon.UNKNOWN)
         return settings.weight * log10 + settings.length_bonus - penalty, history
 
     def _word_ending(self, context: Context) -> tuple[np.ndarray, scoring.History]:

@@ -37,13 +37,13 @@ class BoostedPhrases:
         if isinstance(phrases, str):
             raise TypeError(f"{_OP}: phrases must be a list of strings, not one string")
         texts = texts_of(_OP, tokens, delimiter)
-        self.phrases = dict(phrases) if isinstance(phrases, Mapping) else dict.fromkeys(phrases, bonus)
-        self.tokens, self.delimiter = tuple(tokens), delimiter
+        pairs = list(phrases.items()) if isinstance(phrases, Mapping) else [(x, bonus) for x in phrases]
         edge, characters = "" if delimiter is None else " ", characters_of(texts)
         bonuses = {
             edge + _spelt(phrase, characters, delimiter) + edge: _checked_bonus(phrase, bonus)
-            for phrase, bonus in self.phrases.items()
+            for phrase, bonus in pairs
         }
+        self.phrases, self.tokens, self.delimiter = dict(pairs), tuple(tokens), delimiter
         if (length := sum(map(len, bonuses))) * len(texts) > MOST_ENTRIES:
             raise ValueError(
                 f"{_OP}: {length:,} characters times {len(texts):,} tokens is past the limit "

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tritonops._ctc.arguments import check_input_lengths
+from tritonops._ctc.reference import fetched_frames
 from tritonops._search.fusion import Context, Fusion
 from tritonops._search.settings import OP, Settings
 from tritonops.runtime.dtypes import working_dtype
@@ -23,9 +23,7 @@ def beam_search(
     settings: Settings,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     T, N, _ = scores.shape
-    lengths = (
-        [T] * N if input_lengths is None else check_input_lengths(OP, scores, input_lengths, True).tolist()
-    )
+    lengths = fetched_frames(OP, scores, input_lengths)
     tables: list[Any] = [
         x if x is None else x.cpu().numpy() for x in (ngrams, lexicon, spellings, transitions, gains)
     ]

@@ -8,14 +8,14 @@ the model's history; the unfinished word's hash, id and outlook; and the state a
 import triton
 import triton.language as tl
 
-from tritonops._ngram import arpa
 from tritonops._ngram.kernels import NO_CONTEXT, chained, followed, look_up
-from tritonops._search import fusion
+from tritonops._ngram.lexicon import END, START, UNKNOWN
+from tritonops._search.fusion import RUN_ON
 
-_UNKNOWN = tl.constexpr(arpa.UNKNOWN)
-_START = tl.constexpr(arpa.START)
-_END = tl.constexpr(arpa.END)
-_RUN_ON = tl.constexpr(fusion.RUN_ON)
+_UNKNOWN = tl.constexpr(UNKNOWN)
+_START = tl.constexpr(START)
+_END = tl.constexpr(END)
+_RUN_ON = tl.constexpr(RUN_ON)
 
 
 @triton.jit
