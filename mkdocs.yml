@@ -66,6 +66,7 @@ nav:
       - loops.md
       - gru.md
       - ctc.md
+      - decoding.md
       - images.md
       - rows.md
   - Speed:

@@ -17,10 +17,13 @@ from tritonops._dense.api import gemv, ger_, outer
 from tritonops._factored.api import FactoredLayer
 from tritonops._gru.api import gru
 from tritonops._hsoftmax.api import h_softmax, h_softmax_step_
+from tritonops._ngram.model import NGramModel
 from tritonops._pool.api import avg_pool1d, avg_pool2d, avg_pool3d, max_pool1d, max_pool2d, max_pool3d
 from tritonops._probpool.api import prob_max_pool, prob_max_pool_c01b
 from tritonops._rows.api import masked_careduce, row_switch
 from tritonops._scan.api import cummax, cummin, cumprod, cumsum, linear_recurrence, logcumsumexp
+from tritonops._search.api import ctc_beam_search
+from tritonops._search.phrases import BoostedPhrases
 from tritonops._stdp.api import stdp
 from tritonops.runtime.faults import check_errors
 from tritonops.runtime.launcher import launch
@@ -29,13 +32,16 @@ from tritonops.runtime.launcher import launch
 from tritonops import nn, reference  # which are made of the functions above
 
 __all__ = [
+    "BoostedPhrases",
     "FactoredLayer",
+    "NGramModel",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
     "check_errors",
     "crop",
     "ctc",
+    "ctc_beam_search",
     "ctc_greedy_decode",
     "ctc_loss",
     "cummax",

@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from tritonops._factored.api import ReferenceLayer
 from tritonops._library.functions import declared, named_like
 from tritonops._library.tensors import REFERENCE
+from tritonops._ngram.model import NGramModel as NGramModel
+from tritonops._search.phrases import BoostedPhrases as BoostedPhrases
 
 if TYPE_CHECKING:
     from tritonops import *  # noqa: F403
@@ -17,7 +19,7 @@ def _on_the_reference(function: Callable[..., Any]) -> Callable[..., Any]:
 
 globals().update({name: _on_the_reference(function) for name, function in declared.items()})
 globals()["FactoredLayer"] = ReferenceLayer
-__all__ = sorted(["FactoredLayer", *declared])
+__all__ = sorted(["BoostedPhrases", "FactoredLayer", "NGramModel", *declared])
 
 
 def __dir__() -> list[str]:

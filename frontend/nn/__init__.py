@@ -9,7 +9,9 @@ from frontend.nn._softmax import log_softmax, logsumexp, softmax
 from frontend.nn._training import adam_state, adam_step, mse, sgd_state, sgd_step
 
 __all__ = [
+    "BoostedPhrases",
     "FactoredLayer",
+    "NGramModel",
     "adam_state",
     "adam_step",
     "avg_pool1d",
@@ -20,6 +22,7 @@ __all__ = [
     "conv2d_grad_weight",
     "crop",
     "ctc",
+    "ctc_beam_search",
     "ctc_greedy_decode",
     "ctc_loss",
     "cummax",

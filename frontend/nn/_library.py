@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+import tritonops
 from frontend._array.conversion import common_device, convert, moved
 from frontend._backends.triton.tensors import torch_dtype
 from frontend._core import staging
@@ -32,6 +33,8 @@ from tritonops.runtime.uploads import Residents
 
 
 def derived(name: str) -> Callable[..., Any]:
+    if name not in declared:  # a class that holds no tensors
+        return getattr(tritonops, name)
     function = declared[name]
 
     def call(*args: Any, **kwargs: Any) -> Any:
