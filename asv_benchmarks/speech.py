@@ -23,7 +23,8 @@ _FRAMES_A_TOKEN = 3.5
 def _language(sentences: int) -> tuple[list[list[str]], np.ndarray]:
     """Each word's syllables, and sentences of word numbers that follow Zipf's law."""
     rng = np.random.default_rng(0)
-    drawn = [list(rng.choice(_SYLLABLES, count)) for count in rng.integers(1, 4, 2 * sentences)]
+    triples = rng.choice(_SYLLABLES, (2 * sentences, 3)).tolist()
+    drawn = [triple[: 1 + number % 3] for number, triple in enumerate(triples)]
     words = sorted({"".join(word): word for word in drawn}.values(), key=len)
     odds = 1 / np.arange(1, len(words) + 1)
     return words, rng.choice(len(words), (sentences, _SENTENCE_WORDS), p=odds / odds.sum())
@@ -64,7 +65,7 @@ def arpa_file(sentences: int) -> str:
 
 
 def logits(N: int, T: int, A: int, sentences: int) -> torch.Tensor:
-    """(N, T, A) on the host. Most frames are a sure blank, and a third of the tokens have a close rival."""
+    """(N, T, A) on the host. As with wav2vec2, half the frames are a sure blank, and some tokens have a rival."""
     (words, corpus), (tokens, delimiter) = _language(sentences), ALPHABETS[A]
     rng, ids = np.random.default_rng(1), {token: number for number, token in enumerate(tokens)}
     values = 1.5 * rng.standard_normal((N, T, A), np.float32)
@@ -77,7 +78,7 @@ def logits(N: int, T: int, A: int, sentences: int) -> torch.Tensor:
         starts = 2 * np.sort(rng.choice(T // 2, int(T / _FRAMES_A_TOKEN), replace=False))
         path = np.zeros(T, int)
         path[starts] = [ids[unit] for unit in units[: len(starts)]]
-        peak = 8 + math.log(A)
+        peak = 5 + math.log(A)
         frames[np.arange(T), path] += peak
         doubted = starts[rng.random(len(starts)) < 1 / 3]
         frames[doubted, rng.integers(0, A, len(doubted))] += peak - 2

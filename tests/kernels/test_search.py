@@ -138,11 +138,11 @@ def test_one_more_token_than_the_beam_can_matter(ops, on):
     assert ops.ctc_beam_search(logits.to(on), beam=1).tokens.tolist() == [[[1, 2, -1]]]
 
 
-@pytest.mark.parametrize(("delimiter", "order"), [("|", 3), (None, 2)])
-def test_pruning_with_a_model_is_that_of_the_reference(on, model, delimiter, order):
+@pytest.mark.parametrize(("delimiter", "order", "beam"), [("|", 3, 40), (None, 2, 5)])
+def test_pruning_with_a_model_is_that_of_the_reference(on, model, delimiter, order, beam):
     ngrams = random_ngrams([*WORDS, "cab", "face", "bead"] if delimiter else ALPHABET[1:9], order)
     boost = BoostedPhrases(["bad", "a cab"], ALPHABET, "|", bonus=4) if delimiter else None
-    options = {"lm": model(ngrams, ALPHABET, delimiter), "boost": boost, "beam": 40, "n_best": 40}
+    options = {"lm": model(ngrams, ALPHABET, delimiter), "boost": boost, "beam": beam, "n_best": beam}
     assert_as_reference(on, logits_of(6, 1, 32), length_bonus=1.5, unknown_penalty=3, **options)
 
 

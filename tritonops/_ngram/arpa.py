@@ -131,7 +131,7 @@ class _Reader:
         self._line += len(breaks)
 
         done = 0
-        for heading in np.flatnonzero(text[starts[firsts]] == ord("\\")):
+        for heading in np.flatnonzero(text[starts[firsts]] == ord("\\")).tolist():
             self._read_ngrams(fields, firsts[done:heading], widths[done:heading], lines[done:heading])
             self._end_section(fields.texts[firsts[heading]], lines[heading])
             if self._order > len(self._counts):

@@ -78,7 +78,7 @@ def settings_of(
 def _count(name: str, value: Any, most: int, reason: str) -> int:
     if type(value) is not int and not isinstance(value, numbers.Integral):
         raise TypeError(f"{OP}: {name} must be an integer, not {type(value).__name__}")
-    if not 1 <= value <= most:
+    if not 1 <= int(value) <= most:
         raise ValueError(f"{OP}: {name} must be from 1 to {most}{reason}, got {value}")
     return int(value)
 
@@ -86,6 +86,6 @@ def _count(name: str, value: Any, most: int, reason: str) -> int:
 def _weight(name: str, value: Any, least: int) -> float:
     if type(value) is not float and not isinstance(value, numbers.Real):
         raise TypeError(f"{OP}: {name} must be a real number, not {type(value).__name__}")
-    if not least <= value <= LARGEST_WEIGHT:
+    if not least <= float(value) <= LARGEST_WEIGHT:
         raise ValueError(f"{OP}: {name} must be from {least} to {LARGEST_WEIGHT}, got {value}")
     return float(value)

@@ -55,9 +55,9 @@ class Fusion:
             ends = factor == 0
             spelt = before.spelt * factor + term
             word, outlook = self._outlook(before, spelt, ends, in_phrase=gain > 0)
-            history = (np.where(ends[:, None], new[rows], old) for new, old in zip(ended, before))
+            contexts, backoffs = (np.where(ends[:, None], new[rows], old) for new, old in zip(ended, before))
             gain += outlook + np.where(ends, ending[rows], -before.outlook)
-            return gain, Context(*history, spelt, word, outlook, before.phrase)
+            return gain, Context(contexts, backoffs, spelt, word, outlook, before.phrase)
         if self._ngrams is not None:
             score, longer = self._word_score(before, self._spellings[tokens])
             return gain + score, before._replace(contexts=longer.contexts, backoffs=longer.backoffs)
