@@ -106,8 +106,13 @@ def test_more_frames_than_the_recursion_normalises_itself(on):
 
 
 def test_labels_too_long_for_registers(on, monkeypatch):
-    monkeypatch.setattr(tiling, "WIDEST_IN_REGISTERS", 32)
+    monkeypatch.setattr(tiling, "MOST_WARPS", 1)
     check_batch(tritonops, on, (60, 40, 9, 2))
+
+
+def test_four_columns_a_thread(on, monkeypatch):
+    monkeypatch.setattr(tiling, "MOST_WARPS", 2)
+    check_batch(tritonops, on, (150, 130, 30, 1))
 
 
 def test_more_labels_than_one_tile_of_shares(on):
@@ -340,7 +345,8 @@ def test_greedy_decoding_reports_a_bad_length(ops, on):
 @pytest.mark.parametrize(
     "shape",
     [(150, 40, 28, 64), (150, 20, 5000, 64), (1000, 200, 32, 32), (500, 100, 1024, 64), (4000, 800, 32, 8),
-     (900, 400, 77, 3), (3000, 1500, 500, 2), (5000, 2500, 40, 2), (4, 2, 3, 70000), (70000, 3, 5, 2)],
+     (900, 400, 77, 3), (2000, 895, 9, 2), (2000, 896, 9, 2),
+     (3000, 1500, 500, 2), (5000, 2500, 40, 2), (4, 2, 3, 70000), (70000, 3, 5, 2)],
 )  # fmt: skip
 def test_real_sizes_repeat_bit_for_bit(on, shape):
     assert torch.equal(check_batch(tritonops, on, shape), check_batch(tritonops, on, shape))

@@ -64,7 +64,7 @@ class _Losses:
         size = tiling.kept_size(T, A, options.room) if keeps else tiling.scratch_size(T, options.room)
         self.new_losses = allocator((N,), dtype, self.device)
         self.new_workspace = allocator((N, size), dtype, self.device)
-        columns, (frame_stride, batch_stride, symbol_stride) = N * (options.room + 1), scores.stride()
+        columns, (frame_stride, batch_stride, symbol_stride) = N * (options.room + 2), scores.stride()
         frames_stride, counts_stride = (0 if x is None else x.stride(0) for x in (frames, counts))
 
         self.softmax: RepeatedLaunch | None = None
@@ -87,8 +87,8 @@ class _Losses:
             options.blank, int(flat), int(options.zero_infinity), int(options.per_label), int(softmax_inside),
         )  # fmt: skip
         self.recursion = RepeatedLaunch(
-            recursion_kernel, (N, 1 + keeps), numbers, SOFTMAX=options.softmax, BLOCK=blocks.block,
-            UNROLL=blocks.unroll, IN_REGISTERS=blocks.in_registers, num_warps=blocks.warps, num_stages=1,
+            recursion_kernel, (N, 1 + keeps), numbers, SOFTMAX=options.softmax, WARPS=blocks.warps,
+            SLOTS=blocks.slots, ROUND=blocks.round, num_warps=blocks.warps, num_stages=1,
         )  # fmt: skip
 
         self.shares: RepeatedLaunch | None = None
@@ -123,7 +123,7 @@ class _Gradient:
         numbers = (
             T, N, A // vector, strides[0] // vector, strides[1] // vector, strides[2],
             out_strides[0] // vector, out_strides[1] // vector, out_strides[2],
-            g.stride(0), N * (options.room + 1), options.blank, int(options.per_label),
+            g.stride(0), N * (options.room + 2), options.blank, int(options.per_label),
         )  # fmt: skip
         self.new_gradient = allocator(scores.shape, scores.dtype, scores.device, out_strides)
         self.launch = RepeatedLaunch(

@@ -5,20 +5,19 @@ There are few buckets, so that batches of any size share few kernels.
 
 from typing import NamedTuple
 
-from tritonops.runtime.devices import ceil_pow2
+from tritonops.runtime.devices import ceil_div, ceil_pow2
 
-# The most labels, plus one, whose states stay in registers. Longer ones go through memory.
-WIDEST_IN_REGISTERS = 2048
+# The most warps of a recursion. The states of more labels than they hold go through memory.
+MOST_WARPS = 16
 # The largest alphabet whose gradient is one kernel, with a one-hot matrix over all its symbols.
 WIDEST_ONE_HOT = 128
 SMALL_ALPHABET = 32
 
 
 class RecursionTiling(NamedTuple):
-    block: int
     warps: int
-    unroll: int  # frames loaded ahead, and frames between two rescalings
-    in_registers: bool
+    slots: int  # columns for each thread
+    round: int  # frames loaded ahead, and between two meetings of the warps
 
 
 class GradientTiling(NamedTuple):
@@ -33,22 +32,22 @@ SHARES_TILING = GradientTiling(16, 16, 128, 1)
 
 def kept_size(T: int, A: int, room: int) -> int:
     """Of the workspace with a gradient, for each sequence. `kernels.workspace` has its layout."""
-    size = scratch_size(T, room) + 4 * T * (room + 1)
-    return size if A <= WIDEST_ONE_HOT else size + T * (room + 1) + 3 + A
+    size = scratch_size(T, room) + 3 + 4 * T * (room + 2)
+    return size if A <= WIDEST_ONE_HOT else size + T * (room + 2) + 3 + A
 
 
 def scratch_size(T: int, room: int) -> int:
     """The same without."""
-    return 2 * T + 4 + 9 * (room + 1)
+    return 2 * T + 4 + 9 * (room + 2)
 
 
 def recursion_tiling(longest: int, double: bool) -> RecursionTiling:
-    block = max(ceil_pow2(longest + 1), 32)
-    if block > WIDEST_IN_REGISTERS:
-        return RecursionTiling(WIDEST_IN_REGISTERS, 16, 1, False)
-    # One column a thread is fastest up to 16 warps. Those have 128 registers, too few for 8 frames ahead.
-    unroll = 2 if double or block > 1024 else 4 if block > 256 else 8
-    return RecursionTiling(block, min(block // 32, 16), unroll, True)
+    # 16 warps have 128 registers, too few for more frames ahead. Two warps share the work before the loop.
+    for slots, round in ((2, 2),) if double else ((2, 8), (4, 4)):
+        warps = max(ceil_pow2(ceil_div(longest + 1, 32 * slots - round)), 2)
+        if warps <= MOST_WARPS:
+            return RecursionTiling(warps, slots, round)
+    return RecursionTiling(MOST_WARPS, 4, 1)
 
 
 def is_softmax_inside(frames: int, alphabet: int) -> bool:

@@ -13,6 +13,7 @@ from tritonops._ctc.kernels.workspace import (
     UNDEFINED,
     finite_or_zero,
     frame_statistics,
+    row_pitch,
     sections,
     share_sections,
     to_base_2,
@@ -37,8 +38,8 @@ def _shares(lattice, T, frame, header, symbols, slots, blank, BLOCK_T: tl.conste
     """For each frame, the share of all paths that emit each of the symbols `slots`."""
     frames, count, _, status = header
     live = frame < frames
-    forward = lattice + frame * (2 * (count + 1))
-    backward = lattice + (frames - 1 - frame + T) * (2 * (count + 1))
+    forward = lattice + frame * row_pitch(count)
+    backward = lattice + (frames - 1 - frame + T) * row_pitch(count) + 2 * count
     any_live = (status == ALIGNED) & (tl.min(frame) < frames)
     peak = tl.full([BLOCK_T], NEVER, forward.dtype.element_ty)
     on_blank = tl.zeros_like(peak)
@@ -46,12 +47,13 @@ def _shares(lattice, T, frame, header, symbols, slots, blank, BLOCK_T: tl.conste
     by_symbol = tl.zeros([BLOCK_T, slots.shape[0]], peak.dtype)
     for start in range(0, tl.where(any_live, count + 1, 0), BLOCK_L):
         columns = start + tl.arange(0, BLOCK_L)
-        across = columns[None, :]
-        has_blank, has_label = live & (across <= count), live & (across < count)
-        blanks = tl.load(forward + across, mask=has_blank, other=NEVER)
-        blanks += tl.load(backward + count - across, mask=has_blank, other=0)
-        labels = tl.load(forward + (count + 1) + across, mask=has_label, other=NEVER)
-        labels += tl.load(backward + 2 * count - across, mask=has_label, other=0)
+        # A state's mirror is as far from the last state as it is from the first.
+        states = 2 * start + tl.arange(0, 2 * BLOCK_L)[None, :]
+        exists = live & (states <= 2 * count)
+        both = tl.load(forward + states, mask=exists, other=NEVER) + tl.load(
+            backward - states, mask=exists, other=0
+        )
+        blanks, labels = tl.split(tl.reshape(both, [BLOCK_T, BLOCK_L, 2]))
         new_peak = tl.maximum(peak, tl.max(tl.maximum(blanks, labels), 1))
         shift = finite_or_zero(new_peak)
         decay = tl.exp2(peak - shift)

@@ -11,6 +11,7 @@ import triton.language as tl
 
 from tritonops._ctc.kernels.labels import frames_of, locate_labels, pack_labels
 from tritonops._ctc.kernels.softmax import softmax_of_sequence
+from tritonops._ctc.kernels.windows import from_lane_below, side_by_side, window_places, with_fresh_halos
 from tritonops._ctc.kernels.workspace import (
     ALIGNED,
     LN_2,
@@ -20,6 +21,7 @@ from tritonops._ctc.kernels.workspace import (
     finite_or_zero,
     frame_statistics,
     log_add,
+    row_pitch,
     sections,
     to_base_2,
 )
@@ -27,104 +29,130 @@ from tritonops.runtime.device_functions import widen
 
 
 @triton.jit
-def _column_symbols(symbols, columns, count, backward):
-    """Each column's label, and whether a path may come to it straight from the label before."""
+def _column_labels(symbols, symbol_stride, columns, count, backward):
+    """Whether a column has a label, where its score is, and whether it may follow the last with no blank."""
+    exists = (columns >= 0) & (columns < count)
     places = tl.where(backward, count - 1 - columns, columns)
-    labels = tl.load(symbols + places, mask=columns < count, other=0)
-    earlier = tl.load(
-        symbols + places + tl.where(backward, 1, -1), mask=(columns > 0) & (columns < count), other=0
-    )
-    return labels, labels != earlier
+    labels = tl.load(symbols + places, mask=exists, other=0)
+    earlier = tl.load(symbols + places + tl.where(backward, 1, -1), mask=exists & (columns > 0), other=0)
+    return exists, labels.to(tl.int64) * symbol_stride, labels != earlier
 
 
 @triton.jit
-def _load_frame(cursor, has_label, SOFTMAX: tl.constexpr):
-    """Raw scores. Past the end comes a frame that is surely blank, which changes no total."""
-    label_scores, blank_score, peak, frames_left = cursor
-    live = frames_left > 0
-    if SOFTMAX:
-        shift = tl.load(peak, mask=live, other=0)
-    else:
-        shift = tl.zeros([], peak.dtype.element_ty)
-    return (
-        tl.load(label_scores, mask=has_label & live, other=NEVER),
-        tl.load(blank_score, mask=live, other=0),
-        shift,
-    )
+def _load_frames(source, slots, first, SOFTMAX: tl.constexpr, FRAMES: tl.constexpr):
+    """Raw scores. Past the end come frames that are surely blank, which change no total."""
+    row, peaks, blank_offset, frames, row_step, peak_step = source
+    row += tl.cast(first, tl.int64) * row_step
+    peaks += tl.cast(first, tl.int64) * peak_step
+    pointers = ()
+    for slot in tl.static_range(len(slots)):
+        pointers = pointers + (row + slots[slot][1],)
+    loaded = ()
+    for i in tl.static_range(FRAMES):
+        live, label_scores = i < frames - first, ()
+        for slot in tl.static_range(len(slots)):
+            score = tl.load(pointers[slot] + i * row_step, mask=slots[slot][0] & live, other=NEVER)
+            label_scores = label_scores + (score,)
+        if SOFTMAX:
+            peak = tl.load(peaks + i * peak_step, mask=live, other=0)
+        else:
+            peak = tl.zeros([], peaks.dtype.element_ty)
+        loaded = loaded + (
+            (label_scores, tl.load(row + blank_offset + i * row_step, mask=live, other=0), peak),
+        )
+    return loaded
 
 
 @triton.jit
-def _cursor(source, label_offsets):
-    """Pointers to the first frame's scores and peak, and the number of frames."""
-    row, peak, blank_offset, frames = source[:4]
-    return row + label_offsets, row + blank_offset, peak, frames
+def _emissions(loaded):
+    """For each frame, the blank's score and then each label's, in base 2 and less the frame's peak."""
+    emissions = ()
+    for i in tl.static_range(len(loaded)):
+        label_scores, blank_score, peak = loaded[i]
+        frame = (to_base_2(widen(blank_score) - peak),)
+        for slot in tl.static_range(len(label_scores)):
+            frame = frame + (to_base_2(widen(label_scores[slot]) - peak),)
+        emissions = emissions + (frame,)
+    return emissions
 
 
 @triton.jit
-def _move(cursor, source, steps):
-    label_scores, blank_score, peak, frames_left = cursor
-    row_step, peak_step = source[4:]
-    distance = row_step * steps
-    return label_scores + distance, blank_score + distance, peak + peak_step * steps, frames_left - steps
-
-
-@triton.jit
-def _advance(blanks, labels, earlier_labels, may_skip, frame, backward):
-    """One frame on. Returns the new states, then the values to keep."""
-    label_scores, blank_score, peak = frame
-    into_blanks = log_add(blanks, earlier_labels)
+def _advance(states, below, may_skip, blank_score, label_score, backward):
+    """A column one frame on: its new states, and those to keep. `below` is the label before."""
+    blanks, labels = states
+    into_blanks = log_add(blanks, below)
     into_labels = log_add(labels, tl.where(may_skip, into_blanks, blanks))
-    blanks = into_blanks + to_base_2(widen(blank_score) - peak)
-    labels = into_labels + to_base_2(widen(label_scores) - peak)
+    blanks, labels = into_blanks + blank_score, into_labels + label_score
     # Only one direction may count a frame's own score.
-    return blanks, labels, tl.where(backward, into_blanks, blanks), tl.where(backward, into_labels, labels)
+    return (blanks, labels), (
+        tl.where(backward, into_blanks, blanks),
+        tl.where(backward, into_labels, labels),
+    )
 
 
 @triton.jit
-def _keep(row, columns, count, wanted, blanks, labels):
-    tl.store(row, blanks, mask=wanted & (columns <= count))
-    tl.store(row + (count + 1), labels, mask=wanted & (columns < count))
+def _highest(values):
+    if values.dtype == tl.float64:
+        return tl.max(values)
+    else:
+        # As integers in the same order, of which a warp finds the largest in one instruction.
+        bits = tl.maximum(values, NEVER).to(tl.int32, bitcast=True)
+        most = tl.max(bits ^ (bits >> 31 & 0x7FFFFFFF))
+        return (most ^ (most >> 31 & 0x7FFFFFFF)).to(tl.float32, bitcast=True)
+
+
+@triton.jit
+def _new_round(states, owned, HALO_LANES: tl.constexpr):
+    """The states with fresh halos and shifted back to zero, and the shift."""
+    highest = tl.maximum(states[0][0], states[0][1])
+    for slot in tl.static_range(1, len(states)):
+        highest = tl.maximum(highest, tl.maximum(states[slot][0], states[slot][1]))
+    shift, shifted = finite_or_zero(_highest(tl.where(owned, highest, NEVER))), ()
+    for slot in tl.static_range(0, len(states), 2):
+        lower, upper = with_fresh_halos(states[slot], states[slot + 1], HALO_LANES)
+        shifted = shifted + ((lower[0] - shift, lower[1] - shift), (upper[0] - shift, upper[1] - shift))
+    return shifted, shift
 
 
 @triton.jit
 def _run_in_registers(
     source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames,
-    SOFTMAX: tl.constexpr, BLOCK: tl.constexpr, UNROLL: tl.constexpr,
+    SOFTMAX: tl.constexpr, WARPS: tl.constexpr, SLOTS: tl.constexpr, ROUND: tl.constexpr,
 ):  # fmt: skip
-    """Log2 of the summed scores of all paths. Frames are loaded UNROLL ahead to hide their latency."""
-    columns = tl.arange(0, BLOCK)
-    has_label = columns < count
-    column_labels, may_skip = _column_symbols(symbols, columns, count, backward)
-    cursor = _cursor(source, column_labels.to(tl.int64) * symbol_stride)
-    row = lattice + columns
-    previous = tl.maximum(columns - 1, 0)
-    labels = tl.full([BLOCK], NEVER, lattice.dtype.element_ty)
-    blanks = tl.where(columns == 0, 0.0, labels)
+    """Log2 of the summed scores of all paths. Frames are loaded a round ahead to hide their latency."""
+    lowest, owned = window_places(WARPS, SLOTS, ROUND)
+    nowhere = tl.full(lowest.shape, NEVER, lattice.dtype.element_ty)
+    slots, states = (), ()
+    for slot in tl.static_range(SLOTS):
+        slots = slots + (_column_labels(symbols, symbol_stride, lowest + slot, count, backward),)
+        states = states + ((tl.where(lowest + slot == 0, 0.0, nowhere), nowhere),)
+    row = lattice + ((lowest // 2 * 4)[:, None] + tl.arange(0, 4)[None, :])
     shifted = tl.zeros([], tl.float64)
 
-    ahead = ()
-    for _ in tl.static_range(UNROLL):
-        ahead = ahead + (_load_frame(cursor, has_label, SOFTMAX),)
-        cursor = _move(cursor, source, 1)
+    ahead = _load_frames(source, slots, 0, SOFTMAX, ROUND)
     # One frame past the end brings every finished path into the last blank.
-    for start in range(0, frames + 1, UNROLL):
-        ready = ahead
-        ahead = ()
-        for _ in tl.static_range(UNROLL):
-            ahead = ahead + (_load_frame(cursor, has_label, SOFTMAX),)
-            cursor = _move(cursor, source, 1)
-        for i in tl.static_range(UNROLL):
-            earlier = tl.where(columns == 0, NEVER, tl.gather(labels, previous, 0))
-            blanks, labels, kept_blanks, kept_labels = _advance(
-                blanks, labels, earlier, may_skip, ready[i], backward
-            )
-            _keep(row, columns, count, start + i < kept_frames, kept_blanks, kept_labels)
-            row += 2 * (count + 1)
-        shift = finite_or_zero(tl.max(tl.maximum(blanks, labels)))
-        blanks -= shift
-        labels -= shift
+    for start in range(0, frames + 1, ROUND):
+        emissions = _emissions(ahead)
+        ahead = _load_frames(source, slots, start + ROUND, SOFTMAX, ROUND)
+        # With no barrier after them, ptxas would put off those loads until the round's end.
+        states, shift = _new_round(states, owned, ROUND // SLOTS)
         shifted += shift.to(tl.float64)
-    return shifted + tl.sum(tl.where(columns == count, blanks, 0.0)).to(tl.float64)
+        for i in tl.static_range(ROUND):
+            below, advanced, kept = from_lane_below(states[SLOTS - 1][1]), (), ()
+            for slot in tl.static_range(SLOTS):
+                new, to_keep = _advance(
+                    states[slot], below, slots[slot][2], emissions[i][0], emissions[i][1 + slot], backward
+                )
+                below, advanced, kept = states[slot][1], advanced + (new,), kept + (to_keep,)
+            states = advanced
+            for slot in tl.static_range(0, SLOTS, 2):
+                wanted = owned & (lowest + slot <= count) & (start + i < kept_frames)
+                tl.store(row + 2 * slot, side_by_side(kept[slot], kept[slot + 1]), mask=wanted[:, None])
+            row += row_pitch(count)
+    last = tl.zeros_like(nowhere)
+    for slot in tl.static_range(SLOTS):
+        last = tl.where(owned & (lowest + slot == count), states[slot][0], last)
+    return shifted + tl.sum(last).to(tl.float64)
 
 
 @triton.jit
@@ -142,23 +170,22 @@ def _run_through_memory(
         shifted += shift.to(tl.float64)
         for start in range(0, pitch, BLOCK):
             columns = start + tl.arange(0, BLOCK)
-            column_labels, may_skip = _column_symbols(symbols, columns, count, backward)
-            cursor = _cursor(source, column_labels.to(tl.int64) * symbol_stride)
-            frame = _load_frame(_move(cursor, source, step), columns < count, SOFTMAX)
+            slot = _column_labels(symbols, symbol_stride, columns, count, backward)
+            blank_score, label_score = _emissions(_load_frames(source, (slot,), step, SOFTMAX, 1))[0]
             known = (columns < pitch) & (step > 0)
             blanks = tl.load(old + columns, mask=known, other=NEVER) - shift
             blanks = tl.where(columns + step == 0, 0.0, blanks)
             labels = tl.load(old + pitch + columns, mask=known, other=NEVER) - shift
             earlier = tl.load(old + pitch + columns - 1, mask=known & (columns > 0), other=NEVER) - shift
-            blanks, labels, kept_blanks, kept_labels = _advance(
-                blanks, labels, earlier, may_skip, frame, backward
-            )
-            _keep(lattice + columns, columns, count, step < kept_frames, kept_blanks, kept_labels)
+            states, kept = _advance((blanks, labels), earlier, slot[2], blank_score, label_score, backward)
+            blanks, labels = states
+            tl.store(lattice + 2 * columns, kept[0], mask=(columns < pitch) & (step < kept_frames))
+            tl.store(lattice + 2 * columns + 1, kept[1], mask=(columns < pitch) & (step < kept_frames))
             tl.store(new + columns, blanks, mask=columns < pitch)
             tl.store(new + pitch + columns, labels, mask=columns < pitch)
             highest = tl.maximum(highest, tl.maximum(blanks, labels))
         shift = finite_or_zero(tl.max(highest))
-        lattice += 2 * pitch
+        lattice += row_pitch(count)
         tl.debug_barrier()
     return shifted + tl.load(ring + ((frames + 1) % 2) * 2 * pitch + count).to(tl.float64)
 
@@ -185,10 +212,14 @@ def recursion_kernel(
     label_stride: tl.int64, width: tl.int64, longest: tl.int64, columns: tl.int64,
     input_length_stride: tl.int64, label_length_stride: tl.int64, blank: tl.int32, flat: tl.int32,
     zero_infinity: tl.int32, per_label: tl.int32,
-    softmax_inside: tl.int32, SOFTMAX: tl.constexpr, BLOCK: tl.constexpr,
-    UNROLL: tl.constexpr, IN_REGISTERS: tl.constexpr,
+    softmax_inside: tl.int32, SOFTMAX: tl.constexpr, WARPS: tl.constexpr, SLOTS: tl.constexpr,
+    ROUND: tl.constexpr,
 ):  # fmt: skip
-    """The grid is (N, 2) to keep both lattices for the gradient, else (N, 1)."""
+    """The grid is (N, 2) to keep both lattices for the gradient, else (N, 1).
+
+    With a ROUND of 1, the states go through memory.
+    """
+    BLOCK: tl.constexpr = 32 * WARPS
     sequence = tl.program_id(0).to(tl.int64)
     direction = tl.program_id(1)
     backward = direction == 1
@@ -199,7 +230,7 @@ def recursion_kernel(
     before, span, bad_span = locate_labels(
         label_lengths, label_length_stride, sequence, N, width, flat, fault, BLOCK
     )
-    first_column = sequence + tl.where(flat != 0, before, sequence * longest)
+    first_column = 2 * sequence + tl.where(flat != 0, before, sequence * longest)
     symbols += first_column
     # Both directions write the same labels, and the same softmax, to the same place.
     labels += sequence * label_row_stride + before * label_stride
@@ -222,18 +253,18 @@ def recursion_kernel(
             scores + sequence * batch_stride + first_frame * frame_stride, peaks + first_frame,
             tl.cast(blank, tl.int64) * symbol_stride, frames, heading * frame_stride, heading,
         )  # fmt: skip
-        lattice = lattices + (first_column * 4 + tl.cast(direction * 2, tl.int64) * (count + 1)) * T
+        lattice = lattices + (first_column * 4 + direction.to(tl.int64) * row_pitch(count)) * T
         kept_frames = tl.where(tl.num_programs(1) == 2, frames, 0)
-        if IN_REGISTERS:
+        if ROUND > 1:
             log_total = _run_in_registers(
                 source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames,
-                SOFTMAX, BLOCK, UNROLL,
+                SOFTMAX, WARPS, SLOTS, ROUND,
             )  # fmt: skip
         else:
             ring = rings + first_column * 8 + direction * 4 * (count + 1)
             log_total = _run_through_memory(
                 source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames, ring,
-                SOFTMAX, BLOCK,
+                SOFTMAX, BLOCK * SLOTS,
             )  # fmt: skip
 
     if direction == 0:
