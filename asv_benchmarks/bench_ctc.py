@@ -1,7 +1,8 @@
 """CTC from logits, forward and backward, beside its peers.
 
 Each implementation gets labels and lengths where it is fastest: torch reads lengths on the host, and
-cuDNN the labels too. "with lists" is ours with torch's placement.
+cuDNN the labels too. "with lists" is ours with torch's placement. "frontend" is `value_and_grad` on arrays,
+and "jit" is that under `jit`.
 """
 
 import random
@@ -9,10 +10,11 @@ from typing import Any
 
 import torch
 
+import frontend as fnp
 import tritonops
 from frontend.benchmark import Benchmark, require
 
-from .common import Call, our_op
+from .common import Call, handed_to, our_op
 
 # T, L, A, N
 _SHAPES = [
@@ -30,6 +32,8 @@ def _forward_and_backward(implementation: str, logits: torch.Tensor, L: int) -> 
     lengths = [[T] * N, [L] * N]
     if implementation == "jax":
         return _in_jax(logits, labels)
+    if implementation in ("frontend", "jit"):
+        return _on_arrays(implementation, logits, labels, lengths)
     if implementation == "tritonops":
         lengths = [torch.tensor(values, device="cuda") for values in lengths]
     if implementation == "cudnn":  # torch uses cuDNN for these, if no label sequence is longer than 255
@@ -48,6 +52,13 @@ def _forward_and_backward(implementation: str, logits: torch.Tensor, L: int) -> 
         return torch.autograd.grad(losses, logits, upstream)[0]
 
     return call
+
+
+def _on_arrays(implementation: str, logits: torch.Tensor, labels: torch.Tensor, lengths: Any) -> Call:
+    operands = handed_to("frontend", logits, labels, *(torch.tensor(x, device="cuda") for x in lengths))
+    both = fnp.value_and_grad(our_op("frontend", "ctc"))
+    both = require("frontend.jit")(both) if implementation == "jit" else both
+    return lambda: fnp.compute(both(*operands))[1]
 
 
 def _in_jax(logits: torch.Tensor, labels: torch.Tensor) -> Call:
@@ -69,7 +80,7 @@ def _tolerance(implementation: str) -> float | None:
 
 class CTC(Benchmark):
     workloads = {f"ctc f+b {str(shape)[1:-1]}": shape for shape in _SHAPES}
-    implementations, peers = ["tritonops", "with lists"], ["eager", "cudnn", "jax"]
+    implementations, peers = ["tritonops", "with lists", "frontend", "jit"], ["eager", "cudnn", "jax"]
     reference = "float64"
 
     def compared(self, implementation: str, gradient: Any, *shape: int) -> Any:
@@ -108,7 +119,7 @@ class RandomBatches(Benchmark):
     """No two are of one size."""
 
     workloads = {"ctc f+b, 500 random batches": ()}
-    implementations, peers = CTC.implementations, ["eager", "cudnn"]
+    implementations, peers = CTC.implementations[:2], ["eager", "cudnn"]
     reference = "float64"
 
     def tolerance(self, implementation: str) -> float | None:

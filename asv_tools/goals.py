@@ -44,12 +44,13 @@ def _on_both_devices(times: float) -> list[_Goal]:
     return [_peer(times, "cuda"), _peer(times, "cpu")]
 
 
-def _faster(times: float, *peers: str) -> _Goal:
+def _faster(times: float, *peers: str, implementation: str = "") -> _Goal:
     def outcome(row: Row) -> Outcome:
-        speed_up, instead = row.speed_up(over=peers), _floor(_NEAR_ENOUGH_TO_THE_FLOOR)(row)
+        speed_up, instead = row.speed_up(implementation, peers), _floor(_NEAR_ENOUGH_TO_THE_FLOOR)(row)
         if speed_up < times and instead.met:
             return instead._replace(goal=f"≥ {times}× as fast, or {instead.goal}")
-        return Outcome(" as ".join([f"≥ {times}× as fast", *peers]), times, speed_up, speed_up >= times)
+        goal = " as ".join([f"{implementation} ≥ {times}× as fast".strip(), *peers])
+        return Outcome(goal, times, speed_up, speed_up >= times)
 
     return outcome
 
@@ -59,6 +60,9 @@ _NO_SQUARE_BUFFER = _at_most(
     "no n by n buffer, MB", 8192**2 / 1e6, lambda row: row.figure("peak_memory") / 1e6
 )
 _NEAR_THE_COMPILERS = _peer(2, among=("compile", "jax"))
+_LISTS_AS_FAST = _at_most(
+    "lists ≤ 1.15× that", 1.15, lambda row: row.figure("time", "with lists") / row.figure("time")
+)
 _QUICK_START = _at_most(
     "≤ 500 ms over NumPy", 500, lambda row: 1e3 * (row.figure("time") - row.peers.get("numpy", math.nan))
 )
@@ -99,7 +103,7 @@ GOALS: dict[str, list[_Goal]] = {
     "cumprod .*": [_faster(3)],
     "logcumsumexp .*": [_faster(5)],
     "linear_recurrence .*": [_faster(1.4)],
-    r"ctc f\+b \d.*": [_faster(4)],
+    r"ctc f\+b \d.*": [_faster(4), _LISTS_AS_FAST, _faster(6, implementation="frontend")],
     r"gru f\+b 256, 32, 256": [_faster(2)],
 }
 

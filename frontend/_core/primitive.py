@@ -90,6 +90,7 @@ class Primitive(Op):
     foreign: bool = False  # a plugin: its forms also take `needed`, and their results are checked
     is_ours: bool = True  # false for a user's plugin
     is_built_in: bool = True  # frontend's own source defines it
+    is_declared: bool = False  # a family's operation, whose results are new and have its types
     is_trusted: bool = False  # a library routine that is bound as a user's plugin is
     effect: bool = False  # it must run exactly once, in its turn
     reports: bool = False  # a call whose launches may meet bad input

@@ -55,18 +55,17 @@ class Recorder:
             overwrites=operation.written[0] if operation.written else None,
             numbers=[place for place, kind in enumerate(kinds) if kind is not torch.Tensor],
             foreign=True,
+            is_declared=True,
             reports=True,
             replayable=True,
             saved_parts=lambda static: operation.saves,
         )
 
     def __call__(self, *args: Any) -> Any:
-        results = self._record(*args)
-        if hidden := self._operation.hidden:
-            return results[0] if len(results) == hidden + 1 else results[:-hidden]
-        return results
+        results = self._record(hidden := self._operation.hidden, *args)
+        return results[0] if hidden and len(results) == 1 else results
 
-    def _record(self, *args: Any) -> Any:
+    def _record(self, hidden: int, *args: Any) -> Any:
         operation, count = self._operation, self._count
         key = tuple([x is not None for x in args[:count]]), args[count : count + len(operation.static)]
         static = self._statics.get(key) or remember(self._statics, key, self._static(*key))
@@ -76,7 +75,7 @@ class Recorder:
         if not node.type.parts:
             return _viewed(wrap(node), static.order)
         held = [Cell(part) for part in outputs_of(node)]  # all of them, before any can start a flush
-        return tuple([_viewed(wrap(cell.node), static.order) for cell in held])
+        return tuple([_viewed(wrap(cell.node), static.order) for cell in held[: len(held) - hidden]])
 
     @staticmethod
     def _as_array(x: Any, device: str) -> Array:
@@ -154,7 +153,7 @@ class Recorder:
         assert self._operation.batch is not None
         lib = self._library_on(operands[self._operation.lead].type.device)
         args = self._arguments(static, _arrays(operands, None), _ALL_NEEDED)
-        made = self._operation.batch(lib, self._record, tuple(mapped), *args)
+        made = self._operation.batch(lib, functools.partial(self._record, 0), tuple(mapped), *args)
         if made is None:
             return None
         order = static.order and (0, *[axis + 1 for axis in static.order])
@@ -167,9 +166,10 @@ _ALL_NEEDED = (True,) * 8
 
 
 def _arrays(nodes: Any, order: Shape | None) -> Any:
-    if isinstance(nodes, list | tuple):
-        return tuple([_arrays(node, order) for node in nodes])
-    return None if nodes is None else _viewed(wrap(nodes), order)
+    if nodes is None or isinstance(nodes, Node):
+        return None if nodes is None else _viewed(wrap(nodes), order)
+    arrays = [None if node is None else wrap(node) for node in nodes]
+    return [x if x is None else _viewed(x, order) for x in arrays] if order else arrays
 
 
 def _viewed(x: Array, order: Shape | None) -> Array:

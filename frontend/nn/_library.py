@@ -56,6 +56,12 @@ def _numpy_dtype(dtype: torch.dtype) -> np.dtype:
     return as_dtype(str(dtype).removeprefix("torch."))
 
 
+class _Read(np.ndarray):
+    """The values of an array, which may be on its device already. What is made from them has no source."""
+
+    source: Array | None = None
+
+
 class _Arrays(Library):
     """Host data goes to its device."""
 
@@ -94,13 +100,20 @@ class _Arrays(Library):
         return None if isinstance(values, Array) else np.asarray(values, np.float64)
 
     def integers(self, op: str, name: str, values: Any, data: Any) -> Any:
-        return indices(op, name, values, data.device)
+        found = indices(op, name, values, data.device)
+        if isinstance(values, Array) and isinstance(found, np.ndarray) and values.dtype == found.dtype:
+            found = found.view(_Read)
+            found.source = values
+        return found
 
     def placed(self, data: Any, *integers: Any) -> Sequence[Any]:
-        return [x if x is None else convert(x, None, data.device) for x in integers]
+        return [x if x is None else self.indices(data, x) for x in integers]
 
     def indices(self, data: Any, integers: Any) -> Any:
-        return convert(integers, None, data.device)
+        if not isinstance(integers, _Read):
+            return convert(integers, None, data.device)
+        is_whole = integers.source is not None and integers.source.device == data.device
+        return integers.source if is_whole else convert(np.asarray(integers), None, data.device)
 
     def resident(self, values: np.ndarray, data: Any) -> Any:
         return _residents.get(values, data.device)

@@ -78,10 +78,13 @@ def check_labels(op: str, labels: Placed, counts: Placed | None, A: int, blank: 
         if labels.ndim == 1 and counts.sum() != width:
             raise _fault(op, BAD_TOTAL, counts.sum(), str(width))
     if isinstance(labels, np.ndarray) and (labels.ndim == 1 or isinstance(counts, np.ndarray | None)):
-        used = labels if labels.ndim == 1 else labels[labels_in_use(labels, counts)]
-        _largest(op, used, A - 1, BAD_LABEL, "the last symbol is ")
-        if (used == blank).any():
-            raise _fault(op, BLANK_LABEL, blank, f"blank = {blank}")
+        bad = (labels.view(np.uint64) >= A) | (labels == blank)
+        if (
+            bad.any()
+            and (found := labels[bad if labels.ndim == 1 else bad & labels_in_use(labels, counts)]).size
+        ):
+            kind, bound = (BLANK_LABEL, f"blank = {blank}") if found[0] == blank else (BAD_LABEL, f"A = {A}")
+            raise _fault(op, kind, found[0], bound)
     return longest
 
 

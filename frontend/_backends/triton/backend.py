@@ -144,7 +144,8 @@ class TritonBackend:
             returned, verdicts = faults.collected(form, params, needed, *operands)
             counts.launches += max(launcher.counts.launches - launches, 1)
             counts.compiles += launcher.counts.compiles - compiles
-            self._adopt(returned, call, operands, slots)
+            if not (op.is_declared and _took_as_they_are(returned, call, slots)):
+                self._adopt(returned, call, operands, slots)
             return verdicts
 
         return run_plugin if op.foreign else run_library
@@ -169,6 +170,16 @@ class TritonBackend:
                 value = value.clone(memory_format=torch.contiguous_format)
             taken.add(start)
             slots[slot] = value
+
+
+def _took_as_they_are(returned: Any, call: Invocation, slots: list[Any]) -> bool:
+    """Results that need no checks, if they are dense from the start of their memory."""
+    for (slot, _), value in zip(call.results, returned if call.several else (returned,)):
+        if slot is not None:
+            if value is None or value.storage_offset() or not value.is_contiguous():
+                return False
+            slots[slot] = value
+    return True
 
 
 def _sparing(run: Callable[..., Any], step: Step) -> Callable[..., Any]:

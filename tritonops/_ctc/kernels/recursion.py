@@ -126,12 +126,14 @@ def _run_in_registers(
     for slot in tl.static_range(SLOTS):
         slots = slots + (_column_labels(symbols, symbol_stride, lowest + slot, count, backward),)
         states = states + ((tl.where(lowest + slot == 0, 0.0, nowhere), nowhere),)
-    row = lattice + ((lowest // 2 * 4)[:, None] + tl.arange(0, 4)[None, :])
+    row = lattice - ROUND * row_pitch(count) + ((lowest // 2 * 4)[:, None] + tl.arange(0, 4)[None, :])
     shifted = tl.zeros([], tl.float64)
 
-    ahead = _load_frames(source, slots, 0, SOFTMAX, ROUND)
+    # The first round is of blank frames, while the real ones load: more loads here would be slow to compile.
+    no_label, zero = nowhere.to(source[0].dtype.element_ty), tl.zeros([], source[0].dtype.element_ty)
+    ahead = (((no_label,) * SLOTS, zero, zero.to(nowhere.dtype)),) * ROUND
     # One frame past the end brings every finished path into the last blank.
-    for start in range(0, frames + 1, ROUND):
+    for start in range(-ROUND, frames + 1, ROUND):
         emissions = _emissions(ahead)
         ahead = _load_frames(source, slots, start + ROUND, SOFTMAX, ROUND)
         # With no barrier after them, ptxas would put off those loads until the round's end.
@@ -146,7 +148,7 @@ def _run_in_registers(
                 below, advanced, kept = states[slot][1], advanced + (new,), kept + (to_keep,)
             states = advanced
             for slot in tl.static_range(0, SLOTS, 2):
-                wanted = owned & (lowest + slot <= count) & (start + i < kept_frames)
+                wanted = owned & (lowest + slot <= count) & (start >= 0) & (start + i < kept_frames)
                 tl.store(row + 2 * slot, side_by_side(kept[slot], kept[slot + 1]), mask=wanted[:, None])
             row += row_pitch(count)
     last = tl.zeros_like(nowhere)

@@ -10,7 +10,7 @@ from tritonops.runtime.device_functions import widen
 _SMALL_ALPHABET = tl.constexpr(tiling.SMALL_ALPHABET)
 
 
-@triton.jit
+@triton.jit(noinline=True)  # Triton takes quadratic time over the loads of one function
 def softmax_of_sequence(scores, frame_stride, symbol_stride, frames, A, peaks, log_sums, BLOCK: tl.constexpr):
     """For a small alphabet, inside one program. Each thread takes a frame, so none waits for another."""
     for start in range(0, frames, BLOCK):
