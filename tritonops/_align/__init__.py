@@ -1,0 +1,1 @@
+"""CTC forced alignment, and the spans of a path."""
