@@ -18,7 +18,7 @@ STAGE_WARPS = 4
 # Every stage's checkpoint is kept if they fit. If not, most are computed twice.
 CHECKPOINT_BYTES = 2**26
 
-SPAN_FRAMES, SPAN_WARPS = 512, 4
+SPAN_FRAMES, SPAN_WARPS = 512, 8
 
 
 class Schedule(NamedTuple):
