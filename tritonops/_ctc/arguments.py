@@ -52,7 +52,7 @@ def checked_frames(lib: Library, op: str, scores: Tensor, lengths: Integers | No
 
 def describe(
     lib: Library, op: str, scores: Tensor, labels: Labels, input_lengths: Integers | None,
-    label_lengths: Integers | None, blank: int,
+    label_lengths: Integers | None, blank: int, wildcard: int = -1,
 ) -> tuple[Placed, Placed | None, Placed | None, int]:  # fmt: skip
     """The labels and both lengths, for `Library.placed`, and a number of labels that no sequence exceeds."""
     frames = checked_frames(lib, op, scores, input_lengths)
@@ -63,14 +63,16 @@ def describe(
     if len(shape) == 1 and label_lengths is None:
         raise ValueError(f"{op}: flat labels, of shape {tuple(shape)}, need label_lengths")
     counts = _lengths(lib, op, "label lengths", label_lengths, scores)
-    return symbols, frames, counts, check_labels(op, symbols, counts, A, blank)
+    return symbols, frames, counts, check_labels(op, symbols, counts, A, blank, wildcard)
 
 
 def check_frames(op: str, frames: np.ndarray, T: int) -> None:
     _largest(op, frames, T, BAD_INPUT_LENGTH, "T = ")
 
 
-def check_labels(op: str, labels: Placed, counts: Placed | None, A: int, blank: int) -> int:
+def check_labels(
+    op: str, labels: Placed, counts: Placed | None, A: int, blank: int, wildcard: int = -1
+) -> int:
     """Check those that are on the host. Returns a number of labels that no sequence exceeds."""
     longest = width = labels.shape[-1]
     if isinstance(counts, np.ndarray):
@@ -79,6 +81,8 @@ def check_labels(op: str, labels: Placed, counts: Placed | None, A: int, blank: 
             raise _fault(op, BAD_TOTAL, counts.sum(), str(width))
     if isinstance(labels, np.ndarray) and (labels.ndim == 1 or isinstance(counts, np.ndarray | None)):
         used = labels if labels.ndim == 1 else labels[labels_in_use(labels, counts)]
+        if wildcard >= A:
+            used = used[used != wildcard]
         _largest(op, used, A - 1, BAD_LABEL, "the last symbol is ")
         if (used == blank).any():
             raise _fault(op, BLANK_LABEL, blank, f"blank = {blank}")

@@ -71,7 +71,7 @@ class _Losses:
         softmax_inside = options.softmax and tiling.is_softmax_inside(T, A)
         if options.softmax and not softmax_inside:
             rows, symbols, warps = tiling.frame_tiling(A)
-            vector = _vector_width(scores) if rows == 1 else 1
+            vector = tiling.vector_width(scores) if rows == 1 else 1
             self.softmax = RepeatedLaunch(
                 softmax_kernel, (ceil_div(T, rows) * N,),
                 (T, N, A // vector, frame_stride // vector, batch_stride // vector, symbol_stride,
@@ -118,7 +118,7 @@ class _Gradient:
     def __init__(self, scores: Tensor, g: Tensor, options: Options) -> None:
         (T, N, A), like = scores.shape, torch.empty_like(scores, device="meta")
         one_hot, blocks = A <= tiling.WIDEST_ONE_HOT, tiling.gradient_tiling(A)
-        vector = 1 if one_hot else min(_vector_width(scores), _vector_width(like))
+        vector = 1 if one_hot else min(tiling.vector_width(scores), tiling.vector_width(like))
         strides, out_strides = scores.stride(), like.stride()
         numbers = (
             T, N, A // vector, strides[0] // vector, strides[1] // vector, strides[2],
@@ -151,10 +151,3 @@ def greedy_decode(scores: Tensor, frames: Tensor | None, blank: int) -> tuple[Te
     if not scores.is_cuda:
         raise_reported()
     return tokens, counts
-
-
-def _vector_width(tensor: Tensor) -> int:
-    """The elements in 16 bytes if every frame is made of aligned runs of that many, else 1."""
-    width = 16 // tensor.element_size()
-    frame_stride, batch_stride, symbol_stride = tensor.stride()
-    return width if symbol_stride == 1 and (tensor.shape[2] | frame_stride | batch_stride) % width == 0 else 1

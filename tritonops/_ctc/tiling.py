@@ -5,6 +5,8 @@ There are few buckets, so that batches of any size share few kernels.
 
 from typing import NamedTuple
 
+from torch import Tensor
+
 from tritonops.runtime.devices import ceil_pow2
 
 # The most labels, plus one, whose states stay in registers. Longer ones go through memory.
@@ -65,3 +67,10 @@ def gradient_tiling(alphabet: int) -> GradientTiling:
     if alphabet <= SMALL_ALPHABET:
         return GradientTiling(16, 32, 32, 1)
     return SHARES_TILING if alphabet <= WIDEST_ONE_HOT else GradientTiling(1, 0, 1024, 4)
+
+
+def vector_width(tensor: Tensor) -> int:
+    """The elements in 16 bytes if every frame is made of aligned runs of that many, else 1."""
+    width = 16 // tensor.element_size()
+    frame_stride, batch_stride, symbol_stride = tensor.stride()
+    return width if symbol_stride == 1 and (tensor.shape[2] | frame_stride | batch_stride) % width == 0 else 1

@@ -61,9 +61,10 @@ def locate_labels(label_lengths, length_stride, sequence, N, width, flat, fault,
 
 @triton.jit
 def pack_labels(
-    source, stride, span, packed, A, blank, fault, DROP_NEGATIVE: tl.constexpr, BLOCK: tl.constexpr
-):
-    """Copy the labels to `packed`. Returns their count, and whether any is bad."""
+    source, stride, span, packed, A, blank, fault, DROP_NEGATIVE: tl.constexpr, BLOCK: tl.constexpr,
+    wildcard=-1,
+):  # fmt: skip
+    """Copy the labels to `packed`. Returns their count, and whether any is bad. `wildcard` may pass A."""
     count = tl.zeros([], tl.int32)
     faults = tl.zeros([BLOCK], tl.int32)
     for start in range(0, span, BLOCK):
@@ -74,7 +75,7 @@ def pack_labels(
             used &= labels >= 0
             entries = count + tl.cumsum(used.to(tl.int32), 0) - 1
             count += tl.sum(used.to(tl.int32))
-        bad = used & ((labels < 0) | (labels >= A) | (labels == blank))
+        bad = used & ((labels < 0) | ((labels >= A) & (labels != wildcard)) | (labels == blank))
         report(fault, bad, tl.where(labels == blank, BLANK_LABEL, BAD_LABEL), labels)
         faults |= bad.to(tl.int32)
         tl.store(packed + entries, labels.to(tl.int32), mask=used)
