@@ -66,6 +66,7 @@ nav:
       - loops.md
       - gru.md
       - ctc.md
+      - alignment.md
       - images.md
       - rows.md
   - Speed:

@@ -12,7 +12,7 @@ import torch
 import tritonops
 from frontend.benchmark import Benchmark, require
 
-from .common import Call, our_op
+from .common import Call
 
 # T, L, A, N
 _SHAPES = [
@@ -80,28 +80,6 @@ class CTC(Benchmark):
 
     def prepare(self, implementation: str, T: int, L: int, A: int, N: int) -> Call:
         return _forward_and_backward(implementation, torch.randn(T, N, A, device="cuda"), L)
-
-
-class Align(Benchmark):
-    """Forced alignment. The peer is the reference, with its integers already on the GPU."""
-
-    workloads = {f"ctc_align {str(shape)[1:-1]}": shape for shape in _SHAPES}
-    implementations, peers = ["tritonops"], ["eager"]
-
-    def compared(self, implementation: str, alignment: Any, *shape: int) -> Any:
-        """The score of each path, as rounding chooses between paths that all but tie."""
-        return alignment[1].sum(1)
-
-    def prepare(self, implementation: str, T: int, L: int, A: int, N: int) -> Call:
-        logits, labels = torch.randn(T, N, A, device="cuda"), torch.randint(1, A, (N, L), device="cuda")
-        frames, counts = (torch.full((N,), length, device="cuda") for length in (T, L))
-        if implementation == "tritonops":
-            align = our_op(implementation, "ctc_align")
-            return lambda: align(logits, labels, frames, counts)
-        states = labels.new_zeros(N, 2 * L + 1)
-        states[:, 1::2] = labels
-        best_paths = require("tritonops._ctc.viterbi.best_paths")
-        return lambda: best_paths(logits, states, counts, frames)
 
 
 class RandomBatches(Benchmark):

@@ -36,7 +36,7 @@ class Case:
 
     @property
     def has_gradient(self):
-        return self.name not in ("stdp", "ctc_greedy_decode", "h_softmax_step_")
+        return self.name not in ("stdp", "ctc_greedy_decode", "ctc_spans", "h_softmax_step_")
 
     def arguments(self, device, dtype=torch.float64, n=5, seed=0):
         return self.operands(Draws(device, dtype, seed), n)
@@ -151,6 +151,7 @@ CASES = [
     Case("ctc_loss", _flat_speech, {"zero_infinity": True}),
     Case("ctc_align", lambda r, n: (*_speech(r, n)[:2], r.integers(n + 2, n + 3, 2))),
     Case("ctc_greedy_decode", lambda r, n: _speech(r, n)[::2]),
+    Case("ctc_spans", lambda r, n: (r.integers(0, 4, 2, n), r(2, n)), {"delimiter": 1}),
     Case("row_switch", _rows),
     Case("masked_careduce", _rows),
     Case("crop", _poses, {"cutoff": 50.0}),

@@ -14,7 +14,7 @@ import tritonops
 IN_BOTH = """FactoredLayer avg_pool1d avg_pool2d avg_pool3d crop ctc ctc_align ctc_greedy_decode ctc_loss
     cummax cummin cumprod cumsum gru h_softmax linear_recurrence logcumsumexp masked_careduce max_pool1d
     max_pool2d max_pool3d prob_max_pool prob_max_pool_c01b row_switch sparse_block_dot sparse_block_gemv
-    sparse_block_outer stdp"""
+    sparse_block_outer stdp ctc_spans"""
 
 # Beyond those of NumPy and SciPy.
 NAMES = {

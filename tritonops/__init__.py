@@ -4,6 +4,7 @@ CUDA tensors run the kernels. CPU tensors run the plain-torch forms in `tritonop
 or the kernels under Triton's interpreter when `TRITON_INTERPRET=1`.
 """
 
+from tritonops._align.api import ctc_align, ctc_spans
 from tritonops._blocksparse.api import (
     sparse_block_dot,
     sparse_block_gemv,
@@ -36,8 +37,10 @@ __all__ = [
     "check_errors",
     "crop",
     "ctc",
+    "ctc_align",
     "ctc_greedy_decode",
     "ctc_loss",
+    "ctc_spans",
     "cummax",
     "cummin",
     "cumprod",

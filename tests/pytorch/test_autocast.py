@@ -21,6 +21,7 @@ RULES = {
     "cumsum": ((0,), FULL), "cumprod": ((0,), FULL), "logcumsumexp": ((0,), FULL),
     "linear_recurrence": ((0, 1), FULL), "gru": ((1, 2, 3), FULL),
     "row_switch": ((1,), FULL), "masked_careduce": ((1, 2), FULL), "stdp": ((2,), None),
+    "ctc_spans": ((1,), None),
 }  # fmt: skip
 
 
