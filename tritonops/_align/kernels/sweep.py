@@ -1,8 +1,7 @@
 """The Viterbi recursion over a window of columns, with its states in registers.
 
-A thread holds two adjacent columns, so a frame costs one shuffle and no barrier. A path climbs at most one
-column a frame. So each warp repeats the last ROUND columns of the warp below, and fetches them once a round.
-In the same way, a window that starts in mid-sequence loses its lowest column at each frame.
+A thread holds two adjacent columns, and warps overlap as `windows` describes. In the same way, a window that
+starts in mid-sequence loses its lowest column at each frame.
 
 States are float64, so that paths through a masked symbol can still be told apart. Past a sequence's end
 come frames that are surely blank, which bring every finished path into the last blank.
@@ -12,6 +11,7 @@ import triton
 import triton.language as tl
 
 from tritonops._align.kernels.workspace import NEVER, ROUND, WARP_COLUMNS
+from tritonops._ctc.kernels.windows import from_lane_below, window_places, with_fresh_halos
 from tritonops.runtime.device_functions import widen
 
 # A state's moves: two bits for the states that its best path climbed at each frame of the round, and above
@@ -19,32 +19,6 @@ from tritonops.runtime.device_functions import widen
 ONE_CLIMB = tl.constexpr(4**ROUND.value)
 _CLIMBS = tl.constexpr(tuple(ONE_CLIMB.value + 4**frame for frame in range(ROUND.value)))
 _HALO_LANES = tl.constexpr(ROUND.value // 2)
-
-
-@triton.jit
-def window_places(WARPS: tl.constexpr):
-    """The place in the window of each thread's lower column, and whether the thread owns it."""
-    threads = tl.arange(0, 32 * WARPS)
-    return threads // 32 * WARP_COLUMNS + threads % 32 * 2 - ROUND, threads % 32 >= _HALO_LANES
-
-
-@triton.jit
-def _from_lane_below(values):
-    rows = tl.reshape(values, [values.shape[0] // 32, 32])
-    lanes = tl.broadcast_to(tl.maximum(tl.arange(0, 32) - 1, 0)[None, :], rows.shape)
-    return tl.reshape(tl.gather(rows, lanes, 1), values.shape)
-
-
-@triton.jit
-def _with_fresh_halos(lower, upper):
-    """A thread's four states travel as one tensor, which takes one pair of barriers."""
-    threads: tl.constexpr = lower[0].shape[0]
-    states = tl.reshape(tl.join(tl.join(lower[0], lower[1]), tl.join(upper[0], upper[1])), [4 * threads])
-    entries = tl.arange(0, 4 * threads)
-    in_halo = (entries // 4 % 32 < _HALO_LANES) & (entries // 4 >= 32)
-    states = tl.gather(states, tl.where(in_halo, entries - 4 * _HALO_LANES, entries), 0)
-    lower, upper = tl.split(tl.reshape(states, [threads, 2, 2]))
-    return tl.split(lower), tl.split(upper)
 
 
 @triton.jit
@@ -128,7 +102,7 @@ def sweep(source, transcript, checkpoint, pitch, top, start, stop, kept_moves, W
     Returns the states of each thread's lower and upper column. `kept_moves` may be None.
     """
     symbols, count, wildcard, penalty = transcript
-    places, owned = window_places(WARPS)
+    places, owned = window_places(WARPS, 2, ROUND)
     columns = top + 1 - WARPS * WARP_COLUMNS + places
     lower_labels = _column_labels(symbols, count, columns, wildcard)
     upper_labels = _column_labels(symbols, count, columns + 1, wildcard)
@@ -139,12 +113,12 @@ def sweep(source, transcript, checkpoint, pitch, top, start, stop, kept_moves, W
         emissions = _emissions(ahead, lower_labels, upper_labels, source[5] - first, penalty)
         ahead = _load_round(source, lower_labels, upper_labels, first + ROUND)
         # With no barrier after them, ptxas would put off those loads until the round's end.
-        lower, upper = _with_fresh_halos(lower, upper)
+        lower, upper = with_fresh_halos(lower, upper, _HALO_LANES)
         lower_moves = tl.zeros_like(places), tl.zeros_like(places)
         upper_moves = lower_moves
         for i in tl.static_range(ROUND):
             lower_score, upper_score, blank_score = emissions[i]
-            below, below_moves = _from_lane_below(upper[1]), _from_lane_below(upper_moves[1])
+            below, below_moves = from_lane_below(upper[1]), from_lane_below(upper_moves[1])
             upper, upper_moves = _advance(
                 upper,
                 upper_moves,

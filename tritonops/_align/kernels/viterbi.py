@@ -7,7 +7,7 @@ outside it, which never spreads into it.
 import triton
 import triton.language as tl
 
-from tritonops._align.kernels.sweep import ONE_CLIMB, sweep, window_places
+from tritonops._align.kernels.sweep import ONE_CLIMB, sweep
 from tritonops._align.kernels.workspace import (
     ALIGNED,
     BAD_INPUT,
@@ -25,6 +25,7 @@ from tritonops._align.kernels.workspace import (
     header_and_symbols,
     statistics_of,
 )
+from tritonops._ctc.kernels.windows import window_places
 from tritonops.runtime.device_functions import for_any_size, widen
 
 
@@ -65,7 +66,7 @@ def advance_kernel(
         old = checkpoint_of(workspace + checkpoints_at, sequence, stage, stages, period, columns)
         new = checkpoint_of(workspace + checkpoints_at, sequence, stage + 1, stages, period, columns)
         states = sweep(source, transcript, old, columns, top, start, stop, None, WARPS)
-        places, owned = window_places(WARPS)
+        places, owned = window_places(WARPS, 2, ROUND)
         for i in tl.static_range(2):
             column = top + 1 - WARPS * WARP_COLUMNS + places + i
             exact = owned & (places + i >= length) & (column >= 0)
