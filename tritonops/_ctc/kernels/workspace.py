@@ -8,7 +8,7 @@ In order, counted in elements of the buffer:
     headers           (N, 4)        integers: frames, labels, first column, status
     symbols           (columns,)    integers: each sequence's labels, then the blank
     rings             (columns, 8)  two frames of each direction, for sequences too long for registers
-    lattices          (columns, 4T) 16-byte aligned: for each sequence (direction, frame, column, blank or label)
+    lattices          (columns, 4T) for each sequence (direction, frame, column, blank or label), aligned
 
 A large alphabet, of which paths use few symbols, adds:
 
