@@ -1,0 +1,1 @@
+"""The transducer's kernels, in the order of a call: scores, recursion, shares, gradient."""
