@@ -1,4 +1,4 @@
-"""torch's modules on these kernels. Each is a subclass of its namesake, and takes the same arguments."""
+"""Modules on these kernels, with the arguments of their namesakes. Those of torch's own are subclasses."""
 
 from typing import Any
 
@@ -7,9 +7,19 @@ from torch import Tensor
 
 from tritonops._ctc.api import ctc_loss
 from tritonops._pool import api as pool
-from tritonops.runtime.operands import Integers
+from tritonops._transducer.api import rnnt_loss
+from tritonops.runtime.operands import Integers, Labels
 
-__all__ = ["AvgPool1d", "AvgPool2d", "AvgPool3d", "CTCLoss", "MaxPool1d", "MaxPool2d", "MaxPool3d"]
+__all__ = [
+    "AvgPool1d",
+    "AvgPool2d",
+    "AvgPool3d",
+    "CTCLoss",
+    "MaxPool1d",
+    "MaxPool2d",
+    "MaxPool3d",
+    "RNNTLoss",
+]
 
 
 def __dir__() -> list[str]:
@@ -24,6 +34,23 @@ class CTCLoss(torch.nn.CTCLoss):
     ) -> Tensor:
         options = self.blank, self.reduction, self.zero_infinity
         return ctc_loss(log_probs, targets, input_lengths, target_lengths, *options)
+
+
+class RNNTLoss(torch.nn.Module):
+    """`torchaudio.transforms.RNNTLoss` on `tritonops.rnnt_loss`."""
+
+    def __init__(
+        self, blank: int = -1, clamp: float = -1.0, reduction: str = "mean", fused_log_softmax: bool = True
+    ) -> None:
+        super().__init__()
+        self.blank, self.clamp, self.reduction = blank, clamp, reduction
+        self.fused_log_softmax = fused_log_softmax
+
+    def forward(
+        self, logits: Tensor, targets: Labels, logit_lengths: Integers, target_lengths: Integers
+    ) -> Tensor:
+        options = self.blank, self.clamp, self.reduction, self.fused_log_softmax
+        return rnnt_loss(logits, targets, logit_lengths, target_lengths, *options)
 
 
 class MaxPool1d(torch.nn.MaxPool1d):

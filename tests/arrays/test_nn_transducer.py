@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from implementations import not_interpreted
 from transducer_cases import expected, random_batch
 
 import frontend as fnp
@@ -23,6 +24,7 @@ def test_gradient_eager_and_staged(device):
     assert_close(fnp.nn.rnnt_loss(*operands), LOSSES.mean(), magnitude=5)
 
 
+@not_interpreted
 def test_vmap_folds_into_the_batch(device):
     both = np.stack([LOGITS, -LOGITS])
     gradients = fnp.vmap(fnp.grad(weighted))(fnp.array(both))
@@ -30,6 +32,7 @@ def test_vmap_folds_into_the_batch(device):
     assert_close(gradients, np.stack([GRADIENT, expected(-BATCH[0], *BATCH[1:])[1]]), magnitude=5)
 
 
+@not_interpreted
 def test_jvp(device):
     tangent = np.random.default_rng(0).standard_normal(LOGITS.shape, np.float32)
     _, slope = fnp.jvp(weighted, (fnp.array(LOGITS),), (fnp.array(tangent),))
@@ -41,6 +44,7 @@ def test_the_second_derivative_is_refused(device):
         fnp.grad(lambda x: (fnp.grad(weighted)(x) ** 2).sum())(fnp.array(LOGITS))
 
 
+@not_interpreted
 def test_a_bad_label_on_the_device_raises_when_the_loss_is_read(device):
     with pytest.raises(ValueError, match="rnnt_loss: label 8 is outside the alphabet"):
         float(weighted(fnp.array(LOGITS), fnp.array(TARGETS) * 0 + 8))

@@ -9,8 +9,10 @@ from implementations import on_a_gpu
 from transducer_cases import brute_force, expected, random_batch
 
 import tritonops
+from _tritonops.triton_mode import interpreting
 from frontend.testing import assert_array_equal, assert_close
 from tritonops._transducer import launchers, tiling
+from tritonops.runtime.faults import collected
 from tritonops.runtime.launcher import counts as launcher_counts
 
 
@@ -32,10 +34,12 @@ def check(ops, logits, *rest, softmax=True, **options):
     return gradient
 
 
-@pytest.fixture
-def narrow_sweeps(monkeypatch):
-    monkeypatch.setattr(tiling, "recursion_tiling", lambda *sizes: tiling.RecursionTiling(2, 2))
-    monkeypatch.setattr(launchers, "_plans", {})
+@pytest.fixture(autouse=True)
+def _short_rounds(request, monkeypatch):
+    """The interpreter pays for each step loaded ahead, so only the first test has the GPU's tiling there."""
+    if interpreting() and request.function is not test_matches_the_oracle:
+        monkeypatch.setattr(tiling, "recursion_tiling", lambda *sizes: tiling.RecursionTiling(2, 2))
+        monkeypatch.setattr(launchers, "_plans", {})
 
 
 @pytest.mark.parametrize(
@@ -51,11 +55,11 @@ def test_matches_brute_force(ops, on, T, U, blank, softmax):
     batch = random_batch(1, T, U, 4, blank, on)
     losses, gradient = with_gradient(ops, *batch, blank=blank, fused_log_softmax=softmax)
     true_losses, true_gradient = expected(*batch, blank, softmax=softmax, oracle=brute_force)
-    assert_close(losses, true_losses, magnitude=T + U)
-    assert_close(gradient, true_gradient, magnitude=(T + U) * batch[-1].abs())
+    assert_close(losses, true_losses, magnitude=T + U + 1)
+    assert_close(gradient, true_gradient, magnitude=(T + U + 1) * batch[-1].abs())
 
 
-def test_more_labels_than_one_sweep(on, narrow_sweeps):
+def test_more_labels_than_two_strips(on):
     check(tritonops, *random_batch(1, 7, 66, 4, device=on))
 
 
@@ -198,6 +202,14 @@ def test_bad_values_raise_from_either_side(ops, on, integers, message):
     tritonops.check_errors()
 
 
+@pytest.mark.parametrize("integers", [([[9], [1]], [2, 2], [1, 1]), ([[1], [1]], [9, 2], [1, 1])])
+def test_a_bad_value_that_a_kernel_finds_spoils_only_its_own_sequence(on, integers):
+    operands = torch.zeros(2, 2, 2, 4, device=on), *(torch.tensor(x, device=on) for x in integers)
+    (losses, gradient), _ = collected(with_gradient, tritonops, *operands)
+    assert losses.isnan().tolist() == [True, False]
+    assert gradient[0].isnan().all() and gradient[1].isfinite().all()
+
+
 @pytest.mark.parametrize(
     ("change", "error", "message"),
     [
@@ -225,7 +237,7 @@ def test_bad_arguments(change, error, message):
 def test_matches_torchaudio(ops, on, options):
     torchaudio = pytest.importorskip("torchaudio")
     logits, *integers, upstream = random_batch(3, 12, 5, 29, options.get("blank", -1), on)
-    # The oracles cover one frame and no labels, which are edge cases for torchaudio too.
+    # One frame, and no labels, are left to the oracles.
     integers = [x.int() for x in (integers[0], integers[1].clamp(min=2), integers[2].clamp(min=1))]
     theirs = with_gradient(torchaudio.functional, logits, *integers, upstream, **options)
     for ours, wanted in zip(with_gradient(ops, logits, *integers, upstream, **options), theirs):

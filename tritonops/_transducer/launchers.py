@@ -13,24 +13,34 @@ from tritonops._transducer.kernels.lattice import workspace_size
 from tritonops._transducer.kernels.recursion import recursion_kernel
 from tritonops._transducer.kernels.scores import scores_kernel
 from tritonops._transducer.kernels.shares import shares_kernel
-from tritonops.runtime.devices import ceil_div
+from tritonops.runtime.declaring import Needed
+from tritonops.runtime.devices import allocator, ceil_div
 from tritonops.runtime.dtypes import working_dtype
-from tritonops.runtime.faults import fault_word
+from tritonops.runtime.faults import fault_word, raise_reported
 from tritonops.runtime.launcher import RepeatedLaunch
 
 _plans: dict[Any, Any] = {}
 
 
 def losses(
-    logits: Tensor, targets: Tensor, frames: Tensor, counts: Tensor, options: Options, keep: bool
-) -> tuple[Tensor, Tensor]:
+    logits: Tensor, targets: Tensor, frames: Tensor, counts: Tensor, options: Options, needed: Needed
+) -> tuple[Tensor, Tensor | None]:
+    keep = needed[1]
     key = options, keep, _layout(logits), _layout(targets), _layout(frames), _layout(counts)
-    plan = _plans.get(key) or remember(_plans, key, _Forward(logits, targets, frames, counts, options, keep))
-    return plan.run(logits, targets, frames, counts)
+    plan = _plans.get(key) or remember(_plans, key, _Losses(logits, targets, frames, counts, options, keep))
+    result, workspace, fault = plan.new_losses(), plan.new_workspace(), fault_word(OP, FAULTS, plan.device)
+    kept = plan.new_kept() if keep else result  # a stand-in that is not written spares a second kernel
+    plan.scores(logits, targets, frames, counts, workspace, kept, fault)
+    plan.recursion(frames, counts, workspace, result, fault)
+    if keep:
+        plan.shares(frames, counts, workspace, kept)
+    if not logits.is_cuda:
+        raise_reported()  # the interpreter has already finished
+    return result, kept if keep else None
 
 
 def gradient(logits: Tensor, targets: Tensor, kept: Tensor, g: Tensor, options: Options) -> Tensor:
-    out = torch.empty_like(logits)  # in the logits' axis order, so a transpose behind it is free
+    out = torch.empty_like(logits)
     key = options, _layout(logits), _layout(targets), _layout(g)
     write = _plans.get(key) or remember(_plans, key, _plan_gradient(logits, targets, g, out, options))
     write(logits, targets, kept.contiguous(), g, out)
@@ -41,41 +51,33 @@ def _layout(tensor: Tensor) -> tuple[Any, ...]:
     return tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device(), tensor.data_ptr() & 15
 
 
-class _Forward:
+class _Losses:
     def __init__(
         self, logits: Tensor, targets: Tensor, frames: Tensor, counts: Tensor, options: Options, keep: bool
     ) -> None:
         N, T, W, A = logits.shape
-        self._device, self._dtype = logits.device, working_dtype(logits.dtype)
-        self._batch, self._kept_shape = N, (N, 4 * keep, T, W)
-        self._workspace_size = N * workspace_size(T * W, self._dtype.itemsize, keep)
+        self.device, dtype = logits.device, working_dtype(logits.dtype)
+        self.new_losses = allocator((N,), dtype, self.device)
+        self.new_kept = allocator((N, 4, T, W), dtype, self.device)
+        size = workspace_size(T * W, dtype.itemsize, keep)
+        self.new_workspace = allocator((N, size), torch.float64, self.device)
         lengths = frames.stride(0), counts.stride(0), min(targets.shape[1], W - 1)
 
         grid, tile = _row_pass(logits, logits)
-        self._scores = RepeatedLaunch(
+        self.scores = RepeatedLaunch(
             scores_kernel, grid,
             (T, W, A, *logits.stride(), *targets.stride(), *lengths, options.blank, int(keep)),
             SOFTMAX=options.softmax, **tile,
         )  # fmt: skip
-        strips, unroll = tiling.recursion_tiling(W, self._dtype is torch.float64)
-        self._recursion = RepeatedLaunch(
+        strips, unroll = tiling.recursion_tiling(W, dtype is torch.float64)
+        self.recursion = RepeatedLaunch(
             recursion_kernel, (N, 1 + keep), (T, W, *lengths, int(options.softmax)),
             STRIPS=strips, UNROLL=unroll, num_warps=strips, num_stages=1,
         )  # fmt: skip
-        self._shares = RepeatedLaunch(
-            shares_kernel, (keep * N * ceil_div(T * W, tiling.SHARES_BLOCK),), (T, W, *lengths),
+        self.shares = RepeatedLaunch(
+            shares_kernel, (N * ceil_div(T * W, tiling.SHARES_BLOCK),), (T, W, *lengths),
             BLOCK=tiling.SHARES_BLOCK, num_warps=tiling.SHARES_WARPS,
         )  # fmt: skip
-
-    def run(self, logits: Tensor, targets: Tensor, frames: Tensor, counts: Tensor) -> tuple[Tensor, Tensor]:
-        losses = logits.new_empty(self._batch, dtype=self._dtype)
-        kept = losses.new_empty(self._kept_shape)
-        workspace = losses.new_empty(self._workspace_size, dtype=torch.float64)
-        fault = fault_word(OP, FAULTS, self._device)
-        self._scores(logits, targets, frames, counts, workspace, kept, fault)
-        self._recursion(frames, counts, workspace, losses, fault)
-        self._shares(frames, counts, workspace, kept)
-        return losses, kept
 
 
 def _plan_gradient(
@@ -104,6 +106,5 @@ def _row_pass(logits: Tensor, out: Tensor) -> tuple[tuple[int], dict[str, Any]]:
         vector = 1
     ragged = A % vector != 0 or any(stride % vector for stride, _ in strides)
     rows, lanes, chunks, warps = tiling.row_tiling(A // vector)
-    return (N * ceil_div(T * W, rows),), dict(
-        VECTOR=vector, RAGGED=ragged, ROWS=rows, LANES=lanes, CHUNKS=chunks, num_warps=warps, num_stages=1
-    )
+    tile = {"VECTOR": vector, "RAGGED": ragged, "ROWS": rows, "LANES": lanes, "CHUNKS": chunks}
+    return (N * ceil_div(T * W, rows),), tile | {"num_warps": warps, "num_stages": 1}

@@ -1,4 +1,4 @@
-"""The transducer in plain torch, in float64. It keeps what `kernels/lattice.py` describes."""
+"""The transducer in plain torch, in float64."""
 
 import math
 
@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from tritonops._transducer.arguments import OP, Options, check_values
+from tritonops.runtime.declaring import Needed
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.operands import host_integers
 
@@ -14,11 +15,11 @@ _NEVER = -math.inf
 
 
 def losses(
-    logits: Tensor, targets: Tensor, frames: Tensor, counts: Tensor, options: Options, keep: bool
-) -> tuple[Tensor, Tensor]:
+    logits: Tensor, targets: Tensor, frames: Tensor, counts: Tensor, options: Options, needed: Needed
+) -> tuple[Tensor, Tensor | None]:
     N, T, W, _ = logits.shape
     labels, *lengths = (host_integers(OP, "integers", x.cpu().numpy()) for x in (targets, frames, counts))
-    check_values(logits.shape, targets.shape[1], options.blank, labels, *lengths)
+    check_values(logits.shape, options.blank, labels, *lengths)
     kept = logits.new_zeros((N, 4, T, W), dtype=torch.float64)
     live = torch.zeros_like(kept[:, 0], dtype=torch.bool)
     # A finished path goes on for free, down its column and along an extra frame, so all end in one corner.
@@ -40,8 +41,8 @@ def losses(
     betas = _sums_of_paths(down.flip(1, 2), right.flip(1, 2)).flip(1, 2)
     log_totals, dtype = betas[:, 0, 0], working_dtype(logits.dtype)
     result = (0.0 - log_totals).clamp(min=0 if options.softmax else _NEVER).to(dtype)
-    if not keep:
-        return result, result.new_empty((N, 0, T, W))
+    if not needed[1]:
+        return result, None
     reached = _sums_of_paths(down, right)[:, :T] - log_totals[:, None, None]
     live &= (log_totals != _NEVER)[:, None, None]
     kept[:, 2] = (reached + down + betas[:, 1:]).exp().where(live, 0)

@@ -3,10 +3,10 @@
 import triton
 import triton.language as tl
 
-from tritonops._ctc.kernels.workspace import NEVER, to_base_2
 from tritonops._transducer.kernels.lattice import block_of_cells, planes
 from tritonops._transducer.kernels.rows import body_of, ends_of
 from tritonops.runtime.device_functions import multiple, widen
+from tritonops.runtime.logarithms import NEVER, to_base_2
 
 
 @triton.jit
@@ -60,9 +60,11 @@ def gradient_kernel(
     log_sum = tl.load(log_sums + cell, mask=inside, other=0)
     targets += sequence * target_row_stride + column * target_stride
     label = tl.load(targets, mask=column < most_labels, other=0).to(tl.int64)
-    visited = blank_share + label_share != 0
-    upstream = tl.where(visited, tl.load(g + sequence * g_stride).to(dtype), 0.0)
-    row = peak, log_sum, blank_share + label_share, tl.full([], clamp, tl.float64).to(dtype), upstream
+    visits = blank_share + label_share
+    visited = visits != 0
+    # With `visited` as this condition too, Triton 3.6 fails to compile some float64 tilings.
+    upstream = tl.where(visits == 0, 0.0, tl.load(g + sequence * g_stride).to(dtype))
+    row = peak, log_sum, visits, tl.full([], clamp, tl.float64).to(dtype), upstream
 
     start = sequence * batch_stride + frame * frame_stride + column * column_stride
     out_start = sequence * out_batch_stride + frame * out_frame_stride + column * out_column_stride
@@ -71,9 +73,6 @@ def gradient_kernel(
     blank_logit = _read(logits + start + blank * symbol_stride, visited, SOFTMAX)
     label_logit = _read(logits + start + label * symbol_stride, has_label, SOFTMAX)
     head, length = body_of(start, A, VECTOR, RAGGED)
-    if RAGGED:
-        symbols, exists = ends_of(head, length, A, VECTOR)
-        ends = _read(logits + start + symbols, visited & exists, SOFTMAX)
 
     places = tl.arange(0, WIDTH)[None, :]
     source = logits + multiple(start + head, VECTOR) + places.to(tl.int64) * symbol_stride
@@ -89,6 +88,8 @@ def gradient_kernel(
             target += tl.cast(out_symbol_stride, tl.int64) * WIDTH
     out += out_start
     if RAGGED:
+        symbols, exists = ends_of(head, length, A, VECTOR)
+        ends = _read(logits + start + symbols, visited & exists, SOFTMAX)
         tl.store(out + symbols, _gradient(ends, 0.0, row, SOFTMAX, CLAMP), mask=inside & exists)
 
     # Writing two symbols again costs far less than comparing every symbol with them.

@@ -8,11 +8,7 @@ T * W cells, where W = U + 1. Logarithms are in base 2. The workspace holds, for
     alphas   (cells,)    float64: log-probability of reaching the cell; only for a gradient
 
 These are skewed: cell (t, u) is in row (t + u) % T, so the cells of an anti-diagonal are adjacent.
-
-What is kept for the gradient is (N, 4, T, W), unskewed, and 0 in the padding:
-
-    peaks, log_sums             a cell's largest logit, and log2 of its sum of exp(logit - peak)
-    blank_shares, label_shares  the share of all paths that leave the cell by its blank, and by its label
+The planes that `operations.losses` keeps for the gradient are not.
 """
 
 import triton

@@ -12,10 +12,10 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
-from tritonops._ctc.kernels.workspace import LN_2, NEVER
 from tritonops._transducer import arguments, tiling
 from tritonops._transducer.kernels.lattice import moved, read_length, sections
 from tritonops.runtime.device_functions import report
+from tritonops.runtime.logarithms import LN_2, NEVER
 
 _BAD_LOGIT_LENGTH = tl.constexpr(arguments.BAD_LOGIT_LENGTH)
 _BAD_TARGET_LENGTH = tl.constexpr(arguments.BAD_TARGET_LENGTH)

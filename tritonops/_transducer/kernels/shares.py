@@ -3,8 +3,8 @@
 import triton
 import triton.language as tl
 
-from tritonops._ctc.kernels.workspace import NEVER
 from tritonops._transducer.kernels.lattice import block_of_cells, moved, planes, read_length, sections, skewed
+from tritonops.runtime.logarithms import NEVER
 
 
 @triton.jit
