@@ -66,6 +66,7 @@ nav:
       - loops.md
       - gru.md
       - ctc.md
+      - transducer.md
       - images.md
       - rows.md
   - Speed:

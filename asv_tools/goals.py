@@ -100,6 +100,8 @@ GOALS: dict[str, list[_Goal]] = {
     "logcumsumexp .*": [_faster(5)],
     "linear_recurrence .*": [_faster(1.4)],
     r"ctc f\+b \d.*": [_faster(4)],
+    r"rnnt_loss f\+b 16, 150, 40, 28": [_faster(3)],
+    r"rnnt_loss f\+b .*, (1024|512)": [_faster(8)],
     r"gru f\+b 256, 32, 256": [_faster(2)],
 }
 

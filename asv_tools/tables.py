@@ -15,6 +15,7 @@ _FAMILIES = {
     "pooling, forward and backward": ("ProbMaxPool", "Pool2d"),
     "scans": ("Cumsum", "ScanGradient", "LinearRecurrence"),
     "CTC, forward and backward": ("CTC",),
+    "transducer, forward and backward": ("Transducer",),
     "GRU, forward and backward": ("GRU",),
 }
 

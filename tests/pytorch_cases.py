@@ -150,6 +150,7 @@ CASES = [
     Case("ctc", _speech),
     Case("ctc_loss", _flat_speech, {"zero_infinity": True}),
     Case("ctc_align", lambda r, n: (*_speech(r, n)[:2], r.integers(n + 2, n + 3, 2))),
+    Case("rnnt_loss", lambda r, n: (r(2, n + 2, 4, 4), *_speech(r, n)[1:]), {"blank": 0}),
     Case("ctc_greedy_decode", lambda r, n: _speech(r, n)[::2]),
     Case("row_switch", _rows),
     Case("masked_careduce", _rows),

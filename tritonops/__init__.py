@@ -22,6 +22,7 @@ from tritonops._probpool.api import prob_max_pool, prob_max_pool_c01b
 from tritonops._rows.api import masked_careduce, row_switch
 from tritonops._scan.api import cummax, cummin, cumprod, cumsum, linear_recurrence, logcumsumexp
 from tritonops._stdp.api import stdp
+from tritonops._transducer.api import rnnt_loss
 from tritonops.runtime.faults import check_errors
 from tritonops.runtime.launcher import launch
 
@@ -59,6 +60,7 @@ __all__ = [
     "prob_max_pool",
     "prob_max_pool_c01b",
     "reference",
+    "rnnt_loss",
     "row_switch",
     "sparse_block_dot",
     "sparse_block_gemv",

@@ -39,6 +39,7 @@ __all__ = [
     "mse",
     "prob_max_pool",
     "prob_max_pool_c01b",
+    "rnnt_loss",
     "row_switch",
     "sgd_state",
     "sgd_step",

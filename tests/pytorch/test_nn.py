@@ -21,7 +21,7 @@ POOLS = [
 
 
 def test_every_module_is_tested():
-    assert {name for name, *_ in POOLS} | {"CTCLoss"} == set(tritonops.nn.__all__)
+    assert {name for name, *_ in POOLS} | {"CTCLoss", "RNNTLoss"} == set(tritonops.nn.__all__)
 
 
 @pytest.mark.parametrize(("name", "args", "options"), POOLS)
