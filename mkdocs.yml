@@ -67,6 +67,7 @@ nav:
       - gru.md
       - ctc.md
       - alignment.md
+      - transducer.md
       - images.md
       - rows.md
   - Speed:

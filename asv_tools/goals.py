@@ -104,6 +104,13 @@ GOALS: dict[str, list[_Goal]] = {
     "logcumsumexp .*": [_faster(5)],
     "linear_recurrence .*": [_faster(1.4)],
     r"ctc f\+b \d.*": [_faster(4), _LISTS_AS_FAST, _faster(6, implementation="frontend")],
+    r"ctc_align (1000, 200|15000, 4500), 32, 1": [_faster(10, "torchaudio")],
+    "ctc_align 180000, .*": [
+        _at_most("≤ 2000 ms", 2000, lambda row: 1e3 * row.figure("time")),
+        _at_most("≤ 2000 MB", 2000, lambda row: row.figure("peak_memory") / 1e6),
+    ],
+    r"rnnt_loss f\+b 16, 150, 40, 28": [_faster(3)],
+    r"rnnt_loss f\+b .*, (1024|512)": [_faster(8)],
     r"gru f\+b 256, 32, 256": [_faster(2)],
 }
 
