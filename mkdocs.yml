@@ -67,6 +67,8 @@ nav:
       - gru.md
       - ctc.md
       - decoding.md
+      - alignment.md
+      - transducer.md
       - images.md
       - rows.md
   - Speed:

@@ -4,6 +4,7 @@ CUDA tensors run the kernels. CPU tensors run the plain-torch forms in `tritonop
 or the kernels under Triton's interpreter when `TRITON_INTERPRET=1`.
 """
 
+from tritonops._align.api import ctc_align, ctc_spans
 from tritonops._blocksparse.api import (
     sparse_block_dot,
     sparse_block_gemv,
@@ -25,6 +26,7 @@ from tritonops._scan.api import cummax, cummin, cumprod, cumsum, linear_recurren
 from tritonops._search.api import ctc_beam_search
 from tritonops._search.phrases import BoostedPhrases
 from tritonops._stdp.api import stdp
+from tritonops._transducer.api import rnnt_loss
 from tritonops.runtime.faults import check_errors
 from tritonops.runtime.launcher import launch
 
@@ -41,9 +43,11 @@ __all__ = [
     "check_errors",
     "crop",
     "ctc",
+    "ctc_align",
     "ctc_beam_search",
     "ctc_greedy_decode",
     "ctc_loss",
+    "ctc_spans",
     "cummax",
     "cummin",
     "cumprod",
@@ -65,6 +69,7 @@ __all__ = [
     "prob_max_pool",
     "prob_max_pool_c01b",
     "reference",
+    "rnnt_loss",
     "row_switch",
     "sparse_block_dot",
     "sparse_block_gemv",

@@ -64,14 +64,14 @@ class _Losses:
         size = tiling.kept_size(T, A, options.room) if keeps else tiling.scratch_size(T, options.room)
         self.new_losses = allocator((N,), dtype, self.device)
         self.new_workspace = allocator((N, size), dtype, self.device)
-        columns, (frame_stride, batch_stride, symbol_stride) = N * (options.room + 1), scores.stride()
+        columns, (frame_stride, batch_stride, symbol_stride) = N * (options.room + 2), scores.stride()
         frames_stride, counts_stride = (0 if x is None else x.stride(0) for x in (frames, counts))
 
         self.softmax: RepeatedLaunch | None = None
         softmax_inside = options.softmax and tiling.is_softmax_inside(T, A)
         if options.softmax and not softmax_inside:
             rows, symbols, warps = tiling.frame_tiling(A)
-            vector = _vector_width(scores) if rows == 1 else 1
+            vector = tiling.vector_width(scores) if rows == 1 else 1
             self.softmax = RepeatedLaunch(
                 softmax_kernel, (ceil_div(T, rows) * N,),
                 (T, N, A // vector, frame_stride // vector, batch_stride // vector, symbol_stride,
@@ -87,8 +87,8 @@ class _Losses:
             options.blank, int(flat), int(options.zero_infinity), int(options.per_label), int(softmax_inside),
         )  # fmt: skip
         self.recursion = RepeatedLaunch(
-            recursion_kernel, (N, 1 + keeps), numbers, SOFTMAX=options.softmax, BLOCK=blocks.block,
-            UNROLL=blocks.unroll, IN_REGISTERS=blocks.in_registers, num_warps=blocks.warps, num_stages=1,
+            recursion_kernel, (N, 1 + keeps), numbers, SOFTMAX=options.softmax, WARPS=blocks.warps,
+            SLOTS=blocks.slots, ROUND=blocks.round, num_warps=blocks.warps, num_stages=1,
         )  # fmt: skip
 
         self.shares: RepeatedLaunch | None = None
@@ -118,12 +118,12 @@ class _Gradient:
     def __init__(self, scores: Tensor, g: Tensor, options: Options) -> None:
         (T, N, A), like = scores.shape, torch.empty_like(scores, device="meta")
         one_hot, blocks = A <= tiling.WIDEST_ONE_HOT, tiling.gradient_tiling(A)
-        vector = 1 if one_hot else min(_vector_width(scores), _vector_width(like))
+        vector = 1 if one_hot else min(tiling.vector_width(scores), tiling.vector_width(like))
         strides, out_strides = scores.stride(), like.stride()
         numbers = (
             T, N, A // vector, strides[0] // vector, strides[1] // vector, strides[2],
             out_strides[0] // vector, out_strides[1] // vector, out_strides[2],
-            g.stride(0), N * (options.room + 1), options.blank, int(options.per_label),
+            g.stride(0), N * (options.room + 2), options.blank, int(options.per_label),
         )  # fmt: skip
         self.new_gradient = allocator(scores.shape, scores.dtype, scores.device, out_strides)
         self.launch = RepeatedLaunch(
@@ -151,10 +151,3 @@ def greedy_decode(scores: Tensor, frames: Tensor | None, blank: int) -> tuple[Te
     if not scores.is_cuda:
         raise_reported()
     return tokens, counts
-
-
-def _vector_width(tensor: Tensor) -> int:
-    """The elements in 16 bytes if every frame is made of aligned runs of that many, else 1."""
-    width = 16 // tensor.element_size()
-    frame_stride, batch_stride, symbol_stride = tensor.stride()
-    return width if symbol_stride == 1 and (tensor.shape[2] | frame_stride | batch_stride) % width == 0 else 1

@@ -163,6 +163,8 @@ class _Record:
             if several:
                 upstream: Any = [x.resolve_neg() if x is not None and x.is_neg() else x for x in g]
                 results = saved[count:]
+                if g[0] is None and all(x is None for x in g):
+                    return (None,) * len(wanted)
             else:
                 upstream, results = g[0].resolve_neg() if g[0].is_neg() else g[0], saved[count]
             made = rule(lib, upstream, results, wanted, *saved[:count], *static)  # type: ignore[misc]

@@ -29,7 +29,7 @@ def _empty(like: Tensor, pooling: Pooling, of_image: bool) -> Tensor:
 
 
 def _maxima_gradient(lib: Library, g: Any, results: Any, wanted: Wanted, x: None, pooling: Pooling) -> Any:
-    return [None if g[0] is None else lib[at_taps](g[0], results[1], pooling, True)]
+    return [lib[at_taps](g[0], results[1], pooling, True)]
 
 
 @operation("max_pool", gradient=_maxima_gradient, saves=(1,), batch=_batch, order=_order)
