@@ -65,7 +65,7 @@ def arpa_file(sentences: int) -> str:
 
 
 def logits(N: int, T: int, A: int, sentences: int) -> torch.Tensor:
-    """(N, T, A) on the host. As with wav2vec2, half the frames are a sure blank, and some tokens have a rival."""
+    """(N, T, A) on the host. As with wav2vec2, half the frames are a sure blank. Some tokens have rivals."""
     (words, corpus), (tokens, delimiter) = _language(sentences), ALPHABETS[A]
     rng, ids = np.random.default_rng(1), {token: number for number, token in enumerate(tokens)}
     values = 1.5 * rng.standard_normal((N, T, A), np.float32)

@@ -280,6 +280,16 @@ def test_arrays_take_a_model_and_map_over_batches(device, model):
     assert fnp.nn.NGramModel is NGramModel and fnp.nn.BoostedPhrases is BoostedPhrases
 
 
+@pytest.mark.unguarded
+def test_torch_compile_ends_its_graph_at_a_model(on, model):
+    lm, logits = model(random_ngrams(["a", "|"], 2), LETTERS, None), logits_of(3, 1, 4).to(on)
+
+    def search(x):
+        return tritonops.ctc_beam_search(x + 1, lm=lm).scores * 2
+
+    torch.testing.assert_close(torch.compile(search, backend="eager")(logits), search(logits), rtol=0, atol=0)
+
+
 def test_sizes_and_options_share_two_kernels(on):
     tritonops.ctc_beam_search(torch.zeros(2, 2, 5, device=on))
     before = launcher_counts.compiles, launcher_counts.launches

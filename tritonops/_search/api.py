@@ -47,28 +47,19 @@ def ctc_beam_search(
     boost: BoostedPhrases | None = None,
     tokens_tried: int | None = None,
 ) -> Hypotheses:
-    """CTC prefix beam search over logits (T, N, A). The softmax happens inside.
+    """CTC prefix beam search over logits (T, N, A), which keeps `beam` prefixes, up to 256.
 
-    Hypotheses that do not exist have no tokens and a score of -inf. Those of a sequence with a NaN have no
-    tokens and a score of NaN. Nothing has a gradient.
+    Returns the `n_best` best as a named tuple, with no gradient. `tokens` and the `frames` where they begin
+    are (N, n_best, T), padded with -1. `counts` and `scores` are (N, n_best). Hypotheses that do not exist
+    score -inf, and those of a sequence with a NaN score NaN; neither has tokens.
 
-    Args:
-        activations: Logits or log-probabilities.
-        input_lengths: The frames of each sequence, or None for all T.
-        beam: The prefixes kept after each frame, up to 256.
-        n_best: How many of them are returned.
-        blank: The blank's index.
-        lm: A language model.
-        lm_weight: What its log-probability of a transcript is multiplied by.
-        length_bonus: Added for each word with a model over words, and otherwise for each token.
-        unknown_penalty: Subtracted for each word or token that the model lacks.
-        boost: Phrases to favour.
-        tokens_tried: How many of each frame's likeliest tokens may begin there, besides the model's
-            delimiter. By default, all that could matter. With `lm` or `boost` and more than 128 symbols, it
-            is 32 or `beam + 1`, whichever is more.
+    A score is the log-probability in nats, plus `lm_weight` times that of the model `lm`, the bonuses of the
+    phrases in `boost`, and `length_bonus` for each token, less `unknown_penalty` for each that the model
+    lacks. With a model over words, the last two count words.
 
-    Returns:
-        A named tuple of `tokens`, `counts`, `scores` and `frames`.
+    Only a frame's `tokens_tried` likeliest tokens, and the model's delimiter, may begin there. By default
+    those are all that could matter; but with `lm` or `boost` and more than 128 symbols, they are 32 or
+    `beam + 1`, whichever is more.
     """
     scores, blank = checked_scores(lib, OP, activations, blank)
     tables = tables_of(lm, boost, scores.shape[2])

@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import operator
 from typing import Any
 
 import numpy as np
@@ -76,11 +77,11 @@ def settings_of(
 
 
 def _count(name: str, value: Any, most: int, reason: str) -> int:
-    if type(value) is not int and not isinstance(value, numbers.Integral):
+    if not hasattr(value, "__index__"):
         raise TypeError(f"{OP}: {name} must be an integer, not {type(value).__name__}")
-    if not 1 <= int(value) <= most:
+    if not 1 <= operator.index(value) <= most:
         raise ValueError(f"{OP}: {name} must be from 1 to {most}{reason}, got {value}")
-    return int(value)
+    return operator.index(value)
 
 
 def _weight(name: str, value: Any, least: int) -> float:
