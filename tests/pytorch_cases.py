@@ -36,7 +36,13 @@ class Case:
 
     @property
     def has_gradient(self):
-        return self.name not in ("stdp", "ctc_beam_search", "ctc_greedy_decode", "ctc_spans", "h_softmax_step_")
+        return self.name not in (
+            "stdp",
+            "ctc_beam_search",
+            "ctc_greedy_decode",
+            "ctc_spans",
+            "h_softmax_step_",
+        )
 
     def arguments(self, device, dtype=torch.float64, n=5, seed=0):
         return self.operands(Draws(device, dtype, seed), n)

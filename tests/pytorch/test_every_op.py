@@ -13,7 +13,7 @@ pytestmark = pytest.mark.unguarded  # the guards replace functions of torch that
 
 
 def test_the_table_has_every_op():
-    others = {"FactoredLayer", "check_errors", "launch", "nn", "reference"}
+    others = {"BoostedPhrases", "FactoredLayer", "NGramModel", "check_errors", "launch", "nn", "reference"}
     assert BY_NAME.keys() == set(tritonops.__all__) - others
 
 
@@ -21,7 +21,9 @@ def test_the_table_has_every_op():
 def test_the_registered_op_takes_the_arguments_of_the_function(case):
     function, schema = getattr(tritonops, case.name), getattr(torch.ops.tritonops, case.name).default._schema
     declared = [argument.name for argument in schema.arguments if not argument.name.endswith("_number")]
-    assert declared == [name for name in inspect.signature(function).parameters if name != "rng"]
+    assert declared == [
+        name for name in inspect.signature(function).parameters if name not in ("rng", "lm", "boost")
+    ]
     assert tuple(i for i, argument in enumerate(schema.arguments) if argument.is_write) == case.overwritten
     assert pickle.loads(pickle.dumps(function)) is function
 
