@@ -142,7 +142,7 @@ def search_kernel(
     for frame in range(frames):
         tokens, token_levels, level = next_tokens, next_levels, next_level
         frame_peak, blank_level = next_peak, next_blank
-        last_logit = widen(tl.load(scores + last * symbol_stride, mask=last >= 0, other=NEVER))
+        last_logit = widen(tl.load(scores + last.to(tl.int64) * symbol_stride, mask=last >= 0, other=NEVER))
         goes_on = frame + 1 < frames
         next_tokens, next_levels = _listed(
             shortlists + tried, levels + width, places, tl.where(goes_on, tried, 0)
