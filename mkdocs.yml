@@ -30,6 +30,7 @@ plugins:
           options:
             force_inspection: true  # factories make many of the functions
             extensions: [docs/reference/extension.py]
+            preload_modules: [tritonops]  # frontend.nn has two of its classes
             docstring_style: null
             filters: public
             merge_init_into_class: true
