@@ -11,7 +11,9 @@ import cython
 Position = tuple[CodeType, int]
 
 _CORE = os.path.dirname(sys.modules[__package__ or ""].__file__ or "") + os.sep
-_PACKAGE = os.path.dirname(os.path.dirname(_CORE)) + os.sep
+_FRONTEND = os.path.dirname(os.path.dirname(_CORE))
+# tritonops has the functions of `nn`, which record ops too.
+_PACKAGES = _FRONTEND + os.sep, os.path.join(os.path.dirname(_FRONTEND), "tritonops", "")
 _top_frame = sys._getframe  # compiled code has no frame, so there it is the caller's
 _last_code: Any = None  # known to be the user's
 _recent: list[Any] = [(None, 0)] * 64  # positions, by their offsets: the turns of a loop share theirs
@@ -26,12 +28,12 @@ class Location(NamedTuple):
 
 
 def is_ours(file: str) -> bool:
-    return file.startswith(_PACKAGE)
+    return file.startswith(_PACKAGES)
 
 
-def _first_outside(folder: str) -> Any:
+def _first_outside(folders: Any) -> Any:
     frame = _top_frame()
-    while _file_of(frame).startswith(folder) and (outer := frame.f_back) is not None:
+    while _file_of(frame).startswith(folders) and (outer := frame.f_back) is not None:
         frame = outer
     return frame
 
@@ -44,7 +46,7 @@ def _file_of(frame: Any) -> str:
 
 
 def users_frame() -> FrameType:
-    return _first_outside(_PACKAGE)
+    return _first_outside(_PACKAGES)
 
 
 def frame_above_the_core() -> FrameType:
@@ -73,7 +75,7 @@ def caller() -> Position | None:
                 position = code, offset
                 _offsets[place], _recent[place] = offset, position
             return position
-    frame = _first_outside(_PACKAGE)
+    frame = _first_outside(_PACKAGES)
     _last_code = code = frame.f_code
     return code, frame.f_lasti
 

@@ -382,6 +382,15 @@ def test_ctc_hides_no_pole_of_its_logarithms(on_cpu):
         assert_right_or_nan(found, [1, 0.5])
 
 
+def test_nor_does_the_transducer(on_cpu):
+    def likelihood(p):
+        cells = fnp.broadcast_to(fnp.stack([1 - p, p], -1)[:, None], (1, 2, 2, 2))
+        return exp(-nn.rnnt_loss(log(cells), [[1]], [2], [1], 0, fused_log_softmax=False))
+
+    for found in gradients(likelihood, [0.5, 0]):  # of (p[0] + p[1]) (1 - p[0]) (1 - p[1])
+        assert_right_or_nan(found, [0, 0.25])
+
+
 def layer_norm(x):
     centred = x - x.mean(-1, keepdims=True)
     return centred / sqrt((centred**2).mean(-1, keepdims=True) + 1e-5)

@@ -134,7 +134,7 @@ def test_forward_mode_is_refused_not_dropped(on):
     [
         (lambda ops, A, v: ops.gemv(A, v[:2]), ValueError, r"gemv: A \(3, 3\) does not match x \(2,\)"),
         (lambda ops, A, v: ops.gemv(A, v, v[:2]), ValueError, r"does not match y \(2,\)"),
-        (lambda ops, A, v: ops.gemv(A, (v * 1j).conj().imag), ValueError, "x is negated lazily"),
+        (lambda ops, A, v: ops.ger_((A * 1j).conj().imag, v, v), ValueError, "A is negated lazily"),
         (lambda ops, A, v: ops.gemv(v, v), ValueError, "A must be 2-D"),
         (lambda ops, A, v: ops.gemv(A, v.double()), TypeError, "float32 but x is torch.float64"),
         (lambda ops, A, v: ops.gemv(A, v.to("meta")), ValueError, "but x is on meta"),
@@ -179,3 +179,8 @@ def test_past_two_billion_elements(on):
         last_two = torch.zeros_like(along)
         last_two[-2:] = 1
         assert_array_equal(tritonops.gemv(matrix, last_two), 2 * across * along[-2:].sum())
+
+
+def test_a_lazily_negated_operand_has_its_value(ops, on):
+    A, v = torch.ones(3, 3, device=on), torch.ones(3, device=on)
+    assert ops.gemv(A, (v * 1j).conj().imag).tolist() == [-3] * 3

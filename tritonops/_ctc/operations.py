@@ -9,7 +9,7 @@ from torch import Tensor
 from tritonops._ctc.arguments import Options
 from tritonops._ctc.tiling import kept_size
 from tritonops._library import operation
-from tritonops.runtime.declaring import Library, Needed, Wanted, refuse_second_derivative
+from tritonops.runtime.declaring import Library, Needed, Wanted, refuse_second_derivative, tangents_of_losses
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.folding import folding
 
@@ -21,7 +21,7 @@ def _losses_gradient(lib: Library, g: Any, results: Any, wanted: Wanted, scores:
 def _losses_tangent(lib: Library, moved: Any, results: Any, scores: Tensor, *args: Any) -> Any:
     ones = lib.xp.ones(scores.shape[1], results[1].dtype, device=scores.device)
     slopes = lib[gradient](lib.cast(scores, lib.dtype(ones)), results[1], ones, args[-1])
-    return [lib.xp.where(slopes == 0, 0, slopes * moved[0]).sum((0, 2))]  # padding may hold anything
+    return [tangents_of_losses(lib.xp, slopes, moved[0], (0, 2))]
 
 
 def _batch_losses(lib: Library, run: Callable[..., Any], mapped: Sequence[bool], *args: Any) -> Any:

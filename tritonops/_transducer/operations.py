@@ -7,7 +7,7 @@ from torch import Tensor
 
 from tritonops._library import operation
 from tritonops._transducer.arguments import OP, Options
-from tritonops.runtime.declaring import Library, Needed, Wanted, refuse_second_derivative
+from tritonops.runtime.declaring import Library, Needed, Wanted, refuse_second_derivative, tangents_of_losses
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.folding import folding
 
@@ -23,7 +23,7 @@ def _losses_tangent(
 ) -> Any:
     ones = lib.xp.ones(logits.shape[0], results[1].dtype, device=logits.device)
     slopes = lib[gradient](lib.cast(logits, lib.dtype(ones)), targets, results[1], ones, args[-1])
-    return [lib.xp.where(slopes == 0, 0, slopes * moved[0]).sum((1, 2, 3))]  # padding may hold anything
+    return [tangents_of_losses(lib.xp, slopes, moved[0], (1, 2, 3))]
 
 
 @operation(

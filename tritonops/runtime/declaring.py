@@ -97,6 +97,11 @@ def refuse_second_derivative(op: str, remedy: str = "") -> NoReturn:
     raise NotImplementedError(f"{op}: the second derivative is not implemented{remedy and '; '}{remedy}")
 
 
+def tangents_of_losses(xp: Any, slopes: Any, moved: Any, axes: Shape) -> Any:
+    """From each loss's gradient along `axes`. A zero slope may hide a pole, unless the whole loss is flat."""
+    return xp.where((slopes != 0).any(axes), xp.where(moved == 0, 0, slopes * moved).sum(axes), 0)
+
+
 class Library(dict[Operation, Callable[..., Any]]):
     """What differs between tensors and arrays. `lib[operation]` runs or records it, with its gradient.
 

@@ -11,7 +11,6 @@ from tritonops._align.kernels.workspace import (
     END_STATE,
     FIRST_SYMBOL,
     FRAMES,
-    NEVER,
     NO_ALIGNMENT,
     ROUND,
     STATUS,
@@ -19,8 +18,8 @@ from tritonops._align.kernels.workspace import (
     statistics_of,
 )
 from tritonops._ctc.kernels.labels import frames_of, locate_labels, pack_labels
-from tritonops._ctc.kernels.workspace import LN_2, finite_or_zero, to_base_2
 from tritonops.runtime.device_functions import widen
+from tritonops.runtime.logarithms import LN_2, NEVER, finite_or_zero, to_base_2
 
 _LABELS = tl.constexpr(128)
 

@@ -10,9 +10,10 @@ come frames that are surely blank, which bring every finished path into the last
 import triton
 import triton.language as tl
 
-from tritonops._align.kernels.workspace import NEVER, ROUND, WARP_COLUMNS
+from tritonops._align.kernels.workspace import ROUND, WARP_COLUMNS
 from tritonops._ctc.kernels.windows import from_lane_below, window_places, with_fresh_halos
 from tritonops.runtime.device_functions import widen
+from tritonops.runtime.logarithms import NEVER
 
 # A state's moves: two bits for the states that its best path climbed at each frame of the round, and above
 # them their sum, in this unit.

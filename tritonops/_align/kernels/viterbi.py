@@ -16,7 +16,6 @@ from tritonops._align.kernels.workspace import (
     END_STATE,
     FIRST_SYMBOL,
     FRAMES,
-    NEVER,
     NO_ALIGNMENT,
     ROUND,
     STATUS,
@@ -27,6 +26,7 @@ from tritonops._align.kernels.workspace import (
 )
 from tritonops._ctc.kernels.windows import window_places
 from tritonops.runtime.device_functions import for_any_size, widen
+from tritonops.runtime.logarithms import NEVER
 
 
 @triton.jit

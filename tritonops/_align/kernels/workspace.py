@@ -17,7 +17,6 @@ from tritonops._align import tiling
 
 ROUND = tl.constexpr(tiling.ROUND)
 WARP_COLUMNS = tl.constexpr(tiling.WARP_COLUMNS)
-NEVER = tl.constexpr(float("-inf"))
 
 # The path is known from END_FRAME on, and is in END_STATE just before it.
 FRAMES, COUNT, FIRST_SYMBOL, STATUS, END_FRAME, END_STATE = map(tl.constexpr, range(6))

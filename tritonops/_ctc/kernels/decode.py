@@ -4,8 +4,8 @@ import triton
 import triton.language as tl
 
 from tritonops._ctc.kernels.labels import frames_of
-from tritonops._ctc.kernels.workspace import NEVER
 from tritonops.runtime.device_functions import widen
+from tritonops.runtime.logarithms import NEVER
 
 
 @triton.jit(do_not_specialize=["T", "N"])

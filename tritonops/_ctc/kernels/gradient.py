@@ -9,16 +9,14 @@ import triton.language as tl
 
 from tritonops._ctc.kernels.workspace import (
     ALIGNED,
-    NEVER,
     UNDEFINED,
-    finite_or_zero,
     frame_statistics,
     row_pitch,
     sections,
     share_sections,
-    to_base_2,
 )
 from tritonops.runtime.device_functions import widen
+from tritonops.runtime.logarithms import NEVER, finite_or_zero, to_base_2
 
 
 @triton.jit

@@ -14,18 +14,15 @@ from tritonops._ctc.kernels.softmax import softmax_of_sequence
 from tritonops._ctc.kernels.windows import from_lane_below, side_by_side, window_places, with_fresh_halos
 from tritonops._ctc.kernels.workspace import (
     ALIGNED,
-    LN_2,
-    NEVER,
     NO_ALIGNMENT,
     UNDEFINED,
-    finite_or_zero,
     frame_statistics,
     log_add,
     row_pitch,
     sections,
-    to_base_2,
 )
 from tritonops.runtime.device_functions import widen
+from tritonops.runtime.logarithms import LN_2, NEVER, finite_or_zero, to_base_2
 
 
 @triton.jit

@@ -4,8 +4,9 @@ import triton
 import triton.language as tl
 
 from tritonops._ctc import tiling
-from tritonops._ctc.kernels.workspace import NEVER, finite_or_zero, frame_statistics, to_base_2
+from tritonops._ctc.kernels.workspace import frame_statistics
 from tritonops.runtime.device_functions import widen
+from tritonops.runtime.logarithms import NEVER, finite_or_zero, to_base_2
 
 _SMALL_ALPHABET = tl.constexpr(tiling.SMALL_ALPHABET)
 

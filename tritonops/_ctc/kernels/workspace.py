@@ -1,4 +1,4 @@
-"""The one scratch buffer that the CTC kernels share, and their base-2 arithmetic.
+"""The one scratch buffer that the CTC kernels share, and their sum of logarithms.
 
 A column is a label together with the blank before it; a sequence of L labels has L + 1 columns,
 and room for one more, as they are stored in pairs.
@@ -23,10 +23,6 @@ from triton.language.extra import libdevice
 ALIGNED = tl.constexpr(0)
 NO_ALIGNMENT = tl.constexpr(1)
 UNDEFINED = tl.constexpr(2)  # bad input, or a NaN
-
-LOG2_E = tl.constexpr(1.4426950408889634)
-LN_2 = tl.constexpr(0.6931471805599453)
-NEVER = tl.constexpr(float("-inf"))
 
 
 @triton.jit
@@ -65,17 +61,6 @@ def share_sections(workspace, T, N, columns):
     start = _lattices_start(T, N, columns) + 4 * T * columns
     places = workspace + (start + T * columns + 3) // 4 * 4
     return workspace + start, places.to(tl.pointer_type(tl.int32))
-
-
-@triton.jit
-def to_base_2(natural):
-    return natural * tl.full([], LOG2_E, natural.dtype)
-
-
-@triton.jit
-def finite_or_zero(peak):
-    """A shift that is safe to subtract: -inf minus -inf is NaN."""
-    return tl.where(peak == NEVER, 0.0, peak)
 
 
 @triton.jit
