@@ -20,8 +20,9 @@ from tritonops._search.kernels.fusion import (
     word_ending,
 )
 from tritonops._search.kernels.selection import HIGHEST, admitted, key_of, largest, ranks_of, score_of
-from tritonops._search.kernels.shortlist import BLANK, LISTED, LOG_SUM, NEVER, PEAK
+from tritonops._search.kernels.shortlist import BLANK, LISTED, LOG_SUM, PEAK
 from tritonops.runtime.device_functions import widen
+from tritonops.runtime.logarithms import NEVER
 
 _BLOCK = tl.constexpr(256)
 

@@ -8,8 +8,8 @@ import triton
 import triton.language as tl
 
 from tritonops.runtime.device_functions import widen
+from tritonops.runtime.logarithms import NEVER
 
-NEVER = tl.constexpr(float("-inf"))
 PEAK = tl.constexpr(0)
 LOG_SUM = tl.constexpr(1)
 BLANK = tl.constexpr(2)
