@@ -75,5 +75,5 @@ $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet torch==$(TORCH)
 	$(BIN)/python -m pip show --quiet triton 2>/dev/null || $(BIN)/python -m pip install --quiet triton==3.6.0
-	FRONTEND_COMPILED=0 $(BIN)/python -m pip install --quiet cython==3.3.0 --editable ".[dev,docs,examples]"
+	FRONTEND_COMPILED=0 $(BIN)/python -m pip install --quiet cython==3.3.0 --editable ".[dev,docs,examples,speech]"
 	touch $@

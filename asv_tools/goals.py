@@ -109,6 +109,8 @@ GOALS: dict[str, list[_Goal]] = {
         _at_most("≤ 2000 ms", 2000, lambda row: 1e3 * row.figure("time")),
         _at_most("≤ 2000 MB", 2000, lambda row: row.figure("peak_memory") / 1e6),
     ],
+    r"ctc_beam_search \d.*": [_faster(2)],
+    "ctc_beam_search, 4-gram .*": [_faster(50, "pyctcdecode")],
     r"rnnt_loss f\+b 16, 150, 40, 28": [_faster(3)],
     r"rnnt_loss f\+b .*, (1024|512)": [_faster(8)],
     r"gru f\+b 256, 32, 256": [_faster(2)],

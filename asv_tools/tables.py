@@ -16,6 +16,9 @@ _FAMILIES = {
     "scans": ("Cumsum", "ScanGradient", "LinearRecurrence"),
     "CTC, forward and backward": ("CTC",),
     "transducer, forward and backward": ("Transducer",),
+    "CTC alignment": ("Align",),
+    "CTC beam search with a 4-gram model": ("BeamSearchWithModel",),
+    "transducer, forward and backward": ("Transducer",),
     "GRU, forward and backward": ("GRU",),
 }
 

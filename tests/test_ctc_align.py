@@ -328,7 +328,7 @@ def test_the_greedy_path(call, A, normalize):
     live, exact = np.arange(4) < np.array([[4], [3]]), logits.astype(float)
     assert_array_equal(path, np.where(live, logits.argmax(2).T, -1))
     best = (log_softmax(exact, 2) if normalize else exact).max(2).T
-    assert_close(scores, np.where(live, best, -np.inf))
+    assert_close(scores, np.where(live, best, -np.inf), magnitude=1)  # the logarithm of a rounded sum near 1
     slopes = (path.T[..., None] == np.arange(A)) - normalize * softmax(exact, 2)
     assert_close(gradient, np.where(live.T[..., None], slopes, 0), magnitude=1)
 

@@ -35,6 +35,8 @@ def check_batch(ops, on, shape, dtype=torch.float32, form="padded", blank=0, lay
         "flat": (labels[used], frames, counts),
         "lists": (labels.tolist(), frames.tolist(), counts.tolist()),
         "host": (labels[used].int().cpu(), frames.int().cpu(), counts.cpu().numpy()),
+        "lengths as lists": (labels, tuple(frames.tolist()), counts.tolist()),
+        "lengths on the host": (labels, frames.cpu(), counts.int().cpu()),
         "mixed": (labels.T.contiguous().T, frames.tolist(), counts.repeat_interleave(2)[::2]),
     }[form]
     losses, gradient = with_gradient(
@@ -69,7 +71,9 @@ def test_matches_torch(ops, on, shape):
     check_batch(ops, on, shape)
 
 
-@pytest.mark.parametrize("form", ["negative", "flat", "lists", "host", "mixed"])
+@pytest.mark.parametrize(
+    "form", ["negative", "flat", "lists", "host", "mixed", "lengths as lists", "lengths on the host"]
+)
 def test_every_form_of_labels_and_lengths(ops, on, form):
     check_batch(ops, on, (12, 5, 6, 4), form=form, blank=2)
 
@@ -289,6 +293,35 @@ BAD_VALUES = [
 def test_bad_values_on_the_host_raise_at_the_call(ops, on, integers, message):
     with pytest.raises(ValueError, match=f"ctc: .*{message}"):
         ops.ctc(torch.zeros(3, 2, 3, device=on), *integers)
+
+
+@pytest.mark.parametrize(
+    ("frames", "counts", "error", "message"),
+    [
+        ([3, 4], [1, 1], ValueError, "input length 4"), ([3, -1], [1, 1], ValueError, "input length -1"),
+        ([3, 3], [1, 2], ValueError, "label length 2"), ([3, 3], [1, -1], ValueError, "label length -1"),
+        ([3, 2.5], [1, 1], TypeError, "must be integers"), ([3, 3], [True, True], TypeError, "integers"),
+        ([3, None], [1, 1], TypeError, "must be integers"), ([3], [1], ValueError, r"must be \(2,\)"),
+    ],
+)  # fmt: skip
+def test_bad_lengths_in_lists_beside_labels_on_the_device(on, frames, counts, error, message):
+    with pytest.raises(error, match=message):
+        tritonops.ctc(torch.zeros(3, 2, 3, device=on), torch.ones(2, 1, dtype=int, device=on), frames, counts)
+
+
+@pytest.mark.gpu
+def test_calls_that_queue_up_keep_their_own_lengths(on):
+    logits, labels, _, counts, _ = (x.to(on) for x in random_batch(30, 4, 12, 4))
+    logits, counts, streams = logits.float(), counts.tolist(), [torch.cuda.Stream() for _ in range(2)]
+    expected = [tritonops.ctc(logits[:T], labels, None, counts) for T in range(10, 30)]
+    torch.cuda.synchronize()
+    found = []
+    for T in range(10, 30):
+        with torch.cuda.stream(streams[T % 2]):
+            torch.cuda._sleep(10**6)
+            found.append(tritonops.ctc(logits, labels, [T] * 4, counts))
+    torch.cuda.synchronize()
+    assert_array_equal(torch.stack(found), torch.stack(expected))
 
 
 @pytest.mark.parametrize(("integers", "message"), BAD_VALUES)

@@ -239,7 +239,9 @@ def test_matches_torchaudio(ops, on, options):
     logits, *integers, upstream = random_batch(3, 12, 5, 29, options.get("blank", -1), on)
     # One frame, and no labels, are left to the oracles.
     integers = [x.int() for x in (integers[0], integers[1].clamp(min=2), integers[2].clamp(min=1))]
-    theirs = with_gradient(torchaudio.functional, logits, *integers, upstream, **options)
+    place = "cpu" if "clamp" in options else on  # on a GPU, it clamps only from below
+    operands = [x.to(place) for x in (logits, *integers, upstream)]
+    theirs = [x.to(on) for x in with_gradient(torchaudio.functional, *operands, **options)]
     for ours, wanted in zip(with_gradient(ops, logits, *integers, upstream, **options), theirs):
         torch.testing.assert_close(ours, wanted, rtol=1e-5, atol=1e-4)  # it adds logarithms in float32
 

@@ -63,9 +63,8 @@ def ctc_align(
         symbols, frames, counts, longest = describe(
             lib, op, scores, labels, input_lengths, label_lengths, blank, wildcard
         )
-        integers = lib.placed(scores, symbols, frames, counts)
         scoring = Scoring(blank, bool(normalize), wildcard, penalty)
-        path, log_probs = lib[operations.forced_path](scores, *integers, longest, scoring)
+        path, log_probs = lib[operations.forced_path](scores, symbols, frames, counts, longest, scoring)
     elif label_lengths is None:
         integers = lib.placed(scores, checked_frames(lib, op, scores, input_lengths))
         path, log_probs = lib[operations.greedy_path](

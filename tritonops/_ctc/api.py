@@ -9,6 +9,7 @@ from tritonops._ctc import operations
 from tritonops._ctc.arguments import Options, checked_frames, checked_scores, describe
 from tritonops._library import public
 from tritonops.runtime.declaring import Library
+from tritonops.runtime.losses import reduced, split_reduction
 from tritonops.runtime.operands import Integers, Labels
 
 
@@ -30,7 +31,7 @@ def ctc(
     arrays, or tensors on either side. A sequence with no alignment has gradient 0 and loss inf, or 0 with
     `zero_infinity`. 16-bit logits give float32 losses.
     """
-    return _losses(lib, "ctc", activations, labels, input_lengths, label_lengths, blank, zero_infinity, False)
+    return _losses(lib, "ctc", activations, labels, input_lengths, label_lengths, blank, zero_infinity)
 
 
 @public()
@@ -49,8 +50,7 @@ def ctc_loss(
     torch adds `exp(log_probs)` to that gradient; behind a `log_softmax` the two agree.
     """
     op = "ctc_loss"
-    if reduction not in ("none", "mean", "sum"):
-        raise ValueError(f"{op}: reduction must be 'none', 'mean' or 'sum', got {reduction!r}")
+    inside, outside = split_reduction(lib, op, reduction)
     if target_lengths is None:
         raise TypeError(f"{op}: target_lengths are required")
     (scores,) = lib.arrays(log_probs) if lib.is_lazy else (log_probs,)
@@ -58,10 +58,10 @@ def ctc_loss(
     if unbatched := getattr(scores, "ndim", 0) == 2:
         scores, given = scores[:, None], [x if hasattr(x, "reshape") else np.asarray(x) for x in given]
         given = [x.reshape(shape) for x, shape in zip(given, ((1, -1), -1, -1))]
-    losses = _losses(lib, op, scores, given[0], given[1], given[2], blank, zero_infinity, reduction == "mean")
-    if reduction == "none":
-        return losses[0] if unbatched else losses
-    return losses.mean() if reduction == "mean" else losses.sum()
+    losses = _losses(
+        lib, op, scores, given[0], given[1], given[2], blank, zero_infinity, reduction == "mean", inside
+    )
+    return losses[0] if unbatched and reduction == "none" else reduced(losses, outside)
 
 
 @public()
@@ -81,14 +81,14 @@ def ctc_greedy_decode(
 
 def _losses(
     lib: Library, op: str, scores: Tensor, labels: Any, frames: Any, counts: Any, blank: int,
-    zero_infinity: bool, per_label: bool,
+    zero_infinity: bool, per_label: bool = False, reduction: str = "none",
 ) -> Tensor:  # fmt: skip
     scores, blank = checked_scores(lib, op, scores, blank)
     labels, frames, counts, longest = describe(lib, op, scores, labels, frames, counts, blank)
     is_flat = labels.ndim == 1
     room = -(-labels.shape[0] // max(scores.shape[1], 1)) if is_flat else longest
     options = Options(
-        op, blank, bool(zero_infinity), op == "ctc", per_label, is_flat, longest, room,
+        op, blank, bool(zero_infinity), op == "ctc", per_label, reduction, is_flat, longest, room,
         lib.uses_reference(scores),
     )  # fmt: skip
-    return lib[operations.losses](scores, *lib.placed(scores, labels, frames, counts), options, (True, False))
+    return lib[operations.losses](scores, labels, frames, counts, options, (True, False))

@@ -27,6 +27,7 @@ class Options(NamedTuple):
     zero_infinity: bool
     softmax: bool  # the scores are logits, and not log-probabilities
     per_label: bool  # each loss is divided by its label count
+    reduction: str
     is_flat: bool
     longest: int  # no sequence has more labels
     room: int  # nor do they on average
@@ -53,17 +54,22 @@ def checked_frames(lib: Library, op: str, scores: Tensor, lengths: Integers | No
 def describe(
     lib: Library, op: str, scores: Tensor, labels: Labels, input_lengths: Integers | None,
     label_lengths: Integers | None, blank: int, wildcard: int = -1,
-) -> tuple[Placed, Placed | None, Placed | None, int]:  # fmt: skip
-    """The labels and both lengths, for `Library.placed`, and a number of labels that no sequence exceeds."""
+) -> tuple[Tensor, Tensor | None, Tensor | None, int]:  # fmt: skip
+    """The labels and both lengths beside the scores, and a number of labels that no sequence exceeds."""
+    symbols = lib.integers(op, "labels", labels if type(labels) is Tensor else padded(labels), scores)
+    shape, (T, N, A) = symbols.shape, scores.shape
+    if len(shape) == 2 and shape[0] == N and not isinstance(symbols, np.ndarray):
+        if lengths := lib.lengths(scores, input_lengths, label_lengths, (N, T, shape[1])):
+            return symbols, *lengths
     frames = checked_frames(lib, op, scores, input_lengths)
-    symbols = lib.integers(op, "labels", padded(labels), scores)
-    shape, (_, N, A) = symbols.shape, scores.shape
     if len(shape) != 1 and (len(shape) != 2 or shape[0] != N):
         raise ValueError(f"{op}: labels must be flat or (N, L) with N = {N}, got shape {tuple(shape)}")
     if len(shape) == 1 and label_lengths is None:
         raise ValueError(f"{op}: flat labels, of shape {tuple(shape)}, need label_lengths")
     counts = _lengths(lib, op, "label lengths", label_lengths, scores)
-    return symbols, frames, counts, check_labels(op, symbols, counts, A, blank, wildcard)
+    longest = check_labels(op, symbols, counts, A, blank, wildcard)
+    placed = lib.placed(scores, symbols, frames, counts)
+    return placed[0], placed[1], placed[2], longest
 
 
 def check_frames(op: str, frames: np.ndarray, T: int) -> None:

@@ -21,6 +21,7 @@ from tritonops.runtime.devices import allocator, ceil_div
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import fault_word, raise_reported
 from tritonops.runtime.launcher import RepeatedLaunch, launch
+from tritonops.runtime.losses import divisor, reduced
 
 _plans: dict[Any, "_Losses"] = {}
 _gradient_plans: dict[Any, "_Gradient"] = {}
@@ -51,7 +52,7 @@ def losses(
         plan.shares(workspace)
     if plan.is_interpreted:
         raise_reported()  # the interpreter has already finished
-    return result, workspace if keeps else None
+    return reduced(result, options.reduction), workspace if keeps else None
 
 
 class _Losses:
@@ -123,7 +124,8 @@ class _Gradient:
         numbers = (
             T, N, A // vector, strides[0] // vector, strides[1] // vector, strides[2],
             out_strides[0] // vector, out_strides[1] // vector, out_strides[2],
-            g.stride(0), N * (options.room + 2), options.blank, int(options.per_label),
+            g.stride(0) if g.ndim else 0, divisor(options.reduction, N),
+            N * (options.room + 2), options.blank, int(options.per_label),
         )  # fmt: skip
         self.new_gradient = allocator(scores.shape, scores.dtype, scores.device, out_strides)
         self.launch = RepeatedLaunch(

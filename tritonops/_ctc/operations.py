@@ -9,9 +9,10 @@ from torch import Tensor
 from tritonops._ctc.arguments import Options
 from tritonops._ctc.tiling import kept_size
 from tritonops._library import operation
-from tritonops.runtime.declaring import Library, Needed, Wanted, refuse_second_derivative, tangents_of_losses
+from tritonops.runtime.declaring import Library, Needed, Wanted, refuse_second_derivative
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.folding import folding
+from tritonops.runtime.losses import reduced, tangents_of_losses
 
 
 def _losses_gradient(lib: Library, g: Any, results: Any, wanted: Wanted, scores: Tensor, *args: Any) -> Any:
@@ -49,7 +50,8 @@ def losses(
     """The losses, and what `gradient` needs. That has a row's room for each sequence, in any layout."""
     (T, N, A), dtype = scores.shape, working_dtype(scores.dtype)
     size = T * A if options.is_reference else kept_size(T, A, options.room)
-    return scores.new_empty(N, dtype=dtype), scores.new_empty((N, size), dtype=dtype) if needed[1] else None
+    kept = scores.new_empty((N, size), dtype=dtype) if needed[1] else None
+    return reduced(scores.new_empty(N, dtype=dtype), options.reduction), kept
 
 
 def _batch_gradient(lib: Library, run: Callable[..., Any], mapped: Sequence[bool], *args: Any) -> Any:

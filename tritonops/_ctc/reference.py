@@ -12,6 +12,7 @@ from torch import Tensor
 from tritonops._ctc.arguments import Options, check_frames, check_labels, labels_in_use
 from tritonops.runtime.declaring import Needed
 from tritonops.runtime.dtypes import working_dtype
+from tritonops.runtime.losses import divisor, reduced
 from tritonops.runtime.operands import host_integers
 
 
@@ -45,7 +46,7 @@ def losses(
     if options.zero_infinity:
         loss = torch.where(feasible, loss, 0)
     dtype = working_dtype(scores.dtype)
-    loss = (loss * scale + 0.0).to(dtype)
+    loss = reduced((loss * scale + 0.0).to(dtype), options.reduction)
     if not needed[1]:
         return loss, None
 
@@ -66,7 +67,8 @@ def losses(
 
 
 def gradient(scores: Tensor, kept: Tensor, g: Tensor, options: Options) -> Tensor:
-    (T, N, A), g = scores.shape, g[:, None]
+    T, N, A = scores.shape
+    g = g.expand(N)[:, None] / divisor(options.reduction, N)
     slopes = kept.reshape(N, T, A).transpose(0, 1)
     return torch.empty_like(scores).copy_(torch.where((g == 0) | (slopes == 0), 0, slopes * g))
 

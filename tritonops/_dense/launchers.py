@@ -7,7 +7,7 @@ import torch
 from _tritonops.caches import remember
 from tritonops._dense.kernels import gemv_finish_kernel, gemv_kernel, outer_kernel
 from tritonops._dense.tiling import gemv_tiling, is_row_major, outer_tiling
-from tritonops.runtime.devices import ceil_div
+from tritonops.runtime.devices import allocator, ceil_div
 from tritonops.runtime.dtypes import partial_sum_dtype
 from tritonops.runtime.launcher import RepeatedLaunch
 from tritonops.runtime.shapes import Shape
@@ -34,7 +34,8 @@ class _GemvPlan:
         M, K = A.shape
         tiling = gemv_tiling(A)
         splits, y_stride = tiling.splits, 0 if y is None else y.stride(0)
-        self._rows, self._splits, self._sum_dtype = M, splits, partial_sum_dtype(A.dtype)
+        self._splits, self._new_result = splits, allocator((M,), A.dtype, A.device)
+        self._new_partials = allocator((splits * M,), partial_sum_dtype(A.dtype), A.device)
         self._sizes = M, K, *A.stride(), x.stride(0), y_stride, splits
         self._products = RepeatedLaunch(
             gemv_kernel, (tiling.row_blocks(M) * splits,), SPLIT=splits > 1, PEEL=tiling.peel,
@@ -47,11 +48,11 @@ class _GemvPlan:
     def __call__(
         self, A: torch.Tensor, x: torch.Tensor, y: torch.Tensor | None, scales: tuple[float, float]
     ) -> torch.Tensor:
-        out = A.new_empty(self._rows)
+        out = self._new_result()
         if self._splits == 1:
             self._products(A, x, y, out, numbers=self._sizes + scales)
         else:
-            partials = A.new_empty(self._splits * self._rows, dtype=self._sum_dtype)
+            partials = self._new_partials()
             self._products(A, x, None, partials, numbers=self._sizes + scales)
             self._finish(partials, y, out, numbers=self._finish_sizes + scales)
         return out

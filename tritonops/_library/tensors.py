@@ -1,5 +1,6 @@
 """The `Library` of torch's tensors."""
 
+import struct
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any
 
@@ -18,6 +19,7 @@ from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.gradients import refused
 from tritonops.runtime.operands import (
     FLOATS,
+    INDICES,
     Placed,
     beside,
     check_alike,
@@ -27,7 +29,9 @@ from tritonops.runtime.operands import (
 )
 from tritonops.runtime.shapes import Shape
 from tritonops.runtime.tracing import is_placeholder, is_transformed, is_watched
-from tritonops.runtime.uploads import Residents, upload_integers
+from tritonops.runtime.uploads import Residents, upload_integers, upload_lengths
+
+_LISTS = list, tuple
 
 
 class Tensors(Library):
@@ -41,11 +45,11 @@ class Tensors(Library):
         recorded = autograd.recorded(self, operation, launch)
         transformed = autograd.transformed(self, operation, launch)
         hidden, is_plain, uses_reference = operation.hidden, operation.plain, self.uses_reference
-        has_gradient = operation.gradient is not None
+        has_gradient, implementation = operation.gradient is not None, operation.implementation
 
         def call(*args: Any) -> Any:
             if is_plain and not args[lead].is_cuda and uses_reference(args[lead]) and _shows_values(args):
-                results = operation.implementation(False)(*args)
+                results = implementation(False)(*args)
             elif is_transformed():
                 return transformed(*args)
             # A bare launch would drop a tangent in silence; a Function with no forward rule refuses it.
@@ -100,14 +104,46 @@ class Tensors(Library):
         return values.detach().resolve_neg().double().numpy() if is_known else None
 
     def integers(self, op: str, name: str, values: Any, data: Tensor) -> Placed:
+        if type(values) is Tensor and self._has_kernels and values.is_cuda and values.dtype in INDICES:
+            if values.get_device() == data.get_device():
+                return values
         on_host = self.uses_reference(data) and not (is_watched() or is_transformed())
         return placed_integers(op, name, values, data, on_host)
+
+    def lengths(
+        self, data: Tensor, frames: Any, counts: Any, limits: Shape
+    ) -> tuple[Tensor, Tensor, int] | None:
+        (N, most_frames, most_labels), device = limits, data.device
+        if is_watched() or is_transformed() or not N:
+            return None
+        if type(frames) is Tensor and type(counts) is Tensor:
+            if (
+                frames.dtype not in INDICES
+                or counts.dtype not in INDICES
+                or not frames.shape == counts.shape == (N,)
+            ):
+                return None
+            if frames.device == counts.device == device:
+                return None if self.uses_reference(data) else (frames, counts, most_labels)
+            if frames.is_cpu and counts.is_cpu:
+                frames, counts = frames.tolist(), counts.tolist()
+        if type(frames) not in _LISTS or type(counts) not in _LISTS or not len(frames) == len(counts) == N:
+            return None
+        if type(frames[0]) is not int or type(counts[0]) is not int:
+            return None
+        try:
+            if max(frames) > most_frames or (longest := max(counts)) > most_labels:
+                return None
+            frames, counts = upload_lengths(frames, counts, device)
+        except (TypeError, ValueError, struct.error):
+            return None
+        return frames, counts, int(longest)
 
     def placed(self, data: Tensor, *integers: Placed | None) -> Sequence[Any]:
         return upload_integers(data.device, integers) if np.ndarray in map(type, integers) else integers
 
     def indices(self, data: Tensor, integers: Placed) -> Tensor:
-        return index_tensor(integers, data.device)
+        return integers if integers.dtype in INDICES else index_tensor(integers, data.device)  # type: ignore[return-value]
 
     def resident(self, values: np.ndarray, data: Tensor) -> Tensor:
         if not data.is_cuda or is_placeholder(data):  # a tensor on the array's memory would keep it alive
@@ -127,8 +163,7 @@ class Tensors(Library):
     def dtype(self, x: Tensor) -> torch.dtype:
         return x.dtype
 
-    def strides(self, x: Tensor) -> Shape:
-        return x.stride()
+    strides = staticmethod(Tensor.stride)  # type: ignore[assignment]
 
     def cast(self, x: Tensor, dtype: torch.dtype) -> Tensor:
         return x if x.dtype is dtype else x.to(dtype)

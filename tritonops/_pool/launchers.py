@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -15,17 +15,16 @@ from tritonops._pool.kernels.looped import looped_kernel
 from tritonops._pool.kernels.unrolled import unrolled_kernel
 from tritonops._pool.walk import walk
 from tritonops.runtime.declaring import Needed
-from tritonops.runtime.devices import LARGEST_NARROW_INDEX, ceil_div, multiprocessors, vector_width
+from tritonops.runtime.devices import LARGEST_NARROW_INDEX, allocator, ceil_div, multiprocessors, vector_width
 from tritonops.runtime.launcher import RepeatedLaunch
 from tritonops.runtime.shapes import Shape, dense_strides, reach
 
 
 class _Plan(NamedTuple):
     launch: RepeatedLaunch
-    shape: Shape
-    strides: Shape
-    size: int
-    tap_dtype: torch.dtype
+    new_values: Callable[[], Tensor]
+    new_taps: Callable[[], Tensor]
+    new_indices: Callable[[], Tensor]
 
 
 _plans: dict[Any, _Plan] = {}
@@ -33,10 +32,12 @@ _plans: dict[Any, _Plan] = {}
 
 def maxima(x: Tensor, pooling: Pooling, needed: Needed) -> tuple[Tensor, Tensor | None, Tensor | None]:
     _, with_taps, with_indices = needed
-    launch, shape, strides, size, tap_dtype = _plan_for(x, pooling, True, False, (with_taps, with_indices))
-    y = x.new_empty_strided(shape, strides)
-    taps = x.new_empty(size, dtype=tap_dtype) if with_taps else None
-    indices = x.new_empty_strided(shape, strides, dtype=torch.int64) if with_indices else None
+    launch, new_values, new_taps, new_indices = _plan_for(x, pooling, True, False, (with_taps, with_indices))
+    y, taps, indices = (
+        new_values(),
+        new_taps() if with_taps else None,
+        new_indices() if with_indices else None,
+    )
     launch(x, y, taps, indices)
     return y, taps, indices
 
@@ -46,7 +47,7 @@ def sums(source: Tensor, taps: Tensor | None, pooling: Pooling, backward: bool) 
         taps = taps.clone(memory_format=torch.contiguous_format)  # hooks on saved tensors may move them
     with_taps = taps is not None
     plan = _plan_for(source, pooling, with_taps and backward, backward, (with_taps, False))
-    target = source.new_empty_strided(plan.shape, plan.strides)
+    target = plan.new_values()
     plan.launch(source, target, taps, None)
     return target
 
@@ -63,7 +64,11 @@ def _plan_for(
         shape = pooling.shape(of_image=backward)
         launch = _launch_for(source, pooling, maximum, backward, picks=extras[0] and not maximum)
         strides, tap_dtype = dense_strides(shape, pooling.channels_last), getattr(torch, pooling.tap_dtype)
-        plan = remember(_plans, key, _Plan(launch, shape, strides, math.prod(shape), tap_dtype))
+        values, indices = (
+            allocator(shape, dtype, source.device, strides) for dtype in (source.dtype, torch.int64)
+        )
+        taps = allocator((math.prod(shape),), tap_dtype, source.device)
+        plan = remember(_plans, key, _Plan(launch, values, taps, indices))
     return plan
 
 

@@ -1,7 +1,7 @@
 """Allocate and launch for the probabilistic pooling kernels. The functions are those of `reference`."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from torch import Tensor
@@ -11,15 +11,15 @@ from tritonops._pool.walk import walk
 from tritonops._probpool.arguments import Problem
 from tritonops._probpool.kernels import backward_kernel, forward_kernel
 from tritonops._probpool.tiling import tiling_for, widest_vector
-from tritonops.runtime.devices import LARGEST_NARROW_INDEX, vector_width
+from tritonops.runtime.devices import LARGEST_NARROW_INDEX, allocator, vector_width
 from tritonops.runtime.launcher import RepeatedLaunch
-from tritonops.runtime.shapes import Shape, reach
+from tritonops.runtime.shapes import reach
 
 
 class _Plan(NamedTuple):
     launch: RepeatedLaunch
-    pools: tuple[Shape, Shape]  # the shape and the strides of a result
-    units: tuple[Shape, Shape]
+    new_pools: Callable[[], Tensor]
+    new_units: Callable[[], Tensor]
 
 
 _plans: dict[Any, _Plan] = {}
@@ -28,12 +28,12 @@ _plans: dict[Any, _Plan] = {}
 def forward(
     z: Tensor, top_down: Tensor | None, uniform: Tensor | None, problem: Problem
 ) -> tuple[Tensor, ...]:
-    launch, pools, units = _plan_for(forward_kernel, (z, top_down, uniform), problem, ())
-    results = z.new_empty_strided(*pools), z.new_empty_strided(*units)
+    launch, new_pools, new_units = _plan_for(forward_kernel, (z, top_down, uniform), problem, ())
+    results = new_pools(), new_units()
     if uniform is None:
         launch(z, top_down, None, *results, None, None)
         return results
-    samples = z.new_empty_strided(*pools), z.new_empty_strided(*units)
+    samples = new_pools(), new_units()
     launch(z, top_down, uniform, *results, *samples)
     return *results, *samples
 
@@ -42,9 +42,9 @@ def backward(
     z: Tensor, top_down: Tensor | None, gp: Tensor | None, gh: Tensor | None, problem: Problem,
     needed: tuple[bool, ...],
 ) -> tuple[Tensor | None, Tensor | None]:  # fmt: skip
-    launch, pools, units = _plan_for(backward_kernel, (z, top_down, gp, gh), problem, needed)
-    for_z = z.new_empty_strided(*units) if needed[0] else None
-    for_top_down = z.new_empty_strided(*pools) if needed[1] else None
+    launch, new_pools, new_units = _plan_for(backward_kernel, (z, top_down, gp, gh), problem, needed)
+    for_z = new_units() if needed[0] else None
+    for_top_down = new_pools() if needed[1] else None
     launch(z, top_down, gp, gh, for_z, for_top_down)
     return for_z, for_top_down
 
@@ -59,9 +59,9 @@ def _plan_for(
     plan = _plans.get(key)
     if plan is None:
         launch = _launch_for(kernel, z, operands, problem)
-        plan = remember(
-            _plans, key, _Plan(launch, problem.layout(of_units=False), problem.layout(of_units=True))
-        )
+        layouts = problem.layout(of_units=False), problem.layout(of_units=True)
+        new = [allocator(shape, z.dtype, z.device, strides) for shape, strides in layouts]
+        plan = remember(_plans, key, _Plan(launch, *new))
     return plan
 
 

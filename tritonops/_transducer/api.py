@@ -6,6 +6,7 @@ from tritonops._library import public
 from tritonops._transducer import operations
 from tritonops._transducer.arguments import OP, checked_integers, checked_options
 from tritonops.runtime.declaring import Library
+from tritonops.runtime.losses import reduced, split_reduction
 from tritonops.runtime.operands import Integers, Labels
 
 
@@ -28,12 +29,8 @@ def rnnt_loss(
     own gradient. Without `fused_log_softmax`, `logits` are log-probabilities. A sequence with no alignment
     has loss inf and gradient 0. 16-bit logits give float32 losses.
     """
-    if reduction not in ("none", "mean", "sum"):
-        raise ValueError(f"{OP}: reduction must be 'none', 'mean' or 'sum', got {reduction!r}")
+    inside, outside = split_reduction(lib, OP, reduction)
     (logits,) = lib.alike(OP, {"logits": logits})
-    options = checked_options(logits.shape, blank, clamp, fused_log_softmax)
+    options = checked_options(logits.shape, blank, clamp, fused_log_softmax, inside)
     integers = checked_integers(lib, logits, targets, logit_lengths, target_lengths, options.blank)
-    losses = lib[operations.losses](logits, *integers, options, (True, False))
-    if reduction == "none":
-        return losses
-    return losses.mean() if reduction == "mean" else losses.sum()
+    return reduced(lib[operations.losses](logits, *integers, options, (True, False)), outside)

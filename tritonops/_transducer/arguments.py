@@ -31,9 +31,10 @@ class Options(NamedTuple):
     blank: int  # not negative
     clamp: float  # 0 for none
     softmax: bool
+    reduction: str
 
 
-def checked_options(shape: Sequence[int], blank: int, clamp: float, softmax: bool) -> Options:
+def checked_options(shape: Sequence[int], blank: int, clamp: float, softmax: bool, reduction: str) -> Options:
     """For logits of `shape`."""
     if len(shape) != 4 or shape[2] == 0:
         raise ValueError(f"{OP}: logits must be (N, T, U + 1, A), got shape {tuple(shape)}")
@@ -45,16 +46,19 @@ def checked_options(shape: Sequence[int], blank: int, clamp: float, softmax: boo
         raise ValueError(f"{OP}: blank {blank} is outside the alphabet of {A} symbols")
     if math.isnan(clamp):
         raise ValueError(f"{OP}: clamp is NaN")
-    return Options(blank + A if blank < 0 else blank, float(max(clamp, 0)), bool(softmax))
+    return Options(blank + A if blank < 0 else blank, float(max(clamp, 0)), bool(softmax), reduction)
 
 
 def checked_integers(
     lib: Library, logits: Tensor, targets: Labels, frames: Integers, counts: Integers, blank: int
 ) -> Sequence[Tensor]:
     """The targets and both lengths, beside the logits."""
-    labels, N = lib.integers(OP, "targets", padded(targets), logits), logits.shape[0]
+    labels, (N, T, W, _) = lib.integers(OP, "targets", padded(targets), logits), logits.shape
     if labels.ndim != 2 or labels.shape[0] != N:
         raise ValueError(f"{OP}: targets must be (N, U) with N = {N}, got shape {tuple(labels.shape)}")
+    limits = N, T, min(labels.shape[1], W - 1)
+    if not isinstance(labels, np.ndarray) and (placed := lib.lengths(logits, frames, counts, limits)):
+        return labels, *placed[:2]
     lengths = _lengths(lib, "logit_lengths", frames, logits), _lengths(lib, "target_lengths", counts, logits)
     check_values(logits.shape, blank, labels, *lengths)
     return lib.placed(logits, labels, *lengths)

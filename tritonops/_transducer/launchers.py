@@ -18,6 +18,7 @@ from tritonops.runtime.devices import allocator, ceil_div
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import fault_word, raise_reported
 from tritonops.runtime.launcher import RepeatedLaunch
+from tritonops.runtime.losses import divisor, reduced
 
 _plans: dict[Any, Any] = {}
 
@@ -26,7 +27,8 @@ def losses(
     logits: Tensor, targets: Tensor, frames: Tensor, counts: Tensor, options: Options, needed: Needed
 ) -> tuple[Tensor, Tensor | None]:
     keep = needed[1]
-    key = options, keep, _layout(logits), _layout(targets), _layout(frames), _layout(counts)
+    key: Any = options, keep, _layout(logits), targets.shape, targets.stride(), targets.dtype
+    key += frames.stride(), frames.dtype, counts.stride(), counts.dtype
     plan = _plans.get(key) or remember(_plans, key, _Losses(logits, targets, frames, counts, options, keep))
     result, workspace, fault = plan.new_losses(), plan.new_workspace(), fault_word(OP, FAULTS, plan.device)
     kept = plan.new_kept() if keep else result  # a stand-in that is not written spares a second kernel
@@ -36,12 +38,12 @@ def losses(
         plan.shares(frames, counts, workspace, kept)
     if not logits.is_cuda:
         raise_reported()  # the interpreter has already finished
-    return result, kept if keep else None
+    return reduced(result, options.reduction), kept if keep else None
 
 
 def gradient(logits: Tensor, targets: Tensor, kept: Tensor, g: Tensor, options: Options) -> Tensor:
     out = torch.empty_like(logits)
-    key = options, _layout(logits), _layout(targets), _layout(g)
+    key = options, _layout(logits), targets.shape, targets.stride(), targets.dtype, g.stride()
     write = _plans.get(key) or remember(_plans, key, _plan_gradient(logits, targets, g, out, options))
     write(logits, targets, kept.contiguous(), g, out)
     return out
@@ -83,13 +85,13 @@ class _Losses:
 def _plan_gradient(
     logits: Tensor, targets: Tensor, g: Tensor, out: Tensor, options: Options
 ) -> RepeatedLaunch:
-    _, T, W, A = logits.shape
+    N, T, W, A = logits.shape
     # Log-probabilities are not read, so only the gradient's own alignment counts.
     source = logits if options.softmax else out
     grid, tile = _row_pass(source, out)
     numbers = (
-        T, W, A, *source.stride(), *out.stride(), *targets.stride(), g.stride(0),
-        min(targets.shape[1], W - 1), options.blank, options.clamp,
+        T, W, A, *source.stride(), *out.stride(), *targets.stride(), g.stride(0) if g.ndim else 0,
+        divisor(options.reduction, N), min(targets.shape[1], W - 1), options.blank, options.clamp,
     )  # fmt: skip
     return RepeatedLaunch(
         gradient_kernel, grid, numbers, SOFTMAX=options.softmax, CLAMP=options.clamp > 0, **tile

@@ -1,5 +1,6 @@
 """The transducer's loss and its gradient."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -7,9 +8,10 @@ from torch import Tensor
 
 from tritonops._library import operation
 from tritonops._transducer.arguments import OP, Options
-from tritonops.runtime.declaring import Library, Needed, Wanted, refuse_second_derivative, tangents_of_losses
+from tritonops.runtime.declaring import Library, Needed, Wanted, refuse_second_derivative
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.folding import folding
+from tritonops.runtime.losses import reduced, tangents_of_losses
 
 
 def _losses_gradient(
@@ -45,11 +47,13 @@ def losses(
     """
     (N, T, W, _), dtype = logits.shape, working_dtype(logits.dtype)
     kept = logits.new_empty((N, 4, T, W), dtype=dtype) if needed[1] else None
-    return logits.new_empty(N, dtype=dtype), kept
+    return reduced(logits.new_empty(N, dtype=dtype), options.reduction), kept
 
 
-@operation(
-    f"{OP}_gradient", gradient=lambda *args: refuse_second_derivative(OP), batch=folding((0, 0, 0, 0), (0,))
-)
+def _batch_gradient(lib: Library, run: Callable[..., Any], mapped: Sequence[bool], *args: Any) -> Any:
+    return folding((0, 0, 0, 0), (0,))(lib, run, mapped, *args) if args[-1].reduction == "none" else None
+
+
+@operation(f"{OP}_gradient", gradient=lambda *args: refuse_second_derivative(OP), batch=_batch_gradient)
 def gradient(logits: Tensor, targets: Tensor, kept: Tensor, g: Tensor, options: Options) -> Tensor:
     return torch.empty_like(logits)  # in the logits' axis order, so a transpose behind it is free

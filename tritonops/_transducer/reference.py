@@ -9,6 +9,7 @@ from torch.nn.functional import pad
 from tritonops._transducer.arguments import OP, Options, check_values
 from tritonops.runtime.declaring import Needed
 from tritonops.runtime.dtypes import working_dtype
+from tritonops.runtime.losses import divisor, reduced
 from tritonops.runtime.operands import host_integers
 
 _NEVER = -math.inf
@@ -41,6 +42,7 @@ def losses(
     betas = _sums_of_paths(down.flip(1, 2), right.flip(1, 2)).flip(1, 2)
     log_totals, dtype = betas[:, 0, 0], working_dtype(logits.dtype)
     result = (0.0 - log_totals).clamp(min=0 if options.softmax else _NEVER).to(dtype)
+    result = reduced(result, options.reduction)
     if not needed[1]:
         return result, None
     reached = _sums_of_paths(down, right)[:, :T] - log_totals[:, None, None]
@@ -69,8 +71,8 @@ def _sums_of_paths(down: Tensor, right: Tensor) -> Tensor:
 
 
 def gradient(logits: Tensor, targets: Tensor, kept: Tensor, g: Tensor, options: Options) -> Tensor:
-    _, T, W, A = logits.shape
-    out = torch.empty_like(logits)
+    N, T, W, A = logits.shape
+    out, g = torch.empty_like(logits), g.expand(N) / divisor(options.reduction, N)
     labels = targets[:, :W].long().clamp(0, A - 1)  # the padding may hold anything, and has no share
     labels = pad(labels, (0, W - labels.shape[1]))
     for n in range(len(logits)):

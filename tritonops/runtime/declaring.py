@@ -97,11 +97,6 @@ def refuse_second_derivative(op: str, remedy: str = "") -> NoReturn:
     raise NotImplementedError(f"{op}: the second derivative is not implemented{remedy and '; '}{remedy}")
 
 
-def tangents_of_losses(xp: Any, slopes: Any, moved: Any, axes: Shape) -> Any:
-    """From each loss's gradient along `axes`. A zero slope may hide a pole, unless the whole loss is flat."""
-    return xp.where((slopes != 0).any(axes), xp.where(moved == 0, 0, slopes * moved).sum(axes), 0)
-
-
 class Library(dict[Operation, Callable[..., Any]]):
     """What differs between tensors and arrays. `lib[operation]` runs or records it, with its gradient.
 
@@ -147,6 +142,16 @@ class Library(dict[Operation, Callable[..., Any]]):
     def integers(self, op: str, name: str, values: Any, data: Tensor) -> Placed:
         """An int64 NumPy array, for the caller to check, if the host can see them. Else the kernel checks."""
         raise NotImplementedError
+
+    def lengths(
+        self, data: Tensor, frames: Any, counts: Any, limits: Shape
+    ) -> tuple[Tensor, Tensor, int] | None:
+        """A short cut for a batch's two lengths, which a loss meets at every step. `limits` are N and theirs.
+
+        It gives them beside `data`, for the next operation only, and a bound on the counts. It gives None
+        for unusual forms and bad values, which are for `integers` and the caller's checks.
+        """
+        return None
 
     def placed(self, data: Tensor, *integers: Placed | None) -> Sequence[Any]:
         """What `integers` gave, beside `data`."""

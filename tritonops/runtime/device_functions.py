@@ -48,3 +48,15 @@ def divided(x, y):
 def multiple(number, OF: tl.constexpr):
     """`number`, which is a multiple of OF, in a form that proves so to the compiler."""
     return number // OF * OF
+
+
+@triton.jit
+def key_of(scores):
+    """float32 as integers in the same order, of which a warp finds the largest in one instruction."""
+    bits = scores.to(tl.float32).to(tl.int32, bitcast=True)
+    return bits ^ (bits >> 31 & 0x7FFFFFFF)
+
+
+@triton.jit
+def score_of(key):
+    return (key ^ (key >> 31 & 0x7FFFFFFF)).to(tl.float32, bitcast=True)

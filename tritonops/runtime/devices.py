@@ -44,12 +44,12 @@ def allocator(
 ) -> Callable[[], torch.Tensor]:
     """For a plan: the quickest way to a new tensor of that kind, by default row-major."""
     layout = tuple(shape), dense_strides(shape) if strides is None else tuple(strides), dtype
-    like, index = torch.empty(0, dtype=dtype, device=device), device.index
+    index = device.index
 
     def allocate() -> torch.Tensor:
         if index is not None and torch._C._cuda_getDevice() == index:
             return empty_on_current_gpu(*layout)
-        return like.new_empty_strided(*layout[:2])
+        return torch.empty(0, dtype=dtype, device=device).new_empty_strided(*layout[:2])
 
     return allocate
 

@@ -94,9 +94,8 @@ def clear(tensor: torch.Tensor) -> None:
             _call("cuMemsetD8Async", *operands)
 
 
-def write(address: int, data: bytes, device: int) -> bool:
+def write(address: int, data: bytes, stream: int) -> bool:
     """Queue a copy to the current device. It fails in a thread that has yet to use CUDA."""
-    stream = torch._C._cuda_getCurrentRawStream(device)
     return not _copy_to_device()(address, data, len(data), stream)
 
 

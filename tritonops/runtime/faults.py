@@ -94,6 +94,7 @@ _in_flight: deque[Verdict] = deque()
 _collector: ContextVar[list[Verdict] | None] = ContextVar("fault collector", default=None)
 # One word for each op, never freed: a CUDA graph may hold its address.
 _standing: dict[str, tuple[_Word, Messages]] = {}
+_standing_values: list[memoryview] = []  # of those words, as every call looks at them all
 _devices_used: set[torch.device] = set()
 _captured_page: ContextVar[list[torch.Tensor] | None] = ContextVar("captured fault words", default=None)
 
@@ -146,7 +147,8 @@ def fault_word(op: str, messages: Messages, device: torch.device) -> torch.Tenso
     _devices_used.add(device)
     if op not in _standing:
         with _lock:
-            _standing.setdefault(op, (_new_word(), messages))
+            word, _ = _standing.setdefault(op, (_new_word(), messages))
+            _standing_values.append(word.host)
     return _standing[op][0].tensor
 
 
@@ -158,8 +160,14 @@ def unread_word() -> torch.Tensor:
 
 def raise_reported() -> None:
     """Raise a fault that an earlier launch has reported by now."""
+    for host in _standing_values:
+        if host[0] and _collector.get() is None:
+            _raise_standing()
+
+
+def _raise_standing() -> None:
     for op, (word, messages) in tuple(_standing.items()):
-        if word.host[0] and _collector.get() is None and (error := word.error(op, messages)):
+        if error := word.error(op, messages):
             word.clear()
             error.add_note("A kernel found this in its input, which may belong to an earlier call.")
             raise error

@@ -1,9 +1,7 @@
 """Checks of the tensors and integers that every family takes."""
 
-import contextlib
 import math
 import numbers
-import struct
 from collections.abc import Container, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +13,7 @@ from tritonops.runtime.tracing import is_placeholder
 
 FLOATS = frozenset((torch.float16, torch.bfloat16, torch.float32, torch.float64))
 INTEGERS = frozenset(getattr(torch, f"{sign}int{bits}") for sign in ("", "u") for bits in (8, 16, 32, 64))
+INDICES = frozenset((torch.int32, torch.int64))
 REALS = FLOATS | INTEGERS | {torch.bool}
 
 Integers = torch.Tensor | np.ndarray | Sequence[int] | Sequence[Sequence[int]] | int
@@ -132,9 +131,6 @@ def _is_row(value: Any) -> bool:
 
 
 def host_integers(op: str, name: str, values: Any) -> np.ndarray:
-    if type(values) in (list, tuple) and values and type(values[0]) is int:
-        with contextlib.suppress(struct.error):  # in a third of NumPy's time, which lengths pay at each step
-            return np.frombuffer(struct.pack(f"{len(values)}q", *values), np.int64)
     array = _rectangular(op, name, values)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{op}: {name} must be integers, not {array.dtype}")
@@ -147,7 +143,7 @@ def index_tensor(indices: Placed, device: torch.device) -> torch.Tensor:
     """As int32 or int64, on `device`."""
     if isinstance(indices, np.ndarray):
         return upload(torch.from_numpy(indices.copy()), device)
-    if indices.dtype in (torch.int32, torch.int64):
+    if indices.dtype in INDICES:
         return indices
     signed = indices.to(torch.int64)
     return signed.masked_fill_(signed < 0, 2**63 - 1) if indices.dtype == torch.uint64 else signed

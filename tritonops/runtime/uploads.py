@@ -1,5 +1,7 @@
 """Bring NumPy's arrays to a device: a call's labels and lengths, and tables that stay there."""
 
+import struct
+import threading
 import weakref
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
@@ -7,14 +9,18 @@ from typing import Any
 import numpy as np
 import torch
 
+from _tritonops.caches import remember
 from tritonops.runtime import devices, driver
-from tritonops.runtime.tracing import is_transformed, is_watched
+
+# By thread, stream and size: an address, and the two tensors there. A stream's order protects them.
+_slots: dict[Hashable, tuple[int, tuple[torch.Tensor, ...]]] = {}
+_MOST_SLOTS = 256
 
 
 def upload_integers(device: torch.device, integers: Sequence[Any]) -> list[Any]:
     """With tensors in place of the int64 arrays, which travel in one copy."""
     on_host = [values for values in integers if type(values) is np.ndarray]
-    packed = _uploaded(np.concatenate(on_host, axis=None), device)
+    packed = devices.upload(torch.from_numpy(np.concatenate(on_host, axis=None)), device)
     pieces = iter(packed.split_with_sizes([x.size for x in on_host]) if len(on_host) > 1 else (packed,))
     placed: list[Any] = []
     for values in integers:
@@ -24,18 +30,29 @@ def upload_integers(device: torch.device, integers: Sequence[Any]) -> list[Any]:
     return placed
 
 
-def _uploaded(values: np.ndarray, device: torch.device) -> torch.Tensor:
-    """The driver is called directly where it can be: torch's copy costs the host three times as much."""
+def upload_lengths(
+    first: Sequence[int], second: Sequence[int], device: torch.device
+) -> Sequence[torch.Tensor]:
+    """Two lists of one size as tensors, which the next call may overwrite. Negative entries raise.
+
+    torch's copy and its new tensors would cost the host as much as a small loss does.
+    """
+    size, index = len(first), device.index
+    packed = struct.pack(f"{2 * size}Q", *first, *second)
+    is_direct = index is not None and index == torch._C._cuda_getDevice()
     if (
-        device.type == "cuda"
-        and 0 < values.nbytes <= devices.INLINE_COPY_BYTES
-        and device.index == torch._C._cuda_getDevice()
-        and not (is_watched() or is_transformed() or torch._C._cuda_isCurrentStreamCapturing())
+        is_direct
+        and len(packed) <= devices.INLINE_COPY_BYTES
+        and not torch._C._cuda_isCurrentStreamCapturing()
     ):
-        tensor = devices.empty_on_current_gpu(values.shape, (1,), torch.int64)
-        if driver.write(tensor.data_ptr(), values.tobytes(), device.index):
-            return tensor
-    return devices.upload(torch.from_numpy(values), device)
+        stream = torch._C._cuda_getCurrentRawStream(index)
+        key = threading.get_ident(), index, stream, size
+        if (slot := _slots.get(key)) is None:
+            both = torch.empty((2, size), dtype=torch.int64, device=device)
+            slot = remember(_slots, key, (both.data_ptr(), both.unbind()), _MOST_SLOTS)
+        if driver.write(slot[0], packed, stream):
+            return slot[1]
+    return devices.upload(torch.frombuffer(bytearray(packed), dtype=torch.int64), device).chunk(2)
 
 
 class Residents:

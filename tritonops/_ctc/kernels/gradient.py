@@ -46,12 +46,12 @@ def _shares(lattice, T, frame, header, symbols, slots, blank, BLOCK_T: tl.conste
     for start in range(0, tl.where(any_live, count + 1, 0), BLOCK_L):
         columns = start + tl.arange(0, BLOCK_L)
         # A state's mirror is as far from the last state as it is from the first.
-        states = 2 * start + tl.arange(0, 2 * BLOCK_L)[None, :]
-        exists = live & (states <= 2 * count)
-        both = tl.load(forward + states, mask=exists, other=NEVER) + tl.load(
-            backward - states, mask=exists, other=0
-        )
-        blanks, labels = tl.split(tl.reshape(both, [BLOCK_T, BLOCK_L, 2]))
+        across = columns[None, :]
+        has_blank, has_label = live & (across <= count), live & (across < count)
+        blanks = tl.load(forward + 2 * across, mask=has_blank, other=NEVER)
+        blanks += tl.load(backward - 2 * across, mask=has_blank, other=0)
+        labels = tl.load(forward + 2 * across + 1, mask=has_label, other=NEVER)
+        labels += tl.load(backward - 2 * across - 1, mask=has_label, other=0)
         new_peak = tl.maximum(peak, tl.max(tl.maximum(blanks, labels), 1))
         shift = finite_or_zero(new_peak)
         decay = tl.exp2(peak - shift)
@@ -109,14 +109,14 @@ def shares_kernel(
 @triton.jit(
     do_not_specialize=[
         "upstream", "T", "N", "A", "frame_stride", "batch_stride", "out_frame_stride", "out_batch_stride",
-        "upstream_stride", "columns", "blank", "per_label",
+        "upstream_stride", "divisor", "columns", "blank", "per_label",
     ]
 )  # fmt: skip
 def gradient_kernel(
     scores, workspace, upstream, out, T: tl.int32, N: tl.int32, A: tl.int32,
     frame_stride: tl.int64, batch_stride: tl.int64, symbol_stride, out_frame_stride: tl.int64,
-    out_batch_stride: tl.int64, out_symbol_stride, upstream_stride: tl.int64, columns: tl.int64,
-    blank: tl.int32, per_label: tl.int32, SOFTMAX: tl.constexpr, VECTOR: tl.constexpr,
+    out_batch_stride: tl.int64, out_symbol_stride, upstream_stride: tl.int64, divisor: tl.int32,
+    columns: tl.int64, blank: tl.int32, per_label: tl.int32, SOFTMAX: tl.constexpr, VECTOR: tl.constexpr,
     BLOCK_T: tl.constexpr, BLOCK_L: tl.constexpr, BLOCK_A: tl.constexpr, ONE_HOT: tl.constexpr,
 ):  # fmt: skip
     """BLOCK_T frames of one sequence. With ONE_HOT the alphabet fits in BLOCK_A; else shares_kernel has run.
@@ -126,7 +126,7 @@ def gradient_kernel(
     sequence, frame, header, symbols, lattice = _frames_of_program(workspace, T, N, columns, BLOCK_T)
     frames, count, first_column, status = header
     scale = tl.load(upstream + sequence * upstream_stride).to(workspace.dtype.element_ty)
-    scale /= tl.where(per_label != 0, tl.maximum(count, 1), 1).to(scale.dtype)
+    scale /= tl.where(per_label != 0, tl.maximum(count, 1), 1).to(scale.dtype) * tl.cast(divisor, scale.dtype)
     wanted = (frame < frames) & (scale != 0)
     live = wanted & (status == ALIGNED)
     otherwise = tl.where(wanted & (status == UNDEFINED), float("nan"), 0.0).to(scale.dtype)

@@ -21,7 +21,7 @@ from tritonops._ctc.kernels.workspace import (
     row_pitch,
     sections,
 )
-from tritonops.runtime.device_functions import widen
+from tritonops.runtime.device_functions import key_of, score_of, widen
 from tritonops.runtime.logarithms import LN_2, NEVER, finite_or_zero, to_base_2
 
 
@@ -92,10 +92,7 @@ def _highest(values):
     if values.dtype == tl.float64:
         return tl.max(values)
     else:
-        # As integers in the same order, of which a warp finds the largest in one instruction.
-        bits = tl.maximum(values, NEVER).to(tl.int32, bitcast=True)
-        most = tl.max(bits ^ (bits >> 31 & 0x7FFFFFFF))
-        return (most ^ (most >> 31 & 0x7FFFFFFF)).to(tl.float32, bitcast=True)
+        return score_of(tl.max(key_of(tl.maximum(values, NEVER))))  # that maximum drops a NaN
 
 
 @triton.jit

@@ -9,7 +9,7 @@ is where a path begins a token. It holds that token and the node before.
 import triton
 import triton.language as tl
 
-from tritonops._ctc.kernels.labels import read_input_length
+from tritonops._ctc.kernels.labels import frames_of
 from tritonops._ngram.kernels import NO_CONTEXT, chained
 from tritonops._search.kernels.fusion import (
     extended,
@@ -19,9 +19,9 @@ from tritonops._search.kernels.fusion import (
     most_gain,
     word_ending,
 )
-from tritonops._search.kernels.selection import HIGHEST, admitted, key_of, largest, ranks_of, score_of
+from tritonops._search.kernels.selection import HIGHEST, admitted, largest, ranks_of
 from tritonops._search.kernels.shortlist import BLANK, LISTED, LOG_SUM, PEAK
-from tritonops.runtime.device_functions import widen
+from tritonops.runtime.device_functions import key_of, score_of, widen
 from tritonops.runtime.logarithms import NEVER
 
 _BLOCK = tl.constexpr(256)
@@ -111,10 +111,7 @@ def search_kernel(
     shortlists += sequence * T * tried
     levels += sequence * T * width
     nodes += sequence * T * SLOTS
-    if input_lengths is None:
-        frames, is_bad = T, T < 0
-    else:
-        frames, is_bad = read_input_length(input_lengths + sequence * length_stride, T, fault)
+    frames, is_bad = frames_of(input_lengths, length_stride, sequence, T, fault)
     offset = -_sum_of_logs(levels, width, frames)
     is_undefined = is_bad | (offset != offset)
     frames = tl.where(is_undefined, 0, frames)

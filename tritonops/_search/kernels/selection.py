@@ -14,17 +14,6 @@ LOWEST = tl.constexpr(-(2**31) + 1)
 
 
 @triton.jit
-def key_of(scores):
-    bits = scores.to(tl.float32).to(tl.int32, bitcast=True)
-    return bits ^ ((bits >> 31) & HIGHEST)
-
-
-@triton.jit
-def score_of(key):
-    return (key ^ ((key >> 31) & HIGHEST)).to(tl.float32, bitcast=True)
-
-
-@triton.jit
 def largest(values):
     """Of one integer a slot. That instruction needs all 32 lanes."""
     if values.shape[0] < 32:

@@ -34,16 +34,16 @@ def _gradient(logits, share, row, SOFTMAX: tl.constexpr, CLAMP: tl.constexpr):
     do_not_specialize=[
         "targets", "kept", "g", "T", "W", "A", "batch_stride", "frame_stride", "column_stride",
         "out_batch_stride", "out_frame_stride", "out_column_stride", "target_row_stride", "target_stride",
-        "g_stride", "most_labels", "blank",
+        "g_stride", "divisor", "most_labels", "blank",
     ]
 )  # fmt: skip
 def gradient_kernel(
     logits, targets, kept, g, out, T: tl.int32, W: tl.int32, A: tl.int32, batch_stride: tl.int64,
     frame_stride: tl.int64, column_stride: tl.int64, symbol_stride, out_batch_stride: tl.int64,
     out_frame_stride: tl.int64, out_column_stride: tl.int64, out_symbol_stride, target_row_stride: tl.int64,
-    target_stride: tl.int64, g_stride: tl.int64, most_labels: tl.int32, blank: tl.int32, clamp: tl.float64,
-    SOFTMAX: tl.constexpr, CLAMP: tl.constexpr, VECTOR: tl.constexpr, RAGGED: tl.constexpr,
-    ROWS: tl.constexpr, LANES: tl.constexpr, CHUNKS: tl.constexpr,
+    target_stride: tl.int64, g_stride: tl.int64, divisor: tl.int32, most_labels: tl.int32, blank: tl.int32,
+    clamp: tl.float64, SOFTMAX: tl.constexpr, CLAMP: tl.constexpr, VECTOR: tl.constexpr,
+    RAGGED: tl.constexpr, ROWS: tl.constexpr, LANES: tl.constexpr, CHUNKS: tl.constexpr,
 ):  # fmt: skip
     """Each row of `out` must be as far from a multiple of VECTOR as its row of `logits`."""
     WIDTH: tl.constexpr = LANES * VECTOR
@@ -63,7 +63,9 @@ def gradient_kernel(
     visits = blank_share + label_share
     visited = visits != 0
     # With `visited` as this condition too, Triton 3.6 fails to compile some float64 tilings.
-    upstream = tl.where(visits == 0, 0.0, tl.load(g + sequence * g_stride).to(dtype))
+    upstream = tl.where(
+        visits == 0, 0.0, tl.load(g + sequence * g_stride).to(dtype) / tl.cast(divisor, dtype)
+    )
     row = peak, log_sum, visits, tl.full([], clamp, tl.float64).to(dtype), upstream
 
     start = sequence * batch_stride + frame * frame_stride + column * column_stride
