@@ -15,7 +15,6 @@ _FAMILIES = {
     "pooling, forward and backward": ("ProbMaxPool", "Pool2d"),
     "scans": ("Cumsum", "ScanGradient", "LinearRecurrence"),
     "CTC, forward and backward": ("CTC",),
-    "transducer, forward and backward": ("Transducer",),
     "CTC alignment": ("Align",),
     "CTC beam search with a 4-gram model": ("BeamSearchWithModel",),
     "transducer, forward and backward": ("Transducer",),

@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import itertools
 import runpy
 import shutil
 import subprocess
@@ -61,7 +62,7 @@ def transcribe(example, tmp_path, monkeypatch, capsys):
 def assert_timed(words, times, first_count):
     for phrase, (start, end) in zip((words[:first_count], words[first_count:]), times):
         assert abs(phrase[0][0] - start) < 0.2 and abs(phrase[-1][1] - end) < 0.3
-    assert all(a[0] < a[1] <= b[0] for a, b in zip(words, words[1:]))
+    assert all(a[0] < a[1] <= b[0] for a, b in itertools.pairwise(words))
 
 
 def test_it_reads_and_aligns_speech(transcribe, tmp_path):

@@ -44,7 +44,7 @@ def key_of(
     key: list[Any] = []
     for number, entry in enumerate(entries):
         entry.number = number
-        if not entry.signature.is_plain:
+        if not entry.signature.is_repeatable:
             return None
         key.append(entry.signature)
         for parent in entry.parents:

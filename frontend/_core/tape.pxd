@@ -8,7 +8,7 @@ cdef class Facts:
     cdef public object op, params, traits
     cdef public tuple types, saves
     cdef public dict programs
-    cdef public bint is_plain, may_square
+    cdef public bint is_plain, is_repeatable, may_square
 
 @cython.final
 cdef class Entry:

@@ -32,7 +32,17 @@ _UNRECORDED, _SCALAR, _OUTPUT, _hooks = UNRECORDED, SCALAR, OUTPUT, hooks
 class Facts:
     """What the core reads of an entry's signature, in fields that C can reach."""
 
-    __slots__ = ("is_plain", "may_square", "op", "params", "programs", "saves", "traits", "types")
+    __slots__ = (
+        "is_plain",
+        "is_repeatable",
+        "may_square",
+        "op",
+        "params",
+        "programs",
+        "saves",
+        "traits",
+        "types",
+    )
     op: Any
     params: Any
     types: tuple[Any, ...]  # of its operands
@@ -40,6 +50,7 @@ class Facts:
     saves: tuple[int, ...]
     is_plain: bool  # its derivatives depend on types alone
     programs: dict[Any, Any]  # of those, if so
+    is_repeatable: bool  # they depend on no more than types and settings
     may_square: bool
 
 

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -6,6 +8,7 @@ from ctc_cases import LOG_PROBS, brute_force, by_torch, random_batch, workspace_
 import frontend as fnp
 import tritonops
 from frontend.testing import assert_allclose, assert_close
+from tritonops._ctc import operations
 
 
 @pytest.mark.parametrize("form", ["padded", "negative", "flat", "flat on the device", "all on the device"])
@@ -92,3 +95,25 @@ def test_bad_labels(device):
         fnp.grad(lambda x: fnp.nn.ctc(x, fnp.array([[3]]), [3]))(x).tolist()
     tritonops.check_errors()
     assert_allclose(fnp.nn.ctc(x, [[1]], [3]), [1.2946271726])
+
+
+def test_a_training_loop_repeats_its_backward_walk(on_cpu, monkeypatch):
+    def loss(x, scale):
+        return fnp.nn.ctc(fnp.nn.avg_pool1d(x * scale, 1), [[1]], [3]).sum()
+
+    x, rule = fnp.array(LOG_PROBS[:, None]), mock.Mock(wraps=operations.losses.gradient)
+    monkeypatch.setattr(operations.losses, "gradient", rule)
+    for scale in range(2, 8):
+        _, expected = by_torch(
+            torch.tensor(LOG_PROBS[:, None] * scale), torch.tensor([[1]]), [3], [1], torch.ones(1)
+        )
+        assert_allclose(fnp.grad(loss)(x, fnp.array(float(scale))), expected * scale, atol=1e-14)
+    assert 0 < rule.call_count <= 2
+
+
+def test_a_repeated_walk_still_names_the_users_line(kernels):
+    x, gradient = fnp.array(LOG_PROBS[:, None]), fnp.grad(lambda x, labels: fnp.nn.ctc(x, labels, [3]))
+    for _ in range(3):
+        fnp.compute(gradient(x, fnp.array([[1]])))
+    with pytest.raises(ValueError, match=f"ctc: label 3 is outside .*{__file__}"):
+        gradient(x, fnp.array([[3]])).tolist()

@@ -73,8 +73,9 @@ def checked_scale(lib: Library, op: str, alpha: Any, o: Tensor) -> Any:
                 f"{op}: alpha must be a real scalar, on the host or on {o.device}; "
                 f"got {alpha.dtype} {tuple(alpha.shape)} on {alpha.device}"
             )
-        stays = alpha.device == o.device or needs_autograd(alpha) or is_placeholder(alpha)
-        return alpha.to(o.device).resolve_neg() if stays else float(alpha)
+        if alpha.device != o.device:
+            return alpha.to(o.device) if needs_autograd(alpha) or is_placeholder(alpha) else float(alpha)
+        return alpha.resolve_neg() if alpha.is_neg() else alpha
     is_array = lib.is_lazy and hasattr(alpha, "dtype")
     if alpha.dtype.kind in "cOSU" if is_array else not isinstance(alpha, numbers.Real):
         raise TypeError(f"{op}: alpha must be a real number or a 0-d array of one, not {alpha!r}")

@@ -14,8 +14,8 @@ from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.folding import folding
 
 
-def transposed(lib: Library, blocks: Tensor) -> Tensor:
-    return lib.xp.moveaxis(blocks, (0, 2), (1, 3))
+def transposed(lib: Library, blocks: Any) -> Tensor:
+    return blocks.transpose(1, 0, 3, 2) if lib.is_lazy else blocks.permute(1, 0, 3, 2)
 
 
 def _unreported(lib: Library, op: str | None) -> str | None:

@@ -31,7 +31,7 @@ def ctc(
     arrays, or tensors on either side. A sequence with no alignment has gradient 0 and loss inf, or 0 with
     `zero_infinity`. 16-bit logits give float32 losses.
     """
-    return _losses(lib, "ctc", activations, labels, input_lengths, label_lengths, blank, zero_infinity)
+    return _losses(lib, "ctc", activations, (labels, input_lengths, label_lengths), blank, zero_infinity)
 
 
 @public()
@@ -54,13 +54,11 @@ def ctc_loss(
     if target_lengths is None:
         raise TypeError(f"{op}: target_lengths are required")
     (scores,) = lib.arrays(log_probs) if lib.is_lazy else (log_probs,)
-    given: list[Any] = [targets, input_lengths, target_lengths]
+    integers: Any = targets, input_lengths, target_lengths
     if unbatched := getattr(scores, "ndim", 0) == 2:
-        scores, given = scores[:, None], [x if hasattr(x, "reshape") else np.asarray(x) for x in given]
-        given = [x.reshape(shape) for x, shape in zip(given, ((1, -1), -1, -1))]
-    losses = _losses(
-        lib, op, scores, given[0], given[1], given[2], blank, zero_infinity, reduction == "mean", inside
-    )
+        arrays = [x if hasattr(x, "reshape") else np.asarray(x) for x in integers]
+        scores, integers = scores[:, None], [x.reshape(shape) for x, shape in zip(arrays, ((1, -1), -1, -1))]
+    losses = _losses(lib, op, scores, integers, blank, zero_infinity, reduction == "mean", inside)
     return losses[0] if unbatched and reduction == "none" else reduced(losses, outside)
 
 
@@ -80,11 +78,11 @@ def ctc_greedy_decode(
 
 
 def _losses(
-    lib: Library, op: str, scores: Tensor, labels: Any, frames: Any, counts: Any, blank: int,
-    zero_infinity: bool, per_label: bool = False, reduction: str = "none",
+    lib: Library, op: str, scores: Tensor, integers: Any, blank: int, zero_infinity: bool,
+    per_label: bool = False, reduction: str = "none",
 ) -> Tensor:  # fmt: skip
     scores, blank = checked_scores(lib, op, scores, blank)
-    labels, frames, counts, longest = describe(lib, op, scores, labels, frames, counts, blank)
+    labels, frames, counts, longest = describe(lib, op, scores, integers[0], integers[1], integers[2], blank)
     is_flat = labels.ndim == 1
     room = -(-labels.shape[0] // max(scores.shape[1], 1)) if is_flat else longest
     options = Options(

@@ -36,11 +36,11 @@ class Options(NamedTuple):
 
 def checked_scores(lib: Library, op: str, activations: Tensor, blank: int) -> tuple[Tensor, int]:
     (scores,) = lib.alike(op, {"the activations": activations})
-    if scores.ndim != 3:
-        raise ValueError(f"{op}: the activations must be (T, N, A), got shape {tuple(scores.shape)}")
-    blank = operator.index(blank)
-    if not 0 <= blank < scores.shape[2]:
-        raise ValueError(f"{op}: blank {blank} is outside the alphabet of {scores.shape[2]} symbols")
+    shape, blank = scores.shape, operator.index(blank)
+    if len(shape) != 3:
+        raise ValueError(f"{op}: the activations must be (T, N, A), got shape {tuple(shape)}")
+    if not 0 <= blank < shape[2]:
+        raise ValueError(f"{op}: blank {blank} is outside the alphabet of {shape[2]} symbols")
     return scores, blank
 
 
@@ -58,8 +58,10 @@ def describe(
     """The labels and both lengths beside the scores, and a number of labels that no sequence exceeds."""
     symbols = lib.integers(op, "labels", labels if type(labels) is Tensor else padded(labels), scores)
     shape, (T, N, A) = symbols.shape, scores.shape
-    if len(shape) == 2 and shape[0] == N and not isinstance(symbols, np.ndarray):
-        if lengths := lib.lengths(scores, input_lengths, label_lengths, (N, T, shape[1])):
+    # The kernel checks that flat labels add up, but for lengths on the host the call should.
+    fits = shape[0] == N if len(shape) == 2 else len(shape) == 1 and getattr(label_lengths, "is_cuda", False)
+    if fits and not isinstance(symbols, np.ndarray):
+        if lengths := lib.lengths(scores, input_lengths, label_lengths, (N, T, shape[-1])):
             return symbols, *lengths
     frames = checked_frames(lib, op, scores, input_lengths)
     if len(shape) != 1 and (len(shape) != 2 or shape[0] != N):

@@ -1,4 +1,4 @@
-"""Block shapes for the CTC kernels, from a sweep on an H100.
+"""Block shapes for the CTC kernels, from a sweep on an H200.
 
 There are few buckets, so that batches of any size share few kernels.
 """
@@ -29,7 +29,7 @@ class GradientTiling(NamedTuple):
     warps: int
 
 
-SHARES_TILING = GradientTiling(16, 16, 128, 1)
+SHARES_TILING = GradientTiling(16, 16, 128, 2)
 
 
 def kept_size(T: int, A: int, room: int) -> int:
@@ -64,7 +64,7 @@ def frame_tiling(alphabet: int) -> tuple[int, int, int]:
 
 def gradient_tiling(alphabet: int) -> GradientTiling:
     if alphabet <= SMALL_ALPHABET:
-        return GradientTiling(16, 32, 32, 1)
+        return GradientTiling(16, 32, 32, 2)
     return SHARES_TILING if alphabet <= WIDEST_ONE_HOT else GradientTiling(1, 0, 1024, 4)
 
 

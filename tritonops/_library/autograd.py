@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -113,6 +113,12 @@ class _Outlived:
         self.needs_input_grad, self.unsaved = ctx.needs_input_grad, ctx.unsaved
 
 
+class _Layout(NamedTuple):
+    saved: list[int]  # places among the arguments and then the results
+    spread: Call  # from those tensors and None, to all operands and results, with None for the unread
+    has_several: bool
+
+
 class _Record:
     """What a call leaves in its context, and the gradients from that."""
 
@@ -122,52 +128,59 @@ class _Record:
         self._outlines = [operation.operands.index(name) for name in operation.outlines]
         self._has_stand_ins = bool(self._outlines or operation.numbers)
         self.for_a_tape = functools.cache(self._with_saved)
-        self._picker = functools.cache(self._picker_for)
+        self._layout = functools.cache(self._layout_for)
 
     def _with_saved(self, needed: tuple[bool, ...]) -> tuple[bool, ...]:
         return tuple(need or place in self._operation.saves for place, need in enumerate(needed))
 
-    def _picker_for(self, wanted: tuple[bool, ...], results: int) -> Call:
-        """From the arguments, the results and None, to the operands and results with None for the unread."""
-        read, saves = self._operation.read_for(wanted), self._operation.saves
-        operands = [place if place in read else -1 for place in range(self._count)]
-        return operator.itemgetter(
-            *operands, *[len(wanted) + i if i in saves else -1 for i in range(results)]
-        )
+    def _layout_for(self, wanted: tuple[bool, ...], results: int) -> _Layout:
+        count, read, saves = self._count, self._operation.read_for(wanted), self._operation.saves
+        places = [*read, *[count + i for i in saves]]
+        spread = [places.index(place) if place in places else -1 for place in range(count + results)]
+        pick = [*read, *[len(wanted) + i for i in saves]]
+        return _Layout(pick, operator.itemgetter(*spread), results > 1)
 
     def save(self, ctx: Any, args: tuple[Any, ...], results: Any) -> None:
-        wanted, several, stand_ins = ctx.needs_input_grad, type(results) is tuple, None
-        if several:
-            saved = self._picker(wanted, len(results))((*args, *results, None))
-            if len(results) > self._operation.hidden + 1:
-                ctx.set_materialize_grads(False)
-        else:
-            saved = self._picker(wanted, 1)((*args, results, None))
+        if type(results) is not tuple:
+            results = (results,)
+        elif len(results) > self._operation.hidden + 1:
+            ctx.set_materialize_grads(False)
+        layout, stand_ins = self._layout(ctx.needs_input_grad, len(results)), None
         if self._has_stand_ins:
-            stand_ins = {i: args[i] for i in self._operation.numbers if not isinstance(args[i], Tensor)}
-            saved = [None if i in stand_ins else x for i, x in enumerate(saved)]
-            for i in self._outlines:
-                if wanted[i] and saved[i] is None:
-                    stand_ins[i] = torch.empty_like(args[i], device="meta")
-        ctx.save_for_backward(*saved)
-        ctx.unsaved = args[self._count : self._end], stand_ins, several
+            args, stand_ins = self._with_stand_ins(args, ctx.needs_input_grad, layout)
+        if layout.saved:
+            ctx.save_for_backward(*map((args + results).__getitem__, layout.saved))
+        ctx.unsaved = args[self._count : self._end], stand_ins, layout
+
+    def _with_stand_ins(self, args: Sequence[Any], wanted: Sequence[bool], layout: _Layout) -> Any:
+        """The arguments less the numbers, which torch cannot save; and those and the outlines, by place."""
+        stand_ins = {i: args[i] for i in self._operation.numbers if not isinstance(args[i], Tensor)}
+        tensors = tuple([None if i in stand_ins else x for i, x in enumerate(args)]) if stand_ins else args
+        for i in self._outlines:
+            if wanted[i] and i not in layout.saved:
+                stand_ins[i] = torch.empty_like(args[i], device="meta")
+        return tensors, stand_ins
 
     @functools.cached_property
     def gradients(self) -> Call:
-        lib, rule, count = self._lib, self._operation.gradient, self._count
+        lib, count = self._lib, self._count
+        rule: Any = self._operation.gradient
 
-        def gradients(ctx: Any, *g: Any) -> Any:
-            saved, wanted, (static, stand_ins, several) = ctx.saved_tensors, ctx.needs_input_grad, ctx.unsaved
+        def gradients(ctx: Any, g: Any, *more: Any) -> Any:
+            wanted, (static, stand_ins, (is_saved, spread, several)) = ctx.needs_input_grad, ctx.unsaved
+            saved = spread((*ctx.saved_tensors, None) if is_saved else (None,))
             if stand_ins:
                 saved = [stand_ins.get(place, x) for place, x in enumerate(saved)]
-            if several:
-                upstream: Any = [x.resolve_neg() if x is not None and x.is_neg() else x for x in g]
-                results = saved[count:]
-                if g[0] is None and all(x is None for x in g):
+            if g is not None and g.is_neg():
+                g = g.resolve_neg()
+            if more:
+                if g is None and all(x is None for x in more):
                     return (None,) * len(wanted)
+                more = tuple([x if x is None else x.resolve_neg() for x in more])
+            if several:
+                made = rule(lib, (g, *more), saved[count:], wanted, *saved[:count], *static)
             else:
-                upstream, results = g[0].resolve_neg() if g[0].is_neg() else g[0], saved[count]
-            made = rule(lib, upstream, results, wanted, *saved[:count], *static)  # type: ignore[misc]
-            return *made, *[None] * (len(wanted) - len(made))
+                made = rule(lib, g, saved[count], wanted, *saved[:count], *static)
+            return tuple(made) + (None,) * (len(wanted) - len(made))
 
         return gradients

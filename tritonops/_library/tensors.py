@@ -113,7 +113,7 @@ class Tensors(Library):
     def lengths(
         self, data: Tensor, frames: Any, counts: Any, limits: Shape
     ) -> tuple[Tensor, Tensor, int] | None:
-        (N, most_frames, most_labels), device = limits, data.device
+        N, most_frames, most_labels = limits
         if is_watched() or is_transformed() or not N:
             return None
         if type(frames) is Tensor and type(counts) is Tensor:
@@ -123,9 +123,13 @@ class Tensors(Library):
                 or not frames.shape == counts.shape == (N,)
             ):
                 return None
-            if frames.device == counts.device == device:
-                return None if self.uses_reference(data) else (frames, counts, most_labels)
-            if frames.is_cpu and counts.is_cpu:
+            if (
+                data.is_cuda
+                and self._has_kernels
+                and frames.get_device() == counts.get_device() == data.get_device()
+            ):
+                return frames, counts, most_labels
+            if data.is_cuda and frames.is_cpu and counts.is_cpu:
                 frames, counts = frames.tolist(), counts.tolist()
         if type(frames) not in _LISTS or type(counts) not in _LISTS or not len(frames) == len(counts) == N:
             return None
@@ -134,7 +138,7 @@ class Tensors(Library):
         try:
             if max(frames) > most_frames or (longest := max(counts)) > most_labels:
                 return None
-            frames, counts = upload_lengths(frames, counts, device)
+            frames, counts = upload_lengths(frames, counts, data.device)
         except (TypeError, ValueError, struct.error):
             return None
         return frames, counts, int(longest)
@@ -175,7 +179,9 @@ class Tensors(Library):
         return x.clone()
 
     def zeros_like(self, outline: Tensor, data: Tensor) -> Tensor:
-        return torch.zeros_like(outline, device=data.device)
+        if not outline.is_meta:
+            return torch.zeros_like(outline)
+        return data.new_empty_strided(outline.shape, outline.stride(), dtype=outline.dtype).zero_()
 
     def product(self, a: Tensor, b: Tensor) -> Tensor:
         if not torch._C._is_any_autocast_enabled() or a.is_meta:
@@ -199,7 +205,8 @@ def _without_gradient(operation: Operation, call: Callable[..., Any]) -> Callabl
     refusal = f"{operation.name} has no derivative; pass {' and '.join(operation.reads)}.detach()"
 
     def detached(*args: Any) -> Any:
-        if not (_any_requires_grad(*args) or is_transformed() or forward_ad._current_level >= 0):
+        is_followed = is_grad_enabled() and _any_requires_grad(*args)
+        if not (is_followed or is_transformed() or forward_ad._current_level >= 0):
             return call(*args)
         results = call(*[x.detach() if isinstance(x, Tensor) else x for x in args])
         return refused(refusal, results, *[args[place] for place in sources]) if sources else results

@@ -59,8 +59,8 @@ def _plan_for(
     plan = _plans.get(key)
     if plan is None:
         launch = _launch_for(kernel, z, operands, problem)
-        layouts = problem.layout(of_units=False), problem.layout(of_units=True)
-        new = [allocator(shape, z.dtype, z.device, strides) for shape, strides in layouts]
+        results = problem.layout(of_units=False), problem.layout(of_units=True)
+        new = [allocator(shape, z.dtype, z.device, strides) for shape, strides in results]
         plan = remember(_plans, key, _Plan(launch, *new))
     return plan
 

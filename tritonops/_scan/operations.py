@@ -35,7 +35,8 @@ def _batch(lib: Library, run: Callable[..., Any], mapped: Sequence[bool], *args:
 
 
 def _sum_gradient(lib: Library, g: Tensor, _: None, wanted: Wanted, *args: Any) -> Any:
-    return [scanned(lib, args[3]._replace(reverse=not args[3].reverse), g)]
+    kind, axis, reverse, exclusive = args[3]
+    return [lib[running_sums](g, None, None, Scan(kind, axis, not reverse, exclusive), g.dtype)]
 
 
 def _gradient(

@@ -64,7 +64,7 @@ def _plan(
         (T, N, A, *strides, settings.blank, settings.tried, settings.separator),
         BLOCK_R=tile.frames, BLOCK_A=tile.symbols, num_warps=tile.warps, num_stages=1,
     )  # fmt: skip
-    blocks = tiling.search_tiling(settings.beam)
+    blocks = tiling.search_tiling(settings.beam, has_model=sizes[0] > 0)
     numbers = (
         T, A, *strides, *sizes, settings.beam, settings.n_best, settings.tried,
         settings.weight, settings.length_bonus, settings.unknown_penalty, settings.unknown_outlook,

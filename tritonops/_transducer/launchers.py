@@ -34,11 +34,12 @@ def losses(
     kept = plan.new_kept() if keep else result  # a stand-in that is not written spares a second kernel
     plan.scores(logits, targets, frames, counts, workspace, kept, fault)
     plan.recursion(frames, counts, workspace, result, fault)
+    total = plan.new_total() if plan.shares_reduce else result
     if keep:
-        plan.shares(frames, counts, workspace, kept)
+        plan.shares(frames, counts, workspace, kept, result, total)
     if not logits.is_cuda:
         raise_reported()  # the interpreter has already finished
-    return reduced(result, options.reduction), kept if keep else None
+    return total if plan.shares_reduce else reduced(result, options.reduction), kept if keep else None
 
 
 def gradient(logits: Tensor, targets: Tensor, kept: Tensor, g: Tensor, options: Options) -> Tensor:
@@ -76,8 +77,11 @@ class _Losses:
             recursion_kernel, (N, 1 + keep), (T, W, *lengths, int(options.softmax)),
             STRIPS=strips, UNROLL=unroll, num_warps=strips, num_stages=1,
         )  # fmt: skip
+        self.shares_reduce = keep and options.reduction != "none" and N * T > 0
+        self.new_total = allocator((), dtype, self.device)
         self.shares = RepeatedLaunch(
-            shares_kernel, (N * ceil_div(T * W, tiling.SHARES_BLOCK),), (T, W, *lengths),
+            shares_kernel, (N * ceil_div(T * W, tiling.SHARES_BLOCK),),
+            (T, W, *lengths, N, divisor(options.reduction, N) * self.shares_reduce),
             BLOCK=tiling.SHARES_BLOCK, num_warps=tiling.SHARES_WARPS,
         )  # fmt: skip
 

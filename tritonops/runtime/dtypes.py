@@ -1,10 +1,13 @@
 """Dtypes that every family agrees on."""
 
+import functools
+
 import torch
 
 _SIGNED = {torch.uint16: torch.int16, torch.uint32: torch.int32, torch.uint64: torch.int64}
 
 
+@functools.cache
 def working_dtype(dtype: torch.dtype) -> torch.dtype:
     """What arithmetic on a floating-point `dtype` is carried out in."""
     return torch.promote_types(dtype, torch.float32)

@@ -1,15 +1,16 @@
 """The backward walk: the gradients for a tape's sources."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from _tritonops.caches import remember
 from frontend._core.backward import Inspector, descendants, key_of, walk, walk_again
 from frontend._core.cell import Cell
 from frontend._core.node import PART, Node, placeholder
 from frontend._core.program import Program
-from frontend._core.settings import HostOff, host_limit
+from frontend._core.settings import HostOff, current, host_limit
 from frontend._core.tape import Entry
+from frontend._core.views import IDENTITY, STOPS_GRADIENT
 from frontend._ir.autodiff.dependence import Dependence, has_poles, product_for, where_defined
 from frontend._ir.autodiff.masks import Mask, at_poles, either
 from frontend._ir.autodiff.traits import SECOND_ORDER, STEEP
@@ -18,7 +19,7 @@ from frontend._ir.program import program_between
 from frontend._ir.reductions import sum_to
 
 _LONGEST_REMEMBERED, _MOST_WALKS = 2048, 64
-_walks: dict[tuple[Any, ...], Program | None] = {}  # None for one that has been seen once
+_walks: dict[tuple[Any, ...], Program | Literal[False] | None] = {}  # None for one that has been seen once
 
 
 def backward(
@@ -40,13 +41,15 @@ def backward(
         return _walked(entries, seeds, sources, live, inspect, varies)
     masks = [mask for mask in live if isinstance(mask, Node)]
     key += tuple([mask.type if isinstance(mask, Node) else mask for mask in live])
+    now = current()
+    key += now.deterministic, now.tf32
     program = _walks.get(key)
     if program is None:
         program = remember(
             _walks, key, _program(entries, seeds, sources, live) if key in _walks else None, _MOST_WALKS
         )
-        if program is None:
-            return _walked(entries, seeds, sources, live, None)
+    if not program:
+        return _walked(entries, seeds, sources, live, None)
     return walk_again(program, entries, [seed for _, seed in seeds] + masks)
 
 
@@ -55,8 +58,8 @@ def _program(
     seeds: Sequence[tuple[Entry, Node]],
     sources: Sequence[Entry],
     live: Sequence[Mask],
-) -> Program:
-    """The walk on placeholders. In place of a position, a node gets the number of its entry."""
+) -> Program | Literal[False]:
+    """The walk on placeholders, unless `record` cannot repeat it. A node's position is its entry's number."""
     starts = [placeholder(seed.type) for _, seed in seeds]
     live = [placeholder(mask.type) if isinstance(mask, Node) else mask for mask in live]
     inputs, twins = starts + [mask for mask in live if isinstance(mask, Node)], [Entry() for _ in entries]
@@ -69,7 +72,13 @@ def _program(
     ends = [(twins[entry.number], start) for (entry, _), start in zip(seeds, starts)]
     with HostOff():
         found = _walked(twins, ends, [twins[entry.number] for entry in sources], live, None)
-    return program_between(inputs, nodes_of(found))
+    program = program_between(inputs, nodes_of(found))
+    is_refused = any(
+        x.type.parts or (x.op is IDENTITY and x.params == STOPS_GRADIENT) for x in program.operations
+    )
+    # A family's rule is written with arrays, whose ops take the line of this call. The result's will do.
+    positions = [x if x is None or len(x) == 1 else ends[0][0].position for x in program.positions]
+    return not is_refused and program._replace(positions=tuple(positions))
 
 
 def _walked(

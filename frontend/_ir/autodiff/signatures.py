@@ -5,7 +5,7 @@ from typing import Any
 
 from _tritonops.caches import remember
 from frontend._core.hooks import hooks
-from frontend._core.node import Node
+from frontend._core.node import PART, Node
 from frontend._core.primitive import OUTPUT, Kind, Primitive
 from frontend._core.tape import Facts
 from frontend._core.types import Type
@@ -47,6 +47,7 @@ class Signature(Facts):
         # Other rules depend on more than types: on a slice's starts, on settings, or on the user's code.
         varies = has_starts or op.foreign or op.kind is Kind.GATHER or op is REINDEX
         self.is_plain = not (varies or type.parts or op.reverse is None)
+        self.is_repeatable = self.is_plain or op.is_declared or op is PART
         self.programs = {}
         self.may_square = bool(operands[0] & ROOT) and self._may_square()
 

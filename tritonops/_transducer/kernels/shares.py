@@ -17,13 +17,21 @@ def _share(log_share, scores, exists):
 @triton.jit(
     do_not_specialize=[
         "logit_lengths", "target_lengths", "T", "W", "logit_length_stride", "target_length_stride",
-        "most_labels",
+        "most_labels", "N", "divisor",
     ]
 )  # fmt: skip
 def shares_kernel(
-    logit_lengths, target_lengths, workspace, kept, T: tl.int32, W: tl.int32, logit_length_stride: tl.int64,
-    target_length_stride: tl.int64, most_labels: tl.int32, BLOCK: tl.constexpr,
+    logit_lengths, target_lengths, workspace, kept, losses, total, T: tl.int32, W: tl.int32,
+    logit_length_stride: tl.int64, target_length_stride: tl.int64, most_labels: tl.int32, N: tl.int32,
+    divisor: tl.int32, BLOCK: tl.constexpr,
 ):  # fmt: skip
+    """Unless `divisor` is 0, it reduces the losses to `total` too, which spares the host a launch."""
+    if (tl.program_id(0) == 0) & (divisor != 0):
+        sums = tl.zeros([BLOCK], tl.float64)
+        for start in range(0, N, BLOCK):
+            sequences = start + tl.arange(0, BLOCK)
+            sums += tl.load(losses + sequences, mask=sequences < N, other=0).to(tl.float64)
+        tl.store(total, (tl.sum(sums) / tl.cast(divisor, tl.float64)).to(total.dtype.element_ty))
     cells = T * W
     sequence, cell = block_of_cells(cells, BLOCK)
     frames, bad_frames, _ = read_length(logit_lengths, logit_length_stride, sequence, T)
