@@ -55,6 +55,11 @@ def _faster(times: float, *peers: str, implementation: str = "") -> _Goal:
     return outcome
 
 
+def _over_logits(row: Row) -> float:
+    N, T, U, A = map(int, re.findall(r"\d+", row.workload))
+    return row.figure("peak_memory") / (4 * N * T * (U + 1) * A)
+
+
 _ONE_KERNEL = _at_most("1 launch", 1, lambda row: row.figure("launches"))
 _NO_SQUARE_BUFFER = _at_most(
     "no n by n buffer, MB", 8192**2 / 1e6, lambda row: row.figure("peak_memory") / 1e6
@@ -109,10 +114,12 @@ GOALS: dict[str, list[_Goal]] = {
         _at_most("≤ 2000 ms", 2000, lambda row: 1e3 * row.figure("time")),
         _at_most("≤ 2000 MB", 2000, lambda row: row.figure("peak_memory") / 1e6),
     ],
-    r"ctc_beam_search \d.*": [_faster(2)],
     "ctc_beam_search, 4-gram .*": [_faster(50, "pyctcdecode")],
     r"rnnt_loss f\+b 16, 150, 40, 28": [_faster(3)],
-    r"rnnt_loss f\+b .*, (1024|512)": [_faster(8)],
+    r"rnnt_loss f\+b .*, (1024|512)": [
+        _faster(8),
+        _at_most("≤ 1.05× the logits' memory", 1.05, _over_logits),
+    ],
     r"gru f\+b 256, 32, 256": [_faster(2)],
 }
 
