@@ -12,10 +12,10 @@ import torch
 
 from _tritonops.caches import remember
 from frontend._array.conversion import convert
-from frontend._backends.triton.tensors import torch_dtype
+from frontend._backends.triton.tensors import numpy_dtype, torch_dtype
 from frontend._core.array import Array, node_of, wrap
 from frontend._core.cell import Cell
-from frontend._core.dtypes import BOOL, FLOAT64, as_dtype
+from frontend._core.dtypes import BOOL, FLOAT64
 from frontend._core.node import Node, apply, scalar
 from frontend._core.primitive import OUTPUT, Call, Kind, Primitive, Reverse
 from frontend._core.types import Shape, Type, array_type, tuple_type
@@ -102,8 +102,7 @@ class Recorder:
         device = types[self._operation.lead].device
 
         def type_of(x: torch.Tensor) -> Type:
-            dtype = as_dtype(str(x.dtype).removeprefix("torch."))
-            return array_type(tuple(_stored(x, static.order).shape), dtype, device)
+            return array_type(tuple(_stored(x, static.order).shape), numpy_dtype(x.dtype), device)
 
         return tuple_type(tuple(map(type_of, made))) if isinstance(made, tuple) else type_of(made)
 

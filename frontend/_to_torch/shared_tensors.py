@@ -15,10 +15,9 @@ from torch import Tensor
 from frontend._array.geometry import Order
 from frontend._backends.devices import backend_of
 from frontend._backends.triton.stacks import ALIGNMENT
-from frontend._backends.triton.tensors import as_numpy, as_tensor
+from frontend._backends.triton.tensors import as_numpy, as_tensor, numpy_dtype
 from frontend._core.cell import Cell
 from frontend._core.counts import counts
-from frontend._core.dtypes import as_dtype
 from frontend._core.flush import flush
 from frontend._core.locking import lock
 from frontend._core.node import Node, apply, input_node
@@ -92,7 +91,7 @@ class SharedTensors:
         return broadcast(apply(REINDEX, (node,), Reindexing(sizes, (strides,))), shape), None
 
     def _node(self, tensor: Tensor, data: Tensor) -> Node:
-        dtype, device = as_dtype(str(data.dtype).removeprefix("torch.")), device_of(data)
+        dtype, device = numpy_dtype(data.dtype), device_of(data)
         type = array_type(tuple(data.shape), dtype, device)
         node = input_node(type, as_numpy(data) if device == "cpu" else data)
         self._add(node, tensor)

@@ -10,10 +10,10 @@ import torch
 
 import tritonops
 from frontend._array.conversion import common_device, convert, moved
-from frontend._backends.triton.tensors import torch_dtype
+from frontend._backends.triton.tensors import numpy_dtype, torch_dtype
 from frontend._core import staging
 from frontend._core.array import Array, node_of, wrap
-from frontend._core.dtypes import as_dtype, kind, working_dtype
+from frontend._core.dtypes import kind, working_dtype
 from frontend._core.locking import lock
 from frontend._core.types import Shape
 from frontend._core.views import zeros
@@ -52,11 +52,6 @@ def derived(name: str) -> Callable[..., Any]:
 @functools.cache
 def _recorder(operation: Operation) -> Recorder:
     return Recorder(operation, library_on)
-
-
-@functools.cache
-def _numpy_dtype(dtype: torch.dtype) -> np.dtype:
-    return as_dtype(str(dtype).removeprefix("torch."))
 
 
 class _Read(np.ndarray):
@@ -137,7 +132,7 @@ class _Arrays(Library):
         return x.strides
 
     def cast(self, x: Any, dtype: torch.dtype) -> Any:
-        return convert(x, _numpy_dtype(dtype), self._device)
+        return convert(x, numpy_dtype(dtype), self._device)
 
     def detached(self, x: Any) -> Any:
         return stop_gradient(x)

@@ -1,5 +1,6 @@
 """Each op under torch.func's transforms, and on the meta device."""
 
+import numpy as np
 import pytest
 import torch
 from pytorch_cases import BY_NAME, CASES, assert_same, each, is_float
@@ -77,6 +78,41 @@ def test_gradients_of_each_example_and_of_their_sum(case, device):
         found = torch.autograd.grad(vmap(loss_of(case), axes)(*leaves).sum(), [leaves[i] for i in floats])
         totals = [x.movedim(0, -1) if i in places else x.sum(0) for i, x in zip(floats, expected)]
         assert_same(list(found), totals)
+
+
+@each(DIFFERENTIABLE)
+def test_two_mapped_axes(case, device):
+    examples, stacked, axes = mapped_examples(case, device, {0, *case.overwritten})
+    twice = [x if axis is None else torch.stack([x, x.flip(-1)], -1) for x, axis in zip(stacked, axes)]
+    floats, expected = float_places(stacked), stacked_results(by_autograd(case, x) for x in examples)
+    found = vmap(vmap(grad(loss_of(case), floats), axes), axes)(*twice)
+    assert_same(list(found), [torch.stack([x, x.flip(0)]) for x in expected])
+
+
+@each(FUNCTIONAL)
+def test_no_examples(case, device):
+    examples, stacked, axes = mapped_examples(case, device, {0, *case.overwritten})
+    found = vmap(case, axes)(*[x if axis is None else x[..., :0] for x, axis in zip(stacked, axes)])
+    assert [x.shape for x in found] == [(0, *x.shape) for x in case(*examples[0])]
+
+
+@pytest.mark.parametrize("shortest", [1, 3])
+def test_labels_as_a_list_of_tensors(device, shortest):
+    scores, labels, *_ = BY_NAME["ctc"].arguments(device)
+    found = grad(lambda x: tritonops.ctc(x, [labels[0], labels[1, :shortest].byte()]).sum())(scores)
+    assert_same(found, grad(lambda x: tritonops.ctc(x, labels, None, [3, shortest]).sum())(scores))
+
+
+def test_a_transform_under_torch_compile(device, compiled):
+    scores, *rest = BY_NAME["ctc"].arguments(device)
+    function = grad(lambda x: tritonops.ctc_loss(2 * x, *rest))
+    assert_same(compiled(function, fullgraph=False)(scores), function(scores))
+
+
+def test_numpys_generator_is_refused_under_vmap(device):
+    with pytest.raises(RuntimeError, match="would draw once for all"):
+        rng = np.random.default_rng(0)
+        vmap(lambda z: tritonops.prob_max_pool(z, 2, rng=rng))(torch.zeros(2, 1, 1, 2, 2, device=device))
 
 
 @each([BY_NAME[name] for name in ("gemv", "ctc", "max_pool2d", "logcumsumexp", "h_softmax", "gru", "crop")])

@@ -10,6 +10,7 @@ from tritonops._ctc.arguments import checked_frames, checked_scores, describe
 from tritonops._library import public
 from tritonops.runtime.declaring import Library
 from tritonops.runtime.operands import Integers, Labels, match_axes
+from tritonops.runtime.tracing import is_transformed
 
 
 class Spans(NamedTuple):
@@ -73,7 +74,8 @@ def ctc_align(
     else:
         raise ValueError(f"{op}: label_lengths are given, but no labels")
     # The gradient keeps the path, and the caller may edit this one in place.
-    return lib.copied(path) if getattr(log_probs, "requires_grad", False) else path, log_probs
+    is_kept = getattr(log_probs, "requires_grad", False) or is_transformed()
+    return lib.copied(path) if is_kept else path, log_probs
 
 
 @public()

@@ -1,12 +1,12 @@
 """The forced and the greedy path, their gradient, and the spans of a path."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from tritonops._align.arguments import Scoring
+from tritonops._ctc.operations import batch_unless_flat
 from tritonops._library import operation
 from tritonops.runtime.declaring import Library, Wanted
 from tritonops.runtime.dtypes import working_dtype
@@ -35,13 +35,9 @@ def _new_path(scores: Tensor) -> tuple[Tensor, Tensor]:
     )
 
 
-def _batch_forced(lib: Library, run: Callable[..., Any], mapped: Sequence[bool], *args: Any) -> Any:
-    """Joined flat labels would hide an example whose lengths do not add up."""
-    is_flat = args[1].ndim - mapped[1] == 1
-    return None if is_flat else folding((1, 0, 0, 0), (0, 0))(lib, run, mapped, *args)
-
-
-@operation("ctc_align", gradient=_path_gradient, reads={"scores": "scores"}, saves=(0,), batch=_batch_forced)
+@operation(
+    "ctc_align", gradient=_path_gradient, reads={"scores": "scores"}, saves=(0,), batch=batch_unless_flat
+)
 def forced_path(
     scores: Tensor,
     labels: Tensor,

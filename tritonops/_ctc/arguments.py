@@ -88,7 +88,7 @@ def check_labels(
         if labels.ndim == 1 and counts.sum() != width:
             raise _fault(op, BAD_TOTAL, counts.sum(), str(width))
     if isinstance(labels, np.ndarray) and (labels.ndim == 1 or isinstance(counts, np.ndarray | None)):
-        bad = (labels.view(np.uint64) >= A) | (labels == blank)
+        bad = (labels < 0) | (labels >= A) | (labels == blank)
         if labels.ndim == 2 and bad.any():
             bad &= labels_in_use(labels, counts)
         if wildcard >= A:
@@ -111,9 +111,9 @@ def _fault(op: str, kind: int, value: int, bound: str) -> Exception:
 
 def _largest(op: str, values: np.ndarray, limit: int, kind: int, of_limit: str) -> int:
     """The largest of `values`, which must all lie from 0 to `limit`."""
-    # Seen as unsigned, a negative value is huge, so one pass checks both ends. `max` is slower to start.
-    largest = values.item(values.view(np.uint64).argmax()) if values.size else 0
-    if not 0 <= largest <= limit:
+    # `min` and `max` take thrice as long to start.
+    least, largest = (values.item(values.argmin()), values.item(values.argmax())) if values.size else (0, 0)
+    if least < 0 or largest > limit:
         raise _fault(op, kind, values[(values < 0) | (values > limit)][0], f"{of_limit}{limit}")
     return largest
 

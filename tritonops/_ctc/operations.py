@@ -25,9 +25,9 @@ def _losses_tangent(lib: Library, moved: Any, results: Any, scores: Tensor, *arg
     return [tangents_of_losses(lib.xp, slopes, moved[0], (0, 2))]
 
 
-def _batch_losses(lib: Library, run: Callable[..., Any], mapped: Sequence[bool], *args: Any) -> Any:
+def batch_unless_flat(lib: Library, run: Callable[..., Any], mapped: Sequence[bool], *args: Any) -> Any:
     """Joined flat labels would hide an example whose lengths do not add up."""
-    return None if args[4].is_flat else folding((1, 0, 0, 0), (0, 0))(lib, run, mapped, *args)
+    return None if args[1].ndim - mapped[1] == 1 else folding((1, 0, 0, 0), (0, 0))(lib, run, mapped, *args)
 
 
 @operation(
@@ -37,7 +37,7 @@ def _batch_losses(lib: Library, run: Callable[..., Any], mapped: Sequence[bool],
     saves=(1,),
     hidden=1,
     tangents=_losses_tangent,
-    batch=_batch_losses,
+    batch=batch_unless_flat,
 )
 def losses(
     scores: Tensor,

@@ -70,7 +70,7 @@ def gradient(scores: Tensor, kept: Tensor, g: Tensor, options: Options) -> Tenso
     T, N, A = scores.shape
     g = g.expand(N)[:, None] / divisor(options.reduction, N)
     slopes = kept.reshape(N, T, A).transpose(0, 1)
-    return torch.empty_like(scores).copy_(torch.where((g == 0) | (slopes == 0), 0, slopes * g))
+    return torch.where((g == 0) | (slopes == 0), 0, slopes * g).to(scores.dtype)
 
 
 def greedy_decode(scores: Tensor, frames: Tensor | None, blank: int) -> tuple[Tensor, Tensor]:

@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import torch
 from torch import Tensor
@@ -11,6 +11,7 @@ from torch._C._functorch import unwrap_if_dead
 from torch.autograd import Function
 
 from tritonops.runtime.declaring import Library, Operation
+from tritonops.runtime.tracing import hidden_from_dynamo
 
 Call = Callable[..., Any]
 
@@ -54,7 +55,7 @@ def transformed(lib: Library, operation: Operation, launch: Call) -> Call:
         ctx.mark_non_differentiable(*[x for x in constants if x is not None])
 
     def backward(ctx: Any, *g: Tensor | None) -> Any:
-        return record.gradients(_Outlived(ctx), *g[: len(g) - operation.hidden])
+        return hidden_from_dynamo(record.gradients)(_Outlived(ctx), *g[: len(g) - operation.hidden])
 
     def vmap(info: Any, axes: Sequence[Any], *args: Any) -> tuple[Any, Any]:
         mapped = [axis is not None for axis in axes[:count]]
@@ -62,8 +63,10 @@ def transformed(lib: Library, operation: Operation, launch: Call) -> Call:
             *[x if axis is None else x.movedim(axis, 0) for x, axis in zip(args, axes[:count])],
             *args[count:],
         )
-        made = operation.batch(lib, run, mapped, *args) if operation.batch and info.batch_size else None
-        made = _looped(run, info.batch_size, mapped, args) if made is None else made
+        if not info.batch_size:
+            made = _of_no_examples(operation, mapped, args)
+        elif operation.batch is None or (made := operation.batch(lib, run, mapped, *args)) is None:
+            made = _looped(run, info.batch_size, mapped, args)
         return made, tuple(None if y is None else 0 for y in made) if isinstance(made, tuple) else 0
 
     run = _function(
@@ -89,16 +92,31 @@ def visible(results: Any, hidden: int) -> Any:
 
 
 def _function(operation: Operation, **methods: Call) -> type[Function]:
-    name = operation.name.title().replace("_", "")
+    def jvp(*args: Any) -> NoReturn:
+        raise NotImplementedError(
+            f"{operation.name}: forward mode is not implemented here; frontend.jvp has it"
+        )
+
+    name, methods = operation.name.title().replace("_", ""), methods | {"jvp": jvp}
     return type(Function)(name, (Function,), {key: staticmethod(x) for key, x in methods.items()})  # type: ignore[misc]
+
+
+def _of_no_examples(operation: Operation, mapped: Sequence[bool], args: Sequence[Any]) -> Any:
+    example = [x.new_empty(x.shape[1:]) if is_mapped else x for x, is_mapped in zip(args, mapped)]
+    made = (
+        example[operation.written[0]]
+        if operation.written
+        else operation.allocate(*example, *args[len(mapped) :])
+    )
+    if not isinstance(made, tuple):
+        return made.new_empty((0, *made.shape))
+    return tuple(None if y is None else y.new_empty((0, *y.shape)) for y in made)
 
 
 def _looped(run: Call, size: int, mapped: Sequence[bool], args: Sequence[Any]) -> Any:
     def example(pick: Call) -> Any:
         return run(*[pick(x) if is_mapped else x for x, is_mapped in zip(args, mapped)], *args[len(mapped) :])
 
-    if not size:
-        raise ValueError("vmap: the mapped axis is empty")
     rows = [example(operator.itemgetter(row)) for row in range(size)]
     if not isinstance(rows[0], tuple):
         return torch.stack(rows)

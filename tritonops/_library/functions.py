@@ -21,6 +21,7 @@ from tritonops.runtime.declaring import Library
 from tritonops.runtime.faults import raise_reported
 from tritonops.runtime.operands import Integers, Labels, Reals, padded
 from tritonops.runtime.shapes import PerAxis
+from tritonops.runtime.tracing import hidden_from_dynamo, is_transformed
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -52,6 +53,8 @@ def public(
             if is_compiling():
                 return operator.traced(args, kwargs)
             raise_reported()
+            if is_transformed():
+                return hidden_from_dynamo(operator.autocast)(args, kwargs)
             if follows_autocast and _is_any_autocast_enabled():
                 return operator.autocast(args, kwargs)
             return function(KERNELS, *args, **kwargs)
@@ -114,7 +117,7 @@ class _Operator:
 
     def traced(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Call the op. Dynamo reads this code, so it stays plain."""
-        if [name for name in self._opaque if kwargs.get(name) is not None]:
+        if is_transformed() or [name for name in self._opaque if kwargs.get(name) is not None]:
             return torch.compiler.disable(self.autocast)(args, kwargs)
         given: dict[str, Any] = {}
         arguments = self._by_name(args, kwargs)

@@ -28,7 +28,7 @@ from tritonops.runtime.operands import (
     real_tensor,
 )
 from tritonops.runtime.shapes import Shape
-from tritonops.runtime.tracing import is_placeholder, is_transformed, is_watched
+from tritonops.runtime.tracing import is_mapped, is_placeholder, is_transformed, is_watched
 from tritonops.runtime.uploads import Residents, upload_integers, upload_lengths
 
 _LISTS = list, tuple
@@ -52,7 +52,7 @@ class Tensors(Library):
                 results = implementation(False)(*args)
             elif is_transformed():
                 return transformed(*args)
-            # A bare launch would drop a tangent in silence; a Function with no forward rule refuses it.
+            # `needs_autograd`, for any arguments and without its call.
             elif has_gradient and (
                 (_any_requires_grad(*args) and is_grad_enabled()) or forward_ad._current_level >= 0
             ):
@@ -159,6 +159,10 @@ class Tensors(Library):
         if isinstance(rng, torch.Generator):
             draws = torch.rand(shape, generator=rng, dtype=dtype, device=rng.device)
         elif isinstance(rng, np.random.Generator):
+            if is_mapped():
+                raise RuntimeError(
+                    f"{op}: under vmap, NumPy's generator would draw once for all; use torch's"
+                )
             draws = torch.from_numpy(rng.random(shape, np.float64 if dtype.itemsize == 8 else np.float32))
         else:
             raise TypeError(f"{op}: rng must be torch's or NumPy's Generator, not {type(rng).__name__}")

@@ -17,20 +17,18 @@ def folded(
 ) -> Any:  # fmt: skip
     if any(is_mapped and axis is None for is_mapped, axis in zip(mapped, operand_axes)):
         return None
-    size = mapped_size(mapped, args)
+    size, moved = mapped_size(mapped, args), getattr(xp, "movedim", xp.moveaxis)  # torch maps only that name
 
     def fold(x: Any, is_mapped: bool, axis: int | None) -> Any:
         if x is None or axis is None:
             return x
-        x = xp.moveaxis(x if is_mapped else xp.broadcast_to(x, (size, *x.shape)), 0, axis)
+        x = moved(x if is_mapped else xp.broadcast_to(x, (size, *x.shape)), 0, axis)
         return x.reshape(*x.shape[:axis], size * x.shape[axis + 1], *x.shape[axis + 2 :])
 
     def unfold(y: Any, axis: int) -> Any:
         if y is None:
             return None
-        return xp.moveaxis(
-            y.reshape(*y.shape[:axis], size, y.shape[axis] // size, *y.shape[axis + 1 :]), axis, 0
-        )
+        return moved(y.reshape(*y.shape[:axis], size, y.shape[axis] // size, *y.shape[axis + 1 :]), axis, 0)
 
     made = run(*map(fold, args, mapped, operand_axes), *args[len(mapped) :])
     return tuple(map(unfold, made, result_axes)) if isinstance(made, tuple) else unfold(made, result_axes[0])

@@ -120,10 +120,18 @@ def padded(labels: Any) -> Any:
     if not isinstance(labels, (list, tuple)) or not labels or not _is_row(labels[0]):
         return labels
     sizes = [len(row) if _is_row(row) else -1 for row in labels]
-    if min(sizes) in (-1, width := max(sizes)):
+    width = max(sizes)
+    if min(sizes) >= 0 and len([row for row in labels if isinstance(row, torch.Tensor)]) == len(labels):
+        return torch.stack([_padded_row(row, width) for row in labels])
+    if min(sizes) in (-1, width):
         return labels
     rows = [list(row) if isinstance(row, (list, tuple, range)) else row.tolist() for row in labels]
     return [row + [-1] * (width - len(row)) for row in rows]
+
+
+def _padded_row(row: torch.Tensor, width: int) -> torch.Tensor:
+    signed = row.long() if row.dtype in INTEGERS or not len(row) else row.float()  # which is refused later
+    return torch.nn.functional.pad(signed, (0, width - len(row)), value=-1)
 
 
 def _is_row(value: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import sys
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -15,6 +16,12 @@ _Result = TypeVar("_Result")
 is_watched: Callable[[], int] = torch._C._len_torch_dispatch_stack
 # Within a transform of `torch.func`, whose tensors are wrappers.
 is_transformed: Callable[[], bool] = torch._C._are_functorch_transforms_active
+
+
+def is_mapped() -> bool:
+    """Within `torch.func.vmap`."""
+    functorch = torch._C._functorch
+    return any(x.key() == functorch.TransformType.Vmap for x in functorch.get_interpreter_stack() or ())
 
 
 def is_placeholder(tensor: torch.Tensor) -> bool:
@@ -32,6 +39,11 @@ def uncompiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, 
         )
 
     return call
+
+
+def hidden_from_dynamo(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """For use under a transform. Where Dynamo has given up on one, it still traces what that calls."""
+    return torch.compiler.disable(function) if "torch._dynamo" in sys.modules else function
 
 
 def as_size(value: Any) -> int:

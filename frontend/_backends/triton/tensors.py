@@ -10,13 +10,18 @@ import torch
 from frontend._backends.backend import value_of
 from frontend._compiler import linear
 from frontend._compiler.plan import Number, Strided
-from frontend._core.dtypes import bfloat16, is_bfloat16
+from frontend._core.dtypes import as_dtype, bfloat16, is_bfloat16
 from frontend._core.types import dense_strides
 
 
 @functools.cache
 def torch_dtype(dtype: np.dtype) -> torch.dtype:
     return getattr(torch, dtype.name)
+
+
+@functools.cache
+def numpy_dtype(dtype: torch.dtype) -> np.dtype:
+    return as_dtype(str(dtype).removeprefix("torch."))
 
 
 def as_tensor(values: np.ndarray) -> torch.Tensor:
