@@ -2,12 +2,14 @@ import gzip
 import math
 import pickle
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from search_cases import LETTERS, PIECES, WORDS, arpa_text, random_ngrams, sentence_score
 
-from tritonops import NGramModel
+from tritonops import NGramModel, reference
 from tritonops._ngram import arpa, tables
 
 NGRAMS = random_ngrams(WORDS, 3)
@@ -167,9 +169,19 @@ def test_a_model_of_tokens_refuses_a_delimiter(read):
 def test_a_pickle_has_a_format(read, monkeypatch):
     pickled = pickle.dumps(read(TEXT))
     assert_scores(pickle.loads(pickled), NGRAMS)
-    monkeypatch.setattr("tritonops._ngram.model._FORMAT", 2)
-    with pytest.raises(ValueError, match="format 1, not 2; read the ARPA file again"):
+    with monkeypatch.context() as later:
+        later.setattr("tritonops._ngram.model._FORMAT", 2)
+        pickled = pickle.dumps(read(TEXT))
+    with pytest.raises(ValueError, match="format 2, not 1; upgrade tritonops"):
         pickle.loads(pickled)
+
+
+def test_a_stored_pickle_opens(read):
+    stored = pickle.loads((Path(__file__).parent.parent / "stored" / "ngram_version1.pickle").read_bytes())
+    assert stored.score("a b") == pytest.approx(-1.5625 * math.log(10))
+    logits = torch.randn(6, 1, len(LETTERS), generator=torch.Generator().manual_seed(0))
+    found, expected = (reference.ctc_beam_search(logits, lm=lm, n_best=4) for lm in (stored, read(SMALL)))
+    assert all(map(torch.equal, found, expected))
 
 
 @pytest.mark.parametrize("slots_a_key", [1.5, tables._SLOTS_A_KEY], ids=["too full at first", "usual"])

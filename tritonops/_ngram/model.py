@@ -12,7 +12,9 @@ from tritonops._ngram.alphabets import CASES, characters_of, texts_of
 from tritonops._ngram.scoring import History, followed, start
 
 _OP = "NGramModel.from_arpa"
-_FORMAT = 1  # of a pickle: it changes with the attributes, the tables' layout and the hashes
+# Of a pickle, which holds this module's path, the attributes, and tables in their layout and with their hashes.
+# A change to any needs a migration in `__setstate__`.
+_FORMAT = 1
 # The share of the unigrams' probability that the tokens must reach. Letters, taken as words, have less.
 _LEAST_COVERAGE = 0.2
 
@@ -136,6 +138,6 @@ class NGramModel:
     def __setstate__(self, state: tuple[int, dict[str, Any]]) -> None:
         if state[0] != _FORMAT:
             raise ValueError(
-                f"NGramModel: this pickle has format {state[0]}, not {_FORMAT}; read the ARPA file again"
+                f"NGramModel: this pickle has format {state[0]}, not {_FORMAT}; upgrade tritonops"
             )
         vars(self).update(state[1])
