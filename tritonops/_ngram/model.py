@@ -12,7 +12,7 @@ from tritonops._ngram.alphabets import CASES, characters_of, texts_of
 from tritonops._ngram.scoring import History, followed, start
 
 _OP = "NGramModel.from_arpa"
-# Of a pickle, which holds this module's path, the attributes, and tables in their layout and with their hashes.
+# Of a pickle, which holds this module's path, the attributes, and the tables with their layout and hashes.
 # A change to any needs a migration in `__setstate__`.
 _FORMAT = 1
 # The share of the unigrams' probability that the tokens must reach. Letters, taken as words, have less.
