@@ -45,7 +45,9 @@ def test_values(device, name, wrap):
 
 
 @pytest.mark.parametrize("name", MOST_STEPS)
-def test_plans(kernels, as_if_large, name):
+def test_plans(kernels, as_if_large, monkeypatch, name):
+    # A loop starts to run while it is recorded, which takes the interpreter minutes. No value is read here.
+    monkeypatch.setattr("tritonops.runtime.launcher._interpret", lambda *args: None)
     program = PROGRAMS[name]
     inputs = placed(program.inputs(np.random.default_rng(0), 8), fnp.array)
     results = program.function(library("frontend"), *inputs)

@@ -96,6 +96,7 @@ class Primitive(Op):
     reports: bool = False  # a call whose launches may meet bad input
     replayable: bool = False  # a call that only queues work on the device, so a CUDA graph can repeat it
     saved_parts: Callable[[Any], Iterable[int]] | None = None  # the outputs that its rule reads; None is all
+    hidden: int = 0  # how many of its last outputs serve only its rule, and may hold anything
     public: Any = None  # a plugin's function, by which rewrites know it
 
     def __post_init__(self) -> None:

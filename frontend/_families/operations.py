@@ -56,6 +56,7 @@ class Recorder:
             numbers=[place for place, kind in enumerate(kinds) if kind is not torch.Tensor],
             foreign=True,
             is_declared=True,
+            hidden=operation.hidden,
             reports=True,
             replayable=True,
             saved_parts=lambda static: operation.saves,

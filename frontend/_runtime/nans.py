@@ -29,7 +29,8 @@ def check_result(node: Node) -> None:
     names = dict.fromkeys(x.op.name for x in inner if x.args and x.op.kind not in (Kind.VIEW, Kind.PART))
     by_element = all(x.op.kind in (Kind.ELEMENTWISE, Kind.SCALAR) for x in inner)
     # All outputs of an op are stored with the first, and would then pass for operands.
-    others = [Cell(y) for x in inner if x.op is PART for y in x.args[0].pending_readers() if y is not x]
+    siblings = [y for x in inner if x.op is PART for y in x.args[0].pending_readers() if y is not x]
+    others = [Cell(y) for y in siblings if y.params < len(y.args[0].type.parts) - y.args[0].op.hidden]
     given = [Cell(x) for x in operands]
     if any(
         _makes_nan(x, [hold.node for hold in given], by_element) for x in (node, *(y.node for y in others))

@@ -60,7 +60,7 @@ def _gradient(
         return lib[add_outer_products](blocks, vectors, second, only_row, classes, 1.0, None)
 
     if wanted[3]:
-        for_W2 = added(lib.xp.zeros((1, *W2.shape), dtype=W2.dtype, device=x.device), x[:, None]).squeeze(0)
+        for_W2 = added(lib.zeros_like(W2[None], x), x[:, None]).squeeze(0)
     if wanted[4] and lib.is_lazy:
         for_b2 = lib.scattered(second, classes, C)
     elif wanted[4]:

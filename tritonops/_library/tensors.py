@@ -184,7 +184,7 @@ class Tensors(Library):
 
     def zeros_like(self, outline: Tensor, data: Tensor) -> Tensor:
         if not outline.is_meta:
-            return torch.zeros_like(outline)
+            return torch.empty_like(outline).zero_()
         return data.new_empty_strided(outline.shape, outline.stride(), dtype=outline.dtype).zero_()
 
     def product(self, a: Tensor, b: Tensor) -> Tensor:
