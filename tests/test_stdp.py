@@ -95,8 +95,9 @@ def test_it_has_no_gradient(ops, on):
     assert torch.equal(delta, constant) and not constant.requires_grad
     with pytest.raises(NotImplementedError, match="stdp has no derivative"):
         (w + delta.mul_(0.1)).sum().backward()
-    with pytest.raises(NotImplementedError, match="stdp"):
-        fnp.grad(lambda w: fnp.nn.stdp(spikes, history, w))(fnp.array(weights, device="cpu"))
+    for _ in range(3):  # a backward walk that comes again takes another way
+        with pytest.raises(NotImplementedError, match="stdp has no derivative .*test_stdp.py"):
+            fnp.grad(lambda w: fnp.nn.stdp(spikes, history, w))(fnp.array(weights, device="cpu"))
 
 
 @pytest.mark.slow

@@ -44,12 +44,13 @@ def backward(
     now = current()
     key += now.deterministic, now.tf32
     program = _walks.get(key)
-    if program is None:
-        program = remember(
-            _walks, key, _program(entries, seeds, sources, live) if key in _walks else None, _MOST_WALKS
-        )
+    if program is None and key in _walks:
+        program = remember(_walks, key, _program(entries, seeds, sources, live), _MOST_WALKS)
     if not program:
-        return _walked(entries, seeds, sources, live, None)
+        found = _walked(entries, seeds, sources, live, None)
+        if program is None:  # only now, as a walk that raises needs the real entries to name its line
+            remember(_walks, key, None, _MOST_WALKS)
+        return found
     return walk_again(program, entries, [seed for _, seed in seeds] + masks)
 
 
