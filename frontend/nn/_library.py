@@ -10,10 +10,11 @@ import torch
 
 import tritonops
 from frontend._array.conversion import common_device, convert, moved
+from frontend._array.reading import is_at_hand
 from frontend._backends.triton.tensors import numpy_dtype, torch_dtype
 from frontend._core import staging
 from frontend._core.array import Array, node_of, wrap
-from frontend._core.dtypes import kind, working_dtype
+from frontend._core.dtypes import INT32, INT64, kind, working_dtype
 from frontend._core.locking import lock
 from frontend._core.types import Shape
 from frontend._core.views import zeros
@@ -60,6 +61,12 @@ class _Read(np.ndarray):
     source: Array | None = None
 
 
+def _is_for_kernels(values: Any, device: str) -> bool:
+    """Whether these are integers that a kernel takes as they are, and that only it can check."""
+    is_there = type(values) is Array and values.device == device
+    return is_there and values.dtype in (INT64, INT32) and not is_at_hand(values)
+
+
 class _Arrays(Library):
     """Host data goes to its device."""
 
@@ -98,11 +105,19 @@ class _Arrays(Library):
         return None if isinstance(values, Array) else np.asarray(values, np.float64)
 
     def integers(self, op: str, name: str, values: Any, data: Any) -> Any:
+        if _is_for_kernels(values, data.device):
+            return values
         found = indices(op, name, values, data.device)
         if isinstance(values, Array) and isinstance(found, np.ndarray) and values.dtype == found.dtype:
             found = found.view(_Read)
             found.source = values
         return found
+
+    def lengths(self, data: Any, frames: Any, counts: Any, limits: Shape) -> tuple[Any, Any, int] | None:
+        are_placed = _is_for_kernels(frames, device := data.device) and _is_for_kernels(counts, device)
+        return (
+            (frames, counts, limits[2]) if are_placed and frames.shape == counts.shape == limits[:1] else None
+        )
 
     def placed(self, data: Any, *integers: Any) -> Sequence[Any]:
         return [x if x is None else self.indices(data, x) for x in integers]
