@@ -96,7 +96,7 @@ def test_it_has_no_gradient(ops, on):
     with pytest.raises(NotImplementedError, match="stdp has no derivative"):
         (w + delta.mul_(0.1)).sum().backward()
     for _ in range(3):  # a backward walk that comes again takes another way
-        with pytest.raises(NotImplementedError, match="stdp has no derivative .*test_stdp.py"):
+        with pytest.raises(NotImplementedError, match=r"stdp has no derivative .*test_stdp\.py"):
             fnp.grad(lambda w: fnp.nn.stdp(spikes, history, w))(fnp.array(weights, device="cpu"))
 
 
