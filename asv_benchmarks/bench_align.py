@@ -7,19 +7,11 @@ import torch
 
 from frontend.benchmark import Benchmark, require
 
+from .bench_ctc import SHAPES
 from .common import Call, our_op
 
 # T, L, A, N
-_SHAPES = [
-    (150, 40, 28, 64),
-    (150, 20, 5000, 64),
-    (1000, 200, 32, 32),
-    (500, 100, 1024, 64),
-    (4000, 800, 32, 8),
-    (1000, 200, 32, 1),
-    (15000, 4500, 32, 1),
-    (180000, 55000, 32, 1),
-]
+_SHAPES = [*SHAPES, (1000, 200, 32, 1), (15000, 4500, 32, 1), (180000, 55000, 32, 1)]
 _MOST_FOR_PEERS = 15000  # frames: they keep a move for every frame and state
 
 

@@ -17,7 +17,7 @@ from frontend.benchmark import Benchmark, require
 from .common import Call, handed_to, our_op
 
 # T, L, A, N
-_SHAPES = [
+SHAPES = [
     (150, 40, 28, 64),
     (150, 20, 5000, 64),
     (1000, 200, 32, 32),
@@ -79,7 +79,7 @@ def _tolerance(implementation: str) -> float | None:
 
 
 class CTC(Benchmark):
-    workloads = {f"ctc f+b {str(shape)[1:-1]}": shape for shape in _SHAPES}
+    workloads = {f"ctc f+b {str(shape)[1:-1]}": shape for shape in SHAPES}
     implementations, peers = ["tritonops", "with lists", "frontend", "jit"], ["eager", "cudnn", "jax"]
     reference = "float64"
 

@@ -13,7 +13,7 @@ from tritonops._align.kernels.frames import greedy_kernel, prepare_kernel
 from tritonops._align.kernels.spans import spans_kernel
 from tritonops._align.kernels.viterbi import advance_kernel, trace_kernel
 from tritonops._ctc.arguments import FAULTS
-from tritonops._ctc.tiling import frame_tiling, vector_width
+from tritonops._ctc.tiling import frame_pass, length_stride
 from tritonops.runtime.devices import allocator, ceil_div
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import fault_word, raise_reported
@@ -59,10 +59,10 @@ class _Plan:
         self._new_path = allocator((N, T), torch.int64, device)
         self._new_log_probs = allocator((N, T), working_dtype(scores.dtype), device)
 
-        rows, (alphabet, *strides), blocks = _frame_pass(scores)
+        rows, (alphabet, *strides), blocks = frame_pass(scores)
         numbers = (
             T, N, alphabet, P, *strides, 0 if flat else labels.stride(0), labels.stride(-1), width,
-            _stride(frames), _stride(counts), int(flat), scoring.blank, scoring.wildcard,
+            length_stride(frames), length_stride(counts), int(flat), scoring.blank, scoring.wildcard,
         )  # fmt: skip
         self._prepare = RepeatedLaunch(prepare_kernel, ((1 + ceil_div(P, rows)) * N,), numbers, **blocks)
 
@@ -101,10 +101,10 @@ class _Plan:
 def greedy_path(scores: Tensor, frames: Tensor | None, scoring: Scoring) -> tuple[Tensor, Tensor]:
     T, N, _ = scores.shape
     path, log_probs = operations.greedy_path.allocate(scores, frames, scoring)
-    rows, numbers, blocks = _frame_pass(scores)
+    rows, numbers, blocks = frame_pass(scores)
     launch(
         greedy_kernel, (ceil_div(max(T, 1), rows) * N,), scores, frames, path, log_probs,
-        fault_word("ctc_align", FAULTS, scores.device), T, N, *numbers, _stride(frames),
+        fault_word("ctc_align", FAULTS, scores.device), T, N, *numbers, length_stride(frames),
         int(scoring.normalize), **blocks,
     )  # fmt: skip
     if not scores.is_cuda:
@@ -120,16 +120,3 @@ def spans(path: Tensor, log_probs: Tensor, blank: int, delimiter: int) -> tuple[
         delimiter, BLOCK=tiling.SPAN_FRAMES, num_warps=tiling.SPAN_WARPS, num_stages=1,
     )  # fmt: skip
     return results
-
-
-def _frame_pass(scores: Tensor) -> tuple[int, tuple[int, ...], dict[str, int]]:
-    """For a kernel that reduces each frame: the frames in a tile, A and the strides, and its options."""
-    A, (frame_stride, batch_stride, symbol_stride) = scores.shape[2], scores.stride()
-    rows, symbols, warps = frame_tiling(A)
-    vector = vector_width(scores) if rows == 1 else 1
-    numbers = A // vector, frame_stride // vector, batch_stride // vector, symbol_stride
-    return rows, numbers, {"VECTOR": vector, "BLOCK_R": rows, "BLOCK_A": symbols, "num_warps": warps}
-
-
-def _stride(lengths: Tensor | None) -> int:
-    return 0 if lengths is None else lengths.stride(0)

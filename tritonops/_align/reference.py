@@ -8,9 +8,8 @@ from torch import Tensor
 
 from tritonops._align.arguments import Scoring
 from tritonops._align.viterbi import best_states
-from tritonops._ctc.arguments import check_frames, check_labels, labels_in_use
+from tritonops._ctc.reference import fetched_frames, fetched_labels
 from tritonops.runtime.dtypes import working_dtype
-from tritonops.runtime.operands import host_integers
 
 _SCORES_A_STEP = 2**18  # that are held in float64 at once
 
@@ -99,27 +98,17 @@ def spans(path: Tensor, log_probs: Tensor, blank: int, delimiter: int) -> tuple[
     )
 
 
-def _fetched(name: str, integers: Tensor) -> np.ndarray:
-    return host_integers("ctc_align", name, integers.cpu().numpy())
-
-
 def _padded(labels: Tensor, counts: Tensor | None, A: int, scoring: Scoring) -> tuple[np.ndarray, np.ndarray]:
     """The labels, checked, with at least one blank after each sequence's, and their counts."""
-    given, lengths = _fetched("labels", labels), None if counts is None else _fetched("label lengths", counts)
-    check_labels("ctc_align", given, lengths, A, scoring.blank, scoring.wildcard)
-    if lengths is None or given.ndim == 2:
-        used = labels_in_use(given, lengths)
-        given, lengths = given[used], used.sum(1)
+    given, lengths = fetched_labels("ctc_align", labels, counts, A, scoring.blank, scoring.wildcard)
     symbols = np.full((len(lengths), lengths.max(initial=0) + 1), scoring.blank)
     symbols[np.arange(symbols.shape[1]) < lengths[:, None]] = given
     return symbols, lengths
 
 
 def _in_time(scores: Tensor, frames: Tensor | None) -> Tensor:
-    T, N, _ = scores.shape
-    lengths = np.full(N, T) if frames is None else _fetched("input lengths", frames)
-    check_frames("ctc_align", lengths, T)
-    return torch.from_numpy(np.arange(T) < lengths[:, None]).to(scores.device)
+    lengths = fetched_frames("ctc_align", scores, frames)
+    return torch.from_numpy(np.arange(len(scores)) < lengths[:, None]).to(scores.device)
 
 
 def _softmax(scores: Tensor) -> tuple[Tensor, Tensor]:

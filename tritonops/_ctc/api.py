@@ -9,6 +9,7 @@ from tritonops._ctc import operations
 from tritonops._ctc.arguments import Options, checked_frames, checked_scores, describe
 from tritonops._library import public
 from tritonops.runtime.declaring import Library
+from tritonops.runtime.devices import ceil_div
 from tritonops.runtime.losses import reduced, split_reduction
 from tritonops.runtime.operands import Integers, Labels
 
@@ -84,7 +85,7 @@ def _losses(
     scores, blank = checked_scores(lib, op, scores, blank)
     labels, frames, counts, longest = describe(lib, op, scores, integers[0], integers[1], integers[2], blank)
     is_flat = labels.ndim == 1
-    room = -(-labels.shape[0] // max(scores.shape[1], 1)) if is_flat else longest
+    room = ceil_div(labels.shape[0], max(scores.shape[1], 1)) if is_flat else longest
     options = Options(
         op, blank, bool(zero_infinity), op == "ctc", per_label, reduction, is_flat, longest, room,
         lib.uses_reference(scores),

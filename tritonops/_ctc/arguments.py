@@ -8,7 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from tritonops.runtime.declaring import Library
-from tritonops.runtime.faults import Messages
+from tritonops.runtime.faults import Messages, fault_error
 from tritonops.runtime.operands import Integers, Labels, Placed, padded
 
 BAD_INPUT_LENGTH, BAD_LABEL_LENGTH, BAD_TOTAL, BAD_LABEL, BLANK_LABEL = range(1, 6)
@@ -86,7 +86,7 @@ def check_labels(
     if isinstance(counts, np.ndarray):
         longest = _largest(op, counts, width, BAD_LABEL_LENGTH, "")
         if labels.ndim == 1 and counts.sum() != width:
-            raise _fault(op, BAD_TOTAL, counts.sum(), str(width))
+            raise fault_error(op, FAULTS, BAD_TOTAL, counts.sum(), str(width))
     if isinstance(labels, np.ndarray) and (labels.ndim == 1 or isinstance(counts, np.ndarray | None)):
         bad = (labels < 0) | (labels >= A) | (labels == blank)
         if labels.ndim == 2 and bad.any():
@@ -96,7 +96,7 @@ def check_labels(
         if bad.any():
             first = labels[bad][0]
             kind, bound = (BLANK_LABEL, f"blank = {blank}") if first == blank else (BAD_LABEL, f"A = {A}")
-            raise _fault(op, kind, first, bound)
+            raise fault_error(op, FAULTS, kind, first, bound)
     return longest
 
 
@@ -104,17 +104,12 @@ def labels_in_use(padded: np.ndarray, counts: Any) -> np.ndarray:
     return padded >= 0 if counts is None else np.arange(padded.shape[1]) < counts[:, None]
 
 
-def _fault(op: str, kind: int, value: int, bound: str) -> Exception:
-    exception, message = FAULTS[kind]
-    return exception(f"{op}: {message.format(value=value)} ({bound})")
-
-
 def _largest(op: str, values: np.ndarray, limit: int, kind: int, of_limit: str) -> int:
     """The largest of `values`, which must all lie from 0 to `limit`."""
     # `min` and `max` take thrice as long to start.
     least, largest = (values.item(values.argmin()), values.item(values.argmax())) if values.size else (0, 0)
     if least < 0 or largest > limit:
-        raise _fault(op, kind, values[(values < 0) | (values > limit)][0], f"{of_limit}{limit}")
+        raise fault_error(op, FAULTS, kind, values[(values < 0) | (values > limit)][0], f"{of_limit}{limit}")
     return largest
 
 

@@ -66,19 +66,15 @@ class _Losses:
         self.new_losses = allocator((N,), dtype, self.device)
         self.new_workspace = allocator((N, size), dtype, self.device)
         columns, (frame_stride, batch_stride, symbol_stride) = N * (options.room + 2), scores.stride()
-        frames_stride, counts_stride = (0 if x is None else x.stride(0) for x in (frames, counts))
+        frames_stride, counts_stride = map(tiling.length_stride, (frames, counts))
 
         self.softmax: RepeatedLaunch | None = None
         softmax_inside = options.softmax and tiling.is_softmax_inside(T, A)
         if options.softmax and not softmax_inside:
-            rows, symbols, warps = tiling.frame_tiling(A)
-            vector = tiling.vector_width(scores) if rows == 1 else 1
+            rows, sizes, frame_tile = tiling.frame_pass(scores)
             self.softmax = RepeatedLaunch(
-                softmax_kernel, (ceil_div(T, rows) * N,),
-                (T, N, A // vector, frame_stride // vector, batch_stride // vector, symbol_stride,
-                 frames_stride),
-                VECTOR=vector, BLOCK_R=rows, BLOCK_A=symbols, num_warps=warps,
-            )  # fmt: skip
+                softmax_kernel, (ceil_div(T, rows) * N,), (T, N, *sizes, frames_stride), **frame_tile
+            )
 
         blocks = tiling.recursion_tiling(min(options.longest, T), dtype is torch.float64)
         numbers = (
@@ -148,7 +144,7 @@ def greedy_decode(scores: Tensor, frames: Tensor | None, blank: int) -> tuple[Te
     fault = fault_word("ctc_greedy_decode", FAULTS, device)
     launch(
         collapse_kernel, (N,), best, frames, tokens, counts, fault,
-        T, 0 if frames is None else frames.stride(0), blank, BLOCK=512,
+        T, tiling.length_stride(frames), blank, BLOCK=512,
     )  # fmt: skip
     if not scores.is_cuda:
         raise_reported()

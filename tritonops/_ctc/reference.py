@@ -92,20 +92,27 @@ def fetched_frames(op: str, scores: Tensor, frames: Tensor | None) -> np.ndarray
     return lengths
 
 
+def fetched_labels(
+    op: str, given: Tensor, lengths: Tensor | None, A: int, blank: int, wildcard: int = -1
+) -> tuple[np.ndarray, np.ndarray]:
+    """The labels on the host, checked and flat, and each sequence's count."""
+    labels, counts = _fetched(op, given), None if lengths is None else _fetched(op, lengths)
+    check_labels(op, labels, counts, A, blank, wildcard)
+    if counts is None or labels.ndim == 2:
+        used = labels_in_use(labels, counts)
+        labels, counts = labels[used], used.sum(1)
+    return labels, counts
+
+
 def _fetched(op: str, integers: Tensor) -> np.ndarray:
     return host_integers(op, "labels and lengths", integers.cpu().numpy()).copy()
 
 
 def _states(options: Options, given: Tensor, lengths: Tensor | None, A: int) -> tuple[np.ndarray, np.ndarray]:
     """The symbol of each state (N, 2 * longest + 1), and the label counts."""
-    op, blank = options[:2]
-    labels, counts = _fetched(op, given), None if lengths is None else _fetched(op, lengths)
-    check_labels(op, labels, counts, A, blank)
-    if counts is None or labels.ndim == 2:
-        used = labels_in_use(labels, counts)
-        labels, counts = labels[used], used.sum(1)
+    labels, counts = fetched_labels(options.op, given, lengths, A, options.blank)
     longest = counts.max(initial=0)
-    states = np.full((len(counts), 2 * longest + 1), blank)
+    states = np.full((len(counts), 2 * longest + 1), options.blank)
     states[:, 1::2][np.arange(longest) < counts[:, None]] = labels
     return states, counts
 

@@ -62,6 +62,15 @@ def frame_tiling(alphabet: int) -> tuple[int, int, int]:
     return (32, 32, 4) if alphabet <= SMALL_ALPHABET else (8, 128, 4) if alphabet <= 128 else (1, 1024, 4)
 
 
+def frame_pass(scores: Tensor) -> tuple[int, tuple[int, ...], dict[str, int]]:
+    """For a kernel that reduces each frame: the frames in a tile, A and the strides, and its options."""
+    A, (frame_stride, batch_stride, symbol_stride) = scores.shape[2], scores.stride()
+    rows, symbols, warps = frame_tiling(A)
+    vector = vector_width(scores) if rows == 1 else 1
+    numbers = A // vector, frame_stride // vector, batch_stride // vector, symbol_stride
+    return rows, numbers, {"VECTOR": vector, "BLOCK_R": rows, "BLOCK_A": symbols, "num_warps": warps}
+
+
 def gradient_tiling(alphabet: int) -> GradientTiling:
     if alphabet <= SMALL_ALPHABET:
         return GradientTiling(16, 32, 32, 2)
@@ -73,3 +82,7 @@ def vector_width(tensor: Tensor) -> int:
     width = 16 // tensor.element_size()
     frame_stride, batch_stride, symbol_stride = tensor.stride()
     return width if symbol_stride == 1 and (tensor.shape[2] | frame_stride | batch_stride) % width == 0 else 1
+
+
+def length_stride(lengths: Tensor | None) -> int:
+    return 0 if lengths is None else lengths.stride(0)

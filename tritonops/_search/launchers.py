@@ -7,6 +7,7 @@ from torch import Tensor
 
 from _tritonops.caches import remember
 from tritonops._ctc.arguments import FAULTS
+from tritonops._ctc.tiling import length_stride
 from tritonops._search import tiling
 from tritonops._search.kernels.search import search_kernel
 from tritonops._search.kernels.shortlist import LISTED, shortlist_kernel
@@ -57,7 +58,7 @@ def _plan(
     scores: Tensor, input_lengths: Tensor | None, sizes: tuple[int, int], settings: Settings
 ) -> tuple[RepeatedLaunch, RepeatedLaunch, int]:
     T, N, A = scores.shape
-    strides = *scores.stride(), 0 if input_lengths is None else input_lengths.stride(0)
+    strides = *scores.stride(), length_stride(input_lengths)
     tile = tiling.shortlist_tiling(A)
     shortlist = RepeatedLaunch(
         shortlist_kernel, (ceil_div(T, tile.frames) * N,),

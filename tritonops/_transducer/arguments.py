@@ -9,7 +9,7 @@ import numpy as np
 from torch import Tensor
 
 from tritonops.runtime.declaring import Library
-from tritonops.runtime.faults import Messages
+from tritonops.runtime.faults import Messages, fault_error
 from tritonops.runtime.operands import Integers, Labels, Placed, padded
 
 OP = "rnnt_loss"
@@ -88,5 +88,4 @@ def _lengths(lib: Library, name: str, values: Integers, logits: Tensor) -> Place
 
 def _refuse(kind: int, values: np.ndarray, bound: str) -> None:
     if values.size:
-        exception, message = FAULTS[kind]
-        raise exception(f"{OP}: {message.format(value=values[0])} ({bound})")
+        raise fault_error(OP, FAULTS, kind, values[0], bound)

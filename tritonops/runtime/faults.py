@@ -23,6 +23,13 @@ _WORDS_A_PAGE = 256
 _lock = threading.RLock()
 
 
+def fault_error(op: str, messages: Messages, kind: int, value: int, bound: str = "") -> Exception:
+    """A check on the host can add the `bound` that the value broke."""
+    exception, message = messages[kind]
+    text = f"{op}: {message.format(value=value)}"
+    return exception(f"{text} ({bound})" if bound else text)
+
+
 class _Word:
     def __init__(self, tensor: torch.Tensor) -> None:
         self.tensor = tensor
@@ -32,8 +39,7 @@ class _Word:
         word = self.host[0]
         if not word:
             return None
-        exception, message = messages[word & 255]
-        return exception(f"{op}: {message.format(value=word >> 8)}")
+        return fault_error(op, messages, word & 255, word >> 8)
 
     def clear(self) -> None:
         self.host[0] = 0
