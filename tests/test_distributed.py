@@ -80,7 +80,7 @@ import atexit, os, sys, pytest, torch.distributed
 from frontend.distributed import all_reduce, init, rank
 
 groups = torch.distributed.distributed_c10d._world.pg_map  # one that is left can abort Python as it ends
-atexit.register(lambda: rank() == 1 and len(groups) > 1 and os._exit(3))
+atexit.register(lambda: len(groups) > 1 and os._exit(3))
 torch.distributed.init_process_group("gloo", sys.argv[1], rank=int(sys.argv[2]), world_size=2)
 init(timeout=120)
 assert all_reduce(1) == 2

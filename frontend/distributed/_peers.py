@@ -68,13 +68,20 @@ class Peers:
 
     def _leave(self) -> None:
         self._messenger.shutdown()
-        if self._is_in_step and dist.is_initialized():
-            own = [group for group in (self._hosts, self._late, self._gpus) if group is not None]
-            for group in [None] if self._owns_the_world else own:
+        if dist.is_initialized():
+            for group in self._groups_to_end():
                 with contextlib.suppress(ValueError):  # it went with a world that the user has replaced
                     dist.destroy_process_group(group)
-        self._hosts = self._late = self._gpus = None  # their threads must end before Python does
+        self._hosts = self._late = self._gpus = None  # a gloo thread that outlives Python can abort it
         self._is_in_step = False
+
+    def _groups_to_end(self) -> list[Any]:
+        """Ending a group of NCCL's would wait for a collective that broke off, so then it is left."""
+        if self._gpu is not None and not self._is_in_step:
+            return [self._hosts, self._late]
+        if self._owns_the_world:
+            return [dist.group.WORLD]
+        return [group for group in (self._hosts, self._late, self._gpus) if group is not None]
 
     def packed(self, request: Request, data: Sequence[Any], types: Sequence[Type]) -> list[Bucket]:
         if (device := types[0].device).startswith("cuda"):
