@@ -1,9 +1,8 @@
 """A loop's body is planned once, and a plan serves many sizes."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
+from scripts import run_script
 
 import frontend as fnp
 from asv_benchmarks import scripts
@@ -107,23 +106,28 @@ def test_a_fault_in_work_that_nobody_asked_for_is_raised_only_when_that_is_read(
         log[20].item()
 
 
+TEN_THOUSAND_SHAPES = """
+import tracemalloc, numpy as np, frontend as fnp
+
+x = fnp.array(np.arange(30000.0))
+
+def peak_after(lengths):
+    for length in lengths:
+        assert (2 * x[:length] + 1).sum() == length**2
+    return tracemalloc.get_traced_memory()[1]
+
+peak_after(range(9990, 10000))  # or the planner's imports would count
+tracemalloc.start()
+print(peak_after(range(10000, 20000)), peak_after(range(20000, 30000)), fnp.stats()["plans"])
+"""
+
+
 @pytest.mark.slow
-def test_ten_thousand_shapes_take_a_few_plans_and_bounded_memory(on_cpu):
-    """Every length is past the host limit, so the first half fills the caches."""
-    x = fnp.array(np.arange(30000.0))
-
-    def peak_after(lengths):
-        for length in lengths:
-            assert (2 * x[:length] + 1).sum() == length**2
-        return tracemalloc.get_traced_memory()[1]
-
-    fnp.stats(reset=True)
-    tracemalloc.start()
-    try:
-        half_way, at_the_end = peak_after(range(10000, 20000)), peak_after(range(20000, 30000))
-    finally:
-        tracemalloc.stop()
-    assert fnp.stats()["plans"] <= 12 and at_the_end < 1.3 * half_way
+def test_ten_thousand_shapes_take_a_few_plans_and_bounded_memory():
+    """Every length is past the host limit, so the first half fills the caches. They must start empty,
+    as the peak depends on which of them are full at the same moment."""
+    half_way, at_the_end, planned = map(int, run_script(TEN_THOUSAND_SHAPES, FRONTEND_DEVICE="cpu").split())
+    assert 0 < planned <= 12 and at_the_end < 1.3 * half_way
 
 
 def test_a_program_that_never_repeats_keeps_only_its_latest_plans(on_cpu, monkeypatch):
