@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from _tritonops.caches import remember
-from tritonops._ctc import tiling
+from tritonops._ctc import operations, tiling
 from tritonops._ctc.arguments import FAULTS, Options
 from tritonops._ctc.kernels.decode import best_symbol_kernel, collapse_kernel
 from tritonops._ctc.kernels.gradient import gradient_kernel, shares_kernel
@@ -134,8 +134,7 @@ class _Gradient:
 def greedy_decode(scores: Tensor, frames: Tensor | None, blank: int) -> tuple[Tensor, Tensor]:
     (T, N, A), device = scores.shape, scores.device
     best = torch.empty((N, T), dtype=torch.int32, device=device)
-    tokens = torch.empty((N, T), dtype=torch.int64, device=device)
-    counts = torch.empty(N, dtype=torch.int64, device=device)
+    tokens, counts = operations.greedy_decode.allocate(scores, frames, blank)
     rows, symbols, warps = tiling.frame_tiling(A)
     launch(
         best_symbol_kernel, (ceil_div(T, rows) * N,), scores, best, T, N, A, *scores.stride(),

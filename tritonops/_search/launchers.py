@@ -8,7 +8,7 @@ from torch import Tensor
 from _tritonops.caches import remember
 from tritonops._ctc.arguments import FAULTS
 from tritonops._ctc.tiling import length_stride
-from tritonops._search import tiling
+from tritonops._search import operations, tiling
 from tritonops._search.kernels.search import search_kernel
 from tritonops._search.kernels.shortlist import LISTED, shortlist_kernel
 from tritonops._search.settings import OP, Settings
@@ -43,15 +43,12 @@ def beam_search(
     shortlists = scores.new_empty((N, T, settings.tried), dtype=torch.int32)
     shortlist(scores, input_lengths, shortlists, levels)
     nodes = scores.new_empty((N, T, slots), dtype=torch.int64)
-    tokens, frames = nodes.new_empty((N, settings.n_best, T)), nodes.new_empty((N, settings.n_best, T))
-    counts, totals = nodes.new_empty((N, settings.n_best)), levels.new_empty((N, settings.n_best))
-    search(
-        scores, input_lengths, ngrams, lexicon, spellings, transitions, gains, shortlists, levels, nodes,
-        tokens, counts, totals, frames, fault_word(OP, FAULTS, scores.device),
-    )  # fmt: skip
+    operands = scores, input_lengths, ngrams, lexicon, spellings, transitions, gains
+    results = operations.beam_search.allocate(*operands, settings)
+    search(*operands, shortlists, levels, nodes, *results, fault_word(OP, FAULTS, scores.device))
     if not scores.is_cuda:
         raise_reported()  # the interpreter has already finished
-    return tokens, counts, totals, frames
+    return results
 
 
 def _plan(

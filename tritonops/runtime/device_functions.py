@@ -19,6 +19,14 @@ def report(word, bad, kind, value):
 
 
 @triton.jit
+def read_length(lengths, stride, sequence, limit):
+    """The length, or 0 if it is bad; whether it is; and the length as given."""
+    given = tl.load(lengths + sequence * stride).to(tl.int64)
+    bad = (given < 0) | (given > limit)
+    return tl.where(bad, 0, given).to(tl.int32), bad, given
+
+
+@triton.jit
 def same(x, y):
     """Equal, or both NaN."""
     return (x == y) | ((x != x) & (y != y))

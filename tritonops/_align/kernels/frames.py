@@ -17,32 +17,19 @@ from tritonops._align.kernels.workspace import (
     header_and_symbols,
     statistics_of,
 )
+from tritonops._ctc.kernels.frames import block_of_frames, load_scores, running_softmax
 from tritonops._ctc.kernels.labels import frames_of, locate_labels, pack_labels
 from tritonops.runtime.device_functions import widen
-from tritonops.runtime.logarithms import LN_2, NEVER, finite_or_zero, to_base_2
+from tritonops.runtime.logarithms import LN_2, NEVER, finite_or_zero
 
 _LABELS = tl.constexpr(128)
 
 
 @triton.jit
-def _load_scores(rows, live, symbols, A, symbol_stride):
-    pointers = rows[:, None] + symbols.to(tl.int64) * symbol_stride
-    return widen(tl.load(pointers, mask=live[:, None] & (symbols < A), other=NEVER))
-
-
-@triton.jit
 def _softmax(rows, live, A, symbol_stride, BLOCK_A: tl.constexpr):
-    """Each frame's peak, and log(sum(exp(score - peak))), which is NaN if a score is NaN or +inf."""
-    peak = widen(tl.full(live.shape, NEVER, tl.float32).to(rows.dtype.element_ty))
-    total = tl.zeros_like(peak)
-    for start in range(0, A, BLOCK_A):
-        scores = _load_scores(rows, live, start + tl.arange(0, BLOCK_A)[None, :], A, symbol_stride)
-        new_peak = tl.maximum(peak, tl.max(scores, 1))
-        shift = finite_or_zero(new_peak)
-        total *= tl.exp2(to_base_2(peak - shift))
-        total += tl.sum(tl.exp2(to_base_2(scores - shift[:, None])), 1)
-        peak = new_peak
-    return peak, tl.log2(total) * tl.full([], LN_2, total.dtype)
+    """As `running_softmax`, with a natural logarithm."""
+    peak, log_sum = running_softmax(rows, live, A, symbol_stride, BLOCK_A)
+    return peak, log_sum * tl.full([], LN_2, log_sum.dtype)
 
 
 @triton.jit(
@@ -108,8 +95,7 @@ def greedy_kernel(
     normalize: tl.int32, VECTOR: tl.constexpr, BLOCK_R: tl.constexpr, BLOCK_A: tl.constexpr,
 ):  # fmt: skip
     """As NumPy's argmax: the first NaN if there is one, else the first maximum."""
-    sequence = (tl.program_id(0) % N).to(tl.int64)
-    frame = (tl.program_id(0) // N).to(tl.int64) * BLOCK_R + tl.arange(0, BLOCK_R)
+    sequence, frame = block_of_frames(N, BLOCK_R)
     frames, bad = frames_of(input_lengths, length_stride, sequence, T, fault)
     live, alphabet = frame < frames, A * VECTOR
     rows = scores + (frame * frame_stride + sequence * batch_stride) * VECTOR
@@ -117,7 +103,7 @@ def greedy_kernel(
     ranks = tl.zeros([BLOCK_R, BLOCK_A], tl.int32) + alphabet  # a NaN's is negative
     for start in range(0, alphabet, BLOCK_A):
         symbols = start + tl.arange(0, BLOCK_A)[None, :]
-        values = _load_scores(rows, live, symbols, alphabet, symbol_stride)
+        values = load_scores(rows, live, symbols, alphabet, symbol_stride)
         rank = tl.where(values == peak[:, None], symbols, alphabet)
         ranks = tl.minimum(ranks, tl.where(values != values, symbols - alphabet, rank))
     best = tl.min(ranks, 1)

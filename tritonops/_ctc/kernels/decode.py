@@ -3,6 +3,7 @@
 import triton
 import triton.language as tl
 
+from tritonops._ctc.kernels.frames import block_of_frames, load_scores
 from tritonops._ctc.kernels.labels import frames_of
 from tritonops.runtime.device_functions import widen
 from tritonops.runtime.logarithms import NEVER
@@ -22,15 +23,13 @@ def best_symbol_kernel(
     BLOCK_A: tl.constexpr,
 ):
     """As NumPy's argmax: the first NaN if there is one, else the first maximum."""
-    sequence = (tl.program_id(0) % N).to(tl.int64)
-    frame = (tl.program_id(0) // N).to(tl.int64) * BLOCK_R + tl.arange(0, BLOCK_R)
-    starts = scores + (frame * frame_stride + sequence * batch_stride)[:, None]
+    sequence, frame = block_of_frames(N, BLOCK_R)
+    rows = scores + (frame * frame_stride + sequence * batch_stride)
     peaks = widen(tl.full([BLOCK_R, BLOCK_A], NEVER, tl.float32).to(scores.dtype.element_ty))
     places = tl.zeros([BLOCK_R, BLOCK_A], tl.int32)
     for start in range(0, A, BLOCK_A):
         symbols = start + tl.arange(0, BLOCK_A)[None, :]
-        inside = (frame < T)[:, None] & (symbols < A)
-        values = widen(tl.load(starts + symbols.to(tl.int64) * symbol_stride, mask=inside, other=NEVER))
+        values = load_scores(rows, frame < T, symbols, A, symbol_stride)
         better = (values > peaks) | ((values != values) & (peaks == peaks))
         peaks = tl.where(better, values, peaks)
         places = tl.where(better, symbols, places)

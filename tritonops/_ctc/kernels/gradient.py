@@ -7,6 +7,7 @@ which needs no atomics, so the result repeats bit for bit.
 import triton
 import triton.language as tl
 
+from tritonops._ctc.kernels.frames import block_of_frames
 from tritonops._ctc.kernels.workspace import (
     ALIGNED,
     UNDEFINED,
@@ -67,8 +68,8 @@ def _shares(lattice, T, frame, header, symbols, slots, blank, BLOCK_T: tl.conste
 @triton.jit
 def _frames_of_program(workspace, T, N, columns, BLOCK_T: tl.constexpr):
     """The sequence, the frames as a column, the header, and pointers to the symbols and lattices."""
-    sequence = (tl.program_id(0) % N).to(tl.int64)
-    frame = (tl.program_id(0) // N).to(tl.int64) * BLOCK_T + tl.arange(0, BLOCK_T)[:, None]
+    sequence, frame = block_of_frames(N, BLOCK_T)
+    frame = frame[:, None]
     headers, symbols, _, lattices = sections(workspace, T, N, columns)
     header = headers + sequence * 4
     first_column = tl.load(header + 2).to(tl.int64)

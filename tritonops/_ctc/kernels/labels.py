@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 
 from tritonops._ctc import arguments
-from tritonops.runtime.device_functions import report
+from tritonops.runtime.device_functions import read_length, report
 
 BAD_INPUT_LENGTH = tl.constexpr(arguments.BAD_INPUT_LENGTH)
 BAD_LABEL_LENGTH = tl.constexpr(arguments.BAD_LABEL_LENGTH)
@@ -14,21 +14,14 @@ BLANK_LABEL = tl.constexpr(arguments.BLANK_LABEL)
 
 
 @triton.jit
-def read_input_length(pointer, T, fault):
-    """The frame count, or 0 if it is bad, and whether it is."""
-    length = tl.load(pointer).to(tl.int64)
-    bad = (length < 0) | (length > T)
-    report(fault, bad, BAD_INPUT_LENGTH, length)
-    return tl.where(bad, 0, length).to(tl.int32), bad
-
-
-@triton.jit
 def frames_of(input_lengths, stride, sequence, T, fault):
-    """As `read_input_length`. With no lengths, every sequence has T frames."""
+    """The frame count, or 0 if it is bad, and whether it is. With no lengths, every sequence has T frames."""
     if input_lengths is None:
         return tl.cast(T, tl.int32), tl.cast(T, tl.int32) < 0
     else:
-        return read_input_length(input_lengths + sequence * stride, T, fault)
+        frames, bad, given = read_length(input_lengths, stride, sequence, T)
+        report(fault, bad, BAD_INPUT_LENGTH, given)
+        return frames, bad
 
 
 @triton.jit

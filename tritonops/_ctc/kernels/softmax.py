@@ -4,9 +4,10 @@ import triton
 import triton.language as tl
 
 from tritonops._ctc import tiling
+from tritonops._ctc.kernels.frames import block_of_frames, is_live, running_softmax
 from tritonops._ctc.kernels.workspace import frame_statistics
 from tritonops.runtime.device_functions import widen
-from tritonops.runtime.logarithms import NEVER, finite_or_zero, to_base_2
+from tritonops.runtime.logarithms import NEVER, to_base_2
 
 _SMALL_ALPHABET = tl.constexpr(tiling.SMALL_ALPHABET)
 
@@ -39,24 +40,10 @@ def softmax_kernel(
     BLOCK_R: tl.constexpr, BLOCK_A: tl.constexpr,
 ):  # fmt: skip
     """A and the first two strides come divided by VECTOR, which proves to Triton that loads align."""
-    sequence = (tl.program_id(0) % N).to(tl.int64)
-    frame = (tl.program_id(0) // N).to(tl.int64) * BLOCK_R + tl.arange(0, BLOCK_R)
-    live = frame < T
-    if input_lengths is not None:
-        live &= frame < tl.load(input_lengths + sequence * length_stride).to(tl.int64)
-    starts = scores + (frame * frame_stride + sequence * batch_stride)[:, None] * VECTOR
-    peak = tl.full([BLOCK_R], NEVER, workspace.dtype.element_ty)
-    total = tl.zeros_like(peak)
-    for start in range(0, A * VECTOR, BLOCK_A):
-        symbols = start + tl.arange(0, BLOCK_A)[None, :]
-        inside = live[:, None] & (symbols < A * VECTOR)
-        logits = widen(tl.load(starts + symbols.to(tl.int64) * symbol_stride, mask=inside, other=NEVER))
-        new_peak = tl.maximum(peak, tl.max(logits, 1))
-        shift = finite_or_zero(new_peak)
-        total = total * tl.exp2(to_base_2(peak - shift)) + tl.sum(
-            tl.exp2(to_base_2(logits - shift[:, None])), 1
-        )
-        peak = new_peak
+    sequence, frame = block_of_frames(N, BLOCK_R)
+    live = is_live(frame, input_lengths, length_stride, sequence, T)
+    rows = scores + (frame * frame_stride + sequence * batch_stride) * VECTOR
+    peak, log_sum = running_softmax(rows, live, A * VECTOR, symbol_stride, BLOCK_A)
     peaks, log_sums = frame_statistics(workspace, T, N, sequence)
     tl.store(peaks + frame, peak, mask=live)
-    tl.store(log_sums + frame, tl.log2(total), mask=live)
+    tl.store(log_sums + frame, log_sum, mask=live)

@@ -22,7 +22,7 @@ from tritonops._search.kernels.fusion import (
 from tritonops._search.kernels.selection import HIGHEST, admitted, largest, ranks_of
 from tritonops._search.kernels.shortlist import BLANK, LISTED, LOG_SUM, PEAK
 from tritonops.runtime.device_functions import key_of, score_of, widen
-from tritonops.runtime.logarithms import NEVER
+from tritonops.runtime.logarithms import NEVER, finite_or_zero
 
 _BLOCK = tl.constexpr(256)
 
@@ -30,7 +30,7 @@ _BLOCK = tl.constexpr(256)
 @triton.jit
 def _log_add(x, y):
     larger = tl.maximum(x, y)
-    return larger + tl.log(1 + tl.exp(tl.minimum(x, y) - tl.where(larger == NEVER, 0, larger)))
+    return larger + tl.log(1 + tl.exp(tl.minimum(x, y) - finite_or_zero(larger)))
 
 
 @triton.jit
@@ -206,8 +206,7 @@ def search_kernel(
 
         # Masses are kept near 0, where floats are densest.
         held = tl.where(slot < beam, held, -HIGHEST)
-        shift = score_of(largest(held)).to(dtype)
-        shift = tl.where(shift == NEVER, 0, shift)
+        shift = finite_or_zero(score_of(largest(held)).to(dtype))
         offset += shift
         blank_mass = tl.where(is_new, NEVER, mass + blank_level) - shift
         token_mass = tl.where(is_new, leaving + token_level + gain, token_mass) - shift

@@ -7,6 +7,7 @@ less the largest, the logits of the blank and of the tokens in its row of `short
 import triton
 import triton.language as tl
 
+from tritonops._ctc.kernels.frames import block_of_frames, is_live, load_scores
 from tritonops.runtime.device_functions import widen
 from tritonops.runtime.logarithms import NEVER
 
@@ -14,12 +15,6 @@ PEAK = tl.constexpr(0)
 LOG_SUM = tl.constexpr(1)
 BLANK = tl.constexpr(2)
 LISTED = tl.constexpr(3)
-
-
-@triton.jit
-def _logits(starts, symbols, symbol_stride, live, A):
-    inside = live[:, None] & (symbols < A)
-    return widen(tl.load(starts[:, None] + symbols.to(tl.int64) * symbol_stride, mask=inside, other=NEVER))
 
 
 @triton.jit
@@ -41,23 +36,21 @@ def shortlist_kernel(
     separator: tl.int32, BLOCK_R: tl.constexpr, BLOCK_A: tl.constexpr,
 ):  # fmt: skip
     """Tokens come likeliest first, and the lower of equals first. Only the first block stays in registers."""
-    sequence = (tl.program_id(0) % N).to(tl.int64)
-    frame = (tl.program_id(0) // N).to(tl.int64) * BLOCK_R + tl.arange(0, BLOCK_R)
-    live = frame < T
-    if input_lengths is not None:
-        live &= frame < tl.load(input_lengths + sequence * length_stride).to(tl.int64)
+    sequence, frame = block_of_frames(N, BLOCK_R)
+    live = is_live(frame, input_lengths, length_stride, sequence, T)
     starts = scores + frame * frame_stride + sequence * batch_stride
     shortlists += (sequence * T + frame) * tried
     levels += (sequence * T + frame) * (tried + LISTED)
 
     symbols = tl.arange(0, BLOCK_A)[None, :]
-    logits = _logits(starts, symbols, symbol_stride, live, A)
+    logits = load_scores(starts, live, symbols, A, symbol_stride)
     peak = tl.max(logits, 1)
     for start in range(BLOCK_A, A, BLOCK_A):
-        peak = tl.maximum(peak, tl.max(_logits(starts, start + symbols, symbol_stride, live, A), 1))
+        peak = tl.maximum(peak, tl.max(load_scores(starts, live, start + symbols, A, symbol_stride), 1))
     total = tl.sum(tl.exp(logits - peak[:, None]), 1)
     for start in range(BLOCK_A, A, BLOCK_A):
-        total += tl.sum(tl.exp(_logits(starts, start + symbols, symbol_stride, live, A) - peak[:, None]), 1)
+        values = load_scores(starts, live, start + symbols, A, symbol_stride)
+        total += tl.sum(tl.exp(values - peak[:, None]), 1)
     tl.store(levels + PEAK, peak, mask=live)
     tl.store(levels + LOG_SUM, tl.log(total), mask=live)
     of_blank = widen(tl.load(starts + tl.cast(blank, tl.int64) * symbol_stride, mask=live))
@@ -70,7 +63,7 @@ def shortlist_kernel(
         level, token = _best(logits, symbols, A)
         for start in range(BLOCK_A, A, BLOCK_A):
             others = start + symbols
-            values = _logits(starts, others, symbol_stride, live, A)
+            values = load_scores(starts, live, others, A, symbol_stride)
             is_left = (values < last_level[:, None]) | (
                 (values == last_level[:, None]) & (others > last_token[:, None])
             )

@@ -52,11 +52,3 @@ def moved(slot, step, cells):
     """`step` is W for the next anti-diagonal, and `cells - W` for the one before."""
     slot += step
     return tl.where(slot >= cells, slot - cells, slot)
-
-
-@triton.jit
-def read_length(lengths, stride, sequence, limit):
-    """The length, or 0 if it is bad; whether it is; and the length as given."""
-    given = tl.load(lengths + sequence * stride).to(tl.int64)
-    bad = (given < 0) | (given > limit)
-    return tl.where(bad, 0, given).to(tl.int32), bad, given

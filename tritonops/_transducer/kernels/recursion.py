@@ -13,8 +13,8 @@ import triton.language as tl
 from triton.language.extra import libdevice
 
 from tritonops._transducer import arguments, tiling
-from tritonops._transducer.kernels.lattice import moved, read_length, sections
-from tritonops.runtime.device_functions import report
+from tritonops._transducer.kernels.lattice import moved, sections
+from tritonops.runtime.device_functions import read_length, report
 from tritonops.runtime.logarithms import LN_2, NEVER
 
 _BAD_LOGIT_LENGTH = tl.constexpr(arguments.BAD_LOGIT_LENGTH)

@@ -4,9 +4,9 @@ import triton
 import triton.language as tl
 
 from tritonops._transducer import arguments
-from tritonops._transducer.kernels.lattice import block_of_cells, planes, read_length, sections, skewed
+from tritonops._transducer.kernels.lattice import block_of_cells, planes, sections, skewed
 from tritonops._transducer.kernels.rows import body_of, ends_of
-from tritonops.runtime.device_functions import multiple, report, widen
+from tritonops.runtime.device_functions import multiple, read_length, report, widen
 from tritonops.runtime.logarithms import NEVER, finite_or_zero, to_base_2
 
 _BAD_LABEL = tl.constexpr(arguments.BAD_LABEL)

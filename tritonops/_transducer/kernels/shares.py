@@ -3,7 +3,8 @@
 import triton
 import triton.language as tl
 
-from tritonops._transducer.kernels.lattice import block_of_cells, moved, planes, read_length, sections, skewed
+from tritonops._transducer.kernels.lattice import block_of_cells, moved, planes, sections, skewed
+from tritonops.runtime.device_functions import read_length
 from tritonops.runtime.logarithms import NEVER
 
 
