@@ -21,6 +21,7 @@ from tritonops._hsoftmax.api import h_softmax, h_softmax_step_
 from tritonops._ngram.model import NGramModel
 from tritonops._pool.api import avg_pool1d, avg_pool2d, avg_pool3d, max_pool1d, max_pool2d, max_pool3d
 from tritonops._probpool.api import prob_max_pool, prob_max_pool_c01b
+from tritonops._rnn.api import gru_layers, lstm_layers
 from tritonops._rows.api import masked_careduce, row_switch
 from tritonops._scan.api import cummax, cummin, cumprod, cumsum, linear_recurrence, logcumsumexp
 from tritonops._search.api import ctc_beam_search
@@ -55,11 +56,13 @@ __all__ = [
     "gemv",
     "ger_",
     "gru",
+    "gru_layers",
     "h_softmax",
     "h_softmax_step_",
     "launch",
     "linear_recurrence",
     "logcumsumexp",
+    "lstm_layers",
     "masked_careduce",
     "max_pool1d",
     "max_pool2d",

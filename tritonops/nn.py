@@ -7,10 +7,13 @@ from torch import Tensor
 
 from tritonops._ctc.api import ctc_loss
 from tritonops._pool import api as pool
+from tritonops._rnn.modules import GRU, LSTM
 from tritonops._transducer.api import rnnt_loss
 from tritonops.runtime.operands import Integers, Labels
 
 __all__ = [
+    "GRU",
+    "LSTM",
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",

@@ -100,6 +100,15 @@ class _Arrays(Library):
     def reals(self, op: str, name: str, values: Any, data: Any) -> Any:
         return convert(values, None, data.device)
 
+    def booleans(self, op: str, name: str, values: Any, data: Any) -> Any:
+        flags = convert(values, None, data.device)
+        if kind(flags.dtype) != "b":
+            raise TypeError(f"{op}: {name} must be booleans, not {flags.dtype}")
+        return flags
+
+    def arange(self, stop: int, data: Any) -> Any:
+        return basic.arange(stop, device=data.device)
+
     def known(self, values: Any) -> np.ndarray | None:
         values = placed("nn", values, self._device)
         return None if isinstance(values, Array) else np.asarray(values, np.float64)

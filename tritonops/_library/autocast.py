@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
+from typing import Any, TypeGuard
 
 import torch
 from torch import Tensor
@@ -32,12 +32,17 @@ def like(name: str) -> Rule:
 
 def cast(rule: Rule, given: Mapping[str, Any], names: Collection[str], fixed: Collection[str]) -> Any:
     """`given`, with the rule applied to those of `names` that are not `fixed`."""
-    operands = {name: x for name in names if isinstance(x := given.get(name), Tensor) and _is_castable(x)}
+    operands = {name: x for name in names if _is_castable(x := given.get(name))}
     dtype = rule(operands) if operands else None
     if dtype is None:
         return given
-    return {**given, **{name: x.to(dtype) for name, x in operands.items() if name not in fixed}}
+    changed: dict[str, Any] = {name: x.to(dtype) for name, x in operands.items() if name not in fixed}
+    for name in names:
+        if isinstance(weights := given.get(name), Mapping):
+            changed[name] = {key: x.to(dtype) if _is_castable(x) else x for key, x in weights.items()}
+    return {**given, **changed}
 
 
-def _is_castable(x: Tensor) -> bool:
-    return x.dtype in _CASTABLE and (x.is_cuda or x.is_cpu) and torch.is_autocast_enabled(x.device.type)
+def _is_castable(x: Any) -> TypeGuard[Tensor]:
+    is_float = isinstance(x, Tensor) and x.dtype in _CASTABLE
+    return is_float and (x.is_cuda or x.is_cpu) and torch.is_autocast_enabled(x.device.type)

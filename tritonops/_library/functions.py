@@ -15,11 +15,11 @@ from torch._C import _is_any_autocast_enabled
 from torch.compiler import is_compiling
 
 from tritonops._library import autocast, schemas
-from tritonops._library.schemas import NUMBER, is_kind
+from tritonops._library.schemas import NAMES, NUMBER, is_kind
 from tritonops._library.tensors import KERNELS
 from tritonops.runtime.declaring import Library
 from tritonops.runtime.faults import raise_reported
-from tritonops.runtime.operands import Integers, Labels, Reals, padded
+from tritonops.runtime.operands import Integers, Labels, Reals, Weights, padded
 from tritonops.runtime.shapes import PerAxis
 from tritonops.runtime.tracing import hidden_from_dynamo, is_transformed
 
@@ -100,8 +100,9 @@ class _Operator:
         self._integers, self._labels = named(Integers, Labels), named(Labels)
         self._reals, self._per_axis = named(Reals), named(PerAxis)
         self._scalars, self._either = named(float), named(Tensor | float)
+        self._weights = named(Weights)
         # A scale keeps its digits.
-        self._operands = tuple(name for name in named(Tensor, Tensor | float) if name != "alpha")
+        self._operands = tuple(name for name in named(Tensor, Tensor | float, Weights) if name != "alpha")
         returns = signature.return_annotation
         self._returns_operand, self._returns_list = returns is Tensor and bool(mutates), returns is not Tensor
         self._record = returns if hasattr(returns, "_fields") else None
@@ -134,6 +135,8 @@ class _Operator:
                 # `as_tensor` would fix each entry of a list, and compile again for the next batch.
                 convert = torch.tensor if isinstance(value, (tuple, list, int)) else torch.as_tensor
                 given[name] = convert(value, dtype=dtype, device=data.device)
+            elif name in self._weights:
+                given[name], given[name + NAMES] = list(value.values()), " ".join(value.keys())
             elif name in self._per_axis:
                 given[name] = list(value) if isinstance(value, (tuple, list)) else [value]
             else:
@@ -148,6 +151,7 @@ class _Operator:
     def _implementation(self, *args: Any, **kwargs: Any) -> Any:
         given = {name: value for name, value in self._by_name(args, kwargs).items() if value is not None}
         given |= {name: given.pop(name + NUMBER) for name in self._either if name + NUMBER in given}
+        given |= {name: dict(zip(given.pop(name + NAMES).split(), given[name])) for name in self._weights}
         given |= {
             name: schemas.specialised(given[name]) for name in self._scalars + self._either if name in given
         }
@@ -171,6 +175,8 @@ class _Operator:
             if parameter.name in self._either:
                 default = Parameter.empty if parameter.default is Parameter.empty else None
                 parameter = parameter.replace(annotation=Tensor | None, default=default)
-            yield parameter
+            yield parameter.replace(annotation=list[Tensor]) if parameter.name in self._weights else parameter
+        for name in self._weights:
+            yield Parameter(name + NAMES, Parameter.KEYWORD_ONLY, annotation=str)
         for name in self._either:
             yield Parameter(name + NUMBER, Parameter.KEYWORD_ONLY, annotation=float | None, default=None)

@@ -16,6 +16,7 @@ from tritonops.runtime.shapes import PerAxis, Shape
 LIBRARY = torch.library.Library("tritonops", "DEF")
 # A schema has no unions. Where a tensor or a number may stand, a second argument takes the number.
 NUMBER = "_number"
+NAMES = "_names"  # nor has it mappings, so a second argument takes their keys
 
 _TYPES: dict[Any, str] = {
     Tensor: "Tensor", Integers: "Tensor", Reals: "Tensor", int: "SymInt", float: "Scalar", bool: "bool",

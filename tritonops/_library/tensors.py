@@ -97,6 +97,15 @@ class Tensors(Library):
         tensor = beside(op, name, real_tensor(op, name, values), data)
         return tensor.resolve_neg() if tensor.is_neg() else tensor
 
+    def booleans(self, op: str, name: str, values: Any, data: Tensor) -> Tensor:
+        flags = values if isinstance(values, Tensor) else torch.tensor(np.array(values))
+        if flags.dtype is not torch.bool:
+            raise TypeError(f"{op}: {name} must be booleans, not {flags.dtype}")
+        return beside(op, name, flags, data)
+
+    def arange(self, stop: int, data: Tensor) -> Tensor:
+        return torch.arange(stop, device=data.device)
+
     def known(self, values: Any) -> np.ndarray | None:
         if not isinstance(values, Tensor):
             return np.asarray(values, np.float64)

@@ -135,6 +135,13 @@ class Library(dict[Operation, Callable[..., Any]]):
         """Real numbers in any form, beside `data`."""
         raise NotImplementedError
 
+    def booleans(self, op: str, name: str, values: Any, data: Tensor) -> Tensor:
+        """Booleans in any form, beside `data`."""
+        raise NotImplementedError
+
+    def arange(self, stop: int, data: Tensor) -> Tensor:
+        raise NotImplementedError
+
     def known(self, values: Any) -> np.ndarray | None:
         """Real numbers in any form, if the host can see them without a wait."""
         raise NotImplementedError

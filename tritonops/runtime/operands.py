@@ -19,6 +19,7 @@ REALS = FLOATS | INTEGERS | {torch.bool}
 Integers = torch.Tensor | np.ndarray | Sequence[int] | Sequence[Sequence[int]] | int
 Labels = Integers | Sequence[torch.Tensor]  # rows that may differ in length
 Reals = torch.Tensor | np.ndarray | Sequence[float] | Sequence[Sequence[float]]
+Weights = Mapping[str, torch.Tensor]  # by name, as in a module's `state_dict`
 # A tensor is on the kernels' device, and they check it. An array is checked on the host.
 Placed = torch.Tensor | np.ndarray
 

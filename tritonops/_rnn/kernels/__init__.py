@@ -1,0 +1,1 @@
+"""The recurrent kernels, and the skeleton that they share with `gru`."""

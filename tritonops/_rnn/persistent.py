@@ -1,0 +1,28 @@
+"""Launch a kernel whose programs wait for each other."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from tritonops._rnn.tiling import COUNTER_SPACING, Tiling
+from tritonops.runtime.devices import ceil_div, multiprocessors
+from tritonops.runtime.launcher import launch
+
+
+def launch_persistent(
+    kernel: Any, tiling: Tiling, directions: int, batch: int, n: int, tensors: Sequence[Tensor | None],
+    numbers: Sequence[int], **constants: Any,
+) -> None:  # fmt: skip
+    """Its arguments are the tensors, the counters, `batch`, `n` and the numbers."""
+    data = next(x for x in tensors if x is not None)
+    blocks, across = ceil_div(batch, tiling.rows), ceil_div(n, tiling.units)
+    counters = data.new_zeros(blocks * directions * COUNTER_SPACING, dtype=torch.int64)
+    # All must be resident. The interpreter has room for one.
+    room = multiprocessors(data.device) // directions if data.is_cuda else 1
+    programs = min(blocks * across, room - room % across if tiling.holds else room)
+    launch(
+        kernel, (programs, directions), *tensors, counters, batch, n, *numbers, **constants,
+        TILING=tiling, num_warps=tiling.warps, num_stages=1, launch_cooperative_grid=True,
+    )  # fmt: skip
