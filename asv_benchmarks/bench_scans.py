@@ -99,32 +99,3 @@ class LinearRecurrence(Recorded, Benchmark):
             scan = require("torch._higher_order_ops.associative_scan:associative_scan")
             function = staged("compile", lambda a, b: scan(_compose, (a, b), 1)[1])
         return lambda: function(a, b)
-
-
-class GRU(Benchmark):
-    """Forward and backward over every state, with the input projection. cuDNN's gates differ a little."""
-
-    workloads = {f"gru f+b {str(shape)[1:-1]}": [shape] for shape in [(256, 32, 256), (100, 64, 512)]}
-    implementations, peers = ["tritonops"], ["cudnn"]
-    reference = "reference"
-
-    def compared(self, implementation: str, gradients: Any, shape: tuple[int, int, int]) -> Any:
-        return NotImplemented if implementation == "cudnn" else gradients
-
-    def prepare(self, implementation: str, shape: tuple[int, int, int]) -> Call:
-        torch.backends.cudnn.allow_tf32 = False
-        gru, n = our_op(implementation, "gru"), shape[2]
-        x, g = torch.randn(shape, device="cuda", requires_grad=True), torch.randn(shape, device="cuda")
-        if implementation == "cudnn":
-            layer = torch.nn.GRU(n, n, device="cuda")
-            return lambda: torch.autograd.grad(layer(x)[0], [x, *layer.parameters()], g)
-        project = torch.nn.Linear(n, 3 * n, device="cuda")
-        h, *weights = (
-            0.02 * torch.randn(size, device="cuda", requires_grad=True) for size in [n, *[(n, n)] * 3]
-        )
-
-        def call() -> object:
-            states = gru(h, *project(x).chunk(3, 2), *weights, return_sequence=True)
-            return torch.autograd.grad(states, [x, h, *weights, *project.parameters()], g)
-
-        return call

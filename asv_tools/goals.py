@@ -121,6 +121,8 @@ GOALS: dict[str, list[_Goal]] = {
         _at_most("≤ 1.05× the logits' memory", 1.05, _over_logits),
     ],
     r"gru f\+b 256, 32, 256": [_faster(2)],
+    r"(GRU|LSTM) f\+b 256, 32, 256 float32": [_faster(2.5, "cudnn")],
+    r"(GRU|LSTM) f\+b 100, 64, 512 float32": [_faster(1.3, "cudnn")],
 }
 
 # For each workload of a class, but its mean.

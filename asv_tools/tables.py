@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from asv_tools.goals import outcomes
 from asv_tools.rows import MEANS, Row
 
-_PEER_NAMES = {"jax": "JAX", "cupy": "CuPy", "cudnn": "cuDNN", "numpy": "NumPy"}
+_PEER_NAMES = {"jax": "JAX", "cupy": "CuPy", "cudnn": "cuDNN", "tf32": "cuDNN, TF32", "numpy": "NumPy"}
 _SCRIPTS = {"Scripts": "simulations and loops", "FurtherScripts": "of other kinds"}
 _FAMILIES = {
     "gemv, ger_, outer": ("Gemv", "Ger", "Outer"),

@@ -29,6 +29,7 @@ class Case:
     operands: Callable  # from `Draws` and a size that may vary, to the positional arguments
     options: dict = field(default_factory=dict)
     variant: str = ""
+    weights: tuple = ()  # the keys of the operands after the first, which the op takes as one dict
 
     @property
     def overwritten(self):
@@ -50,6 +51,8 @@ class Case:
     def __call__(self, *args):
         """The results, and what was overwritten. The arguments stay as they are."""
         args = [x.clone() if i in self.overwritten else x for i, x in enumerate(args)]
+        if count := len(self.weights):
+            args[1 : 1 + count] = [dict(zip(self.weights, args[1:]))]
         results = getattr(tritonops, self.name)(*args, **self.options)
         return *(results if isinstance(results, tuple) else (results,)), *(args[i] for i in self.overwritten)
 
@@ -106,6 +109,17 @@ def _recurrent(r, n):
     return r(4), *(r(n, 2, 4) for _ in range(3)), *(r(4, 4) for _ in range(3))
 
 
+def _both_ways(r, n):
+    return r(n, 2, 2), r(9, 2), r(9, 3), r(9, 2), r(9, 3), r(2, 2, 3)
+
+
+def _biased_layer(r, n):
+    return r(2, n, 2), r(12, 2), r(12, 3), r(12), r(12), r(1, 2, 3), r(1, 2, 3)
+
+
+_WEIGHTS = "weight_ih_l0", "weight_hh_l0"
+
+
 def _rows(r, n):
     return r.integers(0, 2, n), r(n, 3, 2).mT, r(n, 2, 3)
 
@@ -153,6 +167,10 @@ CASES = [
     Case("logcumsumexp", lambda r, n: (r(3, n),), {"axis": 1}),
     Case("linear_recurrence", lambda r, n: (r(n, 3), r(3)), {"initial": 0.5}),
     Case("gru", _recurrent, {"return_sequence": True}),
+    Case("gru_layers", _both_ways, weights=(*_WEIGHTS, *[f"{name}_reverse" for name in _WEIGHTS])),
+    Case(
+        "lstm_layers", _biased_layer, {"batch_first": True}, weights=(*_WEIGHTS, "bias_ih_l0", "bias_hh_l0")
+    ),
     Case("ctc", _speech),
     Case("ctc_loss", _flat_speech, {"zero_infinity": True}),
     Case("ctc_align", lambda r, n: (*_speech(r, n)[:2], r.integers(n + 2, n + 3, 2))),

@@ -9,10 +9,15 @@ from frontend.testing import assert_allclose
 
 LABELS, PLACES, OUTS = np.array([[1, 2], [2, 2]]), np.array([[0, 2], [1, 1]]), np.array([[1], [0]])
 CENTRES, ZOOMS = np.array([[2.2, 2.7], [3.1, 1.4]]), np.array([[0.8, 1.3], [1.6, 0.7]])
+RESETS = np.array([[False, False], [False, True], [True, False]])
 
 
 def last_channels(x):
     return x.transpose(0, 3, 1, 2)
+
+
+def both_ways(**pairs):
+    return {f"{kind}_l0{way}": x for kind, pair in pairs.items() for way, x in zip(("", "_reverse"), pair)}
 
 
 # A function, and the shapes of its arguments.
@@ -52,6 +57,27 @@ FAMILIES = {
     "ctc_align": (lambda x: (*nn.ctc_align(x, LABELS, [4, 3]), *nn.ctc_greedy_decode(x, [4, 3])), (4, 2, 3)),
     "gru": (lambda *a: nn.gru(*a, return_sequence=True), (2, 3), *[(3, 2, 3)] * 3, *[(3, 3)] * 3),
     "gru, one initial state": (nn.gru, (3,), *[(3, 2, 3)] * 3, *[(3, 3)] * 3),
+    "gru_layers": (
+        lambda x, U, W, h: nn.gru_layers(x, both_ways(weight_ih=U, weight_hh=W), h),
+        (3, 2, 2),
+        (2, 9, 2),
+        (2, 9, 3),
+        (2, 2, 3),
+    ),
+    "lstm_layers": (
+        lambda x, U, W, b, c: nn.lstm_layers(
+            x,
+            both_ways(weight_ih=U, weight_hh=W, bias_ih=b, bias_hh=2 * b),
+            c0=c,
+            lengths=[2, 3],
+            resets=RESETS,
+        ),
+        (3, 2, 2),
+        (2, 12, 2),
+        (2, 12, 3),
+        (2, 12),
+        (2, 2, 3),
+    ),
     "crop": (
         lambda x, c, s: nn.crop(x, l=CENTRES + c / 20, s=ZOOMS + s / 50, patch_shape=(2, 3)),
         (2, 2, 6, 5),
@@ -134,7 +160,8 @@ def test_vmap_and_its_gradients_match_a_loop(device, name, mapped):
 
 
 @pytest.mark.parametrize(
-    "name", ["max_pool", "avg_pool", "prob_max_pool", "conv2d", "ctc", "gru", "crop", "h_softmax"]
+    "name",
+    ["max_pool", "avg_pool", "prob_max_pool", "conv2d", "ctc", "gru", "lstm_layers", "crop", "h_softmax"],
 )
 def test_a_mapped_input_joins_the_kernels_own_batch(device, name):
     f, *shapes = FAMILIES[name]
@@ -143,7 +170,7 @@ def test_a_mapped_input_joins_the_kernels_own_batch(device, name):
     assert "scan" not in [step.name for step in fnp.explain(*made).steps]
 
 
-@pytest.mark.parametrize("name", ["ctc", "gru", "crop", "prob_max_pool"])
+@pytest.mark.parametrize("name", ["ctc", "gru", "lstm_layers", "crop", "prob_max_pool"])
 def test_missing_second_derivatives_are_refused_in_forward_mode_too(device, name):
     f, *shapes = FAMILIES[name]
     first, *rest = draw(shapes, 0)

@@ -20,6 +20,7 @@ RULES = {
     "prob_max_pool": ((0,), FULL), "prob_max_pool_c01b": ((0,), FULL),
     "cumsum": ((0,), FULL), "cumprod": ((0,), FULL), "logcumsumexp": ((0,), FULL),
     "linear_recurrence": ((0, 1), FULL), "gru": ((1, 2, 3), FULL),
+    "gru_layers": ((), LOW), "lstm_layers": ((0,), LOW),
     "row_switch": ((1,), FULL), "masked_careduce": ((1, 2), FULL), "stdp": ((2,), None),
     "ctc_spans": ((1,), None),
 }  # fmt: skip

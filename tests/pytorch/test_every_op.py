@@ -20,7 +20,9 @@ def test_the_table_has_every_op():
 @each(BY_NAME.values())
 def test_the_registered_op_takes_the_arguments_of_the_function(case):
     function, schema = getattr(tritonops, case.name), getattr(torch.ops.tritonops, case.name).default._schema
-    declared = [argument.name for argument in schema.arguments if not argument.name.endswith("_number")]
+    declared = [
+        argument.name for argument in schema.arguments if not argument.name.endswith(("_number", "_names"))
+    ]
     assert declared == [
         name for name in inspect.signature(function).parameters if name not in ("rng", "lm", "boost")
     ]
@@ -35,6 +37,8 @@ def test_opcheck(case, device):
     args = case.leaves(case.arguments(device))
     args = [x.detach() if i in case.overwritten else x for i, x in enumerate(args)]
     options = dict(case.options)
+    if count := len(case.weights):
+        args[1 : 1 + count], options["weights_names"] = [args[1 : 1 + count]], " ".join(case.weights)
     for argument in op._schema.arguments:  # a schema wants lists, and numbers apart from tensors
         if "List" in str(argument.type) and isinstance(options.get(argument.name), int):
             options[argument.name] = [options[argument.name]]

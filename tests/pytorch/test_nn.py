@@ -5,6 +5,7 @@ import pickle
 import pytest
 import torch
 from pytorch_cases import Draws, assert_same
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 import tritonops.nn
 
@@ -21,7 +22,7 @@ POOLS = [
 
 
 def test_every_module_is_tested():
-    assert {name for name, *_ in POOLS} | {"CTCLoss", "RNNTLoss"} == set(tritonops.nn.__all__)
+    assert {name for name, *_ in POOLS} | {"CTCLoss", "GRU", "LSTM", "RNNTLoss"} == set(tritonops.nn.__all__)
 
 
 @pytest.mark.parametrize(("name", "args", "options"), POOLS)
@@ -49,6 +50,8 @@ def test_the_ctc_loss_is_torchs(device, reduction):
 
 
 class Reader(torch.nn.Module):
+    rate = 0.03
+
     def __init__(self, nn, width):
         super().__init__()
         self.layers = torch.nn.Sequential(
@@ -60,6 +63,21 @@ class Reader(torch.nn.Module):
     def forward(self, x, labels, frames, counts):
         log_probs = self.layers(x).permute(2, 0, 1).log_softmax(2, x.dtype)
         return self.loss(log_probs, labels, frames, counts)
+
+
+class Listener(torch.nn.Module):
+    rate = 0.1
+
+    def __init__(self, nn, width, cell):
+        super().__init__()
+        self.pool, self.loss = nn.AvgPool1d(4), nn.CTCLoss(zero_infinity=True)
+        self.layers = getattr(nn, cell)(8, width, 2, bidirectional=True)
+        self.scores = torch.nn.Linear(2 * width, 6)
+
+    def forward(self, x, labels, frames, counts):
+        packed = pack_padded_sequence(self.pool(x).permute(2, 0, 1), frames, enforce_sorted=False)
+        states, _ = pad_packed_sequence(self.layers(packed)[0])
+        return self.loss(self.scores(states).log_softmax(2, x.dtype), labels, frames, counts)
 
 
 def utterances(steps, batch, longest, device):
@@ -76,7 +94,7 @@ def utterances(steps, batch, longest, device):
 
 
 def loss_curve(model, batches, device):
-    optimiser, losses = torch.optim.SGD(model.parameters(), 0.03), []
+    optimiser, losses = torch.optim.SGD(model.parameters(), model.rate), []
     for batch in batches:
         with torch.autocast(device, torch.bfloat16):
             loss = model(*batch)
@@ -88,10 +106,12 @@ def loss_curve(model, batches, device):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True)
-def test_a_ctc_model_under_autocast_follows_torchs_loss_curve(device):
+@pytest.mark.parametrize("cell", [None, "GRU", pytest.param("LSTM", marks=pytest.mark.gpu)])
+def test_a_ctc_model_under_autocast_follows_torchs_loss_curve(device, cell):
     batch, longest, width = (32, 12, 64) if device == "cuda" else (4, 4, 16)
     torch.manual_seed(0)
-    theirs, ours = Reader(torch.nn, width).to(device), Reader(tritonops.nn, width).to(device)
+    models = (Listener(nn, width, cell) if cell else Reader(nn, width) for nn in (torch.nn, tritonops.nn))
+    theirs, ours = (model.to(device) for model in models)
     ours.load_state_dict(theirs.state_dict())
     batches = list(utterances(200, batch, longest, device))
     found, expected = (loss_curve(model, batches, device) for model in (ours, theirs))

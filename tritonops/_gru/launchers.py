@@ -39,9 +39,9 @@ def backward(
     if g.ndim == 2:
         carried.copy_(g)
     for_inputs = states.new_empty((3, steps, batch, n))
-    weights = _stacked([Ws, Wu, Wr], states.dtype)
+    weights, incoming = _stacked([Ws, Wu, Wr], states.dtype), g if g.ndim == 3 else None
     _launch(
-        gru_backward_kernel, states, [g if g.ndim == 3 else None, *weights, states, *gates[:3], carried, *for_inputs],
+        gru_backward_kernel, states, [incoming, *weights, states, *gates[:3], carried, *for_inputs],
         [steps, *(g.stride() if g.ndim == 3 else (0, 0, 0))],
     )  # fmt: skip
     return carried, for_inputs

@@ -80,11 +80,11 @@ def _run(
     for place, layer in enumerate(layers):
         if place and dropout:
             x = _dropped(lib, op, x, dropout, rng)
-        inward, recurrent, biases = (names and _joined(xp, [named[k] for k in names]) for names in layer)
+        inward, recurrent, biases = (_joined(xp, [named[name] for name in names]) for names in layer)
         rows = x.reshape(x.shape[0] * x.shape[1], x.shape[2])
         projected = lib.product(rows, inward.reshape(directions * gates * n, x.shape[2]).T)
         x, final = lib[forward](
-            projected.reshape(*x.shape[:2], directions, gates * n), recurrent, biases if layer.biases else None,
+            projected.reshape(*x.shape[:2], directions, gates * n), recurrent, biases,
             states[:, place * directions : (place + 1) * directions] if given else None,
             lengths, sizes, resets, batch, (True, True, False, False, False),
         )  # fmt: skip
@@ -116,7 +116,7 @@ def _ragged(lib: Library, op: str, x: Tensor, lengths: Any, sizes: Any, state: T
 
 
 def _joined(xp: Any, parts: list[Tensor]) -> Any:
-    return parts[0][None] if len(parts) == 1 else xp.stack(parts)
+    return None if not parts else parts[0][None] if len(parts) == 1 else xp.stack(parts)
 
 
 def _dropped(lib: Library, op: str, x: Tensor, share: float, rng: Any) -> Tensor:

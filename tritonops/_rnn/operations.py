@@ -66,7 +66,7 @@ def forward(
     projected: Tensor, weights: Tensor, biases: Tensor | None, initial: Tensor | None, lengths: Tensor | None,
     sizes: Tensor | None, resets: Tensor | None, batch: int, needed: Needed,
 ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None]:  # fmt: skip
-    """The output and the final state. Then each step's entering h, its four sums, and an LSTM's entering c."""
+    """The output and the final state. Then for each step: the entering h, the sums, and an LSTM's c."""
     (*places, directions, _), n, cells = projected.shape, weights.shape[2], gates_of(weights) - GRU
     output = projected.new_empty((*places, directions * n))
     final = projected.new_empty((1 + cells, directions, batch, n))

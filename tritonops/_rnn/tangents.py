@@ -9,22 +9,23 @@ from tritonops.runtime.declaring import Library
 
 
 def layer_tangents(lib: Library, moved: Any, results: Any, *args: Any) -> Any:
-    xp, (output, final, before, sums, cells) = lib.xp, results
+    xp, (before, sums, cells) = lib.xp, results[2:]
     _, weights, _, _, lengths, sizes, resets, _ = args
-    gates, dtype, (steps, _, directions, _) = gates_of(weights), lib.dtype(cells), before.shape
+    gates, dtype, (steps, batch, directions, n) = gates_of(weights), lib.dtype(cells), before.shape
     if sizes is not None:
         raise NotImplementedError(f"{OPS[gates]}: forward mode takes lengths, but not batch_sizes")
-    live = xp.ones_like(before[..., 0, :1], dtype=bool)
+    live = xp.ones_like(before, bool, shape=(steps, batch, 1))
     if lengths is not None:
         live = (lib.arange(steps, before)[:, None] < lengths)[..., None]
     cut = xp.zeros_like(live) if resets is None else resets[..., None] & live
     before, sums, weights = (lib.cast(x, dtype) for x in (before, sums, weights))
     of_inputs, of_weights, of_biases, first = (x if x is None else lib.cast(x, dtype) for x in moved[:4])
-    first = xp.zeros_like(lib.cast(final, dtype)) if first is None else first
+    if first is None:
+        first = xp.zeros_like(before, shape=(1 if gates == GRU else 2, directions, batch, n))
 
     ways = []
     for way in range(directions):
-        inputs = products = xp.zeros_like(before[:, :, way, :1]) + xp.zeros_like(weights[way, :, 0])
+        inputs = products = xp.zeros_like(before, shape=(steps, batch, gates * n))
         if of_inputs is not None:
             inputs = of_inputs[:, :, way]
         if of_weights is not None:
@@ -38,7 +39,7 @@ def layer_tangents(lib: Library, moved: Any, results: Any, *args: Any) -> Any:
         ways.append([*(x[order] for x in made), last])
     *made, last = zip(*ways)
     of_output, *saved = (xp.stack(parts, 2) for parts in made)
-    return of_output.reshape(output.shape), xp.stack(last, 1), *saved
+    return of_output.reshape(steps, batch, directions * n), xp.stack(last, 1), *saved
 
 
 def _scanned(lib: Library, gates: int, W: Any, sequences: Sequence[Any], first: Any) -> Any:

@@ -11,6 +11,7 @@ from _tritonops.triton_mode import interpreting
 from tritonops.runtime.shapes import dense_strides
 
 LARGEST_NARROW_INDEX = 2**31 - 2**24  # leaves room for the masked lanes of the last tiles
+LEAST_SHARED_BYTES = 101376  # what a program may have on sm_86, the least of any supported card
 # The driver takes smaller copies from pageable memory at once, in half the time that pinning needs.
 INLINE_COPY_BYTES = 32768
 # A captured copy reads its source again at every replay, so the source must never be reused.
@@ -32,6 +33,14 @@ def runs_kernels(op: str, tensor: torch.Tensor) -> bool:
 def multiprocessors(device: torch.device) -> int:
     # The interpreter pays by the program; four is enough to reach the paths that split work.
     return torch.cuda.get_device_properties(device).multi_processor_count if device.type == "cuda" else 4
+
+
+@functools.cache
+def shared_memory(device: torch.device) -> int:
+    """The bytes that one program may have."""
+    if device.type != "cuda":
+        return LEAST_SHARED_BYTES
+    return torch.cuda.get_device_properties(device).shared_memory_per_block_optin
 
 
 @functools.cache

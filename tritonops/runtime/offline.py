@@ -18,9 +18,8 @@ from typing import Any
 import triton
 from triton.backends.compiler import GPUTarget
 
+from tritonops.runtime.devices import LEAST_SHARED_BYTES
 from tritonops.runtime.launcher import kernel_from_source
-
-SHARED_BYTES = 101376  # what a program may have on sm_86, the least of any supported card
 
 # Module, kernel name, source text if generated, arguments, options.
 _Record = tuple[str, str, str | None, tuple[Any, ...], tuple[tuple[str, Any], ...]]
@@ -81,8 +80,8 @@ def _check(record: _Record) -> None:
     # tensor cores.
     if re.search(r"tt\.dot.*xf64>", ir):
         shared = compile_record(record, 86).metadata.shared
-    if shared > SHARED_BYTES:
-        raise triton.OutOfResources(shared, SHARED_BYTES, "shared memory on sm_86")
+    if shared > LEAST_SHARED_BYTES:
+        raise triton.OutOfResources(shared, LEAST_SHARED_BYTES, "shared memory on sm_86")
 
 
 def _failure(record: _Record) -> str:

@@ -49,14 +49,18 @@ def _kept(resets, t, now, following):
 
 
 @triton.jit
-def _check(fault, t, rows, lengths, ends, steps, batch, total):
+def _spoilt(fault, t, rows, lengths, ends, steps, batch, total):
+    """Which examples have a bad length or batch size. The host is told."""
     if lengths is not None:
         given = tl.load(lengths + rows, mask=rows < batch, other=0)
-        report(fault, (given < 0) | (given > steps), _BAD_LENGTH, given)
-    if ends is not None:
-        first, count = _span(t, ends, steps)
+        bad = (given < 0) | (given > steps)
+        report(fault, bad, _BAD_LENGTH, given)
+    else:
+        count, end = _span(t, ends, steps)[1], tl.load(ends + steps - 1, mask=steps > 0, other=0)
         report(fault, (count < 0) | (count > batch), _BAD_BATCH_SIZE, count)
-        report(fault, (t == steps - 1) & (first + count != total), _BAD_TOTAL, first + count)
+        report(fault, end != total, _BAD_TOTAL, end)
+        bad = (rows < batch) & ((count < 0) | (count > batch) | (end != total))
+    return bad[:, None]
 
 
 @triton.jit
@@ -104,6 +108,9 @@ def forward_kernel(
             live, mine = now[2][:, None] & (units < n), (rows < batch)[:, None] & (units < n)
             state = carried + (direction * batch + rows)[:, None] * n + units
             h, c = own(state, mine), own(state + directions * batch * n, mine & (GATES == 4))
+            if fault is not None:
+                bad = _spoilt(fault, t, rows, lengths, ends, steps, batch, total)
+                h, c = tl.where(bad, float("nan"), h), tl.where(bad, float("nan"), c)
             x = _load_gates(projected + _elements(now[0], units, n, GATES), live, n, GATES, dtype)
             if biases is not None:
                 bias = biases + direction * GATES * n + units + 0 * rows[:, None]
@@ -145,13 +152,13 @@ def forward_kernel(
                 _store_gates(sums + _elements(now[0], units, n, 4), z, live, exists, n)
                 if GATES == 4:
                     tl.store(cells + _elements(now[0], units, n, 1), tl.where(live, c, 0.0), mask=exists)
-            _check(fault, t, rows, lengths, ends, steps, batch, total)
 
 
 @for_any_size
 def backward_kernel(
-    incoming, weights, lengths, ends, resets, before, sums, cells, carried, for_inputs, for_products, counters,
-    batch: tl.int64, n: tl.int64, steps: tl.int64, total: tl.int64, GATES: tl.constexpr, TILING: tl.constexpr,
+    incoming, weights, lengths, ends, resets, before, sums, cells, carried, for_inputs, for_products,
+    counters, batch: tl.int64, n: tl.int64, steps: tl.int64, total: tl.int64,
+    GATES: tl.constexpr, TILING: tl.constexpr,
 ):  # fmt: skip
     """The weights are transposed. `carried` goes from the final state's gradient to the initial state's.
 
