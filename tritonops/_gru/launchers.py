@@ -53,5 +53,5 @@ def _stacked(weights: list[Tensor], dtype: torch.dtype) -> Tensor:
 
 def _launch(kernel: Any, states: Tensor, tensors: list[Any], numbers: list[int]) -> None:
     _, batch, n = states.shape
-    tiling = choose_tiling(Products(n, 1, n, count=3), batch, 1, states.dtype, states.device)
+    tiling = choose_tiling(Products(n, 1, n, matrices=3), batch, 1, states.dtype, states.device)
     launch_persistent(kernel, tiling, 1, batch, n, tensors, numbers)

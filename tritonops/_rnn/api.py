@@ -66,7 +66,7 @@ def _run(
         resets = lib.booleans(op, "resets", resets, x)
         check_shape(op, "resets", resets, tuple(x.shape[:-1]), axes)
     if is_packed or batch_first:
-        x, resets = (y if y is None else y[:, None] if is_packed else y.swapaxes(0, 1) for y in (x, resets))
+        x, resets = _time_first(x, is_packed), None if resets is None else _time_first(resets, is_packed)
     lengths, sizes, batch = _ragged(lib, op, x, lengths, sizes, named[given[0]] if given else None)
     for name in given:
         check_shape(op, name, named[name], (len(layers) * directions, batch, n), "layers * directions, B, n")
@@ -91,6 +91,10 @@ def _run(
         finals.append(final)
     output = x[:, 0] if is_packed else x.swapaxes(0, 1) if batch_first else x
     return output, *[xp.concatenate([final[kind] for final in finals]) for kind in range(len(initial))]
+
+
+def _time_first(x: Tensor, is_packed: bool) -> Tensor:
+    return x[:, None] if is_packed else x.swapaxes(0, 1)
 
 
 def _ragged(lib: Library, op: str, x: Tensor, lengths: Any, sizes: Any, state: Tensor | None) -> Any:

@@ -15,7 +15,7 @@ from tritonops.runtime.dtypes import working_dtype
 
 class _Frame(NamedTuple):
     t: int
-    count: int  # the first so many sequences have a place
+    size: int  # the first so many sequences have a place
     live: Tensor | None
     kept: Tensor | None  # where the entering state is no other sequence's
 
@@ -54,8 +54,8 @@ def forward(
     sizes: Tensor | None, resets: Tensor | None, batch: int, needed: Needed,
 ) -> tuple[Tensor, Tensor, Tensor | None, Tensor | None, Tensor | None]:  # fmt: skip
     gates, dtype, counts = gates_of(weights), working_dtype(weights.dtype), _counts(projected, sizes)
-    on_host = [x if x is None else x.cpu().numpy() for x in (lengths, sizes)]
-    check_values(OPS[gates], *on_host, len(projected), batch)
+    host_lengths, host_sizes = (x if x is None else x.cpu().numpy() for x in (lengths, sizes))
+    check_values(OPS[gates], host_lengths, host_sizes, len(projected), batch)
     output, final, *saved = operations.forward.allocate(
         projected, weights, biases, initial, lengths, sizes, resets, batch, needed
     )
@@ -65,7 +65,7 @@ def forward(
     with torch.autocast(weights.device.type, enabled=False):
         for way, W in enumerate(weights.to(dtype)):
             states, (bias, state_bias) = (
-                initial[:, way].to(dtype).unbind(),
+                list(initial[:, way].to(dtype)),
                 biases[way :: len(weights)].to(dtype),
             )
             inputs = (projected[:, :, way].flatten(0, 1) + bias).split(counts)

@@ -40,7 +40,7 @@ def shared_memory(device: torch.device) -> int:
     """The bytes that one program may have."""
     if device.type != "cuda":
         return LEAST_SHARED_BYTES
-    return torch.cuda.get_device_properties(device).shared_memory_per_block_optin
+    return torch.cuda.get_device_properties(device).shared_memory_per_block_optin  # type: ignore[attr-defined]
 
 
 @functools.cache

@@ -12,9 +12,9 @@ import triton
 import triton.language as tl
 from triton.language.extra import libdevice
 
-from tritonops._rnn.tiling import COUNTER_SPACING
+from tritonops._rnn.tiling import COUNTER_SPACING, STAGES
 
-_SPACING = tl.constexpr(COUNTER_SPACING)
+_SPACING, _STAGES = tl.constexpr(COUNTER_SPACING), tl.constexpr(STAGES)
 
 
 @triton.jit
@@ -107,7 +107,7 @@ def product(weights, starts, wanted, first, n, size, GATES: tl.constexpr, TILING
         total = _add_product(total, weights, _stretch(starts, wanted, 0, size, TILING, ".cg"), TILING)
     else:
         outputs, exist = _outputs(weights, first, n, size, GATES, TILING)
-        for start in tl.range(0, size, TILING.splits * TILING.depth, num_stages=TILING.stages):
+        for start in tl.range(0, size, TILING.splits * TILING.depth, num_stages=_STAGES):
             slab = _stretch(outputs, exist, start, size, TILING, "")
             total = _add_product(total, slab, _stretch(starts, wanted, start, size, TILING, ".cg"), TILING)
     return _summed(total, TILING) if TILING.splits > 1 else tl.trans(total)
