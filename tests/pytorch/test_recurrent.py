@@ -19,8 +19,7 @@ from frontend.testing import assert_close
 CELLS = ["GRU", "LSTM"]
 BOTH_WAYS_WITH_RESETS = {"bidirectional": True, "has_resets": True}
 gpu = pytest.mark.gpu
-on_cpu_and_BOTH_WAYS_WITH_RESETS = {"bidirectional": True, "has_resets": True}
-gpu = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=gpu)], indirect=True)
+on_cpu_and_gpu = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=gpu)], indirect=True)
 
 
 def twins(cell, device, dtype, *sizes, **options):
