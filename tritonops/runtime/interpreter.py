@@ -8,12 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 import triton.language as tl
 from triton.language.extra import libdevice
 from triton.runtime import interpreter as triton_interpreter
+from triton.runtime.jit import _normalize_ty
+
+from tritonops.runtime import interpreted_bfloat16
 
 
 @dataclass(frozen=True)
@@ -125,30 +127,24 @@ def _mend_extrema() -> None:
     builder.create_maxnumf = lambda self, left, right: self.binary_op(left, right, np.fmax)
 
 
-def _mend_bfloat16() -> None:
-    # The interpreter truncates, and loses subnormals; a GPU rounds to nearest.
-    original = triton_interpreter.InterpreterBuilder.cast_impl
+def _mend_float_arguments() -> None:
+    # They stay Python numbers, which take the dtype of what they meet: beside bfloat16, 0.999 would be 1.
+    original = triton_interpreter.InterpretedFunction.run
 
-    def cast(builder: Any, source: Any, target: Any) -> Any:
-        kinds = (source.dtype.scalar, target.scalar)
-        if kinds == (tl.float32, tl.bfloat16):
-            data = source.data.astype(ml_dtypes.bfloat16).view(np.uint16)
-        elif kinds == (tl.bfloat16, tl.float32):
-            data = source.data.view(ml_dtypes.bfloat16).astype(np.float32)
-        else:
-            return original(builder, source, target)
-        return triton_interpreter.TensorHandle(data, target.scalar)
+    def run(kernel: Any, *args: Any, **options: Any) -> Any:
+        def typed(name: str, arg: Any) -> Any:
+            if type(arg) is not float or name not in kernel.arg_names:
+                return arg
+            annotation = _normalize_ty(kernel.fn.__annotations__.get(name, "fp32"))
+            if annotation == "constexpr":
+                return arg
+            dtype = tl.dtype(annotation) if annotation in tl.dtype.STANDARD_FP_TYPES else tl.float32
+            return tl.tensor(getattr(triton_interpreter.interpreter_builder, f"get_{dtype.name}")(arg), dtype)
 
-    # It also multiplies the bits of a matrix as if they were integers.
-    original_dot = triton_interpreter.InterpreterBuilder.create_dot
+        named = {name: typed(name, arg) for name, arg in options.items()}
+        return original(kernel, *map(typed, kernel.arg_names, args), *args[len(kernel.arg_names) :], **named)
 
-    def dot(builder: Any, a: Any, b: Any, *rest: Any) -> Any:
-        if a.dtype.scalar == tl.bfloat16:
-            a, b = cast(builder, a, tl.float32), cast(builder, b, tl.float32)
-        return original_dot(builder, a, b, *rest)
-
-    triton_interpreter.InterpreterBuilder.cast_impl = cast
-    triton_interpreter.InterpreterBuilder.create_dot = dot
+    triton_interpreter.InterpretedFunction.run = run
 
 
 def _scan_in_tree_order() -> None:
@@ -245,7 +241,8 @@ _mend_index()
 _mend_wide_arguments()
 _mend_comparisons()
 _mend_extrema()
-_mend_bfloat16()
+_mend_float_arguments()
+interpreted_bfloat16.mend()
 _scan_in_tree_order()
 _reduce_in_halves()
 _patch_once_a_launch()
