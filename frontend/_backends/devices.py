@@ -108,6 +108,8 @@ def _start_interpreting() -> None:
     if not _has_triton():
         raise RuntimeError("device 'interpret' needs Triton, which is not installed; use device='cpu'")
     os.environ["TRITON_INTERPRET"] = "1"
+    import tritonops.runtime.interpreter  # noqa: F401  a plugin's own `kernel[grid](...)` needs its mends
+
     _open("interpret")
 
 

@@ -58,8 +58,9 @@ class _Guard:
             tensor = allocate(*args, **kwargs)
             if torch.compiler.is_compiling() or not self.is_open or kwargs.get("pin_memory"):
                 return tensor
-            if "out" in kwargs or sys._getframe(1).f_globals.get("__name__", "").startswith("torch."):
-                return tensor  # torch may resize its own
+            caller = sys._getframe(1).f_globals.get("__name__", "")
+            if "out" in kwargs or caller.startswith(("torch.", "triton.")):
+                return tensor  # torch may resize its own, and an autotuner makes thousands
             return self._moved(tensor, poisons) if _can_guard(tensor) else tensor
 
         return replacement

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import math
 import threading
 import warnings
 from collections.abc import Callable, Sequence
@@ -12,10 +13,11 @@ import numpy as np
 import torch
 import triton.language as tl
 from triton.language.extra import libdevice
+from triton.runtime import Autotuner, InterpreterError
 from triton.runtime import interpreter as triton_interpreter
 from triton.runtime.jit import _normalize_ty
 
-from tritonops.runtime import interpreted_bfloat16
+from tritonops.runtime import interpreted_bfloat16, tuning
 
 
 @dataclass(frozen=True)
@@ -45,14 +47,14 @@ _lock = threading.RLock()
 _patched_modules: set[int] | None = None
 
 
-def run(kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict[str, Any]) -> bool:
+def run(kernel: Any, grid: Any, args: Sequence[Any], options: dict[str, Any]) -> bool:
     """Interpret one launch. Returns whether a GPU would have had to compile for it."""
     global _patched_modules
     with _lock, np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "All-NaN", RuntimeWarning)
         _patched_modules = set()
         try:
-            kernel[tuple(grid)](*args, **options)
+            kernel[grid](*args, **options)
         finally:
             _patched_modules = None
         if not isinstance(kernel, triton_interpreter.InterpretedFunction):
@@ -127,24 +129,47 @@ def _mend_extrema() -> None:
     builder.create_maxnumf = lambda self, left, right: self.binary_op(left, right, np.fmax)
 
 
-def _mend_float_arguments() -> None:
-    # They stay Python numbers, which take the dtype of what they meet: beside bfloat16, 0.999 would be 1.
+def _mend_arguments() -> None:
+    # A grid function would be given the interpreter's own values, in place of integers and tensors.
     original = triton_interpreter.InterpretedFunction.run
 
-    def run(kernel: Any, *args: Any, **options: Any) -> Any:
-        def typed(name: str, arg: Any) -> Any:
-            if type(arg) is not float or name not in kernel.arg_names:
-                return arg
-            annotation = _normalize_ty(kernel.fn.__annotations__.get(name, "fp32"))
-            if annotation == "constexpr":
-                return arg
-            dtype = tl.dtype(annotation) if annotation in tl.dtype.STANDARD_FP_TYPES else tl.float32
-            return tl.tensor(getattr(triton_interpreter.interpreter_builder, f"get_{dtype.name}")(arg), dtype)
-
-        named = {name: typed(name, arg) for name, arg in options.items()}
-        return original(kernel, *map(typed, kernel.arg_names, args), *args[len(kernel.arg_names) :], **named)
+    def run(kernel: Any, /, *args: Any, grid: Any, warmup: bool, **options: Any) -> Any:
+        named = tuning.by_name(kernel, args, options)
+        grid = tuple(grid(named)) if callable(grid) else grid
+        typed = {name: _typed(kernel, name, named[name]) for name in kernel.arg_names if name in named}
+        first = [typed.pop(name) for name in kernel.arg_names[: len(args)]]
+        rest = args[len(first) :]  # too many, which Triton reports
+        return original(kernel, *first, *rest, grid=grid, warmup=warmup, **options | typed)
 
     triton_interpreter.InterpretedFunction.run = run
+
+
+def _typed(kernel: Any, name: str, arg: Any) -> Any:
+    """A float would stay Python's, and take the dtype of what it meets: beside bfloat16, 0.999 would be 1."""
+    if type(arg) is not float:
+        return arg
+    annotation = _normalize_ty(kernel.fn.__annotations__.get(name, "fp32"))
+    if annotation == "constexpr":
+        return arg
+    dtype = tl.dtype(annotation) if annotation in tl.dtype.STANDARD_FP_TYPES else tl.float32
+    return tl.tensor(getattr(triton_interpreter.interpreter_builder, f"get_{dtype.name}")(arg), dtype)
+
+
+def _supply_timer() -> None:
+    # There is no driver to time configurations. Each runs once, for its faults to show, and the first wins.
+    def do_bench(call: Callable[[], None], quantiles: Sequence[float]) -> list[float]:
+        try:
+            call()
+        except InterpreterError as error:
+            cause: BaseException = error
+            while cause.__cause__:
+                cause = cause.__cause__
+            if not isinstance(cause, AssertionError):
+                raise
+            return [math.inf] * len(quantiles)  # as when `static_assert` rules one out on a GPU
+        return [0.0] * len(quantiles)
+
+    Autotuner.do_bench = staticmethod(do_bench)
 
 
 def _scan_in_tree_order() -> None:
@@ -241,9 +266,10 @@ _mend_index()
 _mend_wide_arguments()
 _mend_comparisons()
 _mend_extrema()
-_mend_float_arguments()
+_mend_arguments()
 interpreted_bfloat16.mend()
 _scan_in_tree_order()
 _reduce_in_halves()
 _patch_once_a_launch()
 _supply_libdevice()
+_supply_timer()

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from _tritonops import cards
 from _tritonops.triton_mode import interpreting
-from tritonops.runtime import writes
+from tritonops.runtime import tuning, writes
 from tritonops.runtime.internals import obstacle
 from tritonops.runtime.triton_cache import despite_the_cache
 
@@ -25,6 +25,7 @@ class Counts:
 
 counts = Counts()
 
+_GridFunction = Callable[[dict[str, Any]], Sequence[int]]
 _Direct = Callable[[Sequence[int], Sequence[Any]], None]
 # Direct calls by specialisation; the constexpr and the other specialising positions; the kernel.
 _Positions = tuple[dict[tuple[Any, ...], _Direct], list[int], list[int], Any]
@@ -34,22 +35,34 @@ _INTEGERS = ("i32", "i64", "u32", "u64")
 _DEFAULT_OPTIONS = {"enable_fp_fusion": True}  # Triton 3.9 warns that its own default will change
 
 
-def launch(kernel: Any, grid: Sequence[int], *args: Any, **options: Any) -> None:
+def launch(kernel: Any, grid: Sequence[int] | _GridFunction, *args: Any, **options: Any) -> None:
     """Run `kernel[grid](*args, **options)` on the tensors' device and its current stream.
 
     The first call of each specialisation goes through Triton; later ones call the compiled kernel
     directly. Pass run-time arguments by position. `options` are constexprs and Triton's launch
     options, of which `enable_fp_fusion` is on unless given. An empty grid launches nothing.
+
+    `grid` may be a function of a dict of the kernel's arguments by name. That has the values which
+    `triton.autotune` and `triton.heuristics` choose. Such kernels always go through Triton, and what they
+    write while their configurations are timed is put back.
     """
     if watch := writes.current.get():
         writes.report(watch, kernel, args, options)
-    _launch(kernel, _three_axes(grid), args, options)
+    if not callable(grid):
+        _launch(kernel, _three_axes(grid), args, options)
+    elif tuning.is_wrapper(kernel):
+        counts.launches += 1
+        _launch_indirectly(kernel, lambda named: _three_axes(grid(named)), args, options)
+    else:
+        _launch(kernel, _three_axes(grid(tuning.by_name(kernel, args, options))), args, options)
 
 
-def _three_axes(grid: Sequence[int]) -> Sequence[int]:
-    if not 1 <= len(grid) <= 3:
+def _three_axes(grid: Sequence[int]) -> tuple[int, ...]:
+    if len(grid) == 1:
+        return grid[0], 1, 1
+    if not 2 <= len(grid) <= 3:
         raise ValueError(f"launch: a grid has 1 to 3 axes, got {tuple(grid)}")
-    return (*grid, 1, 1)[:3]
+    return (*grid, 1)[:3]
 
 
 def _launch(kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict[str, Any]) -> _Direct | None:
@@ -59,8 +72,8 @@ def _launch(kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict
     counts.launches += 1
     known = _specialising.get((id(kernel), len(args)))
     if known is None:
-        if interpreting():
-            _interpret(kernel, grid, args, options)
+        if interpreting() or tuning.is_wrapper(kernel):
+            _launch_indirectly(kernel, grid, args, options)
             return None
         known = _specialising[id(kernel), len(args)] = _specialising_positions(kernel, len(args))
 
@@ -151,10 +164,14 @@ def kernel_from_source(source: str, name: str, label: str) -> Any:
     return kernel
 
 
-def _interpret(kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict[str, Any]) -> None:
-    from tritonops.runtime import interpreter
+def _launch_indirectly(kernel: Any, grid: Any, args: Sequence[Any], options: dict[str, Any]) -> None:
+    if interpreting():
+        from tritonops.runtime import interpreter
 
-    counts.compiles += interpreter.run(kernel, grid, args, _DEFAULT_OPTIONS | options)
+        with tuning.timing_undone(kernel, args, options):
+            counts.compiles += interpreter.run(kernel, grid, args, _DEFAULT_OPTIONS | options)
+    else:
+        _launch_through_triton(kernel, grid, args, options)
 
 
 @functools.cache
@@ -164,7 +181,7 @@ def _require_usable(device: int | None) -> None:
 
 
 def _launch_through_triton(
-    kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict[str, Any]
+    kernel: Any, grid: Any, args: Sequence[Any], options: dict[str, Any]
 ) -> _Direct | None:
     """Launch by the public route, and return a direct call for this specialisation if there is one."""
     devices = {arg.device for arg in args if isinstance(arg, torch.Tensor) and arg.is_cuda}
@@ -176,9 +193,10 @@ def _launch_through_triton(
     options = _DEFAULT_OPTIONS | options
     with torch.cuda.device(device):
         if _is_known(kernel):  # loaded before the launch, so that trying again repeats no work
-            load = lambda: getattr(kernel.warmup(*args, grid=tuple(grid), **options), "run", None)  # noqa: E731
+            load = lambda: getattr(kernel.warmup(*args, grid=grid, **options), "run", None)  # noqa: E731
             counts.compiles += despite_the_cache(kernel, load)[1]
-        binary = kernel[tuple(grid)](*args, **options)
+        with tuning.timing_undone(kernel, args, options):
+            binary = kernel[grid](*args, **options)
     is_new = id(binary) not in counts.kernels
     counts.kernels.add(id(binary))
     if not _is_known(kernel):
