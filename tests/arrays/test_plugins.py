@@ -121,6 +121,91 @@ def test_check_op_catches_a_planted_fault_and_its_reproducer_runs(kernels, fault
         )
 
 
+def rows_of(table, rows):
+    return table[rows]
+
+
+def some_rows(rng, shape):
+    return rng.integers(5000, size=shape, dtype=np.int32)
+
+
+def lookup(scale=1, slope=1):
+    def type_rule(table, rows):
+        assert rows.dtype.kind == "i"
+        return fnp.ArraySpec((*rows.shape, *table.shape[1:]), table.dtype)
+
+    def vjp(g, inputs, output):
+        total = fnp.zeros_like(inputs[0])
+        fnp.add.at(total, inputs[1], slope * g)
+        return [total, None]
+
+    def scaled(table, rows):
+        return scale * table[rows]
+
+    return fnp.primitive("lookup", type_rule=type_rule, gpu=scaled, reference=scaled, vjp=vjp)
+
+
+LOOKUP = {"shapes": [[(5000, 3), (7,)]], "sample": [None, some_rows]}
+
+
+def test_check_op_takes_integer_operands(device):
+    check_op(lookup(), rows_of, **LOOKUP, dtypes=["float32"], layouts=["contiguous", "stepped"])
+
+
+def test_check_op_takes_a_dtype_for_each_operand(on_cpu):
+    check_op(lookup(), rows_of, **LOOKUP, dtypes=[("bfloat16", "int64")])
+    check_op(fnp.where, lambda c, x, y: np.where(c, x, y), dtypes=[("bool", "float32", "float64")])
+
+
+def test_one_sample_for_all_operands_takes_the_dtype_of_the_case(on_cpu):
+    dtypes = set()
+    check_op(lambda x: dtypes.add(x.dtype.name) or -x, np.negative, sample=some_rows)
+    assert dtypes == {"float32", "float64"}
+
+
+@pytest.mark.parametrize(
+    ("fault", "options", "symptom"),
+    [
+        ({"scale": 1.0001}, {}, "elements are wrong"),
+        ({"slope": 1.01}, {"dtypes": [("float32", "int32")]}, "the gradient for operand 0"),
+        ({"scale": 1.001}, {"rtol": 1e-4}, "Not equal to tolerance"),
+        ({"scale": 1.001}, {"atol": 1e-4}, "Not equal to tolerance"),
+        ({"scale": 1 + 2**-22}, {"rtol": 0}, "Not equal to tolerance"),
+        ({"slope": 1.1}, {"rtol": 1e-3}, "the gradient for operand 0"),
+    ],
+)
+def test_check_op_catches_faults_beside_integers_and_beyond_a_tolerance(on_cpu, fault, options, symptom):
+    op = lookup(**fault)
+    with pytest.raises(AssertionError, match=symptom) as caught:
+        check_op(op, rows_of, **LOOKUP, **options)
+    with pytest.raises(AssertionError, match=symptom):
+        exec(str(caught.value).splitlines()[-1].strip(), globals() | {"lookup": op})
+
+
+@pytest.mark.parametrize("tolerance", [{"rtol": 2e-3}, {"atol": 1e-2}])
+def test_check_op_allows_a_tolerance(on_cpu, tolerance):
+    check_op(lookup(1.001, 1.001), rows_of, **LOOKUP, **tolerance)
+
+
+def test_a_tolerance_is_not_for_integers(on_cpu):
+    with pytest.raises(AssertionError, match="not equal"):
+        check_op(lambda x: x + 1, np.positive, sample=some_rows, dtypes=["int32"], rtol=1, atol=5)
+
+
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [
+        ({"sample": [None]}, "sample has 1 entries for 2 operands"),
+        ({"dtypes": [("int8",) * 3]}, "dtypes has 3 entries for 2 operands"),
+        ({"rtol": -1}, "not negative"),
+        ({"atol": np.nan}, "must be finite"),
+    ],
+)
+def test_check_op_refuses_bad_options(on_cpu, options, complaint):
+    with pytest.raises(ValueError, match=complaint):
+        check_op(fnp.add, np.add, **options)
+
+
 def test_assert_close_is_tight():
     assert_close(np.float32([1 + 2**-23]), [1.0])
     for actual, expected in [
