@@ -1,1 +1,1 @@
-"""Run the asv suite on any commit in the present environment, compare commits, and write the docs' tables."""
+"""Write the tables of the README and the manual from stored benchmark results, judged by their goals."""

@@ -14,9 +14,9 @@ from asv.results import Results
 from asv.util import UserError
 
 from asv_tools import chart, tables
-from asv_tools.figures import figures_of
 from asv_tools.goals import outcomes
 from asv_tools.rows import Row, rows_of
+from frontend.benchmark._figures import figures_of
 
 _RESULTS, _MANUAL, _CHART = "asv_results", "docs/performance.md", "docs/speed.svg"
 _PART = re.compile(r"<!-- bench: (.*?) -->\n.*?<!-- end -->", re.DOTALL)
@@ -64,7 +64,11 @@ def _load(root: Path, files: Sequence[Path]) -> tuple[list[_Run], set[str]]:
 
 def _cards(runs: Sequence[_Run]) -> str:
     """Those behind the headline and the chart."""
-    shown = [run for run in runs if any(outcomes(row) or row.group == "Applications" for row in run.rows)]
+
+    def is_shown(row: Row) -> bool:
+        return bool(outcomes(row)) or row.group == "Applications" or tables.is_in_a_family(row)
+
+    shown = [run for run in runs if any(map(is_shown, run.rows))]
     return " and an ".join(dict.fromkeys(run.results.params["gpu"] for run in shown))
 
 

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from asv_tools.figures import Figures, is_measured
+from frontend.benchmark._figures import Figures, is_measured
 
 MEANS = {
     "SmallPrograms": "small programs, geometric mean",

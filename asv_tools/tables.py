@@ -9,12 +9,13 @@ from asv_tools.rows import MEANS, Row
 
 _PEER_NAMES = {"jax": "JAX", "cupy": "CuPy", "cudnn": "cuDNN", "numpy": "NumPy"}
 _SCRIPTS = {"Scripts": "simulations and loops", "FurtherScripts": "of other kinds"}
+# The rows of the README's table of kernels, each with its benchmark classes.
 _FAMILIES = {
     "gemv, ger_, outer": ("Gemv", "Ger", "Outer"),
     "block-sparse products": ("BlockGemv", "BlockOuter"),
     "pooling, forward and backward": ("ProbMaxPool", "Pool2d"),
     "scans": ("Cumsum", "ScanGradient", "LinearRecurrence"),
-    "CTC, forward and backward": ("CTC",),
+    "CTC, forward and backward": ("CTC", "RandomBatches"),
     "CTC alignment": ("Align",),
     "CTC beam search with a 4-gram model": ("BeamSearchWithModel",),
     "transducer, forward and backward": ("Transducer",),
@@ -99,16 +100,24 @@ def _whole_programs(rows: Sequence[Row]) -> dict[str, list[str]]:
     }
 
 
-def headline(rows: Sequence[Row]) -> str:
-    """Whole programs, the everyday ones, and the workloads that have a goal, by family."""
-    judged = [row for row in rows if outcomes(row)]
-    families = [[row for row in judged if row.group in groups] for groups in _FAMILIES.values()]
-    kernels = {
-        "kernels": list(_FAMILIES),
-        "time over the memory floor": [_span([row.figure("ratio_to_floor") for row in f]) for f in families],
-        "speed-up over the fastest peer": [_span([row.speed_up() for row in f]) for f in families],
+def is_in_a_family(row: Row) -> bool:
+    return any(row.group in groups for groups in _FAMILIES.values())
+
+
+def _kernels(rows: Sequence[Row]) -> dict[str, list[str]]:
+    """Ranges over all of a family's workloads: those that have a goal tend to be its best."""
+    families = {name: [row for row in rows if row.group in groups] for name, groups in _FAMILIES.items()}
+    measured = list(filter(None, families.values()))
+    return {
+        "kernels": [name for name, family in families.items() if family],
+        "workloads": [str(len(family)) for family in measured],
+        "time over the memory floor": [_span([row.figure("ratio_to_floor") for row in f]) for f in measured],
+        "speed-up over the fastest peer": [_span([row.speed_up() for row in f]) for f in measured],
     }
 
+
+def headline(rows: Sequence[Row]) -> str:
+    """Whole programs, the everyday ones, the families of kernels, and the goals that were missed."""
     everyday = [row for row in rows if row.group == "Applications"]
     programs = {f"{len(everyday)} everyday NumPy programs": ["with no decorator", "under `jit`"]}
     for title, peers in (
@@ -125,10 +134,11 @@ def headline(rows: Sequence[Row]) -> str:
         *ratios, mean = (1 / row.speed_up(device) for row in small)
         tiny[f"on `{device}`"] = [f"{_ratio(mean)} ({_span(ratios)})"]
 
+    judged = [row for row in rows if outcomes(row)]
     missed = [(row, one) for row in judged for one in outcomes(row) if not one.met]
     met = sum(all(one.met for one in outcomes(row)) for row in judged)
     verdict = f"{met} of the {len(judged)} workloads that have a goal meet it."
     misses = {"workload": [row.workload for row, _ in missed], "goal": [str(one) for _, one in missed]}
     whole = [_whole_programs(rows)] * any(row.group in _SCRIPTS for row in rows)
-    tables = [*whole, programs, *[tiny] * bool(small), kernels]
+    tables = [*whole, programs, *[tiny] * bool(small), _kernels(rows)]
     return "\n\n".join([*map(_markdown, tables), verdict, *[_markdown(misses)] * bool(missed)])

@@ -18,9 +18,9 @@ from asv.runner import BenchmarkResult
 from asv.util import UserError
 
 from asv_tools import pages, tables
-from asv_tools.figures import Key, figures_of
 from asv_tools.goals import GOALS, outcomes
 from asv_tools.rows import MEANS, Row, rows_of
+from frontend.benchmark._figures import Key, figures_of
 
 ROOT = Path(__file__).parent.parent
 FIGURES = {"time": 3e-4, "device_time": 2e-4, "ratio_to_floor": 1.5, "ratio_to_peer": 0.4, "peak_memory": 7e6}
@@ -147,6 +147,15 @@ def test_a_script_that_fails_spoils_the_mean():
     figures = script_figures("fast", (1, 1, 1), (9, 9, 9))
     fast, mean = rows_of(figures | script_figures("broken", [None] * 3, (9, 9, 9), compiles=None))
     assert all(one.met for one in outcomes(fast)) and [one.met for one in outcomes(mean)] == [False, False]
+
+
+def test_a_familys_range_has_its_workloads_with_no_goal():
+    def row(group, workload, peer):
+        return Row(group, workload, {"tritonops": {"time": 1}}, {"eager": peer})
+
+    rows = [row("GRU", "gru f+b 256, 32, 256", 3), row("GRU", "no goal", 0.5), row("Applications", "any", 1)]
+    headline = tables.headline(rows)
+    assert "| 2 | 0.50 to 3.0 |" in headline and "CTC" not in headline
 
 
 def test_whole_scripts_lead_the_readme(root):

@@ -19,11 +19,13 @@ from frontend.benchmark import Benchmark, require
 pytest.importorskip("asv")
 
 from asv.results import Results
+from asv.util import UserError
 
 from asv_tools import goals
-from asv_tools.comparing import regressions
-from asv_tools.figures import Key, figures_of
 from asv_tools.rows import Row
+from frontend.benchmark._commits import Commit, import_path
+from frontend.benchmark._comparing import regressions
+from frontend.benchmark._figures import Key, figures_of
 
 ROOT = Path(__file__).parent.parent
 
@@ -100,7 +102,7 @@ def track_launches():
 def track_skipped():
     return float("nan")
 """
-TOOLS = sys.executable, "-m", "asv_tools"
+TOOLS = sys.executable, "-m", "frontend.benchmark"
 
 
 @pytest.fixture
@@ -116,12 +118,14 @@ def run(tmp_path):
     (tmp_path / "asv_benchmarks").mkdir()
     (tmp_path / "asv_benchmarks" / "__init__.py").write_text(TOY_SUITE)
     (tmp_path / "asv.conf.json").write_text((ROOT / "asv.conf.json").read_text())
+    (tmp_path / "pyproject.toml").write_text('project.entry-points."tritonops.plugins".toy = "toy"')
+    (tmp_path / "src").mkdir()
     run("git", "init", "-b", "main")
     for launches in (1, 20):
-        (tmp_path / "toy.py").write_text(f"LAUNCHES = {launches}")
-        run("git", "add", "toy.py")
+        (tmp_path / "src" / "toy.py").write_text(f"LAUNCHES = {launches}")
+        run("git", "add", "src")
         run("git", "-c", "user.name=Test", "-c", "user.email=test@example.com", "commit", "-m", "A commit")
-    (tmp_path / "toy.py").write_text("LAUNCHES = 1.0")
+    (tmp_path / "src" / "toy.py").write_text("LAUNCHES = 1.0")
     return run
 
 
@@ -144,10 +148,20 @@ def test_commits_are_measured_stored_compared_and_published(run, tmp_path):
 def test_a_copy_with_no_git_is_built_and_stored_as_its_commit(run, tmp_path):
     stamp = run("git", "log", "-1", "--format=%H:%ct").strip()
     shutil.rmtree(tmp_path / ".git")
-    (tmp_path / "setup.py").write_text("open('toy.py', 'w').write('LAUNCHES = 300')")
+    (tmp_path / "setup.py").write_text("open('src/toy.py', 'w').write('LAUNCHES = 300')")
     run(*TOOLS, "run", "--copy-of", stamp)
     (stored,) = tmp_path.glob(f"asv_results/*/{stamp[:8]}-*.json")
     assert figures_of(Results.load(str(stored)))[Key("", "launches", ())] == 300
+
+
+def test_a_package_that_is_not_in_the_commit_is_not_taken_from_elsewhere(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pyproject.toml").write_text('project.entry-points."tritonops.plugins".new = "pytest.new"')
+    with pytest.raises(UserError, match="has no package 'pytest'"):
+        import_path(Commit.named("HEAD"))
+    monkeypatch.chdir(tmp_path / "src")
+    with pytest.raises(UserError, match=r"no pyproject\.toml here"):
+        import_path(Commit.named("HEAD"))
 
 
 STOPPING_BENCHMARK = """

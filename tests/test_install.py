@@ -162,7 +162,10 @@ def test_a_plugin_from_outside(pure_wheel, tmp_path, kernels):
     assert "11 passed" in environment.run("-m", "pytest", "-q", "-p", "no:benchmark", cwd=plugin)
 
     pytest.importorskip("asv")
-    environment.run("-m", "asv", "machine", "--yes", cwd=plugin, HOME=str(tmp_path))
-    asv = ["-m", "asv", "run", "--python=same", "-e", "-b", "launches"]
-    table = environment.run(*asv, cwd=plugin, HOME=str(tmp_path))
-    assert re.findall(r"2\^\d+ +(\S+)", table) == ["n/a" if kernels == "interpret" else "1"] * 2
+    shutil.copytree(ROOT / "examples" / "plugin" / "snake", plugin / "snake")
+    commit = "git add snake/*.py && git -c user.name=Test -c user.email=test@example.com commit -qm Snake"
+    slower = "echo 'snake = lambda x, op=snake: fnp.maximum(op(x), x)' >> snake/__init__.py"
+    subprocess.run(f"git init -q && {commit} && {slower} && {commit}", shell=True, cwd=plugin, check=True)
+    compare = ["-m", "frontend.benchmark", "compare", "HEAD~", "HEAD", "-b", "launches"]
+    worse = environment.run(*compare, cwd=plugin, status=1).partition("got worse:")[2]
+    assert re.findall(r"snake\) +(\S+) +(\S+)", worse) == [("1", "2")] * (1 if kernels == "interpret" else 3)

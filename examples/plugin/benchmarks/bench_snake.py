@@ -1,8 +1,9 @@
-"""Run it with `asv machine --yes && asv run --python=same`, in the folder above."""
+"""`python -m frontend.benchmark compare HEAD~ HEAD`, in the folder above, runs these on two commits."""
 
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from snake import snake
 
@@ -22,4 +23,16 @@ class Snake(Benchmark):
         if implementation == "eager":
             return lambda: tensor + tensor.sin() ** 2
         x = fnp.from_dlpack(tensor, copy=True)
+        return lambda: fnp.compute(snake(x))
+
+
+class SnakeOnCpu(Benchmark):
+    workloads, needs_gpu = {"2^18": [2**18]}, False
+    implementations, peers = ["snake"], ["numpy"]
+
+    def prepare(self, implementation: str, n: int) -> Callable[[], Any]:
+        values = np.random.standard_normal(n)
+        if implementation == "numpy":
+            return lambda: values + np.sin(values) ** 2
+        x = fnp.array(values, device="cpu")
         return lambda: fnp.compute(snake(x))

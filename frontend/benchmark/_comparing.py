@@ -9,9 +9,9 @@ from collections.abc import Collection
 from asv.util import UserError
 from tabulate import tabulate
 
-from asv_tools.commits import Commit
-from asv_tools.figures import Figures, Key, figures_of, is_measured
-from asv_tools.running import Suite
+from frontend.benchmark._commits import Commit
+from frontend.benchmark._figures import Figures, Key, figures_of, is_measured
+from frontend.benchmark._running import Suite
 
 # A figure may grow by the factor, and then by the amount.
 _ALLOWED = {"device_time": (1.1, 2e-6), "peak_memory": (1.1, 2**20), "launches": (1, 0), "compiles": (1, 0)}

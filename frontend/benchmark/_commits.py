@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import tomllib
+from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,23 +47,33 @@ def has_changes() -> bool:
 
 
 @functools.cache  # a comparison comes back to each commit, and compiling is slow
-def source_of(commit: Commit | None) -> Path:
-    """With its core compiled, if it has one. None is the working tree."""
+def import_path(commit: Commit | None) -> list[str]:
+    """The folders of its packages, with any extensions compiled. None is the working tree."""
+    name, plugins = commit.hash[:8] if commit else "the working tree", _plugin_packages()
     folder = Path.cwd() if commit is None or commit.is_here else _exported(commit)
+    path = [str(place) for place in (folder / "src", folder) if place.is_dir()]
+    for package in plugins:  # or the installed one would be measured, and nothing would ever get worse
+        if PathFinder.find_spec(package, path) is None:
+            raise UserError(f"{name} has no package {package!r}, in this folder or in its src")
     if (folder / "setup.py").exists():
         command = [sys.executable, "setup.py", "--quiet", "build_ext", "--inplace"]
         if subprocess.run(command, cwd=folder, check=False).returncode:
-            raise UserError(
-                f"the core of {commit.hash[:8] if commit else 'the working tree'} failed to build"
-            )
-    return folder
+            raise UserError(f"the extensions of {name} failed to build")
+    return path
+
+
+def _plugin_packages() -> set[str]:
+    if not (file := Path("pyproject.toml")).exists():
+        raise UserError(f"there is no {file} here: run this in the folder of the package")
+    groups = tomllib.loads(file.read_text()).get("project", {}).get("entry-points", {})
+    return {re.split(r"[.:]", module)[0] for module in groups.get("tritonops.plugins", {}).values()}
 
 
 def _exported(commit: Commit) -> Path:
     folder = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     subprocess.run(["tar", "-xC", folder], input=_git("archive", commit.hash), check=True)
-    if _HARNESS.is_dir():  # one way of measuring serves all commits, even those from before it
+    if _HARNESS.is_dir():  # one way of measuring serves all of our own commits, even those from before it
         shutil.rmtree(folder / _HARNESS, ignore_errors=True)
         shutil.copytree(_HARNESS, folder / _HARNESS)
     return folder

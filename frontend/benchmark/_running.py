@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Collection, Mapping
-from pathlib import Path
 from unittest import mock
 
 from asv.benchmarks import Benchmarks
@@ -15,9 +14,9 @@ from asv.results import Results
 from asv.runner import BenchmarkResult, run_benchmarks
 from asv.util import UserError
 
-from asv_tools.commits import Commit, source_of
-from asv_tools.figures import figures_of, is_measured
-from asv_tools.machine import hardware, software
+from frontend.benchmark._commits import Commit, import_path
+from frontend.benchmark._figures import figures_of, is_measured
+from frontend.benchmark._machine import hardware, software
 
 
 class _ThisPython(ExistingEnvironment):
@@ -34,7 +33,7 @@ class Suite:
         self._config.branches = []  # or asv would look for the suite in them
         self._python = _ThisPython(self._config, "same", {}, {})
         self._hardware = hardware()
-        with mock.patch.dict(os.environ, _search_path(source_of(None))):
+        with mock.patch.dict(os.environ, _search_path(None)):
             self._all = Benchmarks.discover(self._config, None, [self._python], [None])
         log.flush()
         self.names = [name for name in self._all if re.search(pattern, name)]
@@ -67,7 +66,7 @@ class Suite:
     ) -> None:
         chosen = self._all.filter_out(set(self._all) - set(names))
         log.set_nitems(len(chosen))
-        with mock.patch.dict(os.environ, {**_search_path(source_of(commit)), **variables}):
+        with mock.patch.dict(os.environ, {**_search_path(commit), **variables}):
             run_benchmarks(
                 chosen, self._python, results, show_stderr=True, launch_method=self._config.launch_method
             )
@@ -94,6 +93,6 @@ class Suite:
         return Results(facts, {}, commit.hash, commit.date, facts["python"], self._python.name, {})
 
 
-def _search_path(folder: Path) -> dict[str, str]:
-    path = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
+def _search_path(commit: Commit | None) -> dict[str, str]:
+    path = os.pathsep.join(filter(None, [*import_path(commit), os.environ.get("PYTHONPATH")]))
     return {"PYTHONPATH": path, "ASV_PYTHONPATH": path}
