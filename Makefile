@@ -46,19 +46,19 @@ docs: $(READY)
 	$(BIN)/python -m mkdocs build --strict
 
 bench: $(READY)
-	$(BIN)/python -m asv_tools run $(COMMIT) $(ARGS)
+	$(BIN)/python -m frontend.benchmark run $(COMMIT) $(ARGS)
 
 bench-quick: $(BUILT)
-	$(BIN)/python -m asv_tools run --quick $(ARGS)
+	$(BIN)/python -m frontend.benchmark run --quick $(ARGS)
 
 bench-compare: $(BUILT)
-	$(BIN)/python -m asv_tools compare $(or $(A),$(error name the commit to compare with, as in A=main)) $(B) $(ARGS)
+	$(BIN)/python -m frontend.benchmark compare $(or $(A),$(error name the commit to compare with, as in A=main)) $(B) $(ARGS)
 
 bench-site: $(READY)
 	$(BIN)/python -m asv publish --no-pull
 
 bench-docs: $(READY)
-	$(BIN)/python -m asv_tools docs $(RESULTS)
+	$(BIN)/python -m asv_tools $(RESULTS)
 
 # The record lists the declarations and the extensions, so that a file that has gone counts as a change.
 ifneq ($(shell cat $(BUILT) 2>/dev/null),$(shell $(CORE_FILES)))
