@@ -123,6 +123,13 @@ def larger(a, b):
 
 
 @triton.jit
+def branching_larger(a, b):
+    if a > b:
+        b = a
+    return b
+
+
+@triton.jit
 def add(a, b):
     return a + b
 
@@ -136,6 +143,7 @@ def along_rows(out, xs, N: tl.constexpr):
         tl.reduce(x, 1, larger)[:, None], tl.reduce(x, 1, add, keep_dims=True),
         tl.cumsum(x, 1), tl.associative_scan(x, 1, larger, reverse=True), tl.associative_scan(x, 1, add),
         tl.sort(x, 1),
+        tl.reduce(x, 1, branching_larger)[:, None], tl.associative_scan(x, 1, branching_larger),
     )  # fmt: skip
     for row in tl.static_range(len(results)):
         tl.store(out + row * 2 * N + places, results[row])
@@ -146,6 +154,7 @@ def test_reductions_and_scans(on):
     expected = [
         x.sum(1, True), x.abs().sum(), x.amax(1, True), x.argmin(1, True), x.amax(1, True), x.sum(1, True),
         x.cumsum(1), x.flip(1).cummax(1).values.flip(1), x.cumsum(1), x.sort(1).values,
+        x.amax(1, True), x.cummax(1).values,
     ]  # fmt: skip
     out = torch.empty(len(expected), 2, 32, device=on)
     launch(along_rows, (1,), out, x, 32)

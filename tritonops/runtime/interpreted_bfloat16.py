@@ -139,7 +139,7 @@ def _supply_atomic_add() -> None:
             return original(builder, op, pointers, values, mask, *ordering)
         before = np.zeros(pointers.data.shape, _BFLOAT16)
         for place in zip(*np.nonzero(mask.data)):
-            cell = np.frombuffer(ctypes.c_uint16.from_address(int(pointers.data[place])), _BFLOAT16)
+            cell = np.asarray((ctypes.c_uint16 * 1).from_address(int(pointers.data[place]))).view(_BFLOAT16)
             before[place] = cell[0]
             cell += values.data[place]
         return TensorHandle(before, tl.bfloat16)

@@ -45,6 +45,7 @@ launched: set[Specialisation] = set()
 # The interpreter keeps its program index and its patches of `tl` in globals.
 _lock = threading.RLock()
 _patched_modules: set[int] | None = None
+_blocks_tested = 0
 
 
 def run(kernel: Any, grid: Any, args: Sequence[Any], options: dict[str, Any]) -> bool:
@@ -172,6 +173,33 @@ def _supply_timer() -> None:
     Autotuner.do_bench = staticmethod(do_bench)
 
 
+def _unless_it_branches(on_blocks: Callable[..., Any], on_elements: Callable[..., Any]) -> Callable[..., Any]:
+    """A combiner may have an `if`, and to the interpreter any block is true."""
+
+    def combine(self: Any, tensors: Sequence[Any]) -> Any:
+        before = _blocks_tested
+        result = on_blocks(self, tensors)
+        return result if _blocks_tested == before else on_elements(self, tensors)
+
+    return combine
+
+
+def _count_tested_blocks() -> None:
+    original = triton_interpreter._patch_lang_tensor
+
+    def is_true(tensor: Any) -> bool:
+        global _blocks_tested
+        data = tensor.handle.data
+        _blocks_tested += data.size > 1
+        return data.size > 1 or bool(data)
+
+    def patch(tensor: Any, scope: Any) -> None:
+        original(tensor, scope)
+        scope.set_attr(tensor, "__bool__", is_true)
+
+    triton_interpreter._patch_lang_tensor = patch
+
+
 def _scan_in_tree_order() -> None:
     # The interpreter folds from the left, one element at a time: slow, and blind to a combiner's grouping.
     def scan(self: Any, tensors: Sequence[Any]) -> list[Any]:
@@ -190,7 +218,9 @@ def _scan_in_tree_order() -> None:
             for data, like in zip(arrays, tensors)
         ]
 
-    triton_interpreter.ScanOps.generic_scan = scan
+    triton_interpreter.ScanOps.generic_scan = _unless_it_branches(
+        scan, triton_interpreter.ScanOps.generic_scan
+    )
 
 
 def _reduce_in_halves() -> None:
@@ -210,7 +240,7 @@ def _reduce_in_halves() -> None:
             arrays = [x.handle.data for x in (combined if isinstance(combined, tuple) else [combined])]
         return [self.to_tensor(data[..., 0], like.dtype) for data, like in zip(arrays, tensors)]
 
-    triton_interpreter.ReduceOps.generic_reduce = reduce
+    triton_interpreter.ReduceOps.generic_reduce = _unless_it_branches(reduce, original)
 
 
 def _patch_once_a_launch() -> None:
@@ -268,6 +298,7 @@ _mend_comparisons()
 _mend_extrema()
 _mend_arguments()
 interpreted_bfloat16.mend()
+_count_tested_blocks()
 _scan_in_tree_order()
 _reduce_in_halves()
 _patch_once_a_launch()

@@ -165,13 +165,14 @@ def kernel_from_source(source: str, name: str, label: str) -> Any:
 
 
 def _launch_indirectly(kernel: Any, grid: Any, args: Sequence[Any], options: dict[str, Any]) -> None:
-    if interpreting():
-        from tritonops.runtime import interpreter
+    (_interpret if interpreting() else _launch_through_triton)(kernel, grid, args, options)
 
-        with tuning.timing_undone(kernel, args, options):
-            counts.compiles += interpreter.run(kernel, grid, args, _DEFAULT_OPTIONS | options)
-    else:
-        _launch_through_triton(kernel, grid, args, options)
+
+def _interpret(kernel: Any, grid: Any, args: Sequence[Any], options: dict[str, Any]) -> None:
+    from tritonops.runtime import interpreter
+
+    with tuning.timing_undone(kernel, args, options):
+        counts.compiles += interpreter.run(kernel, grid, args, _DEFAULT_OPTIONS | options)
 
 
 @functools.cache
