@@ -58,11 +58,10 @@ def launch(kernel: Any, grid: Sequence[int] | _GridFunction, *args: Any, **optio
 
 
 def _three_axes(grid: Sequence[int]) -> tuple[int, ...]:
-    if len(grid) == 1:
-        return grid[0], 1, 1
-    if not 2 <= len(grid) <= 3:
+    axes = len(grid)
+    if not 1 <= axes <= 3:
         raise ValueError(f"launch: a grid has 1 to 3 axes, got {tuple(grid)}")
-    return (*grid, 1)[:3]
+    return grid[0], grid[1] if axes > 1 else 1, grid[2] if axes > 2 else 1
 
 
 def _launch(kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict[str, Any]) -> _Direct | None:
