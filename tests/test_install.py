@@ -166,6 +166,9 @@ def test_a_plugin_from_outside(pure_wheel, tmp_path, kernels):
     commit = "git add snake/*.py && git -c user.name=Test -c user.email=test@example.com commit -qm Snake"
     slower = "echo 'snake = lambda x, op=snake: fnp.maximum(op(x), x)' >> snake/__init__.py"
     subprocess.run(f"git init -q && {commit} && {slower} && {commit}", shell=True, cwd=plugin, check=True)
-    compare = ["-m", "frontend.benchmark", "compare", "HEAD~", "HEAD", "-b", "launches"]
-    worse = environment.run(*compare, cwd=plugin, status=1).partition("got worse:")[2]
-    assert re.findall(r"snake\) +(\S+) +(\S+)", worse) == [("1", "2")] * (1 if kernels == "interpret" else 3)
+    # Towards the faster commit, as a regression would be measured three times over.
+    report = environment.run(
+        "-m", "frontend.benchmark", "compare", "HEAD", "HEAD~", "-b", "launches", cwd=plugin
+    )
+    launches = [count for count in re.findall(r"2\^\d+ +(\S+)", report) if count != "n/a"]
+    assert "".join(launches) == ("21" if kernels == "interpret" else "222111") and "None got worse" in report
