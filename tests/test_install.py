@@ -162,7 +162,13 @@ def test_a_plugin_from_outside(pure_wheel, tmp_path, kernels):
     assert "11 passed" in environment.run("-m", "pytest", "-q", "-p", "no:benchmark", cwd=plugin)
 
     pytest.importorskip("asv")
-    environment.run("-m", "asv", "machine", "--yes", cwd=plugin, HOME=str(tmp_path))
-    asv = ["-m", "asv", "run", "--python=same", "-e", "-b", "launches"]
-    table = environment.run(*asv, cwd=plugin, HOME=str(tmp_path))
-    assert re.findall(r"2\^\d+ +(\S+)", table) == ["n/a" if kernels == "interpret" else "1"] * 2
+    shutil.copytree(ROOT / "examples" / "plugin" / "snake", plugin / "snake")
+    commit = "git add snake/*.py && git -c user.name=Test -c user.email=test@example.com commit -qm Snake"
+    slower = "echo 'snake = lambda x, op=snake: fnp.maximum(op(x), x)' >> snake/__init__.py"
+    subprocess.run(f"git init -q && {commit} && {slower} && {commit}", shell=True, cwd=plugin, check=True)
+    # Towards the faster commit, as a regression would be measured three times over.
+    report = environment.run(
+        "-m", "frontend.benchmark", "compare", "HEAD", "HEAD~", "-b", "launches", cwd=plugin
+    )
+    launches = [count for count in re.findall(r"2\^\d+ +(\S+)", report) if count != "n/a"]
+    assert "".join(launches) == ("21" if kernels == "interpret" else "222111") and "None got worse" in report
