@@ -50,8 +50,6 @@ def test_the_ctc_loss_is_torchs(device, reduction):
 
 
 class Reader(torch.nn.Module):
-    rate = 0.03
-
     def __init__(self, nn, width):
         super().__init__()
         self.layers = torch.nn.Sequential(
@@ -64,10 +62,11 @@ class Reader(torch.nn.Module):
         log_probs = self.layers(x).permute(2, 0, 1).log_softmax(2, x.dtype)
         return self.loss(log_probs, labels, frames, counts)
 
+    def optimiser(self):
+        return torch.optim.SGD(self.parameters(), 0.03)
+
 
 class Listener(torch.nn.Module):
-    rate = 0.1
-
     def __init__(self, nn, width, cell):
         super().__init__()
         self.pool, self.loss = nn.AvgPool1d(4), nn.CTCLoss(zero_infinity=True)
@@ -78,6 +77,9 @@ class Listener(torch.nn.Module):
         packed = pack_padded_sequence(self.pool(x).permute(2, 0, 1), frames, enforce_sorted=False)
         states, _ = pad_packed_sequence(self.layers(packed)[0])
         return self.loss(self.scores(states).log_softmax(2, x.dtype), labels, frames, counts)
+
+    def optimiser(self):
+        return torch.optim.Adam(self.parameters(), 0.05 / self.layers.hidden_size)
 
 
 def utterances(steps, batch, longest, device):
@@ -94,7 +96,7 @@ def utterances(steps, batch, longest, device):
 
 
 def loss_curve(model, batches, device):
-    optimiser, losses = torch.optim.SGD(model.parameters(), model.rate), []
+    optimiser, losses = model.optimiser(), []
     for batch in batches:
         with torch.autocast(device, torch.bfloat16):
             loss = model(*batch)

@@ -100,8 +100,11 @@ def check(
     found = with_gradients(run, ours, x, states, **how)
     for place, (result, wanted) in enumerate(zip(found, expected, strict=True)):
         assert result.dtype == dtype
-        # Every element is a sum of terms as large as the largest. In 16 bits each of those is rounded.
-        allowed = (4 if dtype.itemsize == 2 else 16) * torch.finfo(dtype).eps * wanted.abs().max()
+        # Every element is a sum of terms as large as the largest, and a weight's gradient has T * B of them.
+        # In 16 bits the sums are float32, but each term is rounded.
+        terms = T * B if place >= 3 + given else 1
+        ulps = 4 if dtype.itemsize == 2 else max(16, terms**0.5)
+        allowed = ulps * torch.finfo(dtype).eps * wanted.abs().max()
         assert (result.cpu() - wanted).abs().max() <= allowed, f"result {place}"
     return run, ours, x, states, how, found
 
