@@ -19,7 +19,20 @@ from tritonops._factored.api import FactoredLayer
 from tritonops._gru.api import gru
 from tritonops._hsoftmax.api import h_softmax, h_softmax_step_
 from tritonops._ngram.model import NGramModel
-from tritonops._pool.api import avg_pool1d, avg_pool2d, avg_pool3d, max_pool1d, max_pool2d, max_pool3d
+from tritonops._pool.api import (
+    adaptive_avg_pool1d,
+    adaptive_avg_pool2d,
+    adaptive_avg_pool3d,
+    adaptive_max_pool1d,
+    adaptive_max_pool2d,
+    adaptive_max_pool3d,
+    avg_pool1d,
+    avg_pool2d,
+    avg_pool3d,
+    max_pool1d,
+    max_pool2d,
+    max_pool3d,
+)
 from tritonops._probpool.api import prob_max_pool, prob_max_pool_c01b
 from tritonops._rows.api import masked_careduce, row_switch
 from tritonops._scan.api import cummax, cummin, cumprod, cumsum, linear_recurrence, logcumsumexp
@@ -37,6 +50,12 @@ __all__ = [
     "BoostedPhrases",
     "FactoredLayer",
     "NGramModel",
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "adaptive_max_pool1d",
+    "adaptive_max_pool2d",
+    "adaptive_max_pool3d",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from tritonops.runtime.declaring import Needed
 from tritonops.runtime.operands import Integers, Labels, Reals
-from tritonops.runtime.shapes import PerAxis, Shape
+from tritonops.runtime.shapes import PerAxis, Shape, Sizes
 
 LIBRARY = torch.library.Library("tritonops", "DEF")
 # A schema has no unions. Where a tensor or a number may stand, a second argument takes the number.
@@ -20,7 +20,7 @@ NUMBER = "_number"
 _TYPES: dict[Any, str] = {
     Tensor: "Tensor", Integers: "Tensor", Reals: "Tensor", int: "SymInt", float: "Scalar", bool: "bool",
     str: "str", PerAxis: "SymInt[]", Shape: "SymInt[]", torch.dtype: "ScalarType", list[Tensor]: "Tensor[]",
-    tuple[Tensor, ...]: "Tensor[]", Labels: "Tensor", Needed: "bool[]",
+    tuple[Tensor, ...]: "Tensor[]", Labels: "Tensor", Needed: "bool[]", Sizes: "SymInt[]",
 }  # fmt: skip
 
 

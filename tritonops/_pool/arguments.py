@@ -4,6 +4,8 @@ import math
 import operator
 from typing import Any, NamedTuple
 
+import torch
+
 from tritonops.runtime.remembering import remembered
 from tritonops.runtime.shapes import Shape, is_channels_last, per_axis
 
@@ -23,15 +25,14 @@ class Pooling(NamedTuple):
     channels_last: bool  # the memory order of results
     counts_padding: bool
     divisor: int  # 0 if it varies from window to window
+    tap_dtype: str
+    # The windows are spread evenly over the image. `kernel` bounds them, and `stride` is rounded down.
+    adaptive: bool = False
 
     @property
     def taps(self) -> int:
         """The places in a window. A tap is one of them, numbered in row-major order."""
         return math.prod(self.kernel)
-
-    @property
-    def tap_dtype(self) -> str:
-        return "uint8" if self.taps <= 2**8 else "int32" if self.taps <= 2**31 else "int64"
 
     def shape(self, of_image: bool) -> Shape:
         return self.leading + (self.image if of_image else self.pooled)
@@ -42,23 +43,65 @@ def describe(
     op: str, rank: int, shape: Shape, strides: Shape, is_lazy: bool, kernel_size: Any, stride: Any,
     padding: Any, dilation: Any, ceil_mode: Any, count_include_pad: Any = True, divisor_override: Any = None,
 ) -> Pooling:  # fmt: skip
-    channels_last = is_channels_last(shape, strides) and (is_lazy or _are_others_in_order(shape, strides))
     kernel = per_axis(op, "kernel_size", kernel_size, rank)
     by_default = stride is None or (isinstance(stride, tuple | list) and not stride)
     stride = kernel if by_default else per_axis(op, "stride", stride, rank)
     if divisor_override is not None:
         (divisor_override,) = per_axis(op, "divisor_override", divisor_override, 1)
     return _described(
-        op, tuple(shape), channels_last, kernel, stride,
+        op, tuple(shape), _keeps_channels_last(rank, shape, strides, is_lazy), kernel, stride,
         per_axis(op, "padding", padding, rank), per_axis(op, "dilation", dilation, rank), bool(ceil_mode),
         bool(count_include_pad), divisor_override,
     )  # fmt: skip
 
 
-def _are_others_in_order(shape: Shape, strides: Shape) -> bool:
-    """Only then does torch give results that are not contiguous, and its users may `view` all others."""
+@remembered
+def describe_adaptive(
+    op: str, rank: int, shape: Shape, strides: Shape, is_lazy: bool, output_size: Any
+) -> Pooling:
+    _check_image(op, rank, shape, rank)
+    image = tuple(shape[-rank:])
+    if isinstance(output_size, tuple | list):
+        if len(output_size) != rank:
+            raise ValueError(
+                f"{op}: output_size must have one entry for each of {rank} axes, got {output_size}"
+            )
+        output_size = [size if count is None else count for size, count in zip(image, output_size)]
+    pooled = per_axis(op, "output_size", output_size, rank)
+    if any(count < 0 for count in pooled):
+        raise ValueError(f"{op}: output_size must not be negative, got {pooled}")
+    axes = [(size, count or 1) for size, count in zip(image, pooled)]
+    stride = tuple(size // count for size, count in axes)
+    kernel = tuple(size // count + torch.sym_min(size % count, 2) for size, count in axes)
+    return Pooling(
+        tuple(shape[:-rank]), image, pooled, kernel, stride, (0,) * rank, (1,) * rank,
+        _keeps_channels_last(rank, shape, strides, is_lazy), False, 0, tap_dtype(kernel), adaptive=True,
+    )  # fmt: skip
+
+
+def tap_dtype(kernel: Shape) -> str:
+    taps = math.prod(kernel)
+    if isinstance(taps, torch.SymInt) or taps > 2**31:  # a traced program may meet any size
+        return "int64"
+    return "uint8" if taps <= 2**8 else "int32"
+
+
+def _check_image(op: str, rank: int, shape: Shape, filled: int) -> None:
+    """The last `filled` axes may not be empty."""
+    if len(shape) not in (rank + 1, rank + 2):
+        axes = ("L", "H, W", "D, H, W")[rank - 1]
+        raise ValueError(f"{op}: the input must be (N, C, {axes}) or (C, {axes}), got shape {tuple(shape)}")
+    if 0 in shape[-filled:]:
+        others = "batch axis" if filled > rank else "batch and the channels"
+        raise ValueError(f"{op}: only the {others} may be empty, got shape {tuple(shape)}")
+
+
+def _keeps_channels_last(rank: int, shape: Shape, strides: Shape, is_lazy: bool) -> bool:
+    """torch needs the other axes in order too, and its users may `view` the results of all else."""
+    if len(shape) != rank + 2 or not is_channels_last(shape, strides):
+        return False
     others = [stride for axis, stride in enumerate(strides) if axis != 1 and shape[axis] > 1]
-    return others == sorted(others, reverse=True)
+    return is_lazy or others == sorted(others, reverse=True)
 
 
 @remembered
@@ -67,11 +110,7 @@ def _described(
     ceil_mode: bool, counts_padding: bool, divisor: int | None,
 ) -> Pooling:  # fmt: skip
     rank = len(kernel)
-    if len(shape) not in (rank + 1, rank + 2):
-        axes = ("L", "H, W", "D, H, W")[rank - 1]
-        raise ValueError(f"{op}: the input must be (N, C, {axes}) or (C, {axes}), got shape {shape}")
-    if 0 in shape[-rank - 1 :]:
-        raise ValueError(f"{op}: only the batch axis may be empty, got shape {shape}")
+    _check_image(op, rank, shape, rank + 1)
     for name, values, least in (
         ("kernel_size", kernel, 1), ("stride", stride, 1), ("dilation", dilation, 1), ("padding", padding, 0),
     ):  # fmt: skip
@@ -96,7 +135,7 @@ def _described(
         divisor = math.prod(kernel) if fits and (counts_padding or not any(padding)) else 0
     return Pooling(
         shape[:-rank], image, pooled, kernel, stride, padding, dilation,
-        channels_last and len(shape) == rank + 2, counts_padding, divisor,
+        channels_last, counts_padding, divisor, tap_dtype(kernel),
     )  # fmt: skip
 
 

@@ -17,6 +17,9 @@ from tritonops.runtime.shapes import Shape
 MOST_UNROLLED = 49  # taps in a window, and results in a cell
 _MOST_TERMS = 108  # in a cell. More would take many seconds to compile
 _WIDEST_UNROLLED_STRIDE = 4  # beyond it, lanes side by side in a plane read too far apart
+_LONGEST_SLIDING = 16  # of a window's sides. Its rows fit in registers, and its taps in a byte
+_FEWEST_SLIDING = 10  # taps
+_THREADS = 2048  # that a multiprocessor holds
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,20 @@ class Stencil:
     terms: tuple[tuple[tuple[int, int], ...], ...]  # for each target: which sources, and through which taps
 
 
+@dataclass(frozen=True)
+class Slide:
+    """A window with strides of 1, and the cell that a lane writes at each step."""
+
+    kernel: Shape
+    target_step: Shape
+    targets: tuple[Shape, ...]
+
+
+def is_uneven(pooling: Pooling) -> bool:
+    """Whether adaptive windows differ from any that a size and a stride describe."""
+    return pooling.adaptive and pooling.kernel != pooling.stride
+
+
 def simplified(pooling: Pooling, strides: Shape, backward: bool) -> tuple[Pooling, Shape]:
     """The same pooling on fewer axes, where windows take whole rows, and the strides of its source.
 
@@ -65,15 +82,50 @@ def simplified(pooling: Pooling, strides: Shape, backward: bool) -> tuple[Poolin
         has_columns = width > 1 and not backward
         if axes[-1] != (width, 1, width, width, 0, 1) or gap > 1:
             break
+        if kernel != stride and pooling.adaptive:  # windows would start within rows
+            break
         if has_columns and strides[-2] != width * strides[-1]:
             break
         axes[-2:] = [(size * width, count, kernel * width, stride * width, pad * width, 1)]
         strides = (*strides[:-2], strides[-1 if has_columns else -2])
     merged: dict[str, Any] = dict(zip(fields, zip(*axes)))
+    if pooling.adaptive and not is_uneven(pooling):
+        merged["divisor"] = pooling.taps
     return pooling._replace(**merged), strides
 
 
+def is_sliding(pooling: Pooling) -> bool:
+    kernel = pooling.kernel
+    if pooling.adaptive or not pooling.stride == pooling.dilation == (1, 1) or pooling.taps < _FEWEST_SLIDING:
+        return False
+    return min(kernel) > 1 and max(kernel) <= _LONGEST_SLIDING
+
+
+def slide(pooling: Pooling, sizes: Shape) -> Slide:
+    """For results of those `sizes`."""
+    height, width = pooling.kernel
+    columns = 2 if height <= 7 and (pooling.channels_last or sizes[-1] % 2 == 0) else 1
+    step = min(height - 1, 4 if width <= 9 else 2), columns
+    return Slide(pooling.kernel, step, tuple(itertools.product(*map(range, step))))
+
+
+def sliding_tile(channels: int | None, columns: int, vector: int, wide: bool) -> Tile:
+    if channels is None:
+        return tile_for(2, None, columns, vector, wide, 128)
+    vector = min(vector, 2)  # each channel of a lane keeps rows of its own
+    block = min(channel_block(channels, vector), 32)
+    return Tile(2, True, 128 * vector // block, 1, block, vector, wide, 4)
+
+
+def strip(rows: int, least: int, step: int, threads: int, processors: int) -> int:
+    """The rows that a lane walks, a multiple of `step`: all, unless that leaves too few `threads`."""
+    strips = max(min(ceil_div(2 * _THREADS * processors, max(threads, 1)), rows // least), 1)
+    return ceil_div(rows, strips * step) * step
+
+
 def is_unrolled(pooling: Pooling, backward: bool) -> bool:
+    if pooling.adaptive and (is_uneven(pooling) or max(pooling.kernel) > _WIDEST_UNROLLED_STRIDE):
+        return False  # or each size of image would compile a kernel
     if pooling.taps > MOST_UNROLLED or (backward and math.prod(pooling.stride) > MOST_UNROLLED):
         return False
     return pooling.channels_last or pooling.stride[-1] <= _WIDEST_UNROLLED_STRIDE
@@ -149,6 +201,10 @@ def unrolled_tile(rank: int, channels: int | None, width: int, vector: int, wide
     return tile_for(rank, channels, ceil_pow2(width) if channels is None else 1, vector, wide, 128)
 
 
+def bands_tile(channels: int | None, vector: int, wide: bool) -> Tile:
+    return tile_for(3, channels, 1, vector, wide, 256 if channels is None else 128)
+
+
 def looped_tile(pooling: Pooling, width: int, writes: bool, vector: int, wide: bool, processors: int) -> Tile:
     """For lanes that read or write rows of `width` pixels."""
     rank = len(pooling.kernel)
@@ -160,5 +216,8 @@ def looped_tile(pooling: Pooling, width: int, writes: bool, vector: int, wide: b
     if writes:  # a write that fills only part of a sector is slow
         across = min(ceil_pow2(width), 256)
         return tile_for(rank, None, across, vector, wide, 1024 // across)
+    if vector > 1:
+        across = max(min(ceil_pow2(width), 8) if width <= 64 else 32 if width <= 256 else 256, vector)
+        return tile_for(rank, None, across, vector, wide, max(512, 256 * vector) // across)
     across = 1 if width <= 2 or pooling.stride[-1] <= 6 else 8 if width <= 64 else 32 if width <= 256 else 256
     return tile_for(rank, None, across, vector, wide, 512 // across)

@@ -6,6 +6,7 @@ from typing import Any
 
 Shape = tuple[int, ...]
 PerAxis = int | Sequence[int]
+Sizes = int | Sequence[int | None]  # of the last axes of a result. None stands for the operand's
 
 
 def per_axis(op: str, name: str, value: Any, rank: int) -> Shape:

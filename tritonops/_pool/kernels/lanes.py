@@ -142,3 +142,27 @@ def scaled(coordinates, by):
 def zeros_for(tensor, ACROSS: tl.constexpr, T: tl.constexpr):
     """A tile to sum the elements of `tensor` into."""
     return widen(tl.full([T.cells, ACROSS, T.channels], 0, tl.float32).to(tensor.dtype.element_ty))
+
+
+@triton.jit
+def constants(VALUES: tl.constexpr, T: tl.constexpr):
+    numbers = ()
+    for axis in tl.static_range(tl.constexpr(T.rank)):
+        numbers = numbers + (index(VALUES[axis], T),)
+    return numbers
+
+
+@triton.jit
+def store_cell(pointer, results, corner, sizes, strides, live, S: tl.constexpr, T: tl.constexpr):
+    """In a plane, the results of one row of a cell go out together."""
+    WIDTH: tl.constexpr = 1 if T.channels_last else S.target_step[T.rank - 1]
+    column = tl.arange(0, T.across)[None, :, None]
+    corner = corner[: T.rank - 1] + (corner[T.rank - 1] + column,)
+    pointer += offset(corner, strides)
+    for first in tl.static_range(0, len(results), WIDTH):
+        row = results[first]
+        for i in tl.static_range(1, WIDTH):
+            row = tl.where(column == i, results[first + i], row)
+        shift = constants(tl.constexpr(S.targets[first]), T)
+        inside = is_inside(moved(corner, shift), sizes, live & (column < WIDTH))
+        tl.store(pointer + offset(shift, strides), row.to(pointer.dtype.element_ty), mask=inside)

@@ -7,13 +7,19 @@ import triton
 import triton.language as tl
 
 from tritonops._pool.kernels import lanes, windows
-from tritonops.runtime.device_functions import for_any_size, widen
+from tritonops.runtime.device_functions import for_any_size, multiple, widen
 
 
 @triton.jit
 def _rows(sizes, T: tl.constexpr):
     """The sizes with the last one set to 1, so that a loop over them goes row by row."""
     return sizes[: T.rank - 1] + (lanes.index(1, T),)
+
+
+@triton.jit
+def _aligned(z, y, x, T: tl.constexpr):
+    """`lanes.axes`. In planes, the last is a whole number of vectors."""
+    return lanes.axes(z, y, x if T.channels_last else multiple(lanes.index(x, T), T.vector), T)
 
 
 @triton.jit
@@ -151,18 +157,18 @@ def looped_kernel(
     padding_z: tl.int64, padding_y: tl.int64, padding_x: tl.int64,
     dilation_z: tl.int64, dilation_y: tl.int64, dilation_x: tl.int64,
     MAXIMUM: tl.constexpr, BACKWARD: tl.constexpr, FIXED: tl.constexpr, DILATED: tl.constexpr,
-    FILLS: tl.constexpr, T: tl.constexpr,
+    FILLS: tl.constexpr, ADAPTIVE: tl.constexpr, T: tl.constexpr,
 ):  # fmt: skip
     """As `unrolled_kernel`. Given `taps` but neither flag, it picks the value at each window's tap."""
-    image = lanes.axes(depth, height, width, T)
+    image = _aligned(depth, height, width, T)
     pooled = lanes.axes(pooled_depth, pooled_height, pooled_width, T)
     if DILATED:
         dilation = lanes.axes(dilation_z, dilation_y, dilation_x, T)
     else:
         dilation = lanes.axes(1, 1, 1, T)
     window = (
-        lanes.axes(kernel_z, kernel_y, kernel_x, T), lanes.axes(stride_z, stride_y, stride_x, T),
-        lanes.axes(padding_z, padding_y, padding_x, T), dilation,
+        _aligned(kernel_z, kernel_y, kernel_x, T), _aligned(stride_z, stride_y, stride_x, T),
+        _aligned(padding_z, padding_y, padding_x, T), dilation,
     )  # fmt: skip
     if FILLS:
         sizes = ()
@@ -175,16 +181,17 @@ def looped_kernel(
     channels = lanes.channel_count(channels, T)
     plane, cell, channel, live = lanes.locate(planes, channels, sizes, T)
     source, strides = lanes.strided(
-        source,
-        (stride_0, stride_1, stride_2, stride_3, innermost_stride),
-        plane,
-        channel,
-        middle,
-        T,
-        T.vector,
-    )
+        source, (stride_0, stride_1, stride_2, stride_3, innermost_stride), plane, channel, middle, T,
+        1 if BACKWARD and not T.channels_last else T.vector,
+    )  # fmt: skip
     place = lanes.ravel(plane, cell, sizes) * channels + channel
-    start = windows.window_start(cell, window)
+    if ADAPTIVE:  # the window is the largest of them, cut short as if the image ended there
+        start, end = (), ()
+        for axis in tl.static_range(len(image)):
+            span = windows.adaptive_span(cell[axis], image[axis], pooled[axis])
+            start, end = start + (span[0],), end + (span[1],)
+    else:
+        start, end = windows.window_start(cell, window), image
 
     if FILLS:
         exists = lanes.is_inside(cell, pooled, live)
@@ -206,7 +213,7 @@ def looped_kernel(
                 divisor, counts_padding, FIXED, DILATED, T,
             )  # fmt: skip
         elif MAXIMUM:
-            result, tap = _reduce(source, strides, start, window, image, live, True, T)
+            result, tap = _reduce(source, strides, start, window, end, live, True, T)
             result, tap = _winner(result, tap, lanes.volume(window[0]))
             if taps is not None:
                 tl.store(taps + place, tap.to(taps.dtype.element_ty), mask=live)
@@ -215,9 +222,9 @@ def looped_kernel(
                 tl.store(indices + place, pixel.to(tl.int64), mask=live)
         elif taps is None:
             result = tl.sum(
-                _reduce(source, strides, start, window, image, live, False, T)[0], 1, keep_dims=True
+                _reduce(source, strides, start, window, end, live, False, T)[0], 1, keep_dims=True
             )
-            result = windows.averaged(result, start, window, image, divisor, counts_padding, FIXED, True)
+            result = windows.averaged(result, start, window, end, divisor, counts_padding, FIXED, True)
         else:
             pixel = windows.pixel_of(lanes.index(tl.load(taps + place, mask=live), T), start, window)
             inside = lanes.is_inside(pixel, image, live)

@@ -11,30 +11,6 @@ from tritonops._pool.kernels import lanes, windows
 from tritonops.runtime.device_functions import for_any_size, multiple, widen
 
 
-@triton.jit
-def _constants(VALUES: tl.constexpr, T: tl.constexpr):
-    numbers = ()
-    for axis in tl.static_range(tl.constexpr(T.rank)):
-        numbers = numbers + (lanes.index(VALUES[axis], T),)
-    return numbers
-
-
-@triton.jit
-def _store(pointer, results, corner, sizes, strides, live, S: tl.constexpr, T: tl.constexpr):
-    """In a plane, the results of one row of a cell go out together."""
-    WIDTH: tl.constexpr = 1 if T.channels_last else S.target_step[T.rank - 1]
-    column = tl.arange(0, T.across)[None, :, None]
-    corner = corner[: T.rank - 1] + (corner[T.rank - 1] + column,)
-    pointer += lanes.offset(corner, strides)
-    for first in tl.static_range(0, len(results), WIDTH):
-        row = results[first]
-        for i in tl.static_range(1, WIDTH):
-            row = tl.where(column == i, results[first + i], row)
-        shift = _constants(tl.constexpr(S.targets[first]), T)
-        inside = lanes.is_inside(lanes.moved(corner, shift), sizes, live & (column < WIDTH))
-        tl.store(pointer + lanes.offset(shift, strides), row.to(pointer.dtype.element_ty), mask=inside)
-
-
 @for_any_size
 def unrolled_kernel(
     source, target, taps, indices, planes: tl.int64, channels: tl.int64, middle,
@@ -48,8 +24,8 @@ def unrolled_kernel(
     image = lanes.axes(depth, height, width, T)
     pooled = lanes.axes(pooled_depth, pooled_height, pooled_width, T)
     window = (
-        _constants(tl.constexpr(S.kernel), T), _constants(tl.constexpr(S.stride), T),
-        _constants(tl.constexpr(S.padding), T), _constants(tl.constexpr(S.dilation), T),
+        lanes.constants(tl.constexpr(S.kernel), T), lanes.constants(tl.constexpr(S.stride), T),
+        lanes.constants(tl.constexpr(S.padding), T), lanes.constants(tl.constexpr(S.dilation), T),
     )  # fmt: skip
     if BACKWARD:
         source_sizes, sizes = pooled, image
@@ -57,7 +33,7 @@ def unrolled_kernel(
         source_sizes, sizes = image, pooled
     if not T.channels_last:
         sizes = sizes[: T.rank - 1] + (multiple(sizes[T.rank - 1], T.vector),)
-    target_step = _constants(tl.constexpr(S.target_step), T)
+    target_step = lanes.constants(tl.constexpr(S.target_step), T)
     cells = ()
     for axis in tl.static_range(len(sizes)):
         cells = cells + (lanes.quotient(sizes[axis] + target_step[axis] - 1, target_step[axis]),)
@@ -68,14 +44,14 @@ def unrolled_kernel(
         source, (stride_0, stride_1, stride_2, stride_3, innermost_stride), plane, channel, middle, T,
         T.vector if T.channels_last else 1,
     )  # fmt: skip
-    corner = lanes.scaled(cell, _constants(tl.constexpr(S.source_step), T))
+    corner = lanes.scaled(cell, lanes.constants(tl.constexpr(S.source_step), T))
     source += lanes.offset(corner, strides)
     if MAXIMUM and BACKWARD:
         first_tap, tap_strides = lanes.dense(pooled, plane, channel, channels)
         taps += first_tap + lanes.offset(corner, tap_strides)
     values, chosen = (), ()
     for i in tl.static_range(len(S.sources)):
-        shift = _constants(tl.constexpr(S.sources[i]), T)
+        shift = lanes.constants(tl.constexpr(S.sources[i]), T)
         place = lanes.moved(corner, shift)
         inside = lanes.is_inside(place, source_sizes, live)
         pointer = source + lanes.offset(shift, strides)
@@ -93,7 +69,9 @@ def unrolled_kernel(
     corner = lanes.scaled(cell, target_step)
     results, winners, pixels = (), (), ()
     for t in tl.static_range(len(S.targets)):
-        start = windows.window_start(lanes.moved(corner, _constants(tl.constexpr(S.targets[t]), T)), window)
+        start = windows.window_start(
+            lanes.moved(corner, lanes.constants(tl.constexpr(S.targets[t]), T)), window
+        )
         if MAXIMUM and not BACKWARD:
             result = values[S.terms[t][0][0]]
             tap = tl.broadcast_to(windows.first_tap(start, window), result.shape)
@@ -114,9 +92,9 @@ def unrolled_kernel(
         results = results + (result,)
 
     first, strides = lanes.dense(sizes, plane, channel, channels)
-    _store(target + first, results, corner, sizes, strides, live, S, T)
+    lanes.store_cell(target + first, results, corner, sizes, strides, live, S, T)
     if not BACKWARD:
         if taps is not None:
-            _store(taps + first, winners, corner, sizes, strides, live, S, T)
+            lanes.store_cell(taps + first, winners, corner, sizes, strides, live, S, T)
         if indices is not None:
-            _store(indices + first, pixels, corner, sizes, strides, live, S, T)
+            lanes.store_cell(indices + first, pixels, corner, sizes, strides, live, S, T)

@@ -1,4 +1,4 @@
-"""What both pooling kernels know of a window, which is (kernel, stride, padding, dilation)."""
+"""What the pooling kernels know of a window, which is (kernel, stride, padding, dilation)."""
 
 import triton
 import triton.language as tl
@@ -13,6 +13,12 @@ def window_start(place, window):
     for axis in tl.static_range(len(place)):
         start = start + (place[axis] * window[1][axis] - window[2][axis],)
     return start
+
+
+@triton.jit
+def adaptive_span(place, size, count):
+    """Where a window starts and ends, if `count` of them cover `size` pixels."""
+    return quotient(place * size, count), quotient((place + 1) * size + count - 1, count)
 
 
 @triton.jit
