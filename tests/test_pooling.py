@@ -17,7 +17,7 @@ by_torch = through_torch(functional, "cpu")
 
 def check(call, op, x, seed=0, **options):
     """Values, indices and the gradient are torch's in float64."""
-    exact, is_max = x.astype(np.float64, order="C"), op.startswith("max")
+    exact, is_max = x.astype(np.float64, order="C"), "max" in op
     options |= {"return_indices": True} if is_max else {}
     y = by_torch(op, exact, **options)
     g = np.random.default_rng(seed).standard_normal((y[0] if is_max else y).shape).astype(x.dtype)
@@ -178,6 +178,130 @@ def test_dtypes_and_layouts(call, kind, shape, window, dtype, last):
     check(call, f"{kind}_pool2d", channels_last(x) if last else x, **options)
 
 
+def with_ties(shape, dtype=np.float32, seed=0):
+    """Few values, a corner of -inf in every plane, and some NaN."""
+    rng = np.random.default_rng(seed)
+    x = np.where(rng.random(shape) < 2e-3, np.nan, rng.standard_normal(shape).round())
+    x[..., : shape[-2] // 2, : shape[-1] // 2] = -np.inf
+    return x.astype(dtype)
+
+
+def image_for(op, shape, dtype=np.float32, last=False, seed=0):
+    x = with_ties(shape, dtype, seed) if "max" in op else np.random.default_rng(seed).standard_normal(shape)
+    return channels_last(x.astype(dtype)) if last else x.astype(dtype)
+
+
+@pytest.mark.parametrize("op", ["max_pool2d", "avg_pool2d"])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "padding", "dtype", "last"),
+    [
+        ((1, 3, 18, 10), (3, 5), (1, 2), np.float32, False),  # in two strips
+        *on_a_gpu(
+            ((16, 256, 40, 40), 13, 6, np.float32, False),
+            ((3, 5, 301, 203), 5, 2, fnp.bfloat16, False),
+            ((5, 72, 45, 38), (7, 4), (2, 0), np.float16, True),
+            ((2, 7, 70, 33), 16, (8, 3), np.float64, True),
+        ),
+    ],
+)
+def test_sliding_windows(call, op, shape, kernel, padding, dtype, last):
+    options = {"count_include_pad": False} if op == "avg_pool2d" and dtype is not np.float16 else {}
+    check(
+        call, op, image_for(op, shape, dtype, last), kernel_size=kernel, stride=1, padding=padding, **options
+    )
+
+
+SEPARATED = [
+    ("max_pool2d", (2, 3, 30, 41), {"kernel_size": (19, 17), "stride": 1, "padding": (9, 2)}),
+    ("max_pool2d", (2, 60, 55), {"kernel_size": 13, "stride": 2, "dilation": (2, 1), "ceil_mode": True}),
+    ("max_pool3d", (1, 2, 9, 10, 11), {"kernel_size": 5, "stride": 1, "padding": 2}),
+    ("avg_pool2d", (2, 3, 30, 41), {"kernel_size": 17, "stride": 1, "padding": 5, "divisor_override": 7}),
+    ("avg_pool2d", (2, 60, 55), {"kernel_size": 13, "stride": 2, "padding": 3, "ceil_mode": True}),
+    ("avg_pool3d", (2, 9, 9, 9), {"kernel_size": 5, "stride": 1, "padding": 2, "count_include_pad": False}),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("op", "shape", "options"), SEPARATED)
+@not_interpreted
+def test_large_overlapping_windows_are_separated_by_axis(device, op, shape, options):
+    steps = fnp.explain(getattr(fnp.nn, op)(fnp.compute(fnp.ones(shape, np.float32)), **options)).steps
+    assert [step.name for step in steps] == [op[:-2]] * int(op[-2])
+    through_tensors = through_torch(tritonops.reference if device == "cpu" else tritonops, device)
+    for call, dtype, last in (
+        (through_frontend(device), np.float32, True),
+        (through_tensors, np.float16, False),
+    ):
+        check(call, op, image_for(op, shape, dtype, last), **options)
+
+
+def random_adaptive_case(seed):
+    rng = np.random.default_rng(seed)
+    rank = int(rng.integers(1, 4))
+    op, largest = f"adaptive_{rng.choice(['max', 'avg'])}_pool{rank}d", (90, 30, 9)[rank - 1]
+    counts = [int(n) for n in rng.integers(1, rng.choice([2, 5, 12]), rank)]
+    image = counts * rng.integers(1, 9, rank) if rng.random() < 0.3 else rng.integers(1, largest, rank)
+    leading = [int(rng.integers(1, 4)), int(rng.choice([1, 3, 8]))][rng.random() < 0.25 :]
+    x = image_for(op, (*leading, *image), last=rng.random() < 0.4, seed=seed)
+    counts = tuple(None if rank > 1 and rng.random() < 0.15 else count for count in counts)
+    return op, x, counts[0] if counts[0] and rng.random() < 0.2 else counts
+
+
+def check_adaptive(call, seeds):
+    for seed in seeds:
+        op, x, output_size = random_adaptive_case(seed)
+        check(call, op, x, seed, output_size=output_size)
+
+
+def test_random_adaptive_pooling_agrees_with_torch_in_the_reference(on):
+    check_adaptive(through_torch(tritonops.reference, on), range(150))
+    check_adaptive(through_frontend("cpu"), range(150, 200))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("first", range(0, 60, 20))
+def test_random_adaptive_pooling_agrees_with_torch_in_the_kernels(kernels, first):
+    for call in (through_torch(tritonops, "cuda"), through_frontend(kernels)):
+        check_adaptive(call, range(first, first + 20))
+
+
+@pytest.mark.parametrize("kind", ["max", "avg"])
+@pytest.mark.parametrize(
+    ("shape", "output_size", "dtype", "last"),
+    [
+        ((2, 3, 19, 11), (4, 3), np.float32, False),  # neighbours share pixels
+        ((1, 4, 2, 3, 5), (5, None, 3), np.float16, True),  # more windows than pixels
+        ((2, 6, 16), 2, np.float32, False),  # rows of whole vectors
+        *on_a_gpu(
+            *(
+                ((8, 96, side, side), count, dtype, last)
+                for side, count in ((56, 7), (56, 1), (57, 7))
+                for dtype, last in ((np.float32, False), (fnp.bfloat16, False), (np.float32, True))
+            ),
+            ((1, 2, 1001, 700), (3, 900), np.float64, False),
+        ),
+    ],
+)
+def test_adaptive_windows(call, kind, shape, output_size, dtype, last):
+    op = f"adaptive_{kind}_pool{3 if len(shape) == 5 else 2}d"
+    check(call, op, image_for(op, shape, dtype, last), output_size=output_size)
+
+
+@pytest.mark.parametrize("op", ["adaptive_max_pool2d", "adaptive_avg_pool2d"])
+def test_adaptive_pooling_of_nothing_and_to_nothing(call, op):
+    x = np.ones((2, 3, 19, 11), np.float32)
+    y, gradient = call(op, x, (4, 0), g=1)
+    assert y.shape == (2, 3, 4, 0)
+    assert_array_equal(gradient, 0 * x)
+    assert [part.shape for part in call(op, x[:, :0], (4, 3), g=1)] == [(2, 0, 4, 3), (2, 0, 19, 11)]
+
+
+@pytest.mark.parametrize("op", ["adaptive_max_pool2d", "adaptive_avg_pool2d"])
+@not_interpreted
+def test_second_derivatives_of_adaptive_pooling(device, op):
+    x = np.random.default_rng(0).standard_normal((2, 3, 5, 4))
+    fnp.check_grads(lambda x: getattr(fnp.nn, op)(x, (3, 6)) ** 2, [x], order=2)
+
+
 @pytest.mark.parametrize("op", ["max_pool2d", "avg_pool2d"])
 def test_views_are_read_in_place_and_results_keep_the_memory_format(ops, on, op):
     x = torch.randn(3, 8, 9, 12, device=on)
@@ -220,6 +344,30 @@ def test_frontend_keeps_channels_last_without_a_copy(device):
     assert y.flags.c_contiguous and [step.name for step in fnp.explain(y).steps] == ["avg_pool"]
 
 
+@pytest.mark.parametrize("op", ["max_pool2d", "avg_pool2d"])
+def test_channels_last_in_frontend_launches_one_kernel_each_way(kernels, op):
+    rng = np.random.default_rng(0)
+    x, g = fnp.compute(*(fnp.array(rng.standard_normal((2, 5 * n, 6 * n, 8)), fnp.bfloat16) for n in (2, 1)))
+
+    def pool(x):
+        return getattr(fnp.nn, op)(x, 3, 2, 1)
+
+    def nchw(x):
+        return x.transpose(0, 3, 1, 2)
+
+    found = []
+    for function, view in ((lambda x: pool(nchw(x)).transpose(0, 2, 3, 1), lambda x: x), (pool, nchw)):
+        y, pull_back = fnp.vjp(function, view(x))
+        (gradient,) = pull_back(view(g))
+        before = fnp.stats()["launches"]
+        fnp.compute(y, gradient)
+        assert fnp.stats()["launches"] - before == 2
+        found.append(np.asarray(gradient))
+    expected = through_torch(tritonops, y.device.replace("interpret", "cpu"))
+    assert_array_equal(nchw(found[0]), found[1])
+    assert_array_equal(found[1], expected(op, nchw(np.asarray(x)), 3, 2, 1, g=nchw(np.asarray(g)))[1])
+
+
 def test_frontend_pools_booleans_and_averages_integers():
     with fnp.config(device="cpu"):
         assert repr(fnp.nn.max_pool1d([[True, False, False, False]], 2).tolist()) == "[[True, False]]"
@@ -253,6 +401,10 @@ def test_second_derivatives_in_frontend(device, op):
         ("max_pool3d", (1, 4, 4, 4), {"kernel_size": (2, 2)}, "one for each of 3 axes"),
         ("avg_pool2d", (1, 4, 4), {"kernel_size": 2, "stride": 0}, "stride must be at least 1"),
         ("avg_pool2d", (1, 4, 4), {"kernel_size": 2, "divisor_override": 0}, "divisor_override"),
+        ("adaptive_avg_pool2d", (1, 4, 4), {"output_size": (2, -1)}, r"not be negative, got \(2, -1\)"),
+        ("adaptive_avg_pool2d", (1, 4, 4), {"output_size": (2, 2, 2)}, "one for each of 2 axes"),
+        ("adaptive_max_pool1d", (1, 4, 0), {"output_size": 2}, "only the batch and the channels may be"),
+        ("adaptive_max_pool3d", (4, 4, 4), {"output_size": 2}, r"\(C, D, H, W\), got shape \(4, 4, 4\)"),
     ],
 )  # fmt: skip
 def test_bad_arguments_give_the_numbers(call, op, shape, options, message):
@@ -287,6 +439,33 @@ def test_gradients_repeat_bit_for_bit(op):
     x, g = torch.randn(2, 16, 16, 90, 90, device="cuda")
     first, *others = (torch.autograd.grad(op(x.requires_grad_(), 5, 1, 2), x, g)[0] for _ in range(4))
     assert all(torch.equal(first, other) for other in others)
+
+
+@pytest.mark.gpu
+@pytest.mark.unguarded
+@pytest.mark.parametrize("op", [tritonops.adaptive_max_pool2d, tritonops.adaptive_avg_pool2d])
+def test_adaptive_gradients_repeat_where_torch_has_no_deterministic_algorithm(op):
+    x, g = torch.randn(16, 16, 40, 90, device="cuda"), torch.randn(16, 16, 97, 31, device="cuda")
+    torch.use_deterministic_algorithms(True)
+    try:
+        first, *others = (torch.autograd.grad(op(x.requires_grad_(), (97, 31)), x, g)[0] for _ in range(9))
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert all(torch.equal(first, other) for other in others)
+
+
+@pytest.mark.gpu
+@pytest.mark.unguarded
+@pytest.mark.parametrize(("op", "options"), [("adaptive_avg_pool2d", (5,)), ("max_pool2d", (5, 1, 2))])
+@pytest.mark.usefixtures("one_huge_test_at_a_time")
+def test_adaptive_and_sliding_windows_past_2_to_the_31_elements(op, options):
+    x = torch.zeros(2**19 + 2, 64, 64, dtype=torch.float16, device="cuda")
+    x[-2:].normal_()
+    found = []
+    for image in (x, x[-2:].clone()):
+        y = getattr(tritonops, op)(image.requires_grad_(), *options)
+        found.append((y[-2:].detach().clone(), torch.autograd.grad(y, image, y.detach())[0][-2:].clone()))
+    torch.testing.assert_close(*found)
 
 
 @pytest.mark.gpu

@@ -61,13 +61,13 @@ def describe_adaptive(
 ) -> Pooling:
     _check_image(op, rank, shape, rank)
     image = tuple(shape[-rank:])
-    if isinstance(output_size, tuple | list):
-        if len(output_size) != rank:
-            raise ValueError(
-                f"{op}: output_size must have one entry for each of {rank} axes, got {output_size}"
-            )
-        output_size = [size if count is None else count for size, count in zip(image, output_size)]
-    pooled = per_axis(op, "output_size", output_size, rank)
+    if isinstance(output_size, tuple | list) and len(output_size) == rank > 1:
+        given = [size if count is None else count for size, count in zip(image, output_size)]
+        pooled: Any = tuple(
+            n if isinstance(n, torch.SymInt) else per_axis(op, "output_size", n, 1)[0] for n in given
+        )
+    else:
+        pooled = per_axis(op, "output_size", output_size, rank)
     if any(count < 0 for count in pooled):
         raise ValueError(f"{op}: output_size must not be negative, got {pooled}")
     axes = [(size, count or 1) for size, count in zip(image, pooled)]

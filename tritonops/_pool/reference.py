@@ -22,10 +22,13 @@ def maxima(x: Tensor, pooling: Pooling, needed: Needed) -> tuple[Tensor, Tensor 
             negatives = int((values < 0).sum())
             values, keys = values.roll(-negatives), (keys - negatives) % max(len(values), 1)
         keys = keys.double()
-    keys = _padded(keys, pooling, -math.inf)
-    pool = getattr(torch.nn.functional, f"max_pool{rank}d")
+    if pooling.adaptive:
+        op, keys, window = f"adaptive_max_pool{rank}d", keys.contiguous(), [pooling.pooled]
+    else:
+        op, keys = f"max_pool{rank}d", _padded(keys, pooling, -math.inf)
+        window = [pooling.kernel, pooling.stride, (0,) * rank, pooling.dilation]
     planes = keys.view(-1, 1, *keys.shape[-rank:])  # without a batch, torch can mistake the memory format
-    results = pool(planes, pooling.kernel, pooling.stride, 0, pooling.dilation, return_indices=True)
+    results = getattr(torch.nn.functional, op)(planes, *window, return_indices=True)
     y, found = (result.reshape(pooling.shape(of_image=False)) for result in results)
     if values is not None:
         lowest = values.new_tensor([torch.iinfo(x.dtype).min])
@@ -51,9 +54,11 @@ def sums(source: Tensor, taps: Tensor | None, pooling: Pooling, backward: bool) 
 
     It gives each window's average, or the value at its entry of `taps`.
     """
-    values = source.to(working_dtype(source.dtype))
+    values = source.to(working_dtype(source.dtype)) if source.is_floating_point() else source
     if taps is not None:
         result = _through_taps(values, taps, pooling, backward)
+    elif pooling.adaptive:
+        result = _adaptive_averages(values, pooling, backward)
     elif backward:
         result = _spread(values / _divisors(values, pooling), pooling)
     else:
@@ -74,6 +79,23 @@ def _through_taps(values: Tensor, taps: Tensor, pooling: Pooling, backward: bool
     image = values.new_zeros(*pooling.leading, math.prod(pooling.image))
     image.scatter_add_(-1, pixels, torch.where(inside, values, 0).flatten(first))
     return image.view(pooling.shape(of_image=True))
+
+
+def _adaptive_averages(values: Tensor, pooling: Pooling, backward: bool) -> Tensor:
+    """Axis by axis. A window is listed as the longest would be, with the places beyond its end left out."""
+    for number, starts in enumerate(_starts(pooling, values.device)):
+        axis, size, count = len(pooling.leading) + number, pooling.image[number], pooling.pooled[number]
+        starts, values = starts.view(-1, 1), values.movedim(axis, -1)
+        ends = (torch.arange(1, count + 1, device=values.device)[:, None] * size + count - 1) // count
+        pixels = starts + torch.arange(pooling.kernel[number], device=values.device)
+        inside, pixels = pixels < ends, pixels.clamp(max=size - 1)
+        if backward:
+            shares = torch.where(inside, values[..., None] / (ends - starts), 0).flatten(-2)
+            values = values.new_zeros(*values.shape[:-1], size).index_add_(-1, pixels.flatten(), shares)
+        else:
+            values = torch.where(inside, values[..., pixels], 0).sum(-1) / (ends - starts)[:, 0]
+        values = values.movedim(-1, axis)
+    return values
 
 
 def _spread(shares: Tensor, pooling: Pooling) -> Tensor:
@@ -98,7 +120,8 @@ def _divisors(like: Tensor, pooling: Pooling) -> Tensor:
 def _starts(pooling: Pooling, device: torch.device) -> Iterator[Tensor]:
     """Where the windows start along each axis, shaped to broadcast."""
     for axis, (count, stride, pad) in enumerate(zip(pooling.pooled, pooling.stride, pooling.padding)):
-        starts = torch.arange(count, device=device) * stride - pad
+        places = torch.arange(count, device=device)
+        starts = places * pooling.image[axis] // count if pooling.adaptive else places * stride - pad
         yield starts.view(-1, *[1] * (len(pooling.pooled) - 1 - axis))
 
 

@@ -20,7 +20,8 @@ def _holder(pixel, number, size, count):
 
 @triton.jit
 def _band(
-    source, strides, taps, tap_strides, band, rows, pixel, holders, kernel, image, pooled, live, T: tl.constexpr
+    source, strides, taps, tap_strides, band, rows, pixel, holders, kernel, image, pooled, live,
+    T: tl.constexpr,
 ):  # fmt: skip
     """What a band of that many `rows` gives to each pixel of a column, or to one row of it, and which.
 

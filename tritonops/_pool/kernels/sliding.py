@@ -7,7 +7,7 @@ import triton
 import triton.language as tl
 
 from tritonops._pool.kernels import lanes, windows
-from tritonops.runtime.device_functions import for_any_size, multiple, widen
+from tritonops.runtime.device_functions import for_any_size, multiple
 
 
 @triton.jit

@@ -4,7 +4,6 @@ Backward, a cell is a whole number of strides, so which window reaches which of 
 Each pixel gathers from those windows in one order.
 """
 
-import triton
 import triton.language as tl
 
 from tritonops._pool.kernels import lanes, windows
