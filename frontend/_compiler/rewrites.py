@@ -6,7 +6,7 @@ from typing import NamedTuple
 from frontend._core.node import Node, new_node, placeholder
 from frontend._core.primitive import Kind
 from frontend._core.program import Program
-from frontend._core.views import IDENTITY, RESHAPE
+from frontend._core.views import IDENTITY, PERMUTE, RESHAPE
 from frontend._core.walk import DEAD, Needs
 from frontend._ir.program import serial_of
 
@@ -61,7 +61,28 @@ def rewritten(program: Program, needs: Needs, rewrites: Sequence[Rewrite]) -> Gr
             graph.origins[node] = position
         else:
             _adopt(image, position, graph)
+    for position in program.outputs:
+        if graph.homes[position].op is PERMUTE:
+            _take_over_a_call(position, graph)
     return graph
+
+
+def _take_over_a_call(position: int, graph: Graph) -> None:
+    """Transposes that cancel get the buffer of the call behind them, if nothing else can see that.
+
+    A call cannot write through a view, so they would cost a launch that copies the buffer onto itself.
+    """
+    view = source = graph.homes[position]
+    axes, chain = list(range(len(view.shape))), set()
+    while source.op is PERMUTE and graph.needs[source.args[0]] == DEAD:
+        axes, source = [source.params[axis] for axis in axes], source.args[0]
+        chain.add(source)
+    origin = graph.origins[source]
+    if source.op.kind is not Kind.CALL or axes != sorted(axes) or graph.homes[origin] is not source:
+        return
+    if sum(arg in chain for node in graph.origins for arg in node.args) == len(chain):
+        graph.homes[position], graph.homes[origin] = source, view
+        graph.needs[source], graph.needs[view] = graph.needs[view], DEAD
 
 
 def _rewrite(node: Node, rewrites: Sequence[Rewrite], needs: NodeNeeds) -> Node:
