@@ -5,12 +5,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tritonops._ctc.api import ctc_loss
-from tritonops._pool import api as pool
+from tritonops._ctc.drop_in import ctc_loss
+from tritonops._pool.drop_in import pool
 from tritonops._transducer.api import rnnt_loss
 from tritonops.runtime.operands import Integers, Labels
 
 __all__ = [
+    "AdaptiveAvgPool1d",
+    "AdaptiveAvgPool2d",
+    "AdaptiveAvgPool3d",
+    "AdaptiveMaxPool1d",
+    "AdaptiveMaxPool2d",
+    "AdaptiveMaxPool3d",
     "AvgPool1d",
     "AvgPool2d",
     "AvgPool3d",
@@ -20,6 +26,11 @@ __all__ = [
     "MaxPool3d",
     "RNNTLoss",
 ]
+
+# `torch.fx` records these calls, and does not trace their checks.
+torch.fx.wrap("ctc_loss")
+torch.fx.wrap("pool")
+torch.fx.wrap("rnnt_loss")
 
 
 def __dir__() -> list[str]:
@@ -57,47 +68,96 @@ class MaxPool1d(torch.nn.MaxPool1d):
     """`torch.nn.MaxPool1d` on `tritonops.max_pool1d`."""
 
     def forward(self, input: Tensor) -> Any:
-        return pool.max_pool1d(input, *_max_options(self))
+        return pool("max_pool1d", input, *_max_options(self))
 
 
 class MaxPool2d(torch.nn.MaxPool2d):
     """`torch.nn.MaxPool2d` on `tritonops.max_pool2d`."""
 
     def forward(self, input: Tensor) -> Any:
-        return pool.max_pool2d(input, *_max_options(self))
+        return pool("max_pool2d", input, *_max_options(self))
 
 
 class MaxPool3d(torch.nn.MaxPool3d):
     """`torch.nn.MaxPool3d` on `tritonops.max_pool3d`."""
 
     def forward(self, input: Tensor) -> Any:
-        return pool.max_pool3d(input, *_max_options(self))
+        return pool("max_pool3d", input, *_max_options(self))
 
 
 class AvgPool1d(torch.nn.AvgPool1d):
     """`torch.nn.AvgPool1d` on `tritonops.avg_pool1d`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return pool.avg_pool1d(input, *_avg_options(self))
+        return pool("avg_pool1d", input, *_avg_options(self))
 
 
 class AvgPool2d(torch.nn.AvgPool2d):
     """`torch.nn.AvgPool2d` on `tritonops.avg_pool2d`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return pool.avg_pool2d(input, *_avg_options(self), self.divisor_override)
+        return pool("avg_pool2d", input, *_avg_options(self), self.divisor_override)
 
 
 class AvgPool3d(torch.nn.AvgPool3d):
     """`torch.nn.AvgPool3d` on `tritonops.avg_pool3d`."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return pool.avg_pool3d(input, *_avg_options(self), self.divisor_override)
+        return pool("avg_pool3d", input, *_avg_options(self), self.divisor_override)
 
 
-def _max_options(pool: Any) -> tuple[Any, ...]:
-    return pool.kernel_size, pool.stride, pool.padding, pool.dilation, pool.ceil_mode, pool.return_indices
+class AdaptiveAvgPool1d(torch.nn.AdaptiveAvgPool1d):
+    """`torch.nn.AdaptiveAvgPool1d` on `tritonops.adaptive_avg_pool1d`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return pool("adaptive_avg_pool1d", input, self.output_size)
 
 
-def _avg_options(pool: Any) -> tuple[Any, ...]:
-    return pool.kernel_size, pool.stride, pool.padding, pool.ceil_mode, pool.count_include_pad
+class AdaptiveAvgPool2d(torch.nn.AdaptiveAvgPool2d):
+    """`torch.nn.AdaptiveAvgPool2d` on `tritonops.adaptive_avg_pool2d`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return pool("adaptive_avg_pool2d", input, self.output_size)
+
+
+class AdaptiveAvgPool3d(torch.nn.AdaptiveAvgPool3d):
+    """`torch.nn.AdaptiveAvgPool3d` on `tritonops.adaptive_avg_pool3d`."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return pool("adaptive_avg_pool3d", input, self.output_size)
+
+
+class AdaptiveMaxPool1d(torch.nn.AdaptiveMaxPool1d):
+    """`torch.nn.AdaptiveMaxPool1d` on `tritonops.adaptive_max_pool1d`."""
+
+    def forward(self, input: Tensor) -> Any:
+        return pool("adaptive_max_pool1d", input, self.output_size, self.return_indices)
+
+
+class AdaptiveMaxPool2d(torch.nn.AdaptiveMaxPool2d):
+    """`torch.nn.AdaptiveMaxPool2d` on `tritonops.adaptive_max_pool2d`."""
+
+    def forward(self, input: Tensor) -> Any:
+        return pool("adaptive_max_pool2d", input, self.output_size, self.return_indices)
+
+
+class AdaptiveMaxPool3d(torch.nn.AdaptiveMaxPool3d):
+    """`torch.nn.AdaptiveMaxPool3d` on `tritonops.adaptive_max_pool3d`."""
+
+    def forward(self, input: Tensor) -> Any:
+        return pool("adaptive_max_pool3d", input, self.output_size, self.return_indices)
+
+
+def _max_options(module: Any) -> tuple[Any, ...]:
+    return (
+        module.kernel_size,
+        module.stride,
+        module.padding,
+        module.dilation,
+        module.ceil_mode,
+        module.return_indices,
+    )
+
+
+def _avg_options(module: Any) -> tuple[Any, ...]:
+    return module.kernel_size, module.stride, module.padding, module.ceil_mode, module.count_include_pad

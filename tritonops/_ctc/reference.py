@@ -111,10 +111,15 @@ def _fetched(op: str, integers: Tensor) -> np.ndarray:
 def _states(options: Options, given: Tensor, lengths: Tensor | None, A: int) -> tuple[np.ndarray, np.ndarray]:
     """The symbol of each state (N, 2 * longest + 1), and the label counts."""
     labels, counts = fetched_labels(options.op, given, lengths, A, options.blank)
+    return state_symbols(labels, counts, options.blank), counts
+
+
+def state_symbols(labels: np.ndarray, counts: np.ndarray, blank: int) -> np.ndarray:
+    """From flat labels."""
     longest = counts.max(initial=0)
-    states = np.full((len(counts), 2 * longest + 1), options.blank)
+    states = np.full((len(counts), 2 * longest + 1), blank)
     states[:, 1::2][np.arange(longest) < counts[:, None]] = labels
-    return states, counts
+    return states
 
 
 def _arrivals(emissions: Tensor, states: Tensor) -> Tensor:
