@@ -65,8 +65,7 @@ class Pool2d(Recorded, Benchmark):
         return y, NotImplemented if is_shifted else gradient
 
     def moved_bytes(self, op: str, layout: str) -> float:
-        """The image and the result each way, and for a maximum one byte that says where it was."""
-        return 2 * math.prod(self.shape) * (4 + (4 + (op == "max_pool2d")) / 4)
+        return _moved_bytes(self.shape, self.shape[-1] // 2, "float32", op == "max_pool2d")
 
     def prepare(self, implementation: str, op: str, layout: str) -> Call:
         pool = our_op(implementation, op) if implementation in OURS else getattr(torch.nn.functional, op)
@@ -86,6 +85,59 @@ class Pool2d(Recorded, Benchmark):
 
             return forward_and_backward(implementation, nhwc, [x.movedim(1, 3)], [g.movedim(1, 3)])
         return forward_and_backward(implementation, lambda x: (pool(x, 3, 2, 1),), [x], [g])
+
+
+class AdaptivePool(Recorded, Benchmark):
+    shape = (128, 256, 56, 56)
+    workloads = {
+        f"adaptive_{kind}_pool2d f+b to {side}, {dtype}": (kind, side, dtype)
+        for kind, side, dtype in (
+            ("avg", 1, "float32"), ("avg", 7, "float32"), ("avg", 7, "bfloat16"), ("avg", 6, "float32"),
+            ("max", 7, "float32"),
+        )
+    }  # fmt: skip
+    implementations, peers = OURS, ["eager"]
+
+    def moved_bytes(self, kind: str, side: int, dtype: str) -> float:
+        return _moved_bytes(self.shape, side, dtype, kind == "max")
+
+    def prepare(self, implementation: str, kind: str, side: int, dtype: str) -> Call:
+        return _pooled(implementation, f"adaptive_{kind}_pool2d", self.shape, side, dtype, side)
+
+
+class SlidingPool(Recorded, Benchmark):
+    """Padded so that the result is as large as the image."""
+
+    shapes = {5: (64, 256, 56, 56), 13: (16, 256, 40, 40)}
+    workloads = {
+        f"max_pool2d f+b {window}, stride 1, {dtype}": (window, dtype)
+        for window, dtype in ((5, "float32"), (5, "bfloat16"), (13, "float32"))
+    }
+    implementations, peers = OURS, ["eager"]
+
+    def moved_bytes(self, window: int, dtype: str) -> float:
+        return _moved_bytes(self.shapes[window], self.shapes[window][-1], dtype, True)
+
+    def prepare(self, implementation: str, window: int, dtype: str) -> Call:
+        shape = self.shapes[window]
+        return _pooled(implementation, "max_pool2d", shape, shape[-1], dtype, window, 1, window // 2)
+
+
+def _moved_bytes(shape: tuple[int, ...], side: int, dtype: str, is_max: bool) -> float:
+    """The image and the result each way, and for a maximum one byte that says where it was."""
+    size = getattr(torch, dtype).itemsize
+    return 2 * (math.prod(shape) * size + math.prod(shape[:2]) * side**2 * (size + is_max))
+
+
+def _pooled(
+    implementation: str, op: str, shape: tuple[int, ...], side: int, dtype: str, *window: int
+) -> Call:
+    pool = our_op(implementation, op) if implementation in OURS else getattr(torch.nn.functional, op)
+    x, g = (
+        torch.randn(sizes, device="cuda", dtype=getattr(torch, dtype))
+        for sizes in (shape, (*shape[:2], side, side))
+    )
+    return forward_and_backward(implementation, lambda x: (pool(x, *window),), [x], [g])
 
 
 def _in_jax(op: str, x: torch.Tensor, g: torch.Tensor, channels_last: bool) -> Call:
