@@ -12,7 +12,7 @@ _SCRIPTS = {"Scripts": "simulations and loops", "FurtherScripts": "of other kind
 _FAMILIES = {
     "gemv, ger_, outer": ("Gemv", "Ger", "Outer"),
     "block-sparse products": ("BlockGemv", "BlockOuter"),
-    "pooling, forward and backward": ("ProbMaxPool", "Pool2d"),
+    "pooling, forward and backward": ("ProbMaxPool", "Pool2d", "AdaptivePool", "SlidingPool"),
     "scans": ("Cumsum", "ScanGradient", "LinearRecurrence"),
     "CTC, forward and backward": ("CTC",),
     "CTC alignment": ("Align",),

@@ -20,7 +20,7 @@ from tritonops._library.tensors import KERNELS
 from tritonops.runtime.declaring import Library
 from tritonops.runtime.faults import raise_reported
 from tritonops.runtime.operands import Integers, Labels, Reals, padded
-from tritonops.runtime.shapes import PerAxis
+from tritonops.runtime.shapes import PerAxis, Sizes
 from tritonops.runtime.tracing import hidden_from_dynamo, is_transformed
 
 _Arguments = ParamSpec("_Arguments")
@@ -98,7 +98,7 @@ class _Operator:
         self._order = -1 if reverses else 1
         self._positional = tuple(p.name for p in parameters if p.kind is not Parameter.KEYWORD_ONLY)
         self._integers, self._labels = named(Integers, Labels), named(Labels)
-        self._reals, self._per_axis = named(Reals), named(PerAxis)
+        self._reals, self._per_axis, self._sizes = named(Reals), named(PerAxis, Sizes), named(Sizes)
         self._scalars, self._either = named(float), named(Tensor | float)
         # A scale keeps its digits.
         self._operands = tuple(name for name in named(Tensor, Tensor | float) if name != "alpha")
@@ -134,6 +134,9 @@ class _Operator:
                 # `as_tensor` would fix each entry of a list, and compile again for the next batch.
                 convert = torch.tensor if isinstance(value, (tuple, list, int)) else torch.as_tensor
                 given[name] = convert(value, dtype=dtype, device=data.device)
+            elif name in self._sizes and isinstance(value, (tuple, list)) and len(value) > 1:
+                own = arguments[self._operands[0]].shape[-len(value) :]
+                given[name] = [own[axis] if size is None else size for axis, size in enumerate(value)]
             elif name in self._per_axis:
                 given[name] = list(value) if isinstance(value, (tuple, list)) else [value]
             else:
