@@ -11,6 +11,7 @@ from torch.nn import functional
 import frontend as fnp
 import tritonops
 from frontend.testing import assert_array_equal, assert_close
+from tritonops.runtime.launcher import counts
 
 by_torch = through_torch(functional, "cpu")
 
@@ -284,6 +285,24 @@ def test_random_adaptive_pooling_agrees_with_torch_in_the_kernels(kernels, first
 def test_adaptive_windows(call, kind, shape, output_size, dtype, last):
     op = f"adaptive_{kind}_pool{3 if len(shape) == 5 else 2}d"
     check(call, op, image_for(op, shape, dtype, last), output_size=output_size)
+
+
+@pytest.mark.parametrize(
+    ("op", "shape", "options", "last"),
+    [
+        ("adaptive_avg_pool2d", (1, 1, 9, 21), {"output_size": 2}, False),
+        *on_a_gpu(
+            ("adaptive_avg_pool2d", (8, 64, 112, 112), {"output_size": 1}, True),
+            ("adaptive_avg_pool3d", (2, 3, 70, 81, 90), {"output_size": (1, 2, 1)}, False),
+            ("avg_pool2d", (1, 64, 150, 150), {"kernel_size": 100, "padding": 30}, True),
+        ),
+    ],
+)
+def test_a_few_huge_averages_are_shared_out_by_rows(on, monkeypatch, op, shape, options, last):
+    monkeypatch.setattr("tritonops._pool.tiling._MOST_READ", 100)
+    before = counts.launches
+    check(through_torch(tritonops, on), op, image_for(op, shape, np.float16, last), **options)
+    assert counts.launches - before == int(op[-2]) + 1
 
 
 @pytest.mark.parametrize("op", ["adaptive_max_pool2d", "adaptive_avg_pool2d"])

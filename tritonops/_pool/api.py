@@ -90,13 +90,11 @@ def _emptied(y: Tensor, pooling: Pooling) -> Tensor:
 
 def _maxima(lib: Library, x: Tensor, pooling: Pooling, with_indices: bool) -> Any:
     dtype, (first, *rest) = lib.dtype(x), passes(pooling)
-    # The gradient adds up between passes, and is to be rounded once.
-    inner = (
-        torch.uint8 if dtype is torch.bool else working_dtype(dtype) if rest and dtype in FLOATS else dtype
-    )
-    y, _, indices = lib[maxima](
-        x if inner is dtype else lib.cast(x, inner), first, (True, False, with_indices)
-    )
+    inner = torch.uint8 if dtype is torch.bool else dtype
+    if rest and dtype in FLOATS:  # the gradient adds up between passes, and is to be rounded once
+        inner = working_dtype(dtype)
+    x = x if inner is dtype else lib.cast(x, inner)
+    y, _, indices = lib[maxima](x, first, (True, False, with_indices))
     for part in rest:
         y, taps, _ = lib[maxima](y, part, (True, with_indices, False))
         indices = lib[at_taps](indices, taps, part, False) if with_indices else None

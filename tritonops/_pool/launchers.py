@@ -15,15 +15,17 @@ from tritonops._pool.kernels.bands import bands_kernel
 from tritonops._pool.kernels.looped import looped_kernel
 from tritonops._pool.kernels.sliding import sliding_kernel
 from tritonops._pool.kernels.unrolled import unrolled_kernel
+from tritonops._pool.separation import by_axis
 from tritonops._pool.walk import walk
 from tritonops.runtime.declaring import Needed
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX, allocator, ceil_div, multiprocessors, vector_width
+from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.launcher import RepeatedLaunch
 from tritonops.runtime.shapes import Shape, dense_strides, reach
 
 
 class _Plan(NamedTuple):
-    launch: RepeatedLaunch
+    launch: Callable[..., None]
     new_values: Callable[[], Tensor]
     new_taps: Callable[[], Tensor]
     new_indices: Callable[[], Tensor]
@@ -64,7 +66,13 @@ def _plan_for(
     plan = _plans.get(key)
     if plan is None:
         shape = pooling.shape(of_image=backward)
-        launch = _launch_for(source, pooling, maximum, backward, picks=extras[0] and not maximum)
+        launch: Callable[..., None]
+        if not (maximum or backward or extras[0]) and tiling.is_starved(
+            pooling, multiprocessors(source.device)
+        ):
+            launch = _averages_by_axis(source, pooling)
+        else:
+            launch = _launch_for(source, pooling, maximum, backward, picks=extras[0] and not maximum)
         strides, tap_dtype = dense_strides(shape, pooling.channels_last), getattr(torch, pooling.tap_dtype)
         values, indices = (
             allocator(shape, dtype, source.device, strides) for dtype in (source.dtype, torch.int64)
@@ -72,6 +80,26 @@ def _plan_for(
         taps = allocator((math.prod(shape),), tap_dtype, source.device)
         plan = remember(_plans, key, _Plan(launch, values, taps, indices))
     return plan
+
+
+def _averages_by_axis(source: Tensor, pooling: Pooling) -> Callable[..., None]:
+    """The first pass has a window for each row, and so more programs."""
+    (*parts, last), steps = by_axis(pooling), []
+    for part in parts:
+        shape = part.shape(of_image=False)
+        strides = dense_strides(shape, pooling.channels_last)
+        allocate = allocator(shape, working_dtype(source.dtype), source.device, strides)
+        steps.append((_launch_for(source, part, False, False, False), allocate))
+        source = allocate()
+    finish = _launch_for(source, last, False, False, False)
+
+    def launch(source: Tensor, *results: Tensor | None) -> None:
+        for step, allocate in steps:
+            step(source, partial := allocate(), None, None)
+            source = partial
+        finish(source, *results)
+
+    return launch
 
 
 class _Job(NamedTuple):

@@ -12,7 +12,7 @@ _LIKELY_WINDOWS = 64  # along an axis whose size a tracer leaves open
 
 
 def passes(pooling: Pooling) -> list[Pooling]:
-    """Poolings that give this one when run in turn. With the last axis first, ties fall as in one window."""
+    """Poolings that give this one when run in turn."""
     if pooling.adaptive or pooling.taps <= tiling.MOST_UNROLLED or pooling.kernel == pooling.stride:
         return [pooling]
     if tiling.is_sliding(pooling) or not _is_worth_splitting(pooling):
@@ -20,6 +20,11 @@ def passes(pooling: Pooling) -> list[Pooling]:
     # A window that misses every pixel has no index for the next pass to follow.
     if any(gap > 1 and gap > size for gap, size in zip(pooling.dilation, pooling.image)):
         return [pooling]
+    return by_axis(pooling)
+
+
+def by_axis(pooling: Pooling) -> list[Pooling]:
+    """With the last axis first, ties fall as in one window."""
     return [_along(pooling, axis) for axis in reversed(range(len(pooling.kernel)))]
 
 

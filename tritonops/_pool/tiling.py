@@ -19,6 +19,7 @@ _MOST_TERMS = 108  # in a cell. More would take many seconds to compile
 _WIDEST_UNROLLED_STRIDE = 4  # beyond it, lanes side by side in a plane read too far apart
 _LONGEST_SLIDING = 16  # of a window's sides. Its rows fit in registers, and its taps in a byte
 _FEWEST_SLIDING = 10  # taps
+_MOST_READ = 2**17  # elements that a program reads in the time of another launch
 _THREADS = 2048  # that a multiprocessor holds
 
 
@@ -92,6 +93,12 @@ def simplified(pooling: Pooling, strides: Shape, backward: bool) -> tuple[Poolin
     if pooling.adaptive and not is_uneven(pooling):
         merged["divisor"] = pooling.taps
     return pooling._replace(**merged), strides
+
+
+def is_starved(pooling: Pooling, processors: int) -> bool:
+    """Whether a few programs would each read a great deal, while most of the GPU stood idle."""
+    results, in_a_program = math.prod(pooling.shape(of_image=False)), 64 if pooling.channels_last else 4
+    return results < in_a_program * processors and pooling.taps * min(results, in_a_program) > _MOST_READ
 
 
 def is_sliding(pooling: Pooling) -> bool:
