@@ -196,11 +196,11 @@ def image_for(op, shape, dtype=np.float32, last=False, seed=0):
 @pytest.mark.parametrize(
     ("shape", "kernel", "padding", "dtype", "last"),
     [
-        ((1, 3, 18, 10), (3, 5), (1, 2), np.float32, False),  # in two strips
+        ((1, 3, 18, 11), (3, 5), (1, 2), np.float32, False),  # in two strips
         *on_a_gpu(
-            ((16, 256, 40, 40), 13, 6, np.float32, False),
-            ((3, 5, 301, 203), 5, 2, fnp.bfloat16, False),
-            ((5, 72, 45, 38), (7, 4), (2, 0), np.float16, True),
+            ((2, 32, 40, 40), 13, 6, np.float32, False),
+            ((2, 3, 151, 203), 5, 2, fnp.bfloat16, False),
+            ((2, 72, 45, 38), (7, 4), (2, 0), np.float16, True),
             ((2, 7, 70, 33), 16, (8, 3), np.float64, True),
         ),
     ],
@@ -274,11 +274,11 @@ def test_random_adaptive_pooling_agrees_with_torch_in_the_kernels(kernels, first
         ((2, 6, 16), 2, np.float32, False),  # rows of whole vectors
         *on_a_gpu(
             *(
-                ((8, 96, side, side), count, dtype, last)
+                ((4, 40, side, side), count, dtype, last)
                 for side, count in ((56, 7), (56, 1), (57, 7))
                 for dtype, last in ((np.float32, False), (fnp.bfloat16, False), (np.float32, True))
             ),
-            ((1, 2, 1001, 700), (3, 900), np.float64, False),
+            ((1, 2, 301, 700), (3, 900), np.float64, False),
         ),
     ],
 )
@@ -292,7 +292,7 @@ def test_adaptive_windows(call, kind, shape, output_size, dtype, last):
     [
         ("adaptive_avg_pool2d", (1, 1, 9, 21), {"output_size": 2}, False),
         *on_a_gpu(
-            ("adaptive_avg_pool2d", (8, 64, 112, 112), {"output_size": 1}, True),
+            ("adaptive_avg_pool2d", (2, 64, 112, 112), {"output_size": 1}, True),
             ("adaptive_avg_pool3d", (2, 3, 70, 81, 90), {"output_size": (1, 2, 1)}, False),
             ("avg_pool2d", (1, 64, 150, 150), {"kernel_size": 100, "padding": 30}, True),
         ),

@@ -177,7 +177,7 @@ def _unrolled(job: _Job) -> RepeatedLaunch:
 
 
 def _sliding(job: _Job) -> RepeatedLaunch:
-    slide, (height, width) = tiling.slide(job.pooling, job.sizes), job.sizes
+    slide, (height, width) = tiling.slide(job.pooling), job.sizes
     rows, columns = slide.target_step
     tile = tiling.sliding_tile(job.side_by_side, columns, job.cell_vector(columns), job.wide)
     # Each strip reads again the rows that it shares with the one above.

@@ -108,11 +108,10 @@ def is_sliding(pooling: Pooling) -> bool:
     return min(kernel) > 1 and max(kernel) <= _LONGEST_SLIDING
 
 
-def slide(pooling: Pooling, sizes: Shape) -> Slide:
-    """For results of those `sizes`."""
+def slide(pooling: Pooling) -> Slide:
+    """Two columns share their loads, if the registers hold the rows of both."""
     height, width = pooling.kernel
-    columns = 2 if height <= 7 and (pooling.channels_last or sizes[-1] % 2 == 0) else 1
-    step = min(height - 1, 4 if width <= 9 else 2), columns
+    step = min(height - 1, 4 if width <= 9 else 2), 2 if height <= 7 else 1
     return Slide(pooling.kernel, step, tuple(itertools.product(*map(range, step))))
 
 
