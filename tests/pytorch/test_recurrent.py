@@ -270,6 +270,29 @@ def test_one_compiled_graph(device, compiled, cell, how):
     assert_same(*found)
 
 
+class Tagger(torch.nn.Module):
+    def __init__(self, layers):
+        super().__init__()
+        self.layers = layers
+
+    def forward(self, x, lengths):
+        output, _ = self.layers(x, lengths=lengths)
+        return output.sum(2)
+
+
+@pytest.mark.parametrize("cell", CELLS)
+@pytest.mark.unguarded
+@on_cpu_and_gpu
+def test_tracing_and_exporting(device, cell):
+    model, r = Tagger(twins(cell, device, torch.float64, 2, 3, 2)[0]), Draws(device, torch.float64, 0)
+    example, args = (r(4, 3, 2), r.integers(0, 5, 3)), (r(4, 3, 2), r.integers(0, 5, 3))
+    for graph in (torch.fx.symbolic_trace(model), torch.export.export(model, example).module()):
+        assert_same(graph(*args), model(*args))
+    model.layers.dropout = 0.5
+    with pytest.raises(NotImplementedError, match="would fix dropout"):
+        torch.fx.symbolic_trace(model)
+
+
 X = torch.zeros(4, 2, 3)
 MISUSES = {
     "no units": lambda make: make(3, 0),

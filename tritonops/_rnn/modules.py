@@ -1,6 +1,6 @@
 """torch's GRU and LSTM modules on these kernels.
 
-They share torch's base class, for its parameters and checks. torch.compile refuses its subclasses.
+They have torch's base class, for its parameters. torch.compile refuses subclasses of its GRU and LSTM.
 """
 
 from typing import Any
@@ -9,71 +9,25 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import PackedSequence
 
-from tritonops._rnn.api import gru_layers, lstm_layers
+from tritonops._rnn.drop_in import Network, run_network
 from tritonops.runtime.operands import Integers
+
+torch.fx.wrap("run_network")  # it records the call, and does not trace the checks
 
 
 class _Recurrent(torch.nn.RNNBase):
     def flatten_parameters(self) -> None:
         """Nothing to do: only cuDNN needs the weights in one block."""
 
-    def _run(self, function: Any, input: Any, states: list[Tensor], **options: Any) -> Any:
-        """The output, and the list of final states. There are no `states` if they start at zero."""
+    def _run(self, input: Any, hx: Any, lengths: Any, resets: Any) -> Any:
+        if self.dropout and isinstance(input, torch.fx.Proxy):
+            raise NotImplementedError(
+                f"{self.mode}: torch.fx would fix dropout on or off; make this a leaf module of the tracer"
+            )
+        states, dropout = self.num_layers * (2 if self.bidirectional else 1), self.dropout * self.training
+        network = Network(self.mode, self.input_size, self.hidden_size, states, self.batch_first, dropout)
         weights = {name: getattr(self, name) for name in self._flat_weights_names}
-        options["dropout"] = self.dropout if self.training else 0.0
-        if isinstance(input, PackedSequence):
-            return self._packed(function, input, weights, states, options)
-        if input.dim() not in (2, 3):
-            raise ValueError(f"{self.mode}: input must have 2 or 3 dimensions, got {input.dim()}")
-        is_batched = input.dim() == 3
-        steps_axis = int(self.batch_first and is_batched)
-        self._check(input, weights, states, (input.shape[1 - steps_axis],) if is_batched else ())
-        if input.shape[steps_axis] == 0:
-            raise RuntimeError(f"{self.mode}: the sequence has no steps")
-        if is_batched:
-            output, *finals = function(input, weights, *states, batch_first=self.batch_first, **options)
-            return output, finals
-        if options["resets"] is not None:
-            options["resets"] = torch.as_tensor(options["resets"])[:, None]
-        output, *finals = function(input[:, None], weights, *[x[:, None] for x in states], **options)
-        return output[:, 0], [x[:, 0] for x in finals]
-
-    def _packed(self, function: Any, input: Any, weights: Any, states: list[Tensor], options: Any) -> Any:
-        data, sizes, order, inverse = input
-        if data.dim() != 2:
-            raise RuntimeError(f"{self.mode}: packed data must have 2 dimensions, got {data.dim()}")
-        batch = int(sizes[0]) if order is None else order.shape[0]
-        self._check(data, weights, states, (batch,))
-        if not states:
-            states = [data.new_zeros(self._state_shape((batch,)))]
-        elif order is not None:
-            states = [x.index_select(1, order) for x in states]
-        if isinstance(options["resets"], PackedSequence):
-            options["resets"] = options["resets"].data
-        output, *finals = function(data, weights, *states, batch_sizes=sizes, **options)
-        finals = finals if inverse is None else [x.index_select(1, inverse) for x in finals]
-        return PackedSequence(output, sizes, order, inverse), finals
-
-    def _state_shape(self, batch: tuple[int, ...]) -> tuple[int, ...]:
-        return self.num_layers * (2 if self.bidirectional else 1), *batch, self.hidden_size
-
-    def _check(self, x: Tensor, weights: Any, states: list[Tensor], batch: tuple[int, ...]) -> None:
-        """Raise what torch's own would."""
-        weight, shape = weights["weight_ih_l0"], self._state_shape(batch)
-        if x.dtype != weight.dtype and not torch._C._is_any_autocast_enabled():
-            raise ValueError(f"{self.mode}: input is {x.dtype} but the weights are {weight.dtype}")
-        if x.shape[-1] != self.input_size:
-            raise RuntimeError(f"{self.mode}: input has {x.shape[-1]} features, not {self.input_size}")
-        for state in states:
-            if state.size() != shape:
-                raise RuntimeError(f"{self.mode}: the state must be {shape}, got {tuple(state.shape)}")
-            if state.dtype != x.dtype and not torch._C._is_any_autocast_enabled():
-                raise RuntimeError(f"{self.mode}: input is {x.dtype} but the state is {state.dtype}")
-        for other in (weight, *states):
-            if other.device != x.device:
-                raise RuntimeError(
-                    f"{self.mode}: input is on {x.device} but another tensor on {other.device}"
-                )
+        return run_network(network, weights, input, hx, lengths, resets)
 
 
 class GRU(_Recurrent):
@@ -95,10 +49,7 @@ class GRU(_Recurrent):
         self, input: Tensor | PackedSequence, hx: Tensor | None = None, *, lengths: Integers | None = None,
         resets: Tensor | PackedSequence | None = None,
     ) -> tuple[Any, Tensor]:  # fmt: skip
-        output, finals = self._run(
-            gru_layers, input, [] if hx is None else [hx], lengths=lengths, resets=resets
-        )
-        return output, finals[0]
+        return self._run(input, hx, lengths, resets)
 
 
 class LSTM(_Recurrent):
@@ -120,9 +71,4 @@ class LSTM(_Recurrent):
         self, input: Tensor | PackedSequence, hx: tuple[Tensor, Tensor] | None = None, *,
         lengths: Integers | None = None, resets: Tensor | PackedSequence | None = None,
     ) -> tuple[Any, tuple[Tensor, Tensor]]:  # fmt: skip
-        if hx is not None and (isinstance(hx, Tensor) or len(hx) != 2):
-            raise RuntimeError("LSTM: hx must be a pair of tensors, (h, c)")
-        output, finals = self._run(
-            lstm_layers, input, [] if hx is None else list(hx), lengths=lengths, resets=resets
-        )
-        return output, (finals[0], finals[1])
+        return self._run(input, hx, lengths, resets)
