@@ -65,6 +65,7 @@ nav:
       - outputs.md
       - pooling.md
       - loops.md
+      - selective.md
       - gru.md
       - ctc.md
       - decoding.md

@@ -123,6 +123,7 @@ GOALS: dict[str, list[_Goal]] = {
         _faster(8),
         _at_most("≤ 1.05× the logits' memory", 1.05, _over_logits),
     ],
+    r"selective_scan f\+b 8, 2048, 1024, 16 float32": [_faster(4, "jax")],
     r"gru f\+b 256, 32, 256": [_faster(2)],
     r"(GRU|LSTM) f\+b 256, 32, 256 float32": [_faster(2.5, "cudnn")],
     r"(GRU|LSTM) f\+b 100, 64, 512 float32": [_faster(1.3, "cudnn")],

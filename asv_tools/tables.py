@@ -19,7 +19,8 @@ _FAMILIES = {
     "CTC alignment": ("Align",),
     "CTC beam search with a 4-gram model": ("BeamSearchWithModel",),
     "transducer, forward and backward": ("Transducer",),
-    "GRU, forward and backward": ("GRU",),
+    "selective scan, forward and backward": ("SelectiveScan",),
+    "GRU and LSTM, forward and backward": ("Layers", "GRU"),
 }
 
 

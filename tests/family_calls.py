@@ -30,6 +30,10 @@ def _table(floats, below, k):
         "prob_max_pool": ([floats(2, 3, image, image), (2, 2)], {"g": (1.5, 0.3)}),
         "cumsum": ([floats(37 * k**3), 0], {}),
         "linear_recurrence": ([floats(7 * k**2, 3) / 3, floats(7 * k**2, 3)], {}),
+        "selective_scan": (
+            [*abs(floats(2, batch, steps, rows)), -abs(floats(rows, 3)), *floats(2, batch, steps, 3)],
+            {},
+        ),
         "ctc": ([floats(steps, batch, 5), labels, frames], {}),
         "gru": ([floats(rows, 5), *floats(3, 3, rows, 5), *floats(3, 5, 5)], {}),
         "crop": (

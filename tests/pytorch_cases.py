@@ -120,6 +120,10 @@ def _biased_layer(r, n):
 _WEIGHTS = "weight_ih_l0", "weight_hh_l0"
 
 
+def _state_space(r, n):
+    return r(2, n, 3), r(2, n, 3, low=0), r(3, 7, high=0), r(2, n, 7), r(2, 7, n).mT, r(3)
+
+
 def _rows(r, n):
     return r.integers(0, 2, n), r(n, 3, 2).mT, r(n, 2, 3)
 
@@ -176,6 +180,7 @@ CASES = [
     Case("cummin", lambda r, n: (r(3, n),), {"axis": -1}),
     Case("logcumsumexp", lambda r, n: (r(3, n),), {"axis": 1}),
     Case("linear_recurrence", lambda r, n: (r(n, 3), r(3)), {"initial": 0.5}),
+    Case("selective_scan", _state_space, {"return_final": True}),
     Case("gru", _recurrent, {"return_sequence": True}),
     Case("gru_layers", _both_ways, weights=(*_WEIGHTS, *[f"{name}_reverse" for name in _WEIGHTS])),
     Case(

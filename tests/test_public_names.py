@@ -13,11 +13,10 @@ import tritonops
 
 IN_BOTH = """FactoredLayer avg_pool1d avg_pool2d avg_pool3d crop ctc ctc_align ctc_greedy_decode ctc_loss
     cummax cummin cumprod cumsum gru h_softmax linear_recurrence logcumsumexp masked_careduce max_pool1d
-    gru_layers lstm_layers
     max_pool2d max_pool3d prob_max_pool prob_max_pool_c01b row_switch sparse_block_dot sparse_block_gemv
     ctc_spans rnnt_loss sparse_block_outer stdp BoostedPhrases NGramModel ctc_beam_search
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d adaptive_max_pool2d
-    adaptive_max_pool3d"""
+    adaptive_max_pool3d gru_layers lstm_layers selective_scan"""
 
 # Beyond those of NumPy and SciPy.
 NAMES = {
@@ -41,7 +40,7 @@ NAMES = {
         sparse_block_gemv_ sparse_block_outer_""",
     "tritonops.nn": """AvgPool1d AvgPool2d AvgPool3d CTCLoss MaxPool1d MaxPool2d MaxPool3d RNNTLoss
         AdaptiveAvgPool1d AdaptiveAvgPool2d AdaptiveAvgPool3d AdaptiveMaxPool1d AdaptiveMaxPool2d
-        AdaptiveMaxPool3d""",
+        AdaptiveMaxPool3d GRU LSTM""",
     "tritonops.reference": "",
 }
 MODULES = {module.__name__: module for module in public_modules()}

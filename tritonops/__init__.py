@@ -39,6 +39,7 @@ from tritonops._rows.api import masked_careduce, row_switch
 from tritonops._scan.api import cummax, cummin, cumprod, cumsum, linear_recurrence, logcumsumexp
 from tritonops._search.api import ctc_beam_search
 from tritonops._search.phrases import BoostedPhrases
+from tritonops._selective.api import selective_scan
 from tritonops._stdp.api import stdp
 from tritonops._transducer.api import rnnt_loss
 from tritonops.runtime.faults import check_errors
@@ -93,6 +94,7 @@ __all__ = [
     "reference",
     "rnnt_loss",
     "row_switch",
+    "selective_scan",
     "sparse_block_dot",
     "sparse_block_gemv",
     "sparse_block_gemv_",

@@ -54,6 +54,7 @@ __all__ = [
     "prob_max_pool_c01b",
     "rnnt_loss",
     "row_switch",
+    "selective_scan",
     "sgd_state",
     "sgd_step",
     "softmax",

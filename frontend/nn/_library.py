@@ -103,7 +103,7 @@ class _Arrays(Library):
     def booleans(self, op: str, name: str, values: Any, data: Any) -> Any:
         flags = convert(values, None, data.device)
         if kind(flags.dtype) != "b":
-            raise TypeError(f"{op}: {name} must be booleans, not {flags.dtype}")
+            raise TypeError(f"{op}: {name} must be boolean, not {flags.dtype}")
         return flags
 
     def arange(self, stop: int, data: Any) -> Any:

@@ -336,7 +336,7 @@ def test_a_projection_is_refused_at_construction():
         ({"lengths": [-1, 4]}, ValueError, "length -1"),
         ({"lengths": [4]}, ValueError, r"lengths must be \(B,\)"),
         ({"lengths": [4.0, 2.0]}, TypeError, "lengths must be integers"),
-        ({"resets": torch.zeros(4, 2)}, TypeError, "resets must be booleans"),
+        ({"resets": torch.zeros(4, 2)}, TypeError, "resets must be boolean"),
         ({"resets": torch.zeros(2, 4).bool()}, ValueError, r"resets must be \(T, B\)"),
         ({"x": X[0], "batch_sizes": [2, 1]}, ValueError, "add up to 3"),
         ({"x": X[0], "batch_sizes": [2], "lengths": [1]}, ValueError, "not both"),

@@ -98,10 +98,11 @@ class Tensors(Library):
         return tensor.resolve_neg() if tensor.is_neg() else tensor
 
     def booleans(self, op: str, name: str, values: Any, data: Tensor) -> Tensor:
-        flags = values if isinstance(values, Tensor) else torch.tensor(np.array(values))
-        if flags.dtype is not torch.bool:
-            raise TypeError(f"{op}: {name} must be booleans, not {flags.dtype}")
-        return beside(op, name, flags, data)
+        if not isinstance(values, Tensor):
+            raise TypeError(f"{op}: {name} must be a tensor, not {type(values).__name__}")
+        if values.dtype is not torch.bool:
+            raise TypeError(f"{op}: {name} must be boolean, not {values.dtype}")
+        return beside(op, name, values, data)
 
     def arange(self, stop: int, data: Tensor) -> Tensor:
         return torch.arange(stop, device=data.device)

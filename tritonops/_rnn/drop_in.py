@@ -43,8 +43,8 @@ def _padded(
     if is_batched:
         output, *finals = layers(x, weights, *states, batch_first=network.batch_first, **options)
         return output, finals
-    if options["resets"] is not None:
-        options["resets"] = torch.as_tensor(options["resets"])[:, None]
+    if isinstance(options["resets"], Tensor):
+        options["resets"] = options["resets"][:, None]
     output, *finals = layers(x[:, None], weights, *[state[:, None] for state in states], **options)
     return output[:, 0], [state[:, 0] for state in finals]
 

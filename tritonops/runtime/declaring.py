@@ -136,7 +136,7 @@ class Library(dict[Operation, Callable[..., Any]]):
         raise NotImplementedError
 
     def booleans(self, op: str, name: str, values: Any, data: Tensor) -> Tensor:
-        """Booleans in any form, beside `data`."""
+        """Beside `data`, to which they may come from the host."""
         raise NotImplementedError
 
     def arange(self, stop: int, data: Tensor) -> Tensor:

@@ -1,0 +1,1 @@
+"""The selective scan of state-space models such as Mamba, and its gradients."""
