@@ -5,6 +5,7 @@ import torch
 from implementations import through_torch
 
 import tritonops
+from frontend._core.trees import tree_map
 from frontend.testing import assert_close
 
 CUMULATIVE = ["cumsum", "cumprod", "cummax", "cummin", "logcumsumexp"]
@@ -24,21 +25,27 @@ class Loops:
     def __getattr__(self, name):
         identity, combine = _STEPS[name]
 
-        def scan(x, axis, reverse=False, exclusive=False):
-            steps = list(x.unbind(axis))[:: -1 if reverse else 1]
-            results = [steps[0] * 0 + identity, steps[0]]
-            for step in steps[1:]:
-                results.append(combine(results[-1], step))
-            return torch.stack((results[:-1] if exclusive else results[1:])[:: -1 if reverse else 1], axis)
+        def scan(x, axis, reverse=False, exclusive=False, resets=False):
+            steps, results = _steps(axis, reverse, x, torch.as_tensor(resets)), []
+            state = steps[0][0]
+            for t, (step, starts) in enumerate(steps):
+                before = torch.where(starts | (t == 0), identity, state)
+                state = torch.where(starts, step, combine(state, step)) if t else step
+                results.append(before if exclusive else state)
+            return torch.stack(results[:: -1 if reverse else 1], axis)
 
         return scan
 
-    def linear_recurrence(self, a, b, axis=0, initial=0.0, reverse=False):
-        a, b = torch.broadcast_tensors(a, b)
-        results = [initial]
-        for factor, term in list(zip(a.unbind(axis), b.unbind(axis)))[:: -1 if reverse else 1]:
-            results.append(factor * results[-1] + term)
-        return torch.stack(results[1:][:: -1 if reverse else 1], axis)
+    def linear_recurrence(self, a, b, axis=0, initial=0.0, reverse=False, resets=False, return_final=False):
+        h, results = initial, []
+        for factor, term, starts in _steps(axis, reverse, a, b, torch.as_tensor(resets)):
+            results.append(h := torch.where(starts, term, factor * h + term))
+        states = torch.stack(results[:: -1 if reverse else 1], axis)
+        return (states, h) if return_final else states
+
+
+def _steps(axis, reverse, *tensors):
+    return list(zip(*(x.unbind(axis) for x in torch.broadcast_tensors(*tensors))))[:: -1 if reverse else 1]
 
 
 by_loops = through_torch(Loops(), "cpu")
@@ -52,6 +59,9 @@ def operands(name, shape, dtype=np.float32, seed=0):
     x = rng.standard_normal(shape)
     if name == "cumprod":
         x = np.sign(x) * np.exp(rng.standard_normal(shape) / max(shape) ** 0.5)
+    if np.dtype(dtype).kind == "c":
+        turns = np.exp(2j * np.pi * rng.random((2, *shape)))
+        return [(turns[0] * rng.uniform(0.9, 1, shape)).astype(dtype), (turns[1] * x).astype(dtype)]
     if name == "linear_recurrence":
         return [
             (np.sign(x) * rng.uniform(0.9, 1, shape)).astype(dtype),
@@ -60,16 +70,21 @@ def operands(name, shape, dtype=np.float32, seed=0):
     return [x.astype(dtype)]
 
 
+def _widened(x):
+    return x.astype(np.complex128 if np.iscomplexobj(x) else np.float64)
+
+
 def check_scan(call, name, arrays, axis, judge=by_loops, gradients=True, **options):
     """The result and the gradients, against float64. Rounding is relative to the sum of the terms' sizes."""
-    exact = [x.astype(np.float64) for x in arrays]
+    exact = [_widened(x) for x in arrays]
     shape = np.broadcast_shapes(*(x.shape for x in arrays[:2]))
-    g = np.random.default_rng(1).standard_normal(shape).astype(arrays[0].dtype)
-    expected = judge(name, *exact, g=g.astype(np.float64), axis=axis, **options)
+    g, other = np.random.default_rng(1).standard_normal((2, *shape))
+    g = (g + 1j * other if np.iscomplexobj(exact[-1]) else g).astype(arrays[-1].dtype)
+    upstream = [g, g.take(0, axis)] if options.get("return_final") else g
+    expected = judge(name, *exact, g=tree_map(_widened, upstream), axis=axis, **options)
     signed = name in ("cumsum", "cumprod", "linear_recurrence")
-    sizes = judge(
-        name, *(map(abs, exact) if signed else exact), g=abs(g.astype(np.float64)), axis=axis, **options
-    )
+    weights = tree_map(lambda x: abs(_widened(x)), upstream)
+    sizes = judge(name, *(map(abs, exact) if signed else exact), g=weights, axis=axis, **options)
     ulps = 8
     if name == "cumprod":  # every factor rounds
         ulps += 2 * shape[axis] ** 0.5
@@ -77,7 +92,7 @@ def check_scan(call, name, arrays, axis, judge=by_loops, gradients=True, **optio
         sizes[0], ulps = 1.0, 8 * (1 + np.log(shape[axis]))
 
     results = (
-        call(name, *arrays, g=g, axis=axis, **options)
+        call(name, *arrays, g=upstream, axis=axis, **options)
         if gradients
         else [call(name, *arrays, axis=axis, **options)]
     )

@@ -2,12 +2,13 @@
 
 import decimal
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from frontend._core.dtypes import BOOL, FLOAT64, kind
+from _tritonops.sequences import side_by_side
+from frontend._core.dtypes import BOOL, COMPLEX128, FLOAT64, kind
 
 # With this many lanes, one NumPy call for each step costs less than pairing steps does.
 _LANES_FOR_A_LOOP = 256
@@ -31,35 +32,60 @@ def identity(name: str, dtype: np.dtype) -> float:
 
 
 def form(name: str) -> Callable[..., np.ndarray]:
-    def run(direction: Any, *operands: np.ndarray) -> np.ndarray:
-        dtype = FLOAT64 if kind(operands[-1].dtype) == "f" else operands[-1].dtype
-        steps = [_steps_first(x, direction) for x in operands]
+    def of_steps(*steps: np.ndarray) -> np.ndarray:
+        dtype = steps[-1].dtype
+        dtype = {"f": FLOAT64, "c": COMPLEX128}.get(kind(dtype), dtype)
         if name in _UFUNCS:
-            result = _UFUNCS[name].accumulate(steps[0], 0, dtype)
-        elif name == "product_tangent":
-            result = _in_enough_range(_product_tangent, *steps)
+            return _UFUNCS[name].accumulate(steps[0], 0, dtype)
+        if name == "product_tangent":
+            return _in_enough_range(_product_tangent, *steps)
+        first, result = steps[0].astype(dtype), np.array(steps[1], dtype, order="C")
+        if name == "recurrence" and dtype.kind in "fc":
+            np.copyto(result, first, where=np.isnan(first))
+        if name in ("recurrence", "adjoint"):
+            _recur(first, result)
         else:
-            first, result = steps[0].astype(dtype), np.array(steps[1], dtype, order="C")
-            if name == "recurrence" and dtype == FLOAT64:
-                np.copyto(result, np.nan, where=np.isnan(first))
-            if name in ("recurrence", "adjoint"):
-                _recur(first, result)
-            else:
-                _by_pairs(_decays(name, first), result, cuts=name == "segmented_sum")
+            _by_pairs(_decays(name, first), result, cuts=name == "segmented_sum")
+        return result
+
+    def run(direction: Any, *operands: np.ndarray) -> np.ndarray:
+        result = _by_sequence(of_steps, direction, operands)
         if direction.exclusive:
             result[1:] = result[:-1]
-            result[0] = identity(name, dtype)
+            result[0] = identity(name, result.dtype)
         return _steps_back(result, direction)
 
     return run
 
 
-def product_gradient(direction: Any, x: np.ndarray, g: np.ndarray, products: np.ndarray) -> np.ndarray:
+def has_resets(operands: Sequence[Any]) -> bool:
+    """They come last. Nothing else that follows the first operand is boolean."""
+    return len(operands) > 1 and operands[-1].dtype == BOOL
+
+
+def product_gradient(direction: Any, x: np.ndarray, g: np.ndarray, _: np.ndarray, *resets: np.ndarray) -> Any:
     """It forms the products again, as those that were stored are rounded."""
-    x, g = _steps_first(x, direction), _steps_first(g, direction)
-    if direction.exclusive:
-        g = np.concatenate([g[1:], np.zeros_like(g[:1])])
-    return _steps_back(_in_enough_range(_product_gradient, x, g), direction)
+
+    def of_steps(x: np.ndarray, g: np.ndarray) -> np.ndarray:
+        if direction.exclusive:
+            g = np.concatenate([g[1:], np.zeros_like(g[:1])])
+        return _in_enough_range(_product_gradient, x, g)
+
+    return _steps_back(_by_sequence(of_steps, direction, (x, g, *resets)), direction)
+
+
+def _by_sequence(function: Callable[..., np.ndarray], direction: Any, operands: Sequence[np.ndarray]) -> Any:
+    """`function` of each sequence by itself, with zeros after its end. Its steps run along axis 0."""
+    steps = [_steps_first(x, direction) for x in operands]
+    if not has_resets(steps):
+        return function(*steps)
+    *values, resets = (np.moveaxis(x, 0, -1) for x in np.broadcast_arrays(*steps))
+    flat = [np.append(x, x.dtype.type(0)) for x in values]
+    pieces = [(places, function(*(x[places] for x in flat))) for places in side_by_side(resets)]
+    result = np.empty(resets.size + 1, pieces[0][1].dtype)
+    for places, piece in pieces:
+        result[places] = piece
+    return np.moveaxis(result[:-1].reshape(resets.shape), -1, 0)
 
 
 def _steps_first(x: np.ndarray, direction: Any) -> np.ndarray:
@@ -101,7 +127,7 @@ def _recur(a: np.ndarray, h: np.ndarray) -> None:
     """As `_by_pairs`, but in order wherever pairs might give another answer."""
     if h.dtype.kind in "iu" or h[0].size >= _LANES_FOR_A_LOOP:
         return _by_pairs(a, h)
-    unsound = _goes_past(_LARGEST_GROWTH, a, h) if h.dtype == FLOAT64 else np.ones(h.shape[1:], BOOL)
+    unsound = _goes_past(_LARGEST_GROWTH, a, h) if h.dtype.kind in "fc" else np.ones(h.shape[1:], BOOL)
     factors, terms = (np.moveaxis(x, 0, -1)[unsound].tolist() for x in (a, h))
     if not unsound.all():
         _by_pairs(a, h)

@@ -1,20 +1,27 @@
 """The built-in scans. Operands have the result's shape, and the parameter is a `Direction`.
 
 Each is a kind of `tritonops._scan.kernels.combiners`, and its gradient is another, the other way.
+
+An inclusive scan may have resets as one more operand: booleans of the same rank, which broadcast along the
+other axes. Where one is true, the scan starts again.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from frontend._core.dtypes import FLOAT64, is_half, working_dtype
 from frontend._core.node import Node, apply
 from frontend._core.primitive import OUTPUT, Call, Kind, Primitive, Reverse, per_operand
-from frontend._core.views import zeros
+from frontend._core.settings import host_limit
+from frontend._core.types import Type, tuple_type
+from frontend._core.views import detached, zeros
 from frontend._ir import host_scans
-from frontend._ir.elementwise import absolute, cast, chain, equal, exp, is_result, where
-from frontend._ir.structure import concatenate
-from frontend._ir.views import axis_slice, broadcast, view
+from frontend._ir.autodiff.recording import outputs_of
+from frontend._ir.elementwise import absolute, cast, chain, conj, equal, exp, is_result, where
+from frontend._ir.host_scans import has_resets
+from frontend._ir.structure import concatenate, iota
+from frontend._ir.views import axis_slice, broadcast, full, reshape, view
 
 
 class Direction(NamedTuple):
@@ -39,131 +46,213 @@ class Direction(NamedTuple):
     def joined(self, earlier: Node, later: Node) -> Node:
         return concatenate([later, earlier] if self.reverse else [earlier, later], self.axis)
 
+    def delayed(self, x: Node, fill: float) -> Node:
+        """x one step later, after `fill`."""
+        first = full(self.part(x, 0, 1).type, fill)
+        return self.joined(first, self.without_last(x)) if x.shape[self.axis] > 1 else first
+
+    def is_first(self, like: Node) -> Node:
+        length = like.shape[self.axis]
+        places = reshape(iota(length, like.type.device), (length, *[1] * (len(like.shape) - 1 - self.axis)))
+        return equal(places, length - 1 if self.reverse else 0)
+
+
+class Combiner(NamedTuple):
+    """The parameter of a scan with several results."""
+
+    function: Any  # a built-in kind, or a program of the earlier elements, the later ones and the captured
+    direction: Direction
+
+
+Resets = Sequence[Node]  # one or none
+
 
 def scan(op: Primitive, direction: Direction, *operands: Node) -> Node:
-    return apply(op, operands, direction) if operands[-1].type.size else zeros(operands[-1].type)
+    if not operands[0].type.size:
+        return zeros(_result_type(direction, *(x.type for x in operands)))
+    if direction.exclusive and has_resets(operands):
+        return _exclusive_with_resets(op, direction._replace(exclusive=False), *operands)
+    if op is LOGCUMSUMEXP and (x := operands[0].type).device != "cpu" and x.nbytes > host_limit(x.device):
+        return outputs_of(apply(SCALED_LOGCUMSUMEXP, operands, Combiner("logsumexp", direction)))[0]
+    return apply(op, operands, direction)
+
+
+def _exclusive_with_resets(op: Primitive, direction: Direction, x: Node, resets: Node) -> Node:
+    """The inclusive scan a step later, in which each identity is a sequence by itself."""
+    nothing = host_scans.identity(str(op.triton), x.dtype)
+    starts = resets | direction.delayed(resets | direction.is_first(resets), True)
+    return scan(op, direction, where(resets, nothing, direction.delayed(x, nothing)), starts)
+
+
+def _result_type(direction: Direction, *types: Type) -> Type:
+    return types[-1 - has_resets(types)]
 
 
 def _scan(name: str, kind: str, reverse: Reverse) -> Primitive:
-    return Primitive(
-        name, Kind.SCAN, lambda direction, *types: types[-1], host_scans.form(kind), kind, reverse=reverse
-    )
+    return Primitive(name, Kind.SCAN, _result_type, host_scans.form(kind), kind, reverse=reverse)
 
 
 def _wide(x: Node) -> Node:
     return cast(x, working_dtype(x.dtype))
 
 
-def _inclusive(gradients: Callable[..., Sequence[Node]], *saves: int) -> Reverse:
-    """A rule from one for the inclusive scan, in the working dtype: `gradients(g, direction, *saved)`."""
-
-    def rule(g: Node, call: Call, wanted: Sequence[bool]) -> list[Node]:
-        direction: Direction = call.params
-        saved = [call.out if place == OUTPUT else call.args[place] for place in saves]
-        if not direction.exclusive:
-            return [
-                cast(x, type.dtype) for x, type in zip(gradients(_wide(g), direction, *saved), call.types)
-            ]
-        # It is the inclusive scan of all but the last, one step later.
-        saved = [
-            (direction.without_first if place == OUTPUT else direction.without_last)(x)
-            for place, x in zip(saves, saved)
-        ]
-        nothing = zeros(direction.part(g, 0, 1).type)
-        if g.shape[direction.axis] == 1:
-            return [nothing] * len(wanted)
-        shorter = gradients(_wide(direction.without_first(g)), direction._replace(exclusive=False), *saved)
-        return [direction.joined(cast(x, g.dtype), nothing) for x in shorter]
-
-    return Reverse(lambda wanted: saves, rule)
+def _back(op: Primitive, direction: Direction, resets: Resets, *operands: Node) -> Node:
+    """The scan the other way, in which a sequence starts at its last step."""
+    opposite = direction.opposite()
+    return scan(op, opposite, *operands, *(opposite.delayed(x, True) for x in resets))
 
 
-def _passed_back(g: Node, a: Node, direction: Direction) -> Node:
-    """s[t] = a[t + 1] (g[t + 1] + s[t + 1]). As an exclusive scan it needs no shifted copy of a."""
-    return scan(ADJOINT, direction.opposite()._replace(exclusive=True), a, chain(g, a))
+def _rule(
+    count: int, saves: Callable[[Sequence[bool]], Iterable[int]], gradients: Callable[..., Any]
+) -> Reverse:
+    """For `count` operands and any resets: `gradients(g, call, resets, wanted)` gives those of the former."""
+
+    def rule(g: Node, call: Call, wanted: Sequence[bool]) -> list[Node | None]:
+        return [*gradients(g, call, call.args[count:], wanted[:count]), *[None] * (len(wanted) - count)]
+
+    return Reverse(lambda wanted: [*saves(wanted), *range(count, len(wanted))], rule)
 
 
-def product_gradient(direction: Direction, x: Node, g: Node, products: Node | None = None) -> Node:
+def _per_operand(*rules: Callable[..., Node] | None) -> Reverse:
+    """As `per_operand`, for functions of `g` and the `call`, in which the resets are the last `args`."""
+    plain = per_operand(*rules)
+    return _rule(len(rules), plain.saves, lambda g, call, resets, wanted: plain.gradients(g, call, wanted))
+
+
+def _inclusive(count: int, gradients: Callable[..., Sequence[Node]], *saves: int) -> Reverse:
+    """From the inclusive scan's rule, in the working dtype: `gradients(g, direction, resets, *saved)`."""
+
+    def rule(g: Node, call: Call, resets: Resets, wanted: Sequence[bool]) -> list[Node]:
+        operands = [call.args[place] for place in saves if place != OUTPUT]
+        return _through_inclusive(gradients, g, call.params, resets, call.types[:count], operands, [call.out])
+
+    return _rule(count, lambda wanted: saves, rule)
+
+
+def _through_inclusive(
+    gradients: Callable[..., Sequence[Node]], g: Node, direction: Direction, resets: Resets,
+    types: Sequence[Type], operands: Sequence[Node], results: Sequence[Node],
+) -> list[Node]:  # fmt: skip
+    if not direction.exclusive:
+        found = gradients(_wide(g), direction, resets, *operands, *results)
+        return [cast(x, type.dtype) for x, type in zip(found, types)]
+    # It is the inclusive scan of all but the last, one step later.
+    nothing = zeros(direction.part(g, 0, 1).type)
+    if g.shape[direction.axis] == 1:
+        return [nothing] * len(types)
+    saved = *map(direction.without_last, operands), *map(direction.without_first, results)
+    shorter = gradients(_wide(direction.without_first(g)), direction._replace(exclusive=False), (), *saved)
+    return [direction.joined(cast(x, g.dtype), nothing) for x in shorter]
+
+
+def _totals(g: Node, a: Node, direction: Direction, resets: Resets) -> Node:
+    """s[t] = g[t] + a[t + 1] s[t + 1]."""
+    if not resets:  # as an exclusive scan it needs no shifted copy of a
+        return g + scan(ADJOINT, direction.opposite()._replace(exclusive=True), a, chain(g, a))
+    return _back(ADJOINT, direction, resets, direction.opposite().delayed(_cut(a, resets), 0), g)
+
+
+def _cut(x: Node, resets: Resets) -> Node:
+    return where(resets[0], 0, x) if resets else x
+
+
+def product_gradient(
+    direction: Direction, x: Node, g: Node, products: Node | None = None, *resets: Node
+) -> Node:
     if products is None or is_half(x.dtype):  # a rounded product may be 0 or inf
-        products = scan(CUMPROD, direction, _wide(x))
-    return apply(PRODUCT_GRADIENT, (x, g, products), direction)
+        products = scan(CUMPROD, direction, _wide(x), *resets)
+    return apply(PRODUCT_GRADIENT, (x, g, products, *resets), direction)
 
 
-def _launch_product_gradient(direction: Direction, x: Any, g: Any, products: Any) -> Any:
+def _launch_product_gradient(direction: Direction, x: Any, g: Any, products: Any, resets: Any = None) -> Any:
     from tritonops._scan import arguments, launchers
 
     product = arguments.Scan("prod", *direction)
-    return launchers.backward(x, g, None, products.contiguous(), None, product, True)[0]
+    return launchers.backward(x, g, None, resets, products.contiguous(), None, None, product, True, False)[0]
 
 
 def _batch_product_gradient(direction: Direction, operands: Sequence[Node], mapped: Sequence[bool]) -> Node:
-    shape = operands[list(mapped).index(True)].shape
-    spread = tuple(broadcast(x, shape) for x in operands)
+    size = operands[list(mapped).index(True)].shape[0]
+    spread = tuple(
+        x if is_mapped else broadcast(x, (size, *x.shape)) for x, is_mapped in zip(operands, mapped)
+    )
     return apply(PRODUCT_GRADIENT, spread, direction._replace(axis=direction.axis + 1))
 
 
-def _product_tangent(direction: Direction, x: Node, tangent: Node) -> Node:
-    inclusive = scan(PRODUCT_TANGENT, direction._replace(exclusive=False), x, tangent)
-    if not direction.exclusive:
-        return inclusive
-    return direction.joined(zeros(direction.part(x, 0, 1).type), direction.without_last(inclusive))
+def _product_tangent(direction: Direction, x: Node, tangent: Node, *resets: Node) -> Node:
+    inclusive = scan(PRODUCT_TANGENT, direction._replace(exclusive=False), x, tangent, *resets)
+    return _cut(direction.delayed(inclusive, 0), resets) if direction.exclusive else inclusive
 
 
-def _product_curvature(direction: Direction, x: Node, g: Node, tangent: Node) -> Node:
+def _product_curvature(direction: Direction, x: Node, g: Node, tangent: Node, *resets: Node) -> Node:
     """How the gradient for g moves along `tangent`. Its factors may need more range than float32's."""
     dtype, earlier = x.dtype, direction._replace(exclusive=True)
     x, g, tangent = (cast(value, FLOAT64) for value in (x, g, tangent))
-    if direction.exclusive:
-        g = direction.joined(direction.without_first(g), zeros(direction.part(g, 0, 1).type))
-    total = g + _passed_back(g, x, direction)
-    moved = scan(ADJOINT, earlier.opposite(), x, chain(tangent, total))
-    before, before_moved = scan(CUMPROD, earlier, x), _product_tangent(earlier, x, tangent)
+    direction, opposite = direction._replace(exclusive=False), direction.opposite()
+    total = _totals(opposite.delayed(g, 0) if opposite.exclusive else g, x, direction, resets)
+    moved = _totals(opposite.delayed(_cut(chain(tangent, total), resets), 0), x, direction, resets)
+    before, before_moved = scan(CUMPROD, earlier, x, *resets), _product_tangent(earlier, x, tangent, *resets)
     return cast(chain(moved, before) + chain(total, before_moved), dtype)
 
 
-def _extremum_gradient(g: Node, direction: Direction, out: Node) -> list[Node]:
-    total = scan(SEGMENTED_SUM, direction.opposite(), _wide(out), g)
+def _extremum_gradient(g: Node, direction: Direction, resets: Resets, out: Node) -> list[Node]:
+    total = _back(SEGMENTED_SUM, direction, resets, _wide(out), g)
     repeats = is_result(direction.without_first(out), direction.without_last(out))
+    if resets:
+        repeats &= ~direction.without_first(resets[0])
     return [direction.joined(direction.part(total, 0, 1), where(repeats, 0, direction.without_first(total)))]
 
 
-def _logsumexp_gradient(g: Node, direction: Direction, x: Node, out: Node) -> list[Node]:
+def _logsumexp_gradient(
+    g: Node, direction: Direction, resets: Resets, x: Node, out: Node, scale: Node | None = None
+) -> list[Node]:
+    """The scale is sum(exp(x - out)). It would be 1, but results near -1e9 have no digits left for log(3)."""
     x, out = _wide(x), _wide(out)
     share = exp(where(equal(x, out) & equal(absolute(x), math.inf), 0, x - out))
-    # sum(exp(x - out)). It would be 1, but results near -1e9 have no digits left for log(3).
-    scale = scan(DECAYED_SUM, direction, -out, share)
-    total = scan(DECAYED_SUM, direction.opposite(), out, chain(g, 1 / scale))
+    scale = scale or scan(DECAYED_SUM, direction, -out, share, *resets)
+    total = _back(DECAYED_SUM, direction, resets, out, chain(g, 1 / scale))
     return [chain(total, where(equal(x, -math.inf), 0, share))]
 
 
-def _recurrence_gradients(g: Node, direction: Direction, a: Node, out: Node) -> list[Node]:
-    total = g + _passed_back(g, _wide(a), direction)
-    for_a = chain(direction.without_first(total), _wide(direction.without_last(out)))
-    return [direction.joined(zeros(direction.part(total, 0, 1).type), for_a), total]
+def _scaled_gradient(g: Sequence[Node | None], call: Call, resets: Resets, wanted: Sequence[bool]) -> Any:
+    results = call.out[0], detached(call.out[1], stops_gradient=True)
+    return [None] if g[0] is None else _through_inclusive(
+        _logsumexp_gradient, g[0], call.params.direction, resets, call.types[:1], call.args[:1], results
+    )  # fmt: skip
 
 
-def _decayed_gradients(g: Node, direction: Direction, level: Node, term: Node, out: Node) -> list[Node]:
-    for_term = scan(DECAYED_SUM, direction.opposite(), -level, g)
+def _recurrence_gradients(g: Node, direction: Direction, resets: Resets, a: Node, out: Node) -> list[Node]:
+    total = _totals(g, conj(_wide(a)), direction, resets)
+    passed = where(direction.is_first(total), 0, _cut(total, resets))
+    return [chain(passed, conj(_wide(direction.delayed(out, 0)))), total]
+
+
+def _decayed_gradients(
+    g: Node, direction: Direction, resets: Resets, level: Node, term: Node, out: Node
+) -> list[Node]:
+    for_term = _back(DECAYED_SUM, direction, resets, -level, g)
     return [chain(g, out) - chain(for_term, term), for_term]
 
 
 CUMSUM: Primitive = _scan(
-    "cumsum", "sum", per_operand(lambda g, call: scan(CUMSUM, call.params.opposite(), g))
+    "cumsum", "sum", _per_operand(lambda g, call: _back(CUMSUM, call.params, call.args[1:], g))
 )
 CUMPROD: Primitive = _scan(
-    "cumprod", "prod", per_operand(lambda g, x, out, call: product_gradient(call.params, x, g, out))
+    "cumprod",
+    "prod",
+    _per_operand(lambda g, x, out, call: product_gradient(call.params, x, g, out, *call.args[1:])),
 )
 # A product's derivatives are each one op, as their factors may leave the range where they do not.
 # This one takes x, the incoming gradient and the products, whose share the rule for x includes.
 PRODUCT_GRADIENT: Primitive = Primitive(
     "product_gradient",
     Kind.CALL,
-    lambda direction, x, g, products: g,
+    lambda direction, x, g, *rest: g,
     host_scans.product_gradient,
     torch=_launch_product_gradient,
-    reverse=per_operand(
-        lambda g, x, y, call: _product_curvature(call.params, x, y, g),
-        lambda g, x, call: _product_tangent(call.params, x, g),
+    reverse=_per_operand(
+        lambda g, x, y, call: _product_curvature(call.params, x, y, g, *call.args[3:]),
+        lambda g, x, call: _product_tangent(call.params, x, g, *call.args[3:]),
         None,
     ),
     batch=_batch_product_gradient,
@@ -172,22 +261,31 @@ PRODUCT_GRADIENT: Primitive = Primitive(
 PRODUCT_TANGENT: Primitive = _scan(
     "product_tangent",
     "product_tangent",
-    per_operand(
-        lambda g, x, y, call: _product_curvature(call.params, x, g, y),
-        lambda g, x, call: product_gradient(call.params, x, g),
+    _per_operand(
+        lambda g, x, y, call: _product_curvature(call.params, x, g, y, *call.args[2:]),
+        lambda g, x, call: product_gradient(call.params, x, g, None, *call.args[2:]),
     ),
 )
-CUMMAX = _scan("cummax", "max", _inclusive(_extremum_gradient, OUTPUT))
-CUMMIN = _scan("cummin", "min", _inclusive(_extremum_gradient, OUTPUT))
-LOGCUMSUMEXP: Primitive = _scan("logcumsumexp", "logsumexp", _inclusive(_logsumexp_gradient, 0, OUTPUT))
+CUMMAX = _scan("cummax", "max", _inclusive(1, _extremum_gradient, OUTPUT))
+CUMMIN = _scan("cummin", "min", _inclusive(1, _extremum_gradient, OUTPUT))
+LOGCUMSUMEXP: Primitive = _scan("logcumsumexp", "logsumexp", _inclusive(1, _logsumexp_gradient, 0, OUTPUT))
+# A kernel has the scale at hand. It stores that only for a gradient, which then takes one scan, not two.
+SCALED_LOGCUMSUMEXP = Primitive(
+    "logcumsumexp",
+    Kind.SCAN,
+    lambda combiner, x, *resets: tuple_type((x, x.with_dtype(working_dtype(x.dtype)))),
+    reverse=_rule(1, lambda wanted: [0], _scaled_gradient),
+    hidden=1,
+)
 # h[t] = a[t] h[t - 1] + b[t], from zero. In the adjoint, a zero h hides even a NaN in a.
-RECURRENCE = _scan("linear_recurrence", "recurrence", _inclusive(_recurrence_gradients, 0, OUTPUT))
-ADJOINT: Primitive = _scan("adjoint_recurrence", "adjoint", _inclusive(_recurrence_gradients, 0, OUTPUT))
+# At a reset, a must be zero.
+RECURRENCE = _scan("linear_recurrence", "recurrence", _inclusive(2, _recurrence_gradients, 0, OUTPUT))
+ADJOINT: Primitive = _scan("adjoint_recurrence", "adjoint", _inclusive(2, _recurrence_gradients, 0, OUTPUT))
 # The sum of the terms so far that have this one's key. Equal keys are adjacent.
 SEGMENTED_SUM: Primitive = _scan(
     "segmented_sum",
     "segmented_sum",
-    per_operand(None, lambda g, x, call: scan(SEGMENTED_SUM, call.params.opposite(), x, g)),
+    _per_operand(None, lambda g, x, call: _back(SEGMENTED_SUM, call.params, call.args[2:], x, g)),
 )
 # The sum of the terms so far, each times exp(this level - its level). Levels never rise.
-DECAYED_SUM: Primitive = _scan("decayed_sum", "decayed_sum", _inclusive(_decayed_gradients, 0, 1, OUTPUT))
+DECAYED_SUM: Primitive = _scan("decayed_sum", "decayed_sum", _inclusive(2, _decayed_gradients, 0, 1, OUTPUT))

@@ -22,6 +22,10 @@ def kind_for(kind: str, is_float: bool) -> str:
     return f"integer_{kind}" if kind in ("prod", "recurrence") and not is_float else kind
 
 
-def state_words(kind: str, is_float: bool, itemsize: int) -> int:
-    """The size of a state in 32-bit words. Floats are widened to 32 bits, and integers to 64."""
-    return _STATE_VALUES.get(kind, 2) * (1 if is_float and itemsize <= 4 else 2)
+def state_words(kind: str, is_float: bool, itemsize: int, parts: int, has_resets: bool) -> int:
+    """The size of a state in 32-bit words. Floats are widened to 32 bits, and integers to 64.
+
+    A complex number has two `parts`, and only a recurrence takes it.
+    """
+    values = _STATE_VALUES.get(kind, 2) + 2 * (parts - 1)
+    return values * (1 if is_float and itemsize <= 4 * parts else 2) + has_resets

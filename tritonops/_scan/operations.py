@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from tritonops._library import operation
-from tritonops._scan.arguments import Scan
-from tritonops._scan.formulas import chain, gradients
+from tritonops._scan.arguments import Scan, empty_state
+from tritonops._scan.formulas import gradients, last_steps, widened
 from tritonops._scan.kinds import RECURRENCES
 from tritonops.runtime.declaring import Library, Needed, Wanted
 from tritonops.runtime.dtypes import working_dtype
@@ -17,12 +17,14 @@ from tritonops.runtime.folding import mapped_size
 from tritonops.runtime.gradients import needs_autograd
 
 
-def scanned(lib: Library, scan: Scan, first: Tensor, second: Any = None, initial: Any = None) -> Tensor:
+def scanned(
+    lib: Library, scan: Scan, first: Tensor, second: Any = None, initial: Any = None, resets: Any = None
+) -> Tensor:
     """In the dtype of the last operand."""
     if scan.kind == "logsumexp" and not lib.uses_reference(first):
-        return lib[with_scale](first, scan, (True, False))
+        return lib[with_scale](first, resets, scan, (True, False))
     dtype = (first if second is None else second).dtype
-    return lib[running_sums if scan.kind == "sum" else running](first, second, initial, scan, dtype)
+    return lib[running_sums if scan.kind == "sum" else running](first, second, initial, resets, scan, dtype)
 
 
 def _batch(lib: Library, run: Callable[..., Any], mapped: Sequence[bool], *args: Any) -> Any:
@@ -35,47 +37,44 @@ def _batch(lib: Library, run: Callable[..., Any], mapped: Sequence[bool], *args:
 
 
 def _sum_gradient(lib: Library, g: Tensor, _: None, wanted: Wanted, *args: Any) -> Any:
-    kind, axis, reverse, exclusive = args[3]
-    return [lib[running_sums](g, None, None, Scan(kind, axis, not reverse, exclusive), g.dtype)]
+    resets, (kind, axis, reverse, exclusive) = args[3:5]
+    stops = None if resets is None else last_steps(resets, args[4])
+    return [lib[running_sums](g, None, None, stops, Scan(kind, axis, not reverse, exclusive), g.dtype)]
 
 
 def _gradient(
     lib: Library, g: Tensor, result: Tensor, wanted: Wanted, first: Tensor, second: None, initial: Any,
-    scan: Scan, dtype: Any = None, scale: Tensor | None = None,
+    resets: Any, scan: Scan, dtype: Any = None, scale: Tensor | None = None, final_g: Tensor | None = None,
 ) -> Any:  # fmt: skip
-    is_recorded = needs_autograd(first, g, result)
+    is_recorded = needs_autograd(first, g, result, final_g)
     if scan.kind == "prod":
-        return [_product_gradient(lib, scan, first, g, result, is_recorded)]
-    if is_recorded or lib.uses_reference(first):
-        run, x = functools.partial(scanned, lib), first.double()
+        return [_product_gradient(lib, scan, first, g, resets, result, is_recorded)]
+    if is_recorded or lib.uses_reference(first) or not result.numel():
+        run, x, g = functools.partial(scanned, lib), widened(first), widened(g)
         rounded = first.itemsize == 2 and scan.kind == "logsumexp"
-        for_first, for_second = gradients(
-            run, scan, x, g.double(), initial, run(scan, x) if rounded else result.double()
-        )
+        y = run(scan, x, resets=resets) if rounded else widened(result)
+        found = gradients(run, scan, x, g, y, initial, resets, final_g)
     else:
-        for_first, for_second = lib[backward](first, g, initial, result, scale, scan, wanted[0])
-    if initial is None:
-        return (for_first,) if for_second is None else (for_first, for_second if wanted[1] else None)
-    for_initial = None
-    if wanted[2] and result.numel():
-        start = (scan.axis, -1 if scan.reverse else 0, 1)
-        for_initial = chain(for_second.narrow(*start), first.narrow(*start))
-    elif wanted[2]:
-        for_initial = torch.zeros_like(initial)
-    return for_first, for_second if wanted[1] else None, for_initial
+        if result.is_complex():
+            g, final_g = g.resolve_conj(), None if final_g is None else final_g.resolve_conj()
+        wants_initial = initial is not None and wanted[2]
+        found = lib[backward](
+            first, g, initial, resets, result, scale, final_g, scan, wanted[0], wants_initial
+        )
+    return [x if want else None for x, want in zip(found, wanted)] if scan.kind in RECURRENCES else found[:1]
 
 
 def _product_gradient(
-    lib: Library, scan: Scan, x: Tensor, g: Tensor, result: Tensor, is_recorded: bool
+    lib: Library, scan: Scan, x: Tensor, g: Tensor, resets: Any, result: Tensor, is_recorded: bool
 ) -> Tensor:
     if is_recorded:  # the formula serves only for its derivatives: its two factors may leave the range
-        exact = _product_gradient(lib, scan, x.detach(), g.detach(), result.detach(), False)
+        exact = _product_gradient(lib, scan, x.detach(), g.detach(), resets, result.detach(), False)
         run, wide = functools.partial(scanned, lib), x.double()
-        formula, _ = gradients(run, scan, wide, g.double(), None, run(scan, wide))
+        (formula,) = gradients(run, scan, wide, g.double(), run(scan, wide, resets=resets), None, resets)
         return _WithValue.apply(formula.to(exact.dtype), exact)
     if x.itemsize == 2:  # a rounded product may be 0 or inf
-        result = lib[running](x, None, None, scan, torch.float32)
-    return lib[backward](x, g, None, result, None, scan, True)[0]
+        result = lib[running](x, None, None, resets, scan, torch.float32)
+    return lib[backward](x, g, None, resets, result, None, None, scan, True, False)[0]
 
 
 class _WithValue(torch.autograd.Function):
@@ -95,27 +94,41 @@ class _WithValue(torch.autograd.Function):
 
 
 def forward(
-    first: Tensor, second: Tensor | None, initial: Tensor | None, scan: Scan, dtype: torch.dtype
-) -> Tensor:
+    first: Tensor, second: Tensor | None, initial: Tensor | None, resets: Tensor | None, scan: Scan,
+    dtype: torch.dtype,
+) -> Tensor:  # fmt: skip
     return torch.empty_like(first if second is None else second, dtype=dtype)
 
 
-running_sums = operation("cumsum", gradient=_sum_gradient, batch=_batch)(forward)
-running = operation(
-    "scan",
-    gradient=_gradient,
-    reads=dict.fromkeys(("first", "second", "initial"), "first initial"),
-    saves=(0,),
-    batch=_batch,
-)(forward)
+_READS = dict.fromkeys(("first", "second", "initial"), "first initial resets")
+running_sums = operation("cumsum", gradient=_sum_gradient, reads={"first": "resets"}, batch=_batch)(forward)
+running = operation("scan", gradient=_gradient, reads=_READS, saves=(0,), batch=_batch)(forward)
 
 
-def _scaled_gradient(lib: Library, g: Any, results: Any, wanted: Wanted, x: Tensor, scan: Scan) -> Any:
-    return _gradient(lib, g[0], results[0], wanted, x, None, None, scan, scale=results[1])
+def _final_gradient(lib: Library, g: Any, results: Any, wanted: Wanted, *args: Any) -> Any:
+    h = results[0]
+    return _gradient(
+        lib, h.new_zeros(()).expand_as(h) if g[0] is None else g[0], h, wanted, *args, final_g=g[1]
+    )
 
 
-@operation("logcumsumexp", gradient=_scaled_gradient, reads={"x": "x"}, saves=(0, 1), hidden=1, batch=_batch)
-def with_scale(x: Tensor, scan: Scan, needed: Needed) -> tuple[Tensor, Tensor | None]:
+@operation("scan_with_final", gradient=_final_gradient, reads=_READS, saves=(0,), batch=_batch)
+def with_final(
+    first: Tensor, second: Tensor, initial: Tensor | None, resets: Tensor | None, scan: Scan
+) -> tuple[Tensor, Tensor]:
+    """A recurrence of at least one step, and its last state before that is rounded."""
+    result = torch.empty_like(second)
+    return result, empty_state(result, scan)
+
+
+def _scaled_gradient(lib: Library, g: Any, results: Any, wanted: Wanted, x: Tensor, *args: Any) -> Any:
+    return _gradient(lib, g[0], results[0], wanted, x, None, None, *args, scale=results[1])
+
+
+@operation(
+    "logcumsumexp", gradient=_scaled_gradient, reads={"x": "x resets"}, saves=(0, 1), hidden=1, batch=_batch
+)
+def with_scale(x: Tensor, resets: Tensor | None, scan: Scan, needed: Needed) -> tuple[Tensor, Tensor | None]:
     """The scale is sum(exp(x - result)). It would be 1, but results near -1e9 have no digits left for log(3).
 
     The reference's gradient finds it again.
@@ -125,9 +138,12 @@ def with_scale(x: Tensor, scan: Scan, needed: Needed) -> tuple[Tensor, Tensor | 
 
 @operation("scan_gradient", batch=_batch)
 def backward(
-    first: Tensor, g: Tensor, initial: Tensor | None, result: Tensor, scale: Tensor | None, scan: Scan,
-    wants_first: bool,
-) -> tuple[Tensor | None, Tensor | None]:  # fmt: skip
-    """The gradients for the first operand and for a recurrence's second, outside autograd."""
-    for_second = torch.empty_like(result) if scan.kind in RECURRENCES else None
-    return torch.empty_like(result, dtype=g.dtype) if wants_first else None, for_second
+    first: Tensor, g: Tensor, initial: Tensor | None, resets: Tensor | None, result: Tensor,
+    scale: Tensor | None, final_g: Tensor | None, scan: Scan, wants_first: bool, wants_initial: bool,
+) -> tuple[Tensor | None, Tensor | None, Tensor | None]:  # fmt: skip
+    """The gradients for the first operand, and for a recurrence's other two, outside autograd."""
+    return (
+        torch.empty_like(result, dtype=g.dtype) if wants_first else None,
+        torch.empty_like(result) if scan.kind in RECURRENCES else None,
+        empty_state(result, scan) if wants_initial else None,
+    )

@@ -84,9 +84,14 @@ def scan_tiling(problem: Problem, processors: int) -> Tiling:
     return (_columns if problem.abreast > 1 else _rows)(problem, processors)
 
 
+def _vector(neighbours: int, itemsize: int) -> int:
+    """A complex128 is loaded part by part."""
+    return VECTOR if neighbours % VECTOR == 0 and itemsize <= 8 else 1
+
+
 def _rows(problem: Problem, processors: int) -> Tiling:
     lanes, length, _, reverse, words, loaded, itemsize = problem
-    vector, light = VECTOR if length % VECTOR == 0 else 1, words == 1
+    vector, light = _vector(length, itemsize), words == 1
     run = 2 if itemsize == 8 else 4  # 16 bytes
 
     def tiling(steps: int, lanes: int = 1, warps: int = 4, vector: int = vector) -> Tiling:
@@ -112,14 +117,14 @@ def _rows(problem: Problem, processors: int) -> Tiling:
         steps, registers = 2048, 64 if words == 2 else 80
     else:
         steps, registers = 4096 if light else 2048 if words <= 4 else 512, None
-    ragged = lanes == 1 and vector == 1
+    ragged = lanes == 1 and vector == 1 and itemsize <= 8
     one = tiling(steps, vector=VECTOR) if ragged else tiling(steps if vector > 1 else min(steps, 4096))
     return replace(one, window=128, ragged=ragged, registers=registers)
 
 
 def _columns(problem: Problem, processors: int) -> Tiling:
-    lanes, length, abreast, reverse, words, loaded, _ = problem
-    vector = VECTOR if abreast % VECTOR == 0 else 1
+    lanes, length, abreast, reverse, words, loaded, itemsize = problem
+    vector = _vector(abreast, itemsize)
 
     def tiling(width: int, held: int, warps: int = 4) -> Tiling:
         """Each thread holds `held` elements."""
@@ -129,7 +134,7 @@ def _columns(problem: Problem, processors: int) -> Tiling:
             held, run = min(held, 32), 2
         return Tiling(run, width, max(32 * warps * held // (width * run), 1), warps, True, vector, reverse)
 
-    held = 32 if words == 1 or (words <= 3 and vector > 1) else 16 if words <= 4 else 4
+    held = 32 if words == 1 or (words <= 3 and vector > 1) else 16 if words <= 5 else 4
     if length <= 16:
         run = 4 if length <= 4 else min(held, 16)
         return Tiling(run, 128 if run > 4 else 256, 1, 4, True, vector, reverse, walks=length > run)

@@ -1,5 +1,6 @@
 """Write a scan as the three functions that tritonops' skeleton takes: a load, a combiner and a store."""
 
+import itertools
 from collections.abc import Mapping
 
 import numpy as np
@@ -8,19 +9,21 @@ from frontend._backends.dims import extent, scan_dims
 from frontend._backends.triton.drafts import HEADER, Draft
 from frontend._backends.triton.reshaping import Temporary
 from frontend._backends.triton.writer import Writer, literal, template
-from frontend._compiler.plan import Load, Nest, Scan, Scanned, Value
+from frontend._compiler.plan import Load, Nest, Scan, Scanned, Store, Value
 from frontend._compiler.values import behind
-from frontend._core.dtypes import BOOL, INT64, is_half, kind, working_dtype
+from frontend._core.dtypes import BOOL, COMPLEX64, INT64, is_half, kind, working_dtype
 from frontend._core.program import Program
 from frontend._core.views import IDENTITY
 from frontend._ir.elementwise import CAST
-from frontend._ir.host_scans import identity
+from frontend._ir.host_scans import has_resets, identity
 from tritonops._scan import tiling as skeleton
 from tritonops._scan.kinds import RECURRENCES, kind_for, state_words
 
-_IMPORTS = """from tritonops._scan.kernels.combiners import begin, combiner, end, working
+_IMPORTS = """from tritonops._scan.kernels.combiners import affine_map, begin, combiner, end, scale_of
 from tritonops._scan.kernels.in_order import extremes, walk_adjoint, walk_recurrence
+from tritonops._scan.kernels.parts import read, working, write
 from tritonops._scan.kernels.skeleton import scan
+from tritonops._scan.kernels.states import flagged
 """
 _PARAMETERS = "context, y, x, yin, xin"
 
@@ -39,10 +42,12 @@ class _ScanWriter(Writer):
         self._scan: Scan = loop.scan
         self._dtypes = [loop.body[value].dtype for value in loop.scan.values]
         self._kind: str | None = None
+        self._parts = len(_parts("", self._dtypes[0]))
+        self._has_resets = has_resets([loop.body[value] for value in loop.scan.values])
         if isinstance(loop.scan.combiner, str):
-            is_float = kind(self._dtypes[0]) == "f"
+            is_float = kind(self._dtypes[0]) in "fc"
             self._kind = kind_for(loop.scan.combiner, is_float)
-            words = state_words(self._kind, is_float, self._dtypes[0].itemsize)
+            words = state_words(self._kind, is_float, self._dtypes[0].itemsize, self._parts, self._has_resets)
         else:
             words = sum(-(-dtype.itemsize // 4) for dtype in self._dtypes)
 
@@ -76,7 +81,7 @@ class _ScanWriter(Writer):
         head = HEADER + _IMPORTS
         for signature, lines in functions.items():
             head += f"\n\n@triton.jit\ndef {signature}:\n" + "".join(f"    {line}\n" for line in lines)
-        combine = f'combiner("{self._kind}")' if self._kind else "combine"
+        combine = f'combiner("{self._kind}", {self._parts}, {self._has_resets})' if self._kind else "combine"
         is_checked = self._kind in RECURRENCES
         mend = f"walk_{self._kind}" if is_checked else None
         call = f"scan(load, {combine}, store, {mend}, ({context}), lanes, length, {board}, TILING, None)"
@@ -91,9 +96,33 @@ class _ScanWriter(Writer):
     def _define(self, value: Value, guard: tuple[int, bool] | None) -> tuple[str, set[str]]:
         if not isinstance(value, Scanned):
             return super()._define(value, guard)
-        state = f'end(state, "{self._kind}")' if self._kind else f"state[{value.part}]"
+        if self._kind is None:
+            place = sum(len(_parts("", dtype)) for dtype in self._dtypes[: value.part])
+            state = f"state[{place}]"
+            if value.dtype.kind == "c":
+                return f"({state}, state[{place + 1}])", {"y", "x"}
+        elif value.dtype.kind == "c":
+            return "affine_map(state)[2]", {"y", "x"}
+        else:
+            state = f'end(state, "{self._kind}")'
+            state = f"scale_of(state, {state}.to(tl.{self._dtypes[0].name}))" if value.part else state
         rounded = f"{state} != 0" if value.dtype == BOOL else f"{state}.to(tl.{value.dtype.name})"
         return rounded + ".to(tl.float32)" * is_half(value.dtype), {"y", "x"}
+
+    # As one int64, a complex64 forms vectors with its neighbours, and is prefetched.
+
+    def _offset_by(self, dtype: np.dtype, pointer: str, *offsets: str) -> str:
+        if dtype != COMPLEX64:
+            return super()._offset_by(dtype, pointer, *offsets)
+        return " + ".join([f"{pointer}.to(tl.pointer_type(tl.int64))", *offsets])
+
+    def _loaded(self, dtype: np.dtype, pointer: str, mask: str) -> str:
+        return f"read({pointer}, {mask}, 2)" if dtype == COMPLEX64 else super()._loaded(dtype, pointer, mask)
+
+    def _stored(self, store: Store, pointer: str, mask: str) -> str:
+        if self._buffers[store.address.slot][1] != COMPLEX64:
+            return super()._stored(store, pointer, mask)
+        return f"write({pointer}, v{store.value}, {mask})"
 
     def _begin_function(self) -> None:
         self._before, self._inside, self._offsets = [], [], {}
@@ -112,19 +141,17 @@ class _ScanWriter(Writer):
                 _as_state(f"v{value}", dtype) for value, dtype in zip(scan.values, self._dtypes)
             )
             return [*self._before, *self._inside, *body, f"return ({state},)"]
-        values = [f"working(v{value})" for value in scan.values]
+        scanned = scan.values[: len(scan.values) - self._has_resets]
+        values = [f"working({part})" for value in scanned for part in _parts(f"v{value}", self._dtypes[0])]
         if self._kind in RECURRENCES:  # after an exclusive scan's shift, its first step is outside too
             values = [f"tl.where(yin & xin, {value}, 0)" for value in values]
         elif scan.exclusive:
             fill = literal(identity(str(scan.combiner), self._dtypes[0]))
             values = [f"tl.where(follows, {value}, {fill})" for value in values]
-        return [
-            *shift,
-            *self._before,
-            *self._inside,
-            *body,
-            f'return begin(({", ".join(values)},), "{self._kind}")',
-        ]
+        state = f'begin(({", ".join(values)},), "{self._kind}")'
+        if self._has_resets:
+            state = f"flagged({state}, v{scan.values[-1]})"
+        return [*shift, *self._before, *self._inside, *body, f"return {state}"]
 
     def _store(self) -> list[str]:
         self._begin_function()
@@ -134,26 +161,35 @@ class _ScanWriter(Writer):
             places = f"{pointer} + tl.zeros_like(x) + tl.zeros_like(y)"
             stores.append(self._stored(store, places, "yin & xin"))
         if self._kind in RECURRENCES:
-            stores.append("return extremes(state[2], state[1])")
+            stores.append("return extremes(state)")
         return self._before + self._inside + stores
+
+
+def _parts(value: str, dtype: np.dtype) -> list[str]:
+    return [f"{value}[0]", f"{value}[1]"] if dtype.kind == "c" else [value]
 
 
 def _as_state(value: str, dtype: np.dtype) -> str:
     """The skeleton moves whole 32-bit words."""
-    return f"{value}.to(tl.int32)" if working_dtype(dtype).itemsize < 4 else value
+    return f"{value}.to(tl.int32)" if working_dtype(dtype).itemsize < 4 else ", ".join(_parts(value, dtype))
 
 
-def _from_state(value: str, dtype: np.dtype) -> str:
+def _from_state(parts: list[str], dtype: np.dtype) -> str:
+    if dtype.kind == "c":
+        return f"({', '.join(parts)})"
     if dtype == BOOL:
-        return f"{value} != 0"
-    return f"{value}.to(tl.{dtype.name})" if working_dtype(dtype).itemsize < 4 else value
+        return f"{parts[0]} != 0"
+    return f"{parts[0]}.to(tl.{dtype.name})" if working_dtype(dtype).itemsize < 4 else parts[0]
 
 
 def _combine(program: Program) -> dict[str, list[str]]:
     """A combiner can read nothing but its arguments, so what it captured is scanned along, unchanged."""
     count = len(program.outputs)
-    width = len(program.inputs) - count
-    earlier, later = ([f"{side}{i}" for i in range(width)] for side in ("earlier", "later"))
+    widths = [len(_parts("", type.dtype)) for type in program.inputs[count:]]
+    earlier, later = (
+        [[f"{side}{i}_{part}" for part in range(width)] for i, width in enumerate(widths)]
+        for side in ("earlier", "later")
+    )
     lines = [
         f"v{place} = {_from_state(name, type.dtype)}"
         for place, (name, type) in enumerate(zip(earlier[:count] + later, program.inputs))
@@ -165,6 +201,5 @@ def _combine(program: Program) -> dict[str, list[str]]:
             text = f"({text}).to(tl.{type.dtype.name}).to(tl.float32)"
         lines.append(f"v{place} = {text}")
     results = [_as_state(f"v{output}", program.type_of(output).dtype) for output in program.outputs]
-    return {
-        f"combine({', '.join(earlier + later)})": [*lines, f"return ({', '.join(results + later[count:])},)"]
-    }
+    parameters, results = itertools.chain(*earlier, *later), [*results, *itertools.chain(*later[count:])]
+    return {f"combine({', '.join(parameters)})": [*lines, f"return ({', '.join(results)},)"]}

@@ -141,11 +141,11 @@ class Writer:
             vectors = bool(self._vectorised) and is_multiple(stride, self._vector)
             terms.append(f"v{value} * ({self._size(stride, vectors)})")
             varies = varies | self._varies[value]
-        if (
-            self._buffers[address.slot][1].kind == "c"
-        ):  # it points to parts. Doubled, an offset might overflow
-            terms += terms[1:]
-        return " + ".join(terms), varies
+        return self._offset_by(self._buffers[address.slot][1], *terms), varies
+
+    def _offset_by(self, dtype: np.dtype, pointer: str, *offsets: str) -> str:
+        """A pointer to complex numbers points to parts. Doubled, an offset might overflow."""
+        return " + ".join([pointer, *offsets * (2 if dtype.kind == "c" else 1)])
 
     def _define(self, value: Value, guard: tuple[int, bool] | None) -> tuple[str, set[str]]:
         varies: set[str] = set()
@@ -161,10 +161,7 @@ class Writer:
                     if self._mask(varies) == "True"
                     else f"{self._mask(varies)} & v{value.mask}"
                 )
-            text = f"tl.load({pointer}, mask={mask})" if mask != "True" else f"tl.load({pointer})"
-            text += ".to(tl.float32)" * is_half(value.dtype)
-            if value.dtype.kind == "c":
-                text = f"({text}, {text.replace(pointer, f'{pointer} + 1')})"
+            text = self._loaded(value.dtype, pointer, mask)
         elif isinstance(value, Number):
             parts = [_from_bits(self._argument(bits), part_dtype(value.dtype)) for bits in bits_of(value)]
             text = f"({', '.join(parts)})" if len(parts) > 1 else parts[0]
@@ -188,6 +185,11 @@ class Writer:
             if is_half(value.dtype):
                 text = f"({text}).to(tl.{value.dtype.name}).to(tl.float32)"
         return text, varies
+
+    def _loaded(self, dtype: np.dtype, pointer: str, mask: str) -> str:
+        text = f"tl.load({pointer}, mask={mask})" if mask != "True" else f"tl.load({pointer})"
+        text += ".to(tl.float32)" * is_half(dtype)
+        return f"({text}, {text.replace(pointer, f'{pointer} + 1')})" if dtype.kind == "c" else text
 
     def _stored(self, store: Store, pointer: str, mask: str) -> str:
         dtype, order = self._buffers[store.address.slot][1], ', sem="relaxed"' * (store.mode != "store")

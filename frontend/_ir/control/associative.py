@@ -3,10 +3,12 @@
 import functools
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+import numpy as np
 
 from frontend._core.cell import Cell
-from frontend._core.dtypes import kind, working_dtype
+from frontend._core.dtypes import kind, part_dtype, working_dtype
 from frontend._core.node import Node, apply, placeholder
 from frontend._core.primitive import Call, Kind, Primitive, Reverse
 from frontend._core.program import Program
@@ -14,10 +16,24 @@ from frontend._core.types import Shape, Type, broadcast_shapes, tuple_type
 from frontend._core.views import BROADCAST, IDENTITY, SLICE, ViewStep, zeros
 from frontend._ir.autodiff.recording import outputs_of
 from frontend._ir.control.inlining import Linearised
-from frontend._ir.elementwise import BITCAST, absorbs, at_pole, cast, chain, constant, gcd, power, where
+from frontend._ir.elementwise import (
+    BITCAST,
+    absorbs,
+    at_pole,
+    cast,
+    chain,
+    constant,
+    from_parts,
+    gcd,
+    imag,
+    is_complex,
+    power,
+    real,
+    where,
+)
 from frontend._ir.program import cut
 from frontend._ir.promotion import promote
-from frontend._ir.scans import ADJOINT, Direction, scan
+from frontend._ir.scans import ADJOINT, Combiner, Direction, scan
 from frontend._ir.views import axis_slice, broadcast, full, view, write
 
 # From the earlier elements and the later, both batched along the axis, to their combination.
@@ -26,13 +42,6 @@ Combine = Callable[[Sequence[Node], Sequence[Node]], Sequence[Node]]
 # A kernel's state lives in registers.
 _MOST_VALUES = 24
 _MOST_OPERATIONS = 256
-
-
-class Combiner(NamedTuple):
-    """The operands are the elements, in one shape, and then what the combiner captured."""
-
-    program: Program  # of the earlier elements, the later ones and the captured
-    direction: Direction
 
 
 def associative_scan(
@@ -83,10 +92,9 @@ def _fits_a_kernel(program: Program) -> bool:
             op.kind is Kind.ELEMENTWISE and not loops and op is not BITCAST
         )
 
-    types = [*program.inputs, *(operation.type for operation in program.operations)]
+    scanned = program.inputs[len(program.outputs) :]
     return (
-        all(type.dtype.kind != "c" for type in types)
-        and len(program.inputs) - len(program.outputs) <= _MOST_VALUES
+        sum(1 + (type.dtype.kind == "c") for type in scanned) <= _MOST_VALUES
         and len(program.operations) <= _MOST_OPERATIONS
         and all(is_plain(operation.op, operation.type) for operation in program.operations)
     )
@@ -129,7 +137,10 @@ def _by_pairs(combine: Combine, elements: Sequence[Node], axes: Sequence[int]) -
 
 
 def _gradients(g: Sequence[Node | None], call: Call, wanted: Sequence[bool]) -> list[Node | None]:
-    """Result t is the combination of result t - 1 and element t, whatever order the kernel took."""
+    """Result t is the combination of result t - 1 and element t, whatever order the kernel took.
+
+    A combiner need not be holomorphic, so the two parts of a complex value count as two values.
+    """
     program, direction = call.params
     count = len(g)
     floats = [i for i in range(count) if call.types[i].is_float]
@@ -141,13 +152,16 @@ def _gradients(g: Sequence[Node | None], call: Call, wanted: Sequence[bool]) -> 
     def seeded(seeds: dict[int, Node], places: Sequence[int]) -> dict[int, Node]:
         return step.pull_back({i: cast(x, call.types[i].dtype) for i, x in seeds.items()}, places)
 
-    dtype = promote(*(working_dtype(call.types[i].dtype) for i in floats))
+    dtype = promote(*(working_dtype(part_dtype(call.types[i].dtype)) for i in floats))
     jacobian = {
-        (source, result): cast(partial, dtype)
+        (source, 2 * result + part): partial
         for result in floats
-        for source, partial in seeded({result: full(inputs[result].type, 1)}, floats).items()
+        for part, unit in enumerate([1, 1j] if is_complex(inputs[result]) else [1])
+        for source, partial in _apart(
+            seeded({result: full(inputs[result].type, unit)}, floats), dtype
+        ).items()
     }
-    own = {i: cast(x, dtype) for i in floats if (x := g[i]) is not None}
+    own = _apart({i: x for i in floats if (x := g[i]) is not None}, dtype)
     later = {i: direction.without_first(x) for i, x in own.items()}
     for (_, result), partial in jacobian.items() if step.is_exposed else ():
         distance = where(absorbs(0, partial), 0, constant(1, partial))
@@ -157,6 +171,7 @@ def _gradients(g: Sequence[Node | None], call: Call, wanted: Sequence[bool]) -> 
     for i, x in passed.items():
         padded = direction.joined(x, zeros(direction.part(x, 0, 1).type))
         totals[i] = totals[i] + padded if i in totals else padded
+    totals = _together(totals, call.types)
     found = seeded({i: direction.without_first(x) for i, x in totals.items()}, asked)
     step.release()
 
@@ -168,6 +183,24 @@ def _gradients(g: Sequence[Node | None], call: Call, wanted: Sequence[bool]) -> 
         if (rest := gradients[i]) is not None:
             gradients[i] = direction.joined(zeros(direction.part(rest, 0, 1).type), rest)
     return gradients
+
+
+def _apart(values: dict[int, Node], dtype: np.dtype) -> dict[int, Node]:
+    """Value i's real part is at 2 i, and any imaginary part at 2 i + 1."""
+    return {
+        2 * i + place: cast(part, dtype)
+        for i, x in values.items()
+        for place, part in enumerate([real(x), imag(x)] if is_complex(x) else [x])
+    }
+
+
+def _together(parts: dict[int, Node], types: Sequence[Type]) -> dict[int, Node]:
+    return {
+        i: from_parts(parts.get(2 * i, 0), parts.get(2 * i + 1, 0))
+        if kind(types[i].dtype) == "c"
+        else parts[2 * i]
+        for i in dict.fromkeys(place // 2 for place in parts)
+    }
 
 
 _Matrix = dict[tuple[int, int], Node]  # by row and column, without the entries that are always zero
@@ -219,7 +252,7 @@ def _passed_back(matrix: _Matrix, g: dict[int, Node], direction: Direction) -> d
 
 
 def _types(combiner: Any, *operands: Type) -> Type:
-    return tuple_type(operands[: len(combiner.program.outputs)])
+    return tuple_type(operands[: len(combiner.function.outputs)])
 
 
 ASSOCIATIVE = Primitive(

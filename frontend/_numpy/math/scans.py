@@ -16,38 +16,48 @@ from frontend._ir.elementwise import (
     imag,
     real,
 )
-from frontend._ir.scans import CUMMAX, CUMMIN, CUMPROD, CUMSUM, Direction, scan
+from frontend._ir.scans import CUMMAX, CUMMIN, CUMPROD, CUMSUM, Direction, Resets, scan
 from frontend._ir.structure import concatenate
-from frontend._ir.views import full, permute, reshape
+from frontend._ir.views import broadcast, full, permute, reshape
 from frontend._numpy.calls.arguments import as_axis, deliver
 from frontend._numpy.math.complex_products import complex_cumprod
 from frontend._numpy.math.reductions import accumulated_dtype
 
 
-def scanned(op: str, formula: Callable[[Node, int], Node], a: Any, axis: Any) -> Array:
-    """`formula` along `axis`, or along the flattened array, with the result laid out as NumPy would."""
+def scanned(op: str, formula: Callable[..., Node], a: Any, axis: Any, resets: Resets = ()) -> Array:
+    """`formula(x, axis, *resets)` along `axis` or the flattened array, laid out as NumPy would."""
     a = convert(a)
     x = node_of(a)
     if axis is None or not a.shape:
-        return wrap(formula(reshape(x, (a.size,)), as_axis(op, 0 if axis is None else axis, 1)))
+        x, *resets = (reshape(broadcast(y, a.shape), (a.size,)) for y in (x, *resets))
+        return wrap(formula(x, as_axis(op, 0 if axis is None else axis, 1), *resets))
     axis = as_axis(op, axis, a.ndim)
+    resets = [along(y, axis, a.shape[axis]) for y in resets]
     order = elementwise_order([view_of(a)]) if a._view is not None and a.ndim > 1 else None
     if order is None:
-        return wrap(formula(x, axis))
-    return wrap_permuted(formula(permute(x, order), order.index(axis)), order)
+        return wrap(formula(x, axis, *resets))
+    x, *resets = (permute(y, order) for y in (x, *resets))
+    return wrap_permuted(formula(x, order.index(axis), *resets), order)
 
 
-def accumulate(op: Primitive, x: Node, direction: Direction, dtype: Any = None, out: Any = None) -> Node:
+def along(resets: Node, axis: int, length: int) -> Node:
+    """With a flag for every step."""
+    return broadcast(resets, (*resets.shape[:axis], length, *resets.shape[axis + 1 :]))
+
+
+def accumulate(
+    op: Primitive, x: Node, direction: Direction, dtype: Any = None, out: Any = None, resets: Resets = ()
+) -> Node:
     """CUMSUM or CUMPROD, in NumPy's dtype."""
     dtype = accumulated_dtype(x.dtype, dtype, out)
     if dtype.kind == "c":  # kernels scan real numbers
         z = cast(x, dtype)
         if op is CUMPROD:
-            return complex_cumprod(z, direction)
-        return from_parts(scan(op, direction, real(z)), scan(op, direction, imag(z)))
+            return complex_cumprod(z, direction, *resets)
+        return from_parts(scan(op, direction, real(z), *resets), scan(op, direction, imag(z), *resets))
     if dtype == BOOL:
         op = CUMMAX if op is CUMSUM else CUMMIN
-    return scan(op, direction, cast(x, dtype))
+    return scan(op, direction, cast(x, dtype), *resets)
 
 
 def _running(

@@ -5,22 +5,12 @@ import triton.language as tl
 from triton.language.extra import libdevice
 
 from tritonops._scan.kernels import scaled
-from tritonops.runtime.device_functions import same, widen
+from tritonops._scan.kernels.parts import chain, working
+from tritonops._scan.kernels.states import select
+from tritonops._scan.kinds import LARGEST_GROWTH
+from tritonops.runtime.device_functions import same
 
-
-@triton.jit
-def working(values):
-    """In the dtype that they are scanned in."""
-    if values.dtype == tl.uint64:
-        return values
-    else:
-        return widen(values)
-
-
-@triton.jit
-def chain(g, factor):
-    """The product, but zero wherever g is."""
-    return tl.where(g == 0, g, g * factor)
+GROWTH = tl.constexpr(LARGEST_GROWTH)
 
 
 @triton.jit
@@ -87,6 +77,14 @@ def _compose(a, growth, b, later_a, later_growth, later_b):
 
 
 @triton.jit
+def _compose_complex(p, q, growth, u, v, later_p, later_q, later_growth, later_u, later_v):
+    """Here a is p + qi and b is u + vi. The growth is squared, which spares a root."""
+    growth = tl.maximum(growth * (later_p * later_p + later_q * later_q), later_growth, tl.PropagateNan.ALL)
+    a = p * later_p - q * later_q, p * later_q + q * later_p
+    return a + (growth, u * later_p + later_u - v * later_q, v * later_p + later_v + u * later_q)
+
+
+@triton.jit
 def _add_in_segment(key, total, later_key, later_total):
     return later_key, tl.where(same(key, later_key), total + later_total, later_total)
 
@@ -97,45 +95,137 @@ def _add_decayed(level, total, later_level, later_total):
     return later_level, chain(total, _weight(gap(later_level, level))) + later_total
 
 
+@triton.jit
+def _anew(combine: tl.constexpr, earlier, flag, later, later_flag):
+    """A stretch in which a sequence starts takes nothing from those before it, not even a NaN."""
+    return select(later_flag != 0, later, combine(*(earlier + later))) + (flag | later_flag,)
+
+
+# Triton's scan calls a combiner with each value by itself, and has neither closures nor `*args`.
+@triton.jit
+def _add_anew(x, flag, x2, flag2):
+    return _anew(_add, (x,), flag, (x2,), flag2)
+
+
+@triton.jit
+def _multiply_anew(x, flag, x2, flag2):
+    return _anew(_multiply, (x,), flag, (x2,), flag2)
+
+
+@triton.jit
+def _maximum_anew(x, flag, x2, flag2):
+    return _anew(_maximum, (x,), flag, (x2,), flag2)
+
+
+@triton.jit
+def _minimum_anew(x, flag, x2, flag2):
+    return _anew(_minimum, (x,), flag, (x2,), flag2)
+
+
+@triton.jit
+def _multiply_scaled_anew(x, y, flag, x2, y2, flag2):
+    return _anew(scaled.multiply, (x, y), flag, (x2, y2), flag2)
+
+
+@triton.jit
+def _multiply_duals_anew(p, q, u, v, flag, p2, q2, u2, v2, flag2):
+    return _anew(_multiply_duals, (p, q, u, v), flag, (p2, q2, u2, v2), flag2)
+
+
+@triton.jit
+def _add_exponentials_anew(x, y, flag, x2, y2, flag2):
+    return _anew(_add_exponentials, (x, y), flag, (x2, y2), flag2)
+
+
+@triton.jit
+def _compose_integers_anew(x, y, flag, x2, y2, flag2):
+    return _anew(_compose_integers, (x, y), flag, (x2, y2), flag2)
+
+
+@triton.jit
+def _compose_anew(a, g, b, flag, a2, g2, b2, flag2):
+    return _anew(_compose, (a, g, b), flag, (a2, g2, b2), flag2)
+
+
+@triton.jit
+def _compose_complex_anew(p, q, g, u, v, flag, p2, q2, g2, u2, v2, flag2):
+    return _anew(_compose_complex, (p, q, g, u, v), flag, (p2, q2, g2, u2, v2), flag2)
+
+
+@triton.jit
+def _add_in_segment_anew(x, y, flag, x2, y2, flag2):
+    return _anew(_add_in_segment, (x, y), flag, (x2, y2), flag2)
+
+
+@triton.jit
+def _add_decayed_anew(x, y, flag, x2, y2, flag2):
+    return _anew(_add_decayed, (x, y), flag, (x2, y2), flag2)
+
+
 @triton.constexpr_function
-def combiner(kind):
+def combiner(kind, parts, has_resets):
+    composers = (_compose, _compose_anew) if parts == 1 else (_compose_complex, _compose_complex_anew)
     return {
-        "sum": _add,
-        "integer_prod": _multiply,
-        "prod": scaled.multiply,
-        "product_tangent": _multiply_duals,
-        "max": _maximum,
-        "min": _minimum,
-        "logsumexp": _add_exponentials,
-        "integer_recurrence": _compose_integers,
-        "recurrence": _compose,
-        "adjoint": _compose,
-        "segmented_sum": _add_in_segment,
-        "decayed_sum": _add_decayed,
-    }[kind]
+        "sum": (_add, _add_anew),
+        "integer_prod": (_multiply, _multiply_anew),
+        "prod": (scaled.multiply, _multiply_scaled_anew),
+        "product_tangent": (_multiply_duals, _multiply_duals_anew),
+        "max": (_maximum, _maximum_anew),
+        "min": (_minimum, _minimum_anew),
+        "logsumexp": (_add_exponentials, _add_exponentials_anew),
+        "integer_recurrence": (_compose_integers, _compose_integers_anew),
+        "recurrence": composers,
+        "adjoint": composers,
+        "segmented_sum": (_add_in_segment, _add_in_segment_anew),
+        "decayed_sum": (_add_decayed, _add_decayed_anew),
+    }[kind][has_resets]
 
 
 @triton.jit
 def begin(values, KIND: tl.constexpr):
-    """The state of one step."""
+    """The state of one step. Complex values come as their parts."""
     if KIND == "prod":
         return scaled.split(values[0])
     elif KIND == "product_tangent":
         return scaled.split(values[0]) + scaled.split(values[1])
     elif KIND == "logsumexp":
         return values[0], tl.where(values[0] != values[0], values[0], 0.0)
-    elif KIND == "recurrence" or KIND == "adjoint":
+    elif (KIND == "recurrence" or KIND == "adjoint") and len(values) == 2:
         return values[0], tl.abs(values[0]), values[1]
+    elif KIND == "recurrence" or KIND == "adjoint":
+        p, q, u, v = values
+        return p, q, p * p + (q * q + 2.0**-60), u, v  # a square that vanished would pass for a zero
     else:
         return values
 
 
 @triton.jit
+def affine_map(state):
+    """A recurrence's a, growth and b, with a and b in parts. A squared growth is scaled to the same limit."""
+    if len(state) < 5:
+        return (state[0],), state[1], (state[2],)
+    else:
+        return (state[0], state[1]), state[2] * (1 / GROWTH), (state[3], state[4])
+
+
+@triton.jit
 def end(state, KIND: tl.constexpr):
-    """The result that a state stands for."""
-    if KIND == "prod" or KIND == "product_tangent":
-        return scaled.join(state[len(state) - 2], state[len(state) - 1])
+    """The real result that a state stands for."""
+    if KIND == "prod":
+        return scaled.join(state[0], state[1])
+    elif KIND == "product_tangent":
+        return scaled.join(state[2], state[3])
     elif KIND == "logsumexp":
         return state[0] + libdevice.log1p(state[1])
+    elif KIND == "recurrence" or KIND == "adjoint":
+        return state[2]
+    elif KIND == "integer_recurrence" or KIND == "segmented_sum" or KIND == "decayed_sum":
+        return state[1]
     else:
-        return state[len(state) - 1]
+        return state[0]
+
+
+@triton.jit
+def scale_of(state, rounded):
+    """sum(exp(x - result)), for a logsumexp's result as it was `rounded`."""
+    return (1 + state[1]) * tl.exp(gap(state[0], working(rounded)))

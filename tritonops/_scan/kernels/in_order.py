@@ -9,11 +9,11 @@ computed again. The walk starts from the first step, as growth would magnify any
 import triton
 import triton.language as tl
 
-from tritonops._scan.kernels.combiners import chain
-from tritonops._scan.kinds import LARGEST_GROWTH
+from tritonops._scan.kernels.combiners import GROWTH, affine_map
+from tritonops._scan.kernels.parts import plus, times
+from tritonops._scan.kernels.states import kept, select
 
 _LARGE, _SMALL, UNSOUND = tl.constexpr(1), tl.constexpr(2), tl.constexpr(3)
-_GROWTH = tl.constexpr(LARGEST_GROWTH)
 
 
 @triton.jit
@@ -23,11 +23,13 @@ def smallness(x):
 
 
 @triton.jit
-def extremes(value, growth):
-    """`growth` is the largest product of the coefficients of a stretch that ends here.
+def extremes(state):
+    """Of a recurrence. Its growth is the largest product of the coefficients of a stretch that ends here.
 
     If that is tiny, a zero may be an underflow.
     """
+    _, growth, h = affine_map(state)
+    value = h[0] if len(h) == 1 else tl.maximum(tl.abs(h[0]), tl.abs(h[1]))
     return tl.abs(value), growth, smallness(tl.where(value == 0, growth, value))
 
 
@@ -41,7 +43,7 @@ def worse(size, growth, small, other_size, other_growth, other_small):
 @triton.jit
 def marks_of(size, growth, small):
     """An underflow costs more than the least normal number only if the state was large, and then small."""
-    huge = (size > (2.0**512 if size.dtype == tl.float64 else 2.0**64)) | ~(growth <= _GROWTH)
+    huge = (size > (2.0**512 if size.dtype == tl.float64 else 2.0**64)) | ~(growth <= GROWTH)
     is_small = small > smallness(tl.full([], 2.0**-28, size.dtype))
     return tl.where(huge, UNSOUND, tl.where(size > 2.0**24, _LARGE, 0) | tl.where(is_small, _SMALL, 0))
 
@@ -76,22 +78,26 @@ def walk(
 def _adjoint_step(store: tl.constexpr, h, loaded, at, OPTIONS: tl.constexpr):
     """A zero state stays zero, even times infinity or NaN."""
     context, y, x, yin, xin = at
-    a, growth, b = loaded
-    h = chain(h, a) + b
-    store(context, y, x, yin, xin, (a, growth, h), OPTIONS)
+    a, growth, b = affine_map(loaded)
+    if len(loaded) > 2 * len(a) + 1:  # it is flagged
+        h = kept(loaded[len(loaded) - 1] == 0, h)
+    h = plus(times(h, a), b)
+    store(context, y, x, yin, xin, a + (growth,) + h, OPTIONS)
     return h
 
 
 @triton.jit
 def _recurrence_step(store: tl.constexpr, h, loaded, at, OPTIONS: tl.constexpr):
     """Unlike a gradient, a zero state does not hide a NaN coefficient."""
-    return _adjoint_step(store, tl.where(loaded[0] != loaded[0], loaded[0], h), loaded, at, OPTIONS)
+    a, growth, _ = affine_map(loaded)
+    return _adjoint_step(store, select(growth != growth, a, h), loaded, at, OPTIONS)
 
 
 @triton.jit
 def _zero_state(load: tl.constexpr, context, y, OPTIONS: tl.constexpr):
-    like = load(context, y, y * 0, y < 0, y < 0, OPTIONS)  # the load itself is dropped
-    return tl.zeros(y.shape, like[2].dtype)
+    _, _, like = affine_map(load(context, y, y * 0, y < 0, y < 0, OPTIONS))  # the load itself is dropped
+    zero = tl.zeros(y.shape, like[0].dtype)
+    return (zero,) if len(like) == 1 else (zero, zero)
 
 
 @triton.jit

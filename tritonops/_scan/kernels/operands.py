@@ -6,7 +6,7 @@
 import triton
 import triton.language as tl
 
-from tritonops._scan.kernels.combiners import working
+from tritonops._scan.kernels.parts import read, write
 
 
 @triton.jit
@@ -34,21 +34,47 @@ def exists(at, LATER: tl.constexpr, OPTIONS: tl.constexpr):
 
 
 @triton.jit
-def get(operand, at, LATER: tl.constexpr, other, OPTIONS: tl.constexpr):
-    """The operand -1, 0 or 1 steps later, or `other` past either end. It is zero outside the tile."""
+def _places(operand, at, LATER: tl.constexpr, OPTIONS: tl.constexpr):
+    """The addresses -1, 0 or 1 steps later, and which of them are inside."""
     sizes, y, x, yin, xin = at
     start = lane_start(operand, sizes, y, OPTIONS)
     if LATER == 0:
-        return working(tl.load(start + x * operand[1][3], mask=yin & xin, other=0))
+        return start + x * operand[1][3], yin & xin
     else:
-        inside = exists(at, LATER, OPTIONS)
         place = x - LATER if OPTIONS.reverse else x + LATER
-        values = working(tl.load(start + place * operand[1][3], mask=yin & xin & inside, other=0))
-        return tl.where(inside, values, other)
+        return start + place * operand[1][3], yin & xin & exists(at, LATER, OPTIONS)
+
+
+@triton.jit
+def get_parts(operand, at, LATER: tl.constexpr, OPTIONS: tl.constexpr):
+    """The operand that many steps later. It is zero past either end, and outside the tile."""
+    places, inside = _places(operand, at, LATER, OPTIONS)
+    return read(places, inside, OPTIONS.parts)
+
+
+@triton.jit
+def get(operand, at, LATER: tl.constexpr, other, OPTIONS: tl.constexpr):
+    """A real operand, with `other` past either end."""
+    (values,) = get_parts(operand, at, LATER, OPTIONS)
+    if LATER == 0:
+        return values
+    else:
+        return tl.where(exists(at, LATER, OPTIONS), values, other)
+
+
+@triton.jit
+def is_reset(resets, at, LATER: tl.constexpr, OPTIONS: tl.constexpr):
+    """Whether a new sequence starts at this step, or at the next."""
+    places, inside = _places(resets, at, LATER, OPTIONS)
+    return tl.load(places, mask=inside, other=0) != 0
+
+
+@triton.jit
+def put_parts(operand, at, z, OPTIONS: tl.constexpr):
+    places, inside = _places(operand, at, 0, OPTIONS)
+    write(places, z, inside)
 
 
 @triton.jit
 def put(operand, at, values, OPTIONS: tl.constexpr):
-    sizes, y, x, yin, xin = at
-    places = lane_start(operand, sizes, y, OPTIONS) + x * operand[1][3]
-    tl.store(places, values.to(places.dtype.element_ty), mask=yin & xin)
+    put_parts(operand, at, (values,), OPTIONS)

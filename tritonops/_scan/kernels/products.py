@@ -10,8 +10,8 @@ import triton.language as tl
 
 from tritonops._scan.kernels import scaled
 from tritonops._scan.kernels.in_order import walk
-from tritonops._scan.kernels.operands import get, put
-from tritonops._scan.kernels.states import select
+from tritonops._scan.kernels.operands import get, is_reset, put
+from tritonops._scan.kernels.states import kept, select
 from tritonops.runtime.device_functions import divided
 
 
@@ -36,7 +36,7 @@ def _multiply_regular(store: tl.constexpr, carry, factor, at, OPTIONS: tl.conste
 
 @triton.jit
 def _load_step(context, y, x, yin, xin, OPTIONS: tl.constexpr):
-    sizes, operand, incoming, _, result, _, _, _ = context
+    sizes, operand, incoming, _, _, result, _, _, _, _ = context
     at = sizes, y, x, yin, xin
     return (
         get(operand, at, 0, 1, OPTIONS),
@@ -63,8 +63,38 @@ def _pass_back(store: tl.constexpr, carry, loaded, at, OPTIONS: tl.constexpr):
     total = scaled.add(*(passed + scaled.split(g)))
     is_zero = total[0] == 0  # and stays so, even times NaN
     gradient = tl.where(is_zero, 0.0, scaled.join(*scaled.multiply(*(total + before))))
-    put(context[5], (context[0], y, x, yin, xin), gradient, OPTIONS)
+    put(context[6], (context[0], y, x, yin, xin), gradient, OPTIONS)
     return product, count, select(is_zero, total, scaled.multiply(*(total + (fraction, exponent))))
+
+
+@triton.jit
+def _walk_sequences(store: tl.constexpr, context, y, yin, length, zero, OPTIONS: tl.constexpr):
+    """With resets, each lane takes its sequences from the last to the first, and each of them twice.
+
+    It goes back to the sequence's start for the product of the leading factors, and again for the gradients.
+    """
+    one, count = (zero + 1, zero), tl.zeros_like(y)
+    product, passed = one, (zero, zero)
+    step, last, passes = count + length - 1, count + length - 1, count != 0
+    for _step in range(length):
+        for _twice in range(2):
+            x = length - 1 - step if OPTIONS.reverse else step
+            at = context[0], y, x, yin, step >= 0
+            starts = is_reset(context[4], at, 0, OPTIONS) | (step == 0)
+            factor, g, stored = _load_step(context, y, x, yin, step >= 0, OPTIONS)
+            if OPTIONS.exclusive:
+                g = tl.where(step == last, 0.0, g)
+            loaded = factor, g, tl.where(starts, 1.0, stored)
+            before, _, total = _pass_back(
+                store, (product, count, passed), loaded, (context, y, x, yin, passes), OPTIONS
+            )
+            is_regular, is_fresh = (factor != 0) & (tl.abs(factor) < float("inf")), step == last
+            leading = scaled.multiply(*(select(is_fresh, one, product) + scaled.split(factor)))
+            product = select(passes, before, select(is_regular, leading, one))
+            count = tl.where(passes, count, tl.where(is_regular, tl.where(is_fresh, step + 1, count), step))
+            passed = kept(passes, total)
+            last = tl.where(starts & passes, step - 1, last)
+            step, passes = tl.where(starts, last, step - 1), passes ^ starts
 
 
 @triton.jit
@@ -72,9 +102,13 @@ def walk_product_gradient(
     load: tl.constexpr, store: tl.constexpr, context, y, yin, length,
     REVERSE: tl.constexpr, OPTIONS: tl.constexpr,
 ):  # fmt: skip
-    zero = tl.zeros(y.shape, context[4][0].dtype.element_ty)
-    carry = (zero + 1, zero), tl.zeros_like(y)
-    carry = walk(
-        _load_factor, _multiply_regular, store, carry, context, y, yin, length, 1, not REVERSE, OPTIONS
-    )
-    walk(_load_step, _pass_back, store, carry + ((zero, zero),), context, y, yin, length, 1, REVERSE, OPTIONS)
+    zero = tl.zeros(y.shape, context[5][0].dtype.element_ty)
+    if OPTIONS.has_resets:
+        _walk_sequences(store, context, y, yin, length, zero, OPTIONS)
+    else:
+        carry = (zero + 1, zero), tl.zeros_like(y)
+        carry = walk(
+            _load_factor, _multiply_regular, store, carry, context, y, yin, length, 1, not REVERSE, OPTIONS
+        )
+        carry = carry + ((zero, zero),)
+        walk(_load_step, _pass_back, store, carry, context, y, yin, length, 1, REVERSE, OPTIONS)

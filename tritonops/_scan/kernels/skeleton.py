@@ -23,6 +23,7 @@ from tritonops._scan.kernels.states import (
     after,
     blank,
     flipped,
+    kept,
     pick,
     previous,
     running,
@@ -103,7 +104,7 @@ def _complete(
     carry = with_axis(carry, TILING.runs_axis)
     earlier = select(later, after(carry, carries, earlier, combine), carry)
     if CHECKED:  # a recurrence starts from zeros, which spares a choice for each element
-        state = combine(*(with_axis(select(later | carries, earlier, (0, 0, 0)), 2) + state))
+        state = combine(*(with_axis(kept(later | carries, earlier), 2) + state))
     else:
         state = after(with_axis(earlier, 2), (later | carries)[:, :, None], state, combine)
     if TILING.flips:

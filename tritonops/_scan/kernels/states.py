@@ -33,6 +33,21 @@ def select(condition, if_true, if_false):
 
 
 @triton.jit
+def kept(condition, state):
+    """`state` where the condition holds, and zeros elsewhere."""
+    selected = ()
+    for i in tl.static_range(len(state)):
+        selected = selected + (tl.where(condition, state[i], 0),)
+    return selected
+
+
+@triton.jit
+def flagged(state, starts):
+    """With resets a state has one more value, last: whether a sequence starts within its stretch."""
+    return state + (starts.to(tl.int32),)
+
+
+@triton.jit
 def after(earlier, exists, state, combine: tl.constexpr):
     """`state` combined with what came `earlier`, where that `exists`. So no combiner needs an identity."""
     return select(exists, combine(*(earlier + state)), state)
