@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from numpy import inf, nan
-from scan_cases import CUMULATIVE, SCANS, by_reference, check_scan, operands
+from scan_cases import CUMULATIVE, by_reference, check_scan, operands
 
 import frontend as fnp
 from frontend.testing import assert_array_equal, assert_close
@@ -31,13 +31,13 @@ def _directions():
         yield pytest.param(name, reverse, exclusive, marks=[pytest.mark.seldom_interpreted] * (not is_interpreted))
 
 
-@pytest.mark.parametrize(("name", "reverse", "exclusive"), _directions())
+@pytest.mark.parametrize(("name", "reverse", "exclusive"), [*_directions()])
 def test_resets_and_their_gradients(call, name, reverse, exclusive):
     options = {"reverse": reverse, "exclusive": exclusive, "resets": flags((6, 11))}
     check_scan(call, name, operands(name, (6, 11)), 1, **options)
 
 
-@pytest.mark.parametrize(("name", "reverse", "exclusive"), _directions())
+@pytest.mark.parametrize(("name", "reverse", "exclusive"), [*_directions()])
 def test_nothing_crosses_a_reset(call, name, reverse, exclusive):
     """The middle one of three sequences holds nothing finite, and neither does its gradient."""
     (x,), (g,) = operands(name, (6, 11)), operands("cumsum", (6, 11), seed=1)
@@ -66,6 +66,11 @@ def test_a_recurrence_with_resets_from_state_to_state(call, dtype, reverse):
     resets[:2, [0, -1]] = [[[True]], [[False]]]
     options = {"reverse": reverse, "resets": resets, "return_final": True}
     check_scan(call, "linear_recurrence", [a, b, b[:, 1]], 1, **options)
+
+
+@pytest.mark.seldom_interpreted
+def test_a_recurrence_from_zero_with_one_row_of_resets(call):
+    check_scan(call, "linear_recurrence", operands("linear_recurrence", (9, 9)), 1, resets=flags(9))
 
 
 @pytest.mark.parametrize(("dtype", "reverse"), RECURRENCES)
@@ -170,18 +175,17 @@ def test_complex_recurrences_that_leave_the_range(call):
 
 
 # One shape for each strategy: a tile, a walk and a look-back, along rows and across them, aligned or not.
-SHAPES = [
-    ((50, 100), 1), ((5, 3000), 1), ((2200, 600), 1), ((70001,), 0), ((48, 40000), 1),
-    ((100, 260), 0), ((2, 300, 4352), 1), ((9000, 64), 0), ((9000, 35), 0),
+STRATEGIES = [
+    ("kernels", (50, 100), 1, np.complex64), ("kernels", (48, 3000), 1, np.float32),
+    ("kernels", (70001,), 0, np.complex64), ("kernels", (2, 300, 4352), 1, np.complex64),
+    ("kernels", (9000, 35), 0, np.complex128), ("frontend", (9000, 64), 0, np.complex64),
+    ("frontend", (48, 3000), 1, np.float32),
 ]  # fmt: skip
 
 
 @ON_GPU
-@with_kernels
-@pytest.mark.parametrize(("shape", "axis"), SHAPES)
-def test_every_strategy_with_resets_at_tile_edges(call, shape, axis):
-    place = SHAPES.index((shape, axis))
-    dtype = [np.complex64, np.float32, np.complex64, np.complex64, np.complex128][place % 5]
+@pytest.mark.parametrize(("call", "shape", "axis", "dtype"), STRATEGIES, indirect=["call"])
+def test_every_strategy_with_resets_at_tile_edges(call, shape, axis, dtype):
     a, b = operands("linear_recurrence", shape, dtype)
     options = {"resets": at_tile_edges(shape, axis), "return_final": True}
     check_scan(call, "linear_recurrence", [a, b, b.take(1, axis)], axis, by_reference, **options)
@@ -189,6 +193,7 @@ def test_every_strategy_with_resets_at_tile_edges(call, shape, axis):
 
 @ON_GPU
 @with_kernels
-@pytest.mark.parametrize(("name", "shape", "axis"), [(x, *y) for x, y in zip(SCANS, SHAPES[7:1:-1])])
-def test_every_kind_with_resets_at_tile_edges(call, name, shape, axis):
+@pytest.mark.parametrize("name", CUMULATIVE)
+def test_every_kind_with_resets_at_tile_edges(call, name):
+    shape, axis = [((48, 40000), 1), ((9000, 64), 0)][CUMULATIVE.index(name) % 2]
     check_scan(call, name, operands(name, shape), axis, by_reference, resets=at_tile_edges(shape, axis))

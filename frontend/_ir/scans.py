@@ -54,6 +54,8 @@ class Direction(NamedTuple):
     def is_first(self, like: Node) -> Node:
         length = like.shape[self.axis]
         places = reshape(iota(length, like.type.device), (length, *[1] * (len(like.shape) - 1 - self.axis)))
+        if like.type.device != "cpu":  # a kernel compares its own index, where it would load a shorter mask
+            places = broadcast(places, like.shape)
         return equal(places, length - 1 if self.reverse else 0)
 
 
@@ -147,8 +149,6 @@ def _through_inclusive(
 
 def _totals(g: Node, a: Node, direction: Direction, resets: Resets) -> Node:
     """s[t] = g[t] + a[t + 1] s[t + 1]."""
-    if not resets:  # as an exclusive scan it needs no shifted copy of a
-        return g + scan(ADJOINT, direction.opposite()._replace(exclusive=True), a, chain(g, a))
     return _back(ADJOINT, direction, resets, direction.opposite().delayed(_cut(a, resets), 0), g)
 
 
@@ -223,6 +223,7 @@ def _scaled_gradient(g: Sequence[Node | None], call: Call, resets: Resets, wante
 
 def _recurrence_gradients(g: Node, direction: Direction, resets: Resets, a: Node, out: Node) -> list[Node]:
     total = _totals(g, conj(_wide(a)), direction, resets)
+    # Only `out` is shifted, so that the scan's kernel can go on to this product.
     passed = where(direction.is_first(total), 0, _cut(total, resets))
     return [chain(passed, conj(_wide(direction.delayed(out, 0)))), total]
 

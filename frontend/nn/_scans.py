@@ -118,7 +118,7 @@ def linear_recurrence(
     )
     a, b, *start = nodes = [
         cast(node_of(value), wanted) if isinstance(value, Array) else scalar(value, wanted, operands.device)
-        for value, wanted in zip(operands.values, (working, stored, working))
+        for value, wanted in zip(operands.values[: len(given)], (working, stored, working))
     ]
     require_same_device(op, *(x.type.device for x in nodes))
     try:

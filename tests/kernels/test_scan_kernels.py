@@ -116,6 +116,28 @@ def test_tiles_do_not_race(on, shape, axis, dtype):
 
 @pytest.mark.gpu
 @pytest.mark.unguarded
+@pytest.mark.parametrize(("shape", "axis"), [((2**21 + 3,), 0), ((2**15, 64), 0)])
+def test_resets_and_final_states_repeat_bit_for_bit(on, shape, axis):
+    """With powers of i for coefficients and whole terms, the arithmetic is exact in any order."""
+    generator = torch.Generator(on).manual_seed(0)
+    units = torch.tensor([1, 1j, -1, -1j], device=on)
+    a, b, g = units[torch.randint(4, (3, *shape), generator=generator, device=on)]
+    resets = torch.rand(shape, generator=generator, device=on) < 2e-4
+    resets[2048::6144] = True
+
+    def run(ops, b):
+        inputs = [x.detach().requires_grad_() for x in (a, b, b[0])]
+        results = ops.linear_recurrence(*inputs[:2], initial=inputs[2], resets=resets, return_final=True)
+        return [*results, *torch.autograd.grad(results, inputs, (g, g[0]))]
+
+    noise = torch.randn(shape, generator=generator, device=on, dtype=a.dtype)
+    exact, first = run(tritonops.reference, b), run(tritonops, noise)
+    for _ in range(200):
+        assert all(map(torch.equal, run(tritonops, b) + run(tritonops, noise), exact + first))
+
+
+@pytest.mark.gpu
+@pytest.mark.unguarded
 @pytest.mark.usefixtures("one_huge_test_at_a_time")
 def test_more_than_two_to_the_31_elements(on):
     x = torch.zeros(2**15 + 1, 2**16, dtype=torch.int8, device=on)

@@ -24,6 +24,12 @@ def _strides(outer, middle, inner, step, ALIGNED: tl.constexpr, TILING: tl.const
     return outer, middle, inner, step
 
 
+@triton.jit
+def _given(pointer, other):
+    """Triton cannot pass on a tuple that holds None."""
+    return other if pointer is None else pointer
+
+
 @triton.constexpr_function
 def _load_and_store(kind, backward):
     if kind in ("recurrence", "adjoint", "integer_recurrence"):
@@ -62,14 +68,14 @@ def scan_kernel(
     context = (
         (tl.cast(middle, INDEX), tl.cast(inner, INDEX) * LANE_UNIT, length),
         (first, _strides(a0, a1, a2, a3, OPTIONS.aligned & 1, TILING, INDEX)),
-        (second, _strides(b0, b1, b2, b3, OPTIONS.aligned & 2, TILING, INDEX)),
-        (initial, _strides(c0, c1, c2, c3, OPTIONS.aligned & 4, TILING, INDEX)),
-        (resets, _strides(d0, d1, d2, d3, OPTIONS.aligned & 8, TILING, INDEX)),
+        (_given(second, result), _strides(b0, b1, b2, b3, OPTIONS.aligned & 2, TILING, INDEX)),
+        (_given(initial, result), _strides(c0, c1, c2, c3, OPTIONS.aligned & 4, TILING, INDEX)),
+        (_given(resets, result), _strides(d0, d1, d2, d3, OPTIONS.aligned & 8, TILING, INDEX)),
         (result, dense),
-        (gradient, dense),
-        (second_gradient, dense),
-        (scale, dense),
-        (last, final_gradient),
+        (_given(gradient, result), dense),
+        (_given(second_gradient, result), dense),
+        (_given(scale, result), dense),
+        (_given(last, result), _given(final_gradient, result)),
     )
     load: tl.constexpr = _load_and_store(OPTIONS.kind, OPTIONS.backward)[0]
     store: tl.constexpr = _load_and_store(OPTIONS.kind, OPTIONS.backward)[1]
