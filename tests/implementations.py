@@ -20,9 +20,9 @@ not_interpreted = pytest.mark.parametrize(
 def through_torch(functions, device):
     def call(name, *operands, g=None, **options):
         operands = [as_tensor(np.array(x)).to(device) if _is_array(x) else x for x in operands]
-        floats = [
-            x.requires_grad_(g is not None) for x in operands if torch.is_tensor(x) and x.is_floating_point()
-        ]
+        floats = [x.requires_grad_(g is not None) for x in operands if _has_a_gradient(x)]
+        if _is_array(options.get("resets")):
+            options["resets"] = torch.tensor(options["resets"].copy(), device=device)
         y = _called(functions, name, operands, options)
         if g is None:
             return [as_numpy(x.cpu()) for x in y] if isinstance(y, tuple) else as_numpy(y.cpu())
@@ -74,6 +74,10 @@ def on_a_gpu(*cases):
 
 def _is_array(x):
     return isinstance(x, np.ndarray | np.generic)
+
+
+def _has_a_gradient(x):
+    return torch.is_tensor(x) and (x.is_floating_point() or x.is_complex())
 
 
 def _called(functions, name, operands, options):

@@ -19,7 +19,8 @@ def test_the_table_has_every_op():
 
 @each(BY_NAME.values())
 def test_the_registered_op_takes_the_arguments_of_the_function(case):
-    function, schema = getattr(tritonops, case.name), getattr(torch.ops.tritonops, case.name).default._schema
+    function, ops = getattr(tritonops, case.name), getattr(torch.ops.tritonops, case.name)
+    schema = getattr(ops, "return_final", ops.default)._schema
     declared = [argument.name for argument in schema.arguments if not argument.name.endswith("_number")]
     assert declared == [
         name for name in inspect.signature(function).parameters if name not in ("rng", "lm", "boost")

@@ -35,6 +35,7 @@ def public(
     mutates: tuple[str, ...] = (),
     opaque: tuple[str, ...] = (),
     reverses: bool = False,
+    adds: str = "",
 ) -> Callable[[Callable[Concatenate[Library, _Arguments], _Result]], Callable[_Arguments, _Result]]:
     """Declare a function whose first argument is a `Library`. What takes its place runs it on tensors.
 
@@ -42,11 +43,12 @@ def public(
     mutates: the operands that it overwrites.
     opaque: keyword arguments that torch cannot put in a graph. A call that gives one ends the graph.
     reverses: the op's results come last first, as `opcheck` cannot take integers before floats.
+    adds: a flag that adds results to the one tensor. Only an overload of the op, named for it, takes it.
     """
 
     def declare(function: Callable[..., Any]) -> Callable[..., Any]:
         declared[function.__name__] = function
-        operator = _Operator(function, rule, mutates, opaque, reverses)
+        operator = _Operator(function, rule, mutates, opaque, reverses, adds)
         follows_autocast = rule is not None
 
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -87,6 +89,7 @@ class _Operator:
         mutates: tuple[str, ...],
         opaque: tuple[str, ...],
         reverses: bool,
+        adds: str,
     ) -> None:
         signature = _signature(function)
         parameters = [p for p in signature.parameters.values() if p.name not in opaque]
@@ -95,19 +98,26 @@ class _Operator:
             return tuple(p.name for p in parameters if any(is_kind(p.annotation, kind) for kind in kinds))
 
         self._function, self._rule, self._mutates, self._opaque = function, rule, mutates, opaque
-        self._order = -1 if reverses else 1
+        self._order, self._adds = -1 if reverses else 1, adds
         self._positional = tuple(p.name for p in parameters if p.kind is not Parameter.KEYWORD_ONLY)
         self._integers, self._labels = named(Integers, Labels), named(Labels)
         self._reals, self._per_axis = named(Reals), named(PerAxis)
         self._scalars, self._either = named(float), named(Tensor | float)
         # A scale keeps its digits.
         self._operands = tuple(name for name in named(Tensor, Tensor | float) if name != "alpha")
-        returns = signature.return_annotation
+        returns = Tensor if adds else signature.return_annotation
         self._returns_operand, self._returns_list = returns is Tensor and bool(mutates), returns is not Tensor
         self._record = returns if hasattr(returns, "_fields") else None
         results = None if self._returns_operand else list[Tensor] if self._returns_list else Tensor
-        self._op = schemas.define(function.__name__, self._declared(parameters), results, mutates)
-        schemas.LIBRARY.impl(function.__name__, self._implementation, "CompositeImplicitAutograd")
+        self._op = self._defined(function.__name__, [p for p in parameters if p.name != adds], results)
+        if adds:
+            flagged = [p.replace(default=p.empty) if p.name == adds else p for p in parameters]
+            self._overload = self._defined(f"{function.__name__}.{adds}", flagged, list[Tensor])
+
+    def _defined(self, name: str, parameters: list[Parameter], results: Any) -> Any:
+        op = schemas.define(name, self._declared(parameters), results, self._mutates)
+        schemas.LIBRARY.impl(name, self._implementation, "CompositeImplicitAutograd")
+        return op
 
     def autocast(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         given = self._by_name(args, kwargs)
@@ -138,6 +148,8 @@ class _Operator:
                 given[name] = list(value) if isinstance(value, (tuple, list)) else [value]
             else:
                 given[name] = value
+        if given.pop(self._adds, False):
+            return tuple(self._overload(**given, **{self._adds: True}))
         results = self._op(**given)
         if self._record is not None:
             return self._record(*results[:: self._order])
@@ -152,7 +164,7 @@ class _Operator:
             name: schemas.specialised(given[name]) for name in self._scalars + self._either if name in given
         }
         results = self.autocast((), given)
-        if self._returns_list:
+        if self._returns_list or self._adds in given:
             return [results] if isinstance(results, Tensor) else list(results[:: self._order])
         return None if self._returns_operand else results
 

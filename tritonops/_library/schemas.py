@@ -42,7 +42,8 @@ def define(name: str, parameters: Iterable[Parameter], returns: Any, mutates: Co
     else:
         results = f"({', '.join(map(_type, get_args(returns)))})"
     LIBRARY.define(f"{name}({', '.join(arguments)}) -> {results}", tags=(torch.Tag.needs_exact_strides,))
-    return getattr(torch.ops.tritonops, name).default
+    name, _, overload = name.partition(".")
+    return getattr(getattr(torch.ops.tritonops, name), overload or "default")
 
 
 def specialised(value: Any) -> Any:
