@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import pytest
 from numpy import inf, nan
-from scan_cases import CUMULATIVE, by_reference, check_scan, operands
+from scan_cases import CUMULATIVE, SCANS, by_loops, by_reference, check_scan, operands
 
 import frontend as fnp
 from frontend.testing import assert_array_equal, assert_close
@@ -28,7 +28,9 @@ def at_tile_edges(shape, axis):
 def _directions():
     for name, reverse, exclusive in itertools.product(CUMULATIVE, [False, True], [False, True]):
         is_interpreted = reverse == exclusive == (name in ("cumsum", "cumprod", "cummin"))
-        yield pytest.param(name, reverse, exclusive, marks=[pytest.mark.seldom_interpreted] * (not is_interpreted))
+        yield pytest.param(
+            name, reverse, exclusive, marks=[pytest.mark.seldom_interpreted] * (not is_interpreted)
+        )
 
 
 @pytest.mark.parametrize(("name", "reverse", "exclusive"), [*_directions()])
@@ -162,7 +164,36 @@ def test_real_operands_beside_complex_ones(call):
         for x, gradient, whole in zip(mixed, gradients, expected[1:], strict=True):
             assert gradient.dtype == x.dtype
             assert_close(gradient, whole if np.iscomplexobj(x) else whole.real, magnitude=30)
-    assert_array_equal(call("linear_recurrence", 1j, np.float32([1, 0, 0])), np.complex64([1, 1j, -1]), strict=True)
+    assert_array_equal(
+        call("linear_recurrence", 1j, np.float32([1, 0, 0])), np.complex64([1, 1j, -1]), strict=True
+    )
+
+
+@pytest.mark.seldom_interpreted
+@pytest.mark.parametrize("name", SCANS)
+def test_two_derivatives_and_vmap_of_arrays_with_resets(device, name):
+    dtype = np.complex128 if name == "linear_recurrence" else np.float64
+    arrays, resets = operands(name, (2, 7), dtype), fnp.array(flags((3, 7)))
+
+    def scan(resets, *arrays):
+        if name == "linear_recurrence":
+            options = {"initial": arrays[0][:, 0], "resets": resets, "return_final": True}
+            return fnp.concatenate(fnp.nn.linear_recurrence(*arrays, 1, **options), axis=None)
+        return fnp.exp(getattr(fnp.nn, name)(*arrays, 1, resets=resets, exclusive=name == "cumsum"))
+
+    def gradient(resets):
+        return fnp.grad(lambda *arrays: scan(resets, *arrays).real.sum())(*arrays)
+
+    fnp.check_grads(lambda *arrays: scan(resets[0], *arrays), arrays, order=2)
+    assert_close(fnp.vmap(gradient)(resets), [gradient(row) for row in resets], magnitude=1, ulps=64)
+
+
+@pytest.mark.seldom_interpreted
+@pytest.mark.parametrize("name", ["cumsum", "cumprod"])
+def test_complex_sums_and_products_of_arrays_with_resets(device, name):
+    z, resets = operands("linear_recurrence", (2, 9), np.complex128)[1], flags(9)
+    options = {"axis": 1, "resets": resets, "reverse": True, "exclusive": True}
+    assert_close(getattr(fnp.nn, name)(z, **options), by_loops(name, z, **options), magnitude=4)
 
 
 def test_complex_recurrences_that_leave_the_range(call):

@@ -34,7 +34,7 @@ def check(make, shapes, axis=0, reverse=False):
     def run(scan):
         def loss(*inputs):
             results = leaves(scan(*make(*inputs), axis, reverse))
-            return sum(fnp.sin(x).sum() for x in results if x.dtype == fnp.float64), results
+            return sum(fnp.sin(x).real.sum() for x in results if x.dtype.kind in "fc"), results
 
         gradients, results = fnp.grad(loss, range(len(arrays)), has_aux=True)(*arrays)
         return fnp.compute([*results, *gradients])
@@ -62,6 +62,25 @@ def test_an_elementwise_combiner_is_one_kernel_with_its_producers(kernels, capsy
     assert capsys.readouterr().out == "called\n"
 
 
+def test_a_complex_combiner_is_one_kernel(kernels):
+    a, b = np.complex64([[2j, -1, 0, 0.5 + 1j, 3], [1, 2j, 3, 4 - 1j, 5]])
+    results = fnp.associative_scan(affine, fnp.compute((fnp.array(a), fnp.array(b))))
+    assert len(fnp.explain(*results).steps) == 1
+    assert_array_equal(results, [a.cumprod(), [1, -1 + 2j, 3, 5.5 + 2j, 21.5 + 6j]])
+
+
+def not_holomorphic(x, y, t, w):
+    """Maps of the plane that may reflect it, with a captured turn between them, and a real count."""
+
+    def compose(earlier, later):
+        (p, q, count), (r, s, more) = earlier, later
+        p, q = p * turn, q * turn
+        return r * p + s * q.conj(), r * q + s * p.conj(), count + more
+
+    turn = fnp.exp(1j * w)
+    return compose, (x + 1j * y, y * t - 1j * x, t)
+
+
 def with_captured(x, w):
     return (lambda a, b: a + b + a * b * fnp.tanh(w) * 0.5), x
 
@@ -79,6 +98,8 @@ CASES = {
     "captured": (with_captured, [(9, 3), (3,)], 0),
     "broadcast": (lambda a, b: (affine, (a, b)), [(2, 9, 1), (2, 9, 3)], 1),
     "coupled": (lambda *parts: (rotations, parts), [(7,)] * 4, 0),
+    "complex": (lambda a, b: (affine, (a + 1j * b, b * 1j - a)), [(9, 2), (9, 2)], 0),
+    "not holomorphic": (not_holomorphic, [(6,), (6,), (6,), ()], 0),
     "segmented": (segmented, [(11,)], 0),
     "unrelated": (lambda a, b: ((lambda p, q: [p[0] + q[0], p[1] * q[1]]), [a, b]), [(6, 2), (6, 3)], 0),
     "ranks": (
@@ -99,6 +120,7 @@ def test_values_and_gradients(device, case, reverse):
     if device == "interpret" and (case, reverse) not in [
         ("captured", True),
         ("coupled", False),
+        ("not holomorphic", False),
         ("segmented", True),
     ]:
         pytest.skip("each case compiles a dozen kernels")

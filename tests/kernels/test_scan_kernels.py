@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from implementations import through_torch
-from scan_cases import SCANS, by_reference, check_scan, operands
+from scan_cases import SCANS, Loops, by_reference, check_scan, operands
 
 import tritonops
 from frontend.testing import assert_array_equal, assert_close
@@ -58,6 +58,69 @@ def test_second_derivatives(ops, on, name):
     assert torch.autograd.gradgradcheck(scan, [x.requires_grad_() for x in inputs], fast_mode=True)
 
 
+def _stream(ops, name, resets):
+    def scan(*tensors):
+        if name == "linear_recurrence":
+            return ops.linear_recurrence(*tensors[:2], initial=tensors[2], resets=resets, return_final=True)
+        y = getattr(ops, name)(*tensors, dim=0, resets=resets, exclusive=name in ("cumprod", "logcumsumexp"))
+        return (y.exp(),)  # which is finite for an identity of -inf
+
+    return scan
+
+
+def _stream_inputs(name, on):
+    dtype = np.complex128 if name == "linear_recurrence" else np.float64
+    inputs = [torch.tensor(x, device=on) for x in operands(name, (6, 2), dtype)]
+    inputs += [x[0].clone() for x in inputs[1:]]
+    resets = torch.tensor([[0, 0, 1, 0, 0, 1], [1, 0, 0, 1, 0, 0]], dtype=torch.bool, device=on).T
+    return [x.requires_grad_() for x in inputs], resets
+
+
+@pytest.mark.seldom_interpreted
+@pytest.mark.parametrize("name", SCANS)
+def test_two_derivatives_with_resets(ops, on, name):
+    inputs, resets = _stream_inputs(name, on)
+    assert torch.autograd.gradcheck(_stream(ops, name, resets), inputs, fast_mode=True)
+    assert torch.autograd.gradgradcheck(_stream(ops, name, resets), inputs, fast_mode=True)
+
+
+@pytest.mark.seldom_interpreted
+@pytest.mark.parametrize("name", ["cumsum", "cumprod", "linear_recurrence"])
+def test_mapped_resets(ops, on, name):
+    inputs, resets = _stream_inputs(name, on)
+
+    def with_gradients(resets):
+        results, pull_back = torch.func.vjp(_stream(ops, name, resets[:, None]), *inputs)
+        return *results, *pull_back(results)
+
+    expected = tuple(map(torch.stack, zip(*map(with_gradients, resets.T))))
+    torch.testing.assert_close(torch.vmap(with_gradients, 1)(resets), expected, rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.seldom_interpreted
+@pytest.mark.parametrize("dtype", [torch.complex64, torch.complex128])
+def test_lazy_conjugates_and_other_layouts(ops, on, dtype):
+    generator = torch.Generator().manual_seed(0)
+    a, b, g = torch.randn(3, 4, 3, 5, dtype=dtype, generator=generator).to(on).permute(0, 3, 2, 1).conj()
+
+    def run(ops, a, b, g):
+        inputs = [x.detach().requires_grad_() for x in (a, b, b[:, 0])]
+        results = ops.linear_recurrence(*inputs[:2], 1, initial=inputs[2], return_final=True)
+        return *results, *torch.autograd.grad(results, inputs, (g, g[:, 1].contiguous()))
+
+    expected = run(Loops(), *(x.resolve_conj().contiguous() for x in (a, b, g)))
+    torch.testing.assert_close(run(ops, a, b, g), expected)
+
+
+def test_dim_is_another_name_for_axis(on):
+    x = torch.arange(6.0, device=on).view(2, 3)
+    assert_array_equal(tritonops.reference.cumsum(x, dim=1), x.cumsum(1))
+    assert_array_equal(tritonops.reference.linear_recurrence(1, x, dim=-1), x.cumsum(1))
+    for name in SCANS:
+        with pytest.raises(TypeError, match=f"{name}: takes axis or dim, not both"):
+            getattr(tritonops, name)(*[x] * (1 + (name == "linear_recurrence")), 0, dim=0)
+
+
 def test_second_derivatives_beside_large_elements(ops, on):
     x = torch.tensor([-800.0, -800, 900, 2000], dtype=torch.float64, device=on)
     hessian = torch.autograd.functional.hessian(lambda x: ops.logcumsumexp(x, exclusive=True)[1:].sum(), x)
@@ -71,6 +134,10 @@ def test_bad_operands(ops, on):
         ops.cummax(torch.ones(2, dtype=torch.complex64, device=on))
     with pytest.raises(OverflowError, match="-1 is negative"):
         ops.linear_recurrence(-1, torch.ones(2, dtype=torch.uint8, device=on))
+    with pytest.raises(TypeError, match="cumsum: resets must be a boolean tensor, not list"):
+        ops.cumsum(torch.ones(1, device=on), resets=[True])
+    with pytest.raises(ValueError, match="but resets is on meta"):
+        ops.cumsum(torch.ones(1, device=on), resets=torch.ones(1, dtype=torch.bool, device="meta"))
     with pytest.raises(ValueError, match="a is on meta but b"):
         ops.linear_recurrence(torch.ones(2, device="meta"), torch.ones(2, device=on))
 

@@ -142,3 +142,20 @@ def test_fake_tensors_launch_nothing(device):
     with FakeTensorMode():
         y = tritonops.avg_pool2d(torch.empty(2**20, 2**10, 64, 64, device=device), 2)
     assert y.shape == (2**20, 2**10, 32, 32)
+
+
+def test_a_complex_stream_is_one_graph(device, compiled):
+    def piece(b, state, resets):
+        return tritonops.linear_recurrence(0.6 + 0.8j, b, initial=state, resets=resets, return_final=True)
+
+    def with_gradients(function):
+        inputs = [x.detach().requires_grad_() for x in (b, b[0])]
+        results = function(*inputs, b.real > 0.5)
+        return *results, *torch.autograd.grad(results, inputs, (b, b[1]))
+
+    b = torch.randn(7, 3, dtype=torch.complex64, generator=torch.Generator().manual_seed(0)).to(device)
+    torch.testing.assert_close(with_gradients(compiled(piece)), with_gradients(piece))
+    assert torch.equal(torch.ops.tritonops.linear_recurrence(b, b), tritonops.linear_recurrence(b, b))
+    options = {"resets": b.real > 0.5, "return_final": True}
+    op = torch.ops.tritonops.linear_recurrence.return_final
+    assert set(torch.library.opcheck(op, (b.requires_grad_(), b.detach()), options).values()) == {"SUCCESS"}

@@ -72,7 +72,7 @@ def logcumsumexp(
     return _cumulative(lib, "logcumsumexp", x, axis, dim, reverse, exclusive, resets)
 
 
-@public(autocast.float32)
+@public(autocast.float32, adds="return_final")
 def linear_recurrence(
     lib: Library,
     a: Tensor | float,

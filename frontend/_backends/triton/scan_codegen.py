@@ -143,7 +143,7 @@ class _ScanWriter(Writer):
             return [*self._before, *self._inside, *body, f"return ({state},)"]
         scanned = scan.values[: len(scan.values) - self._has_resets]
         values = [f"working({part})" for value in scanned for part in _parts(f"v{value}", self._dtypes[0])]
-        if self._kind in RECURRENCES:  # after an exclusive scan's shift, its first step is outside too
+        if self._kind in RECURRENCES:
             values = [f"tl.where(yin & xin, {value}, 0)" for value in values]
         elif scan.exclusive:
             fill = literal(identity(str(scan.combiner), self._dtypes[0]))
