@@ -125,16 +125,17 @@ def _rows(problem: Problem, processors: int) -> Tiling:
 def _columns(problem: Problem, processors: int) -> Tiling:
     lanes, length, abreast, reverse, words, loaded, itemsize = problem
     vector = _vector(abreast, itemsize)
+    is_paired = vector > 1 and itemsize == 8 and words in (5, 6)  # a thread loads two lanes, as of complex64
 
     def tiling(width: int, held: int, warps: int = 4) -> Tiling:
         """Each thread holds `held` elements."""
         width = min(width, ceil_pow2(abreast))
-        run = max(held // vector, 1)
+        run = max(held // (2 if is_paired else vector), 1)
         if width < 8:  # narrower than a 32-byte sector: neighbouring threads must take neighbouring steps
             held, run = min(held, 32), 2
         return Tiling(run, width, max(32 * warps * held // (width * run), 1), warps, True, vector, reverse)
 
-    held = 32 if words == 1 or (words <= 3 and vector > 1) else 16 if words <= 5 else 4
+    held = 32 if words == 1 or (words <= 3 and vector > 1) else 16 if words <= 4 or is_paired else 4
     if length <= 16:
         run = 4 if length <= 4 else min(held, 16)
         return Tiling(run, 128 if run > 4 else 256, 1, 4, True, vector, reverse, walks=length > run)

@@ -100,13 +100,19 @@ def _zero_state(load: tl.constexpr, context, y, OPTIONS: tl.constexpr):
     return (zero,) if len(like) == 1 else (zero, zero)
 
 
+@triton.constexpr_function
+def _batch(parts):
+    """Triton may compare two copies of a batch path by path, which takes minutes for four complex steps."""
+    return 8 if parts == 1 else 2
+
+
 @triton.jit
 def walk_adjoint(
     load: tl.constexpr, store: tl.constexpr, context, y, yin, length,
     REVERSE: tl.constexpr, OPTIONS: tl.constexpr,
 ):  # fmt: skip
     h = _zero_state(load, context, y, OPTIONS)
-    walk(load, _adjoint_step, store, h, context, y, yin, length, 8, REVERSE, OPTIONS)
+    walk(load, _adjoint_step, store, h, context, y, yin, length, _batch(len(h)), REVERSE, OPTIONS)
 
 
 @triton.jit
@@ -115,4 +121,4 @@ def walk_recurrence(
     REVERSE: tl.constexpr, OPTIONS: tl.constexpr,
 ):  # fmt: skip
     h = _zero_state(load, context, y, OPTIONS)
-    walk(load, _recurrence_step, store, h, context, y, yin, length, 8, REVERSE, OPTIONS)
+    walk(load, _recurrence_step, store, h, context, y, yin, length, _batch(len(h)), REVERSE, OPTIONS)
