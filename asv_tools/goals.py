@@ -68,6 +68,9 @@ _NEAR_THE_COMPILERS = _peer(2, among=("compile", "jax"))
 _LISTS_AS_FAST = _at_most(
     "lists ≤ 1.15× that", 1.15, lambda row: row.figure("time", "with lists") / row.figure("time")
 )
+_FRONTEND_AS_FAST = _at_most(
+    "frontend ≤ 1.15× that", 1.15, lambda row: row.figure("time", "frontend") / row.figure("time")
+)
 _QUICK_START = _at_most(
     "≤ 500 ms over NumPy", 500, lambda row: 1e3 * (row.figure("time") - row.peers.get("numpy", math.nan))
 )
@@ -105,8 +108,9 @@ GOALS: dict[str, list[_Goal]] = {
     "cumsum 8192x16384 axis 1": [_floor(1.15)],
     "cumsum 2097152x64 axis 0": [_floor(1.6)],
     "cumsum 4194304x32 axis 1": [_floor(1.1)],
-    "cumprod .*": [_faster(3)],
-    "logcumsumexp .*": [_faster(5)],
+    "cumprod .*": [_faster(3), _FRONTEND_AS_FAST],
+    "logcumsumexp .*": [_faster(5), _FRONTEND_AS_FAST],
+    r"recurrence f\+b .* complex64": [_faster(3)],
     "linear_recurrence .*": [_faster(1.4)],
     r"ctc f\+b \d.*": [_faster(4), _LISTS_AS_FAST, _faster(6, implementation="frontend")],
     r"ctc_align (1000, 200|15000, 4500), 32, 1": [_faster(10, "torchaudio")],

@@ -13,7 +13,7 @@ _FAMILIES = {
     "gemv, ger_, outer": ("Gemv", "Ger", "Outer"),
     "block-sparse products": ("BlockGemv", "BlockOuter"),
     "pooling, forward and backward": ("ProbMaxPool", "Pool2d"),
-    "scans": ("Cumsum", "ScanGradient", "LinearRecurrence"),
+    "scans": ("Cumsum", "ScanGradient", "LinearRecurrence", "RecurrenceGradient"),
     "CTC, forward and backward": ("CTC",),
     "CTC alignment": ("Align",),
     "CTC beam search with a 4-gram model": ("BeamSearchWithModel",),
