@@ -101,6 +101,43 @@ class LinearRecurrence(Recorded, Benchmark):
         return lambda: function(a, b)
 
 
+class RecurrenceGradient(Recorded, Benchmark):
+    """The peer is JAX's associative scan, which like ours works in float32 at least."""
+
+    workloads = {
+        "recurrence f+b 8x4096x1024 complex64": (1024, torch.complex64, False),
+        "recurrence f+b 8x4096x2048 float32": (2048, torch.float32, False),
+        "recurrence f+b 8x4096x2048 bfloat16, resets": (2048, torch.bfloat16, True),
+    }
+    implementations, peers, reference = OURS, ["jax"], "reference"
+
+    def moved_bytes(self, width: int, dtype: torch.dtype, has_resets: bool) -> float:
+        return 8 * dtype.itemsize * 8 * 4096 * width
+
+    def compared(self, implementation: str, results: Any, *workload: Any) -> Any:
+        """JAX takes and gives the conjugates of our gradients."""
+        return (results[0], [x.conj() for x in results[1]]) if implementation == "jax" else results
+
+    def prepare(self, implementation: str, width: int, dtype: torch.dtype, has_resets: bool) -> Call:
+        a, b, g = torch.randn(3, 8, 4096, width, dtype=dtype, device="cuda")
+        (resets,) = handed_to(implementation, torch.rand(8, 4096, 1, device="cuda") < 0.01 * has_resets)
+        a = 0.9 * a.sgn()
+        if implementation != "jax":
+            op, options = (
+                our_op(implementation, "linear_recurrence"),
+                {"resets": resets} if has_resets else {},
+            )
+            return forward_and_backward(implementation, lambda a, b: (op(a, b, 1, **options),), [a, b], [g])
+        jnp, scan = require("jax.numpy"), require("jax.lax.associative_scan")
+
+        def recurrence(a: Any, b: Any) -> tuple[Any]:
+            wide = jnp.promote_types(b.dtype, jnp.float32)
+            a = jnp.where(resets, 0, a) if has_resets else a
+            return (scan(_compose, (a.astype(wide), b.astype(wide)), axis=1)[1].astype(b.dtype),)
+
+        return forward_and_backward("jax", recurrence, [a, b], [g.conj().resolve_conj()])
+
+
 class GRU(Benchmark):
     """Forward and backward over every state, with the input projection. cuDNN's gates differ a little."""
 

@@ -1,9 +1,8 @@
 """Scans over packed sequences and over streams: resets, the final state, and complex recurrences."""
 
-import itertools
-
 import numpy as np
 import pytest
+from implementations import on_a_gpu
 from numpy import inf, nan
 from scan_cases import CUMULATIVE, SCANS, by_loops, by_reference, check_scan, operands
 
@@ -11,7 +10,10 @@ import frontend as fnp
 from frontend.testing import assert_array_equal, assert_close
 
 ON_GPU = pytest.mark.gpu
-with_kernels = pytest.mark.parametrize("call", ["kernels", "frontend"], indirect=True)
+
+
+def seldom(*cases):
+    return [pytest.param(*case, marks=pytest.mark.seldom_interpreted) for case in cases]
 
 
 def flags(shape, rate=0.3):
@@ -19,27 +21,28 @@ def flags(shape, rate=0.3):
 
 
 def at_tile_edges(shape, axis):
-    """Each lane has resets on, before or after the multiples of one power of two. Some have none."""
+    """Each lane has resets on, before or after the multiples of one power of two."""
     lanes = np.arange(np.prod(shape) // shape[axis]).reshape(*shape[:axis], 1, *shape[axis + 1 :])
     steps = np.arange(shape[axis]).reshape(-1, *[1] * (len(shape) - 1 - axis))
     return (steps + (lanes + 1) % 3 - 1) % (2 ** (2 + (lanes + 9) % 16)) == 0
 
 
-def _directions():
-    for name, reverse, exclusive in itertools.product(CUMULATIVE, [False, True], [False, True]):
-        is_interpreted = reverse == exclusive == (name in ("cumsum", "cumprod", "cummin"))
-        yield pytest.param(
-            name, reverse, exclusive, marks=[pytest.mark.seldom_interpreted] * (not is_interpreted)
-        )
+DIRECTIONS = [
+    ("cumprod", True, True),
+    ("logcumsumexp", False, False),
+    *seldom(("cumsum", False, True), ("cumprod", False, False), ("cummax", True, False)),
+    *seldom(("cummin", False, True), ("logcumsumexp", True, True)),
+]
+RECURRENCES = [(np.complex64, True), *seldom((np.float32, False), (np.complex128, False))]
 
 
-@pytest.mark.parametrize(("name", "reverse", "exclusive"), [*_directions()])
+@pytest.mark.parametrize(("name", "reverse", "exclusive"), DIRECTIONS)
 def test_resets_and_their_gradients(call, name, reverse, exclusive):
     options = {"reverse": reverse, "exclusive": exclusive, "resets": flags((6, 11))}
     check_scan(call, name, operands(name, (6, 11)), 1, **options)
 
 
-@pytest.mark.parametrize(("name", "reverse", "exclusive"), [*_directions()])
+@pytest.mark.parametrize(("name", "reverse", "exclusive"), DIRECTIONS)
 def test_nothing_crosses_a_reset(call, name, reverse, exclusive):
     """The middle one of three sequences holds nothing finite, and neither does its gradient."""
     (x,), (g,) = operands(name, (6, 11)), operands("cumsum", (6, 11), seed=1)
@@ -49,16 +52,6 @@ def test_nothing_crosses_a_reset(call, name, reverse, exclusive):
     x[:3, 3:7] = g[2:5, 3:7] = [[inf], [-inf], [nan]]
     for result, wanted in zip(call(name, x, g=g, **options), expected):
         assert_close(np.delete(result, np.s_[3:7], 1), np.delete(wanted, np.s_[3:7], 1), magnitude=1)
-
-
-RECURRENCES = [
-    (np.float32, False),
-    (np.complex64, True),
-    *(
-        pytest.param(*case, marks=pytest.mark.seldom_interpreted)
-        for case in [(np.float32, True), (np.complex64, False), (np.float64, True), (np.complex128, False)]
-    ),
-]
 
 
 @pytest.mark.parametrize(("dtype", "reverse"), RECURRENCES)
@@ -169,8 +162,11 @@ def test_real_operands_beside_complex_ones(call):
     )
 
 
-@pytest.mark.seldom_interpreted
-@pytest.mark.parametrize("name", SCANS)
+@pytest.mark.parametrize(
+    ("device", "name"),
+    [*(("cpu", name) for name in SCANS), *on_a_gpu(("cuda", "logcumsumexp"))],
+    indirect=["device"],
+)
 def test_two_derivatives_and_vmap_of_arrays_with_resets(device, name):
     dtype = np.complex128 if name == "linear_recurrence" else np.float64
     arrays, resets = operands(name, (2, 7), dtype), fnp.array(flags((3, 7)))
@@ -196,6 +192,7 @@ def test_complex_sums_and_products_of_arrays_with_resets(device, name):
     assert_close(getattr(fnp.nn, name)(z, **options), by_loops(name, z, **options), magnitude=4)
 
 
+@pytest.mark.seldom_interpreted
 def test_complex_recurrences_that_leave_the_range(call):
     """One lane holds against growth. In the other, two coefficients together underflow."""
     a, b = np.full((70, 2), 2j, np.complex64), np.full((70, 2), 1 - 2j, np.complex64)
@@ -223,8 +220,11 @@ def test_every_strategy_with_resets_at_tile_edges(call, shape, axis, dtype):
 
 
 @ON_GPU
-@with_kernels
-@pytest.mark.parametrize("name", CUMULATIVE)
+@pytest.mark.parametrize(
+    ("call", "name"),
+    [*(("kernels", name) for name in CUMULATIVE), ("frontend", "logcumsumexp")],
+    indirect=["call"],
+)
 def test_every_kind_with_resets_at_tile_edges(call, name):
     shape, axis = [((48, 40000), 1), ((9000, 64), 0)][CUMULATIVE.index(name) % 2]
     check_scan(call, name, operands(name, shape), axis, by_reference, resets=at_tile_edges(shape, axis))

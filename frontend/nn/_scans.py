@@ -108,7 +108,7 @@ def linear_recurrence(
     operands = Operands(op, given if resets is None else [*given, resets])
     specs = operands.specs[: len(given)]
     dtype = accumulated_dtype(promote(*specs))
-    if dtype == FLOAT32 and is_half(steps_dtype := promote(*specs[:2])):
+    if specs[2:] == [FLOAT32] and is_half(steps_dtype := promote(*specs[:2])):
         dtype = steps_dtype  # a 16-bit stream goes on from its float32 state
     working = working_dtype(dtype)
     # A number keeps all the digits that the scan has: in bfloat16 a decay of 0.999 would be 1.

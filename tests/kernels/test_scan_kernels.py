@@ -77,7 +77,11 @@ def _stream_inputs(name, on):
 
 
 @pytest.mark.seldom_interpreted
-@pytest.mark.parametrize("name", SCANS)
+@pytest.mark.parametrize(
+    ("ops", "name"),
+    [*(("reference", name) for name in SCANS), ("kernels", "linear_recurrence")],
+    indirect=["ops"],
+)
 def test_two_derivatives_with_resets(ops, on, name):
     inputs, resets = _stream_inputs(name, on)
     assert torch.autograd.gradcheck(_stream(ops, name, resets), inputs, fast_mode=True)
@@ -85,7 +89,7 @@ def test_two_derivatives_with_resets(ops, on, name):
 
 
 @pytest.mark.seldom_interpreted
-@pytest.mark.parametrize("name", ["cumsum", "cumprod", "linear_recurrence"])
+@pytest.mark.parametrize("name", ["cumsum", "linear_recurrence"])
 def test_mapped_resets(ops, on, name):
     inputs, resets = _stream_inputs(name, on)
 

@@ -124,9 +124,8 @@ def _lane_axes(axis: int, operands: Sequence[Any]) -> list[tuple[int, list[int]]
 class _Plan:
     def __init__(self, scan: Scan, tensors: Sequence[Any]) -> None:
         self._absent = [None] * (_TENSORS - len(tensors))
-        first, second, initial, resets, result, for_first, for_second, scale, last, final_g = (
-            *tensors, *self._absent,
-        )  # fmt: skip
+        every = [*tensors, *self._absent]
+        first, second, initial, resets, result, for_first, for_second, scale, last, final_g = every
         operands, backward = tensors[: _RESULT + 1], for_first is not None or for_second is not None
         axes = _lane_axes(scan.axis, operands)
         used = max(len(axes), 1)
@@ -167,8 +166,9 @@ class _Plan:
         options = Options(
             kind, combines, combines in RECURRENCES, backward, scan.reverse, scan.exclusive,
             identity(scan.kind, first.dtype) if scan.exclusive else 0, parts, span,
-            *(tensor is not None for tensor in (initial, resets, for_first, scale, last, final_g)),
-            used, aligned, max(reach, self._board) > LARGEST_NARROW_INDEX,
+            initial is not None, resets is not None, for_first is not None, scale is not None,
+            last is not None, final_g is not None, used, aligned,
+            max(reach, self._board) > LARGEST_NARROW_INDEX,
         )  # fmt: skip
         self._launches = [
             RepeatedLaunch(

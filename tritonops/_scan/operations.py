@@ -37,7 +37,7 @@ def _batch(lib: Library, run: Callable[..., Any], mapped: Sequence[bool], *args:
 
 
 def _sum_gradient(lib: Library, g: Tensor, _: None, wanted: Wanted, *args: Any) -> Any:
-    resets, (kind, axis, reverse, exclusive) = args[3:5]
+    resets, (kind, axis, reverse, exclusive) = args[3], args[4]
     stops = None if resets is None else last_steps(resets, args[4])
     return [lib[running_sums](g, None, None, stops, Scan(kind, axis, not reverse, exclusive), g.dtype)]
 
@@ -106,10 +106,9 @@ running = operation("scan", gradient=_gradient, reads=_READS, saves=(0,), batch=
 
 
 def _final_gradient(lib: Library, g: Any, results: Any, wanted: Wanted, *args: Any) -> Any:
-    h = results[0]
-    return _gradient(
-        lib, h.new_zeros(()).expand_as(h) if g[0] is None else g[0], h, wanted, *args, final_g=g[1]
-    )
+    (first, _, initial, resets, scan), h = args, results[0]
+    for_h = h.new_zeros(()).expand_as(h) if g[0] is None else g[0]
+    return _gradient(lib, for_h, h, wanted, first, None, initial, resets, scan, final_g=g[1])
 
 
 @operation("scan_with_final", gradient=_final_gradient, reads=_READS, saves=(0,), batch=_batch)
@@ -121,8 +120,9 @@ def with_final(
     return result, empty_state(result, scan)
 
 
-def _scaled_gradient(lib: Library, g: Any, results: Any, wanted: Wanted, x: Tensor, *args: Any) -> Any:
-    return _gradient(lib, g[0], results[0], wanted, x, None, None, *args, scale=results[1])
+def _scaled_gradient(lib: Library, g: Any, results: Any, wanted: Wanted, *args: Any) -> Any:
+    x, resets, scan = args
+    return _gradient(lib, g[0], results[0], wanted, x, None, None, resets, scan, scale=results[1])
 
 
 @operation(
