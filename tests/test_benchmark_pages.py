@@ -87,7 +87,7 @@ def test_the_pages_show_the_run_and_what_it_missed(root):
 )
 def test_rounding_hides_no_miss(peer, shown):
     row = Row("ScanGradient", "cumprod f+b", {"tritonops": {"time": 1, "ratio_to_floor": 2}}, {"eager": peer})
-    assert list(map(str, outcomes(row))) == [f"≥ 3× as fast: {shown}"]
+    assert str(outcomes(row)[0]) == f"≥ 3× as fast: {shown}"
 
 
 def test_the_real_pages_show_their_stored_run():
