@@ -116,6 +116,12 @@ def test_lazy_conjugates_and_other_layouts(ops, on, dtype):
     torch.testing.assert_close(run(ops, a, b, g), expected)
 
 
+def test_a_complex_scalar_of_numpy(on):
+    assert_array_equal(
+        tritonops.reference.linear_recurrence(np.complex64(1j), torch.ones(2, device=on)), [1, 1 + 1j]
+    )
+
+
 def test_dim_is_another_name_for_axis(on):
     x = torch.arange(6.0, device=on).view(2, 3)
     assert_array_equal(tritonops.reference.cumsum(x, dim=1), x.cumsum(1))

@@ -111,6 +111,7 @@ def recurrence_operands(
             return value if value.dtype is dtype else value.to(target)
         if dtype == torch.uint64 and value < 0:
             raise OverflowError(f"{op}: {value} is negative, but the tensors are unsigned")
+        value = complex(value) if dtype.is_complex else value  # torch takes NumPy's complex64 for real
         # A number keeps all the digits that the scan has: in bfloat16 a decay of 0.999 would be 1.
         return lead.new_full((), value, dtype=state_dtype(dtype))
 

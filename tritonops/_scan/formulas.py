@@ -13,7 +13,7 @@ Run = Callable[..., Tensor]  # a differentiable (scan, first, second, resets=)
 
 
 def widened(x: Tensor) -> Tensor:
-    return x.cdouble() if x.is_complex() else x.double()
+    return x.to(torch.complex128) if x.is_complex() else x.double()
 
 
 def chain(g: Tensor, factor: Tensor) -> Tensor:

@@ -124,7 +124,7 @@ def _lane_axes(axis: int, operands: Sequence[Any]) -> list[tuple[int, list[int]]
 class _Plan:
     def __init__(self, scan: Scan, tensors: Sequence[Any]) -> None:
         self._absent = [None] * (_TENSORS - len(tensors))
-        every = [*tensors, *self._absent]
+        every: list[Any] = [*tensors, *self._absent]
         first, second, initial, resets, result, for_first, for_second, scale, last, final_g = every
         operands, backward = tensors[: _RESULT + 1], for_first is not None or for_second is not None
         axes = _lane_axes(scan.axis, operands)
@@ -142,7 +142,7 @@ class _Plan:
         reads = [t for t in (first, second, *[result, scale] * backward) if t is not None]
         problem = Problem(
             lanes, length, sizes[-1] if across else 1, scan.reverse != backward, words,
-            sum(tensor.itemsize for tensor in reads), result.itemsize,
+            sum(tensor.itemsize for tensor in reads), result.itemsize, self._is_complex,
         )  # fmt: skip
         tiling = scan_tiling(problem, multiprocessors(result.device))
         lane_unit, step_unit = (tiling.vector, 1) if across else (1, 1 if tiling.ragged else tiling.vector)

@@ -25,6 +25,12 @@ class Problem(NamedTuple):
     words: int  # a state's size, in 32-bit words
     loaded: int  # bytes read for each element
     itemsize: int  # of the widest array
+    is_complex: bool  # its state is
+
+    @property
+    def loads_parts(self) -> bool:
+        """A complex128 is loaded part by part, so neighbours form no vectors."""
+        return self.is_complex and self.itemsize > 8
 
 
 @dataclass(frozen=True)
@@ -84,14 +90,13 @@ def scan_tiling(problem: Problem, processors: int) -> Tiling:
     return (_columns if problem.abreast > 1 else _rows)(problem, processors)
 
 
-def _vector(neighbours: int, itemsize: int) -> int:
-    """A complex128 is loaded part by part."""
-    return VECTOR if neighbours % VECTOR == 0 and itemsize <= 8 else 1
+def _vector(neighbours: int, problem: Problem) -> int:
+    return VECTOR if neighbours % VECTOR == 0 and not problem.loads_parts else 1
 
 
 def _rows(problem: Problem, processors: int) -> Tiling:
-    lanes, length, _, reverse, words, loaded, itemsize = problem
-    vector, light = _vector(length, itemsize), words == 1
+    lanes, length, _, reverse, words, loaded, itemsize, _ = problem
+    vector, light = _vector(length, problem), words == 1
     run = 2 if itemsize == 8 else 4  # 16 bytes
 
     def tiling(steps: int, lanes: int = 1, warps: int = 4, vector: int = vector) -> Tiling:
@@ -117,15 +122,15 @@ def _rows(problem: Problem, processors: int) -> Tiling:
         steps, registers = 2048, 64 if words == 2 else 80
     else:
         steps, registers = 4096 if light else 2048 if words <= 4 else 512, None
-    ragged = lanes == 1 and vector == 1 and itemsize <= 8
+    ragged = lanes == 1 and vector == 1 and not problem.loads_parts
     one = tiling(steps, vector=VECTOR) if ragged else tiling(steps if vector > 1 else min(steps, 4096))
     return replace(one, window=128, ragged=ragged, registers=registers)
 
 
 def _columns(problem: Problem, processors: int) -> Tiling:
-    lanes, length, abreast, reverse, words, loaded, itemsize = problem
-    vector = _vector(abreast, itemsize)
-    is_paired = vector > 1 and itemsize == 8 and words in (5, 6)  # a thread loads two lanes, as of complex64
+    lanes, length, abreast, reverse, words, loaded, _, is_complex = problem
+    vector = _vector(abreast, problem)
+    is_paired = is_complex and vector > 1 and words <= 6  # a thread loads two lanes of complex64
 
     def tiling(width: int, held: int, warps: int = 4) -> Tiling:
         """Each thread holds `held` elements."""
