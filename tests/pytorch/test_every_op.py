@@ -19,7 +19,8 @@ def test_the_table_has_every_op():
 
 @each(BY_NAME.values())
 def test_the_registered_op_takes_the_arguments_of_the_function(case):
-    function, schema = getattr(tritonops, case.name), getattr(torch.ops.tritonops, case.name).default._schema
+    function, ops = getattr(tritonops, case.name), getattr(torch.ops.tritonops, case.name)
+    schema = getattr(ops, "return_final", ops.default)._schema
     declared = [
         argument.name for argument in schema.arguments if not argument.name.endswith(("_number", "_names"))
     ]
@@ -33,7 +34,8 @@ def test_the_registered_op_takes_the_arguments_of_the_function(case):
 @each(CASES)
 @pytest.mark.slow
 def test_opcheck(case, device):
-    op = getattr(torch.ops.tritonops, case.name).default
+    ops = getattr(torch.ops.tritonops, case.name)
+    op = ops.return_final if "return_final" in case.options else ops.default
     args = case.leaves(case.arguments(device))
     args = [x.detach() if i in case.overwritten else x for i, x in enumerate(args)]
     options = dict(case.options)

@@ -25,7 +25,7 @@ def _float32_unless_matched(operands: Mapping[str, Tensor]) -> torch.dtype | Non
     return None if all(x.dtype in allowed for x in operands.values()) else torch.float32
 
 
-@public(_float32_unless_matched)
+@public(_float32_unless_matched, adds="return_final")
 def selective_scan(
     lib: Library, u: Tensor, delta: Tensor, A: Tensor, B: Tensor, C: Tensor, D: Tensor | None = None, *,
     initial: Tensor | None = None, resets: Tensor | None = None, return_final: bool = False,
