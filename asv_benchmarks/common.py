@@ -56,7 +56,8 @@ def handed_to(implementation: str, *tensors: torch.Tensor) -> list[Any]:
 
 def _our_copy(tensor: torch.Tensor) -> Any:
     """By a primitive: older commits have no DLPack, and a trip through the host takes seconds."""
-    spec = fnp.ArraySpec(tuple(tensor.shape), numpy.dtype(str(tensor.dtype).removeprefix("torch.")))
+    dtype = fnp.bfloat16 if tensor.dtype == torch.bfloat16 else str(tensor.dtype).removeprefix("torch.")
+    spec = fnp.ArraySpec(tuple(tensor.shape), numpy.dtype(dtype))
     waiting = [tensor]  # emptied, or the primitive would keep it
     copy = fnp.primitive(
         "handed_over",

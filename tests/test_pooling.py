@@ -119,6 +119,15 @@ def test_padding_never_wins(call, dtype):
     assert_array_equal(y, [[-5, -3, -6]])
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", [np.int8, np.int16])
+@pytest.mark.parametrize("window", [(3, 2, 1), (5, 1, 2), (9, 9, 4)])
+def test_padding_never_wins_in_a_vector_of_narrow_integers(call, dtype, window):
+    x = channels_last(np.random.default_rng(0).integers(-100, -2, (2, 64, 20, 20), dtype))
+    expected = torch.nn.functional.max_pool2d(torch.tensor(x).float(), *window)
+    assert_array_equal(call("max_pool2d", x, *window), expected.numpy())
+
+
 def test_the_first_of_a_tie_is_credited_and_overlaps_add_up(call):
     assert_array_equal(call("max_pool1d", np.float32([[7, 7, 2, 7]]), 4, g=1)[1], [[1, 0, 0, 0]])
     assert_array_equal(call("max_pool1d", np.float32([[1, 2, 9, 3, 4]]), 3, 1, g=1)[1], [[0, 0, 3, 0, 0]])

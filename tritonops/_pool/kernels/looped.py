@@ -49,10 +49,8 @@ def _reduce(source, strides, start, window, image, live, MAXIMUM: tl.constexpr, 
     """Each lane's sum over its share of the window, or its maximum and the tap of that."""
     kernel, dilation, width = window[0], window[3], window[0][T.rank - 1]
     if MAXIMUM:
-        other = windows.lowest(source)
-        result = tl.broadcast_to(other, T.cells, T.across, T.channels)
+        result = tl.broadcast_to(windows.lowest(source), T.cells, T.across, T.channels)
     else:
-        other = 0
         result = lanes.zeros_for(source, T.across, T)
     tap = tl.broadcast_to(windows.first_tap(start, window), result.shape)
     for row in range(0, lanes.volume(_rows(kernel, T))):
@@ -60,9 +58,9 @@ def _reduce(source, strides, start, window, image, live, MAXIMUM: tl.constexpr, 
         pointer = source + lanes.offset(pixel, strides)
         for first in range(0, width, T.across):
             column, distance, inside = _columns(first, kernel, pixel, dilation, image, crosses, T)
-            value = tl.load(pointer + distance * strides[T.rank - 1], mask=inside, other=other)
+            value = windows.load_padded(pointer + distance * strides[T.rank - 1], inside, MAXIMUM)
             if MAXIMUM:
-                result, tap = windows.challenge(result, tap, windows.comparable(value), row * width + column)
+                result, tap = windows.challenge(result, tap, value, row * width + column)
             else:
                 result += widen(value)
     return result, tap

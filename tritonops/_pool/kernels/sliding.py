@@ -103,10 +103,8 @@ def sliding_kernel(
     top, left = cell[0] * strip, cell[1] * COLUMNS
 
     if MAXIMUM and not BACKWARD:
-        outside = windows.lowest(source)
-        blank = tl.broadcast_to(outside, T.cells, 1, T.channels)
+        blank = tl.broadcast_to(windows.lowest(source), T.cells, 1, T.channels)
     else:
-        outside = 0
         blank = lanes.zeros_for(source, 1, T)
     # The reduced rows, each a pair for each column.
     kept = ()
@@ -125,7 +123,7 @@ def sliding_kernel(
             loaded = ()
             for i in tl.static_range(COLUMNS + WIDTH - 1):
                 inside = lanes.is_inside((y, x + i), source_sizes, live)
-                value = windows.comparable(tl.load(pointer + i * strides[1], mask=inside, other=outside))
+                value = windows.load_padded(pointer + i * strides[1], inside, MAXIMUM and not BACKWARD)
                 if MAXIMUM and BACKWARD:
                     tap = tl.load(row_taps + i * tap_strides[1], mask=inside, other=0).to(tl.int32)
                     tap_y = tap * ((2**16 + WIDTH - 1) // WIDTH) >> 16  # exact for a byte

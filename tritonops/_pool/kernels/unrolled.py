@@ -55,7 +55,7 @@ def unrolled_kernel(
         inside = lanes.is_inside(place, source_sizes, live)
         pointer = source + lanes.offset(shift, strides)
         if MAXIMUM and not BACKWARD:
-            value = windows.comparable(tl.load(pointer, mask=inside, other=windows.lowest(source)))
+            value = windows.load_padded(pointer, inside, True)
         else:
             value = widen(tl.load(pointer, mask=inside, other=0))
         if MAXIMUM and BACKWARD:

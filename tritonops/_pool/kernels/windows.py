@@ -71,6 +71,18 @@ def comparable(values):
 
 
 @triton.jit
+def load_padded(pointers, inside, MAXIMUM: tl.constexpr):
+    """As `comparable`, with `lowest` outside the image if a maximum is sought, and else with zero."""
+    if not MAXIMUM:
+        return comparable(tl.load(pointers, mask=inside, other=0))
+    elif pointers.dtype.element_ty.is_floating():
+        return widen(tl.load(pointers, mask=inside, other=lowest(pointers)))
+    else:
+        # As `other` of a vector load, Triton turns a negative int8 or int16 into -1 in most lanes.
+        return tl.where(inside, tl.load(pointers, mask=inside, other=0), lowest(pointers))
+
+
+@triton.jit
 def challenge(best, best_tap, value, tap):
     """As in torch, the first of equal values wins, and the last NaN."""
     wins = (value > best) | (value != value)
