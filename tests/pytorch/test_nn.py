@@ -227,6 +227,13 @@ def test_on_the_cpu_the_ctc_loss_keeps_its_true_gradient(device, seed):
 
 
 @on_the_cpu
+def test_on_the_cpu_the_ctc_loss_takes_flat_labels_with_a_stride(device):
+    x, labels = torch.randn(4, 2, 5, requires_grad=True), torch.tensor([[1, 4], [2, 4], [3, 4]])[:, 0]
+    losses = [f(x, labels, (4, 4), (2, 1)) for f in (tritonops.nn.CTCLoss(), reference.ctc_loss)]
+    torch.testing.assert_close(*[(loss, torch.autograd.grad(loss, x)) for loss in losses])
+
+
+@on_the_cpu
 def test_on_the_cpu_the_ctc_loss_keeps_its_other_promises(device):
     x, labels, loss = torch.randn(5, 4, requires_grad=True), torch.tensor([1, 3]), tritonops.nn.CTCLoss()
     narrow = x.bfloat16()

@@ -35,6 +35,7 @@ def takes(log_probs: Any, targets: Any, frames: Any, counts: Any, reduction: str
 def ctc_loss(log_probs: Tensor, targets: Tensor, frames: Any, counts: Any, *options: Any) -> Tensor:
     if log_probs.ndim == 2:
         return ctc_loss(log_probs[:, None], targets.reshape(1, -1), frames, counts, *options).reshape(())
+    targets = targets.contiguous()  # torch misreads flat labels that have a stride
     frames, counts = _lengths(frames), _lengths(counts)
     check_labels(_OP, targets.numpy(), counts, log_probs.shape[2], options[0])
     scores = log_probs.float() if log_probs.element_size() == 2 else log_probs
