@@ -234,6 +234,18 @@ def test_on_the_cpu_the_ctc_loss_takes_flat_labels_with_a_stride(device):
 
 
 @on_the_cpu
+@pytest.mark.parametrize("reduction", ["none", "mean"])
+def test_on_the_cpu_the_ctc_loss_takes_mapped_gradients(device, reduction):
+    x, rest = torch.randn(4, 2, 5, requires_grad=True), (torch.tensor([1, 2, 3]), (4, 3), (2, 1))
+    loss = tritonops.nn.CTCLoss(reduction=reduction)(x, *rest)
+    gs, exact = torch.randn(3, *loss.shape), reference.ctc_loss(x, *rest, reduction=reduction)
+    expected = torch.stack([torch.autograd.grad(exact, x, g, retain_graph=True)[0] for g in gs])
+    mapped = torch.vmap(lambda g: torch.autograd.grad(loss, x, g, retain_graph=True)[0])(gs)
+    torch.testing.assert_close(mapped, expected)
+    torch.testing.assert_close(torch.autograd.grad(loss, x, gs, is_grads_batched=True)[0], expected)
+
+
+@on_the_cpu
 def test_on_the_cpu_the_ctc_loss_keeps_its_other_promises(device):
     x, labels, loss = torch.randn(5, 4, requires_grad=True), torch.tensor([1, 3]), tritonops.nn.CTCLoss()
     narrow = x.bfloat16()

@@ -77,7 +77,11 @@ class _Loss(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, g: Tensor) -> Any:
         scores, *saved = ctx.saved_tensors
-        slopes = _gradient(g, scores.detach(), *saved, *ctx.options)
+        if torch._C._has_storage(g):
+            slopes = _gradient(g, scores.detach(), *saved, *ctx.options)
+        else:  # mapped, as in a vectorized Jacobian, so NumPy cannot read it
+            slopes = _gradient(scores.new_ones(()), scores.detach(), *saved, *ctx.options)
+            slopes = torch.where((g[..., None] == 0) | (slopes == 0), 0, slopes * g[..., None])
         return refused(f"{_OP}: the second derivative is not implemented", slopes, scores, g), *[None] * 6
 
 
