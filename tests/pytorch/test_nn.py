@@ -227,6 +227,25 @@ def test_on_the_cpu_the_ctc_loss_keeps_its_true_gradient(device, seed):
 
 
 @on_the_cpu
+def test_on_the_cpu_the_ctc_loss_takes_flat_labels_with_a_stride(device):
+    x, labels = torch.randn(4, 2, 5, requires_grad=True), torch.tensor([[1, 4], [2, 4], [3, 4]])[:, 0]
+    losses = [f(x, labels, (4, 4), (2, 1)) for f in (tritonops.nn.CTCLoss(), reference.ctc_loss)]
+    torch.testing.assert_close(*[(loss, torch.autograd.grad(loss, x)) for loss in losses])
+
+
+@on_the_cpu
+@pytest.mark.parametrize("reduction", ["none", "mean"])
+def test_on_the_cpu_the_ctc_loss_takes_mapped_gradients(device, reduction):
+    x, rest = torch.randn(4, 2, 5, requires_grad=True), (torch.tensor([1, 2, 3]), (4, 3), (2, 1))
+    loss = tritonops.nn.CTCLoss(reduction=reduction)(x, *rest)
+    gs, exact = torch.randn(3, *loss.shape), reference.ctc_loss(x, *rest, reduction=reduction)
+    expected = torch.stack([torch.autograd.grad(exact, x, g, retain_graph=True)[0] for g in gs])
+    mapped = torch.vmap(lambda g: torch.autograd.grad(loss, x, g, retain_graph=True)[0])(gs)
+    torch.testing.assert_close(mapped, expected)
+    torch.testing.assert_close(torch.autograd.grad(loss, x, gs, is_grads_batched=True)[0], expected)
+
+
+@on_the_cpu
 def test_on_the_cpu_the_ctc_loss_keeps_its_other_promises(device):
     x, labels, loss = torch.randn(5, 4, requires_grad=True), torch.tensor([1, 3]), tritonops.nn.CTCLoss()
     narrow = x.bfloat16()
