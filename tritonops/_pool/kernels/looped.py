@@ -62,7 +62,7 @@ def _reduce(source, strides, start, window, image, live, MAXIMUM: tl.constexpr, 
             if MAXIMUM:
                 result, tap = windows.challenge(result, tap, value, row * width + column)
             else:
-                result += widen(value)
+                result += value
     return result, tap
 
 

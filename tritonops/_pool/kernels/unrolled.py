@@ -7,7 +7,7 @@ Each pixel gathers from those windows in one order.
 import triton.language as tl
 
 from tritonops._pool.kernels import lanes, windows
-from tritonops.runtime.device_functions import for_any_size, multiple, widen
+from tritonops.runtime.device_functions import for_any_size, multiple
 
 
 @for_any_size
@@ -54,10 +54,7 @@ def unrolled_kernel(
         place = lanes.moved(corner, shift)
         inside = lanes.is_inside(place, source_sizes, live)
         pointer = source + lanes.offset(shift, strides)
-        if MAXIMUM and not BACKWARD:
-            value = windows.load_padded(pointer, inside, True)
-        else:
-            value = widen(tl.load(pointer, mask=inside, other=0))
+        value = windows.load_padded(pointer, inside, MAXIMUM and not BACKWARD)
         if MAXIMUM and BACKWARD:
             chosen = chosen + (tl.load(taps + lanes.offset(shift, tap_strides), mask=inside).to(tl.int32),)
         elif BACKWARD:

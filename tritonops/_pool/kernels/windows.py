@@ -55,7 +55,7 @@ def averaged(total, start, window, image, divisor, counts_padding, FIXED: tl.con
 
 @triton.jit
 def lowest(tensor):
-    """What padding holds when a maximum is sought, in the dtype of `comparable`."""
+    """What padding holds when a maximum is sought, in the dtype of `load_padded`."""
     if tensor.dtype.element_ty.is_floating():
         return widen(tl.full([], float("-inf"), tl.float32).to(tensor.dtype.element_ty))
     else:
@@ -63,18 +63,10 @@ def lowest(tensor):
 
 
 @triton.jit
-def comparable(values):
-    if values.dtype.is_floating():
-        return widen(values)
-    else:
-        return values
-
-
-@triton.jit
 def load_padded(pointers, inside, MAXIMUM: tl.constexpr):
-    """As `comparable`, with `lowest` outside the image if a maximum is sought, and else with zero."""
+    """Floats come widened. Outside the image is `lowest` if a maximum is sought, and else zero."""
     if not MAXIMUM:
-        return comparable(tl.load(pointers, mask=inside, other=0))
+        return widen(tl.load(pointers, mask=inside, other=0))
     elif pointers.dtype.element_ty.is_floating():
         return widen(tl.load(pointers, mask=inside, other=lowest(pointers)))
     else:
