@@ -21,15 +21,14 @@ def gru_layers(
 ) -> tuple[Tensor, Tensor]:  # fmt: skip
     """`torch.nn.GRU`: the last layer's output (T, B, directions * n) and the final states.
 
-    Args:
-        x: (T, B, features), or (B, T, features) with `batch_first`, like the output and `resets`.
-        weights: the module's `state_dict`. Its keys tell the layers, the directions and the biases.
-        h0: (layers * directions, B, n), like the final states. By default it is zero.
-        lengths: (B,). The padding is never read, and its output is zero.
-        resets: (T, B) booleans. A new sequence starts where one is true, from a zero state each way.
-        batch_sizes: `x`, the output and `resets` are packed, as the data of a `PackedSequence`.
-        dropout: the share of each layer's output, but the last one's, that is dropped.
-        rng: the generator for dropout. Tensors have torch's own by default.
+    - `x`: (T, B, features), or (B, T, features) with `batch_first`, like the output and `resets`.
+    - `weights`: the module's `state_dict`. Its keys tell the layers, the directions and the biases.
+    - `h0`: (layers * directions, B, n), like the final states. By default it is zero.
+    - `lengths`: (B,). The padding is never read, and its output is zero.
+    - `resets`: (T, B) booleans. A new sequence starts where one is true, from a zero state each way.
+    - `batch_sizes`: `x`, the output and `resets` are packed, as the data of a `PackedSequence`.
+    - `dropout`: the share of each layer's output, but the last one's, that is dropped.
+    - `rng`: the generator for dropout. Tensors have torch's own by default.
     """
     return _run(lib, GRU, x, weights, {"h0": h0}, lengths, resets, batch_sizes, batch_first, dropout, rng)
 
