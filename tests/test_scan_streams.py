@@ -193,6 +193,14 @@ def test_complex_sums_and_products_of_arrays_with_resets(device, name):
 
 
 @pytest.mark.seldom_interpreted
+def test_no_gradient_of_a_complex_product_crosses_a_reset(device):
+    z, resets = fnp.array(np.complex64([1j, 2, 3, 0, inf])), np.arange(5) == 3
+    products, pull_back = fnp.vjp(lambda z: fnp.nn.cumprod(z, resets=resets), z)
+    assert_array_equal(products, [1j, 2j, 6j, 0, nan])
+    assert_array_equal(pull_back(np.complex64([1, 1, 1, 1, nan]))[0][:3], [9, -4j, -2j])
+
+
+@pytest.mark.seldom_interpreted
 def test_complex_recurrences_that_leave_the_range(call):
     """One lane holds against growth. In the other, two coefficients together underflow."""
     a, b = np.full((70, 2), 2j, np.complex64), np.full((70, 2), 1 - 2j, np.complex64)

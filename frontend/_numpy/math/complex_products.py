@@ -1,15 +1,17 @@
-"""The running product of complex numbers, from a scan of real ones."""
+"""The running product of complex numbers, kept in range by a scan of real ones."""
 
 import math
 from collections.abc import Sequence
 
 from frontend._core.dtypes import FLOAT64, INT64
 from frontend._core.node import Node
-from frontend._core.views import detached
+from frontend._core.views import detached, zeros
 from frontend._ir.control.associative import associative_scan
 from frontend._ir.elementwise import (
     absolute,
+    absorbs,
     cast,
+    equal,
     from_parts,
     imag,
     ldexp,
@@ -22,7 +24,7 @@ from frontend._ir.elementwise import (
     rint,
     where,
 )
-from frontend._ir.scans import CUMSUM, Direction, scan
+from frontend._ir.scans import CUMMAX, CUMSUM, RECURRENCE, Direction, scan
 from frontend._numpy.math.floats import FARTHEST_SHIFT
 
 
@@ -31,9 +33,8 @@ def complex_cumprod(z: Node, direction: Direction, *resets: Node) -> Node:
         return z
 
     def product(earlier: Sequence[Node], later: Sequence[Node]) -> list[Node]:
-        (a, b, *started), (c, d, *starts) = earlier, later
-        x, y = a * c - b * d, a * d + b * c
-        return [where(starts[0], c, x), where(starts[0], d, y), started[0] | starts[0]] if resets else [x, y]
+        (a, b), (c, d) = earlier, later
+        return [a * c - b * d, a * d + b * c]
 
     def before(x: Node, first: int) -> Node:
         delayed = direction.delayed(x, first)
@@ -46,7 +47,20 @@ def complex_cumprod(z: Node, direction: Direction, *resets: Node) -> Node:
     logs = log(cast(magnitude(detached(z, stops_gradient=True)), FLOAT64)) / math.log(2)
     logs = where(less(absolute(logs), math.inf), logs, 0)
     powers = cast(rint(scan(CUMSUM, direction._replace(exclusive=False), logs, *resets)), INT64)
-    factors = [*scaled([real(z), imag(z)], before(powers, 0) - powers), *resets]
-    products = associative_scan(product, factors, [direction.axis] * len(factors), direction.reverse)
-    running = from_parts(*scaled(products[:2], powers))
+    factors = scaled([real(z), imag(z)], before(powers, 0) - powers)
+    if resets:
+        products = _between_resets(from_parts(*factors), direction._replace(exclusive=False), *resets)
+    else:
+        products = associative_scan(product, factors, [direction.axis] * 2, direction.reverse)
+    running = from_parts(*scaled(products, powers))
     return before(running, 1) if direction.exclusive else running
+
+
+def _between_resets(z: Node, direction: Direction, resets: Node) -> list[Node]:
+    """The products' parts, by a recurrence: a combiner that selects lets a gradient's NaN through."""
+    starts = resets | direction.is_first(z)
+    # A recurrence keeps a zero even times infinity, and a product does not.
+    is_undefined = scan(CUMMAX, direction, equal(z, 0), resets) & absorbs(0, z)
+    terms = where(starts, z, where(is_undefined, complex(math.nan, math.nan), zeros(z.type)))
+    products = scan(RECURRENCE, direction, where(starts, 0, z), terms, resets)
+    return [real(products), imag(products)]
