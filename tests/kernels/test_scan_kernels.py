@@ -116,6 +116,14 @@ def test_lazy_conjugates_and_other_layouts(ops, on, dtype):
     torch.testing.assert_close(run(ops, a, b, g), expected)
 
 
+@pytest.mark.seldom_interpreted
+def test_a_recorded_gradient_from_a_lazy_conjugate(ops, on):
+    b = torch.ones(3, dtype=torch.complex128, device=on, requires_grad=True)
+    h = ops.linear_recurrence(1j, b)
+    (gradient,) = torch.autograd.grad(h, b, torch.full_like(b, 1j).conj(), create_graph=True)
+    assert gradient.tolist() == [-1, -1 - 1j, -1j]
+
+
 def test_a_complex_scalar_of_numpy(on):
     assert_array_equal(
         tritonops.reference.linear_recurrence(np.complex64(1j), torch.ones(2, device=on)), [1, 1 + 1j]

@@ -49,14 +49,14 @@ def _gradient(
     is_recorded = needs_autograd(first, g, result, final_g)
     if scan.kind == "prod":
         return [_product_gradient(lib, scan, first, g, resets, result, is_recorded)]
+    if result.is_complex():  # the formulas hand them to a kernel too
+        g, final_g = g.resolve_conj(), None if final_g is None else final_g.resolve_conj()
     if is_recorded or lib.uses_reference(first) or not result.numel():
         run, x, g = functools.partial(scanned, lib), widened(first), widened(g)
         rounded = first.itemsize == 2 and scan.kind == "logsumexp"
         y = run(scan, x, resets=resets) if rounded else widened(result)
         found = gradients(run, scan, x, g, y, initial, resets, final_g)
     else:
-        if result.is_complex():
-            g, final_g = g.resolve_conj(), None if final_g is None else final_g.resolve_conj()
         wants_initial = initial is not None and wanted[2]
         found = lib[backward](
             first, g, initial, resets, result, scale, final_g, scan, wanted[0], wants_initial
