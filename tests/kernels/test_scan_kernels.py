@@ -124,6 +124,12 @@ def test_a_recorded_gradient_from_a_lazy_conjugate(ops, on):
     assert gradient.tolist() == [-1, -1 - 1j, -1j]
 
 
+def test_a_final_state_can_be_detached_in_place(on):
+    b = torch.ones(3, 2, device=on, requires_grad=True)
+    _, final = tritonops.reference.linear_recurrence(2.0, b, return_final=True)
+    assert final.detach_().tolist() == [7, 7] and not final.requires_grad
+
+
 def test_a_complex_scalar_of_numpy(on):
     assert_array_equal(
         tritonops.reference.linear_recurrence(np.complex64(1j), torch.ones(2, device=on)), [1, 1 + 1j]

@@ -7,6 +7,7 @@ Where `resets` is true it starts again, and takes nothing from the steps before.
 
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from tritonops._library import autocast, public
@@ -25,6 +26,7 @@ from tritonops.runtime.dtypes import accumulated_dtype
 from tritonops.runtime.operands import FLOATS
 
 _KINDS = {"cumsum": "sum", "cumprod": "prod", "cummax": "max", "cummin": "min", "logcumsumexp": "logsumexp"}
+_unsafe_view = torch.ops.aten._unsafe_view.default
 
 
 @public(autocast.float32)
@@ -99,7 +101,8 @@ def linear_recurrence(
         resets = checked_resets(lib, op, resets, b)
     if return_final and b.shape[axis]:
         h, final = lib[with_final](a, b, initial, resets, scan)
-        return lib.cast(h, dtype), final.squeeze(axis)
+        # Unlike `squeeze` this is no view to autograd, which would refuse a stream's `final.detach_()`.
+        return lib.cast(h, dtype), _unsafe_view(final, h.shape[:axis] + h.shape[axis + 1 :])
     h = lib.cast(scanned(lib, scan, a, b, initial, resets), dtype)
     if not return_final:
         return h
