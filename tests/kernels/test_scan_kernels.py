@@ -116,6 +116,20 @@ def test_lazy_conjugates_and_other_layouts(ops, on, dtype):
     torch.testing.assert_close(run(ops, a, b, g), expected)
 
 
+@pytest.mark.seldom_interpreted
+def test_a_recorded_gradient_from_a_lazy_conjugate(ops, on):
+    b = torch.ones(3, dtype=torch.complex128, device=on, requires_grad=True)
+    h = ops.linear_recurrence(1j, b)
+    (gradient,) = torch.autograd.grad(h, b, torch.full_like(b, 1j).conj(), create_graph=True)
+    assert gradient.tolist() == [-1, -1 - 1j, -1j]
+
+
+def test_a_final_state_can_be_detached_in_place(on):
+    b = torch.ones(3, 2, device=on, requires_grad=True)
+    _, final = tritonops.reference.linear_recurrence(2.0, b, return_final=True)
+    assert final.detach_().tolist() == [7, 7] and not final.requires_grad
+
+
 def test_a_complex_scalar_of_numpy(on):
     assert_array_equal(
         tritonops.reference.linear_recurrence(np.complex64(1j), torch.ones(2, device=on)), [1, 1 + 1j]
