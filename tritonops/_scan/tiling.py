@@ -140,8 +140,7 @@ def _columns(problem: Problem, processors: int) -> Tiling:
             held, run = min(held, 32), 2
         return Tiling(run, width, max(32 * warps * held // (width * run), 1), warps, True, vector, reverse)
 
-    is_light = words <= 3 or (words == 4 and problem.itemsize <= 4)  # the fourth is then a reset's flag
-    held = 32 if words == 1 or (is_light and vector > 1) else 16 if words <= 4 or is_paired else 4
+    held = 32 if words == 1 or (words <= 3 and vector > 1) else 16 if words <= 4 or is_paired else 4
     if length <= 16:
         run = 4 if length <= 4 else min(held, 16)
         return Tiling(run, 128 if run > 4 else 256, 1, 4, True, vector, reverse, walks=length > run)
