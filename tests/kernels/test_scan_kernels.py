@@ -112,8 +112,8 @@ def test_lazy_conjugates_and_other_layouts(ops, on, dtype):
         results = ops.linear_recurrence(*inputs[:2], 1, initial=inputs[2], return_final=True)
         return *results, *torch.autograd.grad(results, inputs, (g, g[:, 1].contiguous()))
 
-    expected = run(Loops(), *(x.resolve_conj().contiguous() for x in (a, b, g)))
-    torch.testing.assert_close(run(ops, a, b, g), expected)
+    expected = run(Loops(), *(x.resolve_conj().contiguous().cpu() for x in (a, b, g)))
+    torch.testing.assert_close(run(ops, a, b, g), expected, check_device=False)
 
 
 @pytest.mark.seldom_interpreted

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import torch
 from pytorch_cases import Draws, assert_same
-from torch.nn.utils.parametrizations import weight_norm
+from torch.nn.utils.parametrize import register_parametrization
 from torch.nn.utils.rnn import PackedSequence, pack_padded_sequence, pad_packed_sequence
 
 import frontend as fnp
@@ -229,9 +229,8 @@ def test_the_module_is_like_torchs(device, cell):
         module.to(device).flatten_parameters()
         assert_same([y.cpu() for y in with_gradients(called, module, x, states)], expected)
     assert ours.to(device)(r(0, 5, 3).to(device))[0].shape == (0, 5, 8)
-    found, expected = (
-        with_gradients(called, weight_norm(m, "weight_hh_l1"), x, states) for m in (ours, theirs)
-    )
+    bounded = (register_parametrization(m, "weight_hh_l1", torch.nn.Tanh()) for m in (ours, theirs))
+    found, expected = (with_gradients(called, module, x, states) for module in bounded)
     assert_same([y.cpu() for y in found], expected)
 
 
