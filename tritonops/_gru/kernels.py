@@ -17,9 +17,8 @@ from tritonops.runtime.device_functions import for_any_size, multiple
 
 @triton.jit
 def _tile(number, counters, batch, n, TILING: tl.constexpr):
-    """What `tile` gives, then its units, and where its elements lie within one step."""
-    counter, rows, first = tile(number, counters, n, TILING)
-    columns = first + tl.arange(0, TILING.units)
+    """What `tile` gives, and where its elements lie within one step."""
+    counter, rows, first, columns = tile(number, counters, n, TILING)
     return counter, rows, first, columns, rows[:, None] * n + columns, (rows < batch)[:, None] & (columns < n)
 
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from tritonops._gru.kernels import gru_backward_kernel, gru_forward_kernel
 from tritonops._rnn.persistent import launch_persistent
-from tritonops._rnn.tiling import Products, choose_tiling
+from tritonops._rnn.tiling import Products
 from tritonops.runtime.declaring import Needed
 from tritonops.runtime.dtypes import working_dtype
 
@@ -53,5 +53,4 @@ def _stacked(weights: list[Tensor], dtype: torch.dtype) -> Tensor:
 
 def _launch(kernel: Any, states: Tensor, tensors: list[Any], numbers: list[int]) -> None:
     _, batch, n = states.shape
-    tiling = choose_tiling(Products(n, 1, n, matrices=3), batch, 1, states.dtype, states.device)
-    launch_persistent(kernel, tiling, 1, batch, n, tensors, numbers)
+    launch_persistent(kernel, Products(n, 1, n, matrices=3), states, 1, batch, tensors, numbers)

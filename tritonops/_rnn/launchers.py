@@ -8,7 +8,7 @@ from tritonops._rnn import operations
 from tritonops._rnn.arguments import FAULTS, GRU, OPS, gates_of
 from tritonops._rnn.kernels.layer import backward_kernel, forward_kernel
 from tritonops._rnn.persistent import launch_persistent
-from tritonops._rnn.tiling import Products, choose_tiling
+from tritonops._rnn.tiling import Products
 from tritonops.runtime.declaring import Needed
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import fault_word
@@ -74,9 +74,7 @@ def _launch(
     kernel: Any, products: Products, weights: Tensor, places: Tensor, sizes: Tensor | None, batch: int,
     *tensors: Tensor | None,
 ) -> None:  # fmt: skip
-    steps, directions = len(places if sizes is None else sizes), len(weights)
-    tiling = choose_tiling(products, batch, directions, weights.dtype, weights.device)
-    numbers = steps, places.shape[0] * places.shape[1]
+    numbers = len(places if sizes is None else sizes), places.shape[0] * places.shape[1]
     launch_persistent(
-        kernel, tiling, directions, batch, products.n, tensors, numbers, GATES=gates_of(weights)
+        kernel, products, weights, len(weights), batch, tensors, numbers, GATES=gates_of(weights)
     )

@@ -6,17 +6,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from tritonops._rnn.tiling import COUNTER_SPACING, Tiling
+from tritonops._rnn.tiling import COUNTER_SPACING, Products, choose_tiling
 from tritonops.runtime.devices import ceil_div, multiprocessors
 from tritonops.runtime.launcher import launch
 
 
 def launch_persistent(
-    kernel: Any, tiling: Tiling, directions: int, batch: int, n: int, tensors: Sequence[Tensor | None],
-    numbers: Sequence[int], **constants: Any,
+    kernel: Any, products: Products, data: Tensor, directions: int, batch: int,
+    tensors: Sequence[Tensor | None], numbers: Sequence[int], **constants: Any,
 ) -> None:  # fmt: skip
-    """Its arguments are the tensors, the counters, `batch`, `n` and the numbers."""
-    data = next(x for x in tensors if x is not None)
+    """It takes the tensors, the counters, `batch`, n and the numbers. Products have the dtype of `data`."""
+    tiling, n = choose_tiling(products, batch, directions, data.dtype, data.device), products.n
     blocks, across = ceil_div(batch, tiling.rows), ceil_div(n, tiling.units)
     counters = data.new_zeros(blocks * directions * COUNTER_SPACING, dtype=torch.int64)
     # All must be resident. The interpreter has room for one.

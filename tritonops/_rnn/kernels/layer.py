@@ -18,6 +18,11 @@ _BAD_BATCH_SIZE, _BAD_LENGTH, _BAD_TOTAL = map(tl.constexpr, (BAD_BATCH_SIZE, BA
 
 
 @triton.jit
+def _sizes(steps, batch, n, TILING: tl.constexpr):
+    return tl.cast(steps, tl.int64), tl.cast(batch, tl.int64), multiple(tl.cast(n, tl.int32), TILING.vector)
+
+
+@triton.jit
 def _span(t, ends, steps):
     """The first place of a packed step, and how many it has."""
     within = (t >= 0) & (t < steps)
@@ -90,19 +95,14 @@ def forward_kernel(
     """`before` and `cells` get the state that enters each step. Without `sums`, `before` holds two steps."""
     dtype: tl.constexpr = carried.dtype.element_ty
     direction, directions = tl.program_id(1), tl.num_programs(1)
-    steps, batch, n = (
-        tl.cast(steps, tl.int64),
-        tl.cast(batch, tl.int64),
-        multiple(tl.cast(n, tl.int32), TILING.vector),
-    )
+    steps, batch, n = _sizes(steps, batch, n, TILING)
     tiles = count_tiles(batch, n, TILING)
     slab = held(weights + tl.cast(direction * GATES * n, tl.int64) * n, n, n, GATES, TILING)
     for number_of_turn in range(steps + 1):
         turn = tl.cast(number_of_turn, tl.int64)
         t = tl.where(direction == 1, steps - turn, turn - 1)
         for number in range(tl.program_id(0), tiles, tl.num_programs(0)):
-            counter, rows, first = tile(number, counters, n, TILING)
-            units = first + tl.arange(0, TILING.units)
+            counter, rows, first, units = tile(number, counters, n, TILING)
             now = _frame(t, rows, lengths, ends, steps, batch, total)
             following = _frame(t + 1 - 2 * direction, rows, lengths, ends, steps, batch, total)
             live, mine = now[2][:, None] & (units < n), (rows < batch)[:, None] & (units < n)
@@ -166,19 +166,14 @@ def backward_kernel(
     """
     dtype: tl.constexpr = carried.dtype.element_ty
     direction, directions = tl.program_id(1), tl.num_programs(1)
-    steps, batch, n = (
-        tl.cast(steps, tl.int64),
-        tl.cast(batch, tl.int64),
-        multiple(tl.cast(n, tl.int32), TILING.vector),
-    )
+    steps, batch, n = _sizes(steps, batch, n, TILING)
     tiles = count_tiles(batch, n, TILING)
     slab = held(weights + tl.cast(direction * GATES * n, tl.int64) * n, n, GATES * n, 1, TILING)
     for number_of_turn in range(steps + 1):
         turn = tl.cast(number_of_turn, tl.int64)
         t = tl.where(direction == 1, turn, steps - 1 - turn)
         for number in range(tl.program_id(0), tiles, tl.num_programs(0)):
-            counter, rows, first = tile(number, counters, n, TILING)
-            units = first + tl.arange(0, TILING.units)
+            counter, rows, first, units = tile(number, counters, n, TILING)
             now = _frame(t, rows, lengths, ends, steps, batch, total)
             following = _frame(t + 1 - 2 * direction, rows, lengths, ends, steps, batch, total)
             live, mine = now[2][:, None] & (units < n), (rows < batch)[:, None] & (units < n)

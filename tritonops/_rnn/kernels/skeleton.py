@@ -24,15 +24,13 @@ def count_tiles(batch, n, TILING: tl.constexpr):
 
 @triton.jit
 def tile(number, counters, n, TILING: tl.constexpr):
-    """The counter of its block, its examples, and the first of its units."""
+    """The counter of its block, its examples, the first of its units, and all of those."""
     across = tl.cdiv(n, TILING.units)
     block = number // across
     rows = block * TILING.rows + tl.arange(0, TILING.rows).to(tl.int64)
-    return (
-        counters + (block * tl.num_programs(1) + tl.program_id(1)) * _SPACING,
-        rows,
-        number % across * TILING.units,
-    )
+    counter = counters + (block * tl.num_programs(1) + tl.program_id(1)) * _SPACING
+    first = number % across * TILING.units
+    return counter, rows, first, first + tl.arange(0, TILING.units)
 
 
 @triton.jit
