@@ -99,7 +99,9 @@ def _gradient(
     emissions = scores.transpose(0, 1).gather(2, symbols).clamp_(min=torch.finfo(scores.dtype).min)
     shares = _betas(scores, states, frames, counts, blank).sub_(emissions).add_(alphas)
     weights = (-g.numpy(force=True) / _divisors(counts, reduction)).astype(losses.numpy().dtype)
-    shares.add_(losses.view(N, 1, 1)).exp_().mul_(torch.from_numpy(weights[:, None, None]))
+    # Most shares underflow, which `exp` takes several times as long over.
+    shares.add_(losses.view(N, 1, 1)).mul_(math.log2(math.e)).exp2_()
+    shares.mul_(torch.from_numpy(weights[:, None, None]))
 
     frames = frames * ((weights != 0) & (losses.numpy() != math.inf))
     ends = np.where(np.arange(T) < frames[:, None], 2 * counts[:, None] + 1, 0)
