@@ -5,6 +5,7 @@ import subprocess
 import sys
 import types
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import pytest
@@ -16,6 +17,7 @@ import tritonops
 from frontend.testing import assert_array_equal
 from tritonops.runtime import internals, launcher, triton_cache
 from tritonops.runtime.launcher import counts
+from tritonops.runtime.repeated import RepeatedLaunch
 
 
 @triton.jit
@@ -46,6 +48,52 @@ def test_a_new_value_does_not_compile(on):
     before = counts.compiles
     assert_array_equal(run(x[:777], 0.5), x[:777] / 2)
     assert counts.compiles == before
+
+
+@triton.jit
+def write_numbers(out, absent, one, narrow: tl.int32, wide: tl.int64, real: tl.float64, FIRST: tl.constexpr):
+    place = out + 4 * (tl.program_id(0) + 2 * tl.program_id(1) + 6 * tl.program_id(2))
+    tl.store(place, FIRST * one)
+    tl.store(place + 1, narrow)
+    tl.store(place + 2, wide)
+    tl.store(place + 3, real)
+
+
+PLANNED_NUMBERS = 1, -3, 2**40 + 1, 0.1
+
+
+def repeat(launch, on, numbers=()):
+    out = torch.empty(24, 4, dtype=torch.float64, device=on)
+    launch(out, None, numbers=numbers)
+    return out
+
+
+@pytest.mark.parametrize("options", [{}, {"launch_cooperative_grid": True}])
+def test_a_repeated_launch_has_each_calls_arguments(on, options):
+    launch = RepeatedLaunch(write_numbers, (2, 3, 4), PLANNED_NUMBERS, FIRST=1, **options)
+    given, before = [(), (), (1, 2**31 - 1, -(2**50) - 1, -1e300), (1, 7, 5, 3.0), ()], counts.launches
+    for out, numbers in zip([repeat(launch, on, numbers) for numbers in given], given):
+        assert out.tolist() == [list(numbers or PLANNED_NUMBERS)] * 24
+    assert counts.launches - before == len(given)
+
+
+@pytest.mark.gpu
+@pytest.mark.unguarded
+def test_threads_repeat_one_launch_each_on_its_own_stream(on):
+    launch = RepeatedLaunch(write_numbers, (2, 3, 4), PLANNED_NUMBERS, FIRST=1)
+    repeat(launch, on)
+
+    def work(number):
+        with torch.cuda.stream(torch.cuda.Stream()):
+            outs = torch.zeros(500, 24, 4, dtype=torch.float64, device=on)
+            torch.cuda._sleep(10**7)  # a launch on another stream would come before the next line
+            for step, out in enumerate(outs.fill_(-1)):
+                launch(out, None, numbers=(1, number, 2 * step + 3, 0.5))
+            return outs[:, -1].tolist()
+
+    with ThreadPoolExecutor(4) as pool:
+        for number, rows in zip(range(2, 6), pool.map(work, range(2, 6))):
+            assert rows == [[1, number, 2 * step + 3, 0.5] for step in range(500)]
 
 
 def test_a_bad_grid():
@@ -178,7 +226,7 @@ def test_a_direct_call_keeps_its_kernel_loaded(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
     monkeypatch.setattr(torch._C, "_cuda_getDevice", lambda: 0, raising=False)
     monkeypatch.setattr(torch._C, "_cuda_getCurrentRawStream", lambda device: 0, raising=False)
-    launcher._launch_through_triton(Kernel(), (1, 1, 1), (), {})((1, 1, 1), ())
+    launcher._launch_through_triton(Kernel(), (1, 1, 1), (), {}).run((1, 1, 1), ())
     assert launched == [True]
 
 

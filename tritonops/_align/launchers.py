@@ -17,7 +17,8 @@ from tritonops._ctc.tiling import frame_pass, length_stride
 from tritonops.runtime.devices import allocator, ceil_div
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import fault_word, raise_reported
-from tritonops.runtime.launcher import RepeatedLaunch, launch
+from tritonops.runtime.launcher import launch
+from tritonops.runtime.repeated import RepeatedLaunch
 
 _plans: dict[Any, "_Plan"] = {}
 

@@ -6,7 +6,7 @@ from torch import Tensor
 from tritonops._blocksparse import tiling
 from tritonops._blocksparse.kernels.grouping import few_pairs_kernel, keys_kernel, rank_kernel, tasks_kernel
 from tritonops.runtime.devices import ceil_div, ceil_pow2
-from tritonops.runtime.launcher import RepeatedLaunch
+from tritonops.runtime.repeated import RepeatedLaunch
 
 _LARGEST_NARROW = 2**30
 

@@ -19,7 +19,7 @@ from tritonops._blocksparse.tiling import Layout, Problem
 from tritonops.runtime.devices import ceil_div
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import Messages, fault_word, unread_word
-from tritonops.runtime.launcher import RepeatedLaunch
+from tritonops.runtime.repeated import RepeatedLaunch
 
 _MESSAGES: Messages = {1: (IndexError, "block index {value} is out of range")}
 _gemv_plans: dict[Any, "_Direct | _Grouped"] = {}

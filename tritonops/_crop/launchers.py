@@ -14,7 +14,7 @@ from tritonops.runtime.declaring import Needed
 from tritonops.runtime.devices import ceil_div
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import fault_word, raise_reported
-from tritonops.runtime.launcher import RepeatedLaunch
+from tritonops.runtime.repeated import RepeatedLaunch
 from tritonops.runtime.shapes import Shape
 
 _SAMPLES = 16  # along each side of a tile. Small tiles skip more of the weights that are zero

@@ -9,7 +9,7 @@ from tritonops._dense.kernels import gemv_finish_kernel, gemv_kernel, outer_kern
 from tritonops._dense.tiling import gemv_tiling, is_row_major, outer_tiling
 from tritonops.runtime.devices import allocator, ceil_div
 from tritonops.runtime.dtypes import partial_sum_dtype
-from tritonops.runtime.launcher import RepeatedLaunch
+from tritonops.runtime.repeated import RepeatedLaunch
 from tritonops.runtime.shapes import Shape
 
 _gemv_plans: dict[Any, "_GemvPlan"] = {}

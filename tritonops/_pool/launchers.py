@@ -20,7 +20,7 @@ from tritonops._pool.walk import walk
 from tritonops.runtime.declaring import Needed
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX, allocator, ceil_div, multiprocessors, vector_width
 from tritonops.runtime.dtypes import working_dtype
-from tritonops.runtime.launcher import RepeatedLaunch
+from tritonops.runtime.repeated import RepeatedLaunch
 from tritonops.runtime.shapes import Shape, dense_strides, reach
 
 

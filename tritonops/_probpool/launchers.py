@@ -12,7 +12,7 @@ from tritonops._probpool.arguments import Problem
 from tritonops._probpool.kernels import backward_kernel, forward_kernel
 from tritonops._probpool.tiling import tiling_for, widest_vector
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX, allocator, vector_width
-from tritonops.runtime.launcher import RepeatedLaunch
+from tritonops.runtime.repeated import RepeatedLaunch
 from tritonops.runtime.shapes import reach
 
 

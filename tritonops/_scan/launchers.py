@@ -16,7 +16,7 @@ from tritonops._scan.tiling import Problem, scan_tiling
 from tritonops.runtime.declaring import Needed
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX, multiprocessors
 from tritonops.runtime.dtypes import working_dtype
-from tritonops.runtime.launcher import RepeatedLaunch
+from tritonops.runtime.repeated import RepeatedLaunch
 
 _LANE_AXES = 3
 _RESULT, _TENSORS = 4, 10  # its place among the kernel's tensors, and their number

@@ -15,7 +15,7 @@ from tritonops._search.settings import OP, Settings
 from tritonops.runtime.devices import ceil_div
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import fault_word, raise_reported
-from tritonops.runtime.launcher import RepeatedLaunch
+from tritonops.runtime.repeated import RepeatedLaunch
 
 _plans: dict[Any, tuple[RepeatedLaunch, RepeatedLaunch, int]] = {}
 

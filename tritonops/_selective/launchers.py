@@ -13,7 +13,7 @@ from tritonops._selective.kernels.forward import forward_kernel
 from tritonops._selective.kernels.segments import carry_kernel, summary_kernel
 from tritonops.runtime.declaring import Needed
 from tritonops.runtime.devices import allocator, ceil_div, multiprocessors
-from tritonops.runtime.launcher import RepeatedLaunch
+from tritonops.runtime.repeated import RepeatedLaunch
 
 _plans: dict[Any, Any] = {}
 

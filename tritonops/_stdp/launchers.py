@@ -8,7 +8,7 @@ from torch import Tensor
 from _tritonops.caches import remember
 from tritonops._stdp.kernels import change_kernel, search_kernel
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX, ceil_div, multiprocessors, vector_width
-from tritonops.runtime.launcher import RepeatedLaunch
+from tritonops.runtime.repeated import RepeatedLaunch
 from tritonops.runtime.shapes import reach
 
 _PROGRAMS_A_PROCESSOR = 4

@@ -17,8 +17,8 @@ from tritonops.runtime.declaring import Needed
 from tritonops.runtime.devices import allocator, ceil_div
 from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.faults import fault_word, raise_reported
-from tritonops.runtime.launcher import RepeatedLaunch
 from tritonops.runtime.losses import divisor, reduced
+from tritonops.runtime.repeated import RepeatedLaunch
 
 _plans: dict[Any, Any] = {}
 

@@ -4,7 +4,7 @@ import functools
 import linecache
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -25,10 +25,18 @@ class Counts:
 
 counts = Counts()
 
+
+class DirectCall(NamedTuple):
+    """A compiled kernel, and the function of a grid and raw arguments that launches it."""
+
+    binary: Any
+    device: int
+    run: Callable[[Sequence[int], Sequence[Any]], None]
+
+
 _GridFunction = Callable[[dict[str, Any]], Sequence[int]]
-_Direct = Callable[[Sequence[int], Sequence[Any]], None]
 # Direct calls by specialisation; the constexpr and the other specialising positions; the kernel.
-_Positions = tuple[dict[tuple[Any, ...], _Direct], list[int], list[int], Any]
+_Positions = tuple[dict[tuple[Any, ...], DirectCall], list[int], list[int], Any]
 # By id, as hashing a kernel takes a lock. Holding the kernel keeps its id from being reused.
 _specialising: dict[tuple[int, int], _Positions] = {}
 _INTEGERS = ("i32", "i64", "u32", "u64")
@@ -49,22 +57,24 @@ def launch(kernel: Any, grid: Sequence[int] | _GridFunction, *args: Any, **optio
     if watch := writes.current.get():
         writes.report(watch, kernel, args, options)
     if not callable(grid):
-        _launch(kernel, _three_axes(grid), args, options)
+        launch_on(kernel, three_axes(grid), args, options)
     elif tuning.is_wrapper(kernel):
         counts.launches += 1
-        _launch_indirectly(kernel, lambda named: _three_axes(grid(named)), args, options)
+        _launch_indirectly(kernel, lambda named: three_axes(grid(named)), args, options)
     else:
-        _launch(kernel, _three_axes(grid(tuning.by_name(kernel, args, options))), args, options)
+        launch_on(kernel, three_axes(grid(tuning.by_name(kernel, args, options))), args, options)
 
 
-def _three_axes(grid: Sequence[int]) -> tuple[int, ...]:
+def three_axes(grid: Sequence[int]) -> tuple[int, ...]:
     axes = len(grid)
     if not 1 <= axes <= 3:
         raise ValueError(f"launch: a grid has 1 to 3 axes, got {tuple(grid)}")
     return grid[0], grid[1] if axes > 1 else 1, grid[2] if axes > 2 else 1
 
 
-def _launch(kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict[str, Any]) -> _Direct | None:
+def launch_on(
+    kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict[str, Any]
+) -> DirectCall | None:
     """Returns the direct call that would repeat this launch, if there is one."""
     if 0 in grid:
         return None
@@ -101,7 +111,7 @@ def _launch(kernel: Any, grid: Sequence[int], args: Sequence[Any], options: dict
 
     call = direct_calls.get(tuple(key))
     if call is not None:
-        call(grid, raw)
+        call.run(grid, raw)
         return call
     call = _launch_through_triton(kernel, grid, args, options)
     if call is not None and on_device:
@@ -123,31 +133,6 @@ def _specialising_positions(kernel: Any, count: int) -> _Positions:
         or (param.annotation_type in _INTEGERS and param.do_not_specialize)
     ]
     return {}, constexprs, [i for i in range(len(params)) if i not in constexprs + fixed], kernel
-
-
-class RepeatedLaunch:
-    """A launch that is repeated on other tensors, which come before `numbers` in the kernel's arguments.
-
-    The caller promises that the specialisation never changes: tensors keep their dtype, device and
-    alignment, and the kernel does not specialise on the numbers that a call gives afresh.
-    """
-
-    def __init__(
-        self, kernel: Any, grid: Sequence[int], numbers: Sequence[float] = (), **options: Any
-    ) -> None:
-        self._kernel, self._grid, self._numbers, self._options = kernel, _three_axes(grid), numbers, options
-        self._call: _Direct | None = None
-
-    def __call__(self, *tensors: Tensor | None, numbers: Sequence[float] = ()) -> None:
-        if self._call is None:
-            self._call = _launch(
-                self._kernel, self._grid, (*tensors, *(numbers or self._numbers)), self._options
-            )
-            return
-        counts.launches += 1
-        raw: list[Any] = [None if tensor is None else tensor.data_ptr() for tensor in tensors]
-        raw += numbers or self._numbers
-        self._call(self._grid, raw)
 
 
 def kernel_from_source(source: str, name: str, label: str) -> Any:
@@ -182,7 +167,7 @@ def _require_usable(device: int | None) -> None:
 
 def _launch_through_triton(
     kernel: Any, grid: Any, args: Sequence[Any], options: dict[str, Any]
-) -> _Direct | None:
+) -> DirectCall | None:
     """Launch by the public route, and return a direct call for this specialisation if there is one."""
     devices = {arg.device for arg in args if isinstance(arg, torch.Tensor) and arg.is_cuda}
     if len(devices) > 1:
@@ -220,4 +205,4 @@ def _launch_through_triton(
             with torch.cuda.device(device):
                 call(grid, raw)
 
-    return call
+    return DirectCall(binary, device, call)
