@@ -63,6 +63,21 @@ def test_a_recurrence_with_resets_from_state_to_state(call, dtype, reverse):
     check_scan(call, "linear_recurrence", [a, b, b[:, 1]], 1, **options)
 
 
+# A tile of 64 channels has one row of resets. With 68, it may have those of two sequences.
+SHARED_RESETS = [
+    ("linear_recurrence", (2, 20, 64)), ("linear_recurrence", (2, 20, 68)), ("cumprod", (2, 20, 64)),
+    *on_a_gpu(*((name, (3, 200, 4096)) for name in SCANS), ("linear_recurrence", (3, 200, 4100))),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("name", "shape"), SHARED_RESETS)
+@pytest.mark.parametrize("call", ["kernels"], indirect=True)
+def test_channels_that_share_their_resets(call, name, shape):
+    arrays, resets = operands(name, shape), flags((*shape[:2], 1), 0.1)
+    arrays[0][:, 3:9, 5] = 8  # too much growth for tiles, so this channel is walked again in order
+    check_scan(call, name, arrays, 1, by_reference, resets=resets)
+
+
 @pytest.mark.seldom_interpreted
 def test_a_recurrence_from_zero_with_one_row_of_resets(call):
     check_scan(call, "linear_recurrence", operands("linear_recurrence", (9, 9)), 1, resets=flags(9))

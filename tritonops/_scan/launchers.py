@@ -37,6 +37,7 @@ class Options:
     span: int  # how many elements of a pointer's dtype a number takes
     has_initial: bool
     has_resets: bool
+    shares_resets: bool  # all lanes of a tile have the same
     wants_first: bool
     has_scale: bool
     leaves_last: bool
@@ -142,7 +143,7 @@ class _Plan:
         reads = [t for t in (first, second, *[result, scale] * backward) if t is not None]
         problem = Problem(
             lanes, length, sizes[-1] if across else 1, scan.reverse != backward, words,
-            sum(tensor.itemsize for tensor in reads), result.itemsize, self._is_complex,
+            sum(tensor.itemsize for tensor in reads), result.itemsize, self._is_complex, resets is not None,
         )  # fmt: skip
         tiling = scan_tiling(problem, multiprocessors(result.device))
         lane_unit, step_unit = (tiling.vector, 1) if across else (1, 1 if tiling.ragged else tiling.vector)
@@ -162,11 +163,13 @@ class _Plan:
                 strides = [stride // tiling.vector for stride in strides]
             numbers += strides
 
+        is_broadcast = resets is not None and across and axes[-1][1][_RESULT - 1] == 0
+        shares_resets = is_broadcast and tiling.is_short and (used == 1 or sizes[-1] % tiling.lanes == 0)
         self._board = tiling.board_size(problem)
         options = Options(
             kind, combines, combines in RECURRENCES, backward, scan.reverse, scan.exclusive,
             identity(scan.kind, first.dtype) if scan.exclusive else 0, parts, span,
-            initial is not None, resets is not None, for_first is not None, scale is not None,
+            initial is not None, resets is not None, shares_resets, for_first is not None, scale is not None,
             last is not None, final_g is not None, used, aligned,
             max(reach, self._board) > LARGEST_NARROW_INDEX,
         )  # fmt: skip

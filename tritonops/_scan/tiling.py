@@ -26,6 +26,7 @@ class Problem(NamedTuple):
     loaded: int  # bytes read for each element
     itemsize: int  # of the widest array
     is_complex: bool  # its state is
+    has_resets: bool  # their flag is one of the `words`
 
     @property
     def loads_parts(self) -> bool:
@@ -54,6 +55,11 @@ class Tiling:
     @property
     def flips(self) -> bool:
         return self.reverse and self.vector > 1 and not self.across
+
+    @property
+    def is_short(self) -> bool:
+        """It has fewer steps than threads. Or Triton would fit the tile to the layout of a load by step."""
+        return self.run * self.runs < 32 * self.warps
 
     @property
     def runs_axis(self) -> int:
@@ -95,7 +101,7 @@ def _vector(neighbours: int, problem: Problem) -> int:
 
 
 def _rows(problem: Problem, processors: int) -> Tiling:
-    lanes, length, _, reverse, words, loaded, itemsize, _ = problem
+    lanes, length, _, reverse, words, loaded, itemsize, *_ = problem
     vector, light = _vector(length, problem), words == 1
     run = 2 if itemsize == 8 else 4  # 16 bytes
 
@@ -128,7 +134,7 @@ def _rows(problem: Problem, processors: int) -> Tiling:
 
 
 def _columns(problem: Problem, processors: int) -> Tiling:
-    lanes, length, abreast, reverse, words, loaded, _, is_complex = problem
+    lanes, length, abreast, reverse, words, loaded, _, is_complex, has_resets = problem
     vector = _vector(abreast, problem)
     is_paired = is_complex and vector > 1 and words <= 6  # a thread loads two lanes of complex64
 
@@ -150,11 +156,14 @@ def _columns(problem: Problem, processors: int) -> Tiling:
     # Scalar loads are not prefetched, so it takes more programs to hide their latency.
     needs_company = vector == 1 and words > 1
     wide = lanes >= 64 * processors and not needs_company
-    walk = tiling(64 if wide else 32, held, 8 if wide and words == 1 and vector > 1 else 4)
+    is_light = words - has_resets == 3 and vector > 1  # a walk has room for the flag
+    walk = tiling(
+        64 if wide else 32, 32 if is_light else held, 8 if wide and words == 1 and vector > 1 else 4
+    )
     if needs_company and abreast >= 8 and lanes >= 256 * processors:
         walk = Tiling(8, 128, 1, 4, True, vector, reverse)
     if _suits_a_walk(walk, problem, processors * (8 if needs_company and walk.runs > 1 else 1)):
-        return _walking(walk, problem, 2)
+        return _walking(walk, problem, 3 if has_resets or (words > 1 and loaded <= 4) else 2)
     one = tiling(16 if vector > 1 else 32, 64 if words == 1 else held)
     registers = {(1, 4): 128, (2, 8): 96, (3, 8): 128}.get((words, loaded))
     return replace(one, window=max(128 // one.lanes, 4), registers=registers)  # a word for each thread

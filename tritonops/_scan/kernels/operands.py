@@ -65,8 +65,11 @@ def get(operand, at, LATER: tl.constexpr, other, OPTIONS: tl.constexpr):
 @triton.jit
 def is_reset(resets, at, LATER: tl.constexpr, OPTIONS: tl.constexpr):
     """Whether a new sequence starts at this step, or at the next."""
+    sizes, y, x, _, xin = at
+    if OPTIONS.shares_resets:  # bytes are neither prefetched nor loaded as vectors, so the fewer the better
+        at = sizes, tl.min(y), x, True, xin
     places, inside = _places(resets, at, LATER, OPTIONS)
-    return tl.load(places, mask=inside, other=0) != 0
+    return tl.broadcast(tl.load(places, mask=inside, other=0) != 0, y)[0]
 
 
 @triton.jit
