@@ -88,21 +88,21 @@ class Pool2d(Recorded, Benchmark):
 
 
 class AdaptivePool(Recorded, Benchmark):
-    shape = (128, 256, 56, 56)
+    shapes = {"": (128, 256, 56, 56), "7x7 ": (1024, 2048, 7, 7)}
     workloads = {
-        f"adaptive_{kind}_pool2d f+b to {side}, {dtype}": (kind, side, dtype)
-        for kind, side, dtype in (
-            ("avg", 1, "float32"), ("avg", 7, "float32"), ("avg", 7, "bfloat16"), ("avg", 6, "float32"),
-            ("max", 7, "float32"),
+        f"adaptive_{kind}_pool2d f+b {image}to {side}, {dtype}": (kind, image, side, dtype)
+        for kind, image, side, dtype in (
+            ("avg", "", 1, "float32"), ("avg", "", 7, "float32"), ("avg", "", 7, "bfloat16"),
+            ("avg", "", 6, "float32"), ("max", "", 7, "float32"), ("avg", "7x7 ", 1, "float32"),
         )
     }  # fmt: skip
     implementations, peers = OURS, ["eager"]
 
-    def moved_bytes(self, kind: str, side: int, dtype: str) -> float:
-        return _moved_bytes(self.shape, side, dtype, kind == "max")
+    def moved_bytes(self, kind: str, image: str, side: int, dtype: str) -> float:
+        return _moved_bytes(self.shapes[image], side, dtype, kind == "max")
 
-    def prepare(self, implementation: str, kind: str, side: int, dtype: str) -> Call:
-        return _pooled(implementation, f"adaptive_{kind}_pool2d", self.shape, side, dtype, side)
+    def prepare(self, implementation: str, kind: str, image: str, side: int, dtype: str) -> Call:
+        return _pooled(implementation, f"adaptive_{kind}_pool2d", self.shapes[image], side, dtype, side)
 
 
 class SlidingPool(Recorded, Benchmark):

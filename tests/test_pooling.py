@@ -296,6 +296,32 @@ def test_adaptive_windows(call, kind, shape, output_size, dtype, last):
     check(call, op, image_for(op, shape, dtype, last), output_size=output_size)
 
 
+@pytest.mark.parametrize("kind", ["max", "avg"])
+@pytest.mark.parametrize(
+    ("shape", "kernel", "dtype"),
+    [
+        ((2, 2, 7, 7), (7, 7), np.float32),  # vectors cross windows
+        ((1, 2, 4, 6, 12), (2, 3, 6), np.float16),
+        *on_a_gpu(
+            ((33, 131, 7, 7), (7, 7), np.float32),
+            ((32, 130, 7, 7), (7, 7), fnp.bfloat16),
+            ((3, 37, 60, 35), (20, 7), np.float64),
+            ((3, 37, 60, 48), (30, 16), fnp.bfloat16),
+            ((3, 5, 12, 10, 45), (4, 2, 5), np.float32),
+        ),
+    ],
+)
+def test_windows_that_partition_the_planes(call, kind, shape, kernel, dtype):
+    op = f"{kind}_pool{len(kernel)}d"
+    check(call, op, image_for(op, shape, dtype), kernel_size=kernel)
+
+
+def test_a_broadcast_gradient_of_windows_that_partition_the_planes(on):
+    x = torch.zeros(2, 3, 14, 7, device=on, requires_grad=True)
+    tritonops.avg_pool2d(x, 7, divisor_override=4).sum().backward()
+    assert_array_equal(x.grad, 0.25)
+
+
 @pytest.mark.parametrize(
     ("op", "shape", "options", "last"),
     [

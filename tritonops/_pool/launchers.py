@@ -13,6 +13,7 @@ from tritonops._pool import tiling
 from tritonops._pool.arguments import Pooling
 from tritonops._pool.kernels.bands import bands_kernel
 from tritonops._pool.kernels.looped import looped_kernel
+from tritonops._pool.kernels.partition import partition_kernel
 from tritonops._pool.kernels.sliding import sliding_kernel
 from tritonops._pool.kernels.unrolled import unrolled_kernel
 from tritonops._pool.separation import by_axis
@@ -162,6 +163,8 @@ def _launch_for(
         return _sliding(job)
     if tiling.is_unrolled(pooling, backward):
         return _unrolled(job)
+    if backward and tiling.is_partition(pooling) and source.is_contiguous() and not pooling.channels_last:
+        return _partition(job)
     return _looped(job, 1 if backward else pooling.kernel[-1])
 
 
@@ -196,6 +199,20 @@ def _bands(job: _Job) -> RepeatedLaunch:
         bands_kernel, grid, (*job.layout, *_three(pooling.kernel)[1:], strip),
         FLAT=len(job.sizes) < 3, SHRINKS=min(pooling.stride) > 0, T=tile, num_warps=tile.warps,
     )  # fmt: skip
+
+
+def _partition(job: _Job) -> RepeatedLaunch:
+    pooling, (*outer, width) = job.pooling, _three(job.pooling.kernel)
+    tile = tiling.partition_tile(pooling, job.source.element_size(), job.wide)
+    cells = math.prod(pooling.shape(of_image=True)) // tile.across
+    numbers = (
+        cells,
+        *_three(pooling.pooled)[1:],
+        *outer,
+        width // tile.across,
+        pooling.divisor or pooling.taps,
+    )
+    return RepeatedLaunch(partition_kernel, (tile.programs(cells, 1),), numbers, T=tile, num_warps=tile.warps)
 
 
 def _looped(job: _Job, width: int) -> RepeatedLaunch:

@@ -6,12 +6,13 @@ channels; otherwise along the rows of the planes.
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from tritonops._pool.arguments import Pooling
-from tritonops.runtime.devices import ceil_div, ceil_pow2
+from tritonops.runtime.devices import ceil_div, ceil_pow2, vector_width
 from tritonops.runtime.shapes import Shape
 
 MOST_UNROLLED = 49  # taps in a window, and results in a cell
@@ -99,6 +100,13 @@ def is_starved(pooling: Pooling, processors: int) -> bool:
     """Whether a few programs would each read a great deal, while most of the GPU stood idle."""
     results, in_a_program = math.prod(pooling.shape(of_image=False)), 64 if pooling.channels_last else 4
     return results < in_a_program * processors and pooling.taps * min(results, in_a_program) > _MOST_READ
+
+
+def is_partition(pooling: Pooling) -> bool:
+    """Whether each pixel lies in just one window, and those are all whole."""
+    if pooling.kernel != pooling.stride or max(pooling.dilation) > 1 or any(pooling.padding):
+        return False
+    return pooling.image == tuple(map(operator.mul, pooling.pooled, pooling.kernel))
 
 
 def is_sliding(pooling: Pooling) -> bool:
@@ -207,6 +215,14 @@ def unrolled_tile(rank: int, channels: int | None, width: int, vector: int, wide
     return tile_for(rank, channels, ceil_pow2(width) if channels is None else 1, vector, wide, 128)
 
 
+def partition_tile(pooling: Pooling, itemsize: int, wide: bool) -> Tile:
+    """A cell is a vector within a window's row. Where that is one pixel, a run of cells makes the vector."""
+    rank, across = len(pooling.kernel), vector_width(itemsize, pooling.kernel[-1:])
+    if across > 1:
+        return Tile(rank, False, 256, across, 1, 1, wide, 4)
+    return Tile(rank, False, 1024, 1, 1, vector_width(itemsize, [math.prod(pooling.shape(True))]), wide, 4)
+
+
 def bands_tile(channels: int | None, vector: int, wide: bool) -> Tile:
     return tile_for(3, channels, 1, vector, wide, 256 if channels is None else 128)
 
@@ -224,6 +240,6 @@ def looped_tile(pooling: Pooling, width: int, writes: bool, vector: int, wide: b
         return tile_for(rank, None, across, vector, wide, 1024 // across)
     if vector > 1:
         across = max(min(ceil_pow2(width), 8) if width <= 64 else 32 if width <= 256 else 256, vector)
-        return tile_for(rank, None, across, vector, wide, max(512, 256 * vector) // across)
+        return tile_for(rank, None, across, vector, wide, (1024 if vector > 2 else 512) // across)
     across = 1 if width <= 2 or pooling.stride[-1] <= 6 else 8 if width <= 64 else 32 if width <= 256 else 256
     return tile_for(rank, None, across, vector, wide, 512 // across)
