@@ -301,13 +301,14 @@ def test_adaptive_windows(call, kind, shape, output_size, dtype, last):
     ("shape", "kernel", "dtype"),
     [
         ((2, 2, 7, 7), (7, 7), np.float32),  # vectors cross windows
-        ((1, 2, 4, 6, 12), (2, 3, 6), np.float16),
+        ((1, 2, 4, 6, 16), (2, 3, 8), np.float32),
         *on_a_gpu(
             ((33, 131, 7, 7), (7, 7), np.float32),
             ((32, 130, 7, 7), (7, 7), fnp.bfloat16),
-            ((3, 37, 60, 35), (20, 7), np.float64),
+            ((3, 37, 60, 36), (20, 12), np.float64),
             ((3, 37, 60, 48), (30, 16), fnp.bfloat16),
-            ((3, 5, 12, 10, 45), (4, 2, 5), np.float32),
+            ((3, 5, 12, 10, 60), (4, 2, 20), np.float16),
+            ((3, 37, 60, 35), (20, 7), np.float32),
         ),
     ],
 )

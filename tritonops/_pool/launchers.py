@@ -163,7 +163,7 @@ def _launch_for(
         return _sliding(job)
     if tiling.is_unrolled(pooling, backward):
         return _unrolled(job)
-    if backward and tiling.is_partition(pooling) and source.is_contiguous() and not pooling.channels_last:
+    if backward and tiling.is_partition(pooling) and source.is_contiguous():
         return _partition(job)
     return _looped(job, 1 if backward else pooling.kernel[-1])
 

@@ -103,8 +103,11 @@ def is_starved(pooling: Pooling, processors: int) -> bool:
 
 
 def is_partition(pooling: Pooling) -> bool:
-    """Whether each pixel lies in just one window, and those are all whole."""
-    if pooling.kernel != pooling.stride or max(pooling.dilation) > 1 or any(pooling.padding):
+    """Whether whole windows hold each pixel of a plane once, and a pixel's is quick to find."""
+    if pooling.channels_last or pooling.kernel != pooling.stride or max(pooling.dilation) > 1:
+        return False
+    # Each further axis costs two divisions, which the pixels of a vector must share.
+    if any(pooling.padding) or (len(pooling.kernel) > 1 and pooling.kernel[-1] % 4):
         return False
     return pooling.image == tuple(map(operator.mul, pooling.pooled, pooling.kernel))
 

@@ -164,7 +164,7 @@ class _Plan:
             numbers += strides
 
         is_broadcast = resets is not None and across and axes[-1][1][_RESULT - 1] == 0
-        shares_resets = is_broadcast and tiling.is_short and (used == 1 or sizes[-1] % tiling.lanes == 0)
+        shares_resets = is_broadcast and tiling.loads_by_step and (used == 1 or sizes[-1] % tiling.lanes == 0)
         self._board = tiling.board_size(problem)
         options = Options(
             kind, combines, combines in RECURRENCES, backward, scan.reverse, scan.exclusive,

@@ -57,9 +57,12 @@ class Tiling:
         return self.reverse and self.vector > 1 and not self.across
 
     @property
-    def is_short(self) -> bool:
-        """It has fewer steps than threads. Or Triton would fit the tile to the layout of a load by step."""
-        return self.run * self.runs < 32 * self.warps
+    def loads_by_step(self) -> bool:
+        """Whether a value that all lanes share is best loaded once for each step.
+
+        With a step for every thread, Triton would move the whole tile to that load's layout.
+        """
+        return self.walks and self.run * self.runs < 32 * self.warps
 
     @property
     def runs_axis(self) -> int:
