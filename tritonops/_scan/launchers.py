@@ -144,6 +144,7 @@ class _Plan:
         problem = Problem(
             lanes, length, sizes[-1] if across else 1, scan.reverse != backward, words,
             sum(tensor.itemsize for tensor in reads), result.itemsize, self._is_complex, resets is not None,
+            is_generated=False,
         )  # fmt: skip
         tiling = scan_tiling(problem, multiprocessors(result.device))
         lane_unit, step_unit = (tiling.vector, 1) if across else (1, 1 if tiling.ragged else tiling.vector)

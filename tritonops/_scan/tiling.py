@@ -27,6 +27,7 @@ class Problem(NamedTuple):
     itemsize: int  # of the widest array
     is_complex: bool  # its state is
     has_resets: bool  # their flag is one of the `words`
+    is_generated: bool  # and so may have no registers to spare
 
     @property
     def loads_parts(self) -> bool:
@@ -137,7 +138,7 @@ def _rows(problem: Problem, processors: int) -> Tiling:
 
 
 def _columns(problem: Problem, processors: int) -> Tiling:
-    lanes, length, abreast, reverse, words, loaded, _, is_complex, has_resets = problem
+    lanes, length, abreast, reverse, words, loaded, _, is_complex, has_resets, is_generated = problem
     vector = _vector(abreast, problem)
     is_paired = is_complex and vector > 1 and words <= 6  # a thread loads two lanes of complex64
 
@@ -159,14 +160,13 @@ def _columns(problem: Problem, processors: int) -> Tiling:
     # Scalar loads are not prefetched, so it takes more programs to hide their latency.
     needs_company = vector == 1 and words > 1
     wide = lanes >= 64 * processors and not needs_company
-    is_light = words - has_resets == 3 and vector > 1  # a walk has room for the flag
-    walk = tiling(
-        64 if wide else 32, 32 if is_light else held, 8 if wide and words == 1 and vector > 1 else 4
-    )
+    walked = 32 if has_resets and words == 4 and vector > 1 and not is_generated else held
+    walk = tiling(64 if wide else 32, walked, 8 if wide and words == 1 and vector > 1 else 4)
     if needs_company and abreast >= 8 and lanes >= 256 * processors:
         walk = Tiling(8, 128, 1, 4, True, vector, reverse)
     if _suits_a_walk(walk, problem, processors * (8 if needs_company and walk.runs > 1 else 1)):
-        return _walking(walk, problem, 3 if has_resets or (words > 1 and loaded <= 4) else 2)
+        has_little_in_flight = has_resets or (words > 1 and loaded <= 4)
+        return _walking(walk, problem, 3 if has_little_in_flight and not is_generated else 2)
     one = tiling(16 if vector > 1 else 32, 64 if words == 1 else held)
     registers = {(1, 4): 128, (2, 8): 96, (3, 8): 128}.get((words, loaded))
     return replace(one, window=max(128 // one.lanes, 4), registers=registers)  # a word for each thread

@@ -57,7 +57,7 @@ class _ScanWriter(Writer):
             extent(lanes), length, abreast, loop.scan.reverse, words,
             sum(value.dtype.itemsize for value in loop.body if isinstance(value, Load)),
             max(dtype.itemsize for _, dtype in buffers.values()),
-            any(dtype.kind == "c" for dtype in self._dtypes), self._has_resets,
+            any(dtype.kind == "c" for dtype in self._dtypes), self._has_resets, is_generated=True,
         )  # fmt: skip
         self._tiling = tiling = skeleton.scan_tiling(problem, processors)
         self.board = tiling.board_size(problem)
