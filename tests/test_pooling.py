@@ -317,6 +317,11 @@ def test_windows_that_partition_the_planes(call, kind, shape, kernel, dtype):
     check(call, op, image_for(op, shape, dtype), kernel_size=kernel)
 
 
+def test_windows_that_partition_one_axis_and_overlap_on_another(call):
+    options = {"kernel_size": (17, 8), "stride": (1, 8), "padding": (8, 0), "count_include_pad": False}
+    check(call, "avg_pool2d", image_for("avg_pool2d", (1, 1, 20, 16)), **options)
+
+
 def test_a_broadcast_gradient_of_windows_that_partition_the_planes(on):
     x = torch.zeros(2, 3, 14, 7, device=on, requires_grad=True)
     tritonops.avg_pool2d(x, 7, divisor_override=4).sum().backward()

@@ -205,13 +205,8 @@ def _partition(job: _Job) -> RepeatedLaunch:
     pooling, (*outer, width) = job.pooling, _three(job.pooling.kernel)
     tile = tiling.partition_tile(pooling, job.source.element_size(), job.wide)
     cells = math.prod(pooling.shape(of_image=True)) // tile.across
-    numbers = (
-        cells,
-        *_three(pooling.pooled)[1:],
-        *outer,
-        width // tile.across,
-        pooling.divisor or pooling.taps,
-    )
+    divisor = pooling.divisor or pooling.taps  # a pass along one axis has none if another axis's varies
+    numbers = cells, *_three(pooling.pooled)[1:], *outer, width // tile.across, divisor
     return RepeatedLaunch(partition_kernel, (tile.programs(cells, 1),), numbers, T=tile, num_warps=tile.warps)
 
 

@@ -14,7 +14,7 @@ def partition_kernel(
     source, target, taps, indices, cells: tl.int64, pooled_height: tl.int64, pooled_width: tl.int64,
     kernel_z: tl.int64, kernel_y: tl.int64, kernel_x: tl.int64, divisor: tl.int64, T: tl.constexpr,
 ):  # fmt: skip
-    """`source` and `taps` are dense. `kernel_x` counts cells, and those come in runs of T.vector."""
+    """`source` and `taps` are dense. `kernel_x` counts cells, and `cells` is a multiple of T.vector."""
     kernel = lanes.axes(kernel_z, kernel_y, kernel_x, T)
     pooled = lanes.axes(0, pooled_height, pooled_width, T)
     cell = lanes.index(tl.program_id(0), T) * T.cells + tl.arange(0, T.cells)
