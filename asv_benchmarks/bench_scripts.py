@@ -9,9 +9,8 @@ import torch
 
 from .common import is_quick
 from .further_scripts import FURTHER
-from .script_process import SCRIPTS
 from .script_timing import CALLS, Timing, measure
-from .scripts import LARGE, LOOPS
+from .scripts import LARGE, LOOPS, RANDOM
 from .sizing import Script
 
 Timings = dict[str, Timing]
@@ -51,19 +50,32 @@ def _on_cuda(scripts: Sequence[Script]) -> list[Any]:
     return _trackers([script.__name__ for script in scripts], "cuda", CALLS, ["cupy", "numpy"])
 
 
+def _timings(scripts: Sequence[Script]) -> Timings:
+    """CuPy is the reference, so it runs wherever it is installed."""
+    names = [script.__name__ for script in scripts] if torch.cuda.is_available() else []
+    peers = ["cupy", "numpy"] if importlib.util.find_spec("cupy") else []
+    return {one.name: one for one in measure(names, "small" if is_quick() else "full", "cuda", peers)}
+
+
 class Scripts:
     version, timeout = "1", 1800
     track_time, track_ratio_to_peer, track_launches, track_compiles = _on_cuda(LOOPS + LARGE)
 
     def setup_cache(self) -> Timings:
-        """asv calls it once for both classes. CuPy is the reference, so it runs wherever it is installed."""
-        names = list(SCRIPTS) if torch.cuda.is_available() else []
-        peers = ["cupy", "numpy"] if importlib.util.find_spec("cupy") else []
-        return {one.name: one for one in measure(names, "small" if is_quick() else "full", "cuda", peers)}
+        """asv calls it once for both classes."""
+        return _timings([*LOOPS, *LARGE, *FURTHER])
 
 
 class FurtherScripts(Scripts):
     track_time, track_ratio_to_peer, track_launches, track_compiles = _on_cuda(FURTHER)
+
+
+class RandomScripts:
+    version, timeout = "1", 600
+    track_time, track_ratio_to_peer, track_launches, track_compiles = _on_cuda(RANDOM)
+
+    def setup_cache(self) -> Timings:
+        return _timings(RANDOM)
 
 
 class ScriptsOnCpu:

@@ -12,9 +12,9 @@ from typing import Any
 import numpy
 
 from .further_scripts import FURTHER
-from .scripts import LARGE, LOOPS
+from .scripts import LARGE, LOOPS, RANDOM
 
-SCRIPTS = {script.__name__: script for script in (*LOOPS, *LARGE, *FURTHER)}
+SCRIPTS = {script.__name__: script for script in (*LOOPS, *LARGE, *FURTHER, *RANDOM)}
 DEVICES = ("cuda", "cpu")
 _SAMPLE_SIZE = 2**14
 

@@ -17,11 +17,14 @@ from typing import Any
 
 from frontend.benchmark._checking import Sample, difference
 
+from .scripts import RANDOM
+
 CALLS = ("first", "again", "cold")
 PATIENCE_SECONDS = 60.0
 _START_SECONDS = 300
 # NumPy matters only where it beats the peer before it, and would take minutes over most programs.
 _NUMPY_SECONDS, _NUMPY_OVER_ITS_RIVAL = 3, 1.5
+_DRAWING = [script.__name__ for script in RANDOM]  # only NumPy has the right numbers for them
 _CACHES = ("TRITONOPS_CACHE_DIR", "TRITON_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH")
 # Today's suite, though the commit under test, which is on the path, has one of its own.
 _CHILD = f"""
@@ -133,8 +136,10 @@ def measure(
                             run(process, later)
                         else:
                             rival = _NUMPY_OVER_ITS_RIVAL * timing.figure(peers[0], "first")
-                            process.run(["first"], rival if rival < _NUMPY_SECONDS else _NUMPY_SECONDS)
-                    _check(_among([*warm, *cold], timing), libraries)
+                            patience = rival if rival < _NUMPY_SECONDS else _NUMPY_SECONDS
+                            process.run(["first"], seconds if timing.name in _DRAWING else patience)
+                    judges = [device, *peers[-1:]] if timing.name in _DRAWING else libraries
+                    _check(_among([*warm, *cold], timing), judges)
                     yield timing
 
 

@@ -312,6 +312,28 @@ def ocean_columns(xp: Any, n: int, levels: int, steps: int) -> Any:
     return heat
 
 
+@sized(full=(2**22, 150), small=(50, 3))
+def absorbed_walkers(xp: Any, n: int, steps: int) -> Any:
+    """Random walks that a wall removes: the arrays shrink, by the data, at every step."""
+    rng, x, left = xp.random.default_rng(2), xp.full(n, 0.5), []
+    for _ in range(steps):
+        x = x + 0.2 * (rng.random(len(x)) - 0.5)
+        x = x[(x > 0) & (x < 1)]
+        left.append(len(x))
+    return xp.array(left)
+
+
+@sized(full=(2**22, 32), small=(20, 3))
+def asian_option(xp: Any, n: int, steps: int) -> Any:
+    """Monte Carlo paths: drawing the normals is most of the work."""
+    rng, price, total = xp.random.default_rng(3), xp.full(n, 100.0), xp.zeros(n)
+    for _ in range(steps):
+        price *= xp.exp(0.03 / steps + 0.2 * math.sqrt(1 / steps) * rng.standard_normal(n))
+        total += price
+    return xp.maximum(total / steps - 100, 0).mean()
+
+
+RANDOM = [absorbed_walkers, asian_option]  # CuPy draws other numbers for these
 LOOPS = [householder, variogram, template_match, conjugate_gradients, decoder]
 LARGE = [
     lattice_boltzmann, euler_finite_volume, cavity_flow, spectral_vorticity, sph_star, particle_in_cell,

@@ -14,9 +14,9 @@ from collections.abc import Sequence
 from .further_scripts import FURTHER
 from .script_process import DEVICES, SCRIPTS
 from .script_timing import CALLS, PATIENCE_SECONDS, Timing, measure
-from .scripts import LARGE, LOOPS
+from .scripts import LARGE, LOOPS, RANDOM
 
-_GROUPS = {"LOOPS": LOOPS, "LARGE": LARGE, "FURTHER": FURTHER}
+_GROUPS = {"LOOPS": LOOPS, "LARGE": LARGE, "FURTHER": FURTHER, "RANDOM": RANDOM}
 _MEANS = {"LOOPS+LARGE": LOOPS + LARGE, "FURTHER": FURTHER}
 _COUNTS = ("plans", "launches", "compiles")
 

@@ -5,11 +5,11 @@ import pytest
 
 import frontend as fnp
 from asv_benchmarks.further_scripts import FURTHER
-from asv_benchmarks.scripts import LARGE, LOOPS
+from asv_benchmarks.scripts import LARGE, LOOPS, RANDOM
 from frontend.testing import assert_close
 
 
-@pytest.mark.parametrize("script", [*LOOPS, *LARGE, *FURTHER])
+@pytest.mark.parametrize("script", [*LOOPS, *LARGE, *FURTHER, *RANDOM])
 def test_values(device, script):
     result, expected = script(fnp, small=True), script(np, small=True)
     assert (result.device, result.dtype) == (device, expected.dtype)

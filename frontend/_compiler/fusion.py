@@ -5,7 +5,7 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from frontend._compiler import linear
+from frontend._compiler import elimination, linear
 from frontend._compiler.layouts import Index, Layout, broadcast_index, dense_layout, operand_index, step_of
 from frontend._compiler.piecewise import component, is_padding, pieces_at
 from frontend._compiler.sizes import hint, is_symbolic
@@ -53,6 +53,10 @@ def loop_operands(term: Term, unrolled: bool = False) -> Iterator[tuple[Term, In
             yield from ((indices, index[: len(indices.shape)]) for indices in rest[1:])
     elif kind in (Kind.REDUCE, Kind.CONCATENATE) and not unrolled:
         yield from ((arg, linear.every_axis(arg.shape)) for arg in term.args)
+    elif kind is Kind.ELIMINATION:
+        yield from (
+            (arg, index) for arg in term.args for row in elimination.entries(term, arg) for index in row
+        )
     elif kind is Kind.SCAN:
         index = linear.every_axis(term.args[0].shape)
         yield from ((arg, broadcast_index(index, arg.shape)) for arg in term.args)
@@ -151,6 +155,8 @@ class Fusion:
     def _iterations(self, term: Term) -> int:
         if term.kind is Kind.UPDATE:
             return hint(term.args[1].size)
+        if term.kind is Kind.ELIMINATION:
+            return hint(math.prod(elimination.stack_of(term)))
         loops = term.kind in (Kind.REDUCE, Kind.SCAN) and term not in self.unrolled
         return hint((term.args[0] if loops else term).size)
 

@@ -1,4 +1,4 @@
-"""Turn products of a matrix and a vector into sums.
+"""Turn products of a matrix and a vector, and those of many tiny matrices, into sums.
 
 As sums they fuse with what makes and uses the vector, and `X.T @ f(X @ w)` reads X once. A script is also
 spared the start of cuBLAS, which takes as long as thousands of them.
@@ -6,6 +6,7 @@ spared the start of cuBLAS, which takes as long as thousands of them.
 
 from collections.abc import Iterable, Iterator
 
+from frontend._compiler import elimination
 from frontend._compiler.terms import Term
 from frontend._core.dtypes import FLOAT32, FLOAT64
 from frontend._core.views import IDENTITY, PERMUTE, RESHAPE
@@ -19,7 +20,25 @@ def with_products_as_sums(terms: Iterable[Term]) -> Iterator[Term]:
         if term.op is MATMUL and term.type.device != "cpu" and term.dtype in (FLOAT32, FLOAT64):
             if len(term.shape) == 2 and 1 in term.shape:
                 yield from _made_a_sum(term)
+            elif _is_of_tiny_matrices(term):
+                yield from _made_short_sums(term)
         yield term
+
+
+def _is_of_tiny_matrices(product: Term) -> bool:
+    """Or of one, with many rows or columns. cuBLAS would pad them to tiles that are far larger."""
+    side, (rows, columns) = elimination.LARGEST_SIDE, product.shape[-2:]
+    is_tiny = product.args[0].shape[-1] <= side and (rows <= side or columns <= side)
+    return is_tiny and product.size >= side * elimination.FEWEST_MATRICES
+
+
+def _made_short_sums(product: Term) -> list[Term]:
+    a, b = product.args
+    left, right = (*a.shape, 1), (*b.shape[:-2], 1, *b.shape[-2:])
+    factors = product.beside(RESHAPE, (a,), left, left), product.beside(RESHAPE, (b,), right, right)
+    terms = product.beside(multiply.primitive, factors, (), (*a.shape, b.shape[-1]))
+    product.become(SUM, (terms,), (len(a.shape) - 1,))
+    return [*factors, terms]
 
 
 def _made_a_sum(product: Term) -> list[Term]:

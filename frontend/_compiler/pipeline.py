@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from frontend._compiler import fusion as fusing
 from frontend._compiler.bundles import bundled
+from frontend._compiler.elimination import make_eliminations
 from frontend._compiler.epilogues import with_epilogues
 from frontend._compiler.host_loops import make_host_loops
 from frontend._compiler.joining import joined
@@ -46,6 +47,7 @@ def compile_program(
         terms = [*with_products_as_sums(terms)]
     terms = _reachable(terms, wanted)
     if fuse:
+        make_eliminations(terms)
         make_piecewise(terms, fusing.SMALL_LOOP)
         make_host_loops(terms)
     held = [term for term in by_node.values() if term.need]

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from frontend._compiler import linear
+from frontend._compiler.elimination import Elimination, entries, stack_of
 from frontend._compiler.fusion import Fusion, loop_operands
 from frontend._compiler.host_loops import runs_in_pieces
 from frontend._compiler.layouts import Layout, dense_layout, index_through
@@ -57,6 +58,8 @@ class Lowering:
             yield self._call(term)
         elif kind is Kind.SCAN:
             yield self._scan(term)
+        elif kind is Kind.ELIMINATION:
+            yield self._elimination(term)
         elif kind is Kind.CONCATENATE:
             yield from self._concatenation(term)
         else:
@@ -120,6 +123,19 @@ class Lowering:
         step = self._step(term, Nest(first.shape, tuple(body.values), stores, scan=scan))
         step.produces = step.completes = list(slots.values())
         return step
+
+    def _elimination(self, term: Term) -> Step:
+        body = Body(self._fusion, self.slots, stack := stack_of(term))
+        sides = [[[body.operand(arg, at) for at in row] for row in entries(term, arg)] for arg in term.args]
+        eliminated = Elimination(body, [[x for part in parts for x in part] for parts in zip(*sides)])
+        if term.op.name == "det":
+            results = [(linear.every_axis(stack), eliminated.determinant())]
+            self.joinable.update([len(self.steps)] * self._fuse)
+        else:
+            rows = zip(entries(term, term), eliminated.solution(term.params))
+            results = [pair for places, values in rows for pair in zip(places, values)]
+        stores = [Store(body.address(self.slots[term], dense_layout(term), at), x) for at, x in results]
+        return self._step(term, Nest(stack, tuple(body.values), tuple(stores)), term.op.name)
 
     def _concatenation(self, term: Term) -> Iterator[Step]:
         slot, axis, start = self.slots[term], term.params, 0

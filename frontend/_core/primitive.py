@@ -25,6 +25,7 @@ class Kind(enum.Enum):
     UPDATE = enum.auto()  # its first operand, changed through a view
     CONCATENATE = enum.auto()
     PIECEWISE = enum.auto()  # what the compiler makes of a write or a concatenation, to fuse it
+    ELIMINATION = enum.auto()  # what the compiler makes of `solve` or `det` for tiny matrices
     CALL = enum.auto()  # a library routine or a plugin
     PART = enum.auto()  # one output of a call that has several
     OVERRIDE = enum.auto()  # its first operands as they are, with a derivative rule of its own

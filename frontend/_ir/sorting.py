@@ -1,20 +1,26 @@
 """Primitives that order the last axis. NaNs come last, as in NumPy."""
 
+import importlib
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from frontend._core.dtypes import INT32, INT64, UINT64, kind, working_dtype
+from frontend._core.dtypes import FLOAT32, INT32, INT64, UINT64, kind, working_dtype
 from frontend._core.node import Node, apply
 from frontend._core.primitive import Kind, Primitive, per_operand
 from frontend._core.views import zeros
 from frontend._ir import elementwise as ops
 from frontend._ir.indexing import SCATTER, gather_along, places_along, scatter
-from frontend._ir.views import broadcast, reshape
+from frontend._ir.views import broadcast
+
+# Kernels of our own take several launches, and a compile. Smaller arrays go to torch's sort.
+LEAST_FOR_KERNELS, _LONGEST_ROW = 2**17, 2**30 - 1
+SHORTEST_RADIX_ROW = 4097  # torch sorts a shorter one within a program
+_MOST_RANKS = 16
 
 
-def _keys(x: Node) -> Node:
+def keys_of(x: Node) -> Node:
     """Signed integers in the order of x. torch lacks unsigned types, and places NaN by its sign."""
     if x.type.device == "cpu" or kind(x.dtype) == "i":
         return x
@@ -46,7 +52,7 @@ def argsort(x: Node) -> Node:
     if ops.is_complex(x):
         real, imag = ops.real(x), ops.imag(x)
         return lexsort([imag, real, ops.not_equal(imag, imag), ops.not_equal(real, real)])
-    return apply(ARGSORT, (_keys(x),))
+    return apply(ARGSORT, (keys_of(x),))
 
 
 def lexsort(keys: Sequence[Node]) -> Node:
@@ -61,62 +67,72 @@ def _unsorted(g: Node, x: Node) -> Node:
     return scatter(SCATTER, zeros(x.type), (), g, places_along(argsort(x), len(x.shape) - 1, x.shape))
 
 
-# For `cpu`, where it is ten times as fast as finding the order.
+def _ordering() -> Any:
+    return importlib.import_module("frontend._backends.triton.ordering")
+
+
+def _suits_kernels(x: Node) -> bool:
+    is_real_on_a_gpu = x.type.device != "cpu" and not ops.is_complex(x)
+    return is_real_on_a_gpu and x.type.size >= LEAST_FOR_KERNELS and 1 < x.shape[-1] <= _LONGEST_ROW
+
+
+# It carries no indices, which makes it ten times as fast on `cpu`, and twice on a GPU.
 SORT: Primitive = Primitive(
     "sort",
     Kind.CALL,
-    lambda params, x: x,
-    lambda params, x: np.sort(x),
+    lambda stable, x: x,
+    lambda stable, x: np.sort(x, stable=stable),
+    torch=lambda stable, x: _ordering().sort(x),
+    replayable=True,
     reverse=per_operand(_unsorted),
-    batch=lambda params, operands, mapped: sort(operands[0]),
+    batch=lambda stable, operands, mapped: sort(operands[0], stable),
 )
 
 
 def sort(x: Node, stable: bool = False) -> Node:
-    """Only the two zeros show whether it is stable."""
+    """Only the two zeros show whether it is stable. On a GPU it always is."""
     if x.type.size == 0:
         return x
     if x.type.device == "cpu" and not stable:
-        return apply(SORT, (x,))
+        return apply(SORT, (x,), False)
+    if _suits_kernels(x) and x.shape[-1] >= SHORTEST_RADIX_ROW:
+        wide = x.dtype if x.dtype.itemsize >= 4 else FLOAT32 if x.type.is_float else INT32
+        return ops.cast(apply(SORT, (ops.cast(x, wide),), True), x.dtype)
     return gather_along(x, argsort(x), len(x.shape) - 1)
 
 
-def _numpy_search(side: Any, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.stack([np.searchsorted(row, some, side) for row, some in zip(rows, values)])
+def _numpy_select(partitions: bool, keys: np.ndarray, ranks: np.ndarray) -> np.ndarray:
+    places = np.take_along_axis(np.argsort(keys, stable=True), ranks, -1)
+    if not partitions:
+        return places
+    pivots = np.take_along_axis(keys, places, -1)
+    return np.argsort((keys >= pivots).astype(np.int8) + (keys > pivots), stable=True)
 
 
-def _torch_search(side: str, rows: Any, values: Any) -> Any:
-    import torch
-
-    return torch.searchsorted(rows.contiguous(), values.contiguous(), side=side)
-
-
-def _batched_search(side: str, operands: Sequence[Node], mapped: Sequence[bool]) -> Node:
-    rows, values = operands
-    if rows.shape[:-1] == (1,):
-        return reshape(apply(SEARCH, (rows, reshape(values, (1, values.type.size))), side), values.shape)
-    batch = operands[mapped.index(True)].shape[:2]
-    flat = [
-        reshape(broadcast(x, (*batch, x.shape[-1])), (batch[0] * batch[1], x.shape[-1])) for x in operands
-    ]
-    return reshape(apply(SEARCH, tuple(flat), side), (*batch, values.shape[-1]))
+def _batched_select(partitions: bool, operands: Sequence[Node], mapped: Sequence[bool]) -> Node:
+    rows = operands[mapped.index(True)].shape[:-1]
+    return apply(SELECT, tuple(broadcast(x, (*rows, x.shape[-1])) for x in operands), partitions)
 
 
-# Each row of the values is looked up in its own sorted row.
-SEARCH: Primitive = Primitive(
-    "searchsorted",
+# For each row's ranks, where the elements are that a stable sort would put there. If it `partitions`, there
+# is one rank, and it gives the places of the lesser elements, of the equal and of the greater ones.
+SELECT: Primitive = Primitive(
+    "select",
     Kind.CALL,
-    lambda side, rows, values: values.with_dtype(INT64),
-    _numpy_search,
-    torch=_torch_search,
+    lambda partitions, keys, ranks: keys.with_dtype(INT64) if partitions else ranks,
+    _numpy_select,
+    torch=lambda partitions, keys, ranks: _ordering().select(keys, ranks, partitions),
     replayable=True,
-    batch=_batched_search,
+    batch=_batched_select,
 )
 
 
-def search(ordered: Node, values: Node, side: str) -> Node:
-    """`ordered` is a real vector, and `values` have its dtype."""
-    if not (ordered.type.size and values.type.size):
-        return zeros(values.type.with_dtype(INT64))
-    rows = tuple(reshape(_keys(x), (1, x.type.size)) for x in (ordered, values))
-    return reshape(apply(SEARCH, rows, side), values.shape)
+def is_worth_selecting(x: Node, ranks: int) -> bool:
+    return _suits_kernels(x) and 0 < ranks <= _MOST_RANKS
+
+
+def select(x: Node, ranks: Node, partitions: bool = False) -> Node:
+    """`ranks` lie in the rows, and broadcast over them."""
+    keys = keys_of(x)
+    keys = keys if keys.dtype.itemsize >= 4 else ops.cast(keys, INT32)
+    return apply(SELECT, (keys, broadcast(ranks, (*x.shape[:-1], ranks.shape[-1]))), partitions)

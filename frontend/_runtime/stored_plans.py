@@ -22,6 +22,7 @@ from frontend._core.types import Type, array_type, tuple_type
 from frontend._core.walk import Walk
 from frontend._ir import elementwise as ops
 from frontend._ir import reductions
+from frontend._ir.indexing import IN_RANGE
 
 is_enabled = True
 _MOST_FILES, _MOST_WRITES = 4096, 256  # in the folder, and by one process
@@ -30,7 +31,9 @@ _writes = 0
 # The ops that the compiler brings in, or that stand in an update's parameters.
 _ADDED_OPS = (
     views.BROADCAST, views.IDENTITY, views.PERMUTE, views.REINDEX, views.RESHAPE, views.SLICE, reductions.SUM,
-    ops.CAST,
+    ops.CAST, IN_RANGE,
+    *(x.primitive for x in (ops.absolute, ops.bitwise_or, ops.divide, ops.equal, ops.less)),
+    *(x.primitive for x in (ops.negative, ops.subtract)),
     *(x.primitive for x in (ops.add, ops.bitwise_and, ops.maximum, ops.minimum, ops.multiply, ops.where)),
 )  # fmt: skip
 

@@ -129,14 +129,14 @@ def _count_costs(trial: _Trial, on_gpu: bool) -> None:
         time.sleep(0.01)  # for autograd's thread to let go of the first call's results
         torch.cuda.reset_peak_memory_stats()
     held, before, kernels = torch.cuda.memory_allocated() if on_gpu else 0, _launches(), _kernels()
-    host_ops = stats()["host_ops"]
+    host_ops, syncs = stats()["host_ops"], stats()["syncs"]  # a large upload shows as a wait
     finish(trial.call())
     # frontend's count includes the hand-written kernels that it launches.
     trial.figures["launches"] = max(now - then for now, then in zip(_launches(), before))
     if on_gpu:
         trial.figures["compiles"] = trial.new_kernels + _kernels() - kernels
         trial.figures["peak_memory"] = torch.cuda.max_memory_allocated() - held
-    has_worked = trial.figures["launches"] or stats()["host_ops"] > host_ops
+    has_worked = trial.figures["launches"] or stats()["host_ops"] > host_ops or stats()["syncs"] > syncs
     if trial.is_lazy and trial.is_comparable and not has_worked and trial.fault is None:
         trial.fault = "launches nothing at its second call: record the work inside the call"
 

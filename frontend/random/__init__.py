@@ -1,4 +1,4 @@
-"""Random numbers: NumPy's own streams, drawn on the host at the call; and `device_rng`, which fuses."""
+"""Random numbers: NumPy's own streams, drawn at the call; and `device_rng`, which fuses."""
 
 from typing import Any
 
@@ -6,8 +6,8 @@ import numpy as _np
 from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, BitGenerator, Philox, SeedSequence
 
 from frontend.random._device import DeviceGenerator, device_rng
-from frontend.random._host import Generator, RandomState, default_rng
-from frontend.random._host import global_stream as _global_stream
+from frontend.random._streams import Generator, RandomState, default_rng
+from frontend.random._streams import global_stream as _global_stream
 
 __all__ = [
     "MT19937", "PCG64", "PCG64DXSM", "SFC64", "BitGenerator", "DeviceGenerator", "Generator", "Philox",

@@ -17,7 +17,7 @@ from triton.runtime import Autotuner, InterpreterError
 from triton.runtime import interpreter as triton_interpreter
 from triton.runtime.jit import _normalize_ty
 
-from tritonops.runtime import interpreted_bfloat16, tuning
+from tritonops.runtime import interpreted_bfloat16, interpreted_shared_memory, tuning
 
 
 @dataclass(frozen=True)
@@ -285,6 +285,8 @@ def _supply_libdevice() -> None:
 
     def assembled(asm: str, constraints: str, args: Any, *rest: Any, **options: Any) -> Any:
         text = getattr(asm, "value", asm)
+        if text.startswith(interpreted_shared_memory.MARK):
+            return interpreted_shared_memory.run(text, args, rest[0])
         if text not in instructions:
             raise NotImplementedError(f"the interpreter does not know the assembly {text!r}")
         return shim(instructions[text])(*args)

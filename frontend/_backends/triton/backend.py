@@ -1,5 +1,6 @@
 """The `cuda` and `interpret` devices: generated Triton kernels and library calls, on torch's memory."""
 
+import functools
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -10,6 +11,8 @@ import torch
 
 from frontend._backends.backend import BoundStep, Replayer, hand_back
 from frontend._backends.plugin_checks import plugin_results, wrong_result
+from frontend._backends.triton import transfers
+from frontend._backends.triton.draws import sampling
 from frontend._backends.triton.generation import Code, generate
 from frontend._backends.triton.launches import Launch, make_ready
 from frontend._backends.triton.replays import PlanReplayer, is_worth_a_graph
@@ -27,9 +30,8 @@ from frontend._core.views import RESHAPE, strides_after
 from frontend._ir.products import MATMUL
 from tritonops.runtime import devices, faults, graphs, launcher
 
-# Larger uploads wait for the device rather than take as much pinned memory, which torch never returns.
-_LARGEST_STAGED_UPLOAD = 2**25
-_LEAST_FOR_HUGE_PAGES = 2**22
+# Larger uploads go in pieces rather than take as much pinned memory, which torch never returns.
+_LARGEST_WHOLE_UPLOAD = 2**25
 _CYCLES_FOR_THE_HOST = 2**20
 
 
@@ -46,9 +48,10 @@ class TritonBackend:
     def upload(self, values: np.ndarray) -> torch.Tensor:
         self.follow_stream(())
         source = as_tensor(np.asarray(values, order="C"))
-        if values.nbytes > _LARGEST_STAGED_UPLOAD:
+        if values.nbytes > _LARGEST_WHOLE_UPLOAD and self._device.type == "cuda":
             counts.syncs += 1
-            return source.to(self._device, copy=True)
+            self._staging.upload(source, data := torch.empty_like(source, device=self._device))
+            return data
         # The copy is not waited for, so memory that is pinned, and so read late, must not be the user's.
         pinned = self._device.type == "cuda" and source.is_pinned()
         return devices.upload(source.clone() if pinned else source, self._device)
@@ -58,15 +61,19 @@ class TritonBackend:
         counts.syncs += 1
         if type.size == 1 and type.dtype.char in "?ild":  # Python's numbers hold these bit for bit
             return np.array(data.item(), type.dtype).reshape(type.shape)
-        if type.nbytes < _LEAST_FOR_HUGE_PAGES:
+        if type.nbytes < transfers.LEAST_BYTES or self._device.type != "cuda":
             return as_numpy(data.to("cpu", copy=True)).reshape(type.shape)
         return self._download_much(data, type)
 
     @modes.shielded
     def _download_much(self, data: torch.Tensor, type: Type) -> np.ndarray:
         values = np.empty(type.shape, type.dtype)  # NumPy asks for huge pages, which are far quicker to fill
-        as_tensor(values).view(-1).zero_().copy_(data.view(-1))  # they come in while the device still works
+        self._staging.download(data, as_tensor(values))
         return values
+
+    @functools.cached_property
+    def _staging(self) -> transfers.Staging:
+        return transfers.Staging(self._device)
 
     @modes.shielded
     def duplicate(self, memory: torch.Tensor) -> torch.Tensor:
@@ -80,6 +87,13 @@ class TritonBackend:
         counts.launches += 1
         found = torch.nonzero(data.view(type.shape), as_tuple=True)
         return [indices.clone(memory_format=torch.contiguous_format) for indices in found]
+
+    @modes.shielded
+    def draw(self, bit_generator: Any, method: str, type: Type, *args: Any) -> torch.Tensor:
+        """Numbers from NumPy's stream, by a function of `sampling`."""
+        self.follow_stream(())
+        with sampling.source_for(bit_generator, self._device) as source:
+            return getattr(sampling, method)(source, type.size, type.dtype, *args)
 
     def window(self, data: torch.Tensor, start: int, size: int) -> torch.Tensor:
         part = data.as_strided((size,), (1,), data.storage_offset() + start)
@@ -133,8 +147,9 @@ class TritonBackend:
         needed = tuple(slot is not None for slot, _ in call.results)
 
         def run_library(slots: Any, dynamic: list[Any]) -> None:
-            counts.launches += 1
+            launches = counts.launches
             result = form(params, *[fetch(slots, dynamic) for fetch in fetches])
+            counts.launches += counts.launches == launches  # our own kernels count themselves
             if op.overwrites is None:
                 slots[call.results[0][0]] = result
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from frontend._backends.dims import extent
+from frontend._backends.triton import private_bins
 from frontend._backends.triton.column_sums import added_to_sums, walking
 from frontend._backends.triton.drafts import Draft
 from frontend._backends.triton.reshaping import (
@@ -46,6 +47,9 @@ def drafts_of(loop: Nest, types: Sequence[Type], processors: int) -> tuple[list[
             tile(first, processors)._replace(splits=tiling.splits, holds_rows=False),
             tile(second, processors)._replace(splits=1),
         )
+    elif (binned := private_bins.with_bins(loop, tiling, target)) is not None:
+        programs = private_bins.programs_for(loop, target, processors)
+        return [_Writer(loop, binned, buffers).draft()._replace(programs=programs)], []
     elif (copies := copies_for(loop, target)) > 1:
         first, second, temporaries = with_copies_of_the_target(loop, target, copies)
         tilings = (tiling._replace(copies=copies), tile(second, processors)._replace(splits=1))
@@ -108,7 +112,12 @@ class _Writer(Writer):
         if slots := [store.address.slot for store in column_sums(stores)]:
             temporaries = [(slot, self._pointer_to(slot), self._buffers[slot][1].name) for slot in slots]
             lines = walking(lines, tiling, temporaries)
-        return self._drafted(lines, tiling.programs(reduces), {"num_warps": tiling.warps})
+        if tiling.has_bins:
+            slot = self._loop.stores[0].address.slot
+            sizes = self._buffers[slot][0], tiling.copies, tiling.programs(False)
+            lines = private_bins.around(lines, self._pointer_to(slot), *map(self._size, sizes))
+        draft = self._drafted(lines, tiling.programs(reduces), {"num_warps": tiling.warps})
+        return draft._replace(head=draft.head + private_bins.HEADER) if tiling.has_bins else draft
 
     def _store(self, store: Store) -> str:
         if store.mode == COLUMN_SUM:
@@ -118,12 +127,14 @@ class _Writer(Writer):
         if self._is_per_row(store):
             everywhere = {"y"}
             pointer += " + program % across * ny" * (store.address.slot < 0) + " + y" * (not varies)
-        elif (copies := self._tiling.copies) > 1:
+        elif (copies := self._tiling.copies) > 1 and not self._tiling.has_bins:
             pointer += f" + (x + program) % {copies} * {self._size(self._buffers[~0][0] // copies)}"
             pointer += f" + tl.zeros({self._tile}, tl.int32)"
         elif varies != everywhere:
             pointer += f" + tl.zeros({self._tile}, tl.int32)"
         mask = self._mask(everywhere) + ("" if store.condition is None else f" & v{store.condition}")
+        if self._tiling.has_bins:
+            return f"bx.add(bins, copies, x, {pointer.partition(' + ')[2]}, v{store.value}, {mask})"
         return self._stored(store, pointer, mask)
 
     def _is_per_row(self, store: Store) -> bool:

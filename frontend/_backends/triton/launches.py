@@ -24,6 +24,7 @@ _HELPERS = (
     _TRITONOPS / "_scan",
     _TRITONOPS / "_scan" / "kernels",
     _TRITONOPS / "runtime" / "device_functions.py",
+    _TRITONOPS / "runtime" / "shared_memory.py",
 )
 _loaded: dict[tuple[binaries.Source, torch.device], driver.Function] = {}
 

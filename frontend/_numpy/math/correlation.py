@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert, convert_all
-from frontend._core.array import Array
-from frontend._core.dtypes import kind, working_dtype
-from frontend._families.lookup import implementations
+from frontend._core.array import Array, node_of, wrap
+from frontend._core.dtypes import working_dtype
+from frontend._ir.elementwise import from_parts
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import choice
-from frontend._numpy.calls.checks import can_read
 from frontend._numpy.manipulation.padding import pad
 from frontend._numpy.manipulation.strided import sliding_window_view
 from frontend._numpy.products.contractions import conjugated
@@ -22,47 +21,62 @@ __all__ = ["convolve", "correlate"]
 _MOST_FUSED_TAPS = 16
 
 
-def _vjp(g: Array, inputs: Any, output: Any) -> list[Array]:
+def _vjp(g: Array, inputs: Any, output: Any, before: int, after: int) -> list[Array]:
     signal, taps = inputs
-    return [_convolved(g, taps.conj(), len(taps) - 1, len(taps) - 1), _slid(signal.conj(), g)]
+    spare, padded = len(taps) - 1, pad(signal.conj(), (before, after))
+    return [_slid(g, taps.conj()[::-1], spare - before, spare - after), _slid(padded, g, 0, 0)]
 
 
-# A product with the matrix of all windows, which is never formed.
-_sliding_products: Callable[[Array, Array], Array] = primitive(
+def _by_kernel(signal: Any, taps: Any, before: int, after: int) -> Any:
+    from frontend._backends.triton.correlation import correlate
+
+    return correlate(signal, taps, before, after)
+
+
+def _by_numpy(signal: np.ndarray, taps: np.ndarray, before: int, after: int) -> np.ndarray:
+    # Zeros around the signal would make NaN of a tap that is not finite, so then all overlaps are summed.
+    if not (before or after) or np.isfinite(taps).all():
+        return np.convolve(np.pad(signal, (before, after)), taps[::-1], "valid")
+    return np.convolve(signal, taps[::-1])[len(taps) - 1 - before : len(signal) + after]
+
+
+_by_kernel._replayable = True  # type: ignore[attr-defined]
+_sliding_products: Callable[..., Array] = primitive(
     "correlate",
-    type_rule=lambda signal, taps: ArraySpec((signal.shape[0] - taps.shape[0] + 1,), signal.dtype),
-    gpu=implementations(lambda ops, signal, taps: ops.gemv(signal.unfold(0, len(taps), 1), taps))["gpu"],
-    reference=lambda signal, taps: np.convolve(signal, taps[::-1], "valid"),
+    type_rule=lambda signal, taps, before, after: ArraySpec(
+        (before + signal.shape[0] + after - taps.shape[0] + 1,), signal.dtype
+    ),
+    gpu=_by_kernel,
+    reference=_by_numpy,
     vjp=_vjp,
     saves_outputs=(),
 )
 
 
-def _slid(signal: Array, taps: Array) -> Array:
-    """The sum of each window times the taps."""
-    if signal.device == "cpu":
-        return _sliding_products(signal, taps)
-    if kind(signal.dtype) not in "fc":
-        return (sliding_window_view(signal, len(taps)) * taps).sum(1, signal.dtype)
+def _slid(signal: Array, taps: Array, before: int, after: int) -> Array:
+    """The sum of each window times the taps. Windows reach so far past the ends, where nothing is added."""
+    if signal.device == "cpu" or (signal.dtype.kind == "f" and len(taps) > _MOST_FUSED_TAPS):
+        return _sliding_products(signal, taps, before=before, after=after)
+    if len(taps) <= _MOST_FUSED_TAPS:
+        return _tap_by_tap(signal, taps, before, after)
     if signal.dtype.kind != "c":
-        return _sliding_products(signal, taps)
-    (a, b), (c, d) = (signal.real, signal.imag), (taps.real, taps.imag)
-    return _slid(a, c) - _slid(b, d) + 1j * (_slid(a, d) + _slid(b, c))
+        return (sliding_window_view(pad(signal, (before, after)), len(taps)) * taps).sum(1, signal.dtype)
+    ac, ad, bc, bd = (
+        _slid(x, y, before, after) for x in (signal.real, signal.imag) for y in (taps.real, taps.imag)
+    )
+    return wrap(from_parts(node_of(ac - bd), node_of(ad + bc)))
 
 
-def _convolved(longer: Array, shorter: Array, before: int, after: int) -> Array:
-    signal, taps = pad(longer, (before, after)) if before or after else longer, shorter[::-1]
-    # The padding must add nothing, even beside a tap that is not finite.
-    is_short = signal.device != "cpu" and len(taps) <= _MOST_FUSED_TAPS
-    if is_short or (signal is not longer and can_read() and not xp.isfinite(taps).all()):
-        count = len(signal) - len(taps) + 1
-        places = xp.arange(count, device=signal.device)
-        total = zero = xp.zeros((), taps.dtype, device=taps.device)
-        for i, tap in enumerate(taps):
-            is_inside = (places >= before - i) & (places < before + len(longer) - i)
-            total = total + xp.where(is_inside, signal[i : i + count] * tap, zero)
-        return total
-    return _slid(signal, taps)
+def _tap_by_tap(signal: Array, taps: Array, before: int, after: int) -> Array:
+    """It fuses with what makes the signal, and with what reads the sums."""
+    padded = pad(signal, (before, after)) if before or after else signal
+    count = len(padded) - len(taps) + 1
+    places = xp.arange(count, dtype=np.int32 if len(padded) < 2**31 else np.int64, device=signal.device)
+    total = zero = xp.zeros((), taps.dtype, device=taps.device)
+    for i, tap in enumerate(taps):
+        is_inside = (places >= before - i) & (places < before + len(signal) - i)
+        total = total + xp.where(is_inside, padded[i : i + count] * tap, zero)
+    return total
 
 
 def _by_mode(op: str, a: Array, v: Array, mode: Any, is_late: bool) -> Array:
@@ -76,7 +90,7 @@ def _by_mode(op: str, a: Array, v: Array, mode: Any, is_late: bool) -> Array:
     spare = len(shorter) - 1
     half = (spare + (not is_late)) // 2
     ends = {"valid": (0, 0), "same": (half, spare - half), "full": (spare, spare)}
-    return convert(_convolved(longer, shorter, *ends[choice(op, "mode", mode, ends)]), dtype)
+    return convert(_slid(longer, shorter[::-1], *ends[choice(op, "mode", mode, ends)]), dtype)
 
 
 def convolve(a: Any, v: Any, mode: str = "full") -> Array:

@@ -1,4 +1,4 @@
-"""Sorting and searching. Every sort is stable, and a partition is a full sort."""
+"""Sorting and searching. Every sort is stable."""
 
 from typing import Any
 
@@ -8,7 +8,9 @@ from frontend._array.conversion import convert, convert_all
 from frontend._array.reading import on_host
 from frontend._core.array import Array, node_of, result, wrap
 from frontend._core.dtypes import COMPLEX64, COMPLEX128
-from frontend._ir import sorting
+from frontend._core.node import Node
+from frontend._ir import searching, sorting
+from frontend._ir.indexing import gather_along
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axis, choice
 from frontend._numpy.calls.axes import flat_if_none, on_last_axis
@@ -57,7 +59,7 @@ def argsort(
     return on_last_axis(sorting.argsort, a, axis)
 
 
-def _to_partition(op: str, a: Any, kth: Any, axis: Any, kind: str, order: Any) -> tuple[Array, int]:
+def _partitioned(op: str, a: Any, kth: Any, axis: Any, kind: str, order: Any) -> Array:
     choice(op, "kind", kind, ["introselect"])
     choice(op, "order", order, [None])
     (a, axis), places = flat_if_none(op, convert(a), axis), np.asarray(on_host(kth))
@@ -65,19 +67,27 @@ def _to_partition(op: str, a: Any, kth: Any, axis: Any, kind: str, order: Any) -
         raise TypeError(f"{op}: kth must be integers, got {kth!r}")
     if a.size and ((places < -a.shape[axis]) | (places >= a.shape[axis])).any():
         raise ValueError(f"{op}: kth {kth} is out of bounds for an axis of {a.shape[axis]}")
-    return a, axis
+
+    def partitioned(x: Node) -> Node:
+        if places.size != 1 or not sorting.is_worth_selecting(x, 1):
+            return sorting.sort(x) if op == "partition" else sorting.argsort(x)
+        rank = xp.full(1, places.item() % x.shape[-1], device=a.device)
+        found = sorting.select(x, node_of(rank), partitions=True)
+        return gather_along(x, found, a.ndim - 1) if op == "partition" else found
+
+    return on_last_axis(partitioned, a, axis)
 
 
 def partition(
     a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Array:
-    return sort(*_to_partition("partition", a, kth, axis, kind, order))
+    return _partitioned("partition", a, kth, axis, kind, order)
 
 
 def argpartition(
     a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
 ) -> Array:
-    return argsort(*_to_partition("argpartition", a, kth, axis, kind, order))
+    return _partitioned("argpartition", a, kth, axis, kind, order)
 
 
 def lexsort(keys: Any, axis: int = -1) -> Array:
@@ -110,7 +120,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Arra
         a = a[convert(sorter, None, a.device)]
     dtype = xp.result_type(a, v)
     if dtype.kind != "c":
-        return result(sorting.search(node_of(convert(a, dtype)), node_of(convert(v, dtype)), side))
+        return result(searching.search(node_of(convert(a, dtype)), node_of(convert(v, dtype)), side))
     # Sorted together, a value lies behind as many of `a` as its place is past its place among the values.
     values = v.ravel()
     ranks = argsort(argsort(xp.concatenate([values, a] if side == "left" else [a, values])))

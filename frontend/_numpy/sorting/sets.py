@@ -4,8 +4,9 @@ import math
 from typing import Any, NamedTuple
 
 from frontend._array.conversion import convert, convert_all
-from frontend._core.array import Array
-from frontend._core.dtypes import INT64
+from frontend._core.array import Array, node_of, wrap
+from frontend._core.dtypes import INT64, kind
+from frontend._ir.indexing import gather
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axis, choice
 from frontend._numpy.indexing.selection import flatnonzero
@@ -17,6 +18,11 @@ __all__ = [
 ]  # fmt: skip
 
 
+def _rows_at(a: Array, places: Array) -> Array:
+    """They are known to be in range."""
+    return wrap(gather(node_of(a), [node_of(places)]))
+
+
 def unique(
     ar: Any, return_index: bool = False, return_inverse: bool = False, return_counts: bool = False,
     axis: int | None = None, *, equal_nan: bool = True, sorted: bool = True,
@@ -25,19 +31,21 @@ def unique(
     ar = convert(ar)
     rows = ar.ravel() if axis is None else xp.moveaxis(ar, as_axis("unique", axis, ar.ndim), 0)
     table = rows.reshape(len(rows), math.prod(rows.shape[1:]))
-    order = lexsort(table.T[::-1]) if table.shape[1] else xp.arange(len(rows), device=ar.device)
-    ordered = table[order]
+    if rows.ndim == 1 and not (return_index or return_inverse):
+        ordered = sort(rows, stable=kind(rows.dtype) in "fc")[:, None]
+    else:
+        order = lexsort(table.T[::-1]) if table.shape[1] else xp.arange(len(rows), device=ar.device)
+        ordered = table[order]
     differs = ordered[1:] != ordered[:-1]
     if equal_nan and rows.ndim == 1:
         differs &= ~xp.isnan(ordered[:-1])
     is_first = xp.ones(len(rows), bool, device=ar.device)
     is_first[1:] = differs.any(1)
     starts = flatnonzero(is_first)
-    firsts = order[starts]
-    values = rows[firsts]
+    values = _rows_at(ordered, starts).reshape(len(starts), *rows.shape[1:])
     found = [values if axis is None else xp.moveaxis(values, 0, axis)]
     if return_index:
-        found.append(firsts)
+        found.append(_rows_at(order, starts))
     if return_inverse:
         inverse = xp.empty_like(order)
         inverse[order] = is_first.cumsum() - 1
@@ -95,7 +103,7 @@ def isin(
     if {element.dtype.kind, known.dtype.kind} == {"i", "u"} and xp.result_type(element, known).kind == "f":
         return xp.asarray(_is_in_across_signs(element, known) != bool(invert))
     known = sort(known, None)
-    nearest = known[xp.minimum(searchsorted(known, element), len(known) - 1)]
+    nearest = _rows_at(known, xp.minimum(searchsorted(known, element), len(known) - 1))
     return xp.asarray(nearest != element if invert else nearest == element)
 
 

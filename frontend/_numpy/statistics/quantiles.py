@@ -1,4 +1,4 @@
-"""Medians and quantiles, with and without NaNs. They sort, and interpolate between neighbours."""
+"""Medians and quantiles, with and without NaNs. They select or sort, and interpolate between neighbours."""
 
 import math
 from collections.abc import Callable
@@ -9,6 +9,7 @@ import numpy as np
 from frontend._array.conversion import common_device, convert, first_array
 from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import inexact_dtype, kind
+from frontend._ir import sorting
 from frontend._ir.indexing import gather_along
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axes, choice, deliver
@@ -51,30 +52,44 @@ _INTERPOLATED: dict[str, Callable[[Any, Array], Array]] = {
 }
 
 
-def _at(ordered: Array, places: Any, count: Any) -> Array:
-    places = xp.maximum(xp.minimum(places, count - 1), 0).astype(np.int64)
-    places = xp.broadcast_to(places, (*ordered.shape[:-1], places.shape[-1]))
-    return wrap(gather_along(node_of(ordered), node_of(places), ordered.ndim - 1))
+def _clipped(places: Array, count: Any) -> Array:
+    return xp.maximum(xp.minimum(places, count - 1), 0).astype(np.int64)
 
 
-def _sorted_rows(rows: Array, skips_nan: bool) -> tuple[Array, Any]:
+def _at(rows: Array, places: Array) -> Array:
+    places = xp.broadcast_to(places, (*rows.shape[:-1], places.shape[-1]))
+    return wrap(gather_along(node_of(rows), node_of(places), rows.ndim - 1))
+
+
+def _counted(rows: Array, skips_nan: bool) -> tuple[Array, Any]:
     """And how many of each row count."""
     if not rows.shape[-1]:
         rows = xp.full((*rows.shape[:-1], 1), math.nan, inexact_dtype(rows.dtype), device=rows.device)
-    return sort(rows), (~xp.isnan(rows)).sum(-1, keepdims=True) if skips_nan else rows.shape[-1]
+    return rows, (~xp.isnan(rows)).sum(-1, keepdims=True) if skips_nan else rows.shape[-1]
 
 
-def _spoilt(values: Array, ordered: Array, skips_nan: bool) -> Array:
-    last = ordered[..., -1:]
-    return values if skips_nan or kind(ordered.dtype) not in "fc" else xp.where(xp.isnan(last), last, values)
+def _ranked(rows: Array, ranks: Array) -> tuple[Array, Array]:
+    """The elements of these ranks; and one of each row that is its last NaN, if it has any."""
+    if not sorting.is_worth_selecting(node_of(rows), ranks.shape[-1]):
+        return _at(ordered := sort(rows), ranks), ordered[..., -1:]
+    nans = xp.where(xp.isnan(rows), xp.arange(rows.shape[-1], dtype=np.int32, device=rows.device), 0)
+    last_nan = nans.max(-1, keepdims=True).astype(np.int64)
+    return _at(rows, wrap(sorting.select(node_of(rows), node_of(ranks)))), _at(rows, last_nan)
+
+
+def _spoilt(values: Array, last: Array, skips_nan: bool) -> Array:
+    return values if skips_nan or kind(last.dtype) not in "fc" else xp.where(xp.isnan(last), last, values)
 
 
 def _median(op: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Array:
     (rows, kept), skips_nan = as_rows(op, convert(a), axis), op == "nanmedian"
-    ordered, count = _sorted_rows(rows, skips_nan)
-    places = (count - convert([1, 0], None, rows.device)) // 2
-    low, high = xp.moveaxis(_at(ordered, places, count).astype(inexact_dtype(rows.dtype))[..., None], -2, 0)
-    middle = _spoilt(xp.where(count % 2 == 1, low, xp.stack([low, high]).mean(0)), ordered, skips_nan)
+    rows, count = _counted(rows, skips_nan)
+    both = xp.arange(2 if skips_nan else 2 - count % 2, device=rows.device)
+    middles, last = _ranked(rows, _clipped((count - 1 + both) // 2, count))
+    middle = middles.astype(inexact_dtype(rows.dtype))
+    middle = _spoilt(
+        xp.where(count % 2 == 1, middle[..., :1], middle.mean(-1, keepdims=True)), last, skips_nan
+    )
     return deliver(
         op, as_scalar(middle.reshape(kept if keepdims else rows.shape[:-1])), out, casting="unsafe"
     )
@@ -128,7 +143,7 @@ def _weighted(op: str, a: Array, weights: Any, axis: Any, q: Array) -> Array:
     shares = (totals / totals[..., -1:]).reshape(-1, totals.shape[-1])
     wanted = xp.maximum(q.astype(np.float64), np.finfo(np.float64).tiny)  # so that 0 skips what has no weight
     places = vmap(lambda row: searchsorted(row, wanted))(shares).reshape(*totals.shape[:-1], len(q))
-    return _spoilt(_at(ordered, places, rows.shape[-1]), ordered, skips_nan)
+    return _spoilt(_at(ordered, _clipped(places, rows.shape[-1])), ordered[..., -1:], skips_nan)
 
 
 def _quantiles(op: str) -> Callable[..., Array]:
@@ -149,20 +164,25 @@ def _quantiles(op: str) -> Callable[..., Array]:
         if weights is not None:
             values = _weighted(op, a, weights, axis, fractions.ravel())
         else:
-            ordered, count = _sorted_rows(rows, skips_nan)
+            rows, count = _counted(rows, skips_nan)
             places = (_DISCRETE | _INTERPOLATED)[method](count, fractions.ravel())
             before = xp.floor(places)
-            values = _at(ordered, before, count)
             is_an_end = (
                 method == "linear" and "quantile" in op and convert(q, None, a.device).dtype.kind in "iu"
             )
-            if method in _INTERPOLATED and not is_an_end:
+            interpolates = method in _INTERPOLATED and not is_an_end
+            ranks = xp.concatenate([before, before + 1], -1) if interpolates else before
+            values, last = _ranked(rows, _clipped(ranks, count))
+            if interpolates:
                 is_weak = q.__class__ in (int, float)
                 dtype = inexact_dtype(xp.result_type(a, 0.0 if is_weak else convert(q, None, a.device)))
-                low, high = values.astype(dtype), _at(ordered, before + 1, count).astype(dtype)
+                low, high = (
+                    values[..., : fractions.size].astype(dtype),
+                    values[..., fractions.size :].astype(dtype),
+                )
                 share = (places - before).astype(dtype)
                 values = xp.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
-            values = _spoilt(values, ordered, skips_nan)
+            values = _spoilt(values, last, skips_nan)
         shape = fractions.shape + (kept if keepdims else rows.shape[:-1])
         return deliver(op, as_scalar(xp.moveaxis(values, -1, 0).reshape(shape, copy=True)), out)
 

@@ -1,6 +1,8 @@
-"""NumPy's own streams, drawn on the host at the call."""
+"""NumPy's own streams. A draw happens at the call: on a GPU if it is large, and else in NumPy."""
 
 import functools
+import inspect
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -12,9 +14,11 @@ from frontend._core import staging
 from frontend._core.array import Array
 from frontend._numpy.calls.foreign import adopted, is_foreign
 from frontend._numpy.indexing.selection import take
+from frontend.random import _large
 
 _Class = TypeVar("_Class", bound=type)
 _are_plain = frozenset((int, float, type(None))).issuperset
+_are_integers = frozenset((int,)).issuperset
 _stage = staging.current.get
 
 
@@ -30,9 +34,15 @@ def _drawn(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return drawn if is_foreign(given) else adopted(drawn, common_device(given))
 
 
-def _drawing(name: str, model: Any) -> Callable[..., Any]:
+def _drawing(name: str, model: Any, on_device: Any) -> Callable[..., Any]:
+    """`on_device` is the method of that name in `_large`, if there is one."""
+    may_be_large = on_device and _size_test(on_device)
+
     @functools.wraps(model)
     def draw(self: "_Stream", *args: Any, **kwargs: Any) -> Any:
+        if may_be_large and (args or kwargs) and may_be_large(args, kwargs):
+            if (drawn := self._on_device(name, *args, **kwargs)) is not None:
+                return drawn
         if kwargs or _stage() is not None or (args and not _are_plain(map(type, args))):
             return _drawn(getattr(self._numpy, name), *args, **kwargs)
         drawn = getattr(self._numpy, name)(*args)
@@ -41,11 +51,27 @@ def _drawing(name: str, model: Any) -> Callable[..., Any]:
     return draw
 
 
+def _size_test(method: Any) -> Callable[[tuple[Any, ...], dict[str, Any]], bool]:
+    """It spares most small draws the parsing of their arguments."""
+    names = list(inspect.signature(method).parameters)[1:]
+    place = names.index("size") if "size" in names else None
+
+    def may_be_large(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        size = args if place is None else args[place] if len(args) > place else kwargs.get("size")
+        if size is None:
+            return bool(kwargs) or not _are_plain(map(type, args))
+        if type(size) is tuple and _are_integers(map(type, size)):
+            size = math.prod(size)
+        return type(size) is not int or size >= _large.LEAST
+
+    return may_be_large
+
+
 def _with_draws_of(model: type) -> Callable[[_Class], _Class]:
-    def add(cls: _Class) -> _Class:
+    def add(cls: Any) -> Any:
         for name, method in vars(model).items():
             if callable(method) and not (name.startswith(("_", "get_", "set_")) or name in vars(cls)):
-                setattr(cls, name, _drawing(name, method))
+                setattr(cls, name, _drawing(name, method, getattr(cls._draws, name, None)))
         return cls
 
     return add
@@ -55,6 +81,7 @@ class _Stream:
     """The methods of one of NumPy's generators. Arrays come back on the default device."""
 
     _numpy: Any
+    _draws: Any  # a class of `_large`
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -63,6 +90,16 @@ class _Stream:
 
     def __dir__(self) -> list[str]:
         return [*{*super().__dir__(), *(name for name in dir(self._numpy) if not name.startswith("_"))}]
+
+    def _on_device(self, name: str, /, *args: Any, **kwargs: Any) -> Array | None:
+        given = [*args, *kwargs.values()]
+        if _stage() is not None or is_foreign(given):
+            return None
+        try:
+            draw = getattr(self._draws(self._numpy, common_device(given)), name)(*args, **kwargs)
+        except _large.UNSUITED:
+            return None
+        return draw()
 
     # As gathers, these stay on the device and have gradients.
     def _permutation(self, x: Any, *axis: int) -> Any:
@@ -79,7 +116,12 @@ class _Stream:
             self._numpy.shuffle(x, *axis)
 
     def _choice(self, a: Any, size: Any, replace: bool, p: Any, **options: Any) -> Any:
-        choose, axis = functools.partial(_drawn, self._numpy.choice), options.pop("axis", 0)
+        def choose(a: Any, size: Any, *rest: Any, **options: Any) -> Any:
+            may_be_large = size is not None and not (type(size) is int and size < _large.LEAST)
+            drawn = self._on_device("choice", a, size, *rest, **options) if may_be_large else None
+            return _drawn(self._numpy.choice, a, size, *rest, **options) if drawn is None else drawn
+
+        axis = options.pop("axis", 0)
         if isinstance(a, Array) and a.shape:
             return take(a, choose(a.shape[axis], size, replace, p, **options), axis)
         return choose(a, size, replace, p, **options, **{"axis": axis} if axis else {})
@@ -90,6 +132,7 @@ class Generator(_Stream):
     """`numpy.random.Generator`, with its methods and its stream."""
 
     __module__ = "frontend.random"
+    _draws = _large.GeneratorDraws
 
     def __init__(self, bit_generator: np.random.BitGenerator) -> None:
         self._numpy = np.random.Generator(bit_generator)
@@ -120,6 +163,7 @@ class RandomState(_Stream):
     """`numpy.random.RandomState`, with its methods and its stream."""
 
     __module__ = "frontend.random"
+    _draws = _large.LegacyDraws
 
     def __init__(self, seed: Any = None) -> None:
         self._numpy = np.random.RandomState(on_host(seed))

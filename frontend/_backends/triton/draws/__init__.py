@@ -1,0 +1,1 @@
+"""NumPy's random streams, drawn by kernels."""

@@ -1,0 +1,43 @@
+"""A program's private bins. Each has some copies side by side, over which a warp's lanes are spread."""
+
+import triton
+import triton.language as tl
+
+from tritonops.runtime import shared_memory
+
+
+@triton.jit
+def _nothing(target, THREADS: tl.constexpr):
+    """Adding it changes no number, not even -0.0."""
+    zeros = tl.zeros([THREADS], target.dtype.element_ty)
+    return zeros * -1.0 if zeros.dtype.is_floating() else zeros
+
+
+@triton.jit
+def empty(target, BYTES: tl.constexpr, THREADS: tl.constexpr):
+    size: tl.constexpr = target.dtype.element_ty.primitive_bitwidth // 8
+    bins = shared_memory.allocate(BYTES)
+    for start in range(0, BYTES, size * THREADS):
+        shared_memory.store(bins + start + size * tl.arange(0, THREADS), _nothing(target, THREADS))
+    tl.debug_barrier()
+    return bins
+
+
+@triton.jit
+def add(bins, copies, x, place, value, mask):
+    """Neighbouring lanes may be 1, 2, 4 or 8 apart in `x`."""
+    copy = (x + (x >> 5)).to(tl.int32) & (copies - 1)
+    size: tl.constexpr = value.dtype.primitive_bitwidth // 8
+    shared_memory.add(bins + size * (place.to(tl.int32) * copies + copy), value, mask)
+
+
+@triton.jit
+def add_to(target, bins, count, copies, THREADS: tl.constexpr):
+    dtype: tl.constexpr = target.dtype.element_ty
+    tl.debug_barrier()
+    for start in range(0, count, THREADS):
+        place, total = start + tl.arange(0, THREADS), _nothing(target, THREADS)
+        for copy in range(copies):
+            cell = tl.minimum(place, count - 1) * copies + ((copy + place) & (copies - 1))
+            total += shared_memory.load(bins + dtype.primitive_bitwidth // 8 * cell, dtype)
+        tl.atomic_add(target + place, total, place < count, sem="relaxed")
