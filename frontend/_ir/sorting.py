@@ -12,12 +12,15 @@ from frontend._core.primitive import Kind, Primitive, per_operand
 from frontend._core.views import zeros
 from frontend._ir import elementwise as ops
 from frontend._ir.indexing import SCATTER, gather_along, places_along, scatter
-from frontend._ir.views import broadcast
+from frontend._ir.reductions import SUM, reduce
+from frontend._ir.structure import along_axis
+from frontend._ir.views import broadcast, reshape
 
+INT8 = np.dtype(np.int8)
 # Kernels of our own take several launches, and a compile. Smaller arrays go to torch's sort.
 LEAST_FOR_KERNELS, _LONGEST_ROW = 2**17, 2**30 - 1
 SHORTEST_RADIX_ROW = 4097  # torch sorts a shorter one within a program
-_MOST_RANKS = 16
+_MOST_RANKS, _LONGEST_COMPARED_ROW = 16, 64
 
 
 def keys_of(x: Node) -> Node:
@@ -34,6 +37,23 @@ def keys_of(x: Node) -> Node:
     return ops.where(ops.not_equal(x, x), largest, ops.where(ops.signbit(x), -size, size))
 
 
+def _ordering() -> Any:
+    return importlib.import_module("frontend._backends.triton.ordering")
+
+
+def _suits_kernels(x: Node) -> bool:
+    is_real_on_a_gpu = x.type.device != "cpu" and not ops.is_complex(x)
+    return is_real_on_a_gpu and x.type.size >= LEAST_FOR_KERNELS and 1 < x.shape[-1] <= _LONGEST_ROW
+
+
+def _suits_the_radix_sort(x: Node) -> bool:
+    return _suits_kernels(x) and x.shape[-1] >= SHORTEST_RADIX_ROW
+
+
+def _wide(x: Node) -> Node:
+    return x if x.dtype.itemsize >= 4 else ops.cast(x, FLOAT32 if x.type.is_float else INT32)
+
+
 ARGSORT: Primitive = Primitive(
     "argsort",
     Kind.CALL,
@@ -45,6 +65,17 @@ ARGSORT: Primitive = Primitive(
 )
 
 
+RADIX_ARGSORT: Primitive = Primitive(
+    "radix_argsort",
+    Kind.CALL,
+    lambda params, x: x.with_dtype(INT32),
+    ARGSORT.numpy,
+    torch=lambda params, x: _ordering().sort(x, True),
+    replayable=True,
+    batch=lambda params, operands, mapped: apply(RADIX_ARGSORT, (operands[0],)),
+)
+
+
 def argsort(x: Node) -> Node:
     """Stable."""
     if x.type.size == 0:
@@ -52,7 +83,22 @@ def argsort(x: Node) -> Node:
     if ops.is_complex(x):
         real, imag = ops.real(x), ops.imag(x)
         return lexsort([imag, real, ops.not_equal(imag, imag), ops.not_equal(real, real)])
+    if _suits_the_radix_sort(x):
+        return ops.cast(apply(RADIX_ARGSORT, (_wide(x),)), INT64)
+    if _suits_kernels(x) and x.shape[-1] <= _LONGEST_COMPARED_ROW:
+        return _by_comparing_all_pairs(keys_of(x))
     return apply(ARGSORT, (keys_of(x),))
+
+
+def _by_comparing_all_pairs(keys: Node) -> Node:
+    """torch would spend a whole program on each tiny row."""
+    *rows, length = keys.shape
+    rank, device = len(rows) + 2, keys.type.device
+    own, others = reshape(keys, (*rows, length, 1)), reshape(keys, (*rows, 1, length))
+    down, across = (ops.cast(along_axis(length, axis, rank, device), INT8) for axis in (rank - 2, rank - 1))
+    is_before = ops.less(others, own) | ops.equal(others, own) & ops.less(across, down)
+    ranks = reshape(reduce(SUM, ops.cast(is_before, INT8), (rank - 1,)), others.shape)
+    return ops.cast(reduce(SUM, ops.where(ops.equal(ranks, down), across, 0), (rank - 1,)), INT64)
 
 
 def lexsort(keys: Sequence[Node]) -> Node:
@@ -67,22 +113,13 @@ def _unsorted(g: Node, x: Node) -> Node:
     return scatter(SCATTER, zeros(x.type), (), g, places_along(argsort(x), len(x.shape) - 1, x.shape))
 
 
-def _ordering() -> Any:
-    return importlib.import_module("frontend._backends.triton.ordering")
-
-
-def _suits_kernels(x: Node) -> bool:
-    is_real_on_a_gpu = x.type.device != "cpu" and not ops.is_complex(x)
-    return is_real_on_a_gpu and x.type.size >= LEAST_FOR_KERNELS and 1 < x.shape[-1] <= _LONGEST_ROW
-
-
 # It carries no indices, which makes it ten times as fast on `cpu`, and twice on a GPU.
 SORT: Primitive = Primitive(
     "sort",
     Kind.CALL,
     lambda stable, x: x,
     lambda stable, x: np.sort(x, stable=stable),
-    torch=lambda stable, x: _ordering().sort(x),
+    torch=lambda stable, x: _ordering().sort(x, False),
     replayable=True,
     reverse=per_operand(_unsorted),
     batch=lambda stable, operands, mapped: sort(operands[0], stable),
@@ -95,9 +132,8 @@ def sort(x: Node, stable: bool = False) -> Node:
         return x
     if x.type.device == "cpu" and not stable:
         return apply(SORT, (x,), False)
-    if _suits_kernels(x) and x.shape[-1] >= SHORTEST_RADIX_ROW:
-        wide = x.dtype if x.dtype.itemsize >= 4 else FLOAT32 if x.type.is_float else INT32
-        return ops.cast(apply(SORT, (ops.cast(x, wide),), True), x.dtype)
+    if _suits_the_radix_sort(x):
+        return ops.cast(apply(SORT, (_wide(x),), True), x.dtype)
     return gather_along(x, argsort(x), len(x.shape) - 1)
 
 
@@ -133,6 +169,5 @@ def is_worth_selecting(x: Node, ranks: int) -> bool:
 
 def select(x: Node, ranks: Node, partitions: bool = False) -> Node:
     """`ranks` lie in the rows, and broadcast over them."""
-    keys = keys_of(x)
-    keys = keys if keys.dtype.itemsize >= 4 else ops.cast(keys, INT32)
+    keys = _wide(keys_of(x))
     return apply(SELECT, (keys, broadcast(ranks, (*x.shape[:-1], ranks.shape[-1]))), partitions)

@@ -25,7 +25,7 @@ from frontend._numpy import basic as xp
 Draw = Callable[[], Array]
 UNSUITED = (TypeError, ValueError, OverflowError)
 # For fewer numbers NumPy and an upload are quicker, and a script is spared loading the kernels.
-LEAST = 2**15
+LEAST, LEAST_FOR_THE_TWISTER = 2**15, 2**17
 _UINT32 = np.dtype(np.uint32)
 
 
@@ -60,7 +60,8 @@ class _Draws:
                 min(shape, default=0) > 0 and (not shapes or np.broadcast_shapes(shape, *shapes) == shape)
             )
         count = math.prod(shape)
-        _require(count >= LEAST and host_limit(self._device) < count * dtype.itemsize < 2**63)
+        least = LEAST if type(self._bit_generator) is np.random.PCG64 else LEAST_FOR_THE_TWISTER
+        _require(count >= least and host_limit(self._device) < count * dtype.itemsize < 2**63)
         return shape
 
     def _parameter(self, value: Any) -> Any:

@@ -80,13 +80,14 @@ def _check(maker, seed, calls):
 @pytest.fixture
 def small_draws(monkeypatch, kernels):
     monkeypatch.setattr(_large, "LEAST", 40)
+    monkeypatch.setattr(_large, "LEAST_FOR_THE_TWISTER", 40)
 
 
 @pytest.fixture
 def kernel_draws(monkeypatch):
     """Has an entry for each draw that kernels make."""
-    made, source_for = [], sampling.source_for
-    monkeypatch.setattr(sampling, "source_for", lambda *args: made.append(1) or source_for(*args))
+    made, drawn = [], sampling.drawn
+    monkeypatch.setattr(sampling, "drawn", lambda *args: made.append(1) or drawn(*args))
     return made
 
 
@@ -154,14 +155,15 @@ _IN_A_WEDGE, _IN_THE_TAIL, _ALMOST_ONE = 1 | 2**60, 2**61 - 256, 2**64 - 2**20
     "words",
     [
         [_IN_A_WEDGE] * 7,
-        [_IN_A_WEDGE] * 300,  # where no tile can tell from its halo which words start an attempt
+        [_IN_A_WEDGE] * 300,
+        [2, *[_IN_A_WEDGE] * 300],  # where a lane takes the wrong word for a start
+        [2] * 123 + [_IN_THE_TAIL, *[_ALMOST_ONE, 0] * 3],  # into the next lane's places
         [_IN_THE_TAIL, _IN_A_WEDGE, _IN_THE_TAIL, _IN_THE_TAIL, _IN_A_WEDGE, _IN_THE_TAIL],
         [_IN_THE_TAIL, *[_ALMOST_ONE, 0] * 3],
         [_IN_THE_TAIL, *[_ALMOST_ONE, 0] * 40],  # longer than a kernel follows
     ],
 )
 def test_unlikely_words(small_draws, monkeypatch, words):
-    monkeypatch.setattr(sampling, "_TILE", 128)
     ours, theirs = (xp.random.Generator(_from_words(words)) for xp in (fnp, np))
     np.testing.assert_allclose(ours.standard_normal(400), theirs.standard_normal(400), 1e-15)
     np.testing.assert_equal(_state(ours), _state(theirs))
@@ -169,7 +171,7 @@ def test_unlikely_words(small_draws, monkeypatch, words):
 
 @pytest.mark.parametrize("maker", ["default_rng", "RandomState"])
 def test_a_draw_of_several_rounds(small_draws, monkeypatch, maker):
-    monkeypatch.setattr(sampling, "_MOST_ATTEMPTS", 96)
+    monkeypatch.setattr(sampling, "_MOST_ATTEMPTS", 128)
     calls = [call for call in _calls_of(maker) if "standard" in call or "'i1'" in call or "'u4'" in call]
     _check(maker, 3, [call.format(n=301) for call in calls])
 
@@ -180,7 +182,7 @@ def test_a_jump_polynomial(distance):
     assert np.bitwise_xor.reduce(words[1 + jumps.jump_exponents(distance)]) == words[1 + distance]
 
 
-def test_the_twister_jumps_from_a_seeded_state(kernels, monkeypatch):
+def test_the_twister_jumps_from_a_seeded_state(small_draws, monkeypatch):
     monkeypatch.setattr(sources, "_JUMP_TERMS", 256 if torch.cuda.is_available() else 2048)
     _check("RandomState", 4, ["rand(50001)", "random()"])
 

@@ -52,7 +52,18 @@ def test_a_sort_is_stable_and_keeps_every_bit(kernels, shape, dtype):
     x = _values(shape, dtype)
     ours = fnp.sort(fnp.asarray(x))
     assert "argsort" not in str(fnp.explain(ours))
-    _assert_same_bits(ours, np.take_along_axis(x, np.argsort(x, stable=True), -1))
+    _assert_same_bits(ours, np.take_along_axis(x, order := np.argsort(x, stable=True), -1))
+    assert_array_equal(fnp.argsort(x), order, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("shape", "dtype"), [((99, 3), "f8"), ((2, 5, 64), "f4"), on_a_gpu((10**5, 17), "u8")]
+)
+def test_tiny_rows_are_sorted_by_comparing_all_pairs(kernels, monkeypatch, shape, dtype):
+    monkeypatch.setattr(sorting, "SHORTEST_RADIX_ROW", 100)
+    order = fnp.argsort(x := _values(shape, dtype))
+    assert "argsort" not in str(fnp.explain(order))
+    assert_array_equal(order, np.argsort(x, stable=True), strict=True)
 
 
 @pytest.mark.parametrize("varying", [0, 0xFF00, 0xFF00FF00, 0x1FF << 40 | 1])
@@ -109,7 +120,7 @@ def test_a_partition_has_the_lesser_before_and_the_greater_after(kernels, wide_d
     ],
 )  # fmt: skip
 def test_values_and_gradients_are_those_of_sorting(kernels, monkeypatch, call):
-    x = np.random.default_rng(0).standard_normal((5, 40)).round(1)
+    x = np.random.default_rng(0).standard_normal((3, 40)).round(1)
     x[1, [3, 9]] = np.nan
 
     def run(x):

@@ -281,12 +281,23 @@ def _supply_libdevice() -> None:
     for name, scipy_name in (scipy_names | {"cyl_bessel_i0": "i0", "cyl_bessel_i1": "i1"}).items():
         setattr(libdevice, name, shim(special(scipy_name)))
 
-    instructions = {"ex2.approx.ftz.f32 $0, $1;": np.exp2, "rcp.approx.ftz.f32 $0, $1;": np.reciprocal}
+    libdevice.popc = shim(lambda x: np.bitwise_count(x.view(f"u{x.itemsize}")).astype(x.dtype))
+
+    def ballot(flags: np.ndarray) -> np.ndarray:
+        return np.packbits(flags, bitorder="little").view(np.int32).repeat(32)
+
+    instructions = {
+        "ex2.approx.ftz.f32 $0, $1;": np.exp2,
+        "rcp.approx.ftz.f32 $0, $1;": np.reciprocal,
+        "{ .reg .pred p; setp.ne.b32 p, $1, 0; vote.sync.ballot.b32 $0, p, -1; }": ballot,
+    }
 
     def assembled(asm: str, constraints: str, args: Any, *rest: Any, **options: Any) -> Any:
         text = getattr(asm, "value", asm)
         if text.startswith(interpreted_shared_memory.MARK):
             return interpreted_shared_memory.run(text, args, rest[0])
+        if text.startswith("/* look back */"):  # programs run in order, so the one before has its total
+            return tl.load(args[0].to(tl.pointer_type(tl.int32))) & (2**30 - 1)
         if text not in instructions:
             raise NotImplementedError(f"the interpreter does not know the assembly {text!r}")
         return shim(instructions[text])(*args)

@@ -92,8 +92,9 @@ class TritonBackend:
     def draw(self, bit_generator: Any, method: str, type: Type, *args: Any) -> torch.Tensor:
         """Numbers from NumPy's stream, by a function of `sampling`."""
         self.follow_stream(())
-        with sampling.source_for(bit_generator, self._device) as source:
-            return getattr(sampling, method)(source, type.size, type.dtype, *args)
+        return sampling.drawn(
+            bit_generator, self._device, getattr(sampling, method), type.size, type.dtype, *args
+        )
 
     def window(self, data: torch.Tensor, start: int, size: int) -> torch.Tensor:
         part = data.as_strided((size,), (1,), data.storage_offset() + start)

@@ -6,15 +6,14 @@ from frontend._backends.triton.handwritten import Handwritten, aligned, empty, s
 from tritonops.runtime import devices, driver
 from tritonops.runtime.devices import ceil_div, ceil_pow2
 
-_DIGITS, _ITEMS, _COUNTED_TILE, _SORTING_PROGRAMS_A_PROCESSOR = 256, 16, 2048, 6
-_MOST_SPANS, _FEW_SPANS, _SUMMED_TILE = 1024, 32, 2048
+_DIGITS, _COUNTED_TILE, _COUNTING_PROGRAMS_A_PROCESSOR = 256, 2048, 4
+_ITEMS, _REGISTERS = {4: 16, 8: 12}, 80  # of a thread that moves values of so many bytes
+_MOST_SPANS = 1024
 _TILE, _WARPS, _SELECTING_PROGRAMS_A_PROCESSOR, _RANKS_A_PROGRAM = 2048, 8, 6, 4
-_LONGEST_IN_REGISTERS, _REGISTER_TILE, _ELEMENTS_A_WARP = 8192, 1024, 1024
+_LONGEST_IN_REGISTERS, _REGISTER_TILE, _ELEMENTS_A_WARP = 8192, 1024, 512
 _LEAST_FOR_WIDE_DIGITS = 2**17  # a shorter row would be smaller than its histograms
 
-_count_to_sort, _sum_counts, _move = (
-    Handwritten("radix_sort", name) for name in ("count_digits", "sum_counts", "move")
-)
+_count_to_sort, _move = Handwritten("radix_sort", "count_digits"), Handwritten("radix_sort", "move")
 _count_to_select, _choose_digit, _count_sides, _locate, _partition, _in_registers = (
     Handwritten("selection", name)
     for name in ("count_digits", "choose_digit", "count_sides", "locate", "partition", "in_registers")
@@ -34,20 +33,21 @@ def _spans(x: torch.Tensor, tile: int, programs_a_processor: int) -> tuple[int, 
     return rows, length, *spans(length, tile, most)
 
 
-def sort(x: torch.Tensor) -> torch.Tensor:
-    """Stable, for 32 or 64 bits."""
-    x, device = aligned(x), x.device
-    rows, length, count, span = _spans(x, _DIGITS * _ITEMS, _SORTING_PROGRAMS_A_PROCESSOR)
-    out, spare = (empty(x.numel(), x.dtype, device) for _ in range(2))
-    counts, totals = (empty(rows * _DIGITS * size, torch.int32, device) for size in (count, 1))
-    tensors = [x, out, spare, _zeros(1, torch.int64, device), counts]
-    width = _FEW_SPANS if count <= _FEW_SPANS else _MOST_SPANS
-    digits = min(_SUMMED_TILE // width, _DIGITS)
-    for shift in range(0, 8 * x.itemsize, 8):
-        _count_to_sort(rows * count, tensors, length, span, shift, TILE=_COUNTED_TILE, num_warps=8)
-        _sum_counts(rows * _DIGITS // digits, [counts, totals], count, DIGITS_A_PROGRAM=digits, SPANS=width)
-        _move(rows * count, [*tensors, totals], length, span, shift, ITEMS=_ITEMS, num_warps=8)
-    return out
+def sort(x: torch.Tensor, gives_places: bool) -> torch.Tensor:
+    """Stable, for 32 or 64 bits. It gives the values, or as int32 the places that they came from."""
+    x, device, passes, items = aligned(x), x.device, x.itemsize, _ITEMS[x.itemsize]
+    rows, length, count, span = _spans(x, _COUNTED_TILE, _COUNTING_PROGRAMS_A_PROCESSOR)
+    tiles = rows * ceil_div(length, _DIGITS * items)
+    scratch = _zeros(_DIGITS * (1 + passes * (rows + tiles)), torch.int32, device)
+    _count_to_sort(rows * count, [x, scratch], length, span, TILE=_COUNTED_TILE, num_warps=8)
+    values = [empty(x.numel(), x.dtype, device) for _ in range(2)]
+    places = [empty(x.numel(), torch.int32, device) if gives_places else scratch for _ in range(2)]
+    for turn in range(passes):
+        _move(
+            tiles, [x, *values, *places, scratch], rows, length, turn,
+            ITEMS=items, WITH_PLACES=gives_places, num_warps=8, maxnreg=_REGISTERS,
+        )  # fmt: skip
+    return (places if gives_places else values)[0]
 
 
 def select(keys: torch.Tensor, ranks: torch.Tensor, partitions: bool) -> torch.Tensor:
@@ -60,7 +60,7 @@ def select(keys: torch.Tensor, ranks: torch.Tensor, partitions: bool) -> torch.T
         height = max(_REGISTER_TILE // columns, 1)
         _in_registers(
             ceil_div(rows, height), [keys, ranks, out], rows, length, a_row, PARTITIONS=partitions,
-            ROWS=height, COLUMNS=columns, num_warps=max(columns // _ELEMENTS_A_WARP, 2),
+            ROWS=height, COLUMNS=columns, num_warps=max(columns // _ELEMENTS_A_WARP, 4),
         )  # fmt: skip
         return out
 

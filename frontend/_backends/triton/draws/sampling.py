@@ -1,9 +1,8 @@
 """Draw from one of NumPy's bit generators on a device, and leave it in the state that NumPy would."""
 
-import contextlib
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,16 +10,19 @@ import torch
 
 from frontend._backends.triton.draws import ziggurats
 from frontend._backends.triton.draws.sources import Pcg64, Source, Twister
-from frontend._backends.triton.handwritten import Handwritten, empty, spans
+from frontend._backends.triton.handwritten import Handwritten, empty
 from frontend._backends.triton.tensors import torch_dtype
 from frontend._core.counts import counts
 from tritonops.runtime import devices
 
-_TILE, _WARPS, _HALO, _PROGRAMS_A_PROCESSOR, _MOST_PROGRAMS = 512, 4, 32, 15, 2048
-_MOST_ATTEMPTS = 2**25 + 2**21  # in a round, which bounds the memory for their words
+_THREADS, _ITEMS = 256, 4
+_PART, _GROUP, _MOST_GROUPS = 128, 63 * 128, 4096  # the places of a lane that counts, and of its program
+_MOST_ATTEMPTS = _MOST_GROUPS * _GROUP - _PART  # in a round, which bounds the memory for their words
 _SUCCESSES = {"normal": 0.978, "exponential": 0.966, "polar": math.pi / 4}  # for each place in the stream
 
-_judge, _keep = Handwritten("rejection", "judge"), Handwritten("rejection", "keep")
+_mark, _count, _conclude, _keep = (
+    Handwritten("rejection", name) for name in ("mark", "count", "conclude", "keep")
+)
 
 
 class _Method(NamedTuple):
@@ -33,20 +35,15 @@ class _Method(NamedTuple):
     low: int = 0
 
 
-@functools.cache
-def _private(kind: type) -> Any:
-    return kind(0)
-
-
-@contextlib.contextmanager
-def source_for(generator: Any, device: torch.device) -> Iterator[Source]:
-    """If the block fails, the generator has not moved. The caller holds our lock."""
-    kind: Any = type(generator)
-    private = _private(kind)
+def drawn(
+    generator: Any, device: torch.device, draw: Callable[..., torch.Tensor], *args: Any
+) -> torch.Tensor:
+    """`draw(source, *args)`. If that fails, the generator has not moved. The caller holds our lock."""
     with generator.lock:
-        private.state = generator.state
-        yield (Pcg64 if kind is np.random.PCG64 else Twister)(private, device)
-        generator.state = private.state
+        source = (Pcg64 if type(generator) is np.random.PCG64 else Twister)(generator.state, device)
+        values = draw(source, *args)
+        generator.state = source.state
+    return values
 
 
 def plain(source: Source, count: int, dtype: np.dtype) -> torch.Tensor:
@@ -93,8 +90,7 @@ def _fill(out: torch.Tensor, wanted: int, source: Source, method: _Method) -> No
         found, end = _round(out, done, min(left, attempts), attempts, source, method)
         if found < 0:
             found = min(left, attempts)
-            draw = getattr(np.random.Generator(source.generator), f"standard_{method.name}")
-            out[done : done + found].copy_(torch.from_numpy(draw(found, f"f{out.itemsize}")))
+            _by_numpy(out[done : done + found], source, method)
         else:
             # A draw drops what is left of its last word, so a round that is not the last must use whole ones.
             used = end if found == left or (found and method.name in ziggurats.METHODS) else attempts
@@ -102,34 +98,61 @@ def _fill(out: torch.Tensor, wanted: int, source: Source, method: _Method) -> No
         done += found
 
 
+def _by_numpy(out: torch.Tensor, source: Source, method: _Method) -> None:
+    generator = getattr(np.random, source.state["bit_generator"])(0)
+    generator.state = source.state
+    draw = getattr(np.random.Generator(generator), f"standard_{method.name}")
+    out.copy_(torch.from_numpy(draw(len(out), f"f{out.itemsize}")))
+    source.state = generator.state
+
+
 def _attempts_for(count: int, successes: float) -> int:
     enough = (count + 6 * math.sqrt(count)) / successes
-    return min(devices.ceil_div(int(enough), _HALO) * _HALO + _HALO, _MOST_ATTEMPTS)
+    return min(devices.ceil_div(int(enough), _PART) * _PART, _MOST_ATTEMPTS)
 
 
 def _words_for(attempts: int, method: _Method) -> int:
     return devices.ceil_div(attempts * method.bits, 8 * method.words.itemsize)
 
 
-def _round(
-    out: torch.Tensor, done: int, wanted: int, attempts: int, source: Source, method: _Method
-) -> list[int]:
-    """How many results it has stored, or -1 for a doubt; and the place after the last of them."""
-    device, halo = source.device, _HALO * (method.name in ziggurats.METHODS)
-    words = source.peek(_words_for(attempts + halo, method), method.words)
-    table = ziggurats.table(method.name, out.dtype, device) if halo else words
-    most = min(_PROGRAMS_A_PROCESSOR * devices.multiprocessors(device), _MOST_PROGRAMS)
-    programs, span = spans(attempts, _TILE - halo, most)
-    shared = [words, table, empty(attempts, torch.int8, device), empty(programs, torch.int32, device)]
-    outcome = empty(2, torch.int32, device)
-    numbers = attempts, span, method.choices, method.limit
-    is_twister = bool(halo) and isinstance(source, Twister)
-    options = {"METHOD": method.name, "BITS": method.bits, "IS_TWISTER": is_twister, "TILE": _TILE}
-    options["num_warps"] = _WARPS
-    _judge(programs, shared, *numbers, **options, HALO=halo)
+@functools.cache
+def _mailbox(device: torch.device) -> tuple[torch.Tensor, np.ndarray, Any]:
+    """Memory of the host's that a kernel can write, and an event for when it has."""
+    is_gpu = device.type == "cuda"
+    outcome = torch.zeros(4, dtype=torch.int32, device="cpu", pin_memory=is_gpu)
+    return outcome, outcome.numpy()[:2], torch.cuda.Event() if is_gpu else None
+
+
+def _round(out: torch.Tensor, done: int, wanted: int, attempts: int, source: Source, method: _Method) -> Any:
+    """How many results it stores, or -1 for a doubt; and the place after the last. It waits only for those."""
+    device, name, is_ziggurat = source.device, method.name, method.name in ziggurats.METHODS
+    size = attempts + _PART * is_ziggurat
+    groups, programs = devices.ceil_div(size, _GROUP), devices.ceil_div(size, _THREADS * _ITEMS)
+    scratch = empty(4 * size // 32 + groups, torch.int32, device)
+    table, coarse_bounds = ziggurats.tables(name, out.dtype, device) if is_ziggurat else (scratch, scratch)
+    options = {
+        "METHOD": name,
+        "BITS": method.bits,
+        "THREADS": _THREADS,
+        "ITEMS": _ITEMS,
+        "num_warps": _THREADS // 32,
+    }
+    if is_ziggurat and method.bits == 64 and isinstance(source, Pcg64):
+        words = source.peek(size, method.words, name, (coarse_bounds, scratch))
+    else:
+        words = source.peek(_words_for(size, method), method.words)
+        _mark(programs, [words, coarse_bounds, scratch], size, method.choices, method.limit, **options)
+
+    is_twister, (outcome, on_host, is_known) = is_ziggurat and isinstance(source, Twister), _mailbox(device)
+    _count(groups, [words, table, scratch], size, METHOD=name, IS_TWISTER=is_twister, num_warps=2)
+    _conclude(1, [scratch, outcome], size, wanted, IS_ZIGGURAT=is_ziggurat, GROUPS=_MOST_GROUPS, num_warps=8)
+    if is_known is not None:
+        is_known.record(torch.cuda.current_stream(device))
     _keep(
-        programs, [*shared, out, outcome], *numbers, method.low, done, wanted,
-        **options, PROGRAMS=_MOST_PROGRAMS,
+        programs, [words, table, scratch, out], size, method.choices, method.limit, method.low, done, wanted,
+        IS_TWISTER=is_twister, **options,
     )  # fmt: skip
     counts.syncs += 1
-    return outcome.tolist()
+    if is_known is not None:
+        is_known.synchronize()
+    return on_host.tolist()

@@ -1,6 +1,7 @@
-"""A bit generator's next words, on a device. Each class works on a private generator of NumPy's."""
+"""A bit generator's next words, on a device. Each class works on a copy of its state."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +13,7 @@ from frontend._core.counts import counts
 from tritonops.runtime import devices
 from tritonops.runtime.devices import ceil_div, ceil_pow2
 
-_PCG_MULTIPLIER = 0x2360ED051FC65DA44385DF649FCCF645
+_PCG_MULTIPLIER = 0x2360ED051FC65DA4, 0x4385DF649FCCF645
 _LANES, _LANES_A_PROCESSOR, _FEWEST_WORDS_A_LANE = 256, 768, 8
 _STATE = 624
 _SHORTEST_RUN, _MOST_RUNS = 2**15, 256  # a jump reads the first DEGREE + _STATE words of a run
@@ -26,7 +27,7 @@ _pcg64, _twist, _jump, _temper = (
 class Source(Protocol):
     """A dtype says which of NumPy's `next_uint32`, `next_uint64` and `next_double` is meant."""
 
-    generator: Any
+    state: dict[str, Any]  # in NumPy's form
     device: torch.device
 
     def peek(self, count: int, dtype: torch.dtype) -> torch.Tensor:
@@ -37,48 +38,55 @@ class Source(Protocol):
 
 
 class Pcg64:
-    def __init__(self, generator: np.random.PCG64, device: torch.device) -> None:
-        self.generator, self.device = generator, device
+    def __init__(self, state: dict[str, Any], device: torch.device) -> None:
+        self.state, self.device = state, device
 
-    def peek(self, count: int, dtype: torch.dtype) -> torch.Tensor:
-        state, in_halves = self.generator.state, dtype == torch.uint32
+    def peek(
+        self, count: int, dtype: torch.dtype, ziggurat: str = "", marking: Sequence[torch.Tensor] = ()
+    ) -> torch.Tensor:
+        """For a `ziggurat` on 64-bit words, `marking` is its coarse bounds and the marks to write."""
+        state, in_halves = self.state, dtype == torch.uint32
         size = ceil_div(count, 2) if in_halves else count
         words = empty(size, torch.uint64 if in_halves else dtype, self.device)
         most = _LANES_A_PROCESSOR * devices.multiprocessors(self.device)
         lanes = ceil_pow2(max(min(size // _FEWEST_WORDS_A_LANE, most), _LANES))
-        wide = state["state"]["state"], _PCG_MULTIPLIER, state["state"]["inc"]
         _pcg64(
-            lanes // _LANES, [words], size, lanes.bit_length() - 1,
-            *[part for number in wide for part in divmod(number, 2**64)],
-            int(in_halves and state["has_uint32"]), state["uinteger"], LANES=_LANES, num_warps=_LANES // 32,
+            lanes // _LANES, [words, *(marking or (words, words))], size, lanes.bit_length() - 1,
+            *divmod(state["state"]["state"], 2**64), *_PCG_MULTIPLIER, *divmod(state["state"]["inc"], 2**64),
+            int(in_halves and state["has_uint32"]), state["uinteger"],
+            LANES=_LANES, ZIGGURAT=ziggurat, num_warps=_LANES // 32,
         )  # fmt: skip
         return words.view(dtype)[:count] if in_halves else words
 
     def skip(self, count: int, dtype: torch.dtype) -> None:
-        state = self.generator.state
+        state, generator = self.state, _spare_pcg64()
+        generator.state = state
         if dtype != torch.uint32:
-            self.generator.advance(count)
+            generator.advance(count)
         else:
             count, state["has_uint32"] = count - state["has_uint32"], 0
             if count:
-                self.generator.advance((count - 1) // 2)
-                state["has_uint32"], state["uinteger"] = count % 2, self.generator.random_raw() >> 32
-        state["state"] = self.generator.state["state"]
-        self.generator.state = state  # `advance` has dropped the half word
+                generator.advance((count - 1) // 2)
+                state["has_uint32"], state["uinteger"] = count % 2, generator.random_raw() >> 32
+        state["state"] = generator.state["state"]  # but not the half word, which `advance` drops
+
+
+@functools.cache
+def _spare_pcg64() -> Any:
+    return np.random.PCG64(0)
 
 
 class Twister:
     """The stream is cut into runs. Jumps find their starts, halving the distance, and then all go at once."""
 
-    def __init__(self, generator: np.random.MT19937, device: torch.device) -> None:
-        self.generator, self.device = generator, device
+    def __init__(self, state: dict[str, Any], device: torch.device) -> None:
+        self.state, self.device = state, device
 
     def peek(self, count: int, dtype: torch.dtype) -> torch.Tensor:
-        state = self.generator.state["state"]
-        self._first = state["pos"]
+        self._first = self.state["state"]["pos"]
         size = ceil_div(self._first + count * dtype.itemsize // 4, _STATE) * _STATE
         self._raw = raw = empty(size, torch.uint32, self.device)
-        raw[:_STATE].copy_(torch.from_numpy(state["key"]), non_blocking=True)
+        raw[:_STATE].copy_(torch.from_numpy(self.state["state"]["key"]), non_blocking=True)
 
         run, distance = max(ceil_pow2(size // _MOST_RUNS), _SHORTEST_RUN), ceil_pow2(size) // 2
         while distance >= run:
@@ -99,7 +107,7 @@ class Twister:
         block, last = divmod(self._first + count * dtype.itemsize // 4 - 1, _STATE)
         counts.syncs += 1
         key = self._raw[block * _STATE : (block + 1) * _STATE].cpu().numpy()
-        self.generator.state = {"bit_generator": "MT19937", "state": {"key": key.tolist(), "pos": last + 1}}
+        self.state["state"] = {"key": key, "pos": last + 1}
 
 
 @functools.cache

@@ -25,8 +25,11 @@ def _edges(method: str) -> np.ndarray:
 
 
 @functools.cache
-def table(method: str, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    """The layers' bounds, widths and heights, then the tail's start and its reciprocal."""
+def tables(method: str, dtype: torch.dtype, device: torch.device) -> tuple[torch.Tensor, ...]:
+    """The layers' bounds, widths and heights, then the tail's start and its reciprocal.
+
+    And coarse bounds, which are a little lower, for the leading 32 bits of the steps.
+    """
     edges, steps = _edges(method), 2.0 ** (_FIELDS[method][2] if dtype == torch.float64 else 23)
     bounds = np.rint(np.concatenate([[edges[-1] / edges[0], 0], edges[1:-1] / edges[2:]]) * steps)
     heights = np.exp(-0.5 * edges * edges if method == "normal" else -edges)
@@ -35,4 +38,6 @@ def table(method: str, dtype: torch.dtype, device: torch.device) -> torch.Tensor
     if (method, dtype) == ("exponential", torch.float32):  # NumPy has these to nine digits
         shape = np.array([float(f"{number:.8e}") for number in shape])
     values = np.concatenate([bounds, shape, [edges[-1], 1 / edges[-1]]])
-    return devices.upload(torch.from_numpy(values.astype(f"f{dtype.itemsize}")), device)
+    coarse = (bounds - 8) // 2**32 if dtype == torch.float64 else bounds
+    both = values.astype(f"f{dtype.itemsize}"), coarse.astype(np.int32)
+    return tuple(devices.upload(torch.from_numpy(table), device) for table in both)

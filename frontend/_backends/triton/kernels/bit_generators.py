@@ -3,6 +3,7 @@
 import triton
 import triton.language as tl
 
+from frontend._backends.triton.kernels import marks
 from tritonops.runtime.device_functions import for_any_size
 
 
@@ -39,11 +40,14 @@ def _pcg_word(state):
 
 @for_any_size
 def pcg64(
-    out, count: tl.int64, lane_bits: tl.int64, state_high: tl.int64, state_low: tl.int64,
+    out, coarse_bounds, slow, count: tl.int64, lane_bits: tl.int64, state_high: tl.int64, state_low: tl.int64,
     times_high: tl.int64, times_low: tl.int64, plus_high: tl.int64, plus_low: tl.int64,
-    has_half: tl.int64, half: tl.int64, LANES: tl.constexpr,
+    has_half: tl.int64, half: tl.int64, LANES: tl.constexpr, ZIGGURAT: tl.constexpr,
 ):  # fmt: skip
-    """There are `2**lane_bits` lanes in all. A `half` that is left from an earlier word comes first."""
+    """There are `2**lane_bits` lanes in all. A `half` that is left from an earlier word comes first.
+
+    With the name of a ZIGGURAT, it marks the words that may be `slow`.
+    """
     lane = tl.program_id(0) * LANES + tl.arange(0, LANES)
     nothing = tl.zeros([], tl.uint64)
     step_times, step_plus = _wide(times_high, times_low), _wide(plus_high, plus_low)
@@ -69,6 +73,8 @@ def pcg64(
                 word = tl.where(place == 0, tl.cast(half, tl.int64).to(tl.uint64), word >> 32)
                 word |= _pcg_word(_affine((high, low), step_times, step_plus)) << 32
             tl.store(out + place, word, mask=place < count)
+            if ZIGGURAT != "":
+                marks.store(slow, place, marks.may_be_slow(word, coarse_bounds, ZIGGURAT), count)
         high, low = _affine((high, low), times, plus)
 
 

@@ -1,0 +1,31 @@
+"""One bit for each place of a random stream, in words of 32."""
+
+import triton
+import triton.language as tl
+
+_BALLOT = tl.constexpr("{ .reg .pred p; setp.ne.b32 p, $1, 0; vote.sync.ballot.b32 $0, p, -1; }")
+
+
+@triton.jit
+def store(marks, place, is_marked, size):
+    """A thread has one place, and a warp 32 in a row, from a multiple of 32."""
+    bits = tl.inline_asm_elementwise(_BALLOT, "=r,r", [is_marked.to(tl.int32)], tl.int32, False, 1)
+    tl.store(marks + (place >> 5), bits, mask=(place & 31 == 0) & (place < size))
+
+
+@triton.jit
+def fields(word, METHOD: tl.constexpr):
+    """A ziggurat's layer, and the distance along it."""
+    is_wide: tl.constexpr = word.dtype == tl.uint64
+    if METHOD == "normal":
+        layer, steps = word, word << 3 >> 12 if is_wide else word >> 9
+    else:
+        layer, steps = word >> (3 if is_wide else 1), word >> (11 if is_wide else 9)
+    return (layer & 255).to(tl.int32), steps
+
+
+@triton.jit
+def may_be_slow(word, coarse_bounds, METHOD: tl.constexpr):
+    """Whether it may lie outside the part of its layer that is all under the density."""
+    layer, steps = fields(word, METHOD)
+    return (steps >> 32 if word.dtype == tl.uint64 else steps).to(tl.int32) >= tl.load(coarse_bounds + layer)
