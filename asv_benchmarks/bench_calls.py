@@ -44,8 +44,9 @@ class Sweep(Benchmark):
         if call not in large_calls.TINY:
             return None
         inputs = large_calls.inputs_of(call, _SIDE, "meta")
-        read = [tensor for name, tensor in inputs.items() if f"{name}[0]" not in call]
-        return sum(x.nbytes for x in (*read, large_calls.as_function(call, torch, _SIDE, inputs)()))
+        return sum(
+            x.nbytes for x in (*inputs.values(), large_calls.as_function(call, torch, _SIDE, inputs)())
+        )
 
 
 class Draws(Benchmark):

@@ -1,7 +1,7 @@
 """A call of every function that touches data, on large arrays, as expressions for any namespace `np`.
 
 A view is copied, so that its elements count. A leading `?` marks a result that two libraries may give in
-different forms, both right.
+different forms, or that CuPy computes partly in float32.
 """
 
 import re
@@ -31,6 +31,7 @@ _INPUTS: dict[str, Callable[[int], torch.Tensor]] = {
     "d": lambda n: _uniform(n * n),
     "e": lambda n: _uniform(n * n),
     "p": lambda n: _uniform(n * n) + 2,
+    "q": lambda n: 1 + _uniform(n * n) / n,
     "h": lambda n: _uniform(n * n).where(torch.rand(n * n) < 0.9, torch.nan),
     "z": lambda n: torch.complex(_uniform(n * n // 2), _uniform(n * n // 2)),
     "i": lambda n: torch.randint(1000, (n * n,)),
@@ -52,6 +53,7 @@ _INPUTS: dict[str, Callable[[int], torch.Tensor]] = {
     "A": lambda n: _regular(n // 4),
     "S": lambda n: (a := _regular(n // 4)) @ a.T,
     **{f"s{k}": lambda n, k=k: _regular(n * n // 16, k) for k in (2, 3, 4)},
+    **{f"R{k}": lambda n, k=k: _regular(k) for k in (2, 3, 4)},
     **{f"x{k}": lambda n, k=k: _uniform(n * n // 16, k, 1) for k in (2, 3, 4)},
     **{f"points{k}": lambda n, k=k: _uniform(n * n // 4, k) for k in (2, 4)},
 }
@@ -86,7 +88,7 @@ np.pad(t, 1, 'edge'); np.gradient(t); np.linspace(0, 1, N)
 """)
 TINY = _listed("""
 s2 @ s2; s3 @ s3; s4 @ s4; np.linalg.solve(s2, x2); np.linalg.solve(s3, x3); np.linalg.solve(s4, x4)
-points2 @ s2[0]; points @ s3[0]; points4 @ s4[0]; np.linalg.det(s2); np.linalg.det(s3); np.linalg.det(s4); np.linalg.inv(s2); np.linalg.inv(s4)
+points2 @ R2; points @ R3; points4 @ R4; np.linalg.det(s2); np.linalg.det(s3); np.linalg.det(s4); np.linalg.inv(s2); np.linalg.inv(s4)
 """)
 _OTHERS = _listed("""
 np.array([d, e]); np.asarray(v, 'd'); np.asanyarray(v, 'd'); np.ascontiguousarray(m.T); np.asfortranarray(m); np.asarray_chkfinite(d).copy(); np.copy(d)
@@ -107,25 +109,25 @@ np.lib.stride_tricks.sliding_window_view(d, 4).copy()
 
 np.take(d, k); np.take(m, rows, 1); np.take_along_axis(m, places, 1); after(m, lambda a: np.put_along_axis(a, places, m, 1)); after(d, lambda a: np.put(a, k, e))
 after(d, lambda a: np.putmask(a, b, e)); after(d, lambda a: np.place(a, b, c)); after(d, lambda a: np.copyto(a, e, where=b)); after(g, lambda a: np.add.at(a, i, d))
-np.compress(b, d); np.extract(b, d); np.choose(j - 1, m[:4, :1]); np.select([b, d > 0], [d, e]); np.where(b, d, e); np.nonzero(m > 0); np.argwhere(m > 0); np.flatnonzero(b); d[b]
+np.compress(b, d); np.extract(b, d); np.choose(j - 1, R4[0]); np.select([b, d > 0], [d, e]); np.where(b, d, e); np.nonzero(m > 0); np.argwhere(m > 0); np.flatnonzero(b); d[b]
 np.piecewise(d, [d < -0.3, d > 0.3], [-1, 1]); np.ravel_multi_index((i, j), (1000, 5)); np.unravel_index(k, (n, n)); np.clip(d, -0.3, 0.3); np.round(d, 1); np.around(d); np.fix(p)
 
-np.sort(d); np.sort(i); np.sort(f); np.sort(f, 0); np.sort(points); np.argsort(v); np.argsort(d); np.argsort(f); ?np.argpartition(v, 100); np.lexsort(np.stack([i, j])); np.sort_complex(z)
-np.searchsorted(np.arange(N), k); np.unique(v); np.unique(i, True, True, True); np.unique_all(i); np.unique_counts(i); np.unique_inverse(i); np.unique_values(k)[:0]
+np.sort(d); np.sort(i); np.sort(f); np.sort(f, 0); np.sort(points); np.sort(f.reshape(-1, 32)); np.argsort(v); np.argsort(d); np.argsort(f); ?np.argpartition(v, 100); np.lexsort(np.stack([i, j])); np.sort_complex(z)
+np.searchsorted(np.arange(N), k); np.unique(v); np.unique(i, True, True, True); np.unique_all(i); np.unique_counts(i); np.unique_inverse(i); ?np.unique_values(k)
 np.isin(k, i); np.intersect1d(k, i); np.union1d(k, i); np.setdiff1d(k, i); np.setxor1d(k, i)
 
-np.sum(d); np.sum(m, 0); np.sum(m, 1); np.prod(1 + d / N); np.max(d); np.min(m, 0); np.amax(m, 1); np.amin(d); np.ptp(d); np.argmax(d); np.argmin(m, 0); np.any(b); np.all(m, 1); np.count_nonzero(d)
-np.mean(d); np.var(d); np.std(m, 0); np.average(d, weights=p); np.median(f, 1); np.median(f[:9], 0); np.quantile(m, 0.3, 0); np.nanmedian(h); np.nanquantile(h, 0.3); np.nanpercentile(h, 30)
-np.nansum(h); np.nanprod(1 + h / N); np.nancumsum(h); np.nancumprod(1 + h / N); np.nanmean(h); np.nanvar(h); np.nanstd(h); np.nanmax(h); np.nanmin(h); np.nanargmax(h); np.nanargmin(h); np.nan_to_num(h)
-np.cumsum(d); np.cumsum(m, 0); np.cumprod(1 + d / N); np.cumulative_sum(d); np.cumulative_prod(1 + d / N); np.cov(m[: n // 4]); np.cov(d, e); np.corrcoef(m[: n // 4])
+np.sum(d); np.sum(m, 0); np.sum(m, 1); np.prod(q); np.prod(s4, 2); np.max(d); np.min(m, 0); np.amax(m, 1); np.amin(d); np.ptp(d); np.argmax(d); np.argmin(m, 0); np.any(b); np.all(m, 1); np.count_nonzero(d)
+np.mean(d); np.var(d); np.std(m, 0); np.average(d, weights=p); np.median(f, 1); np.median(f.reshape(8, -1), 0); np.quantile(m, 0.3, 0); np.nanmedian(h); np.nanquantile(h, 0.3); np.nanpercentile(h, 30)
+np.nansum(h); np.nanprod(q); np.nancumsum(h); np.nancumprod(q); np.nanmean(h); np.nanvar(h); np.nanstd(h); np.nanmax(h); np.nanmin(h); np.nanargmax(h); np.nanargmin(h); np.nan_to_num(h)
+np.cumsum(d); np.cumsum(m, 0); np.cumprod(q); np.cumulative_sum(d); np.cumulative_prod(q); np.cov(m[: n // 4]); np.cov(d, e); np.corrcoef(m[: n // 4])
 np.bincount(i, d); np.bincount(k); np.histogram(d, g); np.histogram_bin_edges(d, 100); np.histogram2d(d, e, 50); np.histogramdd(points, 16)
 
 np.diff(d); np.ediff1d(d); np.gradient(d); np.trapezoid(d); np.unwrap(d * 9); np.convolve(d, c, 'same'); np.correlate(v, taps); np.correlate(d[: 4 * n], e[: 4 * n], 'full')
-np.dot(m, u); np.dot(d, e); np.matmul(m, m); np.outer(u, u); np.inner(d, e); np.vdot(z, z); np.tensordot(t, t, 2); np.kron(A, s4[0]); np.vecdot(m, m); np.matvec(s3, x3[..., 0]); np.vecmat(u, m)
+np.dot(m, u); np.dot(d, e); np.matmul(m, m); np.outer(u, u); np.inner(d, e); np.vdot(z, z); np.tensordot(t, t, 2); np.kron(A, R4); np.vecdot(m, m); np.matvec(s3, x3[..., 0]); np.vecmat(u, m)
 np.cross(points, points[::-1]); np.einsum('ij,ij->i', m, m); np.einsum('bij,bjk->bik', s3, s3); np.einsum('ij,jk', A, A); points.T @ points
 
 np.real(z).copy(); np.imag(z).copy(); np.angle(z); np.iscomplex(z); np.isreal(z); np.real_if_close(z).copy(); np.sinc(d); np.i0(d); np.isposinf(d); np.isneginf(d); np.isclose(d, e)
-np.allclose(d, d); np.array_equal(d, d); np.array_equiv(d, d); np.bartlett(N); np.hanning(N); np.hamming(N); np.blackman(N); np.kaiser(N, 4.0); np.packbits(b); np.unpackbits(octets)
+np.allclose(d, d); np.array_equal(d, d); np.array_equiv(d, d); ?np.bartlett(N); ?np.hanning(N); ?np.hamming(N); ?np.blackman(N); ?np.kaiser(N, 4.0); np.packbits(b); np.unpackbits(octets)
 np.apply_along_axis(np.cumsum, 1, m.reshape(8, -1)); np.apply_over_axes(np.sum, t, [0, 2])
 np.polyval(c, d); np.polyadd(d, e); np.polysub(d, e); np.polymul(d, c); np.polyder(d); np.polyint(d); np.polyfit(d[: N // 16], e[: N // 16], 3); np.poly(c); np.polydiv(u[:64], c + 9); ?np.roots(c)
 

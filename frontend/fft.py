@@ -44,6 +44,8 @@ def _transform_type(
 def _on_tensor(x: Any, name: str, axes: tuple[int, ...], sizes: tuple[int, ...], norm: str) -> Any:
     import torch
 
+    if name == "rfftn" and len(axes) > 1:  # with no axis in front, torch takes two plans and transposes
+        return torch.fft.rfftn(x[None], sizes, axes, norm)[0]
     return getattr(torch.fft, name)(x, sizes, axes, norm)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from frontend._compiler import linear
 from frontend._compiler.layouts import Index
 from frontend._compiler.plan import Compute, Number
+from frontend._compiler.sizes import NeedsKnownSizes, is_symbolic
 from frontend._compiler.terms import Term
 from frontend._compiler.values import Values
 from frontend._core.dtypes import BOOL, FLOAT32, FLOAT64, INT64
@@ -34,7 +35,14 @@ def make_eliminations(terms: Iterable[Term]) -> None:
         if term.op.is_trusted and term.op.name in _BY_ROUTINE and term.type.device != "cpu":
             is_tiny = all(1 <= side <= LARGEST_SIDE for arg in term.args for side in arg.shape[-2:])
             if is_tiny and term.dtype in (FLOAT32, FLOAT64) and math.prod(stack_of(term)) >= FEWEST_MATRICES:
+                require_known(*(side for arg in term.args for side in arg.shape[-2:]))
                 term.become(_BY_ROUTINE[term.op.name], term.args, term.params.get("raises", False))
+
+
+def require_known(*sides: int) -> None:
+    """They are written out."""
+    if any(map(is_symbolic, sides)):
+        raise NeedsKnownSizes
 
 
 def stack_of(term: Term) -> Shape:
@@ -43,7 +51,7 @@ def stack_of(term: Term) -> Shape:
 
 def entries(term: Term, of: Term) -> Iterator[list[Index]]:
     """Row by row, where the entries of one matrix lie in the term or in an operand."""
-    stack, (rows, columns) = linear.every_axis(stack_of(term)), map(int, of.shape[-2:])
+    stack, (rows, columns) = linear.every_axis(stack_of(term)), of.shape[-2:]
     for row in range(rows):
         yield [(*stack, linear.offset(row), linear.offset(column)) for column in range(columns)]
 

@@ -34,6 +34,7 @@ def _is_of_tiny_matrices(product: Term) -> bool:
 
 def _made_short_sums(product: Term) -> list[Term]:
     a, b = product.args
+    elimination.require_known(a.shape[-1])
     left, right = (*a.shape, 1), (*b.shape[:-2], 1, *b.shape[-2:])
     factors = product.beside(RESHAPE, (a,), left, left), product.beside(RESHAPE, (b,), right, right)
     terms = product.beside(multiply.primitive, factors, (), (*a.shape, b.shape[-1]))

@@ -13,17 +13,13 @@ from frontend._compiler.memory import assign_buffers, assign_frees, extra_bytes
 from frontend._compiler.piecewise import make_piecewise
 from frontend._compiler.plan import Plan
 from frontend._compiler.rewrites import Rewrite, rewritten
-from frontend._compiler.sizes import Size
+from frontend._compiler.sizes import NeedsKnownSizes, Size
 from frontend._compiler.steps import Lowering
 from frontend._compiler.terms import Term, terms_of
 from frontend._core.node import SCALAR
 from frontend._core.primitive import Kind
 from frontend._core.program import Program
 from frontend._core.walk import DEAD, OWNED, WANTED, Needs
-
-
-class NeedsKnownSizes(Exception):
-    """The program cannot be planned with symbols."""
 
 
 def compile_program(

@@ -24,6 +24,10 @@ _ARITHMETIC = {
 _LEAST_SYMBOL = 2  # an axis of 0 or 1 changes the structure of a plan
 
 
+class NeedsKnownSizes(Exception):
+    """The program cannot be planned with symbols."""
+
+
 class Size:
     """Whatever the symbols are, it lies from `least` to about `most`, and `factor` divides it."""
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend._core import settings
-from frontend._core.dtypes import BOOL, INT64, kind, working_dtype
+from frontend._core.dtypes import BOOL, INT32, INT64, kind, working_dtype
 from frontend._core.node import SCALAR, Node, apply, scalar
 from frontend._core.numbers import RunTimeNumber
 from frontend._core.primitive import Call, Kind, Primitive, Reverse, per_operand
@@ -94,12 +94,14 @@ def checked_index(x: Node, size: int, complaint: Complaint) -> Node:
 
 def unravelled(places: Node, shape: Shape) -> list[Node]:
     """From indices of the flattened array, one for each axis."""
+    if len(shape) > 1 and places.type.device != "cpu" and math.prod(shape) < 2**32:
+        places = cast(places, np.dtype(np.uint32))  # a GPU divides these in a fifth of the time
     indices = []
     for size in shape[:0:-1]:
         rows = floor_divide(places, max(size, 1))
         indices.append(places - rows * size)
         places = rows
-    return [places, *indices[::-1]]
+    return [cast(index, INT64) for index in (places, *indices[::-1])]
 
 
 def _gathered(params: tuple[()], x: Type, *indices: Type) -> Type:
@@ -210,6 +212,7 @@ def last_occurrences(indices: Sequence[Node], sizes: Shape) -> Node:
     """True at each index that no later one repeats."""
     shape = indices[0].shape
     order = reshape(iota(math.prod(shape), indices[0].type.device), shape)
+    order = cast(order, INT32 if order.type.size < 2**31 else INT64)
     nothing_yet = full(order.type.with_shape(sizes), -1)
     return equal(gather(scatter(SCATTER_MAX, nothing_yet, (), order, indices), indices), order)
 

@@ -87,7 +87,10 @@ def remembered(known: dict[Any, Program], key: Hashable, formula: Callable[..., 
         if (stage := staging.current.get()) is not None and stage.op is LEARNING:  # the rule will hold it
             return formula(*nodes)
         stand_ins = [placeholder(node.type) for node in nodes]
-        program = remember(known, key, program_between(stand_ins, [formula(*stand_ins)]))
+        program = program_between(stand_ins, [formula(*stand_ins)])
+        if any(one.op.kind is Kind.INPUT for one in program.operations):  # it cannot hold a stored value
+            return formula(*nodes)
+        remember(known, key, program)
     return record(program, [*nodes])[0]  # type: ignore[return-value]
 
 

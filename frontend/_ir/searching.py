@@ -1,5 +1,6 @@
 """Look values up in a sorted vector."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,14 +9,17 @@ import numpy as np
 from frontend._core.dtypes import FLOAT64, INT32, INT64
 from frontend._core.node import Node, apply
 from frontend._core.primitive import Kind, Primitive
+from frontend._core.program import Program
 from frontend._core.views import zeros
 from frontend._ir import elementwise as ops
 from frontend._ir.indexing import gather
+from frontend._ir.program import remembered
 from frontend._ir.sorting import keys_of
 from frontend._ir.structure import iota
 from frontend._ir.views import broadcast, full, reshape
 
 LEAST_FOR_A_TREE = 2**20  # values. For fewer, recording and planning its levels costs more than they spare
+_programs: dict[Any, Program] = {}
 
 
 def _numpy_search(side: Any, rows: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -56,17 +60,23 @@ def search(ordered: Node, values: Node, side: str) -> Node:
     if not (ordered.type.size and values.type.size):
         return zeros(values.type.with_dtype(INT64))
     if values.type.device != "cpu" and LEAST_FOR_A_TREE <= values.type.size >= 4 * ordered.type.size < 2**31:
-        return _down_a_tree(keys_of(ordered), keys_of(values), side)
+        return remembered(
+            _programs,
+            (ordered.type, values.type, side),
+            functools.partial(_down_a_tree, side),
+            ordered,
+            values,
+        )
     rows = tuple(reshape(keys_of(x), (1, x.type.size)) for x in (ordered, values))
     return reshape(apply(SEARCH, rows, side), values.shape)
 
 
-def _down_a_tree(ordered: Node, values: Node, side: str) -> Node:
+def _down_a_tree(side: str, ordered: Node, values: Node) -> Node:
     """A search made of gathers, so that it fuses.
 
     The children of node n are 2n and 2n + 1. A level's nodes lie together, so neighbours share cache lines.
     """
-    count = ordered.type.size
+    ordered, values, count = keys_of(ordered), keys_of(values), ordered.type.size
     depth = count.bit_length()
     nodes = ops.maximum(iota(2**depth, ordered.type.device), 1)
     level = ops.right_shift(ops.bitcast(ops.cast(nodes, FLOAT64), INT64), 52) - 1023

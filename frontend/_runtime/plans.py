@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from _tritonops.caches import remember
 from frontend._backends.devices import backend_of
-from frontend._compiler.pipeline import NeedsKnownSizes, compile_program
+from frontend._compiler.pipeline import compile_program
 from frontend._compiler.plan import Plan
 from frontend._compiler.rewrites import BUILT_IN, Rewrite
-from frontend._compiler.sizes import Range, Sizes
+from frontend._compiler.sizes import NeedsKnownSizes, Range, Sizes
 from frontend._core import settings
 from frontend._core.counts import counts
 from frontend._core.flush import by_walk

@@ -103,7 +103,8 @@ def test_windows_share_their_launches():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32, np.int64])
-def test_many_terms_for_few_places_go_to_copies_of_those(as_if_large, dtype):
+def test_many_terms_for_few_places_go_to_copies_of_those(as_if_large, dtype, monkeypatch):
+    monkeypatch.setattr("frontend._backends.triton.private_bins.BYTES", 0)  # as if too many for those
     places, terms = RNG.integers(1, 5, 3000), RNG.integers(-9, 9, 3000).astype(dtype)
     expected = np.array([-0.0, 1, 2, 3, 4, 5]).astype(dtype)
     got = fnp.array(expected)

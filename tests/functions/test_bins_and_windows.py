@@ -42,7 +42,7 @@ def test_private_bins_serve_rows_and_views_and_leave_other_places(kernels, as_if
 @pytest.mark.parametrize(
     ("length", "taps", "dtype"),
     [
-        (200, 17, "f4"), (131, 18, "f8"), (67, 67, "f8"), (45, 20, "c16"),
+        (200, 17, "f4"), (131, 18, "f8"), (67, 67, "f8"), (45, 20, "c16"), (300, 290, "f8"),
         *(pytest.param(length, taps, dtype, marks=pytest.mark.gpu)
           for length, taps in [(2**20 + 3, 65), (30001, 9999)] for dtype in ("f4", "f8")),
     ],

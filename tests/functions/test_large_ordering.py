@@ -6,6 +6,7 @@ import pytest
 import frontend as fnp
 from frontend._backends.triton import ordering
 from frontend._ir import searching, sorting
+from frontend._numpy.calls import remembering
 from frontend.testing import assert_allclose, assert_array_equal
 
 
@@ -18,6 +19,7 @@ def _small_is_large(monkeypatch):
     monkeypatch.setattr(sorting, "LEAST_FOR_KERNELS", 2)
     monkeypatch.setattr(sorting, "SHORTEST_RADIX_ROW", 2)
     monkeypatch.setattr(searching, "LEAST_FOR_A_TREE", 2)
+    monkeypatch.setattr(remembering, "programs", {})
 
 
 def _values(shape, dtype, seed=0):
@@ -132,6 +134,7 @@ def test_values_and_gradients_are_those_of_sorting(kernels, monkeypatch, call):
     ours = run(x)
     assert_allclose(ours[0], eval(f"np.{call}"), 1e-14)
     monkeypatch.setattr(sorting, "LEAST_FOR_KERNELS", 2**60)
+    remembering.programs.clear()
     for got, wanted in zip(ours, run(x)):
         assert_array_equal(got, wanted)
 

@@ -286,7 +286,7 @@ def _supply_libdevice() -> None:
     def ballot(flags: np.ndarray) -> np.ndarray:
         return np.packbits(flags, bitorder="little").view(np.int32).repeat(32)
 
-    instructions = {
+    instructions: dict[str, Any] = {
         "ex2.approx.ftz.f32 $0, $1;": np.exp2,
         "rcp.approx.ftz.f32 $0, $1;": np.reciprocal,
         "{ .reg .pred p; setp.ne.b32 p, $1, 0; vote.sync.ballot.b32 $0, p, -1; }": ballot,
@@ -298,6 +298,8 @@ def _supply_libdevice() -> None:
             return interpreted_shared_memory.run(text, args, rest[0])
         if text.startswith("/* look back */"):  # programs run in order, so the one before has its total
             return tl.load(args[0].to(tl.pointer_type(tl.int32))) & (2**30 - 1)
+        if text.startswith("/* gcd */"):
+            return shim(np.gcd)(*args)
         if text not in instructions:
             raise NotImplementedError(f"the interpreter does not know the assembly {text!r}")
         return shim(instructions[text])(*args)

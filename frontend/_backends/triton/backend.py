@@ -25,10 +25,10 @@ from frontend._core import modes
 from frontend._core.buffers import Verdict
 from frontend._core.counts import counts
 from frontend._core.executor import Executable
-from frontend._core.types import Type
+from frontend._core.types import Type, dense_strides
 from frontend._core.views import RESHAPE, strides_after
 from frontend._ir.products import MATMUL
-from tritonops.runtime import devices, faults, graphs, launcher
+from tritonops.runtime import devices, driver, faults, graphs, launcher
 
 # Larger uploads go in pieces rather than take as much pinned memory, which torch never returns.
 _LARGEST_WHOLE_UPLOAD = 2**25
@@ -47,6 +47,11 @@ class TritonBackend:
     @modes.shielded
     def upload(self, values: np.ndarray) -> torch.Tensor:
         self.follow_stream(())
+        if (
+            0 < values.nbytes <= devices.INLINE_COPY_BYTES
+            and (data := self._upload_inline(values)) is not None
+        ):
+            return data
         source = as_tensor(np.asarray(values, order="C"))
         if values.nbytes > _LARGEST_WHOLE_UPLOAD and self._device.type == "cuda":
             counts.syncs += 1
@@ -55,6 +60,20 @@ class TritonBackend:
         # The copy is not waited for, so memory that is pinned, and so read late, must not be the user's.
         pinned = self._device.type == "cuda" and source.is_pinned()
         return devices.upload(source.clone() if pinned else source, self._device)
+
+    def _upload_inline(self, values: np.ndarray) -> torch.Tensor | None:
+        """Through the driver, in a quarter of torch's time."""
+        index = self._device.index
+        if index is None or index != torch._C._cuda_getDevice() or torch._C._cuda_isCurrentStreamCapturing():
+            return None
+        data = devices.empty_on_current_gpu(
+            values.shape, dense_strides(values.shape), torch_dtype(values.dtype)
+        )
+        return (
+            data
+            if driver.write(data.data_ptr(), values.tobytes(), torch._C._cuda_getCurrentRawStream(index))
+            else None
+        )
 
     def download(self, data: torch.Tensor, type: Type) -> np.ndarray:
         self.follow_stream(())

@@ -8,6 +8,7 @@ from frontend._backends.dims import extent
 from frontend._backends.triton import private_bins
 from frontend._backends.triton.column_sums import added_to_sums, walking
 from frontend._backends.triton.drafts import Draft
+from frontend._backends.triton.joined_stores import fill_each_place, joined_store
 from frontend._backends.triton.reshaping import (
     Temporary,
     copies_for,
@@ -26,6 +27,7 @@ from frontend._core.dtypes import BOOL, is_half, working_dtype
 from frontend._core.types import Type
 from frontend._ir.host_scans import identity
 
+_MATRICES_A_TILE = 128
 _TERMS_A_TURN = 4  # where a tile is one term wide
 
 
@@ -36,8 +38,13 @@ def drafts_of(loop: Nest, types: Sequence[Type], processors: int) -> tuple[list[
     buffers = _buffers_of(loop, types)
     if loop.scan is not None:
         return generate_scan(loop, buffers, processors)
+    is_of_matrices = len({store.address.slot for store in loop.stores}) < len(loop.stores)
     loop = with_components_unrolled(with_short_axis_unrolled(loop))
     tiling, target = tile(loop, processors), buffers[loop.stores[0].address.slot][0]
+    if is_of_matrices and fill_each_place(loop.stores, tiling):
+        return [
+            _Writer(loop, tiling._replace(columns=_MATRICES_A_TILE, joins_stores=True), buffers).draft()
+        ], []
     if tiling.walkers:
         first, second, temporaries = with_partial_column_sums(loop, tiling.x, tiling.walkers)
         tilings = (tiling, tile_partial_sums(second))
@@ -104,7 +111,11 @@ class _Writer(Writer):
                 self._inside.insert(1, f"x = x.to({self._index})")
         self._split_group("x", self._inside)
         definitions = self._define_all(range(len(self._loop.body)))
-        stores = {store: self._store(store) for store in self._loop.stores}
+        if tiling.joins_stores:
+            lead = self._loop.stores[0]
+            stores = {lead: joined_store(self._loop.stores, self._pointer(lead.address)[0], tiling.columns)}
+        else:
+            stores = {store: self._store(store) for store in self._loop.stores}
         if reduces and not tiling.holds_rows:
             lines = self._in_passes(definitions, stores)
         else:

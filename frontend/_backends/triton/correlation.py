@@ -2,11 +2,12 @@
 
 import torch
 
-from frontend._backends.triton.handwritten import Handwritten, aligned, empty
+from frontend._backends.triton.handwritten import Handwritten, aligned, empty, spans
 from tritonops.runtime import devices
 
 _LANES, _WARPS = 256, 4
-_FEWEST_RESULTS = 2**13  # for enough programs
+_FEWEST_RESULTS = 64  # to make up for the idle lanes of a tile
+_PROGRAMS_A_PROCESSOR, _FEWEST_TAPS_A_PROGRAM = 8, 256
 
 _correlate = Handwritten("correlation", "correlate")
 
@@ -19,9 +20,12 @@ def correlate(signal: torch.Tensor, taps: torch.Tensor, before: int, after: int)
         import tritonops
 
         return tritonops.gemv(signal.unfold(0, len(taps), 1), taps)
-    out = empty(results, signal.dtype, signal.device)
+    tiles = devices.ceil_div(results, 4 * _LANES)
+    most = _PROGRAMS_A_PROCESSOR * devices.multiprocessors(signal.device) // tiles
+    shares, share = spans(len(taps) + 3, _FEWEST_TAPS_A_PROGRAM, most)  # aligning shifts the taps by up to 3
+    out = empty(results if shares == 1 else shares * tiles * 4 * _LANES, signal.dtype, signal.device)
     _correlate(
-        devices.ceil_div(results, 4 * _LANES), [aligned(signal), aligned(taps), out], len(signal), len(taps),
-        results, before, LANES=_LANES, WIDE=reach > devices.LARGEST_NARROW_INDEX, num_warps=_WARPS,
+        shares * tiles, [aligned(signal), aligned(taps), out], len(signal), len(taps), results, before, share,
+        LANES=_LANES, WIDE=reach > devices.LARGEST_NARROW_INDEX, num_warps=_WARPS,
     )  # fmt: skip
-    return out
+    return out if shares == 1 else out.view(shares, -1)[:, :results].sum(0)

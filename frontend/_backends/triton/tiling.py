@@ -49,6 +49,7 @@ class Tiling(NamedTuple):
     holds_rows: bool = False  # a tile is as wide as a row, so no loop is needed
     copies: int = 1  # of a scatter's target, so that its atomics seldom meet
     has_bins: bool = False  # those copies are each program's own, in shared memory
+    joins_stores: bool = False  # those of a matrix's entries
     walkers: int = 0  # programs that share all the rows, each with running sums of the columns
 
     def programs(self, reduces: bool) -> int:

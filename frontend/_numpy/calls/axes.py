@@ -6,6 +6,7 @@ from typing import Any
 
 from frontend._core.array import Array, node_of, wrap
 from frontend._core.node import Node
+from frontend._ir.indexing import gather
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axes, as_axis
 
@@ -13,6 +14,11 @@ from frontend._numpy.calls.arguments import as_axes, as_axis
 def along(axis: int, key: Any) -> tuple[Any, ...]:
     """The index that applies `key` to an axis, which is not negative."""
     return (*[slice(None)] * axis, key)
+
+
+def taken(a: Array, places: Array) -> Array:
+    """`a[places]` for int64 places that are known to be in range. A check would be a kernel of its own."""
+    return wrap(gather(node_of(a), [node_of(places)]))
 
 
 def flat_if_none(op: str, a: Array, axis: Any) -> tuple[Array, int]:

@@ -99,6 +99,10 @@ _FORMS = {
 }
 _PLAIN_PADDING = frozenset(("constant", "edge", "reflect", "symmetric", "wrap"))
 _OTHER_WAYS_IN: dict[str, Callable[..., Any]] = {
+    **{
+        f"numpy.{name}": functools.partial(Function, operands=1, has_rules=True)
+        for name in "angle nanmax nanmean nanmin nanstd nansum nanvar".split()
+    },
     "numpy.inner": functools.partial(Function, operands=2, has_rules=True),
     "numpy.tensordot": functools.partial(Function, operands=2, has_rules=True),
     "numpy.pad": functools.partial(Function, operands=1, has_rules=True, in_order=True, words=_PLAIN_PADDING),

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
+from frontend._backends.devices import resolve
 from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_shape
+from frontend._numpy.calls.checks import can_read
+from frontend._numpy.calls.remembering import remembering
 from frontend._numpy.indexing.selection import writes_in_place
 from frontend._numpy.manipulation.rearranging import resize
 from frontend._numpy.manipulation.strided import diagonal, diagonal_view, reindexed
@@ -17,6 +20,8 @@ __all__ = [
     "diag", "diag_indices", "diag_indices_from", "diagflat", "fill_diagonal", "mask_indices", "tri", "tril",
     "tril_indices", "tril_indices_from", "triu", "triu_indices", "triu_indices_from", "vander",
 ]  # fmt: skip
+
+_LEAST_FOR_A_DEVICE = 2**17  # elements of a matrix. NumPy finds a smaller triangle in the time of a wait
 
 
 def diagonal_matrices(rows: Array, k: int = 0) -> Array:
@@ -80,27 +85,35 @@ def triu(m: Any, k: int = 0) -> Array:
     return _triangle("triu", m, k, False)
 
 
+def _triangle_indices(n: int, k: int, m: int | None, is_lower: bool, device: str) -> tuple[Array, ...]:
+    if device == "cpu" or not can_read() or int(n) * int(n if m is None else m) < _LEAST_FOR_A_DEVICE:
+        found = (np.tril_indices if is_lower else np.triu_indices)(n, k, m)
+        return tuple(convert(places, None, device) for places in found)
+    below = tri(n, m, k if is_lower else k - 1, bool, device=device)
+    return xp.nonzero(below if is_lower else ~below)
+
+
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
-    return tuple(map(convert, np.tril_indices(n, k, m)))
+    return _triangle_indices(n, k, m, True, resolve())
 
 
 def triu_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
-    return tuple(map(convert, np.triu_indices(n, k, m)))
+    return _triangle_indices(n, k, m, False, resolve())
 
 
-def _indices_from(find: Callable[..., Any], arr: Any, k: int) -> tuple[Array, ...]:
+def _indices_from(op: str, arr: Any, k: int) -> tuple[Array, ...]:
     arr = convert(arr)
     if arr.ndim != 2:
-        raise ValueError(f"{find.__name__}_from: needs 2 dimensions, got shape {arr.shape}")
-    return tuple(convert(places, None, arr.device) for places in find(arr.shape[0], k, arr.shape[1]))
+        raise ValueError(f"{op}_indices_from: needs 2 dimensions, got shape {arr.shape}")
+    return _triangle_indices(arr.shape[0], k, arr.shape[1], op == "tril", arr.device)
 
 
 def tril_indices_from(arr: Any, k: int = 0) -> tuple[Array, ...]:
-    return _indices_from(np.tril_indices, arr, k)
+    return _indices_from("tril", arr, k)
 
 
 def triu_indices_from(arr: Any, k: int = 0) -> tuple[Array, ...]:
-    return _indices_from(np.triu_indices, arr, k)
+    return _indices_from("triu", arr, k)
 
 
 def diag_indices(n: int, ndim: int = 2) -> tuple[Array, ...]:
@@ -122,6 +135,11 @@ def vander(x: Any, N: int | None = None, increasing: bool = False) -> Array:
     if x.ndim != 1:
         raise ValueError(f"vander: needs a vector, got shape {x.shape}")
     (count,) = as_shape("vander", len(x) if N is None else N)
+    return _powers(x, count=count, increasing=bool(increasing))
+
+
+@remembering
+def _powers(x: Array, *, count: int, increasing: bool) -> Array:
     column = x.astype(xp.promote_types(x.dtype, int))[:, None]
     powers = xp.where(xp.arange(count, device=x.device) == 0, 1, column).cumprod(1)
     return powers if increasing else powers[:, ::-1].copy()

@@ -1,5 +1,6 @@
 """Functions that read and write chosen elements."""
 
+import contextlib
 import functools
 import inspect
 import math
@@ -10,8 +11,10 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert, convert_all, first_array, host_array
-from frontend._core.array import Array
+from frontend._core.array import Array, wrap
 from frontend._core.dtypes import INT64
+from frontend._core.settings import HostOff, host_limit
+from frontend._ir.structure import along_axis
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_order, as_shape, choice, deliver, require_cast
 from frontend._numpy.calls.axes import along, as_scalar, flat_if_none
@@ -24,6 +27,7 @@ __all__ = [
 ]  # fmt: skip
 
 _MODES = ("raise", "wrap", "clip")
+_MOST_CHOICES_BY_WHERE = 16  # a gather from more is worth their stack
 
 
 def as_indices(op: str, indices: Any) -> Any:
@@ -53,10 +57,12 @@ def _along_axis(op: str, a: Array, indices: Any, axis: int) -> tuple[Any, ...]:
         raise IndexError(f"{op}: indices must be integers, not {indices.dtype}")
     if indices.ndim != a.ndim:
         raise ValueError(f"{op}: indices of shape {indices.shape} need as many axes as shape {a.shape}")
-    return tuple(
-        indices if one == axis else xp.arange(size, device=a.device).reshape(size, *[1] * (a.ndim - 1 - one))
-        for one, size in enumerate(a.shape)
-    )
+    # As plain counts, they are known to be in range. Beside large indices they stay so, and need no upload.
+    with HostOff() if indices.nbytes > host_limit(a.device) else contextlib.nullcontext():
+        return tuple(
+            indices if one == axis else wrap(along_axis(size, one, a.ndim, a.device))
+            for one, size in enumerate(a.shape)
+        )
 
 
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Array:
@@ -173,6 +179,9 @@ def choose(a: Any, choices: Any, out: Any = None, mode: str = "raise") -> Array:
         below("choose", which, count, "choice", device) if mode == "raise" else convert(which, None, device)
     )
     which, *options = broadcast_arrays(which, *_promoted(list(choices), device))
+    if 1 < count <= _MOST_CHOICES_BY_WHERE and device != "cpu":
+        chosen = select([which == place for place in range(1, count)], options[1:], options[0])
+        return deliver("choose", as_scalar(xp.asarray(chosen, order="C")), out)
     return deliver("choose", as_scalar(take_along_axis(xp.stack(options), which[None], 0)[0, ...]), out)
 
 

@@ -13,6 +13,7 @@ from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axes, as_axis, choice
 from frontend._numpy.calls.axes import along, flat_if_none
+from frontend._numpy.calls.checks import can_read
 from frontend._numpy.calls.foreign import by_numpy
 
 __all__ = [
@@ -20,6 +21,8 @@ __all__ = [
     "delete", "dsplit", "dstack", "hsplit", "hstack", "insert", "row_stack", "split", "trim_zeros", "unstack",
     "vsplit", "vstack",
 ]  # fmt: skip
+
+_LONG_AXIS = 2**16  # the indices along a shorter one are worked out on the host
 
 
 def _at_least(rank: int, arrays: Any) -> list[Array]:
@@ -150,8 +153,11 @@ def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
 
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
     arr, axis = flat_if_none("delete", convert(arr), axis)
-    if isinstance(obj, Array) and obj.ndim:
-        if obj.dtype == bool and obj.shape != (arr.shape[axis],):
+    is_long = arr.shape[axis] >= _LONG_AXIS and arr.device != "cpu" and can_read()
+    if is_long and not isinstance(obj, Array | slice):
+        obj = np.asarray(on_host(obj), None if np.size(obj) else int)
+    if is_long or (isinstance(obj, Array) and obj.ndim):
+        if not isinstance(obj, slice) and obj.dtype == bool and obj.shape != (arr.shape[axis],):
             raise ValueError(f"delete: a mask of shape {obj.shape} does not fit an axis of {arr.shape[axis]}")
         kept = xp.ones(arr.shape[axis], bool, device=arr.device)
         kept[obj] = False
@@ -170,9 +176,27 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
         values = xp.array(values, ndmin=arr.ndim)
         values = xp.moveaxis(values, 0, axis) if places.ndim == 0 else values
         count = values.shape[axis]
-    order = np.insert(np.arange(length), places if places.size else [], np.arange(length, length + count))
     new = xp.broadcast_to(values, (*arr.shape[:axis], count, *arr.shape[axis + 1 :]))
-    return xp.concatenate([arr, new], axis)[along(axis, order)]
+    return xp.concatenate([arr, new], axis)[along(axis, _order_with(length, places, count, arr.device))]
+
+
+def _order_with(length: int, places: np.ndarray, count: int, device: str) -> Any:
+    """Where each element of the result lies, among the old ones and then the new ones."""
+    is_plain = places.dtype.kind == "i" and places.ndim <= 1 and places.size
+    if (
+        length < _LONG_AXIS
+        or device == "cpu"
+        or not (is_plain and -length <= places.min() <= places.max() <= length)
+    ):
+        return np.insert(np.arange(length), places if places.size else [], np.arange(length, length + count))
+    targets = np.broadcast_to(places.astype(np.int64), count)
+    targets = np.where(targets < 0, targets + length, targets)
+    targets[np.argsort(targets, stable=True)] += np.arange(count)
+    is_old = xp.ones(length + count, bool, device=device)
+    is_old[targets] = False
+    order = is_old.cumsum() - 1
+    order[targets] = xp.arange(length, length + count, device=device)
+    return order
 
 
 def trim_zeros(filt: Any, trim: str = "fb", axis: Any = None) -> Array:

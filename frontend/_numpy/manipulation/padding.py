@@ -6,10 +6,13 @@ import numpy as np
 
 from frontend._array.conversion import convert
 from frontend._array.reading import on_host
-from frontend._core.array import Array
+from frontend._core.array import Array, node_of, wrap
+from frontend._ir.indexing import gather
+from frontend._ir.views import broadcast
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axis, choice
 from frontend._numpy.calls.axes import along
+from frontend._numpy.calls.remembering import remembering
 from frontend._numpy.statistics.quantiles import median
 
 __all__ = ["pad"]
@@ -38,16 +41,22 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
         value = convert(option, None, a.device) if kwargs else convert(0, a.dtype, a.device)
         return _with_constants(a, widths, value)
 
-    options: Any
     for axis, pair in enumerate(widths):
         if any(pair) and not a.shape[axis]:
             raise ValueError(f"pad: mode {mode!r} cannot extend axis {axis}, which is empty")
+    if mode in _STATISTICS:
+        lengths = [(None, None)] * a.ndim if option is None else _as_counts("stat_length", option, a.ndim)
+        return _with_statistics(a, widths, _STATISTICS[mode], lengths)
+    # Each axis that is joined triples the loads of a kernel that fuses them all.
+    is_gathered = (
+        a.device != "cpu" and sum(map(any, widths)) > 2 and mode != "linear_ramp" and option in (None, "even")
+    )
+    if is_gathered:
+        a = _gathered(a, widths=tuple(map(tuple, widths)), mode=mode)
+    for axis, pair in enumerate(() if is_gathered else widths):
+        options: Any = option, option
         if mode == "linear_ramp":
             options = xp.broadcast_to(convert(option, None, a.device), (a.ndim, 2))[axis]
-        elif mode in _STATISTICS and option is not None:
-            options = _as_counts("stat_length", option, a.ndim)[axis]
-        else:
-            options = option, option
         if any(pair):
             rows = xp.moveaxis(a, axis, 0)
             after = _before(rows[::-1], pair[1], mode, options[1])[::-1]
@@ -80,6 +89,39 @@ def _with_constants(a: Array, widths: list[list[int]], values: Array) -> Array:
     return padded
 
 
+def _with_statistics(a: Array, widths: list[list[int]], statistic: Any, lengths: Any) -> Array:
+    padded = _with_constants(a, widths, convert(0, a.dtype, a.device))
+    inside = [slice(before, before + size) for size, (before, _) in zip(a.shape, widths)]
+    for axis, ((before, after), (first, last)) in enumerate(zip(widths, lengths)):
+        rows = xp.moveaxis(padded[(*[slice(None)] * (axis + 1), *inside[axis + 1 :])], axis, 0)
+        own = rows[inside[axis]]
+        start = statistic(own[:first], 0) if before else None
+        end = start if before and first is None else statistic(own[::-1][:last], 0) if after else None
+        for edge, value in ((rows[:before], start), (rows[len(rows) - after :], end)):
+            if len(edge):
+                edge[...] = value.round() if a.dtype.kind in "iu" else value  # type: ignore[union-attr]
+    return padded
+
+
+@remembering
+def _gathered(a: Array, *, widths: tuple[tuple[int, int], ...], mode: str) -> Array:
+    sources = []
+    for size, (before, after) in zip(a.shape, widths):
+        places = xp.arange(-before, size + after, device=a.device)
+        if mode == "edge" or size <= 1:
+            places = places.clip(0, size - 1)
+        elif mode == "wrap":
+            places = places % size
+        else:
+            period = 2 * size - 2 * (mode == "reflect")
+            places = places % period
+            places = xp.minimum(places, period - places - (mode == "symmetric"))
+        sources.append(places)
+    shape = tuple(map(len, sources))
+    grids = [places.reshape(len(places), *[1] * (a.ndim - 1 - axis)) for axis, places in enumerate(sources)]
+    return wrap(gather(node_of(a), [broadcast(node_of(grid), shape) for grid in grids]))
+
+
 def _before(rows: Array, width: int, mode: str, option: Any) -> Array:
     """The rows that go before these."""
     length, shape = len(rows), (width, *rows.shape[1:])
@@ -89,11 +131,6 @@ def _before(rows: Array, width: int, mode: str, option: Any) -> Array:
         return rows[length - width :] if width <= length else rows[np.arange(-width, 0) % length]
     if mode == "linear_ramp":
         return xp.linspace(option, rows[0], width, endpoint=False, dtype=rows.dtype)
-    if mode in _STATISTICS:
-        value = _STATISTICS[mode](rows[:option], 0)
-        return xp.broadcast_to(
-            (value.round() if rows.dtype.kind in "iu" else value).astype(rows.dtype), shape
-        )
     if mode == "edge" or length == 1:
         return xp.broadcast_to(rows[:1], shape)
     is_odd, skipped = choice("pad", "reflect_type", option, ("even", "odd")) == "odd", int(mode == "reflect")

@@ -9,6 +9,7 @@ from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import choice
 from frontend._numpy.calls.axes import flat_if_none
+from frontend._numpy.calls.remembering import remembering
 from frontend._numpy.manipulation.padding import pad
 
 __all__ = ["packbits", "unpackbits"]
@@ -23,6 +24,11 @@ def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> Array
     a, axis = flat_if_none("packbits", convert(a), axis)
     if a.dtype.kind not in "biu":
         raise TypeError(f"packbits: needs integers or booleans, got {a.dtype}")
+    return _packed(a, axis=axis, bitorder=choice("packbits", "bitorder", bitorder, ("big", "little")))
+
+
+@remembering
+def _packed(a: Array, *, axis: int, bitorder: str) -> Array:
     bits = pad(xp.moveaxis(a != 0, axis, -1), {-1: (0, -a.shape[axis] % 8)})
     octets = bits.reshape(*bits.shape[:-1], bits.shape[-1] // 8, 8) << _bit_places(
         "packbits", bitorder, a.device

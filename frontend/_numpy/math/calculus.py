@@ -11,7 +11,8 @@ from frontend._core.array import Array
 from frontend._core.dtypes import inexact_dtype
 from frontend._numpy import basic as core
 from frontend._numpy.calls.arguments import as_axes, as_axis, choice, require_cast
-from frontend._numpy.calls.axes import along, as_scalar
+from frontend._numpy.calls.axes import along, as_scalar, taken
+from frontend._numpy.calls.remembering import remembering
 from frontend._numpy.sorting.ordering import argsort, searchsorted
 
 __all__ = ["diff", "ediff1d", "gradient", "interp", "trapezoid", "unwrap"]
@@ -129,18 +130,24 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period
         knots, values = knots[order], values[order]
         knots = core.concatenate([knots[-1:] - period, knots, knots[:1] + period])
         values = core.concatenate([values[-1:], values, values[:1]])
+    ends = values[0] if left is None else left, values[-1] if right is None else right
+    return as_scalar(_interpolated(x, knots, values, *ends))
+
+
+@remembering
+def _interpolated(x: Array, knots: Array, values: Array, left: Array, right: Array) -> Array:
     before = (searchsorted(knots, x, "right") - 1).clip(0, max(len(knots) - 2, 0))[...]
     after = core.minimum(before + 1, len(knots) - 1)[...]
-    x0, x1, y0, y1 = knots[before], knots[after], values[before], values[after]
+    x0, x1, y0, y1 = (taken(a, places) for a in (knots, values) for places in (before, after))
     slope = (y1 - y0) / (x1 - x0)
     y = slope * (x - x0) + y0
     # Infinite values: try from the other end, and take a knot's own value.
     y = core.where(core.isnan(y), slope * (x - x1) + y1, y)
     y = core.where(core.isnan(y) & ((y0 == y1) | (x == x0)), y0, y)
     y = core.where(x == knots[-1], values[-1], y)
-    y = core.where(x < knots[0], values[0] if left is None else left, y)
-    y = core.where(x > knots[-1], values[-1] if right is None else right, y)
-    return as_scalar(core.where(core.isnan(x), math.nan, y) if len(knots) > 1 else y)
+    y = core.where(x < knots[0], left, y)
+    y = core.where(x > knots[-1], right, y)
+    return core.where(core.isnan(x), math.nan, y) if len(knots) > 1 else y
 
 
 def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = 2 * math.pi) -> Array:

@@ -1,18 +1,23 @@
 """Ufuncs on the representation of floats."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT64, INT32, INT64
 from frontend._core.node import Node
+from frontend._core.program import Program
 from frontend._core.views import detached
 from frontend._ir import elementwise as ops
+from frontend._ir.program import remembered
 from frontend._ir.promotion import loop_dtypes
 from frontend._numpy.calls.ufuncs import Operands, as_ufunc, ufunc
 
 FARTHEST_SHIFT = 4096  # it takes any float to zero or infinity
+_programs: dict[Any, Program] = {}
 
 
 def _next_after(x: Node, towards: Node) -> Node:
@@ -43,9 +48,17 @@ def _exponent(x: Node) -> Node:
     return ops.cast(ops.where(ops.less(0, wide) & ops.less(wide, math.inf), exponent, 0), INT32)
 
 
+def _fraction(x: Node) -> Node:
+    return ops.ldexp(x, -_exponent(x))
+
+
 def _frexp(operands: Operands, dtype: np.dtype | None) -> tuple[Array, Array]:
     dtypes = loop_dtypes(np.frexp, None, *operands.specs) if dtype is None else (dtype,)
-    return operands.map(lambda x: ops.ldexp(x, -_exponent(x)), dtypes), operands.map(_exponent, dtypes)
+
+    def part(formula: Callable[[Node], Node]) -> Array:
+        return operands.map(lambda x: remembered(_programs, (formula, x.type), formula, x), dtypes)
+
+    return part(_fraction), part(_exponent)
 
 
 def _ldexp(operands: Operands, dtype: np.dtype | None) -> Array:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
+from frontend._array.reading import settle
 from frontend._core.array import Array, wrap
 from frontend._core.dtypes import kind
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_mask, deliver
 from frontend._numpy.calls.axes import as_scalar
-from frontend._numpy.calls.checks import checked
+from frontend._numpy.calls.checks import can_read, checked
 
 __all__ = [
     "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin",
@@ -88,8 +89,10 @@ def nanmin(
 
 def _position(find: Callable[..., Array], worst: float, a: Any, axis: Any, out: Any, keepdims: bool) -> Array:
     a, op = convert(a), f"nan{find.__name__}"
-    places = find(_filled(a, worst), axis, keepdims=keepdims)
-    places = checked(places, ~xp.isnan(a).all(axis), ValueError(f"{op}: a slice holds nothing but NaN"))
+    places, has_numbers = find(_filled(a, worst), axis, keepdims=keepdims), ~xp.isnan(a).all(axis)
+    if can_read():
+        settle(places, has_numbers)  # in one pass
+    places = checked(places, has_numbers, ValueError(f"{op}: a slice holds nothing but NaN"))
     return deliver(op, as_scalar(places), out)
 
 

@@ -12,7 +12,7 @@ from frontend._array.geometry import elementwise_order
 from frontend._array.handle import wrap_in_order
 from frontend._core.array import Array, node_of, result, view_of
 from frontend._core.dtypes import BOOL, INT64, UINT64, as_dtype, kind, working_dtype
-from frontend._core.node import Node
+from frontend._core.node import Node, apply
 from frontend._core.primitive import Primitive
 from frontend._core.program import Program
 from frontend._core.types import Shape
@@ -23,6 +23,7 @@ from frontend._ir.reductions import (
     ARGMAX,
     ARGMIN,
     FEW_FACTORS,
+    LONG_PROD,
     MAX,
     MIN,
     PROD,
@@ -42,6 +43,7 @@ from frontend._numpy.math.complex_products import complex_cumprod
 
 _PLAIN = frozenset((type(None), bool, int, type))
 _programs: dict[Any, Program] = {}
+_LONG_PRODUCT = 2048  # factors in a row, from which on a kernel of its own beats the scan
 
 
 def reduced(
@@ -125,6 +127,8 @@ def _product(x: Node, axes: Axes) -> Node:
         last = ops.cast(
             functools.reduce(ops.multiply, [along.part(wide, i, 1) for i in range(terms)]), x.dtype
         )
+    elif terms >= _LONG_PRODUCT and kind(x.dtype) == "f" and axes[0] + len(axes) == len(x.shape):
+        last = ops.cast(apply(LONG_PROD, (ops.cast(rows, working_dtype(x.dtype)),), (1,)), x.dtype)
     else:
         running = complex_cumprod(rows, along) if ops.is_complex(x) else scan(CUMPROD, along, rows)
         last = along.part(running, terms - 1, 1)

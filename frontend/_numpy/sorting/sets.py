@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 from frontend._array.conversion import convert, convert_all
 from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import INT64, kind
-from frontend._ir.indexing import gather
+from frontend._ir.indexing import SCATTER, scatter
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axis, choice
+from frontend._numpy.calls.axes import taken
 from frontend._numpy.indexing.selection import flatnonzero
 from frontend._numpy.sorting.ordering import argsort, lexsort, searchsorted, sort
 
@@ -16,11 +17,6 @@ __all__ = [
     "intersect1d", "isin", "setdiff1d", "setxor1d", "union1d", "unique", "unique_all", "unique_counts",
     "unique_inverse", "unique_values",
 ]  # fmt: skip
-
-
-def _rows_at(a: Array, places: Array) -> Array:
-    """They are known to be in range."""
-    return wrap(gather(node_of(a), [node_of(places)]))
 
 
 def unique(
@@ -35,20 +31,20 @@ def unique(
         ordered = sort(rows, stable=kind(rows.dtype) in "fc")[:, None]
     else:
         order = lexsort(table.T[::-1]) if table.shape[1] else xp.arange(len(rows), device=ar.device)
-        ordered = table[order]
+        ordered = taken(table, order)
     differs = ordered[1:] != ordered[:-1]
     if equal_nan and rows.ndim == 1:
         differs &= ~xp.isnan(ordered[:-1])
     is_first = xp.ones(len(rows), bool, device=ar.device)
     is_first[1:] = differs.any(1)
     starts = flatnonzero(is_first)
-    values = _rows_at(ordered, starts).reshape(len(starts), *rows.shape[1:])
+    values = taken(ordered, starts).reshape(len(starts), *rows.shape[1:])
     found = [values if axis is None else xp.moveaxis(values, 0, axis)]
     if return_index:
-        found.append(_rows_at(order, starts))
+        found.append(taken(order, starts))
     if return_inverse:
-        inverse = xp.empty_like(order)
-        inverse[order] = is_first.cumsum() - 1
+        unplaced, ranks = node_of(xp.empty_like(order)), node_of(is_first.cumsum() - 1)
+        inverse = wrap(scatter(SCATTER, unplaced, (), ranks, [node_of(order)]) if len(order) else unplaced)
         found.append(inverse.reshape(ar.shape) if axis is None else inverse)
     if return_counts:
         found.append(xp.concatenate([starts, [len(rows)]])[1:] - starts)
@@ -103,7 +99,7 @@ def isin(
     if {element.dtype.kind, known.dtype.kind} == {"i", "u"} and xp.result_type(element, known).kind == "f":
         return xp.asarray(_is_in_across_signs(element, known) != bool(invert))
     known = sort(known, None)
-    nearest = _rows_at(known, xp.minimum(searchsorted(known, element), len(known) - 1))
+    nearest = taken(known, xp.minimum(searchsorted(known, element), len(known) - 1))
     return xp.asarray(nearest != element if invert else nearest == element)
 
 
@@ -118,13 +114,14 @@ def _distinct(a: Array, assume_unique: bool) -> Array:
 
 
 def intersect1d(ar1: Any, ar2: Any, assume_unique: bool = False, return_indices: bool = False) -> Any:
+    if not return_indices:
+        both = sort(xp.concatenate([unique(a) for a in convert_all(ar1, ar2)]), stable=True)
+        return taken(both, flatnonzero(both[1:] == both[:-1]))
     (first, from_first), (second, from_second) = (unique(a, return_index=True) for a in convert_all(ar1, ar2))
     both = xp.concatenate([first, second])
     order = argsort(both)
     places = flatnonzero(both[order[1:]] == both[order[:-1]])
     in_first = order[places]
-    if not return_indices:
-        return both[in_first]
     return both[in_first], from_first[in_first], from_second[order[places + 1] - len(first)]
 
 

@@ -21,6 +21,7 @@ from frontend._ir.views import broadcast
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_shape, choice
 from frontend._numpy.calls.checks import below, can_read, checked
+from frontend._numpy.calls.remembering import remembering
 from frontend._numpy.indexing.selection import as_indices
 from frontend._numpy.manipulation.joining import atleast_2d
 from frontend._numpy.sorting.ordering import searchsorted
@@ -29,7 +30,7 @@ from frontend._numpy.statistics.quantiles import percentile
 __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histogramdd"]
 
 
-def _totals(places: Array, size: int, weights: Array | None) -> Array:
+def _totals(places: Array, size: int, weights: Array | None = None) -> Array:
     """`places` are known to lie in `range(size)`."""
     dtype = INT64 if weights is None else weights.dtype
     wide = working_dtype(dtype) if kind(dtype) in "fc" else INT64
@@ -161,19 +162,26 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
     return _edges("histogram", x, bins, range, inexact_dtype(xp.result_type(x, *ends)))
 
 
-def _counts(columns: Sequence[Array], edges: Sequence[Array], weights: Array | None, density: Any) -> Array:
+@remembering
+def _binned(*arrays: Array, axes: int) -> Array:
+    """Of the samples along each axis, then the edges along each, and then perhaps weights."""
+    columns, edges, weights = arrays[:axes], arrays[axes : 2 * axes], arrays[2 * axes :]
     places: Any = 0
     for x, cuts in zip(columns, edges):  # each axis has a bin more at both ends, for what lies outside
         own = searchsorted(cuts, x, "right") - (x == cuts[-1])
         places = places * (len(cuts) + 1) + xp.maximum(own, 0)  # edges that are out of order could give -1
     shape = [len(cuts) + 1 for cuts in edges]
-    counts = _totals(places, math.prod(shape), weights).reshape(shape)[(slice(1, -1),) * len(shape)].copy()
+    return _totals(places, math.prod(shape), *weights).reshape(shape)[(slice(1, -1),) * axes].copy()
+
+
+def _counts(columns: Sequence[Array], edges: Sequence[Array], weights: Array | None, density: Any) -> Array:
+    counts = _binned(*columns, *edges, *[weights] * (weights is not None), axes=len(edges))
     if not density:
         return counts
     total = counts.sum()
     for axis, cuts in enumerate(edges):
         counts = counts / (cuts[1:] - cuts[:-1]).astype(np.float64).reshape(
-            -1, *[1] * (len(shape) - 1 - axis)
+            -1, *[1] * (len(edges) - 1 - axis)
         )
     return counts / total
 

@@ -11,10 +11,12 @@ from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import inexact_dtype, kind
 from frontend._ir import sorting
 from frontend._ir.indexing import gather_along
+from frontend._ir.structure import iota
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axes, choice, deliver
 from frontend._numpy.calls.axes import as_rows, as_scalar
 from frontend._numpy.calls.checks import checked
+from frontend._numpy.calls.remembering import remembering
 from frontend._numpy.indexing.selection import take_along_axis
 from frontend._numpy.sorting.ordering import argsort, searchsorted, sort
 from frontend._transforms.mapping import vmap
@@ -81,15 +83,38 @@ def _spoilt(values: Array, last: Array, skips_nan: bool) -> Array:
     return values if skips_nan or kind(last.dtype) not in "fc" else xp.where(xp.isnan(last), last, values)
 
 
-def _median(op: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Array:
-    (rows, kept), skips_nan = as_rows(op, convert(a), axis), op == "nanmedian"
+@remembering
+def _middles(rows: Array, *, skips_nan: bool) -> Array:
     rows, count = _counted(rows, skips_nan)
-    both = xp.arange(2 if skips_nan else 2 - count % 2, device=rows.device)
+    both = wrap(iota(2 if skips_nan else 2 - count % 2, rows.device))
     middles, last = _ranked(rows, _clipped((count - 1 + both) // 2, count))
-    middle = middles.astype(inexact_dtype(rows.dtype))
-    middle = _spoilt(
-        xp.where(count % 2 == 1, middle[..., :1], middle.mean(-1, keepdims=True)), last, skips_nan
+    middles = middles.astype(inexact_dtype(rows.dtype))
+    return _spoilt(
+        xp.where(count % 2 == 1, middles[..., :1], middles.mean(-1, keepdims=True)), last, skips_nan
     )
+
+
+@remembering
+def _at_fractions(
+    rows: Array, fractions: Array, *, method: str, dtype: np.dtype | None, skips_nan: bool
+) -> Array:
+    """With a `dtype`, it interpolates."""
+    rows, count = _counted(rows, skips_nan)
+    places = (_DISCRETE | _INTERPOLATED)[method](count, fractions)
+    before = xp.floor(places)
+    values, last = _ranked(
+        rows, _clipped(before if dtype is None else xp.concatenate([before, before + 1], -1), count)
+    )
+    if dtype is not None:
+        low, high = values[..., : len(fractions)].astype(dtype), values[..., len(fractions) :].astype(dtype)
+        share = (places - before).astype(dtype)
+        values = xp.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
+    return _spoilt(values, last, skips_nan)
+
+
+def _median(op: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Array:
+    rows, kept = as_rows(op, convert(a), axis)
+    middle = _middles(rows, skips_nan=op == "nanmedian")
     return deliver(
         op, as_scalar(middle.reshape(kept if keepdims else rows.shape[:-1])), out, casting="unsafe"
     )
@@ -164,25 +189,14 @@ def _quantiles(op: str) -> Callable[..., Array]:
         if weights is not None:
             values = _weighted(op, a, weights, axis, fractions.ravel())
         else:
-            rows, count = _counted(rows, skips_nan)
-            places = (_DISCRETE | _INTERPOLATED)[method](count, fractions.ravel())
-            before = xp.floor(places)
+            given = 0.0 if q.__class__ in (int, float) else convert(q, None, a.device)
             is_an_end = (
                 method == "linear" and "quantile" in op and convert(q, None, a.device).dtype.kind in "iu"
             )
-            interpolates = method in _INTERPOLATED and not is_an_end
-            ranks = xp.concatenate([before, before + 1], -1) if interpolates else before
-            values, last = _ranked(rows, _clipped(ranks, count))
-            if interpolates:
-                is_weak = q.__class__ in (int, float)
-                dtype = inexact_dtype(xp.result_type(a, 0.0 if is_weak else convert(q, None, a.device)))
-                low, high = (
-                    values[..., : fractions.size].astype(dtype),
-                    values[..., fractions.size :].astype(dtype),
-                )
-                share = (places - before).astype(dtype)
-                values = xp.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
-            values = _spoilt(values, last, skips_nan)
+            dtype = (
+                inexact_dtype(xp.result_type(a, given)) if method in _INTERPOLATED and not is_an_end else None
+            )
+            values = _at_fractions(rows, fractions.ravel(), method=method, dtype=dtype, skips_nan=skips_nan)
         shape = fractions.shape + (kept if keepdims else rows.shape[:-1])
         return deliver(op, as_scalar(xp.moveaxis(values, -1, 0).reshape(shape, copy=True)), out)
 

@@ -124,7 +124,7 @@ def _mailbox(device: torch.device) -> tuple[torch.Tensor, np.ndarray, Any]:
 
 
 def _round(out: torch.Tensor, done: int, wanted: int, attempts: int, source: Source, method: _Method) -> Any:
-    """How many results it stores, or -1 for a doubt; and the place after the last. It waits only for those."""
+    """It waits only to give how many results it stores, or -1 for a doubt, and the place after the last."""
     device, name, is_ziggurat = source.device, method.name, method.name in ziggurats.METHODS
     size = attempts + _PART * is_ziggurat
     groups, programs = devices.ceil_div(size, _GROUP), devices.ceil_div(size, _THREADS * _ITEMS)

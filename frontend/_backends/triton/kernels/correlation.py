@@ -31,9 +31,23 @@ def _four(signal, first, length, GUARDED: tl.constexpr):
 
 
 @triton.jit
-def _summed(totals, signal, taps, first, begin, end, length, count, GUARDED: tl.constexpr):
+def _added(sums, window, j: tl.constexpr, tap, first, length, GUARDED: tl.constexpr):
+    added = ()
+    for i in tl.static_range(4):
+        total = tl.fma(window[i + j], tap, sums[i])
+        if GUARDED:
+            total = tl.where((first + i + j >= 0) & (first + i + j < length), total, sums[i])
+        added += (total,)
+    return added
+
+
+@triton.jit
+def _summed(
+    totals, signal, taps, first, begin, end, length, count, RAGGED: tl.constexpr, GUARDED: tl.constexpr
+):
     """With the taps from `begin` up to `end`, four at a time. Tap 0 of the first result meets sample `first`.
 
+    Some taps may be missing if it is RAGGED, and some samples if it is GUARDED.
     A product outside either vector is left out: with a zero, an infinity would give NaN.
     """
     for run in range(begin, end, _RUN):
@@ -43,20 +57,10 @@ def _summed(totals, signal, taps, first, begin, end, length, count, GUARDED: tl.
             far = _four(signal, first + start + 4, length, GUARDED)
             window = near + far
             for j in tl.static_range(4):
-                is_tap = (start + j >= 0) & (start + j < count)
-                tap = (
-                    tl.load(taps + start + j, mask=is_tap, other=0.0)
-                    if GUARDED
-                    else tl.load(taps + start + j)
-                )
-                added = ()
-                for i in tl.static_range(4):
-                    total = tl.fma(window[i + j], tap, sums[i])
-                    if GUARDED:
-                        place = first + start + i + j
-                        total = tl.where(is_tap & (place >= 0) & (place < length), total, sums[i])
-                    added += (total,)
-                sums = added
+                if not RAGGED:
+                    sums = _added(sums, window, j, tl.load(taps + start + j), first + start, length, GUARDED)
+                elif (start + j >= 0) & (start + j < count):
+                    sums = _added(sums, window, j, tl.load(taps + start + j), first + start, length, GUARDED)
             near = far
         totals = totals[0] + sums[0], totals[1] + sums[1], totals[2] + sums[2], totals[3] + sums[3]
     return totals
@@ -65,26 +69,35 @@ def _summed(totals, signal, taps, first, begin, end, length, count, GUARDED: tl.
 @for_any_size
 def correlate(
     signal, taps, out, length: tl.int64, count: tl.int64, results: tl.int64, before: tl.int64,
-    LANES: tl.constexpr, WIDE: tl.constexpr,
+    share: tl.int64, LANES: tl.constexpr, WIDE: tl.constexpr,
 ):  # fmt: skip
-    """`out[i]` sums `signal[i - before + j] * taps[j]`."""
+    """Result `i` sums `signal[i - before + j] * taps[j]`. Each `share` of the taps gets a row of `out`."""
     index: tl.constexpr = tl.int64 if WIDE else tl.int32
     length, count, before = tl.cast(length, index), tl.cast(count, index), tl.cast(before, index)
-    lead = tl.program_id(0).to(index) * 4 * LANES - before
+    tiles, share = tl.cdiv(results, 4 * LANES).to(tl.int32), tl.cast(share, index)
+    row, start = tl.program_id(0) // tiles, (tl.program_id(0) % tiles).to(index) * 4 * LANES
+    lead = start - before
     first = lead + 4 * tl.arange(0, LANES)
     # Groups of taps start where the samples are aligned. From `clear` up to `near_end`, nothing is outside.
-    begin, end = tl.maximum(-lead - 4 * LANES, -(-before & 3)), tl.minimum(length - lead, count)
-    clear = tl.minimum(begin + tl.cdiv(tl.maximum(-lead, 0) - begin, 4) * 4, end)
-    near_end = clear + tl.maximum(tl.minimum(length - lead - 4 * LANES, count) - clear, 0) // 4 * 4
-    nothing = tl.zeros([LANES], out.dtype.element_ty)
-    totals = _summed(
-        (nothing, nothing, nothing, nothing), signal, taps, first, begin, clear, length, count, True
+    origin = row * share - (-before & 3)
+    begin, end = (
+        tl.maximum(-lead - 4 * LANES, origin),
+        tl.minimum(tl.minimum(length - lead, count), origin + share),
     )
-    totals = _summed(totals, signal, taps, first, clear, near_end, length, count, False)
-    totals = _summed(totals, signal, taps, first, near_end, end, length, count, True)
+    clear = tl.minimum(begin + tl.cdiv(tl.maximum(tl.maximum(-lead, 0) - begin, 0), 4) * 4, end)
+    near_end = clear + tl.maximum(tl.minimum(length - lead - 4 * LANES, end) - clear, 0) // 4 * 4
+    nothing = tl.zeros([LANES], out.dtype.element_ty)
+    totals = nothing, nothing, nothing, nothing
+    totals = _summed(totals, signal, taps, first, clear, near_end, length, count, False, False)
+    for side in range(2):
+        low, high = tl.where(side == 0, begin, near_end), tl.where(side == 0, clear, end)
+        if (lead + low >= 0) & (lead + 4 * LANES + high + 4 <= length):
+            totals = _summed(totals, signal, taps, first, low, high, length, count, True, False)
+        else:
+            totals = _summed(totals, signal, taps, first, low, high, length, count, True, True)
     joined = tl.reshape(tl.join(tl.join(totals[0], totals[2]), tl.join(totals[1], totals[3])), [4 * LANES])
-    place = tl.program_id(0).to(index) * 4 * LANES + tl.arange(0, 4 * LANES)
-    if lead + before + 4 * LANES <= results:  # with no mask, it stores vectors
+    place = tl.program_id(0).to(tl.int64) * 4 * LANES + tl.arange(0, 4 * LANES)
+    if (start + 4 * LANES <= results) | (share < count + 3):  # with no mask, it stores vectors
         tl.store(out + place, joined)
     else:
         tl.store(out + place, joined, mask=place < results)

@@ -6,6 +6,11 @@ from triton.language.extra import libdevice
 
 from tritonops.runtime.device_functions import report
 
+_EUCLID = tl.constexpr(
+    "/* gcd */ { .reg .pred p; .reg .u64 a, b, c; mov.u64 a, $1; mov.u64 b, $2; AGAIN: setp.eq.u64 p, b, 0; "
+    "@p bra DONE; rem.u64 c, a, b; mov.u64 a, b; mov.u64 b, c; bra AGAIN; DONE: mov.u64 $0, a; }"
+)
+
 
 @triton.jit
 def divide(x, y):
@@ -162,13 +167,15 @@ def integer_power(base, exponent):
 
 
 @triton.jit
+def _size(x):
+    wide = x.to(tl.int64) if x.dtype.is_int_signed() else x.to(tl.uint64)
+    return tl.abs(wide).to(tl.uint64)
+
+
+@triton.jit
 def gcd(x, y):
-    x, y = _as_tiles(x, y)
-    while tl.max((y != 0).to(tl.int32)) > 0:
-        left = integer_fmod(x, y)
-        x = tl.where(y != 0, y, x)
-        y = left
-    return tl.where(x < 0, 0 - x, x)
+    """In assembly, each lane leaves the loop when it is done."""
+    return tl.inline_asm_elementwise(_EUCLID, "=l,l,l", [_size(x), _size(y)], tl.uint64, True, 1).to(x.dtype)
 
 
 @triton.jit

@@ -1,7 +1,7 @@
 """A stable sort of rows, by 8 bits a pass, after Adinets and Merrill's Onesweep (2022).
 
-One kernel counts all the digits, and notes in `varying` which bits differ at all. Then a pass is one launch, in
-which a program has a tile, and a thread for each digit. A pass over none of the varying bits does nothing.
+One kernel counts all the digits, and notes in `varying` which bits differ at all. Then a pass is one launch,
+in which a program has a tile, and a thread for each digit. A pass over none of the varying bits does nothing.
 """
 
 import triton
@@ -43,7 +43,7 @@ def _digit(x, shift):
 
 @triton.jit
 def _passes(varying, shift):
-    """Whether this pass runs, and how many later ones do. The first always runs, and the last writes `out`."""
+    """Whether this pass runs, as the first always does, and how many later ones. The last writes `out`."""
     left, later = (tl.load(varying).to(tl.uint64) | 1) >> tl.cast(shift, tl.uint64), 0
     for octet in tl.static_range(1, 8):
         later += ((left >> 8 * octet & 255) != 0).to(tl.int32)
@@ -96,7 +96,7 @@ def move(
 ):  # fmt: skip
     """A tile is put in order in shared memory, so that each digit's values are stored side by side.
 
-    After the totals, `scratch` has each pass's statuses. The columns that the values came from end in `places`.
+    After the totals, `scratch` has each pass's statuses. `places` gets the columns the values came from.
     """
     dtype: tl.constexpr = x.dtype.element_ty
     size: tl.constexpr = dtype.primitive_bitwidth // 8

@@ -28,12 +28,20 @@ def prod_finish(total):
 
 @triton.jit
 def max_step(total, value):
-    return tl.maximum(total, value, tl.PropagateNan.ALL)
+    if total.dtype == tl.float64:  # the card has no such instruction, and Triton's stand-in takes thirty
+        is_negative = total.to(tl.int64, bitcast=True) < 0
+        return tl.where((value > total) | (value != value) | ((value == total) & is_negative), value, total)
+    else:
+        return tl.maximum(total, value, tl.PropagateNan.ALL)
 
 
 @triton.jit
 def min_step(total, value):
-    return tl.minimum(total, value, tl.PropagateNan.ALL)
+    if total.dtype == tl.float64:
+        is_positive = total.to(tl.int64, bitcast=True) >= 0
+        return tl.where((value < total) | (value != value) | ((value == total) & is_positive), value, total)
+    else:
+        return tl.minimum(total, value, tl.PropagateNan.ALL)
 
 
 @triton.jit

@@ -1,7 +1,7 @@
 """NumPy's methods that reject some words: mark the places, count the successes, and pack their results.
 
 METHOD is "lemire" or "masked" for integers of BITS bits, "polar", or the ziggurat "normal" or "exponential".
-`scratch` has a row for each of the names below, with an entry for every 32 places. `size` is a multiple of 128.
+`scratch` has a row for each name below, with an entry for every 32 places. `size` is a multiple of 128.
 """
 
 import triton
@@ -11,7 +11,7 @@ from triton.language.extra import libdevice
 from frontend._backends.triton.kernels import marks, ziggurat
 from tritonops.runtime.device_functions import for_any_size
 
-# Marked places; those that succeed; those that start an attempt; and the successes before them in their group.
+# Marked places; those that succeed; those that start an attempt; and earlier successes in their group.
 # A group is the places of one program of `count`. The last row has a total for each, or -1 for a doubt.
 _MARKED, _KEPT, _STARTS, _BEFORE, _TOTALS = (tl.constexpr(row) for row in range(5))
 _LANES = tl.constexpr(64)
@@ -117,7 +117,7 @@ def conclude(
 ):
     """The totals become those of all earlier groups.
 
-    `outcome` gets how many of the `wanted` results there are, or -1 for a doubt; and the place after the last.
+    `outcome` gets how many of the `wanted` results there are, or -1 for a doubt; and where the last ends.
     """
     group, totals, entries = tl.arange(0, GROUPS), _row(scratch, size, _TOTALS), (size // 32).to(tl.int32)
     own = tl.load(totals + group, mask=group * _GROUP < entries, other=0)

@@ -91,7 +91,7 @@ def walked(words, table, slow, METHOD: tl.constexpr, IS_TWISTER: tl.constexpr):
     """`slow` has the marks of the 64 places before a lane's `words`, and of its own two times 64.
 
     Gives for those two which places start an attempt, and which of them succeed; and the doubts.
-    A lane takes a few places before its own for a start. It is right if it then agrees with the lane before it.
+    A lane guesses that an attempt starts a few places early. It is right if it agrees with the lane before.
     """
     slow = slow[0] >> (64 - _LEAD) << (64 - _LEAD), slow[1], slow[2]
     nothing, doubt = tl.zeros_like(slow[1]), tl.zeros(words.shape, tl.int1)

@@ -1,0 +1,42 @@
+"""Repeat what a long formula has recorded for the same types.
+
+A function's rules do that in the core, but may not depend on a threshold of size, as these formulas do.
+"""
+
+import contextvars
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from frontend._core import settings, staging
+from frontend._core.array import Array, handle, node_of, wrap
+from frontend._core.cell import Cell
+from frontend._core.node import Node
+from frontend._core.program import Program
+from frontend._ir.program import LEARNING, remembered
+
+programs: dict[Any, Program] = {}
+
+
+def remembering(formula: Callable[..., Array]) -> Callable[..., Array]:
+    """For `formula(*arrays, **options)`, which reads no value, calls no plugin and gives a row-major array.
+
+    It applies where an operand is large. The small steps are then recorded too, so they need no upload.
+    """
+
+    def on_placeholders(options: dict[str, Any], *nodes: Node) -> Node:
+        with staging.staged(LEARNING):
+            return node_of(formula(*(handle(Cell(node), None) for node in nodes), **options))
+
+    @functools.wraps(formula)
+    def call(*arrays: Array, **options: Any) -> Array:
+        device = arrays[0].device
+        if device == "cpu" or max(array.nbytes for array in arrays) <= settings.host_limit(device):
+            return formula(*arrays, **options)
+        nodes = [node_of(array) for array in arrays]
+        key = formula, settings.is_deterministic(), *[node.type for node in nodes], *options.items()
+        # In a copy of the context, so that no interrupt can leave the program in that stage.
+        learn = functools.partial(contextvars.copy_context().run, on_placeholders, options)
+        return wrap(remembered(programs, key, learn, *nodes))
+
+    return call

@@ -1,0 +1,89 @@
+"""Functions that take another way for large arrays on a GPU."""
+
+import math
+
+import numpy as np
+import pytest
+
+import frontend as fnp
+from frontend._numpy.calls import remembering
+from frontend.testing import assert_allclose, assert_array_equal
+
+_MODES = "edge", "wrap", "reflect", "symmetric"
+_X = np.sin(np.arange(60.0)).reshape(3, 4, 5)
+
+
+@pytest.fixture(autouse=True)
+def _small_is_large(monkeypatch, kernels):
+    monkeypatch.setattr(remembering, "programs", {})
+    monkeypatch.setattr("frontend._numpy.manipulation.joining._LONG_AXIS", 2)
+    monkeypatch.setattr("frontend._numpy.creation.matrices._LEAST_FOR_A_DEVICE", 2)
+
+
+def _evaluated(call, xp):
+    return eval(f"np.{call}", {"np": xp, "x": xp.asarray(_X), "v": xp.asarray(_X[0, 0])})
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "delete(v, -2)", "delete(v, [0, 0, -1])", "delete(x, slice(None, None, -2), 2)", "delete(v, [])",
+        "delete(v, [True, False, False, True, False])", "insert(v, 2, 9)", "insert(v, [5, 1, -4, 1], v[:4])",
+        "insert(v, -5, v)", "insert(x, 1, v, 1)", "insert(v, slice(2), 7)", "insert(v, [], 1)",
+        "tril_indices(4, -1, 6)", "triu_indices(5, 2)", "triu_indices_from(x[0], -9)", "tril_indices(3, -5)",
+        *(f"pad(x[:, :1].T, [(1, 11), ({n}, 0), (7, 1)], '{mode}')" for mode in _MODES for n in (1, 2)),
+    ],
+)  # fmt: skip
+def test_results_are_numpys(call):
+    assert_array_equal(fnp.asarray(_evaluated(call, fnp)), np.asarray(_evaluated(call, np)), strict=True)
+
+
+@pytest.mark.parametrize(
+    "call",
+    ["delete(v, 5)", "delete(v, [0.5])", "delete(v, [True])", "delete(v, True)", "insert(v, [0, 6], 1)"],
+)
+def test_errors_are_numpys(call):
+    with pytest.raises((IndexError, ValueError)) as theirs:
+        _evaluated(call, np)
+    with pytest.raises(theirs.type):
+        _evaluated(call, fnp)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_long_product_is_right_whenever_it_fits(dtype):
+    limits, rows = np.finfo(dtype), np.ones((8, 4500), dtype)
+    rows[0] += np.sin(np.arange(4500)).astype(dtype) / 9
+    rows[1, :3000], rows[1, 3000:] = -limits.max / 4, 1
+    rows[1, 1500:3000] = limits.tiny
+    rows[2, [5, 4000, 4001]] = limits.smallest_subnormal, 2.0**100, 2.0**-10
+    rows[3], rows[4] = 0.5, 1.99
+    rows[5, 4499], rows[6, [7, 2300]], rows[7, 0] = -0.0, (0, np.inf), -np.inf
+    wanted = [math.prod(rows[0].tolist()), float(limits.max / 4 * limits.tiny) ** 1500]
+    wanted += [float(limits.smallest_subnormal) * 2.0**90, 0, np.inf, -0.0, np.nan, -np.inf]
+    ours = fnp.prod(fnp.asarray(rows), 1)
+    assert "long_prod" in str(fnp.explain(ours))
+    assert_allclose(ours, np.array(wanted, dtype), max(limits.eps, 1e-12), 0)
+    assert np.signbit(ours[5].item())
+
+
+def test_a_long_product_under_transforms():
+    rows = 1 + np.sin(np.arange(4200.0)).reshape(2, -1) / 9
+    assert_allclose(fnp.vmap(fnp.prod)(rows), rows.prod(1), 1e-12)
+    assert_allclose(fnp.grad(fnp.prod)(rows), rows.prod() / rows, 1e-12)
+
+
+def test_float64_extrema_order_the_zeros_and_keep_nan():
+    rows = np.zeros((5, 70))
+    rows[0, 1:], rows[1, :-1], rows[2], rows[3, 0], rows[4, 69] = -0.0, -0.0, -0.0, np.nan, np.nan
+    most, least = (np.asarray(find(fnp.asarray(rows), 1)) for find in (fnp.max, fnp.min))
+    assert np.signbit(most[:3]).tolist() == [False, False, True] and np.signbit(least[:3]).all()
+    assert np.isnan(most[3:]).all() and np.isnan(least[3:]).all()
+
+
+def test_a_remembered_formula_takes_each_calls_values_and_gradients():
+    knots = np.array([-1.0, 0, 1])
+    for scale in (1, 2):
+        gradient = fnp.grad(lambda y: fnp.interp(_X, knots, y).sum())(knots * scale)
+        assert_allclose(gradient, [np.interp(_X, knots, unit).sum() for unit in np.eye(3)], 1e-13)
+        assert_allclose(fnp.interp(_X, knots, knots * scale), _X * scale, 1e-15, 1e-15)
+    assert len(remembering.programs) == 1
