@@ -80,8 +80,7 @@ def _listed(text: str) -> list[str]:
     return [call for line in text.strip().splitlines() if line for call in line.split("; ")]
 
 
-# Those that have a goal of their own.
-COMMON = _listed("""
+_COMMON = _listed("""
 np.sort(v); np.median(v); np.percentile(d, [5, 95]); ?np.partition(v, 100); np.unique(i); np.bincount(i); np.histogram(v, 100)
 np.linalg.inv(s3); f[rows]; np.interp(d, g, g); np.digitize(d, g); np.searchsorted(g, d); np.isin(i, few); np.convolve(v, taps)
 np.pad(t, 1, 'edge'); np.gradient(t); np.linspace(0, 1, N)
@@ -156,4 +155,4 @@ _UFUNCS = [
     and ufunc.__name__ == name != "isnat"
     and not ufunc.signature
 ]
-SWEEP = [*COMMON, *TINY, *_OTHERS, *sorted(_UFUNCS)]
+SWEEP = [*_COMMON, *TINY, *_OTHERS, *sorted(_UFUNCS)]

@@ -75,6 +75,12 @@ _QUICK_START = _at_most(
     "≤ 500 ms over NumPy", 500, lambda row: 1e3 * (row.figure("time") - row.peers.get("numpy", math.nan))
 )
 
+_COMMON_CALLS = """sort(v); median(v); percentile(d, [5, 95]); partition(v, 100); unique(i); bincount(i)
+histogram(v, 100); linalg.inv(s3); f[rows]; interp(d, g, g); digitize(d, g); searchsorted(g, d); isin(i, few)
+convolve(v, taps); pad(t, 1, 'edge'); gradient(t); linspace(0, 1, N); numpy.asarray(d)""".replace(
+    "\n", "; "
+).split("; ")
+
 # By a regular expression for the workload's name.
 GOALS: dict[str, list[_Goal]] = {
     "layer norm, GELU": [_ONE_KERNEL, _peer(1.2)],
@@ -86,6 +92,14 @@ GOALS: dict[str, list[_Goal]] = {
     MEANS["SmallPrograms"]: _on_both_devices(2),
     MEANS["Scripts"]: [_faster(2.5), _at_most("cold ≤ 2× CuPy", 2, lambda row: row.over_cupy("cold"))],
     MEANS["FurtherScripts"]: [_faster(2, "cupy")],
+    MEANS["Sweep"]: [
+        _faster(1.5),
+        _at_most("slowest ≤ 1.5× CuPy", 1.5, lambda row: 1 / row.figure("least_speed_up")),
+    ],
+    "|".join(map(re.escape, _COMMON_CALLS)): [_peer(1.1, among=["cupy"])],
+    r"\w+ @ [sR]\d|linalg\.solve\(s\d, x\d\)": [_floor(3)],
+    r"default_rng\(\)\..*": [_peer(2, among=["cupy"])],
+    r"random\..*": [_faster(15, "numpy")],
     r"a \+ b, small|a\[(1:|i)\].*|float\(a\[i\]\)|a\.sum\(\)|c\[i\] = .*": _on_both_devices(3),
     "record .*": [_peer(1.5)],
     r"compute\(a \+ b\)": [_peer(1)],
@@ -143,6 +157,7 @@ _GOALS_OF_CLASSES = {
         ),
     ],
     "FurtherScripts": [_peer(2)],
+    "RandomScripts": [_at_most("first ≤ 2× CuPy", 2, lambda row: row.over_cupy("first"))],
     "ScriptsOnCpu": [_peer(1.5)],
     "FirstCall": [],  # it has the programs' names
 }

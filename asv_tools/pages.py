@@ -1,8 +1,8 @@
 """Fill the marked parts of the README and the manual from stored runs.
 
 A part lies between `<!-- bench: WORDS -->` and `<!-- end -->`. Its words are `run FILES`, `headline`, or the
-names of benchmark classes and of extra columns, or `calls` for the table of scripts. A class's figures come
-from the first run that has any.
+names of benchmark classes and of extra columns, `calls` for the table of scripts, or `notable` for only some
+rows. A class's figures come from the first run that has any.
 """
 
 import re
@@ -96,6 +96,7 @@ def filled_pages(root: Path, files: Sequence[Path]) -> dict[Path, str]:
             text = f"On an {_cards(runs)}:\n\n{tables.headline(rows)}"
         else:
             shown = [row for group in _groups(words) for row in rows if row.group == group]
+            shown = [*filter(tables.is_notable, shown)] if "notable" in words else shown
             table = tables.scripts(shown) if "calls" in words else tables.workloads(shown, words)
             text = table if shown else "No stored run has these figures."
         return f"<!-- bench: {' '.join(words)} -->\n\n{text}\n\n<!-- end -->"

@@ -11,6 +11,7 @@ MEANS = {
     "SmallPrograms": "small programs, geometric mean",
     "Scripts": "scripts, geometric mean",
     "FurtherScripts": "further scripts, geometric mean",
+    "Sweep": "all calls that CuPy has, geometric mean",
 }
 
 
@@ -56,12 +57,15 @@ def rows_of(figures: Figures) -> list[Row]:
 def _mean(rows: Sequence[Row]) -> Row:
     """A time of ours that any of them lacks is NaN here, so that a failure flatters no mean."""
     mean = Row(rows[0].group, MEANS[rows[0].group])
+    if mean.group == "Sweep":  # without the functions that CuPy lacks
+        rows = [row for row in rows if row.peers or not row.ours] or rows
     peers = dict.fromkeys(peer for row in rows for peer in row.peers)
     for name in dict.fromkeys(name for row in rows for name in row.ours):
         mean.ours[name] = {
             time: statistics.geometric_mean(row.figure(time, name) for row in rows)
             for time in ("time", *peers)
         }
+        mean.ours[name]["least_speed_up"] = min(row.speed_up(name) for row in rows)
     for peer in peers:
         if all(peer in row.peers for row in rows):
             mean.peers[peer] = statistics.geometric_mean(row.peers[peer] for row in rows)

@@ -9,6 +9,7 @@ from asv_tools.rows import MEANS, Row
 
 _PEER_NAMES = {"jax": "JAX", "cupy": "CuPy", "cudnn": "cuDNN", "tf32": "cuDNN, TF32", "numpy": "NumPy"}
 _SCRIPTS = {"Scripts": "simulations and loops", "FurtherScripts": "of other kinds"}
+_CLEAR_LOSS = 1.25
 # The rows of the README's table of kernels, each with its benchmark classes.
 _FAMILIES = {
     "gemv, ger_, outer": ("Gemv", "Ger", "Outer"),
@@ -99,6 +100,11 @@ def _whole_programs(rows: Sequence[Row]) -> dict[str, list[str]]:
         title: [f"{_ratio(ratio(mean))} ({_span([*map(ratio, each)])})" for mean, each in classes]
         for title, ratio in ratios.items()
     }
+
+
+def is_notable(row: Row) -> bool:
+    """It has a goal of its own, or clearly loses."""
+    return bool(outcomes(row)) or row.speed_up() < 1 / _CLEAR_LOSS
 
 
 def is_in_a_family(row: Row) -> bool:

@@ -32,6 +32,7 @@ BINARY = [
     "xp.where(({x} <= .0123) | ~({y} < .0123), {y}, .5)",
     "xp.where(xp.signbit({x} + .0123) ^ xp.isnan({y}), {x}, {y})",
     "{x} * (({i} & 3) + ({j} | 1) - ({i} ^ {j}) + ~{j})", "{y} + (({i} << 2) >> 1) % 5 - xp.gcd({i}, {j})",
+    "{x} + xp.lcm({i}, {j}) % 7",
     "{x} * ({i} == {j}) + {j} // 2 + 2 ** ({i} % 3)", "(({x} + 1j*{y}).conj() / ({y} + 2j)).real",
 ]  # fmt: skip
 REDUCTIONS = ["sum", "mean", "max", "min", "prod", "var", "argmax", "argmin", "any"]

@@ -17,7 +17,7 @@ from asv.results import Results
 from asv.runner import BenchmarkResult
 from asv.util import UserError
 
-from asv_tools import pages, tables
+from asv_tools import pages, tables, tables
 from asv_tools.goals import GOALS, outcomes
 from asv_tools.rows import MEANS, Row, rows_of
 from frontend.benchmark._figures import Key, figures_of
@@ -59,7 +59,8 @@ def root(tmp_path):
 
 def test_every_goal_has_a_workload_and_every_workload_a_row(root):
     run = made_up_run(root)
-    names = {row.workload for row in rows_of(figures_of(Results.load(str(run))))}
+    rows = rows_of(figures_of(Results.load(str(run))))
+    names = {row.workload for row in rows if row.group != "Sweep" or tables.is_notable(row)}
     assert [goal for goal in GOALS if not any(re.fullmatch(goal, name) for name in names)] == []
     manual = pages.filled_pages(root, [run])[root / "docs/performance.md"]
     assert [name for name in names if f"\n| {name} |" not in manual.replace("\\*", "*")] == []

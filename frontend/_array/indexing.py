@@ -17,9 +17,11 @@ from frontend._core.node import SCALAR, Node
 from frontend._core.primitive import Primitive
 from frontend._core.types import Shape, broadcasts_to, require_same_device
 from frontend._ir.elementwise import cast
-from frontend._ir.indexing import SCATTER, adding_scatter, gather, last_occurrences, scatter
+from frontend._ir.indexing import SCATTER, adding_scatter, gather, last_occurrences, scatter, with_last_values
 from frontend._ir.views import broadcast, inverse_permutation, permute, reshape
 from frontend._runtime.masks import Mask
+
+_LEAST_TO_FETCH = 2**20  # places
 
 
 def getitem(array: Array, key: Any) -> Array:
@@ -152,13 +154,21 @@ def _scatter(part: Array, key: Key, value: Array, op: Primitive = SCATTER) -> No
     indices = _on_device(key, part.device)
     # Equal values may race. But only one of them may get the gradient.
     contested = key.may_repeat and math.prod(key.shape) > 1 and (value.size > 1 or _may_be_followed(value))
-    last = _last_occurrences(key, indices, sizes) if contested and op is SCATTER else None
+    contested = contested and op is SCATTER
+    # One access at a random place for each, where a scatter that knows the winners has two.
+    fetches = (
+        contested and part.device != "cpu" and _LEAST_TO_FETCH <= math.prod(sizes) <= 2 * math.prod(key.shape)
+    )
+    last = _last_occurrences(key, indices, sizes) if contested and not fetches else None
 
     axes = _result_axes(key, len(key.shape + rest))
     values = _fitted(value, tuple((key.shape + rest)[axis] for axis in axes), part.dtype)
     if values.type.size == 0:
         return
     values = permute(values, inverse_permutation(axes))
+    if fetches:
+        assign(part, with_last_values(node_of(part), values, _index_nodes(indices, key.shape)))
+        return
     keep = None if last is None else reshape(node_of(last), key.shape + (1,) * len(rest))
     replace(
         part,

@@ -6,6 +6,7 @@ from typing import Any
 from frontend._compiler import linear
 from frontend._compiler.linear import Linear
 from frontend._compiler.plan import COLUMN_SUM, Address, Compute, Count, Load, Reduce, Store, Value, Within
+from frontend._core.dtypes import kind
 
 
 class Values:
@@ -119,6 +120,11 @@ def stages(values: Sequence[Value]) -> list[int]:
 
 def is_per_row(address: Address, reduced: Iterable[int]) -> bool:
     return linear.axes_of(address.form).isdisjoint(reduced)
+
+
+def is_scaled_product(value: Value) -> bool:
+    """A product of floats keeps its exponent apart, as factors meet in any order."""
+    return isinstance(value, Reduce) and value.name == "prod" and kind(value.dtype) in "fc"
 
 
 def column_sums(stores: Iterable[Store]) -> list[Store]:

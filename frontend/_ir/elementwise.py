@@ -262,6 +262,7 @@ fmod = _op(
     lambda x, y, out: rint((out - x) / y),
 )
 gcd = _op("gcd", "fx.gcd({0}, {1})")
+lcm = _op("lcm", "fx.lcm({0}, {1})")
 
 
 def _for_base(x: Node, y: Node) -> Node:

@@ -17,7 +17,17 @@ from frontend._core.numbers import RunTimeNumber
 from frontend._core.primitive import Call, Kind, Primitive, Reverse, per_operand
 from frontend._core.types import Shape, Type, broadcast_shapes
 from frontend._core.views import REINDEX, ViewStep, zeros
-from frontend._ir.elementwise import CAST, Elementwise, cast, equal, floor_divide, remainder, where
+from frontend._ir.elementwise import (
+    CAST,
+    Elementwise,
+    cast,
+    equal,
+    floor_divide,
+    less,
+    remainder,
+    right_shift,
+    where,
+)
 from frontend._ir.reductions import sum_to
 from frontend._ir.structure import IOTA, along_axis, iota
 from frontend._ir.views import broadcast, full, reshape, update, update_steps, view
@@ -208,13 +218,31 @@ def _reindex_gradient(g: Node, call: Call) -> Node:
 REINDEX.reverse = per_operand(_reindex_gradient)
 
 
-def last_occurrences(indices: Sequence[Node], sizes: Shape) -> Node:
-    """True at each index that no later one repeats."""
+def _winners(indices: Sequence[Node], sizes: Shape) -> tuple[Node, Node]:
+    """For each place, the number of the last index that names it, or -1; and the indices' own numbers."""
     shape = indices[0].shape
     order = reshape(iota(math.prod(shape), indices[0].type.device), shape)
     order = cast(order, INT32 if order.type.size < 2**31 else INT64)
-    nothing_yet = full(order.type.with_shape(sizes), -1)
-    return equal(gather(scatter(SCATTER_MAX, nothing_yet, (), order, indices), indices), order)
+    return scatter(SCATTER_MAX, full(order.type.with_shape(sizes), -1), (), order, indices), order
+
+
+def last_occurrences(indices: Sequence[Node], sizes: Shape) -> Node:
+    """True at each index that no later one repeats."""
+    winners, order = _winners(indices, sizes)
+    return equal(gather(winners, indices), order)
+
+
+def with_last_values(base: Node, values: Node, indices: Sequence[Node]) -> Node:
+    """A scatter in which each place fetches its value. There are at least half as many indices as places."""
+    sizes, rest = base.shape[: len(indices)], base.shape[len(indices) :]
+    winners, order = _winners(indices, sizes)
+    is_named = less(-1, winners)
+    # Any source will do for the other places, but their zero gradients should not all meet at one.
+    spare = reshape(right_shift(iota(math.prod(sizes), base.type.device), 1), sizes)
+    fetched = gather(
+        reshape(values, (order.type.size, *rest)), [where(is_named, cast(winners, INT64), spare)]
+    )
+    return where(reshape(is_named, sizes + (1,) * len(rest)), fetched, base)
 
 
 def places_along(indices: Node, axis: int, sizes: Shape) -> list[Node]:

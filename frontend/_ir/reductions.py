@@ -1,6 +1,5 @@
 """Primitives that reduce axes away. Their parameter is the sorted tuple of those axes."""
 
-import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -31,7 +30,7 @@ Axes = tuple[int, ...]
 
 # NumPy adds pairwise only along contiguous memory. Elsewhere a float32 sum of more terms drifts visibly.
 _LONGEST_NAIVE_SUM = 1024
-# A product of more factors, and its gradient, are scans that keep their exponents apart.
+# A product of more factors, and its gradient, keep their exponents apart.
 FEW_FACTORS = 3
 
 
@@ -147,26 +146,6 @@ SUM: Primitive = _reduction(
     "sum", _numpy_sum, lambda g, call: broadcast(_unreduced(g, call), call.types[0].shape)
 )
 PROD = _reduction("prod", lambda axes, x: np.multiply.reduce(x, axes, x.dtype), _product_gradient)
-
-
-def _long_products(axes: Axes, rows: Any) -> Any:
-    from frontend._backends.triton.long_products import products
-
-    return products(rows)
-
-
-# For the rows of a real matrix on a GPU. It keeps the exponents apart, as a scan would.
-LONG_PROD: Primitive = dataclasses.replace(
-    PROD,
-    name="long_prod",
-    kind=Kind.CALL,
-    triton=None,
-    torch=_long_products,
-    replayable=True,
-    batch=lambda axes, operands, mapped: reshape(
-        apply(LONG_PROD, (as_rows(operands[0], (2,)),), axes), operands[0].shape[:2]
-    ),
-)
 MAX = _reduction("max", lambda axes, x: np.maximum.reduce(x, axes), _extremum_gradient)
 MIN = _reduction("min", lambda axes, x: np.minimum.reduce(x, axes), _extremum_gradient)
 # Over one axis, or over all of them in row-major order.

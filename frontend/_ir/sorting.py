@@ -9,9 +9,11 @@ import numpy as np
 from frontend._core.dtypes import FLOAT32, INT32, INT64, UINT64, kind, working_dtype
 from frontend._core.node import Node, apply
 from frontend._core.primitive import Kind, Primitive, per_operand
+from frontend._core.program import Program
 from frontend._core.views import zeros
 from frontend._ir import elementwise as ops
 from frontend._ir.indexing import SCATTER, gather_along, places_along, scatter
+from frontend._ir.program import remembered
 from frontend._ir.reductions import SUM, reduce
 from frontend._ir.structure import along_axis
 from frontend._ir.views import broadcast, reshape
@@ -21,6 +23,7 @@ INT8 = np.dtype(np.int8)
 LEAST_FOR_KERNELS, _LONGEST_ROW = 2**17, 2**30 - 1
 SHORTEST_RADIX_ROW = 4097  # torch sorts a shorter one within a program
 _MOST_RANKS, _LONGEST_COMPARED_ROW = 16, 64
+_programs: dict[Any, Program] = {}
 
 
 def keys_of(x: Node) -> Node:
@@ -134,6 +137,10 @@ def sort(x: Node, stable: bool = False) -> Node:
         return apply(SORT, (x,), False)
     if _suits_the_radix_sort(x):
         return ops.cast(apply(SORT, (_wide(x),), True), x.dtype)
+    return remembered(_programs, (x.type, _suits_kernels(x)), _by_order, x)
+
+
+def _by_order(x: Node) -> Node:
     return gather_along(x, argsort(x), len(x.shape) - 1)
 
 

@@ -10,6 +10,7 @@ from frontend._array.conversion import convert, convert_all
 from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import choice
+from frontend._numpy.calls.remembering import remembering
 from frontend.linalg import _routines as routines
 from frontend.linalg._operands import matrices, settled
 from frontend.linalg._routines import adjoint, identity_like
@@ -23,18 +24,22 @@ def solve(a: Any, b: Any, trans: str = "N") -> Array:
         a = a.mT if trans == "T" else adjoint(a)
     if columns.ndim < 2 or columns.shape[-2] != a.shape[-1]:
         raise ValueError(f"solve: b of shape {b.shape} does not fit a of shape {a.shape}")
-    dtype, batch = (
-        xp.result_type(a, matrices("solve", columns)),
-        np.broadcast_shapes(a.shape[:-2], columns.shape[:-2]),
-    )
-    operands = (xp.broadcast_to(convert(x, dtype), batch + x.shape[-2:]) for x in (a, columns))
-    x = settled(routines.solve(*operands, raises=True))
+    if a.dtype != columns.dtype or a.shape[:-2] != columns.shape[:-2]:
+        dtype = xp.result_type(a, matrices("solve", columns))
+        batch = np.broadcast_shapes(a.shape[:-2], columns.shape[:-2])
+        a, columns = (xp.broadcast_to(convert(x, dtype), batch + x.shape[-2:]) for x in (a, columns))
+    x = settled(routines.solve(a, columns, raises=True))
     return x[..., 0] if b.ndim == 1 else x
 
 
 def inv(a: Any) -> Array:
     a = matrices("inv", a, square=True)
-    return solve(a, identity_like(a))
+    return settled(routines.solve(a, _identities(a), raises=True))
+
+
+@remembering
+def _identities(like: Array) -> Array:
+    return xp.broadcast_to(identity_like(like), like.shape)
 
 
 def tensorsolve(a: Any, b: Any, axes: Any = None) -> Array:

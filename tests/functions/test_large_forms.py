@@ -18,6 +18,7 @@ def _small_is_large(monkeypatch, kernels):
     monkeypatch.setattr(remembering, "programs", {})
     monkeypatch.setattr("frontend._numpy.manipulation.joining._LONG_AXIS", 2)
     monkeypatch.setattr("frontend._numpy.creation.matrices._LEAST_FOR_A_DEVICE", 2)
+    monkeypatch.setattr("frontend._array.indexing._LEAST_TO_FETCH", 2)
 
 
 def _evaluated(call, xp):
@@ -50,9 +51,10 @@ def test_errors_are_numpys(call):
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_a_long_product_is_right_whenever_it_fits(dtype):
-    limits, rows = np.finfo(dtype), np.ones((8, 4500), dtype)
-    rows[0] += np.sin(np.arange(4500)).astype(dtype) / 9
+@pytest.mark.parametrize("length", [4500, 20000])  # which is split among programs
+def test_a_long_product_is_right_whenever_it_fits(dtype, length):
+    limits, rows = np.finfo(dtype), np.ones((8, length), dtype)
+    rows[0, :4500] += np.sin(np.arange(4500)).astype(dtype) / 9
     rows[1, :3000], rows[1, 3000:] = -limits.max / 4, 1
     rows[1, 1500:3000] = limits.tiny
     rows[2, [5, 4000, 4001]] = limits.smallest_subnormal, 2.0**100, 2.0**-10
@@ -60,8 +62,7 @@ def test_a_long_product_is_right_whenever_it_fits(dtype):
     rows[5, 4499], rows[6, [7, 2300]], rows[7, 0] = -0.0, (0, np.inf), -np.inf
     wanted = [math.prod(rows[0].tolist()), float(limits.max / 4 * limits.tiny) ** 1500]
     wanted += [float(limits.smallest_subnormal) * 2.0**90, 0, np.inf, -0.0, np.nan, -np.inf]
-    ours = fnp.prod(fnp.asarray(rows), 1)
-    assert "long_prod" in str(fnp.explain(ours))
+    ours = fnp.stack([fnp.prod(row) for row in rows]) if length > 4500 else fnp.prod(fnp.asarray(rows), 1)
     assert_allclose(ours, np.array(wanted, dtype), max(limits.eps, 1e-12), 0)
     assert np.signbit(ours[5].item())
 
@@ -87,3 +88,28 @@ def test_a_remembered_formula_takes_each_calls_values_and_gradients():
         assert_allclose(gradient, [np.interp(_X, knots, unit).sum() for unit in np.eye(3)], 1e-13)
         assert_allclose(fnp.interp(_X, knots, knots * scale), _X * scale, 1e-15, 1e-15)
     assert len(remembering.programs) == 1
+
+
+@pytest.mark.parametrize(
+    "key", ["rows", "rows, columns", "slice(None, None, -1), columns", "..., columns[:3]"]
+)
+def test_indices_that_cover_much_of_an_array_write_their_last_values(key):
+    def written(xp, x, values):
+        index = eval(key, {"rows": xp.arange(9) % 2 * 2, "columns": xp.arange(9) ** 2 % 4})
+        (x := x.copy())[index] = values[: x[index].size].reshape(x[index].shape)
+        return x
+
+    values, weights = np.arange(1.0, 200), np.cos(_X)
+    assert_array_equal(written(fnp, fnp.asarray(_X), fnp.asarray(values)), written(np, _X, values))
+    for_x, for_values = fnp.grad(lambda *given: (written(fnp, *given) * weights).sum(), (0, 1))(_X, values)
+    sources = written(np, 0 * _X, values).astype(int)
+    assert_array_equal(for_x, weights * (sources == 0))
+    assert_array_equal(for_values, np.bincount(sources.ravel(), weights.ravel(), 200)[1:])
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u4", "i8", "u8"])
+def test_gcd_and_lcm_at_the_ends_of_the_range(dtype):
+    low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+    x = np.array([low, low + 2, 0, 1, 6, 35, high // 3, high // 2 + 1, high - 1, high], dtype)
+    for name in ("gcd", "lcm"):
+        assert_array_equal(getattr(fnp, name)(fnp.asarray(x)[:, None], x), getattr(np, name)(x[:, None], x))

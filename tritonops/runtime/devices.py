@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 import torch
 
+from _tritonops.caches import remember
 from _tritonops.cards import is_fast_in_float64
 from _tritonops.triton_mode import interpreting
 from tritonops.runtime.shapes import dense_strides
@@ -16,6 +17,8 @@ LEAST_SHARED_BYTES = 101376  # what a program may have on sm_86, the least of an
 INLINE_COPY_BYTES = 32768
 # A captured copy reads its source again at every replay, so the source must never be reused.
 _captured_sources: list[torch.Tensor] = []
+_streams: dict[tuple[torch.device, int], torch.cuda.Stream] = {}
+_MOST_STREAMS = 64
 # From a shape, strides and a dtype. It is how Inductor allocates, in 40% of the time that `new_empty` takes.
 empty_on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
 
@@ -61,6 +64,12 @@ def allocator(
         return torch.empty(0, dtype=dtype, device=device).new_empty_strided(*layout[:2])
 
     return allocate
+
+
+def current_stream(device: torch.device) -> torch.cuda.Stream:
+    """As torch's own, which takes as long as a launch."""
+    key = device, torch._C._cuda_getCurrentRawStream(device.index)
+    return _streams.get(key) or remember(_streams, key, torch.cuda.current_stream(device), _MOST_STREAMS)
 
 
 def upload(source: torch.Tensor, device: torch.device) -> torch.Tensor:

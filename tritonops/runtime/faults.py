@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 
+from tritonops.runtime.devices import current_stream
 from tritonops.runtime.graphs import capturing
 
 # For each kind of fault: the exception, and a message that may mention {value}.
@@ -78,7 +79,7 @@ class Verdict:
             self._settle()
             return
         self._finished = torch.cuda.Event()
-        self._finished.record(torch.cuda.current_stream(self._device))
+        self._finished.record(current_stream(self._device))
         with _lock:
             while _in_flight and _in_flight[0]._has_finished():
                 _in_flight.popleft()._settle()

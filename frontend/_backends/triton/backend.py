@@ -1,6 +1,5 @@
 """The `cuda` and `interpret` devices: generated Triton kernels and library calls, on torch's memory."""
 
-import functools
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -30,8 +29,7 @@ from frontend._core.views import RESHAPE, strides_after
 from frontend._ir.products import MATMUL
 from tritonops.runtime import devices, driver, faults, graphs, launcher
 
-# Larger uploads go in pieces rather than take as much pinned memory, which torch never returns.
-_LARGEST_WHOLE_UPLOAD = 2**25
+_LEAST_FOR_HUGE_PAGES = 2**22
 _CYCLES_FOR_THE_HOST = 2**20
 
 
@@ -53,9 +51,9 @@ class TritonBackend:
         ):
             return data
         source = as_tensor(np.asarray(values, order="C"))
-        if values.nbytes > _LARGEST_WHOLE_UPLOAD and self._device.type == "cuda":
+        if values.nbytes > transfers.PIECE_BYTES and self._device.type == "cuda":
             counts.syncs += 1
-            self._staging.upload(source, data := torch.empty_like(source, device=self._device))
+            transfers.upload(source, data := torch.empty_like(source, device=self._device))
             return data
         # The copy is not waited for, so memory that is pinned, and so read late, must not be the user's.
         pinned = self._device.type == "cuda" and source.is_pinned()
@@ -80,19 +78,20 @@ class TritonBackend:
         counts.syncs += 1
         if type.size == 1 and type.dtype.char in "?ild":  # Python's numbers hold these bit for bit
             return np.array(data.item(), type.dtype).reshape(type.shape)
-        if type.nbytes < transfers.LEAST_BYTES or self._device.type != "cuda":
+        if type.nbytes < _LEAST_FOR_HUGE_PAGES:
             return as_numpy(data.to("cpu", copy=True)).reshape(type.shape)
         return self._download_much(data, type)
 
     @modes.shielded
     def _download_much(self, data: torch.Tensor, type: Type) -> np.ndarray:
         values = np.empty(type.shape, type.dtype)  # NumPy asks for huge pages, which are far quicker to fill
-        self._staging.download(data, as_tensor(values))
+        if 2 * type.nbytes > transfers.PIECE_BYTES and self._device.type == "cuda":
+            transfers.download(data, as_tensor(values))
+        else:
+            as_tensor(values).view(-1).zero_().copy_(
+                data.view(-1)
+            )  # they come in while the device still works
         return values
-
-    @functools.cached_property
-    def _staging(self) -> transfers.Staging:
-        return transfers.Staging(self._device)
 
     @modes.shielded
     def duplicate(self, memory: torch.Tensor) -> torch.Tensor:

@@ -22,7 +22,7 @@ from frontend._backends.triton.scan_codegen import generate_scan
 from frontend._backends.triton.tiling import VECTOR, Tiling, tile, tile_lines, tile_partial_sums
 from frontend._backends.triton.writer import Writer, literal
 from frontend._compiler.plan import COLUMN_SUM, Count, Load, Nest, Reduce, Store
-from frontend._compiler.values import column_sums, is_per_row, operands_of, stages
+from frontend._compiler.values import column_sums, is_per_row, is_scaled_product, operands_of, stages
 from frontend._core.dtypes import BOOL, is_half, working_dtype
 from frontend._core.types import Type
 from frontend._ir.host_scans import identity
@@ -137,7 +137,11 @@ class _Writer(Writer):
         everywhere = {"y", "x"} if self._tiling.y else {"x"}
         if self._is_per_row(store):
             everywhere = {"y"}
-            pointer += " + program % across * ny" * (store.address.slot < 0) + " + y" * (not varies)
+            if store.address.slot < 0:
+                pointer = self._offset_by(
+                    self._buffers[store.address.slot][1], pointer, "program % across * ny"
+                )
+            pointer += " + y" * (not varies)
         elif (copies := self._tiling.copies) > 1 and not self._tiling.has_bins:
             pointer += f" + (x + program) % {copies} * {self._size(self._buffers[~0][0] // copies)}"
             pointer += f" + tl.zeros({self._tile}, tl.int32)"
@@ -221,6 +225,8 @@ class _Writer(Writer):
 
     def _reduction(self, place: int, reduction: Reduce) -> tuple[list[str], str, str]:
         """The lines that start it, that add a tile, and that finish it across the lanes."""
+        if is_scaled_product(reduction):
+            return self._scaled_product(place, reduction)
         body, name, inside = self._loop.body, reduction.name.removeprefix("arg"), self._mask({"x"})
         dtype = working_dtype(body[reduction.operands[0]].dtype)
         # Booleans are reduced as int8, which Triton can shuffle.
@@ -244,4 +250,26 @@ class _Writer(Writer):
             start,
             turn,
             f"v{place} = {result}[:, None]{rounding}" + ".to(tl.float32)" * is_half(reduction.dtype),
+        )
+
+    def _scaled_product(self, place: int, reduction: Reduce) -> tuple[list[str], str, str]:
+        """A partial product is stored as a complex number, of its fraction and its exponent."""
+        value, total, exponent = f"v{reduction.operands[0]}", f"total{place}", f"exponent{place}"
+        is_partial = self._loop.body[reduction.operands[0]].dtype.kind == "c"
+        factor, inside = f"factor{place}", self._mask({"x"})
+        start = [
+            f"{total} = tl.full({self._tile}, 1.0, tl.float64)",
+            f"{exponent} = tl.zeros({self._tile}, tl.{'float64' if is_partial else 'int32'})",
+        ]
+        kept = f"tl.where({inside}, {factor}[0], 1.0), tl.where({inside}, {factor}[1], 0)"
+        turn = f"{factor} = {value if is_partial else f'rx.scaled({value})'}"
+        turn += f"; {total}, {exponent} = rx.scaled_step({total}, {exponent}, {kept})"
+        result = f"{total}[:, None], {exponent}[:, None]"
+        if reduction.dtype.kind != "c":
+            result = f"rx.unscaled({result}).to(tl.{working_dtype(reduction.dtype).name})"
+            result += f".to(tl.{reduction.dtype.name}).to(tl.float32)" * is_half(reduction.dtype)
+        return (
+            start,
+            turn,
+            f"{total}, {exponent} = rx.scaled_finish({total}, {exponent}); v{place} = {result}",
         )

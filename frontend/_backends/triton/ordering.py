@@ -7,7 +7,8 @@ from tritonops.runtime import devices, driver
 from tritonops.runtime.devices import ceil_div, ceil_pow2
 
 _DIGITS, _COUNTED_TILE, _COUNTING_PROGRAMS_A_PROCESSOR = 256, 2048, 4
-_ITEMS, _REGISTERS = {4: 16, 8: 12}, 80  # of a thread that moves values of so many bytes
+# Of a thread that moves values: by their bytes, and whether their places go along.
+_ITEMS, _REGISTERS = {(4, False): 20, (8, False): 16, (4, True): 16, (8, True): 12}, 80
 _MOST_SPANS = 1024
 _TILE, _WARPS, _SELECTING_PROGRAMS_A_PROCESSOR, _RANKS_A_PROGRAM = 2048, 8, 6, 4
 _LONGEST_IN_REGISTERS, _REGISTER_TILE, _ELEMENTS_A_WARP = 8192, 1024, 512
@@ -35,7 +36,7 @@ def _spans(x: torch.Tensor, tile: int, programs_a_processor: int) -> tuple[int, 
 
 def sort(x: torch.Tensor, gives_places: bool) -> torch.Tensor:
     """Stable, for 32 or 64 bits. It gives the values, or as int32 the places that they came from."""
-    x, device, passes, items = aligned(x), x.device, x.itemsize, _ITEMS[x.itemsize]
+    x, device, passes, items = aligned(x), x.device, x.itemsize, _ITEMS[x.itemsize, gives_places]
     rows, length, count, span = _spans(x, _COUNTED_TILE, _COUNTING_PROGRAMS_A_PROCESSOR)
     tiles = rows * ceil_div(length, _DIGITS * items)
     scratch = _zeros(_DIGITS * (1 + passes * (rows + tiles)), torch.int32, device)

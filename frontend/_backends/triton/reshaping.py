@@ -16,12 +16,13 @@ from frontend._compiler.values import (
     column_sums,
     form_of,
     is_per_row,
+    is_scaled_product,
     moved,
     operands_of,
     pruned,
     rewired,
 )
-from frontend._core.dtypes import BOOL, INT64, working_dtype
+from frontend._core.dtypes import BOOL, COMPLEX128, INT64, working_dtype
 from frontend._core.types import dense_strides
 from frontend._core.walk import MOST_COMPONENTS
 from frontend._ir.elementwise import add, bitwise_and, equal, where
@@ -119,7 +120,8 @@ def split_in_two(loop: Nest, splits: int) -> tuple[Nest, Nest, list[Temporary]]:
     for value in loop.body:
         if isinstance(value, Reduce):
             terms = value.operands[0]
-            parts = [Reduce(working_dtype(loop.body[terms].dtype), value.name.removeprefix("arg"), (terms,))]
+            dtype = COMPLEX128 if is_scaled_product(value) else working_dtype(loop.body[terms].dtype)
+            parts = [Reduce(dtype, value.name.removeprefix("arg"), (terms,))]
             for part in parts + [value._replace(dtype=INT64)] * (len(value.operands) > 1):
                 second.append(Load(part.dtype, Address(~len(partials), partial)))
                 partials.append(Store(Address(~len(partials), row), len(first)))

@@ -12,9 +12,9 @@ from frontend._backends.dims import Dim, collapsed, distance, extent, long_axes,
 from frontend._backends.triton.unread_rows import guarded_loads
 from frontend._compiler.fusion import SMALL_LOOP
 from frontend._compiler.linear import Linear
-from frontend._compiler.plan import Load, Nest, Value, Within
+from frontend._compiler.plan import Load, Nest, Reduce, Value, Within
 from frontend._compiler.sizes import hint, is_multiple, is_symbolic
-from frontend._compiler.values import column_sums, needs_whole_rows
+from frontend._compiler.values import column_sums, is_scaled_product, needs_whole_rows
 from frontend._core.dtypes import COMPLEX128, FLOAT64
 from tritonops.runtime.devices import ceil_pow2
 
@@ -146,6 +146,11 @@ def tile_partial_sums(loop: Nest) -> Tiling:
     return Tiling(collapsed(list(dims.values()), lead), down, *_PARTIAL_SUMS_TILE, "")
 
 
+def _keeps_a_pair(value: Value) -> bool:
+    """Whether a lane has more to keep than a total, which takes registers."""
+    return isinstance(value, Reduce) and (len(value.operands) > 1 or is_scaled_product(value))
+
+
 def _tile_reduction(loop: Nest, kept: list[Dim], reduced: list[Dim], lead: Linear) -> Tiling:
     length = extent(reduced)
     outputs, terms = hint(extent(kept)), hint(length)
@@ -188,7 +193,7 @@ def _tile_reduction(loop: Nest, kept: list[Dim], reduced: list[Dim], lead: Linea
     if needs_whole_rows(loop.body, loop.stores, loop.reduced):
         fits = ceil_pow2(terms) * max(sum(max(size, 4) for size in in_full if size), 8) <= _MOST_BYTES_HELD
         columns = ceil_pow2(terms) if fits else _LONG_ROW_TILE // (2 if len(in_full) > 2 else 1)
-    elif len(loop.body) > _HEAVY_REDUCTION and terms > columns:
+    elif (len(loop.body) > _HEAVY_REDUCTION or any(map(_keeps_a_pair, loop.body))) and terms > columns:
         return Tiling(kept, reduced, 1, _HEAVY_REDUCTION_TILE, _vectorised("x", reduced))
     columns = min(columns, ceil_pow2(terms))
     rows = max(_REDUCTION_TILE // columns, 1) if kept else 1

@@ -15,13 +15,24 @@ from frontend._core.node import Node
 from frontend._core.program import Program
 from frontend._ir.program import LEARNING, remembered
 
+Formula = Callable[..., Array]
+
 programs: dict[Any, Program] = {}
 
 
-def remembering(formula: Callable[..., Array]) -> Callable[..., Array]:
+def _of_operands(*arrays: Array, **options: Any) -> int:
+    return max([array.nbytes for array in arrays])
+
+
+def remembering_by(nbytes: Callable[..., int]) -> Callable[[Formula], Formula]:
+    """For a formula whose result may be large although no operand is. With none, it takes a `device`."""
+    return functools.partial(remembering, nbytes=nbytes)
+
+
+def remembering(formula: Formula, nbytes: Callable[..., int] = _of_operands) -> Formula:
     """For `formula(*arrays, **options)`, which reads no value, calls no plugin and gives a row-major array.
 
-    It applies where an operand is large. The small steps are then recorded too, so they need no upload.
+    It applies to large work. The small steps in that are then recorded too, so they need no upload.
     """
 
     def on_placeholders(options: dict[str, Any], *nodes: Node) -> Node:
@@ -30,11 +41,17 @@ def remembering(formula: Callable[..., Array]) -> Callable[..., Array]:
 
     @functools.wraps(formula)
     def call(*arrays: Array, **options: Any) -> Array:
-        device = arrays[0].device
-        if device == "cpu" or max(array.nbytes for array in arrays) <= settings.host_limit(device):
+        device = arrays[0].device if arrays else options["device"]
+        if device == "cpu" or nbytes(*arrays, **options) <= settings.host_limit(device):
             return formula(*arrays, **options)
         nodes = [node_of(array) for array in arrays]
-        key = formula, settings.is_deterministic(), *[node.type for node in nodes], *options.items()
+        key = (
+            formula,
+            settings.is_deterministic(),
+            settings.current().tf32,
+            *[node.type for node in nodes],
+            *options.items(),
+        )
         # In a copy of the context, so that no interrupt can leave the program in that stage.
         learn = functools.partial(contextvars.copy_context().run, on_placeholders, options)
         return wrap(remembered(programs, key, learn, *nodes))

@@ -221,12 +221,17 @@ def linspace(
     (num,) = as_shape("linspace", num)
     inner = first_array((start, stop))
     place = resolve(device) if device is not None or inner is None else inner.device
-    working = promote(*Operands("linspace", (start, stop)).specs, float)
+    intervals = num - 1 if endpoint else num
     may_underflow = not ({type(start), type(stop)} <= {int, float} and abs(stop - start) > 1e-280)
-    start, stop = (asarray(end, working, device=place) for end in (start, stop))
-    intervals, span = num - 1 if endpoint else num, stop - start
+    if may_underflow or retstep or intervals <= 0:
+        working = promote(*Operands("linspace", (start, stop)).specs, float)
+        start, stop = (asarray(end, working, device=place) for end in (start, stop))
+        span = stop - start
+        counts = reshape(arange(num, dtype=part_dtype(working), device=place), (num,) + (1,) * span.ndim)
+    else:  # Python's floats are far quicker
+        start, stop = float(start), float(stop)
+        span, counts = stop - start, wrap(ops.cast(iota(num, place), FLOAT64))
     step = span / intervals if intervals > 0 else full((), math.nan, device=place)
-    counts = reshape(arange(num, dtype=part_dtype(working), device=place), (num,) + (1,) * span.ndim)
     if intervals > 0 and may_underflow:  # where the step does, NumPy divides the counts instead
         underflows = (step == 0).any()
         values = counts / where(underflows, counts.dtype.type(intervals), 1) * where(underflows, span, step)

@@ -9,12 +9,14 @@ import numpy as np
 
 from frontend._array.conversion import common_device, convert, convert_all
 from frontend._array.reading import on_host
+from frontend._backends.devices import resolve
 from frontend._core.array import Array
-from frontend._core.dtypes import inexact_dtype
+from frontend._core.dtypes import as_dtype, inexact_dtype
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_shape, choice
 from frontend._numpy.calls.checks import checked
 from frontend._numpy.calls.foreign import deferring
+from frontend._numpy.calls.remembering import remembering_by
 from frontend._numpy.manipulation.rearranging import broadcast_arrays
 
 __all__ = [
@@ -47,10 +49,18 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
 
 
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
-    grids = _open([xp.arange(size).astype(dtype) for size in as_shape("indices", dimensions)])
+    shape = as_shape("indices", dimensions)
     if sparse:
-        return tuple(grids)
-    return xp.stack(broadcast_arrays(*grids)).copy() if grids else xp.zeros(0, dtype)
+        return tuple(_open([xp.arange(size).astype(dtype) for size in shape]))
+    return (
+        _dense_indices(shape=shape, dtype=as_dtype(dtype), device=resolve()) if shape else xp.zeros(0, dtype)
+    )
+
+
+@remembering_by(lambda shape, dtype, device: math.prod(shape) * dtype.itemsize)
+def _dense_indices(*, shape: tuple[int, ...], dtype: np.dtype, device: str) -> Array:
+    grids = _open([xp.arange(size, device=device).astype(dtype) for size in shape])
+    return xp.stack(broadcast_arrays(*grids)).copy()
 
 
 def fromfunction(function: Callable[..., Any], shape: Any, *, dtype: Any = float, **kwargs: Any) -> Any:

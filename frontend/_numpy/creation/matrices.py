@@ -1,5 +1,6 @@
 """Diagonal and triangular matrices, and their indices."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -11,7 +12,7 @@ from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_shape
 from frontend._numpy.calls.checks import can_read
-from frontend._numpy.calls.remembering import remembering
+from frontend._numpy.calls.remembering import remembering, remembering_by
 from frontend._numpy.indexing.selection import writes_in_place
 from frontend._numpy.manipulation.rearranging import resize
 from frontend._numpy.manipulation.strided import diagonal, diagonal_view, reindexed
@@ -24,7 +25,8 @@ __all__ = [
 _LEAST_FOR_A_DEVICE = 2**17  # elements of a matrix. NumPy finds a smaller triangle in the time of a wait
 
 
-def diagonal_matrices(rows: Array, k: int = 0) -> Array:
+@remembering_by(lambda rows, k=0: rows.nbytes * rows.shape[-1])
+def diagonal_matrices(rows: Array, *, k: int = 0) -> Array:
     size = rows.shape[-1] + abs(k)
     matrices = xp.zeros((*rows.shape[:-1], size, size), rows.dtype, device=rows.device)
     diagonal_view("diag", matrices, k, -2, -1, writeable=True)[...] = rows
@@ -35,11 +37,11 @@ def diag(v: Any, k: int = 0) -> Array:
     v = convert(v)
     if v.ndim not in (1, 2):
         raise ValueError(f"diag: needs 1 or 2 dimensions, got shape {v.shape}")
-    return diagonal(v, k) if v.ndim == 2 else diagonal_matrices(v, k)
+    return diagonal(v, k) if v.ndim == 2 else diagonal_matrices(v, k=operator.index(k))
 
 
 def diagflat(v: Any, k: int = 0) -> Array:
-    return diagonal_matrices(xp.ravel(v), k)
+    return diagonal_matrices(xp.ravel(v), k=operator.index(k))
 
 
 def _require_cube(op: str, a: Array) -> None:
@@ -65,8 +67,14 @@ def fill_diagonal(a: Array, val: Any, wrap: bool = False) -> None:
 
 
 def tri(N: int, M: int | None = None, k: int = 0, dtype: Any = float, *, device: Any = None) -> Array:
-    rows, columns = (xp.arange(size, device=device) for size in (int(N), int(N if M is None else M)))
-    return (rows[:, None] + int(k) >= columns).astype(dtype)
+    shape = int(N), int(N if M is None else M)
+    return _below_diagonal(shape=shape, k=int(k), device=resolve(device)).astype(dtype)
+
+
+@remembering_by(lambda shape, k, device: shape[0] * shape[1])
+def _below_diagonal(*, shape: tuple[int, int], k: int, device: str) -> Array:
+    rows, columns = (xp.arange(size, device=device) for size in shape)
+    return rows[:, None] + k >= columns
 
 
 def _triangle(op: str, m: Any, k: int, is_lower: bool) -> Array:

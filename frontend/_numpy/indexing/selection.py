@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert, convert_all, first_array, host_array
+from frontend._array.reading import is_at_hand
 from frontend._core.array import Array, wrap
 from frontend._core.dtypes import INT64
 from frontend._core.settings import HostOff, host_limit
@@ -19,6 +20,7 @@ from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_order, as_shape, choice, deliver, require_cast
 from frontend._numpy.calls.axes import along, as_scalar, flat_if_none
 from frontend._numpy.calls.checks import below
+from frontend._numpy.calls.remembering import remembering
 from frontend._numpy.manipulation.rearranging import broadcast_arrays, resize
 
 __all__ = [
@@ -48,7 +50,14 @@ def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: s
     a = convert(a, None, common_device((a, indices)))
     a, axis = flat_if_none("take", a if a.ndim else a.reshape(1), axis)
     places = _by_mode("take", as_indices("take", indices), a.shape[axis], mode)
+    if axis and isinstance(places, Array) and places.ndim and not is_at_hand(places):
+        return deliver("take", _taken_along(a, places, axis=axis), out)
     return deliver("take", a[along(axis, places[...])], out)
+
+
+@remembering
+def _taken_along(a: Array, places: Array, *, axis: int) -> Array:
+    return a[along(axis, places)]
 
 
 def _along_axis(op: str, a: Array, indices: Any, axis: int) -> tuple[Any, ...]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert, convert_all
-from frontend._array.reading import on_host
+from frontend._array.reading import is_on_host, on_host
 from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axes, as_axis, choice
@@ -153,10 +153,16 @@ def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
 
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
     arr, axis = flat_if_none("delete", convert(arr), axis)
+    if type(obj) is int and -arr.shape[axis] <= obj < arr.shape[axis]:
+        place = obj % arr.shape[axis]
+        return xp.asarray(
+            xp.concatenate([arr[along(axis, slice(place))], arr[along(axis, slice(place + 1, None))]], axis),
+            order="C",
+        )
     is_long = arr.shape[axis] >= _LONG_AXIS and arr.device != "cpu" and can_read()
     if is_long and not isinstance(obj, Array | slice):
         obj = np.asarray(on_host(obj), None if np.size(obj) else int)
-    if is_long or (isinstance(obj, Array) and obj.ndim):
+    if is_long or (isinstance(obj, Array) and obj.ndim and not is_on_host(obj)):
         if not isinstance(obj, slice) and obj.dtype == bool and obj.shape != (arr.shape[axis],):
             raise ValueError(f"delete: a mask of shape {obj.shape} does not fit an axis of {arr.shape[axis]}")
         kept = xp.ones(arr.shape[axis], bool, device=arr.device)

@@ -46,7 +46,9 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
             raise ValueError(f"pad: mode {mode!r} cannot extend axis {axis}, which is empty")
     if mode in _STATISTICS:
         lengths = [(None, None)] * a.ndim if option is None else _as_counts("stat_length", option, a.ndim)
-        return _with_statistics(a, widths, _STATISTICS[mode], lengths)
+        sizes = {"widths": tuple(map(tuple, widths)), "lengths": tuple(map(tuple, lengths))}
+        padded = _with_statistics(a, statistic=_STATISTICS[mode], **sizes)
+        return xp.asfortranarray(padded) if a.flags.fnc else padded
     # Each axis that is joined triples the loads of a kernel that fuses them all.
     is_gathered = (
         a.device != "cpu" and sum(map(any, widths)) > 2 and mode != "linear_ramp" and option in (None, "even")
@@ -89,7 +91,8 @@ def _with_constants(a: Array, widths: list[list[int]], values: Array) -> Array:
     return padded
 
 
-def _with_statistics(a: Array, widths: list[list[int]], statistic: Any, lengths: Any) -> Array:
+@remembering
+def _with_statistics(a: Array, *, widths: Any, lengths: Any, statistic: Any) -> Array:
     padded = _with_constants(a, widths, convert(0, a.dtype, a.device))
     inside = [slice(before, before + size) for size, (before, _) in zip(a.shape, widths)]
     for axis, ((before, after), (first, last)) in enumerate(zip(widths, lengths)):

@@ -10,6 +10,8 @@ from frontend._core.array import Array, alias, handle, view_of
 from frontend._core.views import REINDEX, Reindexing, ViewStep, whole
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axes, as_axis, as_integers, as_shape
+from frontend._numpy.calls.axes import as_scalar
+from frontend._numpy.calls.remembering import remembering
 
 __all__ = ["diagonal", "trace"]
 
@@ -44,7 +46,14 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> Array:
+    if dtype is None and out is None and (a := convert(a)).flags.c_contiguous:
+        return as_scalar(_trace(a, places=as_integers((offset, axis1, axis2))))
     return diagonal_view("trace", a, offset, axis1, axis2).sum(-1, dtype, out)
+
+
+@remembering
+def _trace(a: Array, *, places: Any) -> Array:
+    return diagonal_view("trace", a, *places).sum(-1)
 
 
 def _require_read_only(op: str, writeable: bool) -> None:

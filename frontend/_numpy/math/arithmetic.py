@@ -43,7 +43,7 @@ minimum = ufunc("minimum", complex_order.minimum)
 fmax = ufunc("fmax", complex_order.fmax)
 fmin = ufunc("fmin", complex_order.fmin)
 gcd = ufunc("gcd", ops.gcd)
-lcm = ufunc("lcm", lambda x, y: ops.floor_divide(ops.absolute(x), ops.gcd(x, y)) * ops.absolute(y))
+lcm = ufunc("lcm", ops.lcm)
 heaviside = ufunc("heaviside", lambda x, y: ops.where(ops.equal(x, 0), y, ops.maximum(ops.sign(x), 0)))
 reciprocal = ufunc(
     "reciprocal", lambda x: 1 / x if x.type.is_float else ops.where(ops.equal(ops.absolute(x), 1), x, 0)

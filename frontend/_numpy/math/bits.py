@@ -1,5 +1,6 @@
 """Bits packed into bytes."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,15 @@ def _bit_places(op: str, bitorder: str, device: str) -> Array:
 
 
 def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> Array:
-    a, axis = flat_if_none("packbits", convert(a), axis)
+    a = convert(a)
     if a.dtype.kind not in "biu":
         raise TypeError(f"packbits: needs integers or booleans, got {a.dtype}")
-    return _packed(a, axis=axis, bitorder=choice("packbits", "bitorder", bitorder, ("big", "little")))
+    return _packed(a, axis=None if axis is None else operator.index(axis), bitorder=str(bitorder))
 
 
 @remembering
-def _packed(a: Array, *, axis: int, bitorder: str) -> Array:
+def _packed(a: Array, *, axis: int | None, bitorder: str) -> Array:
+    a, axis = flat_if_none("packbits", a, axis)
     bits = pad(xp.moveaxis(a != 0, axis, -1), {-1: (0, -a.shape[axis] % 8)})
     octets = bits.reshape(*bits.shape[:-1], bits.shape[-1] // 8, 8) << _bit_places(
         "packbits", bitorder, a.device

@@ -53,7 +53,12 @@ def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> An
         varargs = (varargs or (1.0,)) * len(axes)
     if len(varargs) != len(axes):
         raise TypeError(f"gradient: got {len(varargs)} spacings for {len(axes)} axes")
-    slopes = tuple(_slopes(f, one, spacing, edge_order) for one, spacing in zip(axes, varargs))
+    slopes = tuple(
+        _even_slopes(f, axis=one, spacing=spacing, edge_order=edge_order)
+        if type(spacing) in (int, float) and spacing and f.flags.c_contiguous
+        else _slopes(f, one, spacing, edge_order)
+        for one, spacing in zip(axes, varargs)
+    )
     return slopes[0] if len(slopes) == 1 else slopes
 
 
@@ -87,6 +92,9 @@ def _slopes(f: Array, axis: int, spacing: Any, edge_order: int) -> Array:
             slope = slope - near * ((rows[..., 2] - rows[..., 1]) / far[0] - slope) / (near + far[0])
         slopes[..., end] = slope
     return out
+
+
+_even_slopes = remembering(_slopes)
 
 
 def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Array:

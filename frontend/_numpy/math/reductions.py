@@ -12,7 +12,7 @@ from frontend._array.geometry import elementwise_order
 from frontend._array.handle import wrap_in_order
 from frontend._core.array import Array, node_of, result, view_of
 from frontend._core.dtypes import BOOL, INT64, UINT64, as_dtype, kind, working_dtype
-from frontend._core.node import Node, apply
+from frontend._core.node import Node
 from frontend._core.primitive import Primitive
 from frontend._core.program import Program
 from frontend._core.types import Shape
@@ -23,7 +23,6 @@ from frontend._ir.reductions import (
     ARGMAX,
     ARGMIN,
     FEW_FACTORS,
-    LONG_PROD,
     MAX,
     MIN,
     PROD,
@@ -35,7 +34,7 @@ from frontend._ir.reductions import (
     reduce,
     sum_in,
 )
-from frontend._ir.scans import CUMPROD, Direction, scan
+from frontend._ir.scans import Direction
 from frontend._ir.views import broadcast, full, reshape
 from frontend._numpy.calls.arguments import as_axes, as_axis, as_mask, deliver
 from frontend._numpy.math import complex_order
@@ -43,7 +42,6 @@ from frontend._numpy.math.complex_products import complex_cumprod
 
 _PLAIN = frozenset((type(None), bool, int, type))
 _programs: dict[Any, Program] = {}
-_LONG_PRODUCT = 2048  # factors in a row, from which on a kernel of its own beats the scan
 
 
 def reduced(
@@ -117,21 +115,20 @@ def _accumulated(op: Primitive, x: Node, axes: Axes, dtype: Any, out: Any) -> No
 
 
 def _product(x: Node, axes: Axes) -> Node:
-    """A kernel's reduction would multiply factors that lie apart, whose product may leave the range."""
+    """Factors that lie apart may have a product out of range. So a kernel keeps real exponents apart."""
     terms = term_count(x, axes)
     if x.type.device == "cpu" or kind(x.dtype) not in "fc" or terms <= 2 or not x.type.size:
         return reduce_some(PROD, x, axes)
+    if terms > FEW_FACTORS and not ops.is_complex(x):
+        return reduce(PROD, x, axes)
     rows, along = as_rows(x, axes), Direction(1, False)
     if terms <= FEW_FACTORS:  # from left to right, which fuses
         wide = ops.cast(rows, working_dtype(x.dtype))
         last = ops.cast(
             functools.reduce(ops.multiply, [along.part(wide, i, 1) for i in range(terms)]), x.dtype
         )
-    elif terms >= _LONG_PRODUCT and kind(x.dtype) == "f" and axes[0] + len(axes) == len(x.shape):
-        last = ops.cast(apply(LONG_PROD, (ops.cast(rows, working_dtype(x.dtype)),), (1,)), x.dtype)
     else:
-        running = complex_cumprod(rows, along) if ops.is_complex(x) else scan(CUMPROD, along, rows)
-        last = along.part(running, terms - 1, 1)
+        last = along.part(complex_cumprod(rows, along), terms - 1, 1)
     return reshape(last, PROD.type_rule(axes, x.type).shape)
 
 

@@ -15,6 +15,7 @@ from frontend._core.dtypes import as_dtype
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_order, deliver
 from frontend._numpy.calls.axes import as_scalar
+from frontend._numpy.calls.remembering import remembering
 from frontend._numpy.manipulation.strided import reindexed
 
 __all__ = ["einsum", "einsum_path"]
@@ -162,8 +163,15 @@ def _contracted(a: _Term, b: _Term, needed: str) -> _Term:
             dict.fromkeys(a.labels + b.labels if a.array.size >= b.array.size else b.labels + a.labels)
         )
         return _summed(_Term(_arranged(a, labels) * _arranged(b, labels), labels), needed)
+    groups = batch, left, inner, right
+    return _Term(_product(a.array, b.array, labels=(a.labels, b.labels), groups=groups), batch + left + right)
+
+
+@remembering
+def _product(a: Array, b: Array, *, labels: tuple[str, str], groups: tuple[str, str, str, str]) -> Array:
+    (batch, left, inner, right), sizes = groups, dict(zip("".join(labels), a.shape + b.shape))
+    B, M, K, N = (math.prod(sizes[label] for label in group) for group in groups)
     stack = (B,) * (B != 1)
-    product = _arranged(a, batch + left + inner).reshape(*stack, M, K) @ _arranged(
-        b, batch + inner + right
-    ).reshape(*stack, K, N)
-    return _Term(product.reshape([sizes[label] for label in batch + left + right]), batch + left + right)
+    first = _arranged(_Term(a, labels[0]), batch + left + inner).reshape(*stack, M, K)
+    second = _arranged(_Term(b, labels[1]), batch + inner + right).reshape(*stack, K, N)
+    return (first @ second).reshape([sizes[label] for label in batch + left + right])

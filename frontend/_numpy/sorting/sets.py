@@ -10,6 +10,7 @@ from frontend._ir.indexing import SCATTER, scatter
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axis, choice
 from frontend._numpy.calls.axes import taken
+from frontend._numpy.calls.remembering import remembering
 from frontend._numpy.indexing.selection import flatnonzero
 from frontend._numpy.sorting.ordering import argsort, lexsort, searchsorted, sort
 
@@ -98,9 +99,13 @@ def isin(
         return xp.full(element.shape, bool(invert), device=element.device)
     if {element.dtype.kind, known.dtype.kind} == {"i", "u"} and xp.result_type(element, known).kind == "f":
         return xp.asarray(_is_in_across_signs(element, known) != bool(invert))
-    known = sort(known, None)
+    return xp.asarray(_is_among(element, sort(known, None), invert=bool(invert)))
+
+
+@remembering
+def _is_among(element: Array, known: Array, *, invert: bool) -> Array:
     nearest = taken(known, xp.minimum(searchsorted(known, element), len(known) - 1))
-    return xp.asarray(nearest != element if invert else nearest == element)
+    return nearest != element if invert else nearest == element
 
 
 def _is_in_across_signs(element: Array, known: Array) -> Array:

@@ -15,7 +15,7 @@ from frontend._backends.triton.tensors import torch_dtype
 from frontend._core.counts import counts
 from tritonops.runtime import devices
 
-_THREADS, _ITEMS = 256, 4
+_THREADS, _ITEMS = 128, 4
 _PART, _GROUP, _MOST_GROUPS = 128, 63 * 128, 4096  # the places of a lane that counts, and of its program
 _MOST_ATTEMPTS = _MOST_GROUPS * _GROUP - _PART  # in a round, which bounds the memory for their words
 _SUCCESSES = {"normal": 0.978, "exponential": 0.966, "polar": math.pi / 4}  # for each place in the stream
@@ -147,7 +147,7 @@ def _round(out: torch.Tensor, done: int, wanted: int, attempts: int, source: Sou
     _count(groups, [words, table, scratch], size, METHOD=name, IS_TWISTER=is_twister, num_warps=2)
     _conclude(1, [scratch, outcome], size, wanted, IS_ZIGGURAT=is_ziggurat, GROUPS=_MOST_GROUPS, num_warps=8)
     if is_known is not None:
-        is_known.record(torch.cuda.current_stream(device))
+        is_known.record(devices.current_stream(device))
     _keep(
         programs, [words, table, scratch, out], size, method.choices, method.limit, method.low, done, wanted,
         IS_TWISTER=is_twister, **options,

@@ -7,8 +7,11 @@ from triton.language.extra import libdevice
 from tritonops.runtime.device_functions import report
 
 _EUCLID = tl.constexpr(
-    "/* gcd */ { .reg .pred p; .reg .u64 a, b, c; mov.u64 a, $1; mov.u64 b, $2; AGAIN: setp.eq.u64 p, b, 0; "
-    "@p bra DONE; rem.u64 c, a, b; mov.u64 a, b; mov.u64 b, c; bra AGAIN; DONE: mov.u64 $0, a; }"
+    "/* gcd */ { .reg .pred p; .reg .u64 a, b, c; .reg .u32 x, y, z; mov.u64 a, $1; mov.u64 b, $2; "
+    "WIDE: or.b64 c, a, b; setp.lt.u64 p, c, 4294967296; @p bra FITS; setp.eq.u64 p, b, 0; @p bra DONE; "
+    "rem.u64 c, a, b; mov.u64 a, b; mov.u64 b, c; bra WIDE; "
+    "FITS: cvt.u32.u64 x, a; cvt.u32.u64 y, b; NARROW: cvt.u64.u32 a, x; setp.eq.u32 p, y, 0; @p bra DONE; "
+    "rem.u32 z, x, y; mov.u32 x, y; mov.u32 y, z; bra NARROW; DONE: mov.u64 $0, a; }"
 )
 
 
@@ -174,8 +177,13 @@ def _size(x):
 
 @triton.jit
 def gcd(x, y):
-    """In assembly, each lane leaves the loop when it is done."""
+    """In assembly, each lane leaves the loop when it is done, and goes to 32 bits as soon as it can."""
     return tl.inline_asm_elementwise(_EUCLID, "=l,l,l", [_size(x), _size(y)], tl.uint64, True, 1).to(x.dtype)
+
+
+@triton.jit
+def lcm(x, y):
+    return (_size(x) // tl.maximum(_size(gcd(x, y)), 1) * _size(y)).to(x.dtype)
 
 
 @triton.jit

@@ -2,6 +2,7 @@
 
 import triton
 import triton.language as tl
+from triton.language.extra import libdevice
 
 from tritonops.runtime.device_functions import same
 
@@ -24,6 +25,42 @@ def prod_step(total, value):
 @triton.jit
 def prod_finish(total):
     return tl.reduce(total, 1, prod_step)
+
+
+@triton.jit
+def _normalised(x):
+    """A float64 that is not subnormal, as one from 1 to 2 and a power of two. 0, inf and NaN stay."""
+    bits = x.to(tl.int64, bitcast=True)
+    field = (bits >> 52).to(tl.int32) & 2047
+    exponent = tl.where((field == 0) | (field == 2047), 0, field - 1023)
+    return (bits - (exponent.to(tl.int64) << 52)).to(tl.float64, bitcast=True), exponent
+
+
+@triton.jit
+def scaled(x):
+    """A float as a float64 and a power of two, whose products cannot leave the range."""
+    if x.dtype == tl.float64:
+        is_tiny = tl.abs(x) < 2.0**-126
+        fraction, exponent = _normalised(tl.where(is_tiny, x * 2.0**100, x))
+        return fraction, exponent - tl.where(is_tiny, 100, 0)
+    else:
+        return x.to(tl.float64), 0
+
+
+@triton.jit
+def scaled_step(total, exponent, factor, more):
+    fraction, carry = _normalised(total * factor)
+    return fraction, exponent + (more + carry)
+
+
+@triton.jit
+def scaled_finish(total, exponent):
+    return tl.reduce((total, exponent.to(tl.float64)), 1, scaled_step)
+
+
+@triton.jit
+def unscaled(fraction, exponent):
+    return libdevice.ldexp(fraction, tl.minimum(tl.maximum(exponent, -4096.0), 4096.0).to(tl.int32))
 
 
 @triton.jit

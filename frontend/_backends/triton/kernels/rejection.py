@@ -163,7 +163,8 @@ def keep(
 ):  # fmt: skip
     """Store up to `wanted` results after the `done` ones. All loads come first, so that they overlap."""
     size, wanted = tl.cast(size, tl.int32), tl.cast(wanted, tl.int32)
-    first, ranks, values = tl.program_id(0) * THREADS * ITEMS + tl.arange(0, THREADS), (), ()
+    program = tl.num_programs(0) - 1 - tl.program_id(0)  # the last words are still in the cache
+    first, ranks, values = program * THREADS * ITEMS + tl.arange(0, THREADS), (), ()
     for i in tl.static_range(ITEMS):
         place = first + i * THREADS
         if METHOD == "polar":
