@@ -17,7 +17,7 @@ from asv.results import Results
 from asv.runner import BenchmarkResult
 from asv.util import UserError
 
-from asv_tools import pages, tables, tables
+from asv_tools import pages, tables
 from asv_tools.goals import GOALS, outcomes
 from asv_tools.rows import MEANS, Row, rows_of
 from frontend.benchmark._figures import Key, figures_of

@@ -1,7 +1,7 @@
 """The polynomials with which MT19937 jumps. One over GF(2) is held as the bits of an integer.
 
 If `t**J` is the sum of some `t**e` modulo the characteristic polynomial, word `n + J` of the raw stream
-is the exclusive or of the words `n + e` (Haramoto and others, 2008).
+is the exclusive or of the words `n + e`.
 """
 
 import functools
@@ -20,7 +20,7 @@ def _exponents(polynomial: int) -> np.ndarray:
 
 @functools.cache
 def _characteristic() -> list[int]:
-    """Its exponents. The closed form is in appendix A of Matsumoto and Nishimura, 1998."""
+    """Its exponents, by Horner's rule over the bits of the twist."""
     polynomial = 1
     for bit in range(32):
         shift = int(bit < 31)

@@ -1,4 +1,4 @@
-"""A stable sort of rows, by 8 bits a pass, after Adinets and Merrill's Onesweep (2022).
+"""A stable sort of rows, by 8 bits a pass, in which a tile looks back at the counts of earlier ones.
 
 One kernel counts all the digits, and notes in `varying` which bits differ at all. Then a pass is one launch,
 in which a program has a tile, and a thread for each digit. A pass over none of the varying bits does nothing.
