@@ -108,7 +108,7 @@ are flat. Given a pandas object, a masked array, strings or the like, each is
 |---|---|
 | {on_host} | NumPy parses and prints |
 | `vectorize` | it calls Python for each element; use `vmap` |
-| `random`, but for `device_rng` and [large draws of the common kinds](arrays.md#random-numbers) | NumPy draws them |
+| `random`, but for `device_rng` and [common large draws](arrays.md#random-numbers) | NumPy draws them |
 | any other function of NumPy or ufunc of SciPy, called on an array | it gets a copy, and warns once |
 
 ## NumPy's own

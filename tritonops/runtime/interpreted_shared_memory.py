@@ -7,14 +7,12 @@ import numpy as np
 import triton.language as tl
 from triton.runtime import interpreter
 
-MARK = "/* shared "
 _START = 2**10  # so that an address which does not come from the block is outside it
 _block = np.empty(0, np.uint8)
 
 
-def run(text: str, args: Sequence[Any], dtype: Any) -> Any:
+def run(name: str, size: str, *, args: Sequence[Any], dtype: Any) -> Any:
     global _block
-    name, size = text.removeprefix(MARK).split()[:2]
     if name == "allocate":
         _block = np.full(int(size), 0xFF, np.uint8)
         return tl.tensor(interpreter.TensorHandle(np.array([_START], np.int32), dtype), dtype)

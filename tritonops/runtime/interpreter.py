@@ -17,7 +17,7 @@ from triton.runtime import Autotuner, InterpreterError
 from triton.runtime import interpreter as triton_interpreter
 from triton.runtime.jit import _normalize_ty
 
-from tritonops.runtime import interpreted_bfloat16, interpreted_shared_memory, tuning
+from tritonops.runtime import interpreted_assembly, interpreted_bfloat16, tuning
 
 
 @dataclass(frozen=True)
@@ -283,28 +283,7 @@ def _supply_libdevice() -> None:
 
     libdevice.popc = shim(lambda x: np.bitwise_count(x.view(f"u{x.itemsize}")).astype(x.dtype))
 
-    def ballot(flags: np.ndarray) -> np.ndarray:
-        return np.packbits(flags, bitorder="little").view(np.int32).repeat(32)
-
-    instructions: dict[str, Any] = {
-        "ex2.approx.ftz.f32 $0, $1;": np.exp2,
-        "rcp.approx.ftz.f32 $0, $1;": np.reciprocal,
-        "{ .reg .pred p; setp.ne.b32 p, $1, 0; vote.sync.ballot.b32 $0, p, -1; }": ballot,
-    }
-
-    def assembled(asm: str, constraints: str, args: Any, *rest: Any, **options: Any) -> Any:
-        text = getattr(asm, "value", asm)
-        if text.startswith(interpreted_shared_memory.MARK):
-            return interpreted_shared_memory.run(text, args, rest[0])
-        if text.startswith("/* look back */"):  # programs run in order, so the one before has its total
-            return tl.load(args[0].to(tl.pointer_type(tl.int32))) & (2**30 - 1)
-        if text.startswith("/* gcd */"):
-            return shim(np.gcd)(*args)
-        if text not in instructions:
-            raise NotImplementedError(f"the interpreter does not know the assembly {text!r}")
-        return shim(instructions[text])(*args)
-
-    tl.inline_asm_elementwise = assembled
+    tl.inline_asm_elementwise = interpreted_assembly.run
 
 
 _mend_index()

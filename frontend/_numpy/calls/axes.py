@@ -9,6 +9,7 @@ from frontend._core.node import Node
 from frontend._ir.indexing import gather
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axes, as_axis
+from frontend._numpy.calls.remembering import remembering
 
 
 def along(axis: int, key: Any) -> tuple[Any, ...]:
@@ -19,6 +20,12 @@ def along(axis: int, key: Any) -> tuple[Any, ...]:
 def taken(a: Array, places: Array) -> Array:
     """`a[places]` for int64 places that are known to be in range. A check would be a kernel of its own."""
     return wrap(gather(node_of(a), [node_of(places)]))
+
+
+@remembering
+def taken_along(a: Array, places: Array, *, axis: int) -> Array:
+    """The same along any axis, for a vector of places."""
+    return xp.moveaxis(taken(xp.moveaxis(a, axis, 0), places), 0, axis).copy()
 
 
 def flat_if_none(op: str, a: Array, axis: Any) -> tuple[Array, int]:

@@ -51,12 +51,12 @@ def take(a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: s
     a, axis = flat_if_none("take", a if a.ndim else a.reshape(1), axis)
     places = _by_mode("take", as_indices("take", indices), a.shape[axis], mode)
     if axis and isinstance(places, Array) and places.ndim and not is_at_hand(places):
-        return deliver("take", _taken_along(a, places, axis=axis), out)
+        return deliver("take", _indexed(a, places, axis=axis), out)
     return deliver("take", a[along(axis, places[...])], out)
 
 
 @remembering
-def _taken_along(a: Array, places: Array, *, axis: int) -> Array:
+def _indexed(a: Array, places: Array, *, axis: int) -> Array:
     return a[along(axis, places)]
 
 

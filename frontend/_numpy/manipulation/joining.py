@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import common_device, convert, convert_all
-from frontend._array.reading import is_on_host, on_host
+from frontend._array.reading import on_host
 from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axes, as_axis, choice
-from frontend._numpy.calls.axes import along, flat_if_none
+from frontend._numpy.calls.axes import along, flat_if_none, taken_along
 from frontend._numpy.calls.checks import can_read
 from frontend._numpy.calls.foreign import by_numpy
 
@@ -153,22 +153,25 @@ def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
 
 def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
     arr, axis = flat_if_none("delete", convert(arr), axis)
-    if type(obj) is int and -arr.shape[axis] <= obj < arr.shape[axis]:
-        place = obj % arr.shape[axis]
-        return xp.asarray(
-            xp.concatenate([arr[along(axis, slice(place))], arr[along(axis, slice(place + 1, None))]], axis),
-            order="C",
-        )
-    is_long = arr.shape[axis] >= _LONG_AXIS and arr.device != "cpu" and can_read()
-    if is_long and not isinstance(obj, Array | slice):
+    length = arr.shape[axis]
+    if type(obj) is int and -length <= obj < length:
+        sides = [arr[along(axis, side)] for side in (slice(obj % length), slice(obj % length + 1, None))]
+        return xp.asarray(xp.concatenate(sides, axis), order="C")
+    is_an_array = isinstance(obj, Array) and obj.ndim
+    if (length >= _LONG_AXIS and arr.device != "cpu") if can_read() else is_an_array:
+        return arr[along(axis, _kept(length, obj, arr.device))]
+    kept = np.delete(np.arange(length), on_host(obj))
+    return taken_along(arr, convert(kept, None, arr.device), axis=axis)
+
+
+def _kept(length: int, obj: Any, device: str) -> Array:
+    if not isinstance(obj, Array | slice):
         obj = np.asarray(on_host(obj), None if np.size(obj) else int)
-    if is_long or (isinstance(obj, Array) and obj.ndim and not is_on_host(obj)):
-        if not isinstance(obj, slice) and obj.dtype == bool and obj.shape != (arr.shape[axis],):
-            raise ValueError(f"delete: a mask of shape {obj.shape} does not fit an axis of {arr.shape[axis]}")
-        kept = xp.ones(arr.shape[axis], bool, device=arr.device)
-        kept[obj] = False
-        return arr[along(axis, kept)]
-    return arr[along(axis, np.delete(np.arange(arr.shape[axis]), on_host(obj)))]
+    if not isinstance(obj, slice) and obj.dtype == bool and obj.shape != (length,):
+        raise ValueError(f"delete: a mask of shape {obj.shape} does not fit an axis of {length}")
+    kept = xp.ones(length, bool, device=device)
+    kept[obj] = False
+    return kept
 
 
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
@@ -183,7 +186,8 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
         values = xp.moveaxis(values, 0, axis) if places.ndim == 0 else values
         count = values.shape[axis]
     new = xp.broadcast_to(values, (*arr.shape[:axis], count, *arr.shape[axis + 1 :]))
-    return xp.concatenate([arr, new], axis)[along(axis, _order_with(length, places, count, arr.device))]
+    order = convert(_order_with(length, places, count, arr.device), None, arr.device)
+    return taken_along(xp.concatenate([arr, new], axis), order, axis=axis)
 
 
 def _order_with(length: int, places: np.ndarray, count: int, device: str) -> Any:

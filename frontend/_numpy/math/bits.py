@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._core.array import Array
+from frontend._core.array import Array, wrap
+from frontend._ir.structure import iota
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import choice
 from frontend._numpy.calls.axes import flat_if_none
@@ -16,9 +17,12 @@ from frontend._numpy.manipulation.padding import pad
 __all__ = ["packbits", "unpackbits"]
 
 
-def _bit_places(op: str, bitorder: str, device: str) -> Array:
-    places = xp.arange(8, dtype=np.uint8, device=device)
-    return 7 - places if choice(op, "bitorder", bitorder, ("big", "little")) == "big" else places
+def _bit_places(device: str) -> Array:
+    return wrap(iota(8, device)).astype(np.uint8)
+
+
+def _lowest_first(op: str, octets: Array, bitorder: str) -> Array:
+    return octets[..., ::-1] if choice(op, "bitorder", bitorder, ("big", "little")) == "big" else octets
 
 
 def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> Array:
@@ -32,10 +36,8 @@ def packbits(a: Any, /, axis: int | None = None, bitorder: str = "big") -> Array
 def _packed(a: Array, *, axis: int | None, bitorder: str) -> Array:
     a, axis = flat_if_none("packbits", a, axis)
     bits = pad(xp.moveaxis(a != 0, axis, -1), {-1: (0, -a.shape[axis] % 8)})
-    octets = bits.reshape(*bits.shape[:-1], bits.shape[-1] // 8, 8) << _bit_places(
-        "packbits", bitorder, a.device
-    )
-    return xp.moveaxis(octets.sum(-1, np.uint8), -1, axis).copy()
+    octets = _lowest_first("packbits", bits.reshape(*bits.shape[:-1], bits.shape[-1] // 8, 8), bitorder)
+    return xp.moveaxis((octets << _bit_places(a.device)).sum(-1, np.uint8), -1, axis).copy()
 
 
 def unpackbits(a: Any, /, axis: int | None = None, count: int | None = None, bitorder: str = "big") -> Array:
@@ -45,7 +47,6 @@ def unpackbits(a: Any, /, axis: int | None = None, count: int | None = None, bit
     rows, total = xp.moveaxis(a, axis, -1), 8 * a.shape[axis]
     if count is not None and -count > total:
         raise ValueError(f"unpackbits: cannot drop {-count} of {total} bits")
-    bits = (rows[..., None] >> _bit_places("unpackbits", bitorder, a.device) & 1).reshape(
-        *rows.shape[:-1], total
-    )
+    places = _lowest_first("unpackbits", _bit_places(a.device), bitorder)
+    bits = (rows[..., None] >> places & 1).reshape(*rows.shape[:-1], total)
     return xp.moveaxis(pad(bits[..., :count], {-1: (0, max((count or 0) - total, 0))}), -1, axis).copy()

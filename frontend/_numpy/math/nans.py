@@ -1,6 +1,7 @@
 """Reductions and scans that leave NaNs out."""
 
 import math
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -14,6 +15,7 @@ from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_mask, deliver
 from frontend._numpy.calls.axes import as_scalar
 from frontend._numpy.calls.checks import can_read, checked
+from frontend._numpy.calls.remembering import remembering
 
 __all__ = [
     "nan_to_num", "nanargmax", "nanargmin", "nancumprod", "nancumsum", "nanmax", "nanmean", "nanmin",
@@ -87,21 +89,30 @@ def nanmin(
     return _extremum(xp.min, math.inf, a, axis, out, keepdims, initial, where)
 
 
-def _position(find: Callable[..., Array], worst: float, a: Any, axis: Any, out: Any, keepdims: bool) -> Array:
-    a, op = convert(a), f"nan{find.__name__}"
-    places, has_numbers = find(_filled(a, worst), axis, keepdims=keepdims), ~xp.isnan(a).all(axis)
+@remembering
+def _places(a: Array, *, is_max: bool, axis: Any, keepdims: bool) -> Array:
+    """-1 where there is nothing but NaN."""
+    found = (xp.argmax if is_max else xp.argmin)(
+        _filled(a, -math.inf if is_max else math.inf), axis, keepdims=keepdims
+    )
+    return xp.where(xp.isnan(a).all(axis, keepdims=keepdims), -1, found)
+
+
+def _position(op: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Array:
+    axis = None if axis is None else operator.index(axis)
+    places = _places(convert(a), is_max=op == "nanargmax", axis=axis, keepdims=bool(keepdims))
     if can_read():
-        settle(places, has_numbers)  # in one pass
-    places = checked(places, has_numbers, ValueError(f"{op}: a slice holds nothing but NaN"))
+        settle(places)
+    places = checked(places, places >= 0, ValueError(f"{op}: a slice holds nothing but NaN"))
     return deliver(op, as_scalar(places), out)
 
 
 def nanargmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
-    return _position(xp.argmax, -math.inf, a, axis, out, keepdims)
+    return _position("nanargmax", a, axis, out, keepdims)
 
 
 def nanargmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
-    return _position(xp.argmin, math.inf, a, axis, out, keepdims)
+    return _position("nanargmin", a, axis, out, keepdims)
 
 
 def nanmean(

@@ -14,7 +14,7 @@ from tritonops.runtime import devices
 from tritonops.runtime.devices import ceil_div, ceil_pow2
 
 _PCG_MULTIPLIER = 0x2360ED051FC65DA4, 0x4385DF649FCCF645
-_LANES, _LANES_A_PROCESSOR, _FEWEST_WORDS_A_LANE = 256, 768, 8
+_LANES, _LANES_A_PROCESSOR, _FEWEST_WORDS_A_LANE = 256, 496, 8
 _STATE = 624
 _SHORTEST_RUN, _MOST_RUNS = 2**15, 256  # a jump reads the first DEGREE + _STATE words of a run
 _JUMP_TERMS, _JUMP_WORDS, _TEMPER_TILE = 256, 32, 1024

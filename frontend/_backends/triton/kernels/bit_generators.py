@@ -6,6 +6,20 @@ import triton.language as tl
 from frontend._backends.triton.kernels import marks
 from tritonops.runtime.device_functions import for_any_size
 
+# With carries, which Triton's language lacks, it takes half the instructions.
+_MULTIPLY_ADD = tl.constexpr(
+    "/* multiply and add 128 bits */ { .reg .u32 a<4>, b<4>, r<4>; mov.b64 {a2, a3}, $2; mov.b64 {a0, a1}, $3; "
+    "mov.b64 {b2, b3}, $4; mov.b64 {b0, b1}, $5; mov.b64 {r2, r3}, $6; mov.b64 {r0, r1}, $7; "
+    "mad.lo.cc.u32 r0, a0, b0, r0; madc.hi.cc.u32 r1, a0, b0, r1; "
+    "madc.lo.cc.u32 r2, a1, b1, r2; madc.hi.u32 r3, a1, b1, r3; "
+    "mad.lo.cc.u32 r2, a0, b2, r2; madc.hi.u32 r3, a0, b2, r3; "
+    "mad.lo.cc.u32 r2, a2, b0, r2; madc.hi.u32 r3, a2, b0, r3; "
+    "mad.lo.u32 r3, a0, b3, r3; mad.lo.u32 r3, a1, b2, r3; mad.lo.u32 r3, a2, b1, r3; mad.lo.u32 r3, a3, b0, r3; "
+    "mad.lo.cc.u32 r1, a0, b1, r1; madc.hi.cc.u32 r2, a0, b1, r2; addc.u32 r3, r3, 0; "
+    "mad.lo.cc.u32 r1, a1, b0, r1; madc.hi.cc.u32 r2, a1, b0, r2; addc.u32 r3, r3, 0; "
+    "mov.b64 $0, {r2, r3}; mov.b64 $1, {r0, r1}; }"
+)
+
 
 @triton.jit
 def unit_of(word, IS_TWISTER: tl.constexpr):
@@ -26,10 +40,10 @@ def _wide(high, low):
 @triton.jit
 def _affine(x, times, plus):
     """`x * times + plus`, for pairs of a high and a low word."""
-    product = x[1] * times[1]
-    low = product + plus[1]
-    high = tl.umulhi(x[1], times[1]) + x[1] * times[0] + x[0] * times[1] + plus[0]
-    return high + (low < product).to(tl.uint64), low
+    halves = [x[0], x[1], times[0], times[1], plus[0], plus[1]]
+    return tl.inline_asm_elementwise(
+        _MULTIPLY_ADD, "=l,=l,l,l,l,l,l,l", halves, (tl.uint64, tl.uint64), True, 1
+    )
 
 
 @triton.jit
@@ -64,17 +78,23 @@ def pcg64(
         plus = _affine(plus, times, plus)
         times = _affine(times, times, (nothing, nothing))
 
-    for start in range(0, count, tl.num_programs(0) * LANES):
-        place, word = start + lane.to(tl.int64), _pcg_word((high, low))
+    # It is bound by integer arithmetic, so the pointers move along, and a lane counts its turns in 32 bits.
+    lanes = tl.num_programs(0) * LANES
+    last = tl.cast(count, tl.int64) - 1
+    own_turns, out, slow = (last - lane >> lane_bits).to(tl.int32) + 1, out + lane, slow + (lane >> 5)
+    for turn in range((last >> lane_bits).to(tl.int32) + 1):
+        word = _pcg_word((high, low))
         if out.dtype.element_ty == tl.float64:
-            tl.store(out + place, unit_of(word, False), mask=place < count)
+            tl.store(out, unit_of(word, False), mask=turn < own_turns)
+        elif ZIGGURAT != "":
+            tl.store(out, word, mask=turn < own_turns)
+            marks.store(slow, lane, marks.may_be_slow(word, coarse_bounds, ZIGGURAT), turn < own_turns)
         else:
             if has_half != 0:
-                word = tl.where(place == 0, tl.cast(half, tl.int64).to(tl.uint64), word >> 32)
+                word = tl.where((lane | turn) == 0, tl.cast(half, tl.int64).to(tl.uint64), word >> 32)
                 word |= _pcg_word(_affine((high, low), step_times, step_plus)) << 32
-            tl.store(out + place, word, mask=place < count)
-            if ZIGGURAT != "":
-                marks.store(slow, place, marks.may_be_slow(word, coarse_bounds, ZIGGURAT), count)
+            tl.store(out, word, mask=turn < own_turns)
+        out, slow = out + lanes, slow + (lanes >> 5)
         high, low = _affine((high, low), times, plus)
 
 

@@ -3,14 +3,14 @@
 import triton
 import triton.language as tl
 
-_BALLOT = tl.constexpr("{ .reg .pred p; setp.ne.b32 p, $1, 0; vote.sync.ballot.b32 $0, p, -1; }")
+_BALLOT = tl.constexpr("/* ballot */ { .reg .pred p; setp.ne.b32 p, $1, 0; vote.sync.ballot.b32 $0, p, -1; }")
 
 
 @triton.jit
-def store(marks, place, is_marked, size):
+def store(entries, place, is_marked, inside):
     """A thread has one place, and a warp 32 in a row, from a multiple of 32."""
     bits = tl.inline_asm_elementwise(_BALLOT, "=r,r", [is_marked.to(tl.int32)], tl.int32, False, 1)
-    tl.store(marks + (place >> 5), bits, mask=(place & 31 == 0) & (place < size))
+    tl.store(entries, bits, mask=(place & 31 == 0) & inside)
 
 
 @triton.jit

@@ -67,7 +67,8 @@ def mark(
             word = tl.load(words + place, mask=place < size, other=0)
             found += (marks.may_be_slow(word, coarse_bounds, METHOD),)
     for i in tl.static_range(ITEMS):
-        marks.store(scratch, first + i * THREADS, found[i], size)
+        place = first + i * THREADS
+        marks.store(scratch + (place >> 5), place, found[i], place < size)
 
 
 @triton.jit
