@@ -87,10 +87,12 @@ def remembered(known: dict[Any, Program], key: Hashable, formula: Callable[..., 
         if (stage := staging.current.get()) is not None and stage.op is LEARNING:  # the rule will hold it
             return formula(*nodes)
         stand_ins = [placeholder(node.type) for node in nodes]
-        program = program_between(stand_ins, [formula(*stand_ins)])
-        if any(one.op.kind is Kind.INPUT for one in program.operations):  # it cannot hold a stored value
+        made = formula(*stand_ins)
+        if any(
+            node.buffer is not None for node in between(stand_ins, [made])
+        ):  # a program has no stored value
             return formula(*nodes)
-        remember(known, key, program)
+        program = remember(known, key, program_between(stand_ins, [made]))
     return record(program, [*nodes])[0]  # type: ignore[return-value]
 
 

@@ -45,8 +45,17 @@ class _Draws:
     def _drawn(self, method: str, shape: Shape, dtype: np.dtype, *args: Any) -> Array:
         type = array_type(shape, dtype, self._device)
         backend: Any = backend_of(self._device)
-        with lock:
-            return wrap(input_node(type, backend.draw(self._bit_generator, method, type, *args)))
+        theirs = self._bit_generator.lock
+        # Other threads take the two locks in either order, so this never waits with one of them held.
+        while True:
+            with lock:
+                if theirs.acquire(blocking=False):
+                    try:
+                        return wrap(input_node(type, backend.draw(self._bit_generator, method, type, *args)))
+                    finally:
+                        theirs.release()
+            with theirs:
+                pass
 
     def _shape(self, size: Any, dtype: np.dtype, *parameters: Any) -> Shape:
         shapes = [parameter.shape for parameter in parameters if type(parameter) is Array]

@@ -1,6 +1,8 @@
 """NumPy's streams, drawn by kernels: its numbers, and its state afterwards."""
 
+import contextvars
 import random
+import threading
 
 import numpy as np
 import pytest
@@ -222,3 +224,19 @@ def test_other_bit_generators_and_array_bounds_stay_with_numpy(small_draws, kern
     assert_array_equal(ours.random(99), theirs.random(99))
     _check("default_rng", 0, ["integers(xp.arange(99), 200)", "standard_exponential(99, method='inv')"])
     assert not kernel_draws
+
+
+def test_a_draw_that_waits_for_the_generator_lets_its_holder_use_arrays(small_draws):
+    """As when NumPy shuffles one of ours."""
+    rng, drawn = fnp.random.default_rng(0), []
+    draw = contextvars.copy_context().run, (lambda: drawn.append(rng.random(99)),)
+    thread = threading.Thread(target=draw[0], args=draw[1], daemon=True)
+    with rng.bit_generator.lock:
+        thread.start()
+        thread.join(0.2)
+        other = threading.Thread(target=lambda: fnp.compute(fnp.ones(3, device="cpu") + 1), daemon=True)
+        other.start()
+        other.join(20)
+        assert not other.is_alive() and not drawn
+    thread.join()
+    assert_array_equal(drawn[0], np.random.default_rng(0).random(99))

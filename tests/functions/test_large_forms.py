@@ -22,7 +22,7 @@ def _small_is_large(monkeypatch, kernels):
 
 
 def _evaluated(call, xp):
-    return eval(f"np.{call}", {"np": xp, "x": xp.asarray(_X), "v": xp.asarray(_X[0, 0])})
+    return eval(f"np.{call}", {"np": xp, "numpy": np, "x": xp.asarray(_X), "v": xp.asarray(_X[0, 0])})
 
 
 @pytest.mark.parametrize(
@@ -32,6 +32,7 @@ def _evaluated(call, xp):
         "delete(v, [True, False, False, True, False])", "insert(v, 2, 9)", "insert(v, [5, 1, -4, 1], v[:4])",
         "insert(v, -5, v)", "insert(x, 1, v, 1)", "insert(v, slice(2), 7)", "insert(v, [], 1)",
         "tril_indices(4, -1, 6)", "triu_indices(5, 2)", "triu_indices_from(x[0], -9)", "tril_indices(3, -5)",
+        "triu_indices(4, np.uint8(0))",
         *(f"pad(x[:, :1].T, [(1, 11), ({n}, 0), (7, 1)], '{mode}')" for mode in _MODES for n in (1, 2)),
     ],
 )  # fmt: skip
@@ -41,7 +42,14 @@ def test_results_are_numpys(call):
 
 @pytest.mark.parametrize(
     "call",
-    ["delete(v, 5)", "delete(v, [0.5])", "delete(v, [True])", "delete(v, True)", "insert(v, [0, 6], 1)"],
+    [
+        "delete(v, 5)",
+        "delete(v, [0.5])",
+        "delete(v, numpy.array([]))",
+        "delete(v, [True])",
+        "delete(v, True)",
+        "insert(v, [0, 6], 1)",
+    ],
 )
 def test_errors_are_numpys(call):
     with pytest.raises((IndexError, ValueError)) as theirs:
@@ -113,3 +121,15 @@ def test_gcd_and_lcm_at_the_ends_of_the_range(dtype):
     x = np.array([low, low + 2, 0, 1, 6, 35, high // 3, high // 2 + 1, high - 1, high], dtype)
     for name in ("gcd", "lcm"):
         assert_array_equal(getattr(fnp, name)(fnp.asarray(x)[:, None], x), getattr(np, name)(x[:, None], x))
+
+
+@pytest.mark.parametrize("setting", ["eager", "check_nan"])
+def test_a_setting_that_runs_each_op_spoils_no_later_call(setting):
+    with fnp.config(**{setting: True}):
+        assert_array_equal(fnp.tri(5), np.tri(5))
+    assert_array_equal(fnp.tri(5), np.tri(5))
+
+
+def test_check_nan_looks_inside_a_formula():
+    with fnp.config(check_nan=True), pytest.raises(FloatingPointError, match="subtract"):
+        fnp.gradient(fnp.asarray([np.nan, 1, 2, np.inf, np.inf, np.inf]))

@@ -42,7 +42,8 @@ def remembering(formula: Formula, nbytes: Callable[..., int] = _of_operands) -> 
     @functools.wraps(formula)
     def call(*arrays: Array, **options: Any) -> Array:
         device = arrays[0].device if arrays else options["device"]
-        if device == "cpu" or nbytes(*arrays, **options) <= settings.host_limit(device):
+        is_small = nbytes(*arrays, **options) <= settings.host_limit(device)
+        if is_small or device == "cpu" or settings.current().runs_each_op:
             return formula(*arrays, **options)
         nodes = [node_of(array) for array in arrays]
         key = (

@@ -97,7 +97,7 @@ def _triangle_indices(n: int, k: int, m: int | None, is_lower: bool, device: str
     if device == "cpu" or not can_read() or int(n) * int(n if m is None else m) < _LEAST_FOR_A_DEVICE:
         found = (np.tril_indices if is_lower else np.triu_indices)(n, k, m)
         return tuple(convert(places, None, device) for places in found)
-    below = tri(n, m, k if is_lower else k - 1, bool, device=device)
+    below = tri(n, m, k if is_lower else int(k) - 1, bool, device=device)
     return xp.nonzero(below if is_lower else ~below)
 
 

@@ -165,7 +165,7 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
 
 
 def _kept(length: int, obj: Any, device: str) -> Array:
-    if not isinstance(obj, Array | slice):
+    if not isinstance(obj, Array | np.ndarray | slice):
         obj = np.asarray(on_host(obj), None if np.size(obj) else int)
     if not isinstance(obj, slice) and obj.dtype == bool and obj.shape != (length,):
         raise ValueError(f"delete: a mask of shape {obj.shape} does not fit an axis of {length}")

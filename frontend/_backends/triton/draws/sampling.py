@@ -38,11 +38,10 @@ class _Method(NamedTuple):
 def drawn(
     generator: Any, device: torch.device, draw: Callable[..., torch.Tensor], *args: Any
 ) -> torch.Tensor:
-    """`draw(source, *args)`. If that fails, the generator has not moved. The caller holds our lock."""
-    with generator.lock:
-        source = (Pcg64 if type(generator) is np.random.PCG64 else Twister)(generator.state, device)
-        values = draw(source, *args)
-        generator.state = source.state
+    """`draw(source, *args)`. If that fails, the generator has not moved. The caller holds both locks."""
+    source = (Pcg64 if type(generator) is np.random.PCG64 else Twister)(generator.state, device)
+    values = draw(source, *args)
+    generator.state = source.state
     return values
 
 

@@ -8,13 +8,15 @@ from tritonops.runtime.device_functions import for_any_size
 
 # With carries, which Triton's language lacks, it takes half the instructions.
 _MULTIPLY_ADD = tl.constexpr(
-    "/* multiply and add 128 bits */ { .reg .u32 a<4>, b<4>, r<4>; mov.b64 {a2, a3}, $2; mov.b64 {a0, a1}, $3; "
+    "/* multiply and add 128 bits */ { .reg .u32 a<4>, b<4>, r<4>; "
+    "mov.b64 {a2, a3}, $2; mov.b64 {a0, a1}, $3; "
     "mov.b64 {b2, b3}, $4; mov.b64 {b0, b1}, $5; mov.b64 {r2, r3}, $6; mov.b64 {r0, r1}, $7; "
     "mad.lo.cc.u32 r0, a0, b0, r0; madc.hi.cc.u32 r1, a0, b0, r1; "
     "madc.lo.cc.u32 r2, a1, b1, r2; madc.hi.u32 r3, a1, b1, r3; "
     "mad.lo.cc.u32 r2, a0, b2, r2; madc.hi.u32 r3, a0, b2, r3; "
     "mad.lo.cc.u32 r2, a2, b0, r2; madc.hi.u32 r3, a2, b0, r3; "
-    "mad.lo.u32 r3, a0, b3, r3; mad.lo.u32 r3, a1, b2, r3; mad.lo.u32 r3, a2, b1, r3; mad.lo.u32 r3, a3, b0, r3; "
+    "mad.lo.u32 r3, a0, b3, r3; mad.lo.u32 r3, a1, b2, r3; "
+    "mad.lo.u32 r3, a2, b1, r3; mad.lo.u32 r3, a3, b0, r3; "
     "mad.lo.cc.u32 r1, a0, b1, r1; madc.hi.cc.u32 r2, a0, b1, r2; addc.u32 r3, r3, 0; "
     "mad.lo.cc.u32 r1, a1, b0, r1; madc.hi.cc.u32 r2, a1, b0, r2; addc.u32 r3, r3, 0; "
     "mov.b64 $0, {r2, r3}; mov.b64 $1, {r0, r1}; }"
