@@ -40,9 +40,15 @@ class Sweep(Benchmark):
     def compared(self, implementation: str, result: Any, call: str) -> Any:
         return NotImplemented if call.startswith("?") else result
 
-    def moved_bytes(self, call: str) -> float | None:
-        if call not in large_calls.TINY:
-            return None
+
+# asv starts a process for each number, which for so many calls would take longer than measuring them.
+Sweep.track_launches = Sweep.track_device_time = Sweep.track_peak_memory = Sweep.track_compiles = None
+
+
+class TinyMatrices(Sweep):
+    workloads = _named(large_calls.TINY)
+
+    def moved_bytes(self, call: str) -> float:
         inputs = large_calls.inputs_of(call, _SIDE, "meta")
         return sum(
             x.nbytes for x in (*inputs.values(), large_calls.as_function(call, torch, _SIDE, inputs)())

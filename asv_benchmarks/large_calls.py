@@ -155,4 +155,4 @@ _UFUNCS = [
     and ufunc.__name__ == name != "isnat"
     and not ufunc.signature
 ]
-SWEEP = [*_COMMON, *TINY, *_OTHERS, *sorted(_UFUNCS)]
+SWEEP = [*_COMMON, *_OTHERS, *sorted(_UFUNCS)]

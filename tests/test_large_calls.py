@@ -14,6 +14,7 @@ from frontend._core.trees import leaves
 _WITHOUT_DATA = """broadcast_shapes can_cast common_type diag_indices_from einsum_path empty empty_like
 from_dlpack iscomplexobj isdtype isfortran isrealobj isscalar issubdtype iterable ix_ may_share_memory
 min_scalar_type ndim promote_types result_type shape shares_memory size""".split()
+_CALLS = [*large_calls.SWEEP, *large_calls.TINY]
 _SYNONYMS = ["concat", "permute_dims", "row_stack"]
 
 
@@ -42,12 +43,12 @@ def _check(call, side):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("call", large_calls.SWEEP)
+@pytest.mark.parametrize("call", _CALLS)
 def test_on_cpu(on_cpu, call):
     _check(call, 64)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("call", large_calls.SWEEP)
+@pytest.mark.parametrize("call", _CALLS)
 def test_at_a_size_that_takes_the_paths_for_large_arrays(kernels, on_host, call):
     _check(call, 1088)

@@ -32,7 +32,6 @@ def _evaluated(call, xp):
         "delete(v, [True, False, False, True, False])", "insert(v, 2, 9)", "insert(v, [5, 1, -4, 1], v[:4])",
         "insert(v, -5, v)", "insert(x, 1, v, 1)", "insert(v, slice(2), 7)", "insert(v, [], 1)",
         "tril_indices(4, -1, 6)", "triu_indices(5, 2)", "triu_indices_from(x[0], -9)", "tril_indices(3, -5)",
-        "triu_indices(4, np.uint8(0))",
         *(f"pad(x[:, :1].T, [(1, 11), ({n}, 0), (7, 1)], '{mode}')" for mode in _MODES for n in (1, 2)),
     ],
 )  # fmt: skip
@@ -133,3 +132,7 @@ def test_a_setting_that_runs_each_op_spoils_no_later_call(setting):
 def test_check_nan_looks_inside_a_formula():
     with fnp.config(check_nan=True), pytest.raises(FloatingPointError, match="subtract"):
         fnp.gradient(fnp.asarray([np.nan, 1, 2, np.inf, np.inf, np.inf]))
+
+
+def test_the_diagonal_of_a_triangle_may_be_unsigned():
+    assert_array_equal(fnp.stack(fnp.triu_indices(4, np.uint32(0))), np.triu_indices(4))
