@@ -10,9 +10,10 @@ from frontend._compiler.layouts import Index, Layout, broadcast_index, dense_lay
 from frontend._compiler.piecewise import component, is_padding, pieces_at
 from frontend._compiler.sizes import hint, is_symbolic
 from frontend._compiler.terms import Term
-from frontend._core.dtypes import INT64
+from frontend._core.dtypes import BOOL, INT64
 from frontend._core.primitive import RECOMPUTABLE, Kind
 from frontend._core.views import WRITE
+from frontend._ir.elementwise import CAST
 from frontend._ir.reductions import ARGMAX, ARGMIN
 from frontend._ir.structure import TRANSFER
 
@@ -105,7 +106,7 @@ class Fusion:
         self._largest_source: dict[Term, int] = {}  # the size of the largest buffer that it is computed from
         self._uniform: set[Term] = set()  # all its elements are one value
         self._components: set[Term] = set()  # it goes into one component of a piecewise term
-        self._counted: set[Term] = set()  # it is cheap arithmetic on a loop's own index, as for `roll`
+        self._counted: set[Term] = set()  # it is cheap arithmetic on a loop's own index, as for `roll`, `eye`
         self._views: dict[Term, Layout] = {}
         # For each buffer that is updated, the first term to do so.
         self._first_update: dict[Term, Term] = {}
@@ -115,8 +116,8 @@ class Fusion:
             if term.size == 1 or (keeps_uniform and self._uniform.issuperset(term.args)):
                 self._uniform.add(term)
             self._store_what_must_be(term, fuse)
-            if term.dtype == INT64 and term.kind in RECOMPUTABLE and term not in self.stored:
-                if term.op.name not in _DIVISIONS and self._counted.issuperset(term.args):
+            if term.kind in RECOMPUTABLE and term not in self.stored and self._counted.issuperset(term.args):
+                if term.op is CAST or (term.dtype in (INT64, BOOL) and term.op.name not in _DIVISIONS):
                     self._counted.add(term)
         self._store_what_pays(terms)
 

@@ -39,6 +39,7 @@ def test_each_is_one_kernel_with_what_makes_its_operands(size, dtype):
     for call in [
         lambda xp: lambda a: (a + a) @ a.mT - 1,
         lambda xp: lambda a: xp.linalg.solve(a * 2, a[::-1, :, :2]),
+        lambda xp: lambda a: xp.linalg.inv(a * 2),
         lambda xp: lambda a: 1 / xp.linalg.det(a.mT * 2),
     ]:
         ours, launches = _launches_of(call(fnp), a)
