@@ -22,6 +22,7 @@ from frontend._ir.views import reshape
 from frontend._runtime.transfer import from_gpu, from_host, is_on_a_gpu
 
 _HOST_DATA = (np.ndarray, list, float, int, tuple, np.generic)
+_are_arrays = frozenset((Array,)).issuperset
 
 
 def convert(value: Any, dtype: Any = None, device: str | None = None) -> Array:
@@ -57,6 +58,8 @@ def convert(value: Any, dtype: Any = None, device: str | None = None) -> Array:
 
 def convert_all(*values: Any) -> list[Array]:
     """Host data goes to the device of the first Array."""
+    if _are_arrays(map(type, values)):
+        return [*values]
     device = common_device(values)
     return [convert(value, None, device) for value in values]
 

@@ -42,7 +42,9 @@ class Complaint(NamedTuple):
 
     def up_to(self, high: Any) -> "Complaint":
         """The size comes only now, so that one plan serves all."""
-        size = "?" if high is None or "{size}" not in self.message else str(int(high) + 1)
+        if "{size}" not in self.message:
+            return self
+        size = "?" if high is None else str(int(high) + 1)
         return self._replace(message=self.message.replace("{size}", size))
 
     def about(self, value: Any) -> Exception:

@@ -19,6 +19,8 @@ def matrices(op: str, a: Any, square: bool = False) -> Array:
         raise LinAlgError(
             f"{op}: needs {'square ' * square}matrices in the last two axes, got shape {a.shape}"
         )
+    if a.dtype.char in "fdFD":
+        return a
     if is_half(a.dtype):
         raise TypeError(f"{op}: {a.dtype} is not supported in linalg; convert it to float32")
     return convert(a, inexact_dtype(a.dtype))

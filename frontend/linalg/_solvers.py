@@ -20,8 +20,8 @@ def solve(a: Any, b: Any, trans: str = "N") -> Array:
     """`x` with `a @ x == b`. `trans` "T" solves with the transpose of `a`, and "C" with its adjoint."""
     a, b = convert_all(a, b)
     a, columns = matrices("solve", a, square=True), b[:, None] if b.ndim == 1 else b
-    if choice("solve", "trans", trans, ("N", "T", "C")) != "N":
-        a = a.mT if trans == "T" else adjoint(a)
+    if trans != "N":
+        a = a.mT if choice("solve", "trans", trans, ("N", "T", "C")) == "T" else adjoint(a)
     if columns.ndim < 2 or columns.shape[-2] != a.shape[-1]:
         raise ValueError(f"solve: b of shape {b.shape} does not fit a of shape {a.shape}")
     if a.dtype != columns.dtype or a.shape[:-2] != columns.shape[:-2]:
