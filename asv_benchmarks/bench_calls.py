@@ -33,8 +33,8 @@ class Sweep(Benchmark):
         if implementation == "cupy":
             try:
                 function()
-            except AttributeError as error:
-                raise NotImplementedError("CuPy lacks it") from error
+            except (AttributeError, TypeError) as error:
+                raise NotImplementedError("CuPy lacks the function, or this form of it") from error
         return _finished(implementation, function)
 
     def compared(self, implementation: str, result: Any, call: str) -> Any:

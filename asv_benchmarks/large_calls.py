@@ -1,7 +1,8 @@
 """A call of every function that touches data, on large arrays, as expressions for any namespace `np`.
 
-A view is copied, so that its elements count. A leading `?` marks a result that two libraries may give in
-different forms, or that CuPy computes partly in float32.
+Every call must do its work each time. So a view is copied, a whole copy is written to, which ends its sharing
+of memory, and a mask is new, as we keep an old one's indices. A leading `?` marks a result that two libraries
+may give in different forms, or that CuPy computes partly in float32.
 """
 
 import re
@@ -71,9 +72,14 @@ def _after(array: Any, change: Callable[[Any], Any]) -> Any:
     return array
 
 
+def _written(array: Any) -> Any:
+    array[(0,) * array.ndim] = 0
+    return array
+
+
 def as_function(call: str, np: Any, side: int, inputs: dict[str, Any]) -> Callable[[], Any]:
-    names = {"np": np, "numpy": numpy, "after": _after, "n": side, "N": side * side, **inputs}
-    return eval(f"lambda: {call.removeprefix('?')}", names)
+    names = {"np": np, "numpy": numpy, "after": _after, "written": _written, "n": side, "N": side * side}
+    return eval(f"lambda: {call.removeprefix('?')}", names | inputs)
 
 
 def _listed(text: str) -> list[str]:
@@ -90,7 +96,7 @@ s2 @ s2; s3 @ s3; s4 @ s4; np.linalg.solve(s2, x2); np.linalg.solve(s3, x3); np.
 points2 @ R2; points @ R3; points4 @ R4; np.linalg.det(s2); np.linalg.det(s3); np.linalg.det(s4); np.linalg.inv(s2); np.linalg.inv(s4)
 """)
 _OTHERS = _listed("""
-np.array([d, e]); np.asarray(v, 'd'); np.asanyarray(v, 'd'); np.ascontiguousarray(m.T); np.asfortranarray(m); np.asarray_chkfinite(d).copy(); np.copy(d)
+np.array([d, e]); np.asarray(v, 'd'); np.asanyarray(v, 'd'); np.ascontiguousarray(m.T); np.asfortranarray(m); written(np.asarray_chkfinite(d).copy()); written(np.copy(d))
 np.astype(d, 'f'); np.require(m.T, None, 'C'); np.zeros(N); np.ones(N); np.full(N, 3.0); np.eye(n); np.identity(n); np.zeros_like(d); np.ones_like(d); np.full_like(d, 3)
 np.arange(N); np.logspace(0, 2, N); np.geomspace(1, 100, N); np.meshgrid(u, u); np.indices((n, n)); np.mgrid[:n, :n]; np.r_[d, e]; np.c_[d, e]
 np.fromfunction(lambda y, x: y * x, (n, n)); np.diag(u); np.diagflat(u); np.diagonal(s4, 0, 1, 2).copy(); np.trace(s4, 0, 1, 2); np.tri(n); np.tril(m); np.triu(m)
@@ -98,18 +104,19 @@ np.vander(d[: N // 8], 8); np.tril_indices(n); np.triu_indices(n); np.tril_indic
 np.diag_indices(N); after(m, lambda a: np.fill_diagonal(a, 1))
 
 np.reshape(m.T, -1); np.ravel(m.T); np.transpose(t, (2, 0, 1)).copy(); np.swapaxes(t, 0, 1).copy(); np.moveaxis(t, 0, -1).copy(); np.rollaxis(t, 2).copy()
-np.matrix_transpose(m).copy(); np.expand_dims(m, 1).copy(); np.squeeze(m[None]).copy(); np.atleast_1d(d).copy(); np.atleast_2d(d).copy(); np.atleast_3d(d).copy()
+np.matrix_transpose(m).copy(); written(np.expand_dims(m, 1).copy()); written(np.squeeze(m[None]).copy()); written(np.atleast_1d(d).copy()); written(np.atleast_2d(d).copy()); written(np.atleast_3d(d).copy())
 np.broadcast_to(u, (n, n)).copy(); np.broadcast_arrays(u, m)[0].copy(); np.flip(m).copy(); np.fliplr(m).copy(); np.flipud(m).copy(); np.rot90(m).copy()
 np.roll(d, 5); np.roll(m, (1, -2), (0, 1)); np.tile(u, n); np.tile(m, (2, 1)); np.repeat(d, 2); np.repeat(u, n); np.repeat(m, 2, 0); np.resize(u, N)
 np.concatenate([d, e]); np.stack([d, e], -1); np.hstack([m, m]); np.vstack([m, m]); np.dstack([m, m]); np.column_stack([d, e]); np.block([[m, m], [m, m]]); np.append(d, e)
 np.split(m, 2, 1)[1].copy(); np.array_split(d, 3)[1].copy(); np.hsplit(m, 2)[1].copy(); np.vsplit(m, 2)[1].copy(); np.dsplit(t, [9])[1].copy(); np.unstack(points, axis=1)[1].copy()
-np.delete(d, 7); np.delete(m, rows[:9], 1); np.insert(d, 7, 1); np.trim_zeros(d).copy(); np.pad(m, 2); np.pad(m, 2, 'reflect'); np.pad(m, 2, 'wrap'); np.pad(m, 2, 'mean')
+np.delete(d, 7); np.delete(m, rows[:9], 1); np.insert(d, 7, 1); written(np.trim_zeros(d).copy()); np.pad(m, 2); np.pad(m, 2, 'reflect'); np.pad(m, 2, 'wrap'); np.pad(m, 2, 'mean')
 np.lib.stride_tricks.sliding_window_view(d, 4).copy()
 
 np.take(d, k); np.take(m, rows, 1); np.take_along_axis(m, places, 1); after(m, lambda a: np.put_along_axis(a, places, m, 1)); after(d, lambda a: np.put(a, k, e))
-after(d, lambda a: np.putmask(a, b, e)); after(d, lambda a: np.place(a, b, c)); after(d, lambda a: np.copyto(a, e, where=b)); after(g, lambda a: np.add.at(a, i, d))
-np.compress(b, d); np.extract(b, d); np.choose(j - 1, R4[0]); np.select([b, d > 0], [d, e]); np.where(b, d, e); np.nonzero(m > 0); np.argwhere(m > 0); np.flatnonzero(b); d[b]
+after(d, lambda a: np.putmask(a, b, e)); after(d, lambda a: np.place(a, ~b, c)); after(d, lambda a: np.copyto(a, e, where=b)); after(g, lambda a: np.add.at(a, i, d))
+np.compress(~b, d); np.extract(~b, d); np.choose(j - 1, R4[0]); np.select([b, d > 0], [d, e]); np.where(b, d, e); np.nonzero(m > 0); np.argwhere(m > 0); np.flatnonzero(~b); d[~b]
 np.piecewise(d, [d < -0.3, d > 0.3], [-1, 1]); np.ravel_multi_index((i, j), (1000, 5)); np.unravel_index(k, (n, n)); np.clip(d, -0.3, 0.3); np.round(d, 1); np.around(d); np.fix(p)
+written(np.positive(d))
 
 np.sort(d); np.sort(i); np.sort(f); np.sort(f, 0); np.sort(points); np.sort(f.reshape(-1, 32)); np.argsort(v); np.argsort(d); np.argsort(f); ?np.argpartition(v, 100); np.lexsort(np.stack([i, j])); np.sort_complex(z)
 np.searchsorted(np.arange(N), k); np.unique(v); np.unique(i, True, True, True); np.unique_all(i); np.unique_counts(i); np.unique_inverse(i); ?np.unique_values(k)
@@ -125,7 +132,7 @@ np.diff(d); np.ediff1d(d); np.gradient(d); np.trapezoid(d); np.unwrap(d * 9); np
 np.dot(m, u); np.dot(d, e); np.matmul(m, m); np.outer(u, u); np.inner(d, e); np.vdot(z, z); np.tensordot(t, t, 2); np.kron(A, R4); np.vecdot(m, m); np.matvec(s3, x3[..., 0]); np.vecmat(u, m)
 np.cross(points, points[::-1]); np.einsum('ij,ij->i', m, m); np.einsum('bij,bjk->bik', s3, s3); np.einsum('ij,jk', A, A); points.T @ points
 
-np.real(z).copy(); np.imag(z).copy(); np.angle(z); np.iscomplex(z); np.isreal(z); np.real_if_close(z).copy(); np.sinc(d); np.i0(d); np.isposinf(d); np.isneginf(d); np.isclose(d, e)
+np.real(z).copy(); np.imag(z).copy(); np.angle(z); np.iscomplex(z); np.isreal(z); written(np.real_if_close(z).copy()); np.sinc(d); np.i0(d); np.isposinf(d); np.isneginf(d); np.isclose(d, e)
 np.allclose(d, d); np.array_equal(d, d); np.array_equiv(d, d); ?np.bartlett(N); ?np.hanning(N); ?np.hamming(N); ?np.blackman(N); ?np.kaiser(N, 4.0); np.packbits(b); np.unpackbits(octets)
 np.apply_along_axis(np.cumsum, 1, m.reshape(8, -1)); np.apply_over_axes(np.sum, t, [0, 2])
 np.polyval(c, d); np.polyadd(d, e); np.polysub(d, e); np.polymul(d, c); np.polyder(d); np.polyint(d); np.polyfit(d[: N // 16], e[: N // 16], 3); np.poly(c); np.polydiv(u[:64], c + 9); ?np.roots(c)
@@ -152,7 +159,7 @@ _UFUNCS = [
     f"np.{name}({_OPERANDS.get(name, 'd, e' if ufunc.nin == 2 else 'd')})"
     for name in numpy.__all__
     if isinstance(ufunc := getattr(numpy, name, None), numpy.ufunc)
-    and ufunc.__name__ == name != "isnat"
+    and ufunc.__name__ == name not in ("isnat", "positive")
     and not ufunc.signature
 ]
 SWEEP = [*_COMMON, *_OTHERS, *sorted(_UFUNCS)]
