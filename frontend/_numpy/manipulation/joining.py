@@ -10,6 +10,7 @@ import numpy as np
 from frontend._array.conversion import common_device, convert, convert_all
 from frontend._array.reading import on_host
 from frontend._core.array import Array
+from frontend._core.settings import host_limit
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axes, as_axis, choice
 from frontend._numpy.calls.axes import along, flat_if_none, taken_along
@@ -157,11 +158,18 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
     if type(obj) is int and -length <= obj < length:
         sides = [arr[along(axis, side)] for side in (slice(obj % length), slice(obj % length + 1, None))]
         return xp.asarray(xp.concatenate(sides, axis), order="C")
-    is_an_array = isinstance(obj, Array) and obj.ndim
-    if (length >= _LONG_AXIS and arr.device != "cpu") if can_read() else is_an_array:
+    if _needs_a_mask(length, obj, arr.device):
         return arr[along(axis, _kept(length, obj, arr.device))]
     kept = np.delete(np.arange(length), on_host(obj))
     return taken_along(arr, convert(kept, None, arr.device), axis=axis)
+
+
+def _needs_a_mask(length: int, obj: Any, device: str) -> bool:
+    """Counting a mask waits for the device too, so reading a few indices costs less."""
+    is_an_array = isinstance(obj, Array) and obj.ndim > 0
+    if not can_read():
+        return is_an_array
+    return (length >= _LONG_AXIS and device != "cpu") or (is_an_array and obj.nbytes > host_limit(obj.device))
 
 
 def _kept(length: int, obj: Any, device: str) -> Array:
