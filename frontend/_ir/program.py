@@ -10,7 +10,7 @@ from frontend._core import staging
 from frontend._core.node import SCALAR, Node, literal, placeholder
 from frontend._core.primitive import Kind
 from frontend._core.program import Operation, Program, record
-from frontend._core.views import BROADCAST
+from frontend._core.views import BROADCAST, IDENTITY
 from frontend._ir.elementwise import multiply
 from frontend._ir.views import is_zeros
 
@@ -80,20 +80,22 @@ def program_between(inputs: Sequence[Node], outputs: Sequence[Node | None]) -> P
     )
 
 
-def remembered(known: dict[Any, Program], key: Hashable, formula: Callable[..., Node], *nodes: Node) -> Node:
+def can_be_repeated(node: Node) -> bool:
+    """A program holds no stored value, and `record` cannot give several results or stop a gradient."""
+    return node.buffer is None and not node.type.parts and node.op is not IDENTITY
+
+
+def remembered(known: dict[Any, Any], key: Hashable, formula: Callable[..., Node], *nodes: Node) -> Node:
     """`formula(*nodes)`. `key` holds the nodes' types, and all else that the formula depends on."""
     program = known.get(key)
-    if program is None:
+    if program is None and key not in known:
         if (stage := staging.current.get()) is not None and stage.op is LEARNING:  # the rule will hold it
             return formula(*nodes)
         stand_ins = [placeholder(node.type) for node in nodes]
         made = formula(*stand_ins)
-        if any(
-            node.buffer is not None for node in between(stand_ins, [made])
-        ):  # a program has no stored value
-            return formula(*nodes)
-        program = remember(known, key, program_between(stand_ins, [made]))
-    return record(program, [*nodes])[0]  # type: ignore[return-value]
+        repeats = all(map(can_be_repeated, between(stand_ins, [made])))
+        program = remember(known, key, program_between(stand_ins, [made]) if repeats else None)
+    return formula(*nodes) if program is None else record(program, [*nodes])[0]  # type: ignore[return-value]
 
 
 def used_inputs(program: Program) -> set[int]:

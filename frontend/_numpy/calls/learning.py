@@ -15,8 +15,8 @@ from frontend._core.node import SCALAR, Node, placeholder
 from frontend._core.primitive import Kind, Primitive
 from frontend._core.program import Program
 from frontend._core.types import Type
-from frontend._core.views import IDENTITY, View
-from frontend._ir.program import LEARNING, between, program_between
+from frontend._core.views import View
+from frontend._ir.program import LEARNING, between, can_be_repeated, program_between
 from frontend._numpy.calls.generalising import reach_of, recipe_for, trial_sizes
 
 # A number's value tells its place. These fit every dtype, and as exponents they are not structure.
@@ -99,8 +99,7 @@ def _fields(call: Callable[..., Any], pairs: Sequence[tuple[Any, Any]]) -> Field
 
     inputs = {cell.node: place for place, cell in arrays.items()}
     inner = between([*inputs], [node])
-    # A program is recorded as it stands, so it could not stop a gradient, or raise as a routine does.
-    if any(x.type.parts or x.buffer is not None or x.op is IDENTITY or x.op.foreign for x in inner):
+    if not all(can_be_repeated(x) and not x.op.foreign for x in inner):  # a routine may raise at its call
         return None
     for place in range(len(given)):
         if place not in arrays:
