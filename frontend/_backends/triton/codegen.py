@@ -5,10 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from frontend._backends.dims import extent
-from frontend._backends.triton import private_bins
+from frontend._backends.triton import matrix_entries, private_bins
 from frontend._backends.triton.column_sums import added_to_sums, walking
 from frontend._backends.triton.drafts import Draft
-from frontend._backends.triton.joined_stores import fill_each_place, joined_store
 from frontend._backends.triton.reshaping import (
     Temporary,
     copies_for,
@@ -27,7 +26,6 @@ from frontend._core.dtypes import BOOL, is_half, working_dtype
 from frontend._core.types import Type
 from frontend._ir.host_scans import identity
 
-_MATRICES_A_TILE = 128
 _TERMS_A_TURN = 4  # where a tile is one term wide
 
 
@@ -41,10 +39,12 @@ def drafts_of(loop: Nest, types: Sequence[Type], processors: int) -> tuple[list[
     is_of_matrices = len({store.address.slot for store in loop.stores}) < len(loop.stores)
     loop = with_components_unrolled(with_short_axis_unrolled(loop))
     tiling, target = tile(loop, processors), buffers[loop.stores[0].address.slot][0]
-    if is_of_matrices and fill_each_place(loop.stores, tiling):
-        return [
-            _Writer(loop, tiling._replace(columns=_MATRICES_A_TILE, joins_stores=True), buffers).draft()
-        ], []
+    joins_stores = is_of_matrices and matrix_entries.can_join_stores(loop.stores, tiling)
+    is_plain = all(store.mode == "store" for store in loop.stores)
+    if (loads := matrix_entries.loads_to_join(loop, tiling) if is_plain else ()) or joins_stores:
+        columns = matrix_entries.MATRICES_A_TILE
+        tiling = tiling._replace(columns=columns, joins_stores=joins_stores, joined_loads=loads)
+        return [_Writer(loop, tiling, buffers).draft()], []
     if tiling.walkers:
         first, second, temporaries = with_partial_column_sums(loop, tiling.x, tiling.walkers)
         tilings = (tiling, tile_partial_sums(second))
@@ -111,9 +111,11 @@ class _Writer(Writer):
                 self._inside.insert(1, f"x = x.to({self._index})")
         self._split_group("x", self._inside)
         definitions = self._define_all(range(len(self._loop.body)))
+        for places in tiling.joined_loads:
+            self._join_loads(places, definitions)
         if tiling.joins_stores:
             lead = self._loop.stores[0]
-            stores = {lead: joined_store(self._loop.stores, self._pointer(lead.address)[0], tiling.columns)}
+            stores = {lead: matrix_entries.joined_store(self._loop.stores, self._pointer(lead.address)[0])}
         else:
             stores = {store: self._store(store) for store in self._loop.stores}
         if reduces and not tiling.holds_rows:
@@ -129,6 +131,13 @@ class _Writer(Writer):
             lines = private_bins.around(lines, self._pointer_to(slot), *map(self._size, sizes))
         draft = self._drafted(lines, tiling.programs(reduces), {"num_warps": tiling.warps})
         return draft._replace(head=draft.head + private_bins.HEADER) if tiling.has_bins else draft
+
+    def _join_loads(self, places: Sequence[int], definitions: list[str]) -> None:
+        lead = self._loop.body[places[0]]
+        assert isinstance(lead, Load)
+        for place in places:
+            definitions[place] = ""
+        definitions[places[0]] = matrix_entries.joined_load(places, self._pointer(lead.address)[0])
 
     def _store(self, store: Store) -> str:
         if store.mode == COLUMN_SUM:

@@ -1,34 +1,69 @@
-"""Stores of all the entries of one small matrix, as one store whose lanes lie side by side in memory."""
+"""All the entries of one small matrix, as one load or store whose lanes lie side by side in memory."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 from frontend._backends.triton.tiling import Tiling
 from frontend._compiler import linear
-from frontend._compiler.plan import Store
+from frontend._compiler.plan import Address, Load, Nest, Store
+from frontend._core.dtypes import FLOAT32, FLOAT64
 from tritonops.runtime.devices import ceil_pow2
 
-_FEWEST_ENTRIES = 3
+MATRICES_A_TILE = 128
+_FEWEST_STORES = 3
+# With so many entries a warp's load of one touches up to 32 cache lines. For fewer, the cache keeps up.
+_LOADS = 16
 
 
-def fill_each_place(stores: Sequence[Store], tiling: Tiling) -> bool:
-    """Whether they write, in their order, the elements between one iteration's place and the next one's."""
-    first = stores[0].address
-    if len(stores) < _FEWEST_ENTRIES or tiling.y or len(tiling.x) != 1:
+def _fill_each_place(addresses: Sequence[Address], tiling: Tiling) -> bool:
+    """Whether they are, in their order, the elements between one iteration's place and the next one's."""
+    first, count = addresses[0], len(addresses)
+    if tiling.y or len(tiling.x) != 1:
         return False
-    wanted = [(first.slot, linear.combine([linear.offset(i)], [1], first.form)) for i in range(len(stores))]
-    return [store.address[:2] for store in stores] == wanted and tiling.x[0].strides[first.form] == len(
-        stores
+    wanted = [(first.slot, linear.combine([linear.offset(i)], [1], first.form), ()) for i in range(count)]
+    return [address[:3] for address in addresses] == wanted and tiling.x[0].strides[first.form] == count
+
+
+def can_join_stores(stores: Sequence[Store], tiling: Tiling) -> bool:
+    return len(stores) >= _FEWEST_STORES and _fill_each_place([store.address for store in stores], tiling)
+
+
+def loads_to_join(loop: Nest, tiling: Tiling) -> tuple[tuple[int, ...], ...]:
+    """For each matrix, the places of its entries in the body."""
+    by_slot: dict[int, dict[int, Address]] = defaultdict(dict)
+    for place, value in enumerate(() if loop.reduced else loop.body):
+        if isinstance(value, Load) and value.mask is None and value.dtype in (FLOAT32, FLOAT64):
+            by_slot[value.address.slot][place] = value.address
+    return tuple(
+        tuple(loads)
+        for loads in by_slot.values()
+        if len(loads) == _LOADS and _fill_each_place([*loads.values()], tiling)
     )
 
 
-def joined_store(stores: Sequence[Store], pointer: str, columns: int) -> str:
+def joined_load(places: Sequence[int], pointer: str) -> str:
     """`pointer` is that of the first."""
-    width = ceil_pow2(len(stores))
-    values = [f"tl.broadcast_to(v{stores[i % len(stores)].value}, [1, {columns}])" for i in range(width)]
+    tile = f"tl.load(({pointer})[:, :, None] + tl.arange(0, {_LOADS}), mask=xin[:, :, None])"
+    shape = [1, MATRICES_A_TILE, *[2] * (_LOADS.bit_length() - 1)]
+    return "; ".join([f"v{places[0]} = tl.reshape({tile}, {shape})", *_splits(places)])
+
+
+def _splits(places: Sequence[int]) -> list[str]:
+    """The first name holds them all, and then each half of them is held by its own first name."""
+    if len(places) == 1:
+        return []
+    halving = f"v{places[0]}, v{places[1]} = tl.split(v{places[0]})"
+    return [halving, *_splits(places[::2]), *_splits(places[1::2])]
+
+
+def joined_store(stores: Sequence[Store], pointer: str) -> str:
+    """`pointer` is that of the first."""
+    width, tile = ceil_pow2(len(stores)), [1, MATRICES_A_TILE]
+    values = [f"tl.broadcast_to(v{stores[i % len(stores)].value}, {tile})" for i in range(width)]
     entry = f"tl.arange(0, {width})"
     mask = f"xin[:, :, None] & ({entry} < {len(stores)})"
-    tile = f"tl.reshape({_joined(values)}, [1, {columns}, {width}])"
-    return f"tl.store(({pointer})[:, :, None] + {entry}, {tile}, mask={mask})"
+    joined = f"tl.reshape({_joined(values)}, {[*tile, width]})"
+    return f"tl.store(({pointer})[:, :, None] + {entry}, {joined}, mask={mask})"
 
 
 def _joined(values: Sequence[str]) -> str:

@@ -50,6 +50,7 @@ class Tiling(NamedTuple):
     copies: int = 1  # of a scatter's target, so that its atomics seldom meet
     has_bins: bool = False  # those copies are each program's own, in shared memory
     joins_stores: bool = False  # those of a matrix's entries
+    joined_loads: tuple[tuple[int, ...], ...] = ()  # for each matrix, their places in the body
     walkers: int = 0  # programs that share all the rows, each with running sums of the columns
 
     def programs(self, reduces: bool) -> int:
