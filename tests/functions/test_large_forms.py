@@ -31,6 +31,7 @@ def _evaluated(call, xp):
         "delete(v, -2)", "delete(v, [0, 0, -1])", "delete(x, slice(None, None, -2), 2)", "delete(v, [])",
         "delete(v, [True, False, False, True, False])", "insert(v, 2, 9)", "insert(v, [5, 1, -4, 1], v[:4])",
         "insert(v, -5, v)", "insert(x, 1, v, 1)", "insert(v, slice(2), 7)", "insert(v, [], 1)",
+        "extract(x.T.round(), x)", "compress(v > 0, v, -1)", "compress([0, 1j], x)",
         "tril_indices(4, -1, 6)", "triu_indices(5, 2)", "triu_indices_from(x[0], -9)", "tril_indices(3, -5)",
         *(f"pad(x[:, :1].T, [(1, 11), ({n}, 0), (7, 1)], '{mode}')" for mode in _MODES for n in (1, 2)),
     ],
@@ -95,6 +96,25 @@ def test_a_remembered_formula_takes_each_calls_values_and_gradients():
         assert_allclose(gradient, [np.interp(_X, knots, unit).sum() for unit in np.eye(3)], 1e-13)
         assert_allclose(fnp.interp(_X, knots, knots * scale), _X * scale, 1e-15, 1e-15)
     assert len(remembering.programs) == 1
+
+
+def test_a_formula_whose_ops_have_several_results_keeps_its_derivatives():
+    z, powers = np.array([0.5 + 1j, -2j]), np.arange(4)
+    for _ in range(2):
+        _, tangent = fnp.jvp(lambda z: fnp.vander(z, 4, True), (z,), (np.ones(2, complex),))
+        assert_allclose(tangent, powers * z[:, None] ** (powers - 1), 1e-14, 1e-14)
+
+
+def test_a_formula_that_stops_a_gradient_does_so_each_time():
+    formula = remembering.remembering(lambda x: x * fnp.stop_gradient(x))
+    for _ in range(2):
+        assert_array_equal(fnp.grad(lambda x: formula(x).sum())(_X), _X)
+
+
+@pytest.mark.parametrize("name", ["nanargmax", "nanargmin"])
+def test_a_slice_of_nan_raises_at_the_call(name):
+    with pytest.raises(ValueError, match=f"{name}: a slice holds nothing but NaN"):
+        getattr(fnp, name)(fnp.asarray([[1, np.nan], [np.nan, np.nan]]), 1)
 
 
 @pytest.mark.parametrize(

@@ -167,11 +167,15 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -
     condition, a = convert_all(condition, a)
     if condition.ndim != 1:
         raise ValueError(f"compress: the condition must be a vector, got shape {condition.shape}")
+    if out is None and (axis is None or (a.ndim == 1 and axis in (0, -1))):
+        return extract(condition, a)
     return take(a, flatnonzero(condition), axis, out)
 
 
 def extract(condition: Any, arr: Any) -> Array:
     condition, arr = convert_all(condition, arr)
+    if condition.size == arr.size:  # then no place needs a check
+        return arr.ravel()[convert(condition, bool).ravel()]
     return take(arr, flatnonzero(condition))
 
 

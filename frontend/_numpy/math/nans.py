@@ -9,12 +9,13 @@ import numpy as np
 
 from frontend._array.conversion import convert
 from frontend._array.reading import settle
-from frontend._core.array import Array, wrap
+from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import kind
+from frontend._ir.indexing import Complaint, in_range
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_mask, deliver
 from frontend._numpy.calls.axes import as_scalar
-from frontend._numpy.calls.checks import can_read, checked
+from frontend._numpy.calls.checks import can_read
 from frontend._numpy.calls.remembering import remembering
 
 __all__ = [
@@ -90,20 +91,19 @@ def nanmin(
 
 
 @remembering
-def _places(a: Array, *, is_max: bool, axis: Any, keepdims: bool) -> Array:
-    """-1 where there is nothing but NaN."""
-    found = (xp.argmax if is_max else xp.argmin)(
-        _filled(a, -math.inf if is_max else math.inf), axis, keepdims=keepdims
-    )
-    return xp.where(xp.isnan(a).all(axis, keepdims=keepdims), -1, found)
+def _places(a: Array, *, op: str, axis: Any, keepdims: bool) -> Array:
+    find, filling = (xp.argmax, -math.inf) if op == "nanargmax" else (xp.argmin, math.inf)
+    found = find(_filled(a, filling), axis, keepdims=keepdims)
+    marked = xp.where(xp.isnan(a).all(axis, keepdims=keepdims), -1, found)
+    complaint = Complaint(op, ValueError, "a slice holds nothing but NaN")
+    return wrap(in_range(node_of(marked), 0, a.size, complaint))
 
 
 def _position(op: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Array:
     axis = None if axis is None else operator.index(axis)
-    places = _places(convert(a), is_max=op == "nanargmax", axis=axis, keepdims=bool(keepdims))
+    places = _places(convert(a), op=op, axis=axis, keepdims=bool(keepdims))
     if can_read():
         settle(places)
-    places = checked(places, places >= 0, ValueError(f"{op}: a slice holds nothing but NaN"))
     return deliver(op, as_scalar(places), out)
 
 
