@@ -1,5 +1,6 @@
 """Single calls on large arrays, draws and transfers, beside CuPy."""
 
+import gc
 from typing import Any
 
 import numpy
@@ -25,6 +26,9 @@ def _finished(implementation: str, call: Call) -> Call:
 class Sweep(Benchmark):
     workloads = _named(large_calls.SWEEP)
     implementations, peers, timeout = ["frontend"], ["cupy"], 3600
+
+    def setup(self, *params: Any) -> None:
+        gc.freeze()  # or the collection before each call would walk all that was imported
 
     def prepare(self, implementation: str, call: str) -> Call:
         tensors = large_calls.inputs_of(call, _SIDE, "cuda")

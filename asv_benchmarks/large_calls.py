@@ -118,7 +118,7 @@ np.compress(~b, d); np.extract(~b, d); np.choose(j - 1, R4[0]); np.select([b, d 
 np.piecewise(d, [d < -0.3, d > 0.3], [-1, 1]); np.ravel_multi_index((i, j), (1000, 5)); np.unravel_index(k, (n, n)); np.clip(d, -0.3, 0.3); np.round(d, 1); np.around(d); np.fix(p)
 written(np.positive(d))
 
-np.sort(d); np.sort(i); np.sort(f); np.sort(f, 0); np.sort(points); np.sort(f.reshape(-1, 32)); np.argsort(v); np.argsort(d); np.argsort(f); ?np.argpartition(v, 100); np.lexsort(np.stack([i, j])); np.sort_complex(z)
+np.sort(d); np.sort(i); np.sort(f); np.sort(f, 0); np.sort(points); np.sort(f.reshape(-1, 32)); np.argsort(v, kind='stable'); np.argsort(d); np.argsort(f, kind='stable'); ?np.argpartition(v, 100); np.lexsort(np.stack([i, j])); np.sort_complex(z)
 np.searchsorted(np.arange(N), k); np.unique(v); np.unique(i, True, True, True); np.unique_all(i); np.unique_counts(i); np.unique_inverse(i); ?np.unique_values(k)
 np.isin(k, i); np.intersect1d(k, i); np.union1d(k, i); np.setdiff1d(k, i); np.setxor1d(k, i)
 
