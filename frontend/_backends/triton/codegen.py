@@ -135,9 +135,10 @@ class _Writer(Writer):
     def _join_loads(self, places: Sequence[int], definitions: list[str]) -> None:
         lead = self._loop.body[places[0]]
         assert isinstance(lead, Load)
+        buffer = self._pointer_to(lead.address.slot)
         for place in places:
             definitions[place] = ""
-        definitions[places[0]] = matrix_entries.joined_load(places, self._pointer(lead.address)[0])
+        definitions[places[0]] = matrix_entries.joined_loads(places, buffer, lead.dtype.itemsize)
 
     def _store(self, store: Store) -> str:
         if store.mode == COLUMN_SUM:

@@ -1,4 +1,4 @@
-"""All the entries of one small matrix, as one load or store whose lanes lie side by side in memory."""
+"""All the entries of one small matrix, as a few vector loads, or as one store in memory order."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from tritonops.runtime.devices import ceil_pow2
 MATRICES_A_TILE = 128
 _FEWEST_STORES = 3
 # With so many entries a warp's load of one touches up to 32 cache lines. For fewer, the cache keeps up.
-_LOADS = 16
+_LOADS, _VECTOR_BYTES = 16, 16
 
 
 def _fill_each_place(addresses: Sequence[Address], tiling: Tiling) -> bool:
@@ -37,15 +37,21 @@ def loads_to_join(loop: Nest, tiling: Tiling) -> tuple[tuple[int, ...], ...]:
     return tuple(
         tuple(loads)
         for loads in by_slot.values()
-        if len(loads) == _LOADS and _fill_each_place([*loads.values()], tiling)
+        if len(addresses := [*loads.values()]) == _LOADS
+        and _fill_each_place(addresses, tiling)
+        and not linear.fixed_part(addresses[0].form)  # so they are aligned
     )
 
 
-def joined_load(places: Sequence[int], pointer: str) -> str:
-    """`pointer` is that of the first."""
-    tile = f"tl.load(({pointer})[:, :, None] + tl.arange(0, {_LOADS}), mask=xin[:, :, None])"
-    shape = [1, MATRICES_A_TILE, *[2] * (_LOADS.bit_length() - 1)]
-    return "; ".join([f"v{places[0]} = tl.reshape({tile}, {shape})", *_splits(places)])
+def joined_loads(places: Sequence[int], buffer: str, itemsize: int) -> str:
+    """A vector stays in its thread. As one tile, the entries would each change threads between barriers."""
+    width, lines = _VECTOR_BYTES // itemsize, []
+    shape = [1, MATRICES_A_TILE, *[2] * (width.bit_length() - 1)]
+    for first in range(0, _LOADS, width):
+        pointers = f"{buffer} + (x * {_LOADS} + {first})[:, :, None] + tl.arange(0, {width})"
+        lines.append(f"v{places[first]} = tl.reshape(tl.load({pointers}, mask=xin[:, :, None]), {shape})")
+        lines += _splits(places[first : first + width])
+    return "; ".join(lines)
 
 
 def _splits(places: Sequence[int]) -> list[str]:
