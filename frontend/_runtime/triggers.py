@@ -1,5 +1,6 @@
 """The flushes that nobody asks for: before too much piles up, for effects, and under some settings."""
 
+from collections import deque
 from collections.abc import Sequence
 from weakref import ref
 
@@ -18,6 +19,8 @@ from frontend._ir.sparsity import small_sources
 from frontend._runtime.nans import check_result
 from frontend._runtime.selections import release_sources
 from frontend._runtime.turns import run_finished_turns
+
+recent_draws: deque[ref[Node]] = deque(maxlen=8)  # those made on a device
 
 # A long chain with no seam runs when it next reaches the line of the last cut, so that it repeats its plans.
 _last_cut: Position | None = None
@@ -101,23 +104,34 @@ def _release_dead_buffers() -> None:
     _were_dead.clear()
     _were_dead.update(node.serial for node in dead)
     if 2 * lingering > growth.limit:
-        waiting = [Cell(node) for node in sorted(_held_readers(dead), key=serial_of)]
+        waiting = _held_readers(dead)
         del dead
-        for hold in waiting:
-            for cut in (_cut, lambda node, why: flush([node], why)):  # a sum of sparse terms may pin much too
-                pinned = _pinned_by(hold.node)
-                if pinned > 2 * hold.node.type.nbytes:
-                    try:
-                        cut(hold.node, f"pending work alone keeps {pinned} bytes alive")
-                    except Exception as error:  # it stays pending, and raises when it is read
-                        if is_interrupt(error):
-                            raise
-                        break
+        _run_those_that_pin(waiting)
     early = growth.limit // 2 if 2 * suspect > growth.limit else 0  # to see soon whether those linger
     growth.is_due, growth.low_water = False, counts.live_bytes - early
 
 
-def _held_readers(sources: list[Node]) -> set[Node]:
+def release_old_draws() -> None:
+    """Cut a loop at its draws, where the pieces repeat. Growth would cut it at another place each time."""
+    with lock:
+        waiting = _held_readers([x for link in recent_draws if (x := link()) is not None and not x.owners])
+        _run_those_that_pin(waiting)
+
+
+def _run_those_that_pin(waiting: list[Cell]) -> None:
+    for hold in waiting:
+        for cut in (_cut, lambda node, why: flush([node], why)):  # a sum of sparse terms may pin much too
+            if (pinned := _pinned_by(hold.node)) <= 2 * hold.node.type.nbytes:
+                break
+            try:
+                cut(hold.node, f"pending work alone keeps {pinned} bytes alive")
+            except Exception as error:  # it stays pending, and raises when it is read
+                if is_interrupt(error):
+                    raise
+                break
+
+
+def _held_readers(sources: list[Node]) -> list[Cell]:
     found, seen, stack = set(), set(), list(sources)
     while stack:
         for reader in stack.pop().pending_readers():
@@ -126,7 +140,7 @@ def _held_readers(sources: list[Node]) -> set[Node]:
                 stack.append(reader)
                 if reader.owners:
                     found.add(reader)
-    return found
+    return [Cell(node) for node in sorted(found, key=serial_of)]
 
 
 def _pinned_by(node: Node) -> int:

@@ -8,6 +8,7 @@ import math
 import operator
 from collections.abc import Callable
 from typing import Any
+from weakref import ref
 
 import numpy as np
 
@@ -21,6 +22,7 @@ from frontend._core.node import input_node
 from frontend._core.settings import host_limit
 from frontend._core.types import Shape, array_type
 from frontend._numpy import basic as xp
+from frontend._runtime.triggers import recent_draws, release_old_draws
 
 Draw = Callable[[], Array]
 UNSUITED = (TypeError, ValueError, OverflowError)
@@ -46,12 +48,15 @@ class _Draws:
         type = array_type(shape, dtype, self._device)
         backend: Any = backend_of(self._device)
         theirs = self._bit_generator.lock
+        release_old_draws()
         # Other threads take the two locks in either order, so this never waits with one of them held.
         while True:
             with lock:
                 if theirs.acquire(blocking=False):
                     try:
-                        return wrap(input_node(type, backend.draw(self._bit_generator, method, type, *args)))
+                        node = input_node(type, backend.draw(self._bit_generator, method, type, *args))
+                        recent_draws.append(ref(node))
+                        return wrap(node)
                     finally:
                         theirs.release()
             with theirs:

@@ -219,6 +219,21 @@ def test_a_draw_that_fails_on_the_device_leaves_the_stream(small_draws, monkeypa
     assert rng.random() == np.random.default_rng(0).random()
 
 
+def test_a_loop_of_draws_keeps_few_and_has_the_same_plans_at_any_length(small_draws):
+    def walk(xp, steps):
+        rng, x, total = xp.random.default_rng(0), xp.zeros(2000), xp.zeros(2000)
+        for _ in range(steps):
+            x += rng.random(2000)
+            total += x
+        return np.asarray(total)
+
+    walk(fnp, 7)
+    fnp.stats(reset=True)
+    held = fnp.stats()["peak_bytes"]
+    assert_array_equal(walk(fnp, 20), walk(np, 20))
+    assert fnp.stats()["plans"] == 0 and fnp.stats()["peak_bytes"] - held < 8 * 16000
+
+
 def test_other_bit_generators_and_array_bounds_stay_with_numpy(small_draws, kernel_draws):
     ours, theirs = (xp.random.Generator(np.random.SFC64(0)) for xp in (fnp, np))
     assert_array_equal(ours.random(99), theirs.random(99))
