@@ -147,9 +147,15 @@ def tile_partial_sums(loop: Nest) -> Tiling:
     return Tiling(collapsed(list(dims.values()), lead), down, *_PARTIAL_SUMS_TILE, "")
 
 
-def _keeps_a_pair(value: Value) -> bool:
-    """Whether a lane has more to keep than a total, which takes registers."""
-    return isinstance(value, Reduce) and (len(value.operands) > 1 or is_scaled_product(value))
+def _columns_for_registers(body: Sequence[Value]) -> int:
+    """Of a long row's tile. With over 64 registers a thread, not all its programs run at once."""
+    reductions = [value for value in body if isinstance(value, Reduce)]
+    totals = {(value.name.removeprefix("arg"), value.operands[0]) for value in reductions}
+    has_pair = any(len(value.operands) > 1 or is_scaled_product(value) for value in reductions)
+    has_several = len(totals) > 1 and any(value.dtype in (FLOAT64, COMPLEX128) for value in body)
+    if has_pair or has_several or len(body) > _HEAVY_REDUCTION:
+        return _HEAVY_REDUCTION_TILE // (2 if has_pair and has_several else 1)
+    return _REDUCTION_TILE
 
 
 def _tile_reduction(loop: Nest, kept: list[Dim], reduced: list[Dim], lead: Linear) -> Tiling:
@@ -194,8 +200,8 @@ def _tile_reduction(loop: Nest, kept: list[Dim], reduced: list[Dim], lead: Linea
     if needs_whole_rows(loop.body, loop.stores, loop.reduced):
         fits = ceil_pow2(terms) * max(sum(max(size, 4) for size in in_full if size), 8) <= _MOST_BYTES_HELD
         columns = ceil_pow2(terms) if fits else _LONG_ROW_TILE // (2 if len(in_full) > 2 else 1)
-    elif (len(loop.body) > _HEAVY_REDUCTION or any(map(_keeps_a_pair, loop.body))) and terms > columns:
-        return Tiling(kept, reduced, 1, _HEAVY_REDUCTION_TILE, _vectorised("x", reduced))
+    elif (fewer := _columns_for_registers(loop.body)) < columns < terms:
+        return Tiling(kept, reduced, 1, fewer, _vectorised("x", reduced))
     columns = min(columns, ceil_pow2(terms))
     rows = max(_REDUCTION_TILE // columns, 1) if kept else 1
     warps = min(max(rows * columns // _ELEMENTS_A_WARP, 1), 16)
