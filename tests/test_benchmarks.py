@@ -191,7 +191,8 @@ def assert_no_paths(folder):
     files = list(folder.rglob("*.json"))
     assert files
     for file in files:
-        assert not re.search(r"[/_](bin|tmp|home|opt|site-packages)[/_]", file.name + file.read_text()), file
+        text = file.name + file.read_text().replace("histogram_bin_edges", "")
+        assert not re.search(r"[/_](bin|tmp|home|opt|site-packages)[/_]", text), file
 
 
 def test_a_speed_up_that_memory_forbids_is_not_asked_for():

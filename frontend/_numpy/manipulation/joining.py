@@ -158,8 +158,14 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
     if type(obj) is int and -length <= obj < length:
         sides = [arr[along(axis, side)] for side in (slice(obj % length), slice(obj % length + 1, None))]
         return xp.asarray(xp.concatenate(sides, axis), order="C")
+    if not isinstance(obj, Array | np.ndarray | slice):
+        obj = np.asarray(on_host(obj), None if np.size(obj) else int)
+    if not isinstance(obj, slice) and obj.dtype == bool and obj.shape != (length,):
+        raise ValueError(f"delete: a mask of shape {obj.shape} does not fit an axis of {length}")
     if _needs_a_mask(length, obj, arr.device):
-        return arr[along(axis, _kept(length, obj, arr.device))]
+        mask = xp.ones(length, bool, device=arr.device)
+        mask[obj] = False
+        return arr[along(axis, mask)]
     kept = np.delete(np.arange(length), on_host(obj))
     return taken_along(arr, convert(kept, None, arr.device), axis=axis)
 
@@ -170,16 +176,6 @@ def _needs_a_mask(length: int, obj: Any, device: str) -> bool:
     if not can_read():
         return is_an_array
     return (length >= _LONG_AXIS and device != "cpu") or (is_an_array and obj.nbytes > host_limit(obj.device))
-
-
-def _kept(length: int, obj: Any, device: str) -> Array:
-    if not isinstance(obj, Array | np.ndarray | slice):
-        obj = np.asarray(on_host(obj), None if np.size(obj) else int)
-    if not isinstance(obj, slice) and obj.dtype == bool and obj.shape != (length,):
-        raise ValueError(f"delete: a mask of shape {obj.shape} does not fit an axis of {length}")
-    kept = xp.ones(length, bool, device=device)
-    kept[obj] = False
-    return kept
 
 
 def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
