@@ -33,7 +33,7 @@ _OPS_AS_SLOW_AS_A_BUFFER = 64  # for each element, written and read
 # Reductions this short are written out, so that they can be part of another: always, or to spare a buffer.
 _ALWAYS_UNROLLED, _LONGEST_UNROLLED = 4, 32
 _MOST_SUMMED_COLUMNS = 4096
-_DIVISIONS = ("floor_divide", "remainder", "fmod", "gcd", "power")
+_DIVISIONS = ("floor_divide", "remainder", "fmod", "gcd", "lcm", "power")
 
 
 def can_sum_columns(rows: int, columns: int) -> bool:

@@ -27,6 +27,7 @@ from frontend._ir.elementwise import (
     gcd,
     imag,
     is_complex,
+    lcm,
     power,
     real,
     where,
@@ -87,7 +88,7 @@ def _corner(x: Node, shape: Shape) -> Node:
 
 def _fits_a_kernel(program: Program) -> bool:
     def is_plain(op: Primitive, type: Type) -> bool:
-        loops = op is gcd.primitive or (op is power.primitive and kind(type.dtype) != "f")
+        loops = op in (gcd.primitive, lcm.primitive) or (op is power.primitive and kind(type.dtype) != "f")
         return op in (IDENTITY, BROADCAST) or (
             op.kind is Kind.ELEMENTWISE and not loops and op is not BITCAST
         )
