@@ -10,6 +10,21 @@ from triton.runtime.interpreter import TensorHandle
 from tritonops.runtime import interpreted_shared_memory
 
 
+def on_tensors(function: Callable[..., Any]) -> Callable[..., Any]:
+    """From a function of NumPy's arrays. Its results have the first argument's dtype."""
+
+    def call(*args: Any) -> Any:
+        def tensor(data: np.ndarray) -> Any:
+            dtype = args[0].dtype
+            kind = tl.block_type(dtype, list(data.shape)) if any(arg.shape for arg in args) else dtype
+            return tl.tensor(TensorHandle(data, dtype), kind)
+
+        made = function(*(arg.handle.data for arg in args))
+        return tuple(map(tensor, made)) if isinstance(made, tuple) else tensor(made)
+
+    return call
+
+
 def _ballot(flags: np.ndarray) -> np.ndarray:
     return np.packbits(flags, bitorder="little").view(np.int32).repeat(32)
 
@@ -41,11 +56,4 @@ def run(asm: Any, constraints: Any, args: Sequence[Any], dtype: Any, *rest: Any,
         return tl.load(args[0].to(tl.pointer_type(tl.int32))) & (2**30 - 1)
     if name not in _ON_ARRAYS:
         raise NotImplementedError(f"the interpreter does not know the assembly {text!r}")
-
-    def tensor(data: np.ndarray) -> Any:
-        element = args[0].dtype
-        kind = tl.block_type(element, list(data.shape)) if any(arg.shape for arg in args) else element
-        return tl.tensor(TensorHandle(data, element), kind)
-
-    made = _ON_ARRAYS[name](*(arg.handle.data for arg in args))
-    return tuple(map(tensor, made)) if isinstance(made, tuple) else tensor(made)
+    return on_tensors(_ON_ARRAYS[name])(*args)

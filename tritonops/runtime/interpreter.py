@@ -18,6 +18,7 @@ from triton.runtime import interpreter as triton_interpreter
 from triton.runtime.jit import _normalize_ty
 
 from tritonops.runtime import interpreted_assembly, interpreted_bfloat16, tuning
+from tritonops.runtime.interpreted_assembly import on_tensors
 
 
 @dataclass(frozen=True)
@@ -258,20 +259,12 @@ def _patch_once_a_launch() -> None:
 
 
 def _supply_libdevice() -> None:
-    def shim(function: Callable[..., Any]) -> Callable[..., Any]:
-        def call(*args: Any) -> Any:
-            data, dtype = function(*(arg.handle.data for arg in args)), args[0].dtype
-            kind = tl.block_type(dtype, list(data.shape)) if any(arg.shape for arg in args) else dtype
-            return tl.tensor(triton_interpreter.TensorHandle(data, dtype), kind)
-
-        return call
-
     same = "exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh cbrt hypot rint trunc fmod"
     numpy_names = {name: name for name in [*same.split(), "nextafter", "copysign", "ldexp"]}
     numpy_names |= {f"a{name}": f"arc{name}" for name in "sin cos tan tan2 sinh cosh tanh".split()}
     numpy_names |= {"pow": "power", "fast_log2f": "log2", "fast_expf": "exp"}
     for name, numpy_name in numpy_names.items():
-        setattr(libdevice, name, shim(getattr(np, numpy_name)))
+        setattr(libdevice, name, on_tensors(getattr(np, numpy_name)))
 
     def special(name: str) -> Callable[..., Any]:
         return lambda x: getattr(importlib.import_module("scipy.special"), name)(x).astype(x.dtype)
@@ -279,9 +272,9 @@ def _supply_libdevice() -> None:
     scipy_names = {name: name for name in "erf erfc erfcx erfinv erfcinv j0 j1 y0 y1".split()}
     scipy_names |= {"lgamma": "gammaln", "tgamma": "gamma", "normcdf": "ndtr", "normcdfinv": "ndtri"}
     for name, scipy_name in (scipy_names | {"cyl_bessel_i0": "i0", "cyl_bessel_i1": "i1"}).items():
-        setattr(libdevice, name, shim(special(scipy_name)))
+        setattr(libdevice, name, on_tensors(special(scipy_name)))
 
-    libdevice.popc = shim(lambda x: np.bitwise_count(x.view(f"u{x.itemsize}")).astype(x.dtype))
+    libdevice.popc = on_tensors(lambda x: np.bitwise_count(x.view(f"u{x.itemsize}")).astype(x.dtype))
 
     tl.inline_asm_elementwise = interpreted_assembly.run
 
