@@ -77,9 +77,7 @@ _QUICK_START = _at_most(
 
 _COMMON_CALLS = """sort(v); median(v); percentile(d, [5, 95]); partition(v, 100); unique(i); bincount(i)
 histogram(v, 100); linalg.inv(s3); f[rows]; interp(d, g, g); digitize(d, g); searchsorted(g, d); isin(i, few)
-convolve(v, taps); pad(t, 1, 'edge'); gradient(t); linspace(0, 1, N); numpy.asarray(d)""".replace(
-    "\n", "; "
-).split("; ")
+convolve(v, taps); pad(t, 1, 'edge'); gradient(t); linspace(0, 1, N); numpy.asarray(d)"""
 
 # By a regular expression for the workload's name.
 GOALS: dict[str, list[_Goal]] = {
@@ -96,7 +94,7 @@ GOALS: dict[str, list[_Goal]] = {
         _faster(1.5),
         _at_most("slowest ≤ 1.5× CuPy", 1.5, lambda row: 1 / row.figure("least_speed_up")),
     ],
-    "|".join(map(re.escape, _COMMON_CALLS)): [_peer(1.1, among=["cupy"])],
+    "|".join(map(re.escape, re.split("; |\n", _COMMON_CALLS))): [_peer(1.1, among=["cupy"])],
     r"\w+ @ [sR]\d|linalg\.solve\(s\d, x\d\)": [_floor(3)],
     r"default_rng\(\)\..*": [_peer(2, among=["cupy"])],
     r"random\..*": [_faster(15, "numpy")],

@@ -67,11 +67,8 @@ class TritonBackend:
         data = devices.empty_on_current_gpu(
             values.shape, dense_strides(values.shape), torch_dtype(values.dtype)
         )
-        return (
-            data
-            if driver.write(data.data_ptr(), values.tobytes(), torch._C._cuda_getCurrentRawStream(index))
-            else None
-        )
+        stream = torch._C._cuda_getCurrentRawStream(index)
+        return data if driver.write(data.data_ptr(), values.tobytes(), stream) else None
 
     def download(self, data: torch.Tensor, type: Type) -> np.ndarray:
         self.follow_stream(())
@@ -88,9 +85,8 @@ class TritonBackend:
         if 2 * type.nbytes > transfers.PIECE_BYTES and self._device.type == "cuda":
             transfers.download(data, as_tensor(values))
         else:
-            as_tensor(values).view(-1).zero_().copy_(
-                data.view(-1)
-            )  # they come in while the device still works
+            # Zeroing takes the page faults while the device still works.
+            as_tensor(values).view(-1).zero_().copy_(data.view(-1))
         return values
 
     @modes.shielded

@@ -50,12 +50,15 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
         padded = _with_statistics(a, statistic=_STATISTICS[mode], **sizes)
         return xp.asfortranarray(padded) if a.flags.fnc else padded
     # Each axis that is joined triples the loads of a kernel that fuses them all.
-    is_gathered = (
-        a.device != "cpu" and sum(map(any, widths)) > 2 and mode != "linear_ramp" and option in (None, "even")
-    )
-    if is_gathered:
+    if a.device != "cpu" and sum(map(any, widths)) > 2 and mode != "linear_ramp" and option in (None, "even"):
         a = _gathered(a, widths=tuple(map(tuple, widths)), mode=mode)
-    for axis, pair in enumerate(() if is_gathered else widths):
+    else:
+        a = _joined(a, widths, mode, option)
+    return a.copy("F" if convert(array).flags.fnc else "C") if isinstance(array, Array) else a.copy()
+
+
+def _joined(a: Array, widths: list[list[int]], mode: str, option: Any) -> Array:
+    for axis, pair in enumerate(widths):
         options: Any = option, option
         if mode == "linear_ramp":
             options = xp.broadcast_to(convert(option, None, a.device), (a.ndim, 2))[axis]
@@ -64,7 +67,7 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Ar
             after = _before(rows[::-1], pair[1], mode, options[1])[::-1]
             ends = [xp.moveaxis(end, 0, axis) for end in (_before(rows, pair[0], mode, options[0]), after)]
             a = xp.concatenate([ends[0], a, ends[1]], axis)
-    return a.copy("F" if convert(array).flags.fnc else "C") if isinstance(array, Array) else a.copy()
+    return a
 
 
 def _as_counts(name: str, given: Any, rank: int) -> list[list[int]]:
