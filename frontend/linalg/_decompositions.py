@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import choice
-from frontend._numpy.calls.checks import can_read
+from frontend._numpy.calls.checks import can_read, settled
 from frontend._numpy.indexing.selection import take_along_axis
 from frontend._numpy.math.elementary import angle
 from frontend._transforms.tape import stop_gradient
 from frontend.linalg import _routines as routines
-from frontend.linalg._operands import from_triangle, matrices, settled
+from frontend.linalg._operands import from_triangle, matrices
 from frontend.linalg._routines import adjoint
 
 

@@ -9,12 +9,12 @@ from frontend._array.conversion import convert, convert_all
 from frontend._core.array import Array
 from frontend._core.dtypes import inexact_dtype
 from frontend._numpy import basic as xp
-from frontend._numpy.calls.checks import can_read
+from frontend._numpy.calls.checks import can_read, settled
 from frontend._transforms.custom import custom_vjp
 from frontend._transforms.tape import stop_gradient
 from frontend.linalg import _routines as routines
 from frontend.linalg._decompositions import svd
-from frontend.linalg._operands import from_triangle, matrices, settled
+from frontend.linalg._operands import from_triangle, matrices
 from frontend.linalg._routines import adjoint
 
 

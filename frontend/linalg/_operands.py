@@ -5,11 +5,9 @@ from typing import Any
 from numpy.linalg import LinAlgError
 
 from frontend._array.conversion import convert
-from frontend._array.reading import settle
 from frontend._core.array import Array
 from frontend._core.dtypes import inexact_dtype, is_half
 from frontend._numpy.calls.arguments import choice
-from frontend._numpy.calls.checks import can_read
 from frontend.linalg._routines import adjoint, hermitian_from_lower
 
 
@@ -30,10 +28,3 @@ def from_triangle(op: str, a: Any, UPLO: str) -> Array:
     """Only one triangle is read, so only that one has a gradient."""
     a = matrices(op, a, square=True)
     return hermitian_from_lower(a if choice(op, "UPLO", UPLO.upper(), ("L", "U")) == "L" else adjoint(a))
-
-
-def settled(results: Any) -> Any:
-    """Starts the work at the call, so that a LinAlgError comes at its line."""
-    if can_read():
-        settle(*results if isinstance(results, tuple) else [results])
-    return results

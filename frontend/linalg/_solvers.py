@@ -10,9 +10,10 @@ from frontend._array.conversion import convert, convert_all
 from frontend._core.array import Array
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import choice
+from frontend._numpy.calls.checks import settled
 from frontend._numpy.calls.remembering import remembering
 from frontend.linalg import _routines as routines
-from frontend.linalg._operands import matrices, settled
+from frontend.linalg._operands import matrices
 from frontend.linalg._routines import adjoint, identity_like
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.reading import is_at_hand, on_host
+from frontend._array.reading import is_at_hand, on_host, settle
 from frontend._core import staging
 from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import INT64
@@ -17,6 +17,13 @@ from frontend._numpy import basic as xp
 def can_read() -> bool:
     """False while a function is recorded on placeholders."""
     return staging.current.get() is None
+
+
+def settled(results: Any) -> Any:
+    """Starts the work at the call, so that an error in it comes at that line."""
+    if can_read():
+        settle(*results if isinstance(results, tuple) else [results])
+    return results
 
 
 def checked(value: Array, is_good: Array, error: Exception, waits: bool = True) -> Array:

@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 
 from frontend._array.conversion import convert
-from frontend._array.reading import settle
 from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import kind
 from frontend._ir.indexing import Complaint, in_range
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_mask, deliver
 from frontend._numpy.calls.axes import as_scalar
-from frontend._numpy.calls.checks import can_read
+from frontend._numpy.calls.checks import settled
 from frontend._numpy.calls.remembering import remembering
 
 __all__ = [
@@ -102,9 +101,7 @@ def _places(a: Array, *, op: str, axis: Any, keepdims: bool) -> Array:
 def _position(op: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Array:
     axis = None if axis is None else operator.index(axis)
     places = _places(convert(a), op=op, axis=axis, keepdims=bool(keepdims))
-    if can_read():
-        settle(places)
-    return deliver(op, as_scalar(places), out)
+    return deliver(op, as_scalar(settled(places)), out)
 
 
 def nanargmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> Array:
