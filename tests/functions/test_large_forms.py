@@ -98,6 +98,11 @@ def test_a_remembered_formula_takes_each_calls_values_and_gradients():
     assert len(remembering.programs) == 1
 
 
+def test_windows_of_several_lengths_in_turn():
+    for call in ("kaiser(9, 4.0)", "kaiser(9, v[1])", "blackman(9)", "blackman(8)", "hanning(7.5)"):
+        assert_allclose(_evaluated(call, fnp), _evaluated(call, np), rtol=1e-13, atol=1e-15)
+
+
 def test_a_formula_whose_ops_have_several_results_keeps_its_derivatives():
     z, powers = np.array([0.5 + 1j, -2j]), np.arange(4)
     for _ in range(2):

@@ -5,11 +5,18 @@ from collections.abc import Callable
 from typing import Any
 
 from frontend._array.conversion import common_device
+from frontend._backends.devices import resolve
 from frontend._core.array import Array
 from frontend._numpy import basic as xp
+from frontend._numpy.calls.remembering import remembering_by
 from frontend._numpy.math.elementary import i0
 
 __all__ = ["bartlett", "blackman", "hamming", "hanning", "kaiser"]
+
+
+@remembering_by(lambda count, device: 8 * int(count))
+def _places(*, count: float, device: str) -> Array:
+    return xp.arange(1 - count, count, 2, device=device) / (count - 1)
 
 
 def _window(M: Any, shape: Callable[[Array], Array], device: str | None = None) -> Array:
@@ -17,7 +24,7 @@ def _window(M: Any, shape: Callable[[Array], Array], device: str | None = None) 
     count = float(M)
     if count <= 1:
         return xp.ones(int(count == 1), device=device)
-    return shape(xp.arange(1 - count, count, 2, device=device) / (count - 1))
+    return shape(_places(count=count, device=resolve(device)))
 
 
 def bartlett(M: int) -> Array:
