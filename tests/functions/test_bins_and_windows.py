@@ -38,6 +38,21 @@ def test_private_bins_serve_rows_and_views_and_leave_other_places(kernels, as_if
     assert_array_equal(fnp.signbit(ours), np.signbit(wanted))
 
 
+def test_private_bins_leave_a_subnormal_that_gets_no_term(kernels, as_if_large):
+    ours, places = fnp.compute(fnp.asarray(np.float32([0, 1e-40, -1e-44])), fnp.asarray(np.zeros(600, int)))
+    fnp.add.at(ours, places, np.float32(1))
+    assert "bx.add" in fnp.explain(ours).steps[-1].source
+    assert_array_equal(ours, np.float32([600, 1e-40, -1e-44]))
+
+
+def test_private_bins_keep_their_own_launch_among_tiny_loops(kernels, as_if_large):
+    totals, places = fnp.compute(fnp.asarray(np.zeros(3)), fnp.asarray(np.arange(3000) % 3))
+    fnp.add.at(totals, places, 1.0)
+    shares = totals[::-1] / 4
+    assert "in one program" in str(fnp.explain(shares))
+    assert_array_equal(shares, [250] * 3)
+
+
 @pytest.mark.parametrize("mode", ["valid", "same", "full"])
 @pytest.mark.parametrize(
     ("length", "taps", "dtype"),

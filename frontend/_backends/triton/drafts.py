@@ -45,6 +45,11 @@ class Draft(NamedTuple):
     check: Check | None = None  # if there is one, the lines name a `fault` word too
     head: str = HEADER
 
+    @property
+    def counts_programs(self) -> bool:
+        """Then it needs a launch of its own."""
+        return any("num_programs" in line for line in self.lines)
+
     def parameters(self) -> list[str]:
         pointers = [f"p{place}" for place in range(len(self.slots))]
         return [*pointers, *["fault"] * bool(self.check), *(f"a{i}" for i in range(len(self.numbers)))]

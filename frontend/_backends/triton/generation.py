@@ -38,7 +38,7 @@ def generate(step: Step, types: Sequence[Type], processors: int) -> Code:
     elif how == BY_LINES:
         draft, most = in_turn(drafts, False), resident_programs(step.nests()[-1], processors)
         kernels = [finished(draft if most is None else on_fewer_programs(draft, most))]
-    elif how is not None and not temporaries:
+    elif how is not None and not temporaries and not any(draft.counts_programs for draft in drafts):
         kernels = [finished(in_turn(drafts, True))]
     else:
         kernels = [*map(finished, drafts)]
@@ -59,8 +59,7 @@ def _abreast(drafts: Iterable[Draft | None]) -> Iterator[Kernel]:
     for draft in filter(None, drafts):
         alike.setdefault((draft.lines, draft.dtypes, *draft.options.items()), []).append(draft)
     for group in alike.values():
-        counts_programs = any("num_programs" in line for line in group[0].lines)
-        if 2 * len(group) >= FEWEST_ABREAST and not counts_programs:
+        if 2 * len(group) >= FEWEST_ABREAST and not group[0].counts_programs:
             yield side_by_side(group)
         else:
             yield from map(finished, group)

@@ -34,10 +34,13 @@ def add(bins, copies, x, place, value, mask):
 @triton.jit
 def add_to(target, bins, count, copies, THREADS: tl.constexpr):
     dtype: tl.constexpr = target.dtype.element_ty
+    bits: tl.constexpr = tl.int64 if dtype.primitive_bitwidth == 64 else tl.int32
     tl.debug_barrier()
     for start in range(0, count, THREADS):
         place, total = start + tl.arange(0, THREADS), _nothing(target, THREADS)
         for copy in range(copies):
             cell = tl.minimum(place, count - 1) * copies + ((copy + place) & (copies - 1))
             total += shared_memory.load(bins + dtype.primitive_bitwidth // 8 * cell, dtype)
-        tl.atomic_add(target + place, total, place < count, sem="relaxed")
+        # An atomic flushes a subnormal float32, so it spares the places that had no term.
+        has_terms = total.to(bits, bitcast=True) != _nothing(target, THREADS).to(bits, bitcast=True)
+        tl.atomic_add(target + place, total, has_terms & (place < count), sem="relaxed")
