@@ -161,3 +161,19 @@ def test_a_search_is_one_kernel_after_its_tree(kernels, count, dtype, side):
     found = fnp.searchsorted(*fnp.compute(fnp.asarray(ordered), fnp.asarray(values)), side)
     assert "searchsorted" not in str(fnp.explain(found))
     assert_array_equal(found, np.searchsorted(ordered, values, side), strict=True)
+
+
+def test_a_descending_sort_is_stable_and_puts_nan_last(device):
+    nan = np.nan
+    for values, order in [
+        ([1, nan, 0.0, -0.0, 3, nan, 0.0], [4, 0, 2, 3, 6, 1, 5]),
+        ([complex(nan, 1), 1 + 1j, complex(1, nan), 1 + 2j, complex(2, nan)], [3, 1, 4, 2, 0]),
+        (np.int8([-128, 127, 0, -128]), [1, 2, 0, 3]),
+        (np.uint8([0, 255, 0]), [1, 0, 2]),
+        ([False, True, False], [1, 0, 2]),
+    ]:
+        values = np.asarray(values)
+        assert_array_equal(fnp.argsort(fnp.asarray(values), descending=True), order)
+        ours = np.asarray(fnp.sort(fnp.asarray(values), stable=True, descending=True))
+        assert_array_equal(ours, values[order], strict=True)
+        assert_array_equal(np.signbit(ours.real[ours == 0]), np.signbit(values.real[values == 0]))

@@ -36,6 +36,11 @@ def _is_stable(op: str, kind: str | None, order: Any, stable: bool | None) -> bo
     return bool(stable) or kind in ("mergesort", "stable")
 
 
+def _mirrored(a: Array) -> Array:
+    """Its order is the opposite, but NaN still comes last."""
+    return ~a if a.dtype.kind in "biu" else -a
+
+
 def sort(
     a: Any, axis: int | None = -1, kind: str | None = None, order: None = None, *, stable: bool | None = None,
     descending: bool = False,
@@ -43,7 +48,7 @@ def sort(
     is_stable = _is_stable("sort", kind, order, stable)
     a, axis = flat_if_none("sort", convert(a), axis)
     if descending:
-        return xp.flip(sort(xp.flip(a, axis), axis, stable=is_stable), axis).copy()
+        return _mirrored(sort(_mirrored(a), axis, stable=is_stable))
     return on_last_axis(lambda x: sorting.sort(x, is_stable), a, axis)
 
 
@@ -54,9 +59,7 @@ def argsort(
     _is_stable("argsort", kind, order, stable)
     a = convert(a)
     a, axis = flat_if_none("argsort", a if a.ndim else a.reshape(1), axis)
-    if descending:
-        return a.shape[axis] - 1 - xp.flip(argsort(xp.flip(a, axis), axis), axis)
-    return on_last_axis(sorting.argsort, a, axis)
+    return on_last_axis(sorting.argsort, _mirrored(a) if descending else a, axis)
 
 
 def _partitioned(op: str, a: Any, kth: Any, axis: Any, kind: str, order: Any) -> Array:
