@@ -81,9 +81,8 @@ class _Draws:
     def _parameter(self, value: Any) -> Any:
         if isinstance(value, int | float | np.integer | np.floating):
             return float(value)
-        if type(value) is Array:
-            refuse_if_watched(value, "a draw")
         value = convert(value, None, self._device)
+        refuse_if_watched(value, "a draw")
         _require(value.dtype.kind in "biuf")
         return convert(value, FLOAT64)
 

@@ -255,3 +255,12 @@ def test_a_draw_that_waits_for_the_generator_lets_its_holder_use_arrays(small_dr
         assert not other.is_alive() and not drawn
     thread.join()
     assert_array_equal(drawn[0], np.random.default_rng(0).random(99))
+
+
+@pytest.mark.parametrize("size", [2, _large.LEAST])
+def test_a_watched_parameter_is_refused_at_any_size(kernels, size):
+    for wrapped in (lambda x: x, lambda x: [x, x]):
+        with pytest.raises(TypeError, match="watched value"):
+            fnp.grad(lambda x, wrapped=wrapped: fnp.random.default_rng(0).normal(wrapped(x)).sum())(
+                fnp.ones(size)
+            )
