@@ -80,9 +80,10 @@ class Elimination:
             sizes = [self._do(ops.absolute, one[column]) for one in (top, row)]
             self._swaps.append(swaps := self._do(ops.less, *sizes, dtype=BOOL))
             for place in range(column, len(top)):
-                upper, lower = top[place], row[place]
-                top[place] = self._do(ops.where, swaps, lower, upper)
-                row[place] = self._do(ops.where, swaps, upper, lower)
+                top[place], row[place] = self._swapped(swaps, top[place], row[place])
+
+    def _swapped(self, swaps: int, first: int, second: int) -> tuple[int, int]:
+        return self._do(ops.where, swaps, second, first), self._do(ops.where, swaps, first, second)
 
     def _clear_below(self, column: int) -> None:
         top = self._rows[column]
@@ -99,8 +100,22 @@ class Elimination:
     def _pivots(self) -> list[int]:
         return [row[place] for place, row in enumerate(self._rows)]
 
+    def _product(self, factors: list[int]) -> int:
+        """Each step takes a factor from the other side of 1 if there is one, so as to stay in range."""
+        one = self._body.add(Number(self._dtype, self._dtype.type(1).tobytes()))
+        product, *rest = factors
+        while rest:
+            factor, *rest = rest
+            for place, other in enumerate(rest):
+                sides = [
+                    self._do(ops.less, self._do(ops.absolute, x), one, dtype=BOOL) for x in (product, factor)
+                ]
+                factor, rest[place] = self._swapped(self._do(ops.equal, *sides, dtype=BOOL), factor, other)
+            product = self._do(ops.multiply, product, factor)
+        return product
+
     def determinant(self) -> int:
-        product = functools.reduce(functools.partial(self._do, ops.multiply), self._pivots())
+        product = self._product(self._pivots())
         for swaps in self._swaps:
             product = self._do(ops.where, swaps, self._do(ops.negative, product), product)
         return self._do(ops.add, product, self._zero)  # as in NumPy, a singular matrix gives no -0.0

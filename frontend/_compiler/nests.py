@@ -120,7 +120,10 @@ class Body(Values):
         """A short reduction, from left to right."""
         if term.op not in _FOLDS:  # the position among one
             return self.add(Number(term.dtype, bytes(8)))
-        total, working = terms[0], working_dtype(term.dtype)
+        working = working_dtype(term.dtype)
+        if term.op is SUM and working.kind in "fc":  # as in NumPy, a sum is never -0.0
+            terms = [self.add(Number(working, bytes(working.itemsize))), *terms]
+        total = terms[0]
         for other in terms[1:]:
             total = self.add(Compute(working, _FOLDS[term.op].primitive, (), (total, other)))
         return total if working == term.dtype else self.add(Compute(term.dtype, CAST, term.dtype, (total,)))

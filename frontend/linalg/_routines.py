@@ -111,13 +111,24 @@ def _solve_vjp(g: Array, inputs: Any, x: Array, raises: bool) -> list[Array]:
 solve = _routine("solve", lambda a, b, raises: b, _run_solve, _solve_vjp, saves_inputs=(0,))
 
 
+def _run_det(library: Any, a: Any) -> Any:
+    """By logarithms, as in NumPy: torch's product of the pivots may leave the range on its way."""
+    if library is np:
+        return np.linalg.det(a)
+    factors, rows, _ = library.linalg.lu_factor_ex(a)
+    swaps = (rows != library.arange(1, a.shape[-1] + 1, device=a.device)).sum(-1)
+    pivots = factors.diagonal(0, -2, -1).to(library.promote_types(a.dtype, library.float64))
+    sign = pivots.sgn().prod(-1) * (1 - swaps % 2 * 2)
+    return (sign * pivots.abs().log().sum(-1).exp() + 0.0).to(a.dtype)
+
+
 def _run_adjugate(library: Any, a: Any) -> Any:
     size, linalg = a.shape[-1], library.linalg
     ones = library.eye(size, dtype=a.dtype, device=a.device)
-    found = linalg.det(a)[..., None, None] * _run_solve(
-        library, a, library.broadcast_to(ones, a.shape), False
-    )
-    is_singular = ~library.isfinite(found).all(-1).all(-1) & library.isfinite(a).all(-1).all(-1)
+    scale = _run_det(library, a)
+    found = scale[..., None, None] * _run_solve(library, a, library.broadcast_to(ones, a.shape), False)
+    is_lost = ~library.isfinite(found).all(-1).all(-1) | (abs(scale) < library.finfo(a.dtype).tiny)
+    is_singular = is_lost & library.isfinite(a).all(-1).all(-1)
     if is_singular.any():
         u, s, vh = linalg.svd(a[is_singular])
         others = library.where(ones == 1, 1, s[..., None, :]).prod(-1)
@@ -136,7 +147,7 @@ _adjugate = _routine("adjugate", lambda a: a, _run_adjugate, _adjugate_vjp, save
 det: Routine = _routine(
     "det",
     lambda a: ArraySpec(a.shape[:-2], a.dtype),
-    lambda library, a: library.linalg.det(a),
+    _run_det,
     lambda g, inputs, output: [g[..., None, None] * adjoint(_adjugate(inputs[0]))],
     saves_outputs=(),
 )

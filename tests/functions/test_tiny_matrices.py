@@ -1,5 +1,7 @@
 """Stacks of matrices of up to 4 by 4, as generated code."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -66,6 +68,25 @@ def test_a_singular_matrix_raises_at_the_call_and_has_determinant_zero(singular)
     determinants = np.asarray(fnp.linalg.det(fnp.asarray(a)))
     assert determinants[123] == 0 and not np.signbit(determinants[123])
     assert_allclose(fnp.linalg.inv(fnp.asarray(a[:123])), np.linalg.inv(a[:123]), 1e-14, 1e-14)
+
+
+@pytest.mark.parametrize("fewest", [2, 10**9], ids=["generated", "library"])
+@pytest.mark.parametrize(("dtype", "large"), [("f4", 1e25), ("f8", 1e200)])
+def test_a_determinant_is_right_whenever_it_fits(monkeypatch, fewest, dtype, large):
+    monkeypatch.setattr(elimination, "FEWEST_MATRICES", fewest)
+    pivots = np.array([*itertools.product([large, -3, 1 / large, 0], repeat=4)], dtype)
+    a = (pivots[..., None] * np.eye(4, dtype=dtype))[:, [2, 0, 3, 1]]
+    with np.errstate(over="ignore"):
+        wanted = np.linalg.det(a)  # through logarithms of up to 460
+    assert_allclose(fnp.linalg.det(fnp.asarray(a)), wanted, 5e-7 if dtype == "f4" else 5e-13, 0)
+
+
+def test_a_determinant_too_small_to_hold_has_its_gradient():
+    assert_allclose(fnp.grad(fnp.linalg.det)(fnp.eye(2) * 1e-200), np.eye(2) * 1e-200, 1e-14, 0)
+
+
+def test_a_product_of_zeros_is_not_negative():
+    assert not fnp.signbit(fnp.asarray(-np.ones((8, 2, 2))) @ fnp.asarray(np.zeros((2, 2)))).any()
 
 
 def test_a_nan_spoils_only_its_own_matrix():

@@ -14,7 +14,7 @@ def sum_step(total, value):
 
 @triton.jit
 def sum_finish(total):
-    return tl.sum(total, 1)
+    return tl.sum(total, 1) + 0  # as in NumPy, a sum is never -0.0
 
 
 @triton.jit
