@@ -32,7 +32,8 @@ def _evaluated(call, xp):
         "delete(v, [True, False, False, True, False])", "insert(v, 2, 9)", "insert(v, [5, 1, -4, 1], v[:4])",
         "insert(v, -5, v)", "insert(x, 1, v, 1)", "insert(v, slice(2), 7)", "insert(v, [], 1)",
         "extract(x.T.round(), x)", "compress(v > 0, v, -1)", "compress([0, 1j], x)",
-        "tril_indices(4, -1, 6)", "triu_indices(5, 2)", "triu_indices_from(x[0], -9)", "tril_indices(3, -5)",
+        "tril_indices(4, -1, 6)", "triu_indices(5, 2)", "triu_indices_from(x[0], -9)", "triu_indices(5, 0.5)",
+        "tril_indices(3, -5)",
         *(f"pad(x[:, :1].T, [(1, 11), ({n}, 0), (7, 1)], '{mode}')" for mode in _MODES for n in (1, 2)),
     ],
 )  # fmt: skip
@@ -56,6 +57,22 @@ def test_errors_are_numpys(call):
         _evaluated(call, np)
     with pytest.raises(theirs.type):
         _evaluated(call, fnp)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [("delete(x, 7, 1)", "axis 1 "), ("delete(x, [0, -6], 2)", "axis 2 "), ("nanargmin(x, 3)", "nanargmin")],
+)
+def test_an_error_names_the_axis_and_the_function(call, message):
+    with pytest.raises(IndexError, match=message):
+        _evaluated(call, fnp)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f8", "c8"])
+@pytest.mark.parametrize("length", [1, 3, 64])
+def test_a_sum_is_never_a_negative_zero(dtype, length):
+    x = fnp.compute(fnp.asarray(-np.zeros((2, length), dtype)))
+    assert np.asarray(x.sum(1)).tobytes() == np.zeros(2, dtype).tobytes()
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])

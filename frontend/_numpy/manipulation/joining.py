@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from frontend._array import keys
 from frontend._array.conversion import common_device, convert, convert_all
 from frontend._array.reading import on_host
 from frontend._core.array import Array
@@ -162,6 +163,8 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
         obj = np.asarray(on_host(obj), None if np.size(obj) else int)
     if not isinstance(obj, slice) and obj.dtype == bool and obj.shape != (length,):
         raise ValueError(f"delete: a mask of shape {obj.shape} does not fit an axis of {length}")
+    if isinstance(obj, np.ndarray) and obj.dtype.kind == "i":
+        keys.checked(obj, axis, length, for_writing=False)  # or the error would name the first axis
     if _needs_a_mask(length, obj, arr.device):
         mask = xp.ones(length, bool, device=arr.device)
         mask[obj] = False

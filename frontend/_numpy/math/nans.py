@@ -1,7 +1,6 @@
 """Reductions and scans that leave NaNs out."""
 
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +11,7 @@ from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import kind
 from frontend._ir.indexing import Complaint, in_range
 from frontend._numpy import basic as xp
-from frontend._numpy.calls.arguments import as_mask, deliver
+from frontend._numpy.calls.arguments import as_axis, as_mask, deliver
 from frontend._numpy.calls.axes import as_scalar
 from frontend._numpy.calls.checks import settled
 from frontend._numpy.calls.remembering import remembering
@@ -99,8 +98,9 @@ def _places(a: Array, *, op: str, axis: Any, keepdims: bool) -> Array:
 
 
 def _position(op: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Array:
-    axis = None if axis is None else operator.index(axis)
-    places = _places(convert(a), op=op, axis=axis, keepdims=bool(keepdims))
+    a = convert(a)
+    axis = None if axis is None else as_axis(op, axis, a.ndim or 1)
+    places = _places(a, op=op, axis=axis, keepdims=bool(keepdims))
     return deliver(op, as_scalar(settled(places)), out)
 
 
