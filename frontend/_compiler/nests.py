@@ -15,7 +15,7 @@ from frontend._compiler.values import Values
 from frontend._core.dtypes import BOOL, working_dtype
 from frontend._core.primitive import Kind
 from frontend._core.types import Shape
-from frontend._ir.elementwise import CAST, add, bitwise_and, maximum, minimum, multiply, where
+from frontend._ir.elementwise import CAST, FIXED_POWER, add, bitwise_and, maximum, minimum, multiply, where
 from frontend._ir.reductions import MAX, MIN, PROD, SUM
 
 _FOLDS = {SUM: add, PROD: multiply, MAX: maximum, MIN: minimum}
@@ -121,12 +121,21 @@ class Body(Values):
         if term.op not in _FOLDS:  # the position among one
             return self.add(Number(term.dtype, bytes(8)))
         working = working_dtype(term.dtype)
-        if term.op is SUM and working.kind in "fc":  # as in NumPy, a sum is never -0.0
+        # As in NumPy, a sum is never -0.0. Distances are spared the zero, as they fill inner loops.
+        if term.op is SUM and working.kind in "fc" and not self._is_square(terms[0]):
             terms = [self.add(Number(working, bytes(working.itemsize))), *terms]
         total = terms[0]
         for other in terms[1:]:
             total = self.add(Compute(working, _FOLDS[term.op].primitive, (), (total, other)))
         return total if working == term.dtype else self.add(Compute(term.dtype, CAST, term.dtype, (total,)))
+
+    def _is_square(self, place: int) -> bool:
+        value = self.values[place]
+        if not isinstance(value, Compute) or value.dtype.kind == "c":
+            return False
+        if value.op is FIXED_POWER:
+            return value.params == 2
+        return value.op is multiply.primitive and value.operands[0] == value.operands[1]
 
     def _chosen(self, term: Term, pieces: list[Piece], operands: Sequence[int]) -> int:
         if not operands:  # the index lies outside the term, where nothing takes its value

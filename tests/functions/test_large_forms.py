@@ -73,6 +73,7 @@ def test_an_error_names_the_axis_and_the_function(call, message):
 def test_a_sum_is_never_a_negative_zero(dtype, length):
     x = fnp.compute(fnp.asarray(-np.zeros((2, length), dtype)))
     assert np.asarray(x.sum(1)).tobytes() == np.zeros(2, dtype).tobytes()
+    assert np.asarray((x * x).sum(1)).tobytes() == np.zeros(2, dtype).tobytes()
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
