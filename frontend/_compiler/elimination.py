@@ -68,8 +68,8 @@ class Elimination:
             self._bring_up_the_largest(column)
             self._clear_below(column)
 
-    def _number(self, dtype: np.dtype) -> int:
-        return self._body.add(Number(dtype, bytes(dtype.itemsize)))
+    def _number(self, dtype: np.dtype, value: int = 0) -> int:
+        return self._body.add(Number(dtype, dtype.type(value).tobytes()))
 
     def _do(self, op: ops.Elementwise, *operands: int, dtype: Any = None) -> int:
         return self._body.add(Compute(dtype or self._dtype, op.primitive, (), operands))
@@ -102,7 +102,7 @@ class Elimination:
 
     def _product(self, factors: list[int]) -> int:
         """Each step takes a factor from the other side of 1 if there is one, so as to stay in range."""
-        one = self._body.add(Number(self._dtype, self._dtype.type(1).tobytes()))
+        one = self._number(self._dtype, 1)
         product, *rest = factors
         while rest:
             factor, *rest = rest

@@ -77,17 +77,17 @@ def _below_diagonal(*, shape: tuple[int, int], k: int, device: str) -> Array:
     return rows[:, None] + k >= columns
 
 
-def _before(k: int) -> int:
-    """`k` may be unsigned, or a fraction."""
-    return int(float(k) - 1)
+def _triangle_mask(n: int, m: int | None, k: int, is_lower: bool, device: str) -> Array:
+    if is_lower:
+        return tri(n, m, k, bool, device=device)
+    return ~tri(n, m, int(float(k) - 1), bool, device=device)  # `k` may be unsigned, or a fraction
 
 
 def _triangle(op: str, m: Any, k: int, is_lower: bool) -> Array:
     m = convert(m)
     if not m.ndim:
         raise TypeError(f"{op}: needs at least one dimension")
-    below = tri(m.shape[-2:][0], m.shape[-1], k if is_lower else _before(k), bool, device=m.device)
-    return xp.where(below if is_lower else ~below, m, m.dtype.type(0))
+    return xp.where(_triangle_mask(m.shape[-2:][0], m.shape[-1], k, is_lower, m.device), m, m.dtype.type(0))
 
 
 def tril(m: Any, k: int = 0) -> Array:
@@ -102,8 +102,7 @@ def _triangle_indices(n: int, k: int, m: int | None, is_lower: bool, device: str
     if device == "cpu" or not can_read() or int(n) * int(n if m is None else m) < _LEAST_FOR_A_DEVICE:
         found = (np.tril_indices if is_lower else np.triu_indices)(n, k, m)
         return tuple(convert(places, None, device) for places in found)
-    below = tri(n, m, k if is_lower else _before(k), bool, device=device)
-    return xp.nonzero(below if is_lower else ~below)
+    return xp.nonzero(_triangle_mask(n, m, k, is_lower, device))
 
 
 def tril_indices(n: int, k: int = 0, m: int | None = None) -> tuple[Array, ...]:
