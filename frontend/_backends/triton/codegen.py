@@ -40,8 +40,7 @@ def drafts_of(loop: Nest, types: Sequence[Type], processors: int) -> tuple[list[
     loop = with_components_unrolled(with_short_axis_unrolled(loop))
     tiling, target = tile(loop, processors), buffers[loop.stores[0].address.slot][0]
     joins_stores = is_of_matrices and matrix_entries.can_join_stores(loop.stores, tiling)
-    is_plain = all(store.mode == "store" for store in loop.stores)
-    if (loads := matrix_entries.loads_to_join(loop, tiling) if is_plain else ()) or joins_stores:
+    if (loads := matrix_entries.loads_to_join(loop, tiling)) or joins_stores:
         columns = matrix_entries.MATRICES_A_TILE
         tiling = tiling._replace(columns=columns, joins_stores=joins_stores, joined_loads=loads)
         return [_Writer(loop, tiling, buffers).draft()], []

@@ -30,8 +30,10 @@ def can_join_stores(stores: Sequence[Store], tiling: Tiling) -> bool:
 
 def loads_to_join(loop: Nest, tiling: Tiling) -> tuple[tuple[int, ...], ...]:
     """For each matrix, the places of its entries in the body."""
+    if loop.reduced or any(store.mode != "store" for store in loop.stores):
+        return ()
     by_slot: dict[int, dict[int, Address]] = defaultdict(dict)
-    for place, value in enumerate(() if loop.reduced else loop.body):
+    for place, value in enumerate(loop.body):
         if isinstance(value, Load) and value.mask is None and value.dtype in (FLOAT32, FLOAT64):
             by_slot[value.address.slot][place] = value.address
     return tuple(
