@@ -62,10 +62,13 @@ from frontend._numpy.io.files import *
 from frontend._numpy.interop.memory import *
 from frontend._numpy.interop.overlaps import *
 from frontend._numpy.ndarray.shared import *
-from frontend._transforms.associative import associative_scan
 from frontend._transforms.checking import check_grads
 from frontend._transforms.checkpoint import checkpoint
 from frontend._transforms.config import config
+from frontend._transforms.control.associative import associative_scan
+from frontend._transforms.control.branches import cond
+from frontend._transforms.control.loops import fori_loop, while_loop
+from frontend._transforms.control.scan import scan, until
 from frontend._transforms.custom import custom_vjp
 from frontend._transforms.explaining import explain
 from frontend._transforms.gradients import grad, jvp, value_and_grad, vjp
@@ -73,7 +76,6 @@ from frontend._transforms.jacobians import hessian, jacobian
 from frontend._transforms.mapping import vmap
 from frontend._transforms.jit.api import jit
 from frontend._transforms.running import compute, stats, synchronize
-from frontend._transforms.scan import scan, until
 from frontend._transforms.tape import Tape, stop_gradient
 # fmt: on
 

@@ -6,6 +6,7 @@ import itertools
 import os
 import signal
 import threading
+import types
 from pathlib import Path
 
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill the cores
@@ -131,6 +132,24 @@ def as_if_large(monkeypatch, fresh_plans):
     monkeypatch.setattr("frontend._compiler.host_loops.LEAST_FOR_PIECES", 2)
     monkeypatch.setattr("frontend._backends.numpy.pieces._PIECE_BYTES", 56)
     monkeypatch.setattr("frontend._families.scaled_sums._LEAST_ELEMENTS", 2)
+
+
+@pytest.fixture
+def long_loops(monkeypatch, fresh_plans):
+    """Short loops take the paths of long ones. With no GPU, a recording simply runs its steps again."""
+    monkeypatch.setattr("frontend._compiler.streaming._LEAST_BYTES", 0)
+    monkeypatch.setattr("frontend._ir.control.step_sums._FEW_BYTES", 0)
+    monkeypatch.setattr("frontend._backends.triton.stacks._MOST_BYTES_TO_PAD", 0)
+    monkeypatch.setattr("frontend._backends.triton.stacks._LONG_ROW", 0)
+    monkeypatch.setattr("frontend._runtime.loops._FEWEST_STEPS_TO_REPLAY", 4)
+    monkeypatch.setattr("frontend._runtime.loops._SHORTEST_STRETCH", 2)
+    monkeypatch.setattr("frontend._runtime.stopping_loops._MOST_AHEAD", 4)
+    as_graph = lambda work, device=None: types.SimpleNamespace(replay=work, verdicts=list)  # noqa: E731
+    monkeypatch.setattr("frontend._backends.numpy.backend.HostStacks.can_record", lambda self: True)
+    monkeypatch.setattr("frontend._backends.numpy.backend.HostStacks.recorded", staticmethod(as_graph))
+    if not HAS_GPU:
+        monkeypatch.setattr("frontend._backends.triton.stacks.TensorStacks.can_record", lambda self: True)
+        monkeypatch.setattr("frontend._backends.triton.stacks.captured", as_graph)
 
 
 @pytest.fixture(params=["kernels", "reference"])

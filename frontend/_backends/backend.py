@@ -19,6 +19,9 @@ class BoundStep(NamedTuple):
     run: Callable[[list[Any], list[Any]], Sequence[Verdict] | None]
     source: str | None = None
     kernels: Sequence[Any] = ()  # for its backend to make ready before the first run
+    # For a loop: what its steps allocate, and if they can be recorded, their launches and the bytes they move.
+    extra_bytes: int = 0
+    cost: tuple[int, int] | None = None
 
 
 class Replayer(Protocol):
@@ -31,8 +34,20 @@ class Replayer(Protocol):
         """Called when the steps have run one by one."""
 
 
+class Recording(Protocol):
+    """Launches that can be repeated."""
+
+    def replay(self) -> None: ...
+
+    def has_faults(self) -> bool:
+        """Whether a replay has met bad input. It may wait for the device."""
+
+    def verdicts(self) -> Sequence[Verdict]:
+        """For all replays so far."""
+
+
 class Stacks(Protocol):
-    """What a loop asks of a device. Rows are two-dimensional, and each row can serve as a buffer."""
+    """What a loop asks of a device. Rows are two-dimensional."""
 
     def fetcher(self, operand: Strided | Number) -> Callable[[list[Any], list[Any]], Any]:
         """A function from the slots and the dynamic values to the operand, in its shape."""
@@ -42,21 +57,24 @@ class Stacks(Protocol):
     def of(self, values: Any) -> Any:
         """The rows along the first axis, copied only if they must be."""
 
+    def are_buffers(self, rows: Any) -> bool:
+        """Whether each can serve as one. Many bytes are not copied to make them so."""
+
     def dense(self, rows: Any) -> Any:
         """All the rows as one buffer."""
 
     def joined(self, buffers: Iterable[Any]) -> Any:
         """A new buffer with these one after another, shaped as rows."""
 
-    def settle(self, row: Any, buffer: Any) -> None:
-        """Copy `buffer` to `row`, unless that is where it was computed."""
+    def fill(self, row: Any, buffer: Any) -> None: ...
 
-    def copy(self, targets: Sequence[Any], sources: Sequence[Any]) -> None: ...
+    def copy(self, pairs: Iterable[tuple[Any, Any]]) -> None:
+        """To the first rows of each pair, from the second."""
 
     def can_record(self) -> bool: ...
 
-    def recorded(self, work: Callable[[], None]) -> Callable[[], Any]:
-        """A function that repeats the launches of `work`, which do not run now."""
+    def recorded(self, work: Callable[[], None]) -> Recording:
+        """The launches of `work`, which do not run now."""
 
 
 class Backend(Protocol):

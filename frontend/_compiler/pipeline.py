@@ -20,13 +20,14 @@ from frontend._core.node import SCALAR
 from frontend._core.primitive import Kind
 from frontend._core.program import Program
 from frontend._core.walk import DEAD, OWNED, WANTED, Needs
+from frontend._ir.control.switch import may_never_end
 
 
 def compile_program(
-    program: Program, needs: Needs, rewrites: Sequence[Rewrite], exclude: frozenset[str], placed: bool,
-    symbols: Mapping[int, Size] = {},
+    program: Program, needs: Needs, rewrites: Sequence[Rewrite], exclude: frozenset[str],
+    placed: frozenset[int] | None, symbols: Mapping[int, Size] = {},
 ) -> Plan:  # fmt: skip
-    """With `placed`, the caller has buffers ready for the results, so those take over no others.
+    """For a loop's body, `placed` has the values that the caller has buffers for, which take over no others.
 
     `symbols` stand for the sizes that have those values.
     """
@@ -65,14 +66,17 @@ def compile_program(
     needed = _needed_afterwards(program, needs, homes)
     outputs = {position: slot for position, slot in homes.items() if needed[position]}
     kept = {slot for position, slot in (inputs | outputs).items() if needed[position]}
+    if placed is None and may_never_end(program):  # so that Ctrl-C can stop it with nothing lost
+        kept |= set(inputs.values())
     types = [term.type for term in terms]
     steps = joined(lowering.steps, lowering.joinable, kept, set(inputs.values()) - kept)
     steps = with_epilogues(steps, {id(lowering.steps[place]) for place in lowering.joinable}, kept)
     written = {slot for step in steps for slot in step.completes}
     homes = {position: slot for position, slot in homes.items() if slot in written}
-    for step in steps if placed else ():
-        for slot in kept.intersection(step.completes):
-            step.may_overwrite.pop(slot, None)
+    for slot in {outputs[position] for position in placed or ()}:
+        for step in steps:
+            if slot in step.completes:
+                step.may_overwrite.pop(slot, None)
     steps, blocked = assign_buffers(steps, types, set(inputs.values()), kept, "inplace" not in exclude)
     copies = sum(step.is_copy for step in steps)
     steps = bundled(steps, types, kept) if fuse else steps

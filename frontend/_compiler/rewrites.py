@@ -3,11 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from frontend._compiler.streaming import streamed
 from frontend._core.node import Node, new_node, placeholder
 from frontend._core.primitive import Kind
 from frontend._core.program import Program
 from frontend._core.views import IDENTITY, PERMUTE, RESHAPE
 from frontend._core.walk import DEAD, Needs
+from frontend._ir.control.loop import LOOP
 from frontend._ir.program import serial_of
 
 # Passes of the compiler that can be excluded as if they were rewrites.
@@ -50,7 +52,10 @@ def rewritten(program: Program, needs: Needs, rewrites: Sequence[Rewrite]) -> Gr
             node = new_node(op, tuple([images[operand] for operand in operands]), params, type, dynamic)
         node.depth = 0  # nothing here is pending work, and it must not start a flush
         graph.needs[node] = need
-        image = node if type.parts or not rewrites else _rewrite(node, rewrites, graph.needs)
+        if type.parts:
+            image = streamed(node) if op is LOOP else node
+        else:
+            image = _rewrite(node, rewrites, graph.needs) if rewrites else node
         home = image
         while home.op is RESHAPE and image is not node and home.args[0].serial > node.serial:
             home = home.args[0]

@@ -552,6 +552,9 @@ def node_of(array: Array) -> Node:
     if layout is None:
         return cell.get_node()
     array._value = array._of = None  # which would keep an outdated host value alive
+    if cell.tail is not None:
+        cell = layout = None  # type: ignore[assignment]  # the hook looks whether anything else has these
+        return _hooks.through_tail(array)
     return cell.through(layout)
 
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import cython
 
+from frontend._core.hooks import hooks
 from frontend._core.node import PART, operators
-from frontend._core.op import AS_VIEW
+from frontend._core.op import AS_VIEW, BY_UPDATE
 from frontend._core.program import Program
-from frontend._core.views import SLICE
+from frontend._core.views import SLICE, WRITE
 
 if not cython.compiled:
     from frontend._core.cell import Cell, node_cell
@@ -16,14 +17,14 @@ if not cython.compiled:
     from frontend._core.node import Node, apply, recorded
     from frontend._core.program import record
     from frontend._core.tape import Entry
-    from frontend._core.views import slice_gradient
+    from frontend._core.views import is_a_part, slice_gradient
 
 # Given an op's entry, the gradient that it made, and what that was made from.
 Inspector = Callable[[Entry, Node, Sequence[Node]], None]
 # From an op's entry, the gradient of each of its results and which operands want one, to their gradients.
 Step = Callable[[Entry, list[Any], tuple[bool, ...]], Sequence[Any]]
 
-_PART, _SLICE, _AS_VIEW = PART, SLICE, AS_VIEW
+_PART, _SLICE, _WRITE, _AS_VIEW, _BY_UPDATE, _hooks = PART, SLICE, WRITE, AS_VIEW, BY_UPDATE, hooks
 
 
 def descendants(entries: Sequence[Entry], sources: Sequence[Entry]) -> set[Entry]:
@@ -113,6 +114,8 @@ def walk(
                 values.append(value)
             made = record(program, values)
         elif is_smooth and signature.op is _SLICE:
+            if inspect is None and _added_to_its_part(gradients, entry, total.get_node(), add):
+                continue
             made = [slice_gradient(total.get_node(), signature.types[0], signature.params, entry.dynamic)]
         else:
             made = step(entry, [total.get_node()], wanted)
@@ -130,16 +133,40 @@ def walk(
     return [gradients.get(source) for source in sources]
 
 
+def _added_to_its_part(gradients: dict[Entry, Cell], entry: Entry, g: Node, add: Any) -> bool:
+    """What `hooks.add_gradients` does for a slice, for the loops over elements that must not call Python."""
+    total = gradients.get(entry.parents[0])  # type: ignore[arg-type]
+    if total is None or not is_a_part(g.type, total.get_type()):
+        return False
+    base, cuts, starts = total.get_node(), entry.signature.params, entry.dynamic
+    part = recorded(_SLICE, (base,), cuts, g.type, starts)
+    sum = recorded(add, (part, g), (), g.type, None)
+    base = recorded(_WRITE, (base, sum), ((_SLICE, cuts),), base.type, (starts,))
+    part.position = sum.position = base.position = entry.position
+    total.replace(base)
+    return True
+
+
 def _accumulate(gradients: dict[Entry, Cell], entry: Entry, g: Node, add: Any) -> None:
     total = gradients.get(entry)
     if total is None:
         gradients[entry] = node_cell(g)
     else:
         earlier = total.get_node()
-        same = earlier.type is g.type
-        sum = recorded(add, (earlier, g), (), g.type, None) if same else apply(add, (earlier, g))
+        if earlier.type is not g.type:
+            sum = apply(add, (earlier, g))
+        elif _may_be_a_part(g) or _may_be_a_part(earlier):
+            sum = _hooks.add_gradients(earlier, g)
+        else:
+            sum = recorded(add, (earlier, g), (), g.type, None)
         sum.position = g.position
         total.replace(sum)
+
+
+def _may_be_a_part(g: Node) -> bool:
+    while g.op.on_host == _AS_VIEW and g.args:
+        g = g.args[0]
+    return g.op.on_host == _BY_UPDATE and bool(g.args)
 
 
 def _accumulate_inspecting(

@@ -12,6 +12,7 @@ cdef class Cell:
     cdef public long long serial, outdated
     cdef Py_ssize_t patience, debt
     cdef readonly object moved
+    cdef public object tail
 
     cdef Type get_type(self)
     cdef Node get_node(self)

@@ -26,7 +26,7 @@ class Cell:
 
     __slots__ = (
         "__weakref__", "_node", "_type", "debt", "device", "host", "moved", "outdated", "patience", "proxy",
-        "serial",
+        "serial", "tail",
     )  # fmt: skip
     _node: Any
     _type: Any  # None until a host value or a selection is asked for it
@@ -38,6 +38,7 @@ class Cell:
     patience: int  # see `placement`
     debt: int
     moved: str | None  # why, if it has come from a device
+    tail: Any  # for the stack of a loop's states: the last of them, which can be had without it
 
     def __init__(self, node: Node) -> None:
         _start(self, node.type.device)
@@ -106,7 +107,7 @@ class Cell:
 
 def _start(cell: Cell, device: str) -> None:
     if not cython.compiled:  # compiled, fields start as these
-        cell._node = cell._type = cell.host = cell.proxy = cell.moved = None
+        cell._node = cell._type = cell.host = cell.proxy = cell.moved = cell.tail = None
         cell.outdated = cell.debt = 0
     cell.device, cell.serial, cell.patience = device, next_serial(), _FRESH
 

@@ -72,7 +72,7 @@ def _run_with_readers(prepared: Any, targets: dict[Node, None], why: str, take_r
 
 
 def flush_arrays(trees: Any, why: str) -> bool:
-    """False, with nothing done, if an array has a proxy or a function is being recorded."""
+    """False, with nothing done, if an array has a proxy or a tail, or a function is being recorded."""
     values, nodes = leaves(trees), []
     with lock:
         for value in values:
@@ -80,7 +80,7 @@ def flush_arrays(trees: Any, why: str) -> bool:
                 continue
             array = value
             cell = array._held
-            if cell is not None and cell.proxy is not None:
+            if cell is not None and (cell.proxy is not None or cell.tail is not None):
                 return False
             if cell is not None and (node := cell._node) is not None and node.buffer is None:
                 if node.args or node.span or not host_limit(cell.device):  # or the host has this scalar

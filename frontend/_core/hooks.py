@@ -25,6 +25,8 @@ class Hooks:
     traits_of: Callable[..., int]  # (number)
     traits_of_source: Callable[[int, int], int]  # (its own, those of its history outside)
     past_the_root: Callable[..., Any]  # (entry, entries): the entry for what may be the square of a root
+    through_tail: Callable[..., Any]  # (array): the node of a view of a loop's stack
+    add_gradients: Callable[..., Any]  # (total, term): their sum, at the cost of what a sparse term touches
     methods: dict[str, Any]  # behind those of Array's operators that the core defines
 
 

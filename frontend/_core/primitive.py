@@ -96,7 +96,8 @@ class Primitive(Op):
     effect: bool = False  # it must run exactly once, in its turn
     reports: bool = False  # a call whose launches may meet bad input
     replayable: bool = False  # a call that only queues work on the device, so a CUDA graph can repeat it
-    saved_parts: Callable[[Any], Iterable[int]] | None = None  # the outputs that its rule reads; None is all
+    # (params, the operands' traits) gives the outputs that its rule reads. None is all of them.
+    saved_parts: Callable[[Any, Sequence[int]], Iterable[int]] | None = None
     hidden: int = 0  # how many of its last outputs serve only its rule, and may hold anything
     public: Any = None  # a plugin's function, by which rewrites know it
 

@@ -23,8 +23,9 @@ class Mirror(NamedTuple):
 class Trace:
     """What `jit` learns of its function. Cells from outside are never touched: each has a stand-in."""
 
-    def __init__(self, on_draw: Callable[[str], None]) -> None:
-        self.on_draw = on_draw
+    def __init__(self, on_draw: Callable[[str], None], give_up: Callable[[str], None]) -> None:
+        """Both take what the function does. After `give_up`, it is simply called."""
+        self.on_draw, self.give_up = on_draw, give_up
         self.start = next_serial()
         self.stand_ins: dict[Cell, Cell] = {}
         self.inputs: dict[Cell, Cell] = {}  # by outside cell: the placeholder that its stand-in began with

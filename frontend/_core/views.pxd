@@ -85,3 +85,4 @@ cpdef Node holder(Node node)
 cdef object step_on_host(values, op, params, starts)
 @cython.locals(place=Py_ssize_t)
 cpdef object view_on_host(values, tuple structure, tuple starts)
+cpdef bint is_a_part(Type part, Type whole) except -1

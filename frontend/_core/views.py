@@ -503,6 +503,11 @@ def detached(x: Node, stops_gradient: bool = False) -> Node:
     return new_node(_IDENTITY, (x,), STOPS_GRADIENT if stops_gradient else (), x.type)
 
 
+def is_a_part(part: Type, whole: Type) -> bool:
+    """Whether it is small enough to be worth an update of its own. A stencil's slices are better fused."""
+    return 0 < 16 * part.size <= whole.size
+
+
 def slice_gradient(g: Node, source: Type, cuts: Any, starts: Any) -> Node:
     return recorded(WRITE, (zeros(source), g), ((_SLICE, cuts),), source, (starts,))
 

@@ -187,17 +187,17 @@ def _unreadable() -> Unavailable:
     if stage is not None and stage.op == "jit":
         return Unavailable(
             "jit: the function is recorded only once, so its values cannot be read: they cannot be printed, "
-            "decide a branch or a shape, or go to NumPy. Use where in place of if or a boolean index, and "
-            "return what you want to see; or call the function without jit"
+            "decide a branch or a shape, or go to NumPy. Use where or cond in place of if, and "
+            "where in place of a boolean index; return what you want to see, or call the function without jit"
         )
     if stage is not None and stage.op in ("vmap", "checkpoint"):
         return Unavailable(
             f"{stage.op}: the function is recorded on placeholders, so its values cannot be read: they "
-            "cannot be printed, decide a branch or a shape, or go to NumPy. Use where in place of if or a "
-            "boolean index"
+            "cannot be printed, decide a branch or a shape, or go to NumPy. Use where or cond in place of if, "
+            "and where in place of a boolean index"
         )
     return Unavailable(
         "this array stands for a value that does not exist yet, and cannot be read. In the function "
-        "of a scan, values cannot decide branches, shapes or slices, or go to NumPy: use where, "
-        "until or an index array, and return what you want to see"
+        "of a loop or a cond, values cannot decide an if, a shape or a slice, or go to NumPy: use where, "
+        "cond, until or an index array, and return what you want to see"
     )

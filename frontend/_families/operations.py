@@ -59,7 +59,7 @@ class Recorder:
             hidden=operation.hidden,
             reports=True,
             replayable=True,
-            saved_parts=lambda static: operation.saves,
+            saved_parts=lambda static, traits: operation.saves,
         )
 
     def __call__(self, *args: Any) -> Any:

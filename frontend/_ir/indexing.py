@@ -184,15 +184,22 @@ def _scatter(
     )
 
 
+def _add_at(destination: np.ndarray, indices: tuple[np.ndarray, ...], values: np.ndarray) -> None:
+    if indices[0].size == 1:  # `add.at` goes through a row element by element
+        destination[indices] += values
+    else:
+        np.add.at(destination, indices, values)
+
+
 def _torch_sorted_add(params: Any, destination: Any, values: Any, keep: Any, *indices: Any) -> None:
     destination.index_put_(indices, values, accumulate=True)
 
 
 # Of the values for one place, exactly one must be kept, unless they are all equal.
 SCATTER: Primitive = _scatter("scatter", np.ndarray.__setitem__, "store")
-SCATTER_ADD = _scatter("scatter_add", np.add.at, "atomic_add", adds=True)
+SCATTER_ADD = _scatter("scatter_add", _add_at, "atomic_add", adds=True)
 # Atomics add in any order. torch sorts the indices first, and so repeats bit for bit.
-SORTED_SCATTER_ADD = _scatter("sorted_scatter_add", np.add.at, None, adds=True, torch=_torch_sorted_add)
+SORTED_SCATTER_ADD = _scatter("sorted_scatter_add", _add_at, None, adds=True, torch=_torch_sorted_add)
 SCATTER_MAX = _scatter("scatter_max", np.maximum.at, "atomic_max")  # for integers only
 
 

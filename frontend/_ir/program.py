@@ -32,11 +32,11 @@ def between(inputs: Sequence[Node], outputs: Sequence[Node], after: float = -mat
     return sorted(seen.difference(inputs), key=serial_of)
 
 
-def depending_on(variables: Sequence[Node], outputs: Sequence[Node]) -> Inner:
-    """The pending nodes behind `outputs` that vary with `variables`."""
+def depending_on(variables: Sequence[Node], outputs: Sequence[Node], since: float = math.inf) -> Inner:
+    """The pending nodes behind `outputs` that vary with `variables`, or have serials above `since`."""
     varying, found = set(variables), Inner()
-    for node in between(variables, outputs, min(map(serial_of, variables), default=math.inf)):
-        if not varying.isdisjoint(node.args):
+    for node in between(variables, outputs, min([since, *map(serial_of, variables)])):
+        if not varying.isdisjoint(node.args) or (node.serial > since and node.args):
             varying.add(node)
             found[node] = node.args
     return found
@@ -55,9 +55,11 @@ def program_of(
     return Program(tuple([node.type for node in inputs]), tuple(operations), ends)
 
 
-def cut(outputs: Sequence[Node], variables: Sequence[Node]) -> tuple[Program, list[Node]]:
-    """The ops that depend on `variables`, and the other nodes that they read: the program's last inputs."""
-    inner, fills, captured = depending_on(variables, outputs), Inner(), dict[Node, None]()
+def cut(
+    outputs: Sequence[Node], variables: Sequence[Node], since: float = math.inf
+) -> tuple[Program, list[Node]]:
+    """The ops that `depending_on` gives, and the other nodes that they read: the program's last inputs."""
+    inner, fills, captured = depending_on(variables, outputs, since), Inner(), dict[Node, None]()
     varying = {*variables, *inner}
     for node in [*(arg for args in inner.values() for arg in args), *outputs]:
         if node not in varying and node not in fills:
@@ -66,6 +68,20 @@ def cut(outputs: Sequence[Node], variables: Sequence[Node]) -> tuple[Program, li
                 fills[node], node = args, args[0]
             captured[node] = None
     return program_of([*variables, *captured], fills | inner, outputs), [*captured]
+
+
+def with_captured(cuts: Sequence[tuple[Program, list[Node]]]) -> tuple[Any, list[Node]]:
+    """Programs that were cut for the same variables, now each with the captured nodes of all."""
+    captured = [*{node: None for _, own in cuts for node in own}]
+    places, programs = {node: place for place, node in enumerate(captured)}, []
+    for program, own in cuts:
+        first = len(program.inputs) - len(own)
+        end = first + len(captured)
+        moved = [*range(first), *(first + places[x] for x in own), *range(end, end + len(program.operations))]
+        operations = [x._replace(operands=tuple([moved[i] for i in x.operands])) for x in program.operations]
+        inputs = (*program.inputs[:first], *(node.type for node in captured))
+        programs.append(Program(inputs, tuple(operations), tuple([moved[i] for i in program.outputs])))
+    return tuple(programs), captured
 
 
 def program_between(inputs: Sequence[Node], outputs: Sequence[Node | None]) -> Program:

@@ -153,7 +153,7 @@ def primitive(
         effect=effect,
         reports=True,
         replayable=getattr(gpu, "_replayable", False),
-        saved_parts=None if saves_outputs is None else lambda static: saves_outputs,
+        saved_parts=None if saves_outputs is None else lambda static, traits: saves_outputs,
     )
     forget_plans()  # rewrites may have put an earlier definition in them
 

@@ -1,7 +1,7 @@
 """Give each step of a plan to its backend."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from frontend._backends.backend import BoundStep, mark_unwritten
@@ -9,15 +9,15 @@ from frontend._backends.devices import backend_of
 from frontend._compiler.plan import Invocation, Plan, Step, Strided
 from frontend._compiler.sizes import Size, resolved, sizes_in, slot_of
 from frontend._core.counts import counts
-from frontend._core.program import Program
 from frontend._core.types import Type
-from frontend._core.walk import Needs
 from frontend._ir.control.loop import LOOP
+from frontend._ir.control.switch import SWITCH
 from frontend._ir.structure import TRANSFER
-from frontend._runtime.bound_plan import BoundPlan
-from frontend._runtime.loops import bind_loop
+from frontend._runtime.loop_body import Planner
+from frontend._runtime.loops import BoundLoop
+from frontend._runtime.stopping_loops import StoppingLoop
+from frontend._runtime.switches import bind_switch
 
-Planner = Callable[[Program, Needs], BoundPlan]  # for the bodies of loops
 LATE = "late"  # in place of a step's code: it is bound at each run, when its sizes are known
 
 
@@ -44,7 +44,9 @@ def _bind(step: Step, types: Any, code: Any, planner: Planner) -> BoundStep:
     if isinstance(step.work, Invocation) and step.work.op is TRANSFER:
         return _bind_transfer(step.work)
     if isinstance(step.work, Invocation) and step.work.op is LOOP:
-        return bind_loop(step.work, planner)
+        return (StoppingLoop if step.work.params.stops else BoundLoop)(step.work, planner).as_step()
+    if isinstance(step.work, Invocation) and step.work.op is SWITCH:
+        return bind_switch(step.work, planner)
     return backend_of(step.device).bind(step, types, code)
 
 

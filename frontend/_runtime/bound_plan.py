@@ -1,5 +1,6 @@
 """A plan with its backends' steps, as the executor takes it, and what is kept when it stops."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -9,12 +10,12 @@ from frontend._backends.backend import Backend, BoundStep, Replayer, hand_back, 
 from frontend._backends.devices import backend_of
 from frontend._compiler.plan import Invocation, Plan, Step
 from frontend._compiler.sizes import hint
+from frontend._compiler.traffic import bytes_moved
 from frontend._core import interrupts
 from frontend._core.buffers import Buffer, Fault
 from frontend._core.executor import Executable, ExecutableStep, Run, faults_of, suspect_reports
 from frontend._core.location import Position, decode
 from frontend._core.node import store
-from frontend._ir.control.loop import LOOP
 from frontend._runtime.capture import position_of
 from frontend._runtime.spoiling import discard_spoilt
 
@@ -28,7 +29,8 @@ class BoundPlan(Executable):
 
     def __init__(self, plan: Plan, bound_steps: Sequence[BoundStep]) -> None:
         self.plan, self.bound_steps = plan, bound_steps
-        self.slot_count, self.extra_bytes, self.copies = len(plan.types), hint(plan.extra_bytes), plan.copies
+        self.slot_count, self.copies = len(plan.types), plan.copies
+        self.extra_bytes = hint(plan.extra_bytes) + max([0, *[step.extra_bytes for step in bound_steps]])
         self.inputs, self.outputs = tuple(plan.inputs.items()), tuple(plan.outputs.items())
         self.given_up, self.passed_over = tuple(plan.overwritten), tuple(plan.passed_over)
         self.is_blocked = bool(plan.blocked)
@@ -38,7 +40,7 @@ class BoundPlan(Executable):
         devices, ops = {type.device for type in plan.types}, [op for x in plan.steps if (op := _op_of(x))]
         self.stream_followers = tuple(backend_of(x).follow_stream for x in devices if x.startswith("cuda"))
         self.on_host = any(step.device == "cpu" for step in plan.steps)
-        self.uses_torch = devices != {"cpu"} or any(op.foreign or op is LOOP for op in ops)
+        self.uses_torch = devices != {"cpu"} or any(op.foreign or op.body for op in ops)
         self.holds_signals = bool(plan.overwritten) or any(op.effect for op in ops)
         self.steps = tuple(map(_executable_step, plan.steps, bound_steps, _stopping_points(plan)))
 
@@ -57,6 +59,16 @@ class BoundPlan(Executable):
             setattr(other, name, getattr(self, name))
         other.is_warm = True
         return other
+
+    @functools.cached_property
+    def cost(self) -> tuple[int, int] | None:
+        """Its launches, and the bytes that they move. None unless they only queue work on the device."""
+        costs = []
+        for step, bound in zip(self.plan.steps, self.bound_steps):
+            if not (bound.cost or _only_queues(step)):
+                return None
+            costs.append(bound.cost or (1, bytes_moved(step, self.plan.types)))
+        return sum(launches for launches, _ in costs), sum(nbytes for _, nbytes in costs)
 
     def plan_at(self, dynamic: list[Any]) -> Plan:
         """With the sizes of one run."""
@@ -127,13 +139,18 @@ def _executable_step(step: Step, bound: BoundStep, can_stop_before: bool) -> Exe
     if can_stop_before and not step.overwrites and not (op and op.effect):
         made.signal_mode = interrupts.AT_ONCE
     else:
-        may_hang = op is not None and (op is LOOP or not op.is_ours)
+        may_hang = op is not None and (op.body is not None or not op.is_ours)
         made.signal_mode = interrupts.IF_REPEATED if may_hang else interrupts.LATER
     return made
 
 
 def _op_of(step: Step) -> Any:
     return step.work.op if isinstance(step.work, Invocation) else None
+
+
+def _only_queues(step: Step) -> bool:
+    op = _op_of(step)
+    return op is None or op.replayable or (step.device == "cpu" and op.body is None)
 
 
 def _stopping_points(plan: Plan) -> list[bool]:

@@ -1,131 +1,172 @@
 """Run a loop: repeat the plan of its body on the rows of its sequences and stacks."""
 
+import itertools
 import math
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from frontend._backends.backend import BoundStep, Stacks
 from frontend._backends.devices import backend_of
 from frontend._compiler.plan import Invocation
 from frontend._core.buffers import Verdict
-from frontend._core.program import Program
-from frontend._core.walk import Needs
-from frontend._ir.control import loop as loops
-from frontend._runtime.bound_plan import BoundPlan
-from frontend._runtime.loop_body import LoopBody, LoopRun
+from frontend._ir.control.loop import Loop
+from frontend._runtime.loop_body import Histories, LoopBody, LoopRun, Planner, live_states
+from frontend._runtime.loop_rows import Rows
 
 # Recording a stretch of steps costs about as much as running it, and so does each replay of a step.
 _FEWEST_STEPS_TO_REPLAY = 48
 _SHORTEST_STRETCH, _LONGEST_STRETCH = 4, 128
-# Replays go through copies of their rows, and keep their temporaries. Larger steps hide the host's time.
-_MOST_BYTES_TO_REPLAY = 2**24
+# A body that has a loop in it may make this many launches, and is then worth replaying step by step.
+_MANY_LAUNCHES, _FEWEST_LONG_STEPS = 32, 4
+# Replays go through copies of their rows, which must stay few beside a long stack.
+_FEW_BYTES, _MOST_BYTES, _STEPS_TO_A_COPY = 2**22, 2**26, 24
+_MOST_TEMPORARIES = 2**29  # bytes, which a graph keeps
+BYTES_A_LAUNCH = 2**25  # a device moves these while the host makes one
 
 
-def bind_loop(call: Invocation, planner: Callable[[Program, Needs], BoundPlan]) -> BoundStep:
-    bound = _BoundLoop(call, planner)
-    steps = bound.body.bound.bound_steps
-    source = "\n\n".join(step.source for step in steps if step.source) or None
-    return BoundStep(bound.run, source, [kernel for step in steps for kernel in step.kernels])
+class BoundLoop:
+    """`kept` are the outputs to stack, and `lasts` the states whose last values are results."""
 
-
-class _BoundLoop:
-    def __init__(self, call: Invocation, planner: Callable[[Program, Needs], BoundPlan]) -> None:
-        loop: loops.Loop = call.params
-        self._loop, self._results = loop, [slot for slot, _ in call.results]
-        self._backend = backend_of(call.results[0][1].device)
-        self._stacks: Stacks = self._backend.stacks
-        self._types = [loop.body.type_of(output) for output in loop.body.outputs]
-        sequences, initials, captured = loop.split(call.operands)
-        self._kept = [
-            output for output in range(len(self._types) - loop.stops) if self._results[output] is not None
+    def __init__(self, call: Invocation, planner: Planner) -> None:
+        self.loop: Loop = call.params
+        self.backend = backend_of(call.results[0][1].device)
+        self.stacks: Stacks = self.backend.stacks
+        self.types = [self.loop.body.type_of(output) for output in self.loop.body.outputs]
+        self.slots = [slot for slot, _ in call.results]
+        self.kept = [output for output in range(len(self.types)) if self.slots[output] is not None]
+        self.lasts = [number for number, slot in enumerate(self.slots[len(self.types) :]) if slot is not None]
+        sequences, initials, captured = self.loop.split(call.operands)
+        self.body = self._planned(captured, planner)
+        self._fetches = [
+            [self.stacks.fetcher(x) for x in operands]
+            for operands in (sequences, [initials[number] for number in self.body.states], self.body.arrays)
         ]
-        self.body = LoopBody(loop, captured, self._kept, planner)
-        self._fetches = [self._stacks.fetcher(x) for x in (*sequences, *initials, *self.body.arrays)]
+
+    def _planned(self, captured: Sequence[Any], planner: Planner) -> LoopBody:
+        return LoopBody(
+            self.loop, captured, self.kept, live_states(self.loop, self.kept, self.lasts), planner
+        )
+
+    def as_step(self) -> BoundStep:
+        inner, (launches, nbytes) = self.body.bound, self.body.bound.cost or (0, 0)
+        source = "\n\n".join(step.source for step in inner.bound_steps if step.source) or None
+        kernels = [kernel for step in inner.bound_steps for kernel in step.kernels]
+        cost = inner.cost and not self.loop.stops and (launches * self.loop.steps, nbytes * self.loop.steps)
+        carried = sum(self.types[self.loop.states[number].output].nbytes for number in self.body.own)
+        return BoundStep(self.run, source, kernels, inner.extra_bytes + carried, cost or None)
 
     def run(self, slots: list[Any], dynamic: list[Any]) -> Sequence[Verdict]:
-        loop, stacks = self._loop, self._stacks
-        sequences, initials, fixed = loop.split([stacks.of(fetch(slots, dynamic)) for fetch in self._fetches])
-        run = LoopRun(self.body, [rows[0] for rows in fixed], dynamic, stacks.settle)
-        histories = [deque(rows, len(rows)) for rows in initials]
-        if loop.stops:
-            results = self._run_until(run, sequences, histories)
-        else:
-            kept = [stacks.empty(loop.steps, self._types[output]) for output in self._kept]
-            self._run_all(run, sequences, kept, histories)
-            results = dict(zip(self._kept, map(stacks.dense, kept)))
-            results |= {
-                place: stacks.joined(history)
-                for place, history in enumerate(histories, len(self._types))
-                if self._results[place] is not None
-            }
+        loop, stacks, body = self.loop, self.stacks, self.body
+        given, initials, fixed = ([stacks.of(x(slots, dynamic)) for x in some] for some in self._fetches)
+        pieces = iter(given)
+        sequences = [Rows(stacks, [*itertools.islice(pieces, n)]) for n in loop.pieces or [1] * len(given)]
+        run = LoopRun(body, [Rows(stacks, [rows]).read(0) for rows in fixed], dynamic)
+        histories = [self._history(rows, number) for rows, number in zip(initials, body.states)]
+        results = dict(zip(self.kept, self._stacked(run, sequences, histories)))
+        for number, history in zip(body.states, histories):
+            if number in self.lasts:
+                is_ours = number in body.fresh and not loop.stops
+                results[len(self.types) + number] = history[0] if is_ours else stacks.joined(history)
         for place, data in results.items():
-            if (slot := self._results[place]) is not None:
-                slots[slot] = data
+            slots[self.slots[place]] = data  # type: ignore[index]
         return run.verdicts
 
-    def _run_until(
-        self, run: LoopRun, sequences: Sequence[Any], histories: list[deque[Any]]
-    ) -> dict[int, Any]:
-        collected: dict[int, list[Any]] = {output: [] for output in self._kept}
-        stop, taken = len(self._types) - 1, 0
-        while taken < self._loop.steps:
-            slots = run.step(sequences, (), histories, taken)
-            taken += 1
-            for output, values in collected.items():
-                values.append(slots[self.body.output_slots[output]])
-            if self._backend.download(slots[self.body.output_slots[stop]], self._types[stop]):
-                break
-            if run.has_failed():  # the condition may now never hold
-                break
-        results = {output: self._stacks.joined(values) for output, values in collected.items()}
-        return results | {stop: self._backend.upload(np.array(taken, np.int64))}
+    def _history(self, rows: Any, number: int) -> deque[Any]:
+        if number in self.body.own and self.body.bound.plan.overwritten:
+            return deque([self.stacks.joined(rows)], 1)
+        return deque(map(Rows(self.stacks, [rows]).read, range(len(rows))), len(rows))
 
-    def _run_all(
-        self, run: LoopRun, sequences: Sequence[Any], kept: list[Any], histories: list[deque[Any]]
+    def new_rows(self, count: int, outputs: Sequence[int]) -> list[Rows]:
+        return [Rows(self.stacks, [self.stacks.empty(count, self.types[output])]) for output in outputs]
+
+    def run_steps(
+        self,
+        run: LoopRun,
+        places: range,
+        sequences: Sequence[Rows],
+        kept: Sequence[Rows],
+        histories: Histories,
     ) -> None:
-        steps, stacks = self._loop.steps, self._stacks
-        run.step(sequences, kept, histories, 0)  # which compiles its kernels, and shows if any reports
-        stretch = 0 if run.reports else self._stretch()
-        start = 1 + (steps - 1) % stretch if stretch else steps
-        for t in range(1, start):
-            run.step(sequences, kept, histories, t)
-        if start == steps:
-            return
+        for place in places:
+            targets = [rows.target(place) for rows in kept]
+            made = run.step([rows.read(place) for rows in sequences], targets, histories)
+            for rows, target, buffer in zip(kept, targets, made):
+                if buffer is not target:
+                    rows.write(place, buffer)
 
-        # A recording has its addresses built in, so each stretch's rows are copied in and out.
-        taken = [stacks.empty(stretch, type) for type in self._loop.body.inputs[: len(sequences)]]
-        made = [stacks.empty(stretch, self._types[output]) for output in self._kept]
-        carried = [stacks.of(stacks.joined(history)) for history in histories]
+    def _stacked(self, run: LoopRun, sequences: Sequence[Rows], histories: Histories) -> list[Any]:
+        loop, kept = self.loop, self.new_rows(self.loop.steps, self.kept)
+        places = range(loop.steps)[:: -1 if loop.backwards else 1]
+        stretch = self._stretch()
+        # The first step compiles its kernels.
+        start = 1 + (loop.steps - 1) % stretch if stretch else loop.steps
+        self.run_steps(run, places[:start], sequences, kept, histories)
+        if stretch:
+            replay = Replay(self, run, stretch, histories)
+            for first in range(start, loop.steps, stretch):
+                lowest = min(places[first], places[first + stretch - 1])
+                replay(sequences, lowest)
+                self.stacks.copy(x for rows, made in zip(kept, replay.made) for x in rows.spans(lowest, made))
+            histories[:] = replay.histories()
+            run.suspect(replay.recording.verdicts())
+        return [self.stacks.dense(rows.pieces[0]) for rows in kept]
 
-        def run_stretch() -> None:
-            own = [deque(rows, len(rows)) for rows in carried]
-            for t in range(stretch):
-                run.step(taken, made, own, t)
-            stacks.copy(carried, [stacks.joined(history) for history in own])
+    def row_bytes(self) -> int:
+        types = (*self.loop.body.inputs[: self.loop.sequences], *(self.types[x] for x in self.body.kept))
+        return max(sum(type.nbytes for type in types), 1)
 
-        replay = stacks.recorded(run_stretch)
-        for t in range(start, steps, stretch):
-            stacks.copy(taken, [rows[t : t + stretch] for rows in sequences])
-            replay()
-            stacks.copy([rows[t : t + stretch] for rows in kept], made)
-        histories[:] = [deque(rows) for rows in carried]
+    def is_worth_replaying(self) -> bool:
+        """Whether it can be recorded, and the host sets its pace."""
+        inner = self.body.bound
+        launches, nbytes = inner.cost or (0, 1)
+        fits = nbytes <= launches * BYTES_A_LAUNCH and inner.extra_bytes <= _MOST_TEMPORARIES
+        return fits and self.stacks.can_record()
 
     def _stretch(self) -> int:
         """How many steps to record for replay, or 0 to launch each from the host."""
-        loop, plan = self._loop, self.body.bound.plan
-        calls = [step.work.op for step in plan.steps if isinstance(step.work, Invocation)]
-        row_bytes = sum(type.nbytes for type in (*loop.body.inputs[: loop.sequences], *self._types))
-        longest = min(math.isqrt(loop.steps), _LONGEST_STRETCH, _MOST_BYTES_TO_REPLAY // max(row_bytes, 1))
-        if (
-            loop.steps < _FEWEST_STEPS_TO_REPLAY
-            or longest < _SHORTEST_STRETCH
-            or plan.extra_bytes > _MOST_BYTES_TO_REPLAY
-            or not all(op is not None and op.replayable for op in calls)
-            or not self._stacks.can_record()
-        ):
+        steps, row_bytes = self.loop.steps, self.row_bytes()
+        if steps < _FEWEST_LONG_STEPS or not self.is_worth_replaying():
+            return 0
+        room = min(max(_FEW_BYTES // row_bytes, steps // _STEPS_TO_A_COPY), _MOST_BYTES // row_bytes)
+        longest = min(math.isqrt(steps), _LONGEST_STRETCH, room)
+        if (self.body.bound.cost or (0,))[0] >= _MANY_LAUNCHES:
+            return int(row_bytes <= _MOST_BYTES)
+        if steps < _FEWEST_STEPS_TO_REPLAY or longest < _SHORTEST_STRETCH:
             return 0
         # Steps that are left over run from the host, like those that are recorded.
-        return min(range(longest // 2, longest + 1), key=lambda n: n + (loop.steps - 1) % n + loop.steps // n)
+        return min(range(longest // 2, longest + 1), key=lambda n: n + (steps - 1) % n + steps // n)
+
+
+class Replay:
+    """A stretch of steps as a recording. That has its addresses built in, so its rows are copied in and out."""
+
+    def __init__(self, bound: BoundLoop, run: LoopRun, stretch: int, histories: Histories) -> None:
+        loop, stacks = bound.loop, bound.stacks
+        self._stacks, self.made = stacks, bound.new_rows(stretch, bound.body.kept)
+        self._taken = [Rows(stacks, [stacks.empty(stretch, x)]) for x in loop.body.inputs[: loop.sequences]]
+        self._carried = [[stacks.joined([buffer]) for buffer in history] for history in histories]
+
+        def run_stretch() -> None:
+            own = self.histories()
+            bound.run_steps(run, range(stretch)[:: -1 if loop.backwards else 1], self._taken, self.made, own)
+            pairs = [
+                pair
+                for old, new in zip(self._carried, own)
+                for pair in zip(old, new)
+                if pair[0] is not pair[1]
+            ]
+            homes = {id(old) for old, _ in pairs}  # a state may take another's old value
+            for old, new in [(old, stacks.joined([new]) if id(new) in homes else new) for old, new in pairs]:
+                stacks.fill(old, new)
+
+        self.recording = stacks.recorded(run_stretch)
+
+    def histories(self) -> Histories:
+        return [deque(buffers, len(buffers)) for buffers in self._carried]
+
+    def __call__(self, sequences: Sequence[Rows], start: int) -> None:
+        self._stacks.copy(
+            x[::-1] for rows, own in zip(sequences, self._taken) for x in rows.spans(start, own)
+        )
+        self.recording.replay()

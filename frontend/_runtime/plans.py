@@ -25,7 +25,7 @@ from frontend._runtime.stored_plans import StoredPlan
 from frontend._runtime.turns import forget_seams, should_cut
 
 edition = 0  # it changes when plans made earlier must no longer be used
-_by_program: dict[tuple[Program, Needs, frozenset[str], bool], BoundPlan] = {}
+_by_program: dict[tuple[Program, Needs, frozenset[str], frozenset[int] | None], BoundPlan] = {}
 _by_outline: dict[Hashable, Family] = {}
 # A plan takes about 3 KB a value. The oldest go first: these are the keys of `by_walk`, with a running total.
 _ends: deque[tuple[Hashable, int]] = deque()
@@ -65,7 +65,7 @@ def _plan_for_walk(found: Walk, key: tuple[Any, frozenset[str]], may_cut: bool) 
             family.needs_known_sizes = True
         else:
             assert formulas is not None
-            sized = SizedPlan(plan, bind_steps(plan, codes, _plan_for_body), formulas, len(found.dynamic))
+            sized = SizedPlan(plan, bind_steps(plan, codes, plan_for), formulas, len(found.dynamic))
             family.add(needs, sizes, ranges, sized, order)
             known = family.find(needs, sizes, found.dynamic)
             assert known is not None
@@ -75,7 +75,7 @@ def _plan_for_walk(found: Walk, key: tuple[Any, frozenset[str]], may_cut: bool) 
 
 def _own_plan(found: Walk, key: Hashable) -> Known:
     plan, codes, order, _ = _planned(found, {})
-    known = by_walk[key] = BoundPlan(plan, bind_steps(plan, codes, _plan_for_body)), order
+    known = by_walk[key] = BoundPlan(plan, bind_steps(plan, codes, plan_for)), order
     _ends.append((key, (_ends[-1][1] if _ends else 0) + _VALUES_A_PLAN + len(order)))
     while _ends[-1][1] - _ends[0][1] > _MOST_VALUES:
         by_walk.pop(_ends.popleft()[0], None)
@@ -91,30 +91,28 @@ def _planned(found: Walk, ranges: dict[int, Range]) -> _Planned:
             return planned
     program, needs, order = describe(found)
     sizes = Sizes(ranges, len(found.dynamic))
-    plan, codes = _compiled(program, needs, False, sizes)
+    plan, codes = _compiled(program, needs, None, sizes)
     planned = _Planned(plan, codes, order, formulas_for(plan, sizes) if ranges else None)
     if stored is not None:
         stored.write(planned)
     return planned
 
 
-def _compiled(program: Program, needs: Needs, placed: bool, sizes: Sizes) -> tuple[Plan, list[Any]]:
+def _compiled(
+    program: Program, needs: Needs, placed: frozenset[int] | None, sizes: Sizes
+) -> tuple[Plan, list[Any]]:
     plan = compile_program(program, needs, _all_rewrites(), settings.current().exclude, placed, sizes.symbols)
     counts.plans += 1
     return plan, [code_for(step, plan.types, bool(sizes.symbols)) for step in plan.steps]
 
 
-def plan_for(program: Program, needs: Needs, placed: bool = False) -> BoundPlan:
+def plan_for(program: Program, needs: Needs, placed: frozenset[int] | None = None) -> BoundPlan:
     key = (program, needs, settings.current().exclude, placed)
     bound = _by_program.get(key)
     if bound is None:
         plan, codes = _compiled(program, needs, placed, Sizes({}, 0))
-        bound = remember(_by_program, key, BoundPlan(plan, bind_steps(plan, codes, _plan_for_body)))
+        bound = remember(_by_program, key, BoundPlan(plan, bind_steps(plan, codes, plan_for)))
     return bound
-
-
-def _plan_for_body(body: Program, needs: Needs) -> BoundPlan:
-    return plan_for(body, needs, placed=True)
 
 
 def forget_plans() -> None:

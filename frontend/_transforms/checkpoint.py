@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from frontend._array.handle import require_writeable
+from frontend._array.tails import shed_stack
 from frontend._core import staging
 from frontend._core.array import Array, cell_of, handle, replace
 from frontend._core.cell import Cell
@@ -17,6 +18,7 @@ from frontend._ir.control.inlining import inline
 from frontend._ir.control.overrides import overridden
 from frontend._ir.program import cut, used_inputs
 from frontend._ir.views import without_watches
+from frontend._transforms.streams import Streams, finish
 
 
 def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
@@ -31,24 +33,29 @@ def checkpoint(f: Callable[..., Any]) -> Callable[..., Any]:
         given, outer = [x for x in leaves((args, kwargs)) if isinstance(x, Array)], staging.current.get()
         families = _families(_cells(given), outer.mirrors if outer else [])
         inputs = [cell for family in families for cell in family]
-        with staging.staged("checkpoint") as stage, _emptied(inputs) as variables:
+        with (streams := Streams()).recording("checkpoint") as draws, _emptied(inputs) as variables:
+            stage = draws.stage
             first = len(stage.arrays or ())
             returned = f(*args, **kwargs)
             # Whatever is still alive is a result, wherever `f` has put it.
             alive = [array for link in (stage.arrays or [])[first:] if (array := link()) is not None]
+            for array in alive:
+                shed_stack(array)
             unchanged = [cell for cell, x in zip(inputs, variables) if without_watches(cell.node) is x]
             cells = [cell for cell in [*inputs, *_cells([*given, *alive])] if cell not in unchanged]
             outputs = {cell: cell.node for cell in cells if cell.node.serial > stage.start}
         written = [handle(cell, None) for cell in inputs if cell in outputs]
         for array in written:
             require_writeable(array)
-        program, captured = cut(list(outputs.values()), variables)
+        program, captured = cut([*outputs.values(), *draws.ends()], [*variables, *streams.variables.values()])
         touched = {*outputs, *(inputs[place] for place in used_inputs(program) if place < len(inputs))}
         if any(len(family & touched) > 1 and not family.isdisjoint(outputs) for family in families):
             raise ValueError(
                 "checkpoint: here it cannot write to a slice that it also reaches in another way"
             )
-        values = _recomputable(program, [*(cell.node for cell in inputs), *captured]) if outputs else []
+        operands = [*(cell.node for cell in inputs), *streams.positions(), *captured]
+        values = _recomputable(program, operands) if program.outputs else []
+        finish(streams, [value.node for value in values[len(outputs) :]], draws.counts())
         for cell, value in zip(outputs, values):
             cell.replace(value.node)
         # Only now may one of them start a flush.

@@ -15,7 +15,8 @@ from frontend._core.array import Array, node_of, result, wrap
 from frontend._core.cell import Cell
 from frontend._core.node import Node
 from frontend._core.numbers import RunTimeNumber
-from frontend._core.trees import leaves, leaves_like, tree_map, with_leaves
+from frontend._core.structures import leaves_like, outline
+from frontend._core.trees import leaves, tree_map, with_leaves
 from frontend._core.views import zeros
 from frontend._ir.autodiff.recording import is_followed
 from frontend._ir.control.overrides import Nodes, Refused, closes_over, overridden
@@ -145,7 +146,7 @@ class _Rule:
         self.saved = sorted({x for x in leaves(self._residuals) if isinstance(x, _Place) and x < count})
         trees = self._args, self._returned, self._residuals
         statics = [(type(x), x) if _is_hashable(x) else id(x) for x in leaves(trees)]
-        self._key = (*rules, closure.key, repr(tree_map(lambda _: 0, trees)), *statics, *self._types)
+        self._key = (*rules, closure.key, outline(trees), *statics, *self._types)
 
     def __hash__(self) -> int:
         return hash(self._key)

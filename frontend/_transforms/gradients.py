@@ -17,8 +17,9 @@ from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
 from frontend._core.locking import lock
 from frontend._core.sources import Argument, Source, watched, written
+from frontend._core.structures import leaves_like
 from frontend._core.tape import Entry
-from frontend._core.trees import leaves, leaves_like, tree_map, with_leaves
+from frontend._core.trees import leaves, tree_map, with_leaves
 from frontend._core.types import Type
 from frontend._core.views import zeros
 from frontend._numpy.calls.arguments import as_integers

@@ -14,8 +14,8 @@ from frontend._array.reading import read
 from frontend._core.array import Array, cell_of, node_of, result, view_of
 from frontend._core.cell import Cell
 from frontend._core.node import Node, placeholder
-from frontend._core.staging import staged
-from frontend._core.trees import leaves, leaves_like, with_leaves
+from frontend._core.structures import children, leaves_like
+from frontend._core.trees import leaves, like, with_leaves
 from frontend._core.views import View
 from frontend._ir.control.batching import for_each, repeated
 from frontend._ir.control.loop import row_type
@@ -23,6 +23,7 @@ from frontend._ir.views import without_watches
 from frontend._numpy.calls.arguments import as_axis
 from frontend._numpy.calls.foreign import as_argument
 from frontend._numpy.manipulation.shaping import moveaxis
+from frontend._transforms.streams import Streams, starts_of_examples
 from frontend._transforms.watching.repeating import call_for_all
 
 
@@ -32,6 +33,7 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
     `in_axes` is an axis, None for an argument that every call gets whole, or a tuple with one for each
     positional argument, nested as deeply as need be. Keyword arguments are not mapped. `f` is called once,
     to record it, so it cannot read values, draw on the host, or change Python state outside it.
+    Draws from a `device_rng` differ by example.
     """
 
     @functools.wraps(f)
@@ -47,9 +49,12 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
 
         held = [held_value(stack) for stack in stacks.values()]
         variables = [placeholder(row_type(hold.type)) for hold in held]
-        returned, written = _traced(f, (args, kwargs), stacks, variables)
+        with (streams := Streams()).recording("vmap") as draws:
+            returned, written = _traced(f, (args, kwargs), stacks, variables)
         outputs = [*(node_of(convert(x, None, device)) for x in leaves(returned)), *written.values()]
-        made, varies = for_each(outputs, variables, [hold.node for hold in held])
+        starts = starts_of_examples(streams, draws.counts(), sizes[0])
+        variables += streams.variables.values()
+        made, varies = for_each(outputs, variables, [*(hold.node for hold in held), *starts])
         places = [*_axes_by_leaf("out_axes", out_axes, returned), *[0] * len(written)]
         if any(is_mapped and axis is None for is_mapped, axis in zip(varies, places)):
             raise ValueError("vmap: out_axes is None for a result that depends on a mapped argument")
@@ -72,13 +77,11 @@ def vmap(f: Callable[..., Any], in_axes: Any = 0, out_axes: Any = 0) -> Callable
 
 def _axes_by_leaf(name: str, axes: Any, tree: Any) -> list[Any]:
     """`axes` is an integer, None, or a container of such with the outer structure of `tree`."""
-    if not isinstance(axes, list | tuple | dict):
+    if (by_key := children(axes)) is None:
         return [axes] * len(leaves(tree))
-    outline = dict.fromkeys(axes, 0) if isinstance(axes, dict) else [0] * len(axes)
-    parts = leaves_like(f"vmap: for {name} {axes}", outline, tree)
-    if isinstance(axes, dict):
-        return [axis for key in tree for axis in _axes_by_leaf(name, axes[key], tree[key])]
-    return [axis for some, part in zip(axes, parts) for axis in _axes_by_leaf(name, some, part)]
+    leaves_like(f"vmap: for {name} {axes}", like(axes, [0] * len(by_key)), tree)
+    parts = children(tree) or {}
+    return [axis for key, part in parts.items() for axis in _axes_by_leaf(name, by_key[key], part)]
 
 
 def _stack(value: Any, axis: int, device: str) -> Array:
@@ -93,25 +96,24 @@ def _traced(
 ) -> tuple[Any, dict[int, Node]]:
     """What `f` returns for one example, and the new value of each mapped leaf that it wrote to."""
     given = leaves(call)
-    with staged("vmap"):
-        rows = {}
-        for (place, stack), variable in zip(stacks.items(), variables):
-            whole = view_of(stack)
-            layout = View(whole.shape[1:], whole.strides[1:], 0, whole.writeable)
-            rows[place] = stand_in_for(variable, layout) if variable.shape else result(variable)
-        before = [cell_of(row).node for row in rows.values()]
-        passed = [rows.get(place, x) for place, x in enumerate(given)]
-        args, kwargs = with_leaves(call, passed)
-        outside = [x for place, x in enumerate(given) if place not in rows]
-        returned = call_for_all("vmap", f, args, kwargs, outside)
-        written = {
-            place: node_of(row)
-            for (place, row), node in zip(rows.items(), before)
-            if without_watches(cell_of(row).node) is not node
-        }
+    rows = {}
+    for (place, stack), variable in zip(stacks.items(), variables):
+        whole = view_of(stack)
+        layout = View(whole.shape[1:], whole.strides[1:], 0, whole.writeable)
+        rows[place] = stand_in_for(variable, layout) if variable.shape else result(variable)
+    before = [cell_of(row).node for row in rows.values()]
+    passed = [rows.get(place, x) for place, x in enumerate(given)]
+    args, kwargs = with_leaves(call, passed)
+    outside = [x for place, x in enumerate(given) if place not in rows]
+    returned = call_for_all("vmap", f, args, kwargs, outside)
+    written = {
+        place: node_of(row)
+        for (place, row), node in zip(rows.items(), before)
+        if without_watches(cell_of(row).node) is not node
+    }
     if list(map(id, leaves((args, kwargs)))) != list(map(id, passed)):
         raise ValueError(
-            "vmap: the function changed a list or dict among its arguments; return the new values"
+            "vmap: the function changed a list, dict or dataclass among its arguments; return the new values"
         )
     if any(sum(overlap(given[place], other) for other in given) > 1 for place in written):
         raise ValueError("vmap: the function wrote to an argument that it also reaches under another name")

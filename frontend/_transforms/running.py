@@ -3,6 +3,7 @@
 from typing import Any
 
 from frontend._array.reading import is_on_host
+from frontend._array.tails import shed_stack
 from frontend._backends import devices
 from frontend._core import staging
 from frontend._core.array import Array
@@ -17,7 +18,10 @@ _WHY = "compute was called"
 
 def nodes_in(trees: Any) -> list[Node]:
     """But for those that the host has."""
-    return [leaf._cell.node for leaf in leaves(trees) if isinstance(leaf, Array) and not is_on_host(leaf)]
+    arrays = [leaf for leaf in leaves(trees) if isinstance(leaf, Array)]
+    for array in arrays:
+        shed_stack(array)
+    return [array._cell.node for array in arrays if not is_on_host(array)]
 
 
 def compute(*trees: Any, wait: bool = False) -> Any:

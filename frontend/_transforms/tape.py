@@ -20,6 +20,7 @@ from frontend._core.views import REINDEX, View, detached, ones
 from frontend._ir.autodiff.backward import backward
 from frontend._ir.autodiff.forward import forward
 from frontend._ir.autodiff.masks import nonzero
+from frontend._ir.autodiff.parts import as_sparse
 from frontend._ir.autodiff.traits import STEEP
 from frontend._ir.autodiff.walking import is_in_users_rule
 from frontend._ir.views import inverse_permutation, permute, view
@@ -127,6 +128,9 @@ class Tape:
             if not self._persistent:
                 recording.release()
                 self._watches.clear()
+        for held in gradients:
+            if held is not None and held.type.nbytes > settings.host_limit(held.device):
+                held.replace(as_sparse(held.node))
         return gradient_arrays(wanted, gradients, _through_view)
 
     def _push_forward(

@@ -15,6 +15,7 @@ from frontend._core.location import caller
 from frontend._core.locking import lock
 from frontend._core.node import apply
 from frontend._core.primitive import Call, Kind, Reverse
+from frontend._core.structures import places
 from frontend._core.trees import leaves, with_leaves
 from frontend._core.types import Type, require_same_device, tuple_type
 from frontend._ir.autodiff.recording import outputs_of
@@ -22,7 +23,7 @@ from frontend._ir.elementwise import cast
 from frontend._transforms.effects import Unplanned, launch_effect, refuse_unless_replayed
 from frontend.distributed._launching import launch
 from frontend.distributed._membership import joined
-from frontend.distributed._requests import Request, places
+from frontend.distributed._requests import Request
 
 _OPS = ("sum", "mean", "max", "min")
 _Arguments = ParamSpec("_Arguments")
@@ -127,7 +128,7 @@ _COLLECTIVE = Unplanned(
     Kind.CALL,
     _result_types,
     reverse=Reverse(lambda wanted: (), _refuse_gradient),
-    saved_parts=lambda request: (),
+    saved_parts=lambda request, traits: (),
     effect=True,
     launch=launch,
 )

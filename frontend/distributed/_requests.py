@@ -2,9 +2,9 @@
 
 import functools
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from frontend._core.types import Type
 
@@ -16,19 +16,6 @@ class Request(NamedTuple):
     exchange: Literal["sum", "gather", "broadcast"]
     root: int
     arrays: tuple[tuple[str, Type], ...]  # each one's place in the tree, and its type before any widening
-
-
-def places(tree: Any, prefix: str = "") -> Iterator[str]:
-    """For each leaf, the subscripts that reach it. Other keys than these may print differently by rank."""
-    if isinstance(tree, dict | list | tuple):
-        for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from places(item, f"{prefix}[{key!r}]" if _prints_plainly(key) else f"{prefix}[...]")
-    elif tree is not None:
-        yield prefix
-
-
-def _prints_plainly(key: Any) -> bool:
-    return all(map(_prints_plainly, key)) if isinstance(key, tuple) else isinstance(key, str | int | float)
 
 
 def description(request: Request) -> list[str]:

@@ -23,7 +23,7 @@ from frontend._ir.indexing import gather_gradient
 from frontend._ir.promotion import promote
 from frontend._numpy import basic
 from frontend._transforms import gradients
-from frontend._transforms.scan import scan
+from frontend._transforms.control.scan import scan
 from frontend._transforms.tape import stop_gradient
 from frontend.nn._operands import float_dtype, indices, placed
 from frontend.nn._softmax import softmax

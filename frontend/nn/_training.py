@@ -10,7 +10,8 @@ from frontend._array.conversion import convert, convert_all
 from frontend._array.handle import require_writeable
 from frontend._core.array import Array
 from frontend._core.dtypes import INT64, kind, part_dtype, working_dtype
-from frontend._core.trees import leaves, leaves_like, tree_map
+from frontend._core.structures import leaves_like
+from frontend._core.trees import leaves, tree_map
 from frontend._core.types import require_same_device
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import refuse_if

@@ -12,9 +12,8 @@ from frontend._backends.devices import resolve
 from frontend._core import staging
 from frontend._core.array import Array, cell_of, result, wrap
 from frontend._core.dtypes import FLOAT32, FLOAT64, UINT64, as_dtype
-from frontend._core.flush import flush
 from frontend._core.locking import lock
-from frontend._core.node import SCALAR, Node, scalar
+from frontend._core.node import Node, scalar
 from frontend._ir import elementwise as ops
 from frontend._ir import special
 from frontend._ir.structure import iota
@@ -23,10 +22,11 @@ from frontend._ir.views import reshape
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axis, as_shape, choice, refuse_if
 from frontend._numpy.calls.axes import as_scalar
-from frontend._numpy.calls.checks import can_read, checked
+from frontend._numpy.calls.checks import checked
 from frontend._numpy.calls.foreign import deferring
 from frontend._numpy.indexing.selection import take
 from frontend._numpy.sorting.ordering import argsort, searchsorted
+from frontend._transforms.streams import advance, position_of
 from frontend.random._philox import philox
 
 _WIDEST_RANGE = 2**48  # of a remainder of 64 bits, which is then biased by less than 2**-16
@@ -59,7 +59,7 @@ class DeviceGenerator:
     @property
     def position(self) -> int:
         """How many numbers have been drawn. Set it to resume the stream."""
-        return item(self._drawn)
+        return item(wrap(position_of(cell_of(self._drawn))))
 
     @position.setter
     def position(self, count: int) -> None:
@@ -71,23 +71,14 @@ class DeviceGenerator:
         return [DeviceGenerator(seeds, device=self.device) for seeds in self._seeds.spawn(n_children)]
 
     def _bits(self, size: Any, *parameters: Any) -> Node:
-        remedy = "draw them for all steps or examples beforehand, and pass them in"
-        staging.refuse("draw random numbers", remedy, unless=["jit", "checkpoint"])
         shapes = [xp.shape(parameter) for parameter in parameters]
         shape = np.broadcast_shapes(*shapes) if size is None else as_shape("device_rng", size)
         if np.broadcast_shapes(shape, *shapes) != shape:
             raise ValueError(f"device_rng: parameters of shapes {shapes} do not broadcast to size {shape}")
         cell, count = cell_of(self._drawn), math.prod(shape)
         with lock:
-            start = cell.node
-            places = reshape(ops.cast(iota(count, self.device), UINT64), shape) + start
-            # Unless a `jit` function has drawn, the host knows the count, and no kernel need keep it.
-            is_known = start.op is SCALAR and start.buffer is None
-            cell.replace(
-                scalar(int(start.dynamic) + count, UINT64, self.device) if is_known else start + count
-            )
-            if not is_known and can_read():
-                flush([cell.node], "a device_rng advances", take_readers=False)
+            places = reshape(ops.cast(iota(count, self.device), UINT64), shape) + position_of(cell)
+            advance(cell, count)
         return philox(places, self._key)
 
     def _float(self, dtype: Any) -> np.dtype:
@@ -237,5 +228,8 @@ def _scale(op: str, scale: Any) -> Any:
 
 
 def device_rng(seed: Any = None, *, device: Any = None) -> DeviceGenerator:
-    """A generator whose draws are computed inside the kernels that use them. It works under `jit`."""
+    """A generator whose draws are computed inside the kernels that use them.
+
+    It works under `jit` and `vmap`, and in loops.
+    """
     return seed if isinstance(seed, DeviceGenerator) else DeviceGenerator(seed, device=device)

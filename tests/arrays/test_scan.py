@@ -421,7 +421,7 @@ def test_what_a_step_may_not_do():
         (lambda x: fnp.negative(x, out=x), "cannot write to an array from outside"),
         (lambda x: x + rng.normal(size=2), "cannot draw random numbers"),
         (lambda x: x if x[0] > 0 else -x, "cannot be read"),
-        (lambda x: fnp.scan(lambda y: (y, fnp.until(y > 0)), x), "cannot run inside a step"),
+        (lambda x: fnp.scan(lambda y: (y, fnp.until(y > 0)), x), "has no length yet"),
     ]:
         with pytest.raises(RuntimeError, match=message):
             fnp.scan(step, xs)
@@ -445,7 +445,7 @@ def test_what_a_step_may_not_do():
         ({"outputs_info": {"initial": np.ones(2), "taps": [0]}}, ValueError, "must be negative"),
         ({"outputs_info": {"initial": np.ones(2), "taps": [-3]}}, ValueError, "must stack 3 steps"),
         ({"outputs_info": [None, None], "n_steps": 1}, ValueError, "outputs_info has 2 entries"),
-        ({"outputs_info": np.ones(3), "n_steps": 1}, ValueError, r"outputs_info\[0\] has steps of shape"),
+        ({"outputs_info": np.ones(3), "n_steps": 1}, ValueError, r"outputs_info\[0\] has shape"),
         ({"outputs_info": np.ones(2, np.float32), "n_steps": 0}, TypeError, r"info\[0\] is float32"),
     ],
 )  # fmt: skip

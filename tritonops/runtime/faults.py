@@ -117,7 +117,39 @@ class CapturedWord(NamedTuple):
         """Nothing has run."""
 
 
-# These two are no context managers: an interrupt at the start of `__exit__` would leave the variable set.
+class SharedWords:
+    """For the steps of a loop in a graph: a word in device memory for each kind of fault, which stays set."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._page = torch.zeros(_WORDS_A_PAGE, 2, dtype=torch.int64, device=device)
+        self._kinds: dict[tuple[Any, ...], int] = {}
+
+    def around(self, work: Callable[[], None]) -> None:
+        outer = _shared_words.get()
+        try:
+            _shared_words.set(self)
+            work()
+        finally:
+            _shared_words.set(outer)
+
+    def word(self, op: str, messages: Messages) -> torch.Tensor:
+        return self._page[self._kinds.setdefault((op, *messages.items()), len(self._kinds))]
+
+    def are_set(self) -> bool:
+        return bool(self._kinds) and bool(self._page.any())
+
+    def verdicts(self) -> list[Verdict]:
+        def copy() -> None:
+            for (op, *messages), word in zip(self._kinds, self._page):
+                fault_word(op, dict(messages), self._page.device).copy_(word, non_blocking=True)
+
+        return collected(copy)[1]
+
+
+_shared_words: ContextVar[SharedWords | None] = ContextVar("shared fault words", default=None)
+
+
+# These are no context managers: an interrupt at the start of `__exit__` would leave the variable set.
 def with_captured_words(count: int, device: torch.device, work: Callable[[], None]) -> None:
     """Within a capture: give `work` `count` words in device memory, which the graph clears each time."""
     page = list(torch.zeros(count, 2, dtype=torch.int64, device=device)) if count else []
@@ -144,6 +176,8 @@ def collected(function: Callable[..., _Result], *args: Any) -> tuple[_Result, li
 
 def fault_word(op: str, messages: Messages, device: torch.device) -> torch.Tensor:
     """The word that the next launch of `op` reports to."""
+    if (shared := _shared_words.get()) is not None:
+        return shared.word(op, messages)
     verdicts: list[Any] | None = _collector.get()
     if verdicts is not None and (page := _captured_page.get()) is not None:
         verdicts.append(CapturedWord(op, messages, page.pop()))

@@ -1,12 +1,13 @@
 """The `cpu` device: a step is one NumPy call, or a chain of them on pieces of large arrays."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from frontend._backends.backend import BoundStep, hand_back, value_of
+from frontend._backends.backend import BoundStep, Recording, hand_back, value_of
 from frontend._backends.numpy.pieces import bind_pieces
 from frontend._backends.plugin_checks import plugin_results, wrong_result
 from frontend._compiler import linear
@@ -29,27 +30,30 @@ class HostStacks:
         return np.empty((count, type.size), type.dtype)
 
     def of(self, values: np.ndarray) -> np.ndarray:
-        values = values if values[0].flags.c_contiguous else np.ascontiguousarray(values)
-        return values.reshape(len(values), values[0].size)
+        values = values if values[:1].flags.c_contiguous else np.ascontiguousarray(values)
+        return values.reshape(len(values), math.prod(values.shape[1:]))
+
+    def are_buffers(self, rows: np.ndarray) -> bool:
+        return True
 
     def dense(self, rows: np.ndarray) -> np.ndarray:
         return rows
 
     def joined(self, buffers: Iterable[np.ndarray]) -> np.ndarray:
-        return np.stack([buffer.reshape(-1) for buffer in buffers])
+        return np.array([buffer.reshape(-1) for buffer in buffers])
 
-    def settle(self, row: np.ndarray, buffer: np.ndarray) -> None:
-        row[:] = buffer.reshape(-1)  # NumPy skips a copy onto itself
+    def fill(self, row: np.ndarray, buffer: np.ndarray) -> None:
+        row[...] = buffer.reshape(row.shape)  # NumPy skips a copy onto itself
 
-    def copy(self, targets: Sequence[np.ndarray], sources: Sequence[np.ndarray]) -> None:
-        for target, source in zip(targets, sources):
+    def copy(self, pairs: Iterable[tuple[np.ndarray, np.ndarray]]) -> None:
+        for target, source in pairs:
             target[...] = source
 
     def can_record(self) -> bool:
         return False
 
-    def recorded(self, work: Callable[[], None]) -> Callable[[], None]:
-        return work
+    def recorded(self, work: Callable[[], None]) -> Recording:
+        raise NotImplementedError("NumPy's calls cannot be recorded")
 
 
 class HostBackend:

@@ -1,18 +1,22 @@
 """A loop's sequences and stacks on torch's memory."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+import math
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
 
+from frontend._backends.backend import Recording
 from frontend._backends.triton.tensors import fetcher, torch_dtype
 from frontend._core.counts import counts
 from frontend._core.interrupts import uninterrupted
 from frontend._core.types import Type
+from tritonops.runtime import faults
 from tritonops.runtime.graphs import Graph, can_capture
 
 ALIGNMENT = 16  # kernels are compiled for buffers that start at a multiple of this
+# Rows that start elsewhere are padded, which takes a second copy of the stack; or else copied at their step.
+_MOST_BYTES_TO_PAD, _LONG_ROW = 2**20, 2**12
 
 
 class TensorStacks:
@@ -25,18 +29,23 @@ class TensorStacks:
         return self._empty(count, type.size, torch_dtype(type.dtype))
 
     def _empty(self, count: int, size: int, dtype: torch.dtype) -> Tensor:
-        padded = size + -size % (ALIGNMENT // dtype.itemsize)
+        is_padded = count * size * dtype.itemsize <= _MOST_BYTES_TO_PAD or size * dtype.itemsize < _LONG_ROW
+        padded = size + is_padded * (-size % (ALIGNMENT // dtype.itemsize))
         return torch.empty(count, padded, dtype=dtype, device=self._device)[:, :size]
 
     def of(self, values: Tensor) -> Tensor:
-        count, size = len(values), values[0].numel()
-        pitch = values.stride(0) * values.itemsize if count > 1 else 0
-        if values[0].is_contiguous() and (values.data_ptr() | pitch) % ALIGNMENT == 0:
+        count, size = len(values), math.prod(values.shape[1:])
+        is_large = values.nbytes > _MOST_BYTES_TO_PAD and size * values.itemsize >= _LONG_ROW
+        if values[:1].is_contiguous() and (is_large or self.are_buffers(values)):
             return values.view(count, size)
         rows = self._empty(count, size, values.dtype)
         rows.view(values.shape).copy_(values)
         counts.copies += 1
         return rows
+
+    def are_buffers(self, rows: Tensor) -> bool:
+        pitch = rows.stride(0) * rows.itemsize if len(rows) > 1 else 0
+        return (rows.data_ptr() | pitch) % ALIGNMENT == 0
 
     def dense(self, rows: Tensor) -> Tensor:
         return rows.contiguous()
@@ -44,19 +53,25 @@ class TensorStacks:
     def joined(self, buffers: Iterable[Tensor]) -> Tensor:
         return torch.stack([buffer.view(-1) for buffer in buffers])
 
-    def settle(self, row: Tensor, buffer: Tensor) -> None:
-        if buffer is not row:
-            row.copy_(buffer.view(-1))
+    def fill(self, row: Tensor, buffer: Tensor) -> None:
+        row.copy_(buffer.view(row.shape))
 
-    def copy(self, targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
-        for target, source in zip(targets, sources):
+    def copy(self, pairs: Iterable[tuple[Tensor, Tensor]]) -> None:
+        for target, source in pairs:
             target.copy_(source)
 
     def can_record(self) -> bool:
         return self._device.type == "cuda" and can_capture() and not torch.cuda.is_current_stream_capturing()
 
-    def recorded(self, work: Callable[[], None]) -> Callable[[], Any]:
-        return captured(work, self._device).replay
+    def recorded(self, work: Callable[[], None]) -> Recording:
+        return _Recording(work, self._device)
+
+
+class _Recording:
+    def __init__(self, work: Callable[[], None], device: torch.device) -> None:
+        words = faults.SharedWords(device)
+        self.replay = captured(lambda: words.around(work), device).replay
+        self.has_faults, self.verdicts = words.are_set, words.verdicts
 
 
 def captured(work: Callable[[], None], device: torch.device) -> Graph[None]:

@@ -18,7 +18,7 @@ from frontend._core.tape import Entry
 from frontend._core.types import Type
 from frontend._ir import elementwise as ops
 from frontend._ir.autodiff import masks
-from frontend._ir.autodiff.masks import Mask, both, either, inverse, nonzero, probe
+from frontend._ir.autodiff.masks import Mask, both, either, inverse, nonzero, probe, reached
 from frontend._ir.autodiff.signatures import Signature
 from frontend._ir.autodiff.tangents import tangents
 from frontend._ir.autodiff.traits import (
@@ -219,7 +219,7 @@ class Dependence:
         if (is_whole and op.name not in _SELECTING and op.body is None) or not _can_probe(op):
             return asked
         probes = _probes(live, _results(entry))
-        return list(map(nonzero, operand_gradients(entry, probes, wanted, live=live)))
+        return list(map(reached, operand_gradients(entry, probes, wanted, live=live)))
 
     def where_all_vary(self, entry: Entry) -> list[Mask]:
         """For each operand and then each result, if the program that the op runs has use for it."""
@@ -265,7 +265,7 @@ class Dependence:
             return [True] * count
         probes = _probes(given, signature.types)
         used = [place for place, type in enumerate(_results(entry)) if type.is_float]
-        return list(map(nonzero, tangents(entry, probes, used, live=given)))
+        return list(map(reached, tangents(entry, probes, used, live=given)))
 
 
 def _is_continuous_chain(entry: Entry) -> bool:

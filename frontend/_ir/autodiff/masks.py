@@ -1,13 +1,15 @@
 """Booleans that broadcast to a value's shape. Most are a plain True, which costs nothing."""
 
+import dataclasses
 import math
 from collections.abc import Sequence
 
 from frontend._core.dtypes import FLOAT32
-from frontend._core.node import Node, scalar
+from frontend._core.node import Node, apply, scalar
 from frontend._core.tape import Entry
 from frontend._core.types import Shape, Type, broadcast_shapes
 from frontend._ir import elementwise as ops
+from frontend._ir.autodiff.parts import add_gradients
 from frontend._ir.autodiff.walking import call_of
 from frontend._ir.products import matmul
 from frontend._ir.reductions import MAX, kept_shape, reduce
@@ -25,6 +27,8 @@ def both(a: Mask, b: Mask) -> Mask:
 def either(a: Mask, b: Mask) -> Mask:
     if isinstance(a, bool) or isinstance(b, bool):
         return a or b if isinstance(a, bool) else b or a
+    if (first := _probe_behind(a)) and (second := _probe_behind(b)) and first.type is second.type:
+        return a if a is b else reached(add_gradients(first, second))
     return a if a is b else _is_inverse(a, b) or _is_inverse(b, a) or a | b
 
 
@@ -58,7 +62,22 @@ def any_to(mask: Mask, shape: Shape) -> Mask:
 
 def probe(mask: Mask, type: Type) -> Node:
     """NaN where the mask is true, and else zero. A linear rule takes NaN to all that it reaches."""
+    if (known := _probe_behind(mask)) and known.type is type:
+        return known
     return broadcast(selected(mask, scalar(math.nan, type.dtype, type.device), 0), type.shape)
+
+
+# `nonzero` under another name. A probe then passes from one row's update to the next, with no mask of the whole.
+_REACHED = dataclasses.replace(ops.not_equal.primitive, name="reached")
+
+
+def reached(x: Node | None) -> Mask:
+    """The mask for a probe that has been through a rule."""
+    return False if x is None else apply(_REACHED, (x, ops.constant(0, x)))
+
+
+def _probe_behind(mask: Mask) -> Node | None:
+    return args[0] if isinstance(mask, Node) and mask.op is _REACHED and (args := mask.args) else None
 
 
 def nonzero(x: Node | None) -> Mask:

@@ -17,10 +17,10 @@ def outputs_of(whole: Node) -> list[Node]:
     op, count = whole.op, len(whole.type.parts)
     parts = [apply(PART, (whole,), index) for index in range(count)]
     if op.reverse is not None:
-        indices = range(count) if op.saved_parts is None else op.saved_parts(whole.params)
         for entry in (whole.marks or {}).values():
             if entry is not UNRECORDED:
-                for index in indices:
+                traits = entry.signature.operands
+                for index in range(count) if op.saved_parts is None else op.saved_parts(whole.params, traits):
                     parts[index].owners += 1
                     entry.saved[OUTPUT, index] = parts[index]
     return parts

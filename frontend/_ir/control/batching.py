@@ -20,13 +20,15 @@ from frontend._core.views import (
     zeros,
 )
 from frontend._ir.autodiff.recording import outputs_of
+from frontend._ir.control import loop_gradients, loop_tangents  # noqa: F401
 from frontend._ir.control.inlining import inline, recorded
-from frontend._ir.control.loop import LOOP, Loop, row_type, run_loop, stack_type
-from frontend._ir.elementwise import multiply, outer
+from frontend._ir.control.loop import LOOP, Loop, reached_from, row_type, run_loop, stack_type
+from frontend._ir.control.switch import SWITCH, Switch, is_plain, switched
+from frontend._ir.elementwise import multiply, outer, where
 from frontend._ir.indexing import gather
 from frontend._ir.program import cut
-from frontend._ir.reductions import ARGMAX, ARGMIN, reduce
-from frontend._ir.structure import along_axis, concatenate
+from frontend._ir.reductions import ARGMAX, ARGMIN, MAX, reduce
+from frontend._ir.structure import along_axis, concatenate, iota
 from frontend._ir.views import broadcast, permute, reshape, update, update_steps, view
 
 
@@ -93,7 +95,7 @@ def _batched(operation: Operation, batch: Batch) -> Node | list[Node]:
         and (made := op.batch(operation.params, batch.operands, batch.mapped)) is not None
     ):
         return made
-    return (_loop if op is LOOP else _RULES.get(op.kind, _one_by_one))(operation, batch)
+    return ({LOOP: _loop, SWITCH: _switch}.get(op) or _RULES.get(op.kind, _one_by_one))(operation, batch)
 
 
 def _elementwise(operation: Operation, batch: Batch) -> Node:
@@ -158,15 +160,74 @@ def _swapped(x: Node) -> Node:
 
 
 def _loop(operation: Operation, batch: Batch) -> list[Node]:
-    """One loop, whose steps take the whole batch."""
+    """One loop, whose steps take the whole batch. A state that is the same for all examples stays so."""
     loop: Loop = operation.params
-    (sequences, _, captured), flags = loop.split(batch.operands), loop.split(batch.mapped)
+    varying = reached_from(loop, batch.mapped, differentiable=False)
+    differing = {number for place, (number, _) in loop.taps.items() if place in varying}
+    (sequences, initials, captured), flags = loop.split(batch.operands), loop.split(batch.mapped)
     sequences = [_swapped(x) if is_mapped else x for x, is_mapped in zip(sequences, flags[0])]
-    initials = [_swapped(x) for x in loop.split(batch.spread())[1]]
-    variables = [placeholder(row_type(x.type)) for x in (*sequences, *(initials[i] for i, _ in loop.taps))]
-    mapped = [*flags[0], *[True] * len(loop.taps), *flags[2]]
-    body, constants = cut(spread(*batched(loop.body, [*variables, *captured], mapped), batch.size), variables)
-    return [_swapped(x) for x in run_loop(loop._replace(body=body), [*sequences, *initials, *constants])]
+    everyones = loop.split(batch.spread())[1]
+    initials = [
+        _swapped(everyones[number]) if number in differing else x for number, x in enumerate(initials)
+    ]
+    variables = [placeholder(row_type(x.type)) for x in loop.for_inputs([*sequences, *initials])]
+    made, mapped = batched(
+        loop.body, [*variables, *captured], [i in varying for i in range(len(loop.body.inputs))]
+    )
+    for output in (loop.states[number].output for number in differing):
+        made[output], mapped[output] = (
+            made[output] if mapped[output] else repeated(made[output], batch.size),
+            True,
+        )
+    # Two states may have one output, and yet only one of them have initial values that differ.
+    for number, state in enumerate(loop.states):
+        if mapped[state.output] and number not in differing:
+            return _loop(operation, Batch(*_with_spread(batch, loop.sequences + number)))
+    body, constants = cut(made, variables)
+    results = run_loop(loop._replace(body=body), [*sequences, *initials, *constants])
+    mapped += [number in differing for number in range(len(loop.states))]
+    return [_swapped(x) if is_mapped else repeated(x, batch.size) for x, is_mapped in zip(results, mapped)]
+
+
+def _with_spread(batch: Batch, place: int) -> tuple[list[Node], list[bool]]:
+    operands, mapped = [*batch.operands], [*batch.mapped]
+    operands[place], mapped[place] = repeated(operands[place], batch.size), True
+    return operands, mapped
+
+
+def _switch(operation: Operation, batch: Batch) -> Any:
+    switch: Switch = operation.params
+    (index, *operands), mapped = batch.operands, batch.mapped[1:]
+
+    def for_all(program: Program, inputs: list[Node]) -> list[Node]:
+        return spread(*batched(program, inputs, mapped), batch.size)
+
+    if not batch.mapped[0]:
+        return switched(switch, index, operands, for_all)
+    if switch.may_overrun:
+        return switched(switch, reduce(MAX, index, (0,)), operands, for_all)
+    if switch.counts:
+        return _one_by_one(operation, batch)
+    sides = [
+        for_all(program, [*operands]) if is_plain(program) else _where_taken(program, takes, operands, mapped)
+        for program, takes in zip(switch.programs, (~index, index))
+    ]
+    return [where(_aligned(index, len(x.shape) - 1), y, x) for x, y in zip(*sides)]
+
+
+def _where_taken(program: Program, takes: Node, operands: Sequence[Node], mapped: Sequence[bool]) -> Any:
+    """A branch may fail, or never end, for an example that does not take it. So that borrows another's inputs."""
+    size, count = takes.shape[0], len(operands)
+
+    def side(which: Program, nodes: list[Node]) -> Sequence[Node | None]:
+        if not which.outputs:
+            return [None] * len(program.outputs)
+        inputs = [gather(x, nodes[count:]) if varies else x for x, varies in zip(nodes, mapped)]
+        return spread(*batched(program, inputs, mapped), size)
+
+    lenders = where(takes, iota(size, takes.type.device), reduce(ARGMAX, takes, (0,)))
+    nothing = Program((), (), ())
+    return switched(Switch((nothing, program)), reduce(MAX, takes, (0,)), [*operands, lenders], side)
 
 
 def _one_by_one(operation: Operation, batch: Batch) -> Node | list[Node]:
@@ -177,7 +238,7 @@ def _one_by_one(operation: Operation, batch: Batch) -> Node | list[Node]:
     )
     made = recorded(operation, args)
     body, captured = cut(made if operation.type.parts else [made], variables)
-    results = run_loop(Loop(body, batch.size, len(variables), (), batch.size), [*stacks, *captured])
+    results = run_loop(Loop(body, batch.size, len(variables), ()), [*stacks, *captured])
     return results if operation.type.parts else results[0]
 
 

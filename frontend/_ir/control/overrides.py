@@ -62,7 +62,7 @@ def _primitive(name: str, count: int) -> Primitive:
         reverse=Reverse(lambda wanted: range(count, len(wanted)), gradients),
         batch=batch,
         is_ours=name == "first derivative",
-        saved_parts=lambda rule: rule.saved,
+        saved_parts=lambda rule, traits: rule.saved,
     )
     return op
 

@@ -53,6 +53,6 @@ def checkpoint_op(count: int) -> Primitive:
         batch=batch,
         body=lambda program, traits: (program, traits[count:]),
         squaring=squaring,
-        saved_parts=lambda program: (),
+        saved_parts=lambda program, traits: (),
     )
     return op

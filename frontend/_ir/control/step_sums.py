@@ -6,18 +6,22 @@ from collections.abc import Callable, Sequence
 
 from frontend._core.dtypes import working_dtype
 from frontend._core.node import SCALAR, Node, placeholder
+from frontend._core.primitive import Kind
 from frontend._core.views import IDENTITY, PERMUTE, RESHAPE, STOPS_GRADIENT, zeros
+from frontend._ir.autodiff.parts import add_gradients
 from frontend._ir.elementwise import CAST, add, cast, outer
 from frontend._ir.indexing import SCATTER_ADD, SORTED_SCATTER_ADD, scatter
 from frontend._ir.products import MATMUL, matmul
 from frontend._ir.program import depending_on
 from frontend._ir.reductions import SUM, reduce
-from frontend._ir.views import is_zeros, permute, reshape
+from frontend._ir.views import behind_views, is_zeros, permute, reshape
 
 # Builds a value after the loop, from the stack of each output and the last value of each accumulator.
 Finish = Callable[[Sequence[Node], Sequence[Node]], Node]
 
 _SLACK = 8  # an LSTM's gates are four times its state
+# A stack that only saves time may take this many bytes, or this many times those of the weight that it is for.
+_FEW_BYTES, _TIMES_THE_WEIGHT = 2**22, 2
 
 
 class StepSums:
@@ -65,12 +69,13 @@ class StepSums:
         for node in reversed(inner):
             if node in compared or not node.type.is_float or node.type.parts:
                 compared.update(node.args)
-        largest = _SLACK * max(row.type.size for row in self._given)
+        largest = _SLACK * self._largest_row()
         for node in inner:
             if node.op is not MATMUL or len(node.shape) != 2 or node in compared or node.type.size > largest:
                 continue
             mapped = [x in varying for x in node.args]
-            if sum(mapped) == 1 and self._behind_views(node.args[mapped[1]]) in self._given:
+            row, weight = node.args[mapped[1]], node.args[mapped[0]]
+            if sum(mapped) == 1 and self._behind_views(row) in self._given and self._fit([row, node], weight):
                 operands = [self.stack(x)((), ()) if x in varying else x for x in node.args]
                 self._given[node] = MATMUL.batch(node.params, operands, mapped)  # type: ignore[misc]
 
@@ -80,7 +85,7 @@ class StepSums:
         finishes = [finish for _, finish in known if finish]
         if rest := [reshape(cast(term, dtype), gradient.shape) for term, finish in known if not finish]:
             total, place = placeholder(gradient.type.with_dtype(dtype)), len(self.accumulators)
-            self.accumulators.append((total, self.output(total + functools.reduce(operator.add, rest))))
+            self.accumulators.append((total, self.output(functools.reduce(add_gradients, rest, total))))
             finishes.append(lambda stacks, sums: sums[place])
 
         def finish(*results: Sequence[Node]) -> Node:
@@ -100,15 +105,31 @@ class StepSums:
     def _from_stack(self, term: Node) -> Finish | None:
         summed, axes = (term.args[0], term.params) if term.op is SUM and term.args else (term, ())
         base = self._behind_views(summed)
-        if base not in self._given and base not in self._stacked:
+        if (base not in self._given and base not in self._stacked) or not self._fit([summed], term):
             return None
         stack = self.stack(summed)
         return lambda *results: reduce(SUM, stack(*results), (0, *(axis + 1 for axis in axes)))
 
+    def _fit(self, nodes: Sequence[Node], weight: Node) -> bool:
+        """Whether there is room for the stacks of these. A long loop must keep little beside its states."""
+        most = max(_FEW_BYTES, _TIMES_THE_WEIGHT * weight.type.nbytes)
+        return all(
+            self._steps * x.type.nbytes <= most or self._is_stored(self._behind_views(x)) for x in nodes
+        )
+
+    def _is_stored(self, node: Node) -> bool:
+        """The rows of a stack that is still to be joined or computed can be had one by one."""
+        if node not in self._given:
+            return node in self._stacked
+        return behind_views(self._given[node]).op.kind not in (Kind.CONCATENATE, Kind.ELEMENTWISE)
+
     def _are_small(self, product: Node) -> bool:
         """Whether its factors are like the rows that are stacked anyway, or vectors beside their product."""
-        limit = max(_SLACK * max(row.type.size for row in self._given), product.type.size // _SLACK)
-        return all(factor.type.size <= limit for factor in product.args)
+        limit = max(_SLACK * self._largest_row(), product.type.size // _SLACK)
+        return all(factor.type.size <= limit for factor in product.args) and self._fit(product.args, product)
+
+    def _largest_row(self) -> int:
+        return max((row.type.size for row in self._given), default=0)
 
     def _after_loop(self, term: Node) -> Finish | None:
         """One product or one scatter of the stacked operands, in place of a matrix for every step."""
@@ -119,7 +140,7 @@ class StepSums:
         added = term.args[0] if term.op is CAST and term.args else term
         if added.op in (SCATTER_ADD, SORTED_SCATTER_ADD) and added.args and not added.params:
             base, values, keep, *indices = added.args
-            if is_zeros(base) and keep.op is SCALAR:
+            if is_zeros(base) and keep.op is SCALAR and self._fit([values, *indices], term):
                 stacks = [self.stack(x) for x in (values, *indices)]
                 return lambda *results: scatter(
                     added.op,

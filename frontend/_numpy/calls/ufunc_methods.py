@@ -22,8 +22,8 @@ from frontend._numpy.math import nans
 from frontend._numpy.math.reductions import accumulated_dtype
 from frontend._numpy.math.scans import scanned
 from frontend._numpy.sorting.ordering import argsort
-from frontend._transforms.associative import associative_scan
-from frontend._transforms.scan import scan
+from frontend._transforms.control.associative import associative_scan
+from frontend._transforms.control.scan import scan
 
 __all__ = ["ufunc"]
 

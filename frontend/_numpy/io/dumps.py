@@ -6,12 +6,13 @@ values stand for themselves, and anything else is an object whose "kind" says wh
 
 import base64
 import collections
+import dataclasses
 import itertools
 import json
 import os
 import re
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from frontend._array.reading import read, refuse_if_watched
 from frontend._backends.devices import resolve
 from frontend._core.array import Array
 from frontend._core.dtypes import bfloat16, is_bfloat16
+from frontend._core.records import attributes, is_record, refill, static_attributes
 from frontend._numpy.io.npy import opened, read_member, reading
 from frontend._numpy.io.replacing import writing
 from frontend._numpy.ndarray.shared import Shared, shared
@@ -28,6 +30,7 @@ from frontend._numpy.ndarray.shared import Shared, shared
 __all__ = ["dump", "restore"]
 
 FORMAT, VERSION, _STRUCTURE = "frontend.dump", 1, "structure.json"
+_WITH_DATACLASSES = 2  # only a dump that holds one has this version, so that older releases read all others
 _CONTAINERS = {"list": list, "tuple": tuple}
 _MAPPINGS = {"dict": dict, "OrderedDict": collections.OrderedDict}
 _PLAIN_ARRAYS = (np.ndarray, np.memmap, np.recarray)
@@ -73,6 +76,7 @@ def rebuilt(values: np.ndarray, facts: dict[str, Any], device: Any = None) -> Ar
 class _Writer:
     def __init__(self) -> None:
         self.members: dict[str, Any] = {}
+        self.version = VERSION
         self._known: dict[int, dict[str, Any]] = {}
         self._unnamed = itertools.count()
         self._suffixes: dict[str, Iterator[int]] = collections.defaultdict(lambda: itertools.count(2))
@@ -97,9 +101,13 @@ class _Writer:
             if kind in _CONTAINERS.values():
                 return {"kind": kind.__name__, "items": items}
             return {"kind": "namedtuple", "name": kind.__name__, "fields": value._fields, "items": items}
+        if is_record(kind):
+            self.version, static = _WITH_DATACLASSES, static_attributes(value)
+            items = [[name, self.encoded(x, f"{path}.{name}")] for name, x in attributes(value).items()]
+            return {"kind": "dataclass", "name": kind.__name__, "static": [*static], "items": items}
         raise TypeError(
-            f"dump: {path} is a {kind.__name__}; a dump holds arrays, numbers, strings, lists, tuples "
-            "and dicts"
+            f"dump: {path} is a {kind.__name__}; a dump holds arrays, numbers, strings, lists, tuples, "
+            "dicts and dataclasses"
         )
 
     def _member(self, value: Any, path: str) -> dict[str, Any]:
@@ -136,13 +144,14 @@ def _dtype_name(value: np.ndarray | np.generic, path: str) -> str:
 
 
 def dump(tree: Any, file: Any) -> None:
-    """Write arrays, numbers and strings in nested lists, tuples and dicts. A path is replaced atomically.
+    """Write arrays, numbers and strings in nested lists, tuples, dicts and dataclasses.
 
-    A shared variable's member takes its name. One array that stands in two places comes back as one;
-    views come back as arrays of their own.
+    A path is replaced atomically. A shared variable's member takes its name. One array that stands in two
+    places comes back as one; views come back as arrays of their own.
     """
     writer = _Writer()
-    structure = json.dumps({"format": FORMAT, "version": VERSION, "tree": writer.encoded(tree, "tree")})
+    encoded = writer.encoded(tree, "tree")
+    structure = json.dumps({"format": FORMAT, "version": writer.version, "tree": encoded})
 
     if hasattr(file, "write") and file.seekable() and file.tell():  # only a file's last archive can be found
         raise ValueError("dump: a dump takes a whole file, but this one is not at its start")
@@ -154,12 +163,16 @@ def dump(tree: Any, file: Any) -> None:
                 np.lib.format.write_array(member, storable(values), allow_pickle=False)
 
 
-def restore(file: Any, *, device: Any = None) -> Any:
-    """What `dump` wrote. It runs no code from the file, so a named tuple gets a new class of the same name.
+def restore(file: Any, *, device: Any = None, classes: Iterable[type] = ()) -> Any:
+    """What `dump` wrote. It runs no code from the file, and imports nothing.
 
+    So a dataclass or a named tuple gets the one of `classes` that has its name, or else a new class.
     Arrays go to `device`; or else to the one they were on, if that was not the default and is present.
     """
-    device = device and resolve(device)
+    device, known = device and resolve(device), {cls.__name__: cls for cls in classes}
+    for cls in known.values():
+        if not (is_record(cls) or (issubclass(cls, tuple) and hasattr(cls, "_fields"))):
+            raise TypeError(f"restore: classes must be dataclasses or named tuples, got {cls.__name__}")
     with opened(file) as stream, reading("restore", file):
         if (start := stream.read(2)) != b"PK":
             raise ValueError("it is not a dump" if start else "it is empty")
@@ -168,7 +181,7 @@ def restore(file: Any, *, device: Any = None) -> Any:
             if (header := _header(archive)) is None:
                 raise ValueError("it is a zip archive, but not a dump; for an .npz file use load")
             try:
-                return _Reader(archive, device).decoded(header["tree"])
+                return _Reader(archive, device, known).decoded(header["tree"])
             except (KeyError, TypeError, RecursionError) as error:
                 raise ValueError(f"it is damaged ({type(error).__name__}: {error})") from error
 
@@ -178,7 +191,7 @@ def _header(archive: zipfile.ZipFile) -> dict[str, Any] | None:
     header = json.loads(archive.read(_STRUCTURE)) if _STRUCTURE in archive.namelist() else None
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         return None
-    require_known(header.get("version"))
+    require_known(header.get("version"), _WITH_DATACLASSES)
     return header
 
 
@@ -194,16 +207,24 @@ def bfloat16_members(archive: zipfile.ZipFile) -> set[str]:
     return names
 
 
-def require_known(version: Any) -> None:
-    if version != VERSION:
+def require_known(version: Any, newest: int = VERSION) -> None:
+    if version not in range(1, newest + 1):
         raise ValueError(
-            f"it has format version {version}, and this release reads up to {VERSION}; upgrade tritonops"
+            f"it has format version {version}, and this release reads up to {newest}; upgrade tritonops"
         )
 
 
+def _require_fields(cls: Any, needed: Collection[str], stored: Collection[str], may_have_more: bool) -> None:
+    if missing := [name for name in needed if name not in stored]:
+        raise ValueError(f"its {cls.__name__} lacks the field {missing[0]!r}, which the class has")
+    if extra := [name for name in stored if not (may_have_more or hasattr(cls, name))]:
+        raise ValueError(f"its {cls.__name__} has the field {extra[0]!r}, which the class lacks")
+
+
 class _Reader:
-    def __init__(self, archive: zipfile.ZipFile, device: Any) -> None:
-        self._archive, self._device = archive, device
+    def __init__(self, archive: zipfile.ZipFile, device: Any, classes: dict[str, Any]) -> None:
+        self._archive, self._device, self._classes = archive, device, classes
+        self._made: dict[tuple[str, ...], type] = {}
         self._arrays: dict[str, Any] = {}
 
     def decoded(self, item: Any) -> Any:
@@ -220,10 +241,26 @@ class _Reader:
             return self._arrays[item["member"]]
         if kind in _MAPPINGS:
             return _MAPPINGS[kind]((self.decoded(key), self.decoded(value)) for key, value in item["items"])
+        if kind == "dataclass":
+            return self._record(item["name"], {k: self.decoded(x) for k, x in item["items"]}, item["static"])
         items = map(self.decoded, item["items"])
+        if kind == "namedtuple" and (cls := self._classes.get(item["name"])):
+            _require_fields(cls, getattr(cls, "_fields", ()), item["fields"], may_have_more=False)
+            return cls(**dict(zip(item["fields"], items)))
         if kind == "namedtuple":  # which checks that the names are identifiers
             return collections.namedtuple(item["name"], item["fields"], rename=True)(*items)
         return _CONTAINERS[kind](items)
+
+    def _record(self, name: str, values: dict[str, Any], static: list[str]) -> Any:
+        cls = self._classes.get(name) or self._made.get((name, *values))
+        if cls is None:  # `make_dataclass` checks that the names are identifiers
+            fields = [(x, Any, dataclasses.field(metadata={"static": x in static})) for x in values]
+            cls = self._made[name, *values] = dataclasses.make_dataclass(name, fields)
+        # A field that the constructor does not take may never have been assigned.
+        needed = [field.name for field in dataclasses.fields(cls) if field.init]
+        _require_fields(cls, needed, values, may_have_more=not hasattr(cls, "__slots__"))
+        refill(record := object.__new__(cls), values)
+        return record
 
     def _array(self, item: dict[str, Any]) -> Any:
         values, dtype = read_member(self._archive, f"{item['member']}.npy"), item["dtype"]

@@ -8,9 +8,11 @@ import numpy as np
 
 from frontend._array.conversion import common_device, convert
 from frontend._array.handle import PLAIN
+from frontend._array.tails import shed_stack
 from frontend._core.array import Array
 from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
+from frontend._core.records import attributes, is_record, varying_attributes
 from frontend._core.trees import CONTAINERS, leaves
 from frontend._core.views import SLICE, View
 from frontend._transforms.watching.values import SIMPLE, exact, own
@@ -29,6 +31,17 @@ def is_window(layout: View | None) -> bool:
     return layout is not None and any(step.op is SLICE for step in layout.steps)
 
 
+def holds_arrays(value: Any) -> bool:
+    return any(type(leaf) in PLAIN for leaf in leaves(value))
+
+
+def given_anew(record: Any) -> list[str]:
+    """The attributes of a dataclass that are taken as a dict's values are. The others are Python's state."""
+    varying = varying_attributes(record)
+    names = [name for name, value in varying.items() if type(value) in FLOATS or holds_arrays(value)]
+    return names if any(type(varying[name]) not in FLOATS for name in names) else []
+
+
 class Arguments:
     """Each list is in the order of a depth-first walk."""
 
@@ -42,7 +55,7 @@ class Arguments:
         self.numbers: list[Any] = []
         self.containers: list[Any] = []
         self.objects: list[Any] = []  # the function gets these as they are, so they need guards
-        self.seen: dict[int, int] = {}  # by a list's or dict's id, its place in `containers`
+        self.seen: dict[int, int] = {}  # by a mutable container's id, its place in `containers`
         self.hosts: dict[int, tuple[np.ndarray, Array]] = {}  # by a NumPy array's id: it, and its copy
         self._take(args)
         if kwargs:
@@ -58,6 +71,10 @@ class Arguments:
                 value = self._uploaded(value)
             self.arrays.append(value)
             cell, layout = value._cell, value._view
+            if layout is not None and cell.tail is not None:
+                del cell, layout
+                shed_stack(value)
+                cell, layout = value._cell, value._view
             key += cells.setdefault(cell, len(cells)), cell.type, value._is_scalar
             if layout is not None:
                 key += layout.structure
@@ -71,10 +88,13 @@ class Arguments:
             self.numbers.append(value)
         elif cls in SIMPLE:
             self.key.append((cls, value))
-        elif not issubclass(cls, CONTAINERS):
-            self.key.append(exact(value, self.objects))
         elif id(value) in self.seen:
             self.key.append(~self.seen[id(value)])
+        elif not issubclass(cls, CONTAINERS):
+            if is_record(cls) and (names := given_anew(value)):
+                self._take_record(value, names)
+            else:
+                self.key.append(exact(value, self.objects))
         else:
             if not isinstance(value, tuple):
                 self.seen[id(value)] = len(self.containers)
@@ -88,11 +108,20 @@ class Arguments:
                 self.key.append((cls, len(value)))
                 self._take(value)
 
+    def _take_record(self, record: Any, names: list[str]) -> None:
+        self.seen[id(record)] = len(self.containers)
+        self.containers.append(record)
+        self.objects.append(type(record))
+        values = attributes(record)
+        others = [(name, exact(x, self.objects)) for name, x in values.items() if name not in names]
+        self.key.append((type(record), *names, *others))
+        self._take([values[name] for name in names])
+
     def _take_subclass(self, container: Any) -> None:
         """The function's copy of it shares its class and attributes."""
         self.objects.append(type(container))
-        if (attributes := own(container)) and attributes is not container:
-            self.key.append(exact(tuple(attributes.items()), self.objects))
+        if (extra := own(container)) and extra is not container:
+            self.key.append(exact(tuple(extra.items()), self.objects))
         if isinstance(container, defaultdict):
             self.key.append(exact(container.default_factory, self.objects))
 

@@ -11,6 +11,7 @@ from frontend._core.array import handle
 from frontend._core.cell import Cell
 from frontend._core.interrupts import uninterrupted
 from frontend._core.numbers import worked_out
+from frontend._core.records import attributes, refill
 from frontend._transforms.jit.arguments import Arguments
 from frontend._transforms.jit.replay import Replay
 from frontend._transforms.jit.tracing import Traced
@@ -51,6 +52,8 @@ def deliver(replay: Replay, call: Arguments, cells: list[Cell]) -> Any:
 
 
 def _refill(container: Any, contents: Any) -> None:
+    if not isinstance(container, list | dict):
+        return refill(container, attributes(contents))
     container.clear()
     (container.update if isinstance(container, dict) else container.extend)(contents)
 

@@ -9,12 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend._array.handle import PLAIN
+from frontend._array.tails import shed_stack
 from frontend._core import staging
 from frontend._core.array import Array, handle
 from frontend._core.cell import Cell
 from frontend._core.node import SCALAR, Node, next_serial
 from frontend._core.numbers import RunTimeNumber, Sums, ValueNeeded
 from frontend._core.program import Program
+from frontend._core.records import attributes, is_record, refill, with_attributes
 from frontend._core.trees import CONTAINERS, like
 from frontend._core.views import View, ViewStep
 from frontend._ir.program import between, program_of
@@ -22,7 +24,7 @@ from frontend._ir.sparsity import is_sparse
 from frontend._ir.views import view, without_watches, write
 from frontend._runtime.closed_over import Unchanged
 from frontend._transforms.effects import Unplanned
-from frontend._transforms.jit.arguments import FLOATS, Arguments, is_uploaded, is_window
+from frontend._transforms.jit.arguments import FLOATS, Arguments, given_anew, is_uploaded, is_window
 from frontend._transforms.watching.guards import CHECK, VALUE
 from frontend._transforms.watching.reads import Reads
 from frontend._transforms.watching.tracer import watched
@@ -50,7 +52,7 @@ class Traced(NamedTuple):
     written: list[int]
     new_cells: int
     result: Builder
-    edits: list[tuple[int, Builder]]  # for the lists and dicts among the arguments, their new contents
+    edits: list[tuple[int, Builder]]  # for the mutable containers among the arguments, their new contents
     escaped: list[tuple[Array, Builder]]  # arrays that the function left in Python's state
     is_inlined: bool  # no one plan serves: a result is sparse, or an op runs between plans
     made: int  # a serial from the time of recording
@@ -63,7 +65,7 @@ def record(
 
     Of the call's floats, those at the places `varying` become run-time numbers.
     """
-    trace = staging.Trace(reads.cannot_guard)
+    trace = staging.Trace(reads.cannot_guard, reads.is_misled)
     return _Tracer(call, trace, reads, sums, varying).record(f), list(trace.stand_ins)
 
 
@@ -73,7 +75,7 @@ class _Tracer:
     ) -> None:
         self._call, self._trace, self._reads, self._sums, self._varying = call, trace, reads, sums, varying
         self._numbers = iter([RunTimeNumber(number, sums) for number in call.numbers])
-        self._built: set[int] = set()  # the ids of the new lists and dicts in the result
+        self._built: set[int] = set()  # the ids of the new mutable containers in the result
         self._arrays: list[Array] = []  # what stands for each of the call's
         self._containers: list[Any] = []
         self._windows: dict[Cell, tuple[int, Node]] = {}  # by cell: the argument, and the first value
@@ -119,13 +121,18 @@ class _Tracer:
         if type(value) in FLOATS:
             number = next(self._numbers)
             return number if number.place in self._varying else value
-        if not issubclass(type(value), CONTAINERS):
+        is_object = not issubclass(type(value), CONTAINERS)
+        if is_object and id(value) not in self._call.seen:
             return value
         place = self._call.seen.get(id(value), len(self._containers))
         if place == len(self._containers):
-            self._containers.append(None)
-            items = [self._stand_in(item) for item in (value.values() if isinstance(value, dict) else value)]
-            self._containers[place] = like(value, items)
+            self._containers.append(with_attributes(value, {}) if is_object else None)
+            if is_object:  # it is filled only now, as it may hold itself
+                values = attributes(value)
+                values |= {name: self._stand_in(values[name]) for name in given_anew(value)}
+                refill(self._containers[place], values)
+            else:
+                self._containers[place] = like(value, [*map(self._stand_in, _items(value))])
             self._given[id(self._containers[place])] = lambda call, cells, numbers: call.containers[place]
         return self._containers[place]
 
@@ -166,9 +173,12 @@ class _Tracer:
             make = np.ndarray.view if is_view else copy.copy
             if reads.obstacle is None:
                 return lambda call, cells, numbers: make(value)
-        elif isinstance(value, CONTAINERS):
-            if id(value) in self._built or (own(value) and own(value) is not value):
+        elif _is_container(value):
+            has_more = isinstance(value, CONTAINERS) and own(value) and own(value) is not value
+            if id(value) in self._built or has_more:
                 reads.cannot_guard(f"returns a {type(value).__name__} that cannot be made again")
+            if id(value) in self._built and not isinstance(value, CONTAINERS):  # it may hold itself
+                return lambda call, cells, numbers: value
             if not isinstance(value, tuple):
                 self._built.add(id(value))
             # With no replay to come, the function's own is best: it may have kept it, too.
@@ -179,9 +189,10 @@ class _Tracer:
         return lambda call, cells, numbers: value
 
     def _contents(self, container: Any) -> Builder:
-        parts = [
-            self._builder(item) for item in (container.values() if isinstance(container, dict) else container)
-        ]
+        parts = [*map(self._builder, _items(container))]
+        if not isinstance(container, CONTAINERS):
+            blank, names = with_attributes(container, {}), [*attributes(container)]
+            return lambda *given: with_attributes(blank, {x: part(*given) for x, part in zip(names, parts)})
         model = like(container, [None] * len(parts))
         if type(container) is list:
             return lambda call, cells, numbers: [part(call, cells, numbers) for part in parts]
@@ -190,6 +201,7 @@ class _Tracer:
         return lambda *given: like(model, [part(*given) for part in parts])
 
     def _array(self, array: Array) -> Builder:
+        shed_stack(array)
         cell, layout, is_scalar = (
             self._trace.stand_ins.get(array._cell, array._cell),
             array._view,
@@ -261,11 +273,23 @@ def _parts(value: Any) -> list[Any]:
     """It, and all that it holds at any depth."""
     parts, seen = [value], {id(value)}
     for part in parts:
-        inner = {id(x): x for x in _shallow(part)} if isinstance(part, CONTAINERS) else {}
+        inner = {id(x): x for x in _shallow(part)} if _is_container(part) else {}
         parts += [x for key, x in inner.items() if key not in seen]
         seen.update(inner)
     return parts
 
 
+def _is_container(value: Any) -> bool:
+    return isinstance(value, CONTAINERS) or is_record(type(value))
+
+
+def _items(container: Any) -> list[Any]:
+    if isinstance(container, list | tuple):
+        return list(container)
+    return [*(container if isinstance(container, dict) else attributes(container)).values()]
+
+
 def _shallow(container: Any) -> list[Any]:
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+    """Its keys too."""
+    keys = container if isinstance(container, CONTAINERS) else attributes(container)
+    return [*keys, *_items(container)] if isinstance(keys, dict) else list(keys)

@@ -8,6 +8,7 @@ import numpy as np
 from frontend._core import settings
 from frontend._core.cell import Cell
 from frontend._core.numbers import Sums
+from frontend._core.records import is_record
 from frontend._transforms.jit.arguments import FLOATS, Arguments
 from frontend._transforms.jit.delivery import written_hosts
 from frontend._transforms.jit.replay import Replay
@@ -24,7 +25,9 @@ class Variant:
         self.failure = compiled([] if self.obstacle else list(reads.guards.values()))
         floats = [(place, x) for place, x in enumerate(call.numbers) if type(x) in FLOATS]
         self.fixed = [(place, x) for place, x in floats if place not in varying]
-        self._reached = {id(x) for x in reads.known.values() if isinstance(x, list | dict)}
+        self._reached = {
+            id(x) for x in reads.known.values() if isinstance(x, list | dict) or is_record(type(x))
+        }
         self._changed = {id(guard.holder) for guard in reads.changes}
         self._changes = reads.changes if recording.escaped else []
         self._hosts = reads.hosts() if recording.written else []

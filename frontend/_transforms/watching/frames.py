@@ -18,6 +18,7 @@ import numpy as np
 
 from frontend._array.handle import PLAIN
 from frontend._core.array import Array
+from frontend._core.records import is_record
 from frontend._transforms.watching import guards as by
 from frontend._transforms.watching.attributes import NAMES_AN_ATTRIBUTE, Getter
 from frontend._transforms.watching.libraries import SUPPORTING, TRUSTED, name_of, package_of
@@ -179,7 +180,9 @@ class Shadow:
             if other is UNKNOWN:  # it may be an argument's stand-in, or else the argument itself
                 is_doubtful = id(one) in reads.stand_ins or (type(one) in PLAIN and id(one) in reads.known)
             else:
-                is_doubtful = id(one) in reads.stand_ins and issubclass(type(other), _STOOD_IN_FOR)
+                is_doubtful = id(one) in reads.stand_ins and (
+                    issubclass(type(other), _STOOD_IN_FOR) or is_record(type(other))
+                )
             if is_doubtful and one is not other:
                 reads.asks_identity()
         self._stack.append(UNKNOWN)

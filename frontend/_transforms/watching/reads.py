@@ -76,7 +76,10 @@ class Reads:
 
     def asks_identity(self) -> None:
         if self.stand_ins and not self.in_library:
-            self.misled = self.misled or Event("asks which object an argument is", self.position())
+            self.is_misled("asks which object an argument is")
+
+    def is_misled(self, what: str) -> None:
+        self.misled = self.misled or Event(what, self.position())
 
     def finish(self) -> None:
         """Once the function has returned or raised."""

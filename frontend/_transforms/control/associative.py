@@ -8,7 +8,8 @@ from frontend._core.array import node_of, wrap
 from frontend._core.cell import Cell
 from frontend._core.node import Node
 from frontend._core.staging import staged
-from frontend._core.trees import leaves, leaves_like, with_leaves
+from frontend._core.structures import leaves_like
+from frontend._core.trees import leaves, with_leaves
 from frontend._core.types import Type
 from frontend._ir.control import associative
 from frontend._numpy.calls.arguments import as_axis

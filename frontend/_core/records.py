@@ -1,0 +1,62 @@
+"""Look into an instance of a dataclass, and make another like it without running its constructor."""
+
+import dataclasses
+import functools
+import types
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+
+class _Class(NamedTuple):
+    slots: tuple[str, ...]
+    static: frozenset[str]
+    cached: frozenset[str]
+
+
+@functools.lru_cache(256)
+def _facts(cls: Any) -> _Class:
+    members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
+    return _Class(
+        tuple(name for name, member in members.items() if type(member) is types.MemberDescriptorType),
+        frozenset(field.name for field in dataclasses.fields(cls) if field.metadata.get("static")),
+        frozenset(name for name, member in members.items() if isinstance(member, functools.cached_property)),
+    )
+
+
+@functools.lru_cache(256)
+def is_record(cls: type) -> bool:
+    """Whether it is a dataclass whose attributes are all of its state."""
+    return dataclasses.is_dataclass(cls) and cls.__new__ is object.__new__
+
+
+def attributes(record: Any) -> dict[str, Any]:
+    """Its fields, and whatever else was assigned to it."""
+    slots = {name: getattr(record, name) for name in _facts(type(record)).slots if hasattr(record, name)}
+    return slots | getattr(record, "__dict__", {})
+
+
+def static_attributes(record: Any) -> dict[str, Any]:
+    """The fields that were declared with `metadata={"static": True}`. They hold no leaves."""
+    return {name: getattr(record, name) for name in sorted(_facts(type(record)).static)}
+
+
+def varying_attributes(record: Any) -> dict[str, Any]:
+    facts = _facts(type(record))
+    return {name: x for name, x in attributes(record).items() if name not in facts.static | facts.cached}
+
+
+def refill(record: Any, values: Mapping[str, Any]) -> None:
+    """Give it exactly these attributes, even if it is frozen."""
+    slots = _facts(type(record)).slots
+    for name in attributes(record).keys() - values.keys():
+        object.__delattr__(record, name)
+    for name, value in values.items():
+        if name in slots:
+            object.__setattr__(record, name, value)
+        else:
+            vars(record)[name] = value
+
+
+def with_attributes(record: Any, values: Mapping[str, Any]) -> Any:
+    refill(other := object.__new__(type(record)), values)
+    return other

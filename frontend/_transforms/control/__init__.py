@@ -1,0 +1,1 @@
+"""Loops and branches. Their functions are recorded once, on placeholders."""

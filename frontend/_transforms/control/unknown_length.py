@@ -1,0 +1,46 @@
+"""What a `scan` with `until` returns while it cannot run: a stack of which only the last row is known."""
+
+from typing import Any, NoReturn
+
+from frontend._core import staging
+from frontend._core.array import Array, blank, result
+from frontend._core.buffers import Unavailable
+from frontend._core.cell import Cell, selection_cell
+
+
+def refuse_length(what: str, trace: staging.Trace | None) -> NoReturn:
+    """`jit` then simply calls its function."""
+    if trace is not None:
+        trace.give_up(f"{what} a scan with until")
+    raise Unavailable(
+        f"scan: here a loop with until has no length yet, but the function {what} it. Take only its last "
+        "row, with [-1], and carry sums and counts as states"
+    )
+
+
+class _NoLength:
+    """A cell's proxy, which is asked when anything needs the array's shape."""
+
+    def __init__(self) -> None:
+        self._trace = staging.current_trace()
+
+    def resolved(self) -> NoReturn:
+        refuse_length("needs all the steps of", self._trace)
+
+
+class UnknownLength(Array):
+    __slots__ = ("_last",)
+
+    def __getitem__(self, key: Any) -> Array:
+        first, *rest = key if isinstance(key, tuple) and key else (key,)
+        if type(first) is not int or first != -1:
+            return super().__getitem__(key)
+        row = result(self._last.node)
+        return row[tuple(rest)] if rest else row
+
+
+def with_last_row(last: Cell) -> Array:
+    array = blank(UnknownLength)
+    array._become(selection_cell(_NoLength(), last.device), None)
+    array._last = last
+    return array
