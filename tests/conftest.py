@@ -144,7 +144,7 @@ def long_loops(monkeypatch, fresh_plans):
     monkeypatch.setattr("frontend._runtime.loops._FEWEST_STEPS_TO_REPLAY", 4)
     monkeypatch.setattr("frontend._runtime.loops._SHORTEST_STRETCH", 2)
     monkeypatch.setattr("frontend._runtime.stopping_loops._MOST_AHEAD", 4)
-    as_graph = lambda work, device=None: types.SimpleNamespace(replay=work, verdicts=list)  # noqa: E731
+    as_graph = lambda work, *_: types.SimpleNamespace(replay=work, verdicts=list)  # noqa: E731
     monkeypatch.setattr("frontend._backends.numpy.backend.HostStacks.can_record", lambda self: True)
     monkeypatch.setattr("frontend._backends.numpy.backend.HostStacks.recorded", staticmethod(as_graph))
     if not HAS_GPU:

@@ -1,4 +1,4 @@
-"""Seeded programs of nested loops and branches. Each runs on `frontend`'s, or on plain Python's with NumPy."""
+"""Seeded programs of nested loops and branches. Each runs on `frontend`'s, or on Python's with NumPy."""
 
 import random
 import types
@@ -122,7 +122,9 @@ def _statement(choose, kind, depth):
 
     def cond(xp, x, i, W, draw):
         row = _steps(xp, x) + ROWS - 2  # out of range unless the first branch is taken
-        return xp.cond(row < ROWS, lambda x: inner(xp, x, row, W, draw), lambda x: other(xp, x, i, W, draw), x)
+        return xp.cond(
+            row < ROWS, lambda x: inner(xp, x, row, W, draw), lambda x: other(xp, x, i, W, draw), x
+        )
 
     def scan(xp, x, i, W, draw):
         def step(row, y, *earlier):

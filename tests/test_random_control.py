@@ -83,12 +83,24 @@ def mapped_forward(seed, x, direction):
     return found, [slope(program(seed, PYTHON, draws=False), one, direction) for one in examples(batch)]
 
 
-CHECKS = [plain, replayed, reverse, reverse_replayed, forward, second_order, mapped, mapped_reverse, mapped_forward]
+CHECKS = [
+    plain,
+    replayed,
+    reverse,
+    reverse_replayed,
+    forward,
+    second_order,
+    mapped,
+    mapped_reverse,
+    mapped_forward,
+]
 
 
 def run(request, device, check):
     first = 100 * CHECKS.index(check)
-    for seed in range(first, first + (request.config.getoption("--programs") or PROGRAMS[device.split(":")[0]])):
+    for seed in range(
+        first, first + (request.config.getoption("--programs") or PROGRAMS[device.split(":")[0]])
+    ):
         got, expected = check(seed, inputs(seed), inputs(seed + 1))
         assert_allclose(fnp.asarray(got), np.asarray(expected), 2e-6, 2e-6, err_msg=f"program {seed}")
 

@@ -87,7 +87,7 @@ class Exposed:
                 data = holder(node).buffer.data.reshape(self._type.shape)
                 backend = backend_of(self._type.device)
                 backend.follow_stream((self.data, data))
-                backend.stacks.copy([self.data], [data])
+                backend.stacks.copy([(self.data, data)])
             self._history = node if node.marks else None
 
     def _copy_of(self, data: Any) -> Node:

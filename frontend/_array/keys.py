@@ -10,6 +10,7 @@ import numpy as np
 
 from frontend._array.conversion import convert, first_array
 from frontend._array.reading import as_closed_over, is_at_hand, read, settle
+from frontend._core import staging
 from frontend._core.array import Array, alias, node_of, values_of, view_of, wrap
 from frontend._core.buffers import Unavailable
 from frontend._core.dtypes import BOOL, INT64, kind
@@ -69,7 +70,8 @@ def parse(array: Array, key: Any, for_writing: bool) -> Key:
     if not (is_element or for_writing or any(_is_array(item) and not _is_scalar(item) for item in items)):
         # NumPy's scalars give views, and a view needs its offset now.
         with contextlib.suppress(Unavailable):  # a recorded function's are not known yet, and gather
-            items = [int(item) if _is_scalar(item) else item for item in items]
+            if not staging.is_in("cond"):  # there one may be out of range, if the branch is not taken
+                items = [int(item) if _is_scalar(item) else item for item in items]
         lost_view = any(map(_is_scalar, items))
     if not any(item is Ellipsis for item in items):
         items.append(Ellipsis)

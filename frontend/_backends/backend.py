@@ -19,7 +19,7 @@ class BoundStep(NamedTuple):
     run: Callable[[list[Any], list[Any]], Sequence[Verdict] | None]
     source: str | None = None
     kernels: Sequence[Any] = ()  # for its backend to make ready before the first run
-    # For a loop: what its steps allocate, and if they can be recorded, their launches and the bytes they move.
+    # For a loop: what its steps allocate, and if they can be recorded, their launches and bytes moved.
     extra_bytes: int = 0
     cost: tuple[int, int] | None = None
 

@@ -3,8 +3,10 @@
 import dataclasses
 import functools
 import types
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
+
+_Result = TypeVar("_Result")
 
 
 class _Class(NamedTuple):
@@ -13,7 +15,11 @@ class _Class(NamedTuple):
     cached: frozenset[str]
 
 
-@functools.lru_cache(256)
+def _by_class(function: Callable[[Any], _Result]) -> Callable[[type], _Result]:
+    return functools.lru_cache(256)(function)
+
+
+@_by_class
 def _facts(cls: Any) -> _Class:
     members = {name: member for base in reversed(cls.__mro__) for name, member in vars(base).items()}
     return _Class(
@@ -23,7 +29,7 @@ def _facts(cls: Any) -> _Class:
     )
 
 
-@functools.lru_cache(256)
+@_by_class
 def is_record(cls: type) -> bool:
     """Whether it is a dataclass whose attributes are all of its state."""
     return dataclasses.is_dataclass(cls) and cls.__new__ is object.__new__

@@ -87,6 +87,11 @@ def current_trace() -> Trace | None:
     return stage and stage.trace
 
 
+def is_in(op: str) -> bool:
+    stage = current.get()
+    return stage is not None and op in stage.ops
+
+
 def is_outside(serial: int) -> bool:
     stage = current.get()
     return stage is not None and serial < stage.start

@@ -1,6 +1,6 @@
 """Name the leaves of a tree, and match one tree against another."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from frontend._core.records import static_attributes, varying_attributes
@@ -36,7 +36,7 @@ def places(tree: Any, prefix: str = "", within: tuple[int, ...] = ()) -> Iterato
         yield prefix
 
 
-def outline(tree: Any, within: tuple[int, ...] = ()) -> Hashable:
+def outline(tree: Any, within: tuple[int, ...] = ()) -> Any:
     """Equal for trees that differ only in their leaves."""
     if (parts := children(tree, within)) is None:
         return tree is None

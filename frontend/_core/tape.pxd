@@ -13,7 +13,7 @@ cdef class Facts:
 @cython.final
 cdef class Entry:
     cdef public Facts signature
-    cdef public object traits, dynamic, position, parents
+    cdef public object traits, dynamic, position, parents, tangent
     cdef public dict saved
     cdef public Py_ssize_t number
 

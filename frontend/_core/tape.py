@@ -59,7 +59,7 @@ class Facts:
 class Entry:
     """One op: where its operands came from, and only those values that its rule needs, which it owns."""
 
-    __slots__ = ("dynamic", "number", "parents", "position", "saved", "signature", "traits")
+    __slots__ = ("dynamic", "number", "parents", "position", "saved", "signature", "tangent", "traits")
     signature: Any
     traits: int
     dynamic: Any
@@ -67,6 +67,7 @@ class Entry:
     parents: Sequence["Entry | None"]
     saved: dict[Any, Node]
     number: int  # its place on the tape, once that is walked
+    tangent: Any  # once the tape of `jvp` has passed it
 
 
 def new_entry(node: Node, args: tuple[Node, ...], parents: tuple[Entry | None, ...]) -> Entry:

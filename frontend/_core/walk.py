@@ -193,7 +193,7 @@ def _unreadable() -> Unavailable:
     if stage is not None and stage.op in ("vmap", "checkpoint"):
         return Unavailable(
             f"{stage.op}: the function is recorded on placeholders, so its values cannot be read: they "
-            "cannot be printed, decide a branch or a shape, or go to NumPy. Use where or cond in place of if, "
+            "cannot be printed, decide a branch or a shape, or go to NumPy. Use where or cond for an if, "
             "and where in place of a boolean index"
         )
     return Unavailable(

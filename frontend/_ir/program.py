@@ -36,10 +36,14 @@ def depending_on(variables: Sequence[Node], outputs: Sequence[Node], since: floa
     """The pending nodes behind `outputs` that vary with `variables`, or have serials above `since`."""
     varying, found = set(variables), Inner()
     for node in between(variables, outputs, min([since, *map(serial_of, variables)])):
-        if not varying.isdisjoint(node.args) or (node.serial > since and node.args):
+        if not varying.isdisjoint(node.args) or (node.serial > since and (node.args or _is_iota(node))):
             varying.add(node)
             found[node] = node.args
     return found
+
+
+def _is_iota(node: Node) -> bool:
+    return node.op.kind is Kind.IOTA and node.buffer is None
 
 
 def program_of(

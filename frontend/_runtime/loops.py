@@ -87,10 +87,12 @@ class BoundLoop:
         sequences: Sequence[Rows],
         kept: Sequence[Rows],
         histories: Histories,
+        skipped: int = 0,
     ) -> None:
+        """`kept` has no rows for the first `skipped` steps of the sequences."""
         for place in places:
             targets = [rows.target(place) for rows in kept]
-            made = run.step([rows.read(place) for rows in sequences], targets, histories)
+            made = run.step([rows.read(skipped + place) for rows in sequences], targets, histories)
             for rows, target, buffer in zip(kept, targets, made):
                 if buffer is not target:
                     rows.write(place, buffer)
@@ -139,7 +141,7 @@ class BoundLoop:
 
 
 class Replay:
-    """A stretch of steps as a recording. That has its addresses built in, so its rows are copied in and out."""
+    """A stretch of steps as a recording. Its addresses are fixed, so its rows are copied in and out."""
 
     def __init__(self, bound: BoundLoop, run: LoopRun, stretch: int, histories: Histories) -> None:
         loop, stacks = bound.loop, bound.stacks

@@ -1,7 +1,7 @@
 """Run a loop that ends on a condition.
 
 Asking a device after each small step would take longer than the step. So the host runs some steps ahead, with
-their states stacked, and then finds the step at which the loop ended. It drops the later ones, and their faults.
+their states stacked, and then finds the step at which the loop ended. It drops later steps, and their faults.
 """
 
 from collections import deque
@@ -40,7 +40,7 @@ class StoppingLoop(BoundLoop):
     def _goes_on(self, flags: Any, count: int) -> np.ndarray:
         """For each of `count` steps, whether another follows it."""
         type: Type = stack_type(self.types[self.loop.states[-1].output], count)
-        return self.backend.download(flags, type).reshape(count, -1).any(1)
+        return np.asarray(self.backend.download(flags, type).reshape(count, -1).any(1))
 
     def _stacked(self, run: LoopRun, sequences: Sequence[Rows], histories: Histories) -> list[Any]:
         collected: list[list[Any]] = [[] for _ in self.kept]
@@ -74,26 +74,28 @@ class StoppingLoop(BoundLoop):
                     continue
                 made = self._copied(made, taken)
             else:
-                made, marks = self.new_rows(count, self.body.kept), []
-                own, earlier = [deque(history, len(history)) for history in histories], run.verdicts
-                for place in range(count):
-                    run.verdicts = []
-                    targets = [rows.target(place) for rows in made]
-                    buffers = run.step([x.read(done + place) for x in sequences], targets, own)
-                    for rows, target, buffer in zip(made, targets, buffers):
-                        if buffer is not target:
-                            rows.write(place, buffer)
-                    marks.append(run.verdicts)
-                taken, has_ended = self._taken(made, count)
-                run.verdicts = earlier
-                run.suspect([verdict for verdicts in marks[:taken] for verdict in verdicts])
-                has_ended = has_ended or run.has_failed()
+                made, taken, has_ended = self._from_the_host(run, sequences, histories, done, count)
             for rows, stack in zip(collected, made):
                 rows.extend(stack.pieces[0][:taken])
             for number, history in zip(self.body.states, histories):
                 stack = made[self.body.kept.index(self.loop.states[number].output)]
                 history.extend(map(stack.read, range(max(taken - len(history), 0), taken)))
             done += taken
+
+    def _from_the_host(
+        self, run: LoopRun, sequences: Sequence[Rows], histories: Histories, done: int, count: int
+    ) -> tuple[list[Rows], int, bool]:
+        """The stacks of `count` more steps, and what `_taken` says of them."""
+        made, verdicts = self.new_rows(count, self.body.kept), []
+        own, earlier = [deque(history, len(history)) for history in histories], run.verdicts
+        for place in range(count):
+            run.verdicts = []
+            self.run_steps(run, range(place, place + 1), sequences, made, own, done)
+            verdicts.append(run.verdicts)
+        taken, has_ended = self._taken(made, count)
+        run.verdicts = earlier
+        run.suspect([verdict for of_step in verdicts[:taken] for verdict in of_step])
+        return made, taken, has_ended or run.has_failed()
 
     def _taken(self, made: Sequence[Rows], count: int) -> tuple[int, bool]:
         """How many of these steps belong to the loop, and whether it ends with them."""

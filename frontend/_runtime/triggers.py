@@ -1,7 +1,7 @@
 """The flushes that nobody asks for: before too much piles up, for effects, and under some settings."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from weakref import ref
 
 from frontend._core import settings, staging
@@ -27,10 +27,21 @@ _last_cut: Position | None = None
 _next_search = 0  # a depth. A chain that had no turns to run is not looked at again for each op
 _were_dead: set[int] = set()  # serials
 _unreadable: set[ref[Node]] = set()  # chains that could not be cut, as they start from no value
+_requests: dict[Callable[[], None], None] = {}
+
+
+def request(work: Callable[[], None]) -> None:
+    """Have it done when an array is next given a value, as a flush is safe then."""
+    _requests[work] = None
+    growth.is_due = True
 
 
 def flush_if_due(node: Node) -> None:
     """Called for each value that an array is given, once the array holds it."""
+    if _requests:
+        with lock:
+            while _requests:
+                _requests.popitem()[0]()
     watched = settings.current().runs_each_op
     if (
         not (watched or node.depth >= growth.depth_limit or growth.is_due)

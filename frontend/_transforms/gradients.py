@@ -16,14 +16,17 @@ from frontend._core.array import result as as_result
 from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
 from frontend._core.locking import lock
-from frontend._core.sources import Argument, Source, watched, written
+from frontend._core.sources import Argument, Source, source_of, watched, written
 from frontend._core.structures import leaves_like
 from frontend._core.tape import Entry
 from frontend._core.trees import leaves, tree_map, with_leaves
 from frontend._core.types import Type
 from frontend._core.views import zeros
+from frontend._ir.autodiff.forward import Tangent, forward
+from frontend._ir.views import inverse_permutation, permute
 from frontend._numpy.calls.arguments import as_integers
 from frontend._numpy.calls.foreign import as_argument
+from frontend._transforms.forward_tape import ForwardRecording
 from frontend._transforms.tape import Tape
 
 
@@ -110,31 +113,40 @@ class Linearisation:
         self.inputs = [x._cell.type.with_shape(x.shape) for x in leaves(arguments)]
         self.arguments, self.structure = tree_map(lambda _: 0, (arguments, self.result))
 
-    def _seed(self, given: Any, type: Type, whose: str, what: str) -> Cell:
-        seed = convert(given, type.dtype, type.device)
-        if (seed.shape, seed.device) != (type.shape, type.device):
-            raise ValueError(
-                f"{self._op}: {whose} has shape {type.shape} on {type.device}, "
-                f"its {what} {seed.shape} on {seed.device}"
-            )
-        return held_value(seed)
-
     def pull_back(self, gradients: Sequence[Any]) -> list[Array]:
         seeds = [
-            (entry, self._seed(given, type, "a result", "gradient"))
+            (entry, _seed(self._op, given, type, "a result", "gradient"))
             for entry, type, given in zip(self._ends, self.outputs, gradients)
             if type.is_float and given is not None
         ]
         return self._tape._pull_back(seeds, self._sources, selects=True)
 
     def push_forward(self, tangents: Sequence[Any]) -> list[Array]:
-        seeds = [
-            (source, self._seed(given, type, "an argument", "tangent"))
-            for source, type, given in zip(self._sources, self.inputs, tangents)
-            if given is not None
-        ]
-        found = self._tape._push_forward(seeds, self._ends)
-        return [as_result(zeros(type) if x is None else x.node) for x, type in zip(found, self.outputs)]
+        seeds = {x.entry: _tangent(self._op, x, given) for x, given in zip(self._sources, tangents)}
+        return _as_arrays(forward(self._tape._recording.entries[:], seeds, self._ends), self.outputs)
+
+
+def _seed(op: str, given: Any, type: Type, whose: str, what: str) -> Cell:
+    seed = convert(given, type.dtype, type.device)
+    if (seed.shape, seed.device) != (type.shape, type.device):
+        raise ValueError(
+            f"{op}: {whose} has shape {type.shape} on {type.device}, its {what} {seed.shape} on {seed.device}"
+        )
+    return held_value(seed)
+
+
+def _tangent(op: str, source: Source, given: Any) -> Tangent:
+    """Laid out as the source's cell is."""
+    if given is None:
+        return Tangent(None)
+    type, layout = source.entry.signature.type, source.view
+    seed = _seed(op, given, type.with_shape(layout.shape) if layout else type, "an argument", "tangent")
+    order = layout.steps[0].params if layout and layout.steps else ()
+    return Tangent(permute(seed.node, inverse_permutation(order)))
+
+
+def _as_arrays(tangents: Sequence[Tangent], types: Sequence[Type]) -> list[Array]:
+    return [as_result(x.value.node if x.value else zeros(type)) for x, type in zip(tangents, types)]
 
 
 def vjp(f: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
@@ -156,14 +168,26 @@ def jvp(
     """`f(*primals)`, its derivative along `tangents`, and with `has_aux` the aux. None is a zero tangent."""
     if not isinstance(primals, tuple | list) or not isinstance(tangents, tuple | list):
         raise TypeError("jvp: primals and tangents must be tuples or lists, with an item for each argument")
-    # Copied now: `f` may write to an array that is also a tangent.
-    given = [
-        x.copy() if isinstance(x, Array | np.ndarray) else x
-        for x in leaves_like("jvp: tangents", primals, tangents)
-    ]
-    linear = Linearisation("jvp", f, primals, {}, range(len(primals)), has_aux)
-    found = linear.result, with_leaves(linear.structure, linear.push_forward(given))
-    return (*found, linear.aux) if has_aux else found
+    given, tape = leaves_like("jvp: tangents", primals, tangents), Tape()
+    recording = tape._recording = ForwardRecording(tape)
+
+    def recorded(*args: Any) -> tuple[Any, Any, list[Entry | None], list[Type]]:
+        sources = [source_of(entry, x) for entry, x in zip(recording.entries, leaves(args), strict=True)]
+        recording.start({x.entry: _tangent("jvp", x, seed) for x, seed in zip(sources, given)})
+        returned, aux = _split_aux("jvp", f(*args)) if has_aux else (f(*args), None)
+        result = tree_map(convert, returned)
+        nodes = [*map(node_of, leaves(result))]
+        recording.stop()
+        return result, aux, [*map(recording.entry_of, nodes)], [x.type for x in nodes]
+
+    try:
+        (result, aux, ends, types), _, _ = _call_watched(
+            "jvp", tape, recorded, primals, {}, range(len(primals))
+        )
+        found = recording.tangents_of(ends)
+    finally:
+        recording.release()
+    return (result, with_leaves(result, _as_arrays(found, types)), *[aux] * has_aux)
 
 
 def _call_watched(

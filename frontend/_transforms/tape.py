@@ -18,12 +18,11 @@ from frontend._core.tape import UNRECORDED, Entry, Recording, watch
 from frontend._core.trees import leaves, tree_map, with_leaves
 from frontend._core.views import REINDEX, View, detached, ones
 from frontend._ir.autodiff.backward import backward
-from frontend._ir.autodiff.forward import forward
 from frontend._ir.autodiff.masks import nonzero
 from frontend._ir.autodiff.parts import as_sparse
 from frontend._ir.autodiff.traits import STEEP
 from frontend._ir.autodiff.walking import is_in_users_rule
-from frontend._ir.views import inverse_permutation, permute, view
+from frontend._ir.views import view
 from frontend._numpy.calls.foreign import would_change_meaning
 from frontend._runtime.nans import check_gradient
 
@@ -132,16 +131,6 @@ class Tape:
             if held is not None and held.type.nbytes > settings.host_limit(held.device):
                 held.replace(as_sparse(held.node))
         return gradient_arrays(wanted, gradients, _through_view)
-
-    def _push_forward(
-        self, seeds: Sequence[tuple[Source, Cell]], ends: Sequence[Entry | None]
-    ) -> list[Cell | None]:
-        """For a persistent tape that is closed. `seeds` pairs each source with its tangent."""
-        starts = []
-        for source, tangent in seeds:
-            order = source.view.steps[0].params if source.view and source.view.steps else ()
-            starts.append((source.entry, permute(tangent.node, inverse_permutation(order))))
-        return forward(self._recording.entries[:], starts, ends)
 
     def _source(self, array: Any) -> Entry:
         _require_differentiable("gradient", array)

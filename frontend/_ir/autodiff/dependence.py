@@ -73,10 +73,17 @@ def product_for(signature: Signature, wanted: Sequence[Any], is_forward: bool) -
 
 
 class Dependence:
-    """The masks of one walk. `varying` has the entries that depend on its sources."""
+    """The masks of one walk. `varying` has the entries that depend on its sources.
 
-    def __init__(self, entries: Sequence[Entry], varying: Container[Entry | None], is_forward: bool) -> None:
+    Ops that are not among `entries` will read the `open_ends`.
+    """
+
+    def __init__(
+        self, entries: Sequence[Entry], varying: Container[Entry | None], is_forward: bool,
+        open_ends: Sequence[Entry | None] = (),
+    ) -> None:  # fmt: skip
         self._entries, self.varying, self._is_forward = entries, varying, is_forward
+        self._open_ends = open_ends
         self.is_steep = any(x.traits & STEEP for x in set(map(_signature_of, entries)))
         # A factor that is a gradient is often zero by its structure, though it is watched.
         self._compares_factors = self.is_steep and any(x.signature.traits & SECOND_ORDER for x in entries)
@@ -182,7 +189,7 @@ class Dependence:
     def _may_vanish(self, entry: Entry) -> bool:
         """Whether it leads to something that is flat at infinity."""
         if self._vanishing is None:
-            self._vanishing = set()
+            self._vanishing = set(self._open_ends)
             for one in reversed(self._entries):
                 op = one.signature.op
                 if one in self._vanishing or op.name in _VANISHING or op.body or op.kind is Kind.SCAN:

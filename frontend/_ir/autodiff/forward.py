@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from frontend._core.backward import descendants
 from frontend._core.cell import Cell
@@ -15,16 +15,32 @@ from frontend._ir.autodiff.traits import EXPOSED, SECOND_ORDER
 from frontend._ir.autodiff.walking import is_in_users_rule, nodes_of
 
 
+class Tangent:
+    """A value's tangent, or None for zero, and where the value varies: by default, where that is not zero."""
+
+    def __init__(self, node: Node | None, varies: Mask | None = None) -> None:
+        self.value = None if node is None else Cell(node)
+        self._varies = Cell(varies) if isinstance(varies, Node) else varies
+
+    def varies(self) -> Mask:
+        if self._varies is None:
+            return is_in_users_rule.get() or nonzero(nodes_of([self.value])[0])
+        return self._varies.node if isinstance(self._varies, Cell) else self._varies
+
+    def cells(self) -> list[Cell]:
+        return [x for x in (self.value, self._varies) if isinstance(x, Cell)]
+
+    def clear(self) -> None:
+        self.value = self._varies = None
+
+
 def forward(
     entries: Sequence[Entry],
-    seeds: Sequence[tuple[Entry, Node]],
+    seeds: Mapping[Entry, Tangent],
     ends: Sequence[Entry | None],
-    live: Sequence[Mask] = (),
-) -> list[Cell | None]:
-    """The tangent of each of `ends`, or None for zero, given the tangents `seeds` of the sources.
-
-    `live` says where each source varies. By default it is where its tangent is not zero.
-    """
+    is_continued: bool = False,
+) -> list[Tangent]:
+    """The tangents of `ends`, from those of the sources. If it `is_continued`, they are the next seeds."""
     last_use: dict[Entry | None, Entry | None] = dict.fromkeys(ends)
     used_parts: dict[Entry | None, set[int]] = {}
     for entry in reversed(entries):
@@ -34,12 +50,12 @@ def forward(
             if entry.signature.op is PART:
                 used_parts.setdefault(entry.parents[0], set()).add(entry.signature.params)
 
-    sources = [entry for entry, _ in seeds]
-    dependence = Dependence(entries, descendants(entries, sources), is_forward=True)
-    if dependence.is_steep:
-        dependence.start(dict(zip(sources, live or [is_in_users_rule.get() or nonzero(x) for _, x in seeds])))
+    sources = [entry for entry, seed in seeds.items() if seed.value is not None]
+    dependence = Dependence(entries, descendants(entries, sources), True, ends if is_continued else ())
+    if dependence.is_steep or is_continued:
+        dependence.start({entry: seeds[entry].varies() for entry in sources})
     # Held, because a plugin's rule may flush.
-    found: dict[Entry | None, list[Cell | None]] = {entry: [Cell(seed)] for entry, seed in seeds}
+    found: dict[Entry | None, list[Cell | None]] = {entry: [seeds[entry].value] for entry in sources}
     for entry in entries:
         if entry not in last_use or entry in found or not any(parent in found for parent in entry.parents):
             continue
@@ -55,7 +71,8 @@ def forward(
         for parent in entry.parents:
             if last_use[parent] is entry:
                 found.pop(parent, None)
-    return [found[end][0] if end in found else None for end in ends]
+    made = nodes_of([found[end][0] if end in found else None for end in ends])
+    return [Tangent(x, dependence.varies(end) if x and is_continued else None) for x, end in zip(made, ends)]
 
 
 def _step(entry: Entry, given: Tangents, used: Collection[int], dependence: Dependence) -> Tangents:

@@ -67,7 +67,7 @@ def probe(mask: Mask, type: Type) -> Node:
     return broadcast(selected(mask, scalar(math.nan, type.dtype, type.device), 0), type.shape)
 
 
-# `nonzero` under another name. A probe then passes from one row's update to the next, with no mask of the whole.
+# `nonzero` under another name. A probe then goes from one row's update to the next, with no whole mask.
 _REACHED = dataclasses.replace(ops.not_equal.primitive, name="reached")
 
 

@@ -23,7 +23,7 @@ from frontend._ir.autodiff.recording import outputs_of
 from frontend._ir.control import loop_gradients, loop_tangents  # noqa: F401
 from frontend._ir.control.inlining import inline, recorded
 from frontend._ir.control.loop import LOOP, Loop, reached_from, row_type, run_loop, stack_type
-from frontend._ir.control.switch import SWITCH, Switch, is_plain, switched
+from frontend._ir.control.switch import SWITCH, Switch, is_plain, switch_between, switched
 from frontend._ir.elementwise import multiply, outer, where
 from frontend._ir.indexing import gather
 from frontend._ir.program import cut
@@ -216,18 +216,17 @@ def _switch(operation: Operation, batch: Batch) -> Any:
 
 
 def _where_taken(program: Program, takes: Node, operands: Sequence[Node], mapped: Sequence[bool]) -> Any:
-    """A branch may fail, or never end, for an example that does not take it. So that borrows another's inputs."""
+    """An example that does not take the branch borrows another's inputs: on its own it might never end."""
     size, count = takes.shape[0], len(operands)
 
-    def side(which: Program, nodes: list[Node]) -> Sequence[Node | None]:
-        if not which.outputs:
+    def side(is_taken: bool, nodes: list[Node]) -> Sequence[Node | None]:
+        if not is_taken:
             return [None] * len(program.outputs)
         inputs = [gather(x, nodes[count:]) if varies else x for x, varies in zip(nodes, mapped)]
         return spread(*batched(program, inputs, mapped), size)
 
     lenders = where(takes, iota(size, takes.type.device), reduce(ARGMAX, takes, (0,)))
-    nothing = Program((), (), ())
-    return switched(Switch((nothing, program)), reduce(MAX, takes, (0,)), [*operands, lenders], side)
+    return switch_between(Switch(()), reduce(MAX, takes, (0,)), [*operands, lenders], side)
 
 
 def _one_by_one(operation: Operation, batch: Batch) -> Node | list[Node]:

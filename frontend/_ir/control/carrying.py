@@ -59,9 +59,9 @@ def repeat(
 
     operands = [*state, *constants, *[count] * options.may_differ]
     variables = _placeholders(operands)
-    start, fixed = variables[: len(state)], variables[len(state) :]
+    start, fixed, since = variables[: len(state)], variables[len(state) :], next_serial()
     end = _carried(step_unless_ended if options.may_differ else step, ANY_COUNT, start, fixed)
-    programs, captured = with_captured([cut(start, variables), cut(end, variables)])
+    programs, captured = with_captured([cut(start, variables), cut(end, variables, since)])
     return run_switch(Switch(programs, True, options.may_differ), count, [*operands, *captured])
 
 

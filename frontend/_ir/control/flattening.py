@@ -1,4 +1,4 @@
-"""In a loop's body, a small branch becomes both its sides and a `where`, so that no step waits for a device."""
+"""In a loop's body, a small branch becomes both its sides and a `where`, so that no step has to wait."""
 
 from collections.abc import Sequence
 from typing import Any

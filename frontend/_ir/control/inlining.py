@@ -10,7 +10,7 @@ from frontend._core.staging import staged
 from frontend._core.tape import Recording, watch
 from frontend._core.views import IDENTITY, STOPS_GRADIENT, detached
 from frontend._ir.autodiff.backward import backward
-from frontend._ir.autodiff.forward import forward
+from frontend._ir.autodiff.forward import Tangent, forward
 from frontend._ir.autodiff.masks import Mask
 from frontend._ir.autodiff.recording import outputs_of
 from frontend._ir.autodiff.traits import EXPOSED, HISTORY
@@ -107,10 +107,11 @@ class Linearised:
         self, seeds: dict[int, Node], live: Mapping[int, Mask] | None = None
     ) -> list[Node | None]:
         """From tangents for some inputs, that of each output."""
-        starts = [(self._sources[place], tangent) for place, tangent in seeds.items()]
+        starts = {
+            self._sources[place]: Tangent(x, live[place] if live else True) for place, x in seeds.items()
+        }
         with staged("scan"):
-            found = forward(self._entries, starts, self._ends, [live[x] if live else True for x in seeds])
-        return nodes_of(found)
+            return nodes_of([x.value for x in forward(self._entries, starts, self._ends)])
 
     def release(self) -> None:
         self._recording.release()

@@ -43,8 +43,8 @@ class Loop(NamedTuple):
     states: tuple[State, ...]
     untracked: int = 0  # the gradient leaves out this many steps at the start
     backwards: bool = False  # it reads the sequences, and fills the stacks, from their ends
-    # It runs only while some element of its last state is true. The stacks are then typed as one step, since
-    # their length is known only after it has run. Such a loop has no derivatives of its own.
+    # It runs only while some element of its last state is true. The stacks are then typed as one step,
+    # since their length is known only after it has run. Such a loop has no derivatives of its own.
     stops: bool = False
     # The compiler may give a sequence as several operands, so that they need not be joined: how many for each.
     pieces: tuple[int, ...] = ()

@@ -1,4 +1,4 @@
-"""What a loop stacks for its gradient: the states that the rules read, or only the parts that a step touches."""
+"""What a loop stacks for its gradient: the states that the rules read, or only the parts a step touches."""
 
 from collections.abc import Collection, Mapping
 

@@ -20,7 +20,7 @@ from frontend._ir.views import behind_views, is_zeros, permute, reshape
 Finish = Callable[[Sequence[Node], Sequence[Node]], Node]
 
 _SLACK = 8  # an LSTM's gates are four times its state
-# A stack that only saves time may take this many bytes, or this many times those of the weight that it is for.
+# A stack that only saves time may take this many bytes, or this many times those of its weight.
 _FEW_BYTES, _TIMES_THE_WEIGHT = 2**22, 2
 
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from frontend._core.node import Node, apply, placeholder
+from frontend._core.node import Node, apply, next_serial, placeholder
 from frontend._core.primitive import Call, Kind, Primitive, Reverse
 from frontend._core.program import Program
 from frontend._core.types import Type, tuple_type
@@ -21,7 +21,7 @@ from frontend._ir.elementwise import where
 from frontend._ir.program import cut, with_captured
 from frontend._ir.reductions import SUM
 
-ANY_COUNT = 134_217_689  # a prime that no array has for a size
+ANY_COUNT = 134_217_689  # a prime, so that no shape has it for a product
 _MOST_ADDED = 2  # to a multiple of it, in a size or a start
 _PLAIN = (Kind.SCALAR, Kind.IOTA, Kind.ELEMENTWISE, Kind.VIEW, Kind.CONCATENATE)
 # Up to this many elements, computing both sides takes less time than finding out which is needed.
@@ -31,7 +31,7 @@ _MOST_TO_SELECT, _MOST_TO_SELECT_ON_CPU = 2**24, 2**15
 class Switch(NamedTuple):
     """The first operand picks the program, and the others are its inputs."""
 
-    programs: tuple[Program, Program]  # for false or zero, and for the rest
+    programs: tuple[Program, ...]  # for false or zero, and for the rest
     counts: bool = False
     # Under `vmap`, it may take the largest count for all examples: the body itself skips the extra steps.
     may_overrun: bool = False
@@ -41,11 +41,15 @@ class Switch(NamedTuple):
         return _with_count(program, index) if self.counts and index else program
 
 
+def _resized(size: int, count: int) -> int:
+    times, rest = divmod(size + _MOST_ADDED, ANY_COUNT)
+    return size + times * (count - ANY_COUNT) if rest <= 2 * _MOST_ADDED else size
+
+
 def _with_count(program: Program, count: int) -> Program:
     def resized(value: Any) -> Any:
         if type(value) is int:
-            times, rest = divmod(value + _MOST_ADDED, ANY_COUNT)
-            return value + times * (count - ANY_COUNT) if rest <= 2 * _MOST_ADDED else value
+            return _resized(value, count)
         if isinstance(value, Type):
             return tuple_type(resized(value.parts)) if value.parts else value.with_shape(resized(value.shape))
         if type(value) is Loop:
@@ -88,6 +92,11 @@ def selected(condition: Node, if_false: Sequence[Node], if_true: Sequence[Node])
 
 
 def run_switch(switch: Switch, index: Node, operands: Sequence[Node]) -> list[Node]:
+    sizes = (size for x in operands for size in (*x.shape, x.type.size)) if switch.counts else ()
+    if clashing := [size for size in sizes if _resized(size, 0) != size]:
+        raise ValueError(
+            f"a loop whose count is an array cannot carry or read {clashing[0]} elements; pad it"
+        )
     if not switch.counts and all(map(is_plain, switch.programs)) and is_small(switch.programs):
         return selected(index, *(inline(program, [*operands]) for program in switch.programs))
     return outputs_of(apply(SWITCH, (index, *operands), switch))
@@ -99,14 +108,24 @@ def switched(
     operands: Sequence[Node],
     function: Callable[[Program, list[Node]], Sequence[Node | None]],
 ) -> list[Node | None]:
-    """As `model`, with `function` of each of its programs and of `operands`. None stands for zeros."""
-    variables = [placeholder(x.type) for x in operands]
-    sides = [function(program, [*variables]) for program in model.programs]
+    """As `model`, with `function` of each of its programs and of `operands`."""
+    return switch_between(model, index, operands, lambda side, nodes: function(model.programs[side], nodes))
+
+
+def switch_between(
+    model: Switch,
+    index: Node,
+    operands: Sequence[Node],
+    function: Callable[[bool, list[Node]], Sequence[Node | None]],
+) -> list[Node | None]:
+    """As `model`, with the programs that `function` records for each side. None stands for zeros."""
+    variables, since = [placeholder(x.type) for x in operands], next_serial()
+    sides = [function(side, [*variables]) for side in (False, True)]
     types = {place: x.type for side in sides for place, x in enumerate(side) if x is not None}
     if not types:
         return [*sides[0]]
-    cuts = [cut([side[place] or zeros(type) for place, type in types.items()], variables) for side in sides]
-    programs, captured = with_captured(cuts)
+    outputs = [[side[place] or zeros(type) for place, type in types.items()] for side in sides]
+    programs, captured = with_captured([cut(side, variables, since) for side in outputs])
     results = dict(zip(types, run_switch(model._replace(programs=programs), index, [*operands, *captured])))
     return [*map(results.get, range(len(sides[0])))]
 

@@ -14,7 +14,7 @@ from frontend._core.types import require_same_device
 from frontend._ir.control.inlining import inline
 from frontend._ir.control.switch import Switch, run_switch
 from frontend._ir.program import cut, with_captured
-from frontend._transforms.control.states import Structure, as_condition, as_node, is_data, is_weak
+from frontend._transforms.control.states import Structure, as_condition, as_node, is_weak
 from frontend._transforms.streams import Streams, finish
 from frontend._transforms.watching.repeating import call_for_all
 
@@ -34,17 +34,13 @@ def cond(pred: Any, if_true: Callable[..., Any], if_false: Callable[..., Any], *
         # An op on the host would run at its call, and might fail where it is not taken.
         with HostOff(), streams.recording("cond") as draws:
             returned = call_for_all("cond", branch, given.with_arrays(variables), {}, given.constants)
-            found = [
-                x if is_weak(x) else node_of(convert(x, None, device)) for x in leaves(returned) if is_data(x)
-            ]
-            calls.append((returned, found, draws))
-    (first, true_values, true_draws), (second, false_values, false_draws) = calls
+            calls.append((returned, draws))
+    (first, true_draws), (second, false_draws) = calls
     made = Structure("cond", "the result", first)
-    order = {id(leaf): place for place, leaf in enumerate(filter(is_data, leaves(second)))}
-    false_values = [
-        false_values[order[id(leaf)]]
-        for leaf in made.data_in(second, "if_false must return what if_true does")
-    ]
+    true_values, false_values = (
+        [x if is_weak(x) else node_of(convert(x, None, device)) for x in found]
+        for found in (made.data_in(first), made.data_in(second, "if_false must return what if_true does"))
+    )
     pairs = [_matched(*parts, device) for parts in zip(made.names, false_values, true_values)]
 
     variables += streams.variables.values()

@@ -68,7 +68,7 @@ def while_loop(
     """`while cond(state): state = body(state)`, with `body` recorded once.
 
     `state` and `checkpoint` are as for `fori_loop`. Under `vmap`, each example takes its own number of steps.
-    The derivative is that of the steps that were taken. Unless it is being recorded, the loop runs at the call.
+    The derivative is that of the steps taken. Unless it is being recorded, the loop runs at the call.
     """
     device = common_device(leaves(state))
     structure, streams = Structure("while_loop", "state", state), Streams()
@@ -118,8 +118,7 @@ def run_while(
 
 
 def options(checkpoint: bool) -> Options:
-    stage = staging.current.get()
-    return Options(bool(checkpoint), may_differ=stage is not None and "vmap" in stage.ops)
+    return Options(bool(checkpoint), may_differ=staging.is_in("vmap"))
 
 
 class Carried:

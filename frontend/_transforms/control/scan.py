@@ -121,7 +121,7 @@ class _Scan:
         ]
         self._initial = [x for entry in fed for x in entry.values]
         self._initial += [Cell(reshape(x, (1,))) for x in self._streams.positions()]
-        outputs += [*self._draws.ends(), *[stop] * self._stops]
+        outputs += [*self._draws.ends(), *filter(None, [stop])]
         variables = [*itertools.chain(*for_rows, *for_taps), *self._streams.variables.values()]
         self._body, captured = cut(outputs, variables)
         require_same_device("scan", *(x.device for x in self._body.inputs), *(x.type.device for x in outputs))

@@ -36,7 +36,7 @@ def entries(given: Any) -> Sequence[Any]:
 
 
 def as_entry(name: str, value: Any) -> Any:
-    """A list of numbers is one array. A tuple of arrays would be stacked, which is not what its writer meant."""
+    """A list of numbers is one array. A tuple of arrays would be stacked, which nobody means."""
     if not isinstance(value, list | tuple):
         return value
     if any(isinstance(leaf, Array | np.ndarray) for leaf in leaves(value)):
@@ -54,7 +54,7 @@ def integer(name: str, value: Any) -> int:
 
 
 def _tapped(name: str, entry: Any, key: str, default: int, device: str) -> Tapped:
-    value, taps = entry, (default,)
+    value, taps = entry, tuple([default])
     if isinstance(entry, dict) and (entry.keys() & {"tap", "taps"} or [*entry] == [key]):
         if key not in entry or not entry.keys() <= {key, "taps"}:
             raise ValueError(f"scan: {name} must have the key {key!r} and may have 'taps', got {list(entry)}")

@@ -33,7 +33,7 @@ def is_weak(leaf: Any) -> bool:
 
 
 class Structure:
-    """A tree whose arrays and numbers vary. Any other leaf, such as a string or a generator, is a constant."""
+    """A tree whose arrays and numbers vary. Any other leaf, such as a string, is a constant."""
 
     def __init__(self, op: str, name: str, tree: Any) -> None:
         self._op, self._name = op, name
