@@ -21,9 +21,9 @@ IN_BOTH = """FactoredLayer avg_pool1d avg_pool2d avg_pool3d crop ctc ctc_align c
 # Beyond those of NumPy and SciPy.
 NAMES = {
     "frontend": """Array ArraySpec Expression Shared Tape associative_scan bfloat16 check_grads checkpoint
-        compute config custom_vjp distributed dump explain grad hessian jacobian jit jvp nn primitive restore
-        rewrite scan shared special stats stop_gradient synchronize to_torch until update value_and_grad
-        vjp vmap""",
+        compute cond config custom_vjp distributed dump explain fori_loop grad hessian jacobian jit jvp nn
+        primitive restore rewrite scan shared special stats stop_gradient synchronize to_torch until update
+        value_and_grad vjp vmap while_loop""",
     "frontend.benchmark": "Benchmark require",
     "frontend.distributed": "all_gather all_reduce broadcast init rank world_size",
     "frontend.fft": "",

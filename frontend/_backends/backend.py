@@ -60,6 +60,8 @@ class Stacks(Protocol):
     def are_buffers(self, rows: Any) -> bool:
         """Whether each can serve as one. Many bytes are not copied to make them so."""
 
+    def address(self, buffer: Any) -> int: ...
+
     def dense(self, rows: Any) -> Any:
         """All the rows as one buffer."""
 

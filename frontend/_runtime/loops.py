@@ -152,15 +152,7 @@ class Replay:
         def run_stretch() -> None:
             own = self.histories()
             bound.run_steps(run, range(stretch)[:: -1 if loop.backwards else 1], self._taken, self.made, own)
-            pairs = [
-                pair
-                for old, new in zip(self._carried, own)
-                for pair in zip(old, new)
-                if pair[0] is not pair[1]
-            ]
-            homes = {id(old) for old, _ in pairs}  # a state may take another's old value
-            for old, new in [(old, stacks.joined([new]) if id(new) in homes else new) for old, new in pairs]:
-                stacks.fill(old, new)
+            _move(stacks, [pair for old, new in zip(self._carried, own) for pair in zip(old, new)])
 
         self.recording = stacks.recorded(run_stretch)
 
@@ -172,3 +164,12 @@ class Replay:
             x[::-1] for rows, own in zip(sequences, self._taken) for x in rows.spans(start, own)
         )
         self.recording.replay()
+
+
+def _move(stacks: Stacks, pairs: Sequence[tuple[Any, Any]]) -> None:
+    """Fill each first buffer from its second, all at once: a state may have ended in another's buffer."""
+    pairs = [(old, new) for old, new in pairs if stacks.address(old) != stacks.address(new)]
+    targets = {stacks.address(old) for old, _ in pairs}
+    sources = [stacks.joined([new]) if stacks.address(new) in targets else new for _, new in pairs]
+    for (old, _), new in zip(pairs, sources):
+        stacks.fill(old, new)

@@ -37,7 +37,7 @@ class ForwardRecording(Recording):
         self._thread, self._stage = threading.get_ident(), staging.current.get()
         self._nodes: dict[Entry, ref[Node]] = {}
         self._roots: set[Entry] = set()  # left on the tape by the last move
-        self._tangents = WeakSet[Tangent]()
+        self._tangents: WeakSet[Tangent] = WeakSet()
         self._other_tapes: set[Recording] = set()
         self._bytes = self._largest = 0
         self._last_cut: Position | None = None

@@ -121,8 +121,8 @@ def claiming(count):
         (lambda path: path.write_bytes(pickle.dumps(Payload())), "it is not a dump"),
         (lambda path: np.savez(path, a=1), "not a dump; for an .npz file use load"),
         (
-            lambda path: rewritten(path, lambda header, _: header.update(version=2)),
-            "format version 2, and this release",
+            lambda path: rewritten(path, lambda header, _: header.update(version=3)),
+            "format version 3, and this release",
         ),
         (lambda path: rewritten(path, lambda _, members: members.pop("array_0.npy")), "damaged"),
         (

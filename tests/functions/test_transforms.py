@@ -157,7 +157,7 @@ def test_vmap_is_not_a_loop(kernels):
         (
             lambda x: fnp.vmap(lambda d: d.update(a=d["a"] + 1))({"a": x}),
             ValueError,
-            "changed a list or dict",
+            "changed a list, dict or dataclass",
         ),
         (lambda x: fnp.checkpoint(lambda a: a[a > 0])(x), RuntimeError, "checkpoint: .* cannot be read"),
     ],

@@ -36,6 +36,9 @@ class HostStacks:
     def are_buffers(self, rows: np.ndarray) -> bool:
         return True
 
+    def address(self, buffer: np.ndarray) -> int:
+        return int(buffer.ctypes.data)
+
     def dense(self, rows: np.ndarray) -> np.ndarray:
         return rows
 

@@ -47,6 +47,9 @@ class TensorStacks:
         pitch = rows.stride(0) * rows.itemsize if len(rows) > 1 else 0
         return (rows.data_ptr() | pitch) % ALIGNMENT == 0
 
+    def address(self, buffer: Tensor) -> int:
+        return buffer.data_ptr()
+
     def dense(self, rows: Tensor) -> Tensor:
         return rows.contiguous()
 

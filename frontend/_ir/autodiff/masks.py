@@ -8,6 +8,7 @@ from frontend._core.dtypes import FLOAT32
 from frontend._core.node import Node, apply, scalar
 from frontend._core.tape import Entry
 from frontend._core.types import Shape, Type, broadcast_shapes
+from frontend._core.views import detached
 from frontend._ir import elementwise as ops
 from frontend._ir.autodiff.parts import add_gradients
 from frontend._ir.autodiff.walking import call_of
@@ -65,6 +66,11 @@ def probe(mask: Mask, type: Type) -> Node:
     if (known := _probe_behind(mask)) and known.type is type:
         return known
     return broadcast(selected(mask, scalar(math.nan, type.dtype, type.device), 0), type.shape)
+
+
+def unfollowed(x: Node) -> Node:
+    """A probe that a loop carries. A tape would give it zeros for a gradient, and those would meet its NaN."""
+    return detached(x, stops_gradient=True)
 
 
 # `nonzero` under another name. A probe then goes from one row's update to the next, with no whole mask.

@@ -8,10 +8,9 @@ from frontend._core.node import Node, apply
 from frontend._core.primitive import Kind, Primitive
 from frontend._core.program import Program
 from frontend._core.types import Type, tuple_type
-from frontend._core.views import IDENTITY, STOPS_GRADIENT
 from frontend._ir.autodiff.recording import outputs_of
 from frontend._ir.autodiff.traits import WATCHED
-from frontend._ir.control.residuals import outputs_to_save, with_reads
+from frontend._ir.control.residuals import outputs_to_save, passes_gradients, with_reads
 from frontend._ir.program import squaring
 from frontend._ir.views import axis_slice, view
 
@@ -46,7 +45,7 @@ class Loop(NamedTuple):
     # It runs only while some element of its last state is true. The stacks are then typed as one step,
     # since their length is known only after it has run. Such a loop has no derivatives of its own.
     stops: bool = False
-    # The compiler may give a sequence as several operands, so that they need not be joined: how many for each.
+    # How many operands make up each sequence. The compiler gives several, so that they need not be joined.
     pieces: tuple[int, ...] = ()
 
     @property
@@ -89,9 +88,9 @@ def row_type(type: Type) -> Type:
 def influences(body: Program, differentiable: bool) -> list[set[int]]:
     """For each output, the inputs that it depends on, or only those that its gradient can reach."""
     reach = [{place} if x.is_float or not differentiable else set() for place, x in enumerate(body.inputs)]
-    for op, params, type, operands, _ in body.operations:
-        passes = not differentiable or (type.is_float and not (op is IDENTITY and params == STOPS_GRADIENT))
-        reach.append(set().union(*(reach[operand] for operand in operands)) if passes else set())
+    for operation in body.operations:
+        passes = not differentiable or passes_gradients(operation)
+        reach.append(set().union(*(reach[operand] for operand in operation.operands)) if passes else set())
     return [reach[output] for output in body.outputs]
 
 

@@ -6,7 +6,7 @@ from frontend._core.dtypes import BOOL
 from frontend._core.node import Node, placeholder
 from frontend._core.primitive import Call, Reverse
 from frontend._core.views import zeros
-from frontend._ir.autodiff.masks import Mask, probe, reached
+from frontend._ir.autodiff.masks import Mask, probe, reached, unfollowed
 from frontend._ir.control.inlining import Linearised
 from frontend._ir.control.loop import (
     LOOP,
@@ -101,7 +101,8 @@ class _Backward:
         found = step.pull_back(seeds, live + [*self._asked], masks, varies)
         self._carry(found, sums)
         if probes is not None:
-            self._carry(step.pull_back(probes, live, masks, varies), sums)
+            reach = step.pull_back(probes, live, masks, varies)
+            self._carry({place: unfollowed(x) for place, x in reach.items()}, sums)
         step.release()
 
         asked = {place: found[place] for place in self._asked if place in found}
@@ -183,7 +184,7 @@ class _Backward:
         masks = self._call.live
         if not masks or all(masks[output] is True for output in seeds):
             return None
-        return self._seeds([x and probe(mask, x.type) for x, mask in zip(self._g, masks)])
+        return self._seeds([x and unfollowed(probe(mask, x.type)) for x, mask in zip(self._g, masks)])
 
     def _carry(self, found: dict[int, Node], sums: StepSums) -> None:
         for place in self._live:

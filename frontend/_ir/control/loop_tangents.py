@@ -11,7 +11,7 @@ from frontend._core.primitive import Call
 from frontend._core.types import array_type
 from frontend._core.views import zeros
 from frontend._ir import elementwise as ops
-from frontend._ir.autodiff.masks import Mask, probe, reached
+from frontend._ir.autodiff.masks import Mask, probe, reached, unfollowed
 from frontend._ir.control.inlining import Linearised
 from frontend._ir.control.loop import LOOP, Loop, State, input_traits, reached_from, row_type, run_loop
 from frontend._ir.program import cut
@@ -53,8 +53,7 @@ def _tangents(given: Tangents, call: Call) -> Tangents:
                 variables.append(seeds[place])
         return seeds
 
-    def pushed(seeds: dict[int, Node], masks: dict[int, Mask]) -> Tangents:
-        made = step.push_forward(seeds, masks)
+    def carry(made: Tangents) -> Tangents:
         if loop.untracked:
             made = [x and ops.where(ops.less(counted, loop.untracked), 0, x) for x in made]
         for state in (loop.states[number] for number in carried):
@@ -64,10 +63,10 @@ def _tangents(given: Tangents, call: Call) -> Tangents:
 
     masks: dict[int, Mask] = {}
     if step.is_exposed and call.live:
-        probes = seeded([x and probe(mask, x.type) for x, mask in zip(given, call.live)])
+        probes = seeded([x and unfollowed(probe(mask, x.type)) for x, mask in zip(given, call.live)])
         masks = {place: reached(x) for place, x in probes.items()}
-        pushed(probes, masks)
-    made = pushed(seeded(given), masks)
+        carry([x and unfollowed(x) for x in step.push_forward(probes, masks)])
+    made = carry(step.push_forward(seeded(given), masks))
     step.release()
     outputs += [x for x in dict.fromkeys(made) if x is not None and x not in outputs]
     if not outputs:

@@ -54,7 +54,8 @@ def integer(name: str, value: Any) -> int:
 
 
 def _tapped(name: str, entry: Any, key: str, default: int, device: str) -> Tapped:
-    value, taps = entry, tuple([default])
+    value = entry
+    taps: tuple[int, ...] = (default,)
     if isinstance(entry, dict) and (entry.keys() & {"tap", "taps"} or [*entry] == [key]):
         if key not in entry or not entry.keys() <= {key, "taps"}:
             raise ValueError(f"scan: {name} must have the key {key!r} and may have 'taps', got {list(entry)}")
