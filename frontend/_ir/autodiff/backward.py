@@ -14,7 +14,7 @@ from frontend._core.views import IDENTITY, STOPS_GRADIENT
 from frontend._ir.autodiff.dependence import Dependence, has_poles, product_for, where_defined
 from frontend._ir.autodiff.masks import Mask, at_poles, either
 from frontend._ir.autodiff.traits import SECOND_ORDER, STEEP
-from frontend._ir.autodiff.walking import call_of, nodes_of, operand_gradients
+from frontend._ir.autodiff.walking import call_of, is_probing, nodes_of, operand_gradients
 from frontend._ir.program import program_between
 from frontend._ir.reductions import sum_to
 
@@ -42,7 +42,7 @@ def backward(
     masks = [mask for mask in live if isinstance(mask, Node)]
     key += tuple([mask.type if isinstance(mask, Node) else mask for mask in live])
     now = current()
-    key += now.deterministic, now.tf32
+    key += now.deterministic, now.tf32, is_probing.get()
     program = _walks.get(key)
     if program is None and key in _walks:
         program = remember(_walks, key, _program(entries, seeds, sources, live), _MOST_WALKS)
@@ -118,7 +118,7 @@ class _Steps:
             if program := signature.programs.get((wanted, times)):  # where the core's walk looks for it
                 signature.programs[wanted] = program
             return made
-        if not signature.traits & STEEP:
+        if not signature.traits & STEEP or is_probing.get():
             return self._gradients(entry, g, wanted, ())
         live = [x is not None and self._live.pop((entry, place), True) for place, x in enumerate(g)]
         if has_poles(entry):

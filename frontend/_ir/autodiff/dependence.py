@@ -34,7 +34,7 @@ from frontend._ir.autodiff.traits import (
     STEEP,
     WATCHED,
 )
-from frontend._ir.autodiff.walking import call_of, operand_gradients
+from frontend._ir.autodiff.walking import call_of, operand_gradients, probing
 from frontend._ir.products import MATMUL
 
 _PRODUCTS = ops.CHAINS | {"multiply", "outer"}
@@ -225,8 +225,8 @@ class Dependence:
         is_whole = all(isinstance(mask, bool) for mask in live)
         if (is_whole and op.name not in _SELECTING and op.body is None) or not _can_probe(op):
             return asked
-        probes = _probes(live, _results(entry))
-        return list(map(reached, operand_gradients(entry, probes, wanted, live=live)))
+        with probing():
+            return list(map(reached, operand_gradients(entry, _probes(live, _results(entry)), wanted)))
 
     def where_all_vary(self, entry: Entry) -> list[Mask]:
         """For each operand and then each result, if the program that the op runs has use for it."""

@@ -1,6 +1,7 @@
 """Apply one op's reverse rule."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -17,6 +18,17 @@ from frontend._ir.reductions import sum_to
 
 # A rule may call `vjp` or `jvp`. The zeros that it hands them are then the walk's, and may be accidental.
 is_in_users_rule = ContextVar("frontend user's rule", default=False)
+# A walk of probes needs no masks. With them, its cost would multiply at each level of nested loops.
+is_probing = ContextVar("frontend probing", default=False)
+
+
+@contextmanager
+def probing() -> Iterator[None]:
+    token = is_probing.set(True)
+    try:
+        yield
+    finally:
+        is_probing.reset(token)
 
 
 def run_rule(op: Primitive, rule: Callable[..., Any], *args: Any) -> Any:

@@ -7,6 +7,7 @@ from frontend._core.node import Node, placeholder
 from frontend._core.primitive import Call, Reverse
 from frontend._core.views import zeros
 from frontend._ir.autodiff.masks import Mask, probe, reached, unfollowed
+from frontend._ir.autodiff.walking import probing
 from frontend._ir.control.inlining import Linearised
 from frontend._ir.control.loop import (
     LOOP,
@@ -101,7 +102,8 @@ class _Backward:
         found = step.pull_back(seeds, live + [*self._asked], masks, varies)
         self._carry(found, sums)
         if probes is not None:
-            reach = step.pull_back(probes, live, masks, varies)
+            with probing():
+                reach = step.pull_back(probes, live, varies=varies)
             self._carry({place: unfollowed(x) for place, x in reach.items()}, sums)
         step.release()
 
