@@ -166,14 +166,14 @@ class Fusion:
             self.stored.add(arg)
         return self._views[arg] if arg in self._views and arg not in self.stored else dense_layout(arg)
 
-    def _is_read_late(self, view: Term, user: Term) -> bool:
-        """Whether a small view would keep its buffer from being updated in place, unless taken first."""
-        source = self._views[view].source
+    def _is_read_late(self, part: Term, user: Term) -> bool:
+        """Whether a view or a gather would keep its buffer from being updated in place, unless taken first."""
+        source = (self._views[part] if part.kind is Kind.VIEW else self.layout(part.args[0])).source
         update = self._first_update.get(source)
         return (
             update is not None
-            and view.serial < update.serial < user.serial
-            and hint(view.size) < hint(source.size)
+            and part.serial < update.serial < user.serial
+            and hint(part.size) < hint(source.size)
         )
 
     def _store_what_must_be(self, term: Term, fuse: bool) -> None:
@@ -287,6 +287,8 @@ class Fusion:
             return any(
                 self._is_read_late(term, root) or sizes[root] > 2 * MOST_NODES_IN_A_KERNEL for root, _ in uses
             )
+        if kind is Kind.GATHER and any(self._is_read_late(term, root) for root, _ in uses):
+            return True
         if any(
             sizes[root] > MOST_NODES_IN_A_KERNEL or loads[root] > MOST_ACCESSES_IN_A_KERNEL
             for root, _ in uses

@@ -165,10 +165,10 @@ def _scatter(
     def gradients(g: Node, call: Call, wanted: Sequence[bool]) -> list[Node | None]:
         steps, (keep, *indices) = update_steps(call.params, call.dynamic), call.args[2:]
         results: list[Node | None] = [None] * len(wanted)
+        if wanted[1]:  # first, so that these places can be cleared in place
+            results[1] = where(keep, gather(view(g, steps), indices), 0)
         if wanted[0]:
             results[0] = g if adds else scatter(SCATTER, g, steps, zeros(call.types[1]), indices)
-        if wanted[1]:
-            results[1] = where(keep, gather(view(g, steps), indices), 0)
         return results
 
     reverse = Reverse(lambda wanted: range(2, len(wanted)), gradients)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from frontend._core.node import SCALAR, Node, apply, scalar
-from frontend._core.primitive import Call, Kind, Primitive, per_operand
+from frontend._core.primitive import Call, Kind, Primitive, Reverse, per_operand
 from frontend._core.types import Shape, Type, dense_strides
 from frontend._core.views import (
     BROADCAST,
@@ -126,13 +126,14 @@ def map_starts(change: Callable[[Any], Any], op: Primitive, dynamic: Any) -> Any
     return change(dynamic) if op is SLICE else tuple([starts and change(starts) for starts in dynamic])
 
 
-def _overwritten_gradient(g: Node, call: Call) -> Node:
-    return write(g, update_steps(call.params, call.dynamic), zeros(call.types[1]))
+def _write_gradients(g: Node, call: Call, wanted: Sequence[bool]) -> list[Node | None]:
+    """The part is read first, so that it can be cleared in place."""
+    steps = update_steps(call.params, call.dynamic)
+    part = view(g, steps) if wanted[1] else None
+    return [write(g, steps, zeros(call.types[1])) if wanted[0] else None, part]
 
 
-WRITE.reverse = per_operand(
-    _overwritten_gradient, lambda g, call: view(g, update_steps(call.params, call.dynamic))
-)
+WRITE.reverse = Reverse(lambda wanted: (), _write_gradients)
 
 
 def write(base: Node, steps: Sequence[ViewStep], value: Node) -> Node:

@@ -26,7 +26,8 @@ from frontend._runtime.triggers import request
 
 # The tape moves on once it holds this many times its largest value, and this many bytes.
 _MOST_VALUES, _FEWEST_BYTES = 6, 2**18
-_BYTES_AN_ENTRY = 2**9
+# Or once it has an entry for so many bytes of that value, within these bounds.
+_BYTES_AN_ENTRY, _FEWEST_ENTRIES, _MOST_ENTRIES = 8, 2**9, 2**17
 
 
 class ForwardRecording(Recording):
@@ -67,14 +68,15 @@ class ForwardRecording(Recording):
     def add(self, node: Node, entry: Entry) -> None:
         super().add(node, entry)
         self._nodes[entry] = ref(node)
-        self._bytes += _BYTES_AN_ENTRY
-        for value in entry.saved.values():
-            self._bytes += value.type.nbytes
-            self._largest = max(self._largest, value.type.nbytes)
-        limit = max(_MOST_VALUES * self._largest, _FEWEST_BYTES)
+        self._bytes += sum([value.type.nbytes for value in entry.saved.values()])
+        # A move may cost as much as the largest array that is touched, even if only a row of it is.
+        self._largest = max(self._largest, *[x.nbytes for x in (node.type, *entry.signature.types)])
+        fullness = max(
+            self._bytes / max(_MOST_VALUES * self._largest, _FEWEST_BYTES),
+            len(self.entries) / min(max(self._largest // _BYTES_AN_ENTRY, _FEWEST_ENTRIES), _MOST_ENTRIES),
+        )
         # Cuts at one line of a loop repeat their plans.
-        is_due = self._bytes > (limit if self._last_cut in (None, entry.position) else 2 * limit)
-        if is_due and self._can_move():
+        if fullness > (1 if self._last_cut in (None, entry.position) else 2) and self._can_move():
             self._last_cut = entry.position
             request(self._move_on)
 

@@ -38,7 +38,7 @@ def backward(
     live = live or [True] * len(seeds)
     key = key_of(entries, seeds, sources) if inspect is None and len(entries) <= _LONGEST_REMEMBERED else None
     if key is None or varies:
-        return _walked(entries, seeds, sources, live, inspect, varies)
+        return walk_with_masks(entries, seeds, sources, live, inspect, varies)[0]
     masks = [mask for mask in live if isinstance(mask, Node)]
     key += tuple([mask.type if isinstance(mask, Node) else mask for mask in live])
     now = current()
@@ -47,7 +47,7 @@ def backward(
     if program is None and key in _walks:
         program = remember(_walks, key, _program(entries, seeds, sources, live), _MOST_WALKS)
     if not program:
-        found = _walked(entries, seeds, sources, live, None)
+        found, _ = walk_with_masks(entries, seeds, sources, live, None)
         if program is None:  # only now, as a walk that raises needs the real entries to name its line
             remember(_walks, key, None, _MOST_WALKS)
         return found
@@ -72,7 +72,7 @@ def _program(
         inputs += twin.saved.values()
     ends = [(twins[entry.number], start) for (entry, _), start in zip(seeds, starts)]
     with HostOff():
-        found = _walked(twins, ends, [twins[entry.number] for entry in sources], live, None)
+        found, _ = walk_with_masks(twins, ends, [twins[entry.number] for entry in sources], live, None)
     program = program_between(inputs, nodes_of(found))
     is_refused = any(
         x.type.parts or (x.op is IDENTITY and x.params == STOPS_GRADIENT) for x in program.operations
@@ -82,21 +82,23 @@ def _program(
     return not is_refused and program._replace(positions=tuple(positions))
 
 
-def _walked(
+def walk_with_masks(
     entries: Sequence[Entry],
     seeds: Sequence[tuple[Entry, Node]],
     sources: Sequence[Entry],
     live: Sequence[Mask],
     inspect: Inspector | None,
     varies: Sequence[Mask] = (),
-) -> list[Cell | None]:
+) -> tuple[list[Cell | None], list[Mask]]:
+    """The gradient for each source, and where that source matters."""
     varying = descendants(entries, sources)
     dependence = Dependence(entries, varying, is_forward=False)
     dependence.start(dict(zip(sources, varies or [True] * len(sources))))
     steps, limit = _Steps(dependence), host_limit(seeds[0][1].type.device) if seeds else 0
     for (entry, _), mask in zip(seeds, live):
         steps.enliven(entry, mask)
-    return walk(entries, seeds, sources, varying, steps.step, inspect, not dependence.is_steep, limit)
+    found = walk(entries, seeds, sources, varying, steps.step, inspect, not dependence.is_steep, limit)
+    return found, [x is not None and steps.live.get((source, 0), True) for source, x in zip(sources, found)]
 
 
 class _Steps:
@@ -104,11 +106,11 @@ class _Steps:
 
     def __init__(self, dependence: Dependence) -> None:
         self._dependence = dependence
-        self._live: dict[tuple[Entry | None, int], Mask] = {}  # by op and result
+        self.live: dict[tuple[Entry | None, int], Mask] = {}  # by op and result
 
     def enliven(self, entry: Entry, mask: Mask) -> None:
         key = (entry.parents[0], entry.signature.params) if entry.signature.op is PART else (entry, 0)
-        self._live[key] = self._dependence.kept(either(self._live.get(key, False), mask))
+        self.live[key] = self._dependence.kept(either(self.live.get(key, False), mask))
 
     def step(self, entry: Entry, g: list[Any], wanted: tuple[bool, ...]) -> Sequence[Node | None]:
         signature = entry.signature
@@ -120,7 +122,7 @@ class _Steps:
             return made
         if not signature.traits & STEEP or is_probing.get():
             return self._gradients(entry, g, wanted, ())
-        live = [x is not None and self._live.pop((entry, place), True) for place, x in enumerate(g)]
+        live = [x is not None and self.live.pop((entry, place), True) for place, x in enumerate(g)]
         if has_poles(entry):
             g = [at_poles(entry, g[0], [want and live[0] for want in wanted])]
         made = self._gradients(entry, where_defined(entry, g, live), wanted, live)

@@ -89,6 +89,7 @@ class Dependence:
         self._compares_factors = self.is_steep and any(x.signature.traits & SECOND_ORDER for x in entries)
         self._held: list[Cell] = []  # a plugin's rule may flush
         self._varies: dict[Entry, list[Mask]] = {}
+        self._probes: dict[tuple[Mask, Type], Node] = {}  # the reads of an array's rows share one
         self._vanishing: set[Entry | None] | None = None
 
     def start(self, sources: Mapping[Entry, Mask]) -> None:
@@ -99,6 +100,13 @@ class Dependence:
         if isinstance(mask, Node):
             self._held.append(Cell(mask))
         return mask
+
+    def _probed(self, live: Sequence[Mask], types: Sequence[Type]) -> list[Node | None]:
+        for key in zip(live, types):
+            if key[0] is not False and key not in self._probes:
+                self._probes[key] = probe(*key)
+                self.kept(self._probes[key])
+        return [*map(self._probes.get, zip(live, types))]
 
     def needs_cleaning(self, entry: Entry, wanted: Sequence[bool]) -> bool:
         """Whether an elementwise op's terms must go through `cleaned`, one by one."""
@@ -226,7 +234,7 @@ class Dependence:
         if (is_whole and op.name not in _SELECTING and op.body is None) or not _can_probe(op):
             return asked
         with probing():
-            return list(map(reached, operand_gradients(entry, _probes(live, _results(entry)), wanted)))
+            return list(map(reached, operand_gradients(entry, self._probed(live, _results(entry)), wanted)))
 
     def where_all_vary(self, entry: Entry) -> list[Mask]:
         """For each operand and then each result, if the program that the op runs has use for it."""
@@ -270,7 +278,7 @@ class Dependence:
         is_opaque = not (self._is_forward or _has_tangents(signature))
         if (is_whole and op.body is None) or is_opaque or not _can_probe(op) or op.undefined:
             return [True] * count
-        probes = _probes(given, signature.types)
+        probes = self._probed(given, signature.types)
         used = [place for place, type in enumerate(_results(entry)) if type.is_float]
         return list(map(reached, tangents(entry, probes, used, live=given)))
 
@@ -292,10 +300,6 @@ def _has_tangents(signature: Signature) -> bool:
 
 def _results(entry: Entry) -> Sequence[Type]:
     return entry.signature.type.parts or (entry.signature.type,)
-
-
-def _probes(live: Sequence[Mask], types: Sequence[Type]) -> list[Node | None]:
-    return [None if mask is False else probe(mask, type) for mask, type in zip(live, types)]
 
 
 def _can_probe(op: Primitive) -> bool:

@@ -68,9 +68,9 @@ def probe(mask: Mask, type: Type) -> Node:
     return broadcast(selected(mask, scalar(math.nan, type.dtype, type.device), 0), type.shape)
 
 
-def unfollowed(x: Node) -> Node:
-    """A probe that a loop carries. A tape would give it zeros for a gradient, and those would meet its NaN."""
-    return detached(x, stops_gradient=True)
+def carried_probe(mask: Mask, type: Type) -> Node:
+    """For a loop. A tape that followed it would give it zeros for a gradient, and those would meet its NaN."""
+    return detached(probe(mask, type), stops_gradient=True)
 
 
 # `nonzero` under another name. A probe then goes from one row's update to the next, with no whole mask.

@@ -67,23 +67,15 @@ def _only_part(node: Node) -> _Part | None:
     return found[1]._replace(steps=steps + found[1].steps) if found and _is_nothing(found[0]) else None
 
 
-def _is_sum_of_scatters(node: Node) -> bool:
-    last = args[1] if node.op is add.primitive and (args := node.args) else node
-    return (part := _only_part(last)) is not None and bool(part.indices)
-
-
 def add_gradients(total: Node, term: Node) -> Node:
     """Their sum. A small part is added in place."""
     for base, other in ((total, term), (term, total)) if total.type is term.type else ():
         part = _only_part(other)
         if part is None or not is_a_part(part.values.type, base.type):
             continue
-        if not part.indices:
-            return write(base, part.steps, view(base, part.steps) + part.values)
-        # The rewrites take such a sum straight into the array that it updates.
-        if _is_sliced(part) or not _is_sum_of_scatters(base):
+        if part.indices:
             return scatter(part.op, base, part.steps, part.values, part.indices)
-        break
+        return write(base, part.steps, view(base, part.steps) + part.values)
     return total + term
 
 

@@ -9,7 +9,7 @@ from frontend._core.program import Operation, Program, record
 from frontend._core.staging import staged
 from frontend._core.tape import Recording, watch
 from frontend._core.views import IDENTITY, STOPS_GRADIENT, detached
-from frontend._ir.autodiff.backward import backward
+from frontend._ir.autodiff.backward import backward, walk_with_masks
 from frontend._ir.autodiff.forward import Tangent, forward
 from frontend._ir.autodiff.masks import Mask
 from frontend._ir.autodiff.recording import outputs_of
@@ -92,26 +92,35 @@ class Linearised:
         places: Sequence[int],
         live: Mapping[int, Mask] | None = None,
         varies: Sequence[Mask] = (),
+        matters: dict[int, Mask] | None = None,
     ) -> dict[int, Node]:
-        """From gradients for some outputs, those for the inputs at `places`. Zeros are left out."""
+        """From gradients for some outputs, those for the inputs at `places`. Zeros are left out.
+
+        If `matters` is given, it is filled with the mask of each of those inputs.
+        """
         starts = [(end, g) for output, g in seeds.items() if (end := self._ends[output]) is not None]
-        masks = [live[output] for output in seeds if self._ends[output] is not None] if live else []
+        masks = [live[output] if live else True for output in seeds if self._ends[output] is not None]
+        sources, varies = [self._sources[place] for place in places], varies and [varies[x] for x in places]
         with staged("scan"):  # a plugin's rule is the user's code too
-            sources = [self._sources[place] for place in places]
-            found = backward(
-                self._entries, starts, sources, None, masks, varies and [varies[x] for x in places]
-            )
+            if matters is None:
+                found = backward(self._entries, starts, sources, None, masks, varies)
+            else:
+                found, masks = walk_with_masks(self._entries, starts, sources, masks, None, varies)
+                matters.update(zip(places, masks))
         return {place: hold.node for place, hold in zip(places, found) if hold is not None}
 
     def push_forward(
-        self, seeds: dict[int, Node], live: Mapping[int, Mask] | None = None
+        self, seeds: dict[int, Node], live: Mapping[int, Mask] | None = None, varies: list[Mask] | None = None
     ) -> list[Node | None]:
-        """From tangents for some inputs, that of each output."""
+        """From tangents for some inputs, that of each output. If `varies` is given, it gets their masks."""
         starts = {
             self._sources[place]: Tangent(x, live[place] if live else True) for place, x in seeds.items()
         }
         with staged("scan"):
-            return nodes_of([x.value for x in forward(self._entries, starts, self._ends)])
+            found = forward(self._entries, starts, self._ends, is_continued=varies is not None)
+        if varies is not None:
+            varies += [x.value is not None and x.varies() for x in found]
+        return nodes_of([x.value for x in found])
 
     def release(self) -> None:
         self._recording.release()

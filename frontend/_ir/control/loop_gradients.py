@@ -6,8 +6,7 @@ from frontend._core.dtypes import BOOL
 from frontend._core.node import Node, placeholder
 from frontend._core.primitive import Call, Reverse
 from frontend._core.views import zeros
-from frontend._ir.autodiff.masks import Mask, probe, reached, unfollowed
-from frontend._ir.autodiff.walking import probing
+from frontend._ir.autodiff.masks import Mask, carried_probe, reached
 from frontend._ir.control.inlining import Linearised
 from frontend._ir.control.loop import (
     LOOP,
@@ -99,12 +98,11 @@ class _Backward:
         probes = self._probes(seeds) if step.is_exposed else None
         if probes is not None:
             masks = {output: reached(x) for output, x in probes.items()}
-        found = step.pull_back(seeds, live + [*self._asked], masks, varies)
+        matters = None if probes is None else dict[int, Mask]()
+        found = step.pull_back(seeds, live + [*self._asked], masks, varies, matters)
         self._carry(found, sums)
-        if probes is not None:
-            with probing():
-                reach = step.pull_back(probes, live, varies=varies)
-            self._carry({place: unfollowed(x) for place, x in reach.items()}, sums)
+        if matters is not None:
+            self._carry({x: carried_probe(matters[x], loop.body.inputs[x]) for x in live}, sums)
         step.release()
 
         asked = {place: found[place] for place in self._asked if place in found}
@@ -186,7 +184,7 @@ class _Backward:
         masks = self._call.live
         if not masks or all(masks[output] is True for output in seeds):
             return None
-        return self._seeds([x and unfollowed(probe(mask, x.type)) for x, mask in zip(self._g, masks)])
+        return self._seeds([x and carried_probe(mask, x.type) for x, mask in zip(self._g, masks)])
 
     def _carry(self, found: dict[int, Node], sums: StepSums) -> None:
         for place in self._live:

@@ -11,7 +11,7 @@ from frontend._core.primitive import Call
 from frontend._core.types import array_type
 from frontend._core.views import zeros
 from frontend._ir import elementwise as ops
-from frontend._ir.autodiff.masks import Mask, probe, reached, unfollowed
+from frontend._ir.autodiff.masks import Mask, carried_probe, reached
 from frontend._ir.control.inlining import Linearised
 from frontend._ir.control.loop import LOOP, Loop, State, input_traits, reached_from, row_type, run_loop
 from frontend._ir.program import cut
@@ -63,10 +63,13 @@ def _tangents(given: Tangents, call: Call) -> Tangents:
 
     masks: dict[int, Mask] = {}
     if step.is_exposed and call.live:
-        probes = seeded([x and unfollowed(probe(mask, x.type)) for x, mask in zip(given, call.live)])
+        probes = seeded([x and carried_probe(mask, x.type) for x, mask in zip(given, call.live)])
         masks = {place: reached(x) for place, x in probes.items()}
-        carry([x and unfollowed(x) for x in step.push_forward(probes, masks)])
-    made = carry(step.push_forward(seeded(given), masks))
+    varies = list[Mask]() if masks else None
+    made: Tangents = step.push_forward(seeded(given), masks, varies)
+    if varies is not None:
+        carry([x and carried_probe(mask, x.type) for x, mask in zip(made, varies)])
+    made = carry(made)
     step.release()
     outputs += [x for x in dict.fromkeys(made) if x is not None and x not in outputs]
     if not outputs:
