@@ -1,5 +1,7 @@
-"""`scan` with its gradient: the time of a small step, and the time and memory of a wide recurrent layer."""
+"""Loops with their gradients: small steps, a wide recurrent layer, a wave solver, and loops over rows."""
 
+import functools
+import itertools
 from typing import Any
 
 import torch
@@ -7,7 +9,7 @@ import torch
 import frontend as fnp
 from frontend.benchmark import Benchmark, require
 
-from .common import Call, Recorded, handed_to
+from .common import Call, Recorded, handed_to, staged
 
 
 def _random(implementation: str, *shapes: tuple[int, ...]) -> list[Any]:
@@ -74,3 +76,114 @@ class WideLayer(Recorded, Benchmark):
             return ((outputs - targets) ** 2).sum()
 
         return lambda: fnp.compute(fnp.value_and_grad(loss)(weights))
+
+
+class Waves(Benchmark):
+    """The gradient of `examples/fit_waves.py`'s misfit for its speed map, with 25 stations and checkpoints."""
+
+    workloads = {"wave gradient, 1024x1024, 1000 steps": [1024, 25, 40]}
+    implementations, peers = ["frontend", "jit"], ["jax"]
+
+    def prepare(self, implementation: str, size: int, segments: int, length: int) -> Call:
+        library = "jax" if implementation == "jax" else "frontend"
+        fori_loop, xp = require("frontend.fori_loop"), require("jax.numpy") if library == "jax" else fnp
+        places = torch.linspace(0.18 * size, 0.82 * size, 5, device="cuda").int()
+        speed, damping, signals, rows, columns = handed_to(
+            library,
+            1 + 0.01 * torch.rand(size, size, device="cuda"),
+            1 - 0.001 * torch.rand(size, size, device="cuda"),
+            torch.randn(segments * length, 25, device="cuda"),
+            places.repeat_interleave(5),
+            places.repeat(5),
+        )
+
+        def advanced(before: Any, u: Any, stiffness: Any, damping: Any) -> Any:
+            around = xp.pad(u, 1)
+            laplacian = around[2:, 1:-1] + around[:-2, 1:-1] + around[1:-1, 2:] + around[1:-1, :-2] - 4 * u
+            return damping * (2 * u - damping * before + stiffness * laplacian)
+
+        def ours(speed: Any) -> Any:
+            def step(t: Any, state: tuple[Any, ...]) -> tuple[Any, ...]:
+                before, u, traces = state
+                after = advanced(before, u, stiffness, damping)
+                after[rows, columns] += signals[t]
+                traces[t] = after[rows, columns]
+                return u, after, traces
+
+            stiffness, at_rest = (0.55 * speed) ** 2, fnp.zeros_like(speed)
+            start = at_rest, at_rest, fnp.zeros_like(signals)
+            return (fori_loop(0, len(signals), step, start, checkpoint=True)[2] ** 2).sum()
+
+        def theirs(speed: Any, damping: Any) -> Any:
+            def step(state: tuple[Any, Any], signal: Any) -> Any:
+                after = advanced(*state, stiffness, damping).at[rows, columns].add(signal)
+                return (state[1], after), after[rows, columns]
+
+            jax, stiffness, at_rest = require("jax"), (0.55 * speed) ** 2, xp.zeros_like(speed)
+            segment = jax.checkpoint(lambda state, some: jax.lax.scan(step, state, some), prevent_cse=False)
+            _, traces = jax.lax.scan(segment, (at_rest, at_rest), signals.reshape(segments, length, -1))
+            return (traces**2).sum()
+
+        if library == "jax":
+            compiled = staged("jax", require("jax.value_and_grad")(theirs))
+            return lambda: compiled(speed, damping)
+        both = fnp.jit(fnp.value_and_grad(ours)) if implementation == "jit" else fnp.value_and_grad(ours)
+        return lambda: fnp.compute(both(speed))
+
+
+class Convergence(Recorded, Benchmark):
+    """Jacobi's iteration on 64 by 64 cells, until no cell changes by more than the tolerance."""
+
+    workloads = {"while_loop, small steps": [64, 2e-5]}
+    implementations, peers = ["frontend"], ["jax", "eager"]
+    reference = "eager"
+
+    def prepare(self, implementation: str, size: int, tolerance: float) -> Call:
+        while_loop = require("frontend.while_loop")
+        xp = require("jax.numpy") if implementation == "jax" else fnp
+        (source,) = handed_to(implementation, torch.rand(size, size, device="cuda") / size**2)
+
+        def step(state: tuple[Any, Any]) -> tuple[Any, Any]:
+            u = state[0]
+            around = torch.nn.functional.pad(u, [1] * 4) if implementation == "eager" else xp.pad(u, 1)
+            after = (around[2:, 1:-1] + around[:-2, 1:-1] + around[1:-1, 2:] + around[1:-1, :-2]) / 4 + source
+            return after, abs(after - u).max()
+
+        def by_a_loop() -> Any:
+            state = source, source.sum()
+            while state[1] > tolerance:
+                state = step(state)
+            return state[0]
+
+        def solve(source: Any) -> Any:
+            loop = require("jax.lax.while_loop") if implementation == "jax" else while_loop
+            return loop(lambda state: state[1] > tolerance, step, (source, source.sum()))[0]
+
+        compiled = staged(implementation, solve)
+        return by_a_loop if implementation == "eager" else lambda: compiled(source)
+
+
+class RowLoops(Recorded, Benchmark):
+    """The gradient of `A[i] = tanh(A[i - 1] + A[i])`, for each row of 4096 in turn."""
+
+    workloads = {f"gradient of {rows} rows": [rows] for rows in (400, 4000)}
+    implementations, reference = ["Python loop", "fori_loop"], "eager"
+
+    def prepare(self, implementation: str, rows: int) -> Call:
+        fori_loop = require("frontend.fori_loop")
+        (start,) = _random("eager" if implementation == "eager" else "frontend", (rows, 4096))
+
+        def step(i: Any, A: Any) -> Any:
+            A[i] = fnp.tanh(A[i - 1] + A[i])
+            return A
+
+        def ours(A: Any) -> Any:
+            if implementation == "fori_loop":
+                return fori_loop(1, rows, step, A).sum()
+            return functools.reduce(lambda A, i: step(i, A), range(1, rows), A.copy()).sum()
+
+        def by_a_list() -> Any:
+            made = itertools.accumulate(start.requires_grad_().unbind(), lambda x, y: torch.tanh(x + y))
+            return torch.autograd.grad(torch.stack([*made]).sum(), start)
+
+        return by_a_list if implementation == "eager" else lambda: fnp.compute(fnp.grad(ours)(start))

@@ -127,6 +127,10 @@ GOALS: dict[str, list[_Goal]] = {
     "logcumsumexp .*": [_faster(5), _FRONTEND_AS_FAST],
     r"recurrence f\+b .* complex64": [_faster(3)],
     "linear_recurrence .*": [_faster(1.4)],
+    "wave gradient, .*": [
+        _peer(1, among=["jax"]),
+        _at_most("≤ 2000 MB", 2000, lambda row: row.figure("peak_memory") / 1e6),
+    ],
     r"ctc f\+b \d.*": [_faster(4), _LISTS_AS_FAST, _faster(6, implementation="frontend")],
     r"ctc_align (1000, 200|15000, 4500), 32, 1": [_faster(10, "torchaudio")],
     "ctc_align 180000, .*": [

@@ -49,5 +49,9 @@ class Growth:
         fnp.stats(reset=True)
         self._before = fnp.stats()["peak_bytes"]
 
+    @property
+    def nbytes(self):
+        return fnp.stats()["peak_bytes"] - self._before
+
     def is_less_than_half_of(self, array):
-        return fnp.stats()["peak_bytes"] - self._before < array.nbytes / 2
+        return self.nbytes < array.nbytes / 2

@@ -161,6 +161,13 @@ def test_the_text_example_beats_counting(run_example):
 
 
 @pytest.mark.slow
+def test_the_wave_example_cuts_its_misfit_a_hundredfold(run_example):
+    printed = run_example("fit_waves.py", 300, "--size", "64", "--iterations", "15")
+    before, after, error = re.search(r"(\S+) at first, (\S+) at last.* (\d+)%", printed).groups()
+    assert float(after) < float(before) / 100 and int(error) < 20
+
+
+@pytest.mark.slow
 def test_the_rbm_halves_its_reconstruction_error(run_example):
     before, after = re.search(r"(\S+) before training, (\S+) after", run_example("conv_rbm.py", 200)).groups()
     assert float(after) < float(before) / 2

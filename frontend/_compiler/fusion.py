@@ -167,7 +167,7 @@ class Fusion:
         return self._views[arg] if arg in self._views and arg not in self.stored else dense_layout(arg)
 
     def _is_read_late(self, part: Term, user: Term) -> bool:
-        """Whether a view or a gather would keep its buffer from being updated in place, unless taken first."""
+        """Whether a view or a gather would keep its buffer from an update in place, unless taken first."""
         source = (self._views[part] if part.kind is Kind.VIEW else self.layout(part.args[0])).source
         update = self._first_update.get(source)
         return (

@@ -32,6 +32,8 @@ from frontend._compiler.values import (
 from frontend._core.dtypes import FLOAT32, FLOAT64
 
 _MOST_CANDIDATES = 6
+# In steps, for one that frees nothing. Its result lives that much longer, which would undo a checkpoint.
+_FARTHEST_MOVE = 16
 _MOST_REDUCTIONS = 8
 _MOST_COLUMN_SUMS, _MOST_REDUCTIONS_BESIDE_COLUMNS = 3, 2
 _MOST_LOADS_FOR_PAIRS = 8  # a tile of whole rows repeats the loads of two lists for each pair
@@ -47,13 +49,17 @@ def joined(steps: Sequence[Step], joinable: set[int], kept: set[int], spare: set
     groups: dict[int, _Group] = {}  # by place in `result`
     completed_by: dict[int, int] = {}
     readers: dict[int, list[int]] = defaultdict(list)
-    for number, step in enumerate(steps):
-        place, reads = len(result), step.reads()
+    all_reads = [step.reads() for step in steps]
+    last_reads = {slot: number for number, reads in enumerate(all_reads) for slot in reads}
+    for number, (step, reads) in enumerate(zip(steps, all_reads)):
+        place = len(result)
         if number in joinable and isinstance(step.work, Nest) and 0 not in step.work.shape:
             ready = max((completed_by.get(slot, 0) for slot in reads), default=0)
             # Moved above another reader, a step could no longer overwrite its input.
             targets = spare.intersection(slot for slots in step.may_overwrite.values() for slot in slots)
             earliest = max([ready, *(max(readers[slot], default=0) for slot in targets)])
+            if not (step.work.reduced or any(last_reads[x] == number and x not in kept for x in reads)):
+                earliest = max(earliest, len(result) - _FARTHEST_MOVE)
             near = {earliest, *(other for slot in reads for other in readers[slot][-_MOST_CANDIDATES:])}
             # Every op is a step there, so `c * d` must join `a * b` ahead of their sum.
             if step.device == "cpu":

@@ -15,6 +15,8 @@ cpdef list turn_ends(list nodes)
     node=Node, other=Node, place=Py_ssize_t, is_read=bint, stamp=cython.longlong
 )
 cpdef list carried(list piece)
+@cython.locals(base=Node)
+cdef bint _is_part_of(Node view, set arrays) except -1
 cdef bint _is_spread(Node node) except -1
 @cython.locals(other=Node, largest=Py_ssize_t)
 cdef Py_ssize_t _largest_source(Node node, Py_ssize_t levels, Py_ssize_t enough) except -1

@@ -19,7 +19,7 @@ if not cython.compiled:
 seams = _seams = dict[int, list[Any]]()  # by the offset of the second position
 
 _VIEW, _ELEMENTWISE, _WRITE, _RECOMPUTABLE = Kind.VIEW, Kind.ELEMENTWISE, WRITE, tuple(RECOMPUTABLE)
-_serial_of = operator.attrgetter("serial")
+_UPDATE, _serial_of = Kind.UPDATE, operator.attrgetter("serial")
 _SPREAD = 8  # a value this many times as large as all that it comes from is better computed again
 _DEEPEST_SPREAD = 8
 
@@ -79,23 +79,33 @@ def turn_ends(nodes: list[Node]) -> list[tuple[int, Any]]:
 def carried(piece: list[Node]) -> list[Node]:
     """What to store: the values that later work reads, if worth a buffer, and results that are held."""
     stamp, targets = next_serial(), []
+    updated: set[Node] = set()
     for node in piece:
         node.uses_walked = 0
     for place in range(len(piece) - 1, -1, -1):
         node = piece[place]
         for other in node.args:
             other.uses_walked += 1
+        kind = node.op.kind
+        if kind is _UPDATE and node.args:
+            updated.add(node.args[0])
         is_read = node.walk == stamp or node.uses > node.uses_walked
         if not node.args or not (is_read or node.owners):
             continue
-        kind = node.op.kind
-        if is_read and (kind is _VIEW or node.type.parts or (kind is _ELEMENTWISE and _is_spread(node))):
+        if is_read and kind is _VIEW and _is_part_of(node, updated):
+            targets.append(node)  # left pending, it would make the update copy its array
+        elif is_read and (kind is _VIEW or node.type.parts or (kind is _ELEMENTWISE and _is_spread(node))):
             for other in node.args:
                 other.walk = stamp
         elif is_read or (node.owners and not node.type.parts and _is_result(node, kind)):
             targets.append(node)
     targets.reverse()
     return targets
+
+
+def _is_part_of(view: Node, arrays: set[Node]) -> bool:
+    base = view.args[0]
+    return base in arrays and view.type.size * _SPREAD <= base.type.size
 
 
 def _is_spread(node: Node) -> bool:

@@ -158,7 +158,11 @@ def test_jit_checks_a_parameter_at_every_call(device, draw, message):
         (lambda rng: rng.integers(300, dtype="uint8"), ValueError, "does not fit"),
         (lambda rng: rng.choice(3, 4, False), ValueError, "without replacement"),
         (lambda rng: rng.choice(2, p=[0.5, 0.6]), ValueError, "sum to 1"),
-        (lambda rng: fnp.scan(lambda x: (x + rng.random(), None), fnp.ones(2)), TypeError, "an array for each"),
+        (
+            lambda rng: fnp.scan(lambda x: (x + rng.random(), None), fnp.ones(2)),
+            TypeError,
+            "an array for each",
+        ),
         (
             lambda rng: fnp.associative_scan(lambda x, y: x + y + rng.random(), fnp.ones(2)),
             RuntimeError,

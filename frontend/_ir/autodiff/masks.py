@@ -69,7 +69,7 @@ def probe(mask: Mask, type: Type) -> Node:
 
 
 def carried_probe(mask: Mask, type: Type) -> Node:
-    """For a loop. A tape that followed it would give it zeros for a gradient, and those would meet its NaN."""
+    """For a loop. A tape that followed it would give it zeros for a gradient, which would meet its NaN."""
     return detached(probe(mask, type), stops_gradient=True)
 
 
