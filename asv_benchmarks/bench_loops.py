@@ -79,7 +79,7 @@ class WideLayer(Recorded, Benchmark):
 
 
 class Waves(Benchmark):
-    """The gradient of `examples/fit_waves.py`'s misfit for its speed map, with 25 stations and checkpoints."""
+    """The gradient of `examples/fit_waves.py`'s solver for its speed map, with checkpoints."""
 
     workloads = {"wave gradient, 1024x1024, 1000 steps": [1024, 25, 40]}
     implementations, peers = ["frontend", "jit"], ["jax"]
