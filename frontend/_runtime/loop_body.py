@@ -72,6 +72,13 @@ class LoopBody:
         self.input_slots = [slots.setdefault(node, len(plan.types) + i) for i, node in enumerate(inputs)]
         self.slot_count = len(plan.types) + len(inputs)
         self.output_slots = {output: slots[home] for output, home in homes.items()}
+        # An update takes over its base's buffer, so that is the one to have ready.
+        earlier = {new: old for step in plan.steps for new, old in step.overwrites.items()}
+        self.target_slots = [self.output_slots[output] for output in kept]
+        for place, slot in enumerate(self.target_slots):
+            while slot in earlier:
+                slot = earlier[slot]
+            self.target_slots[place] = slot
         self.fresh = {number for number in self.own if homes[loop.states[number].output].buffer is None}
 
 
@@ -107,7 +114,7 @@ class LoopRun:
             if number in body.states
         ]
         self._state_slots = [outputs[loop.states[number].output] for number in body.states]
-        self._kept_slots = [outputs[output] for output in body.kept]
+        self._kept_slots, self._target_slots = [outputs[output] for output in body.kept], body.target_slots
 
     def step(self, rows: Sequence[Any], targets: Sequence[Any], histories: Histories) -> list[Any]:
         """The values of the kept outputs. Kernels write straight to those of `targets` that are not None."""
@@ -116,7 +123,7 @@ class LoopRun:
             slots[slot] = row
         for slot, state, back in self._taps:
             slots[slot] = histories[state][back]
-        for slot, target in zip(self._kept_slots, targets):
+        for slot, target in zip(self._target_slots, targets):
             if slots[slot] is None:
                 slots[slot] = target
         run.slots = slots

@@ -334,3 +334,13 @@ def test_a_loop_that_uploads_and_never_reads_holds_steady_memory(device, monkeyp
         totals.append(fnp.array(batch).sum())
     assert fnp.stats()["peak_bytes"] - before < 2**17
     assert sum(total.item() for total in totals) == 100 * 2**10
+
+
+def test_one_kernel_stores_several_results_of_a_row_and_goes_over_it_again(kernels):
+    x, s, t = fnp.compute(fnp.linspace(0, 1, 3), fnp.array(2.0), fnp.array(3.0))
+    any_positive = (x > 0).any()
+    first = fnp.where(any_positive, s, t)
+    second = fnp.where(any_positive, first * s, t) / first
+    third = second + s
+    found = fnp.compute(first, third, (x * second).sum() + third)
+    assert_close(fnp.stack(found), np.array([2.0, 4, 7]))

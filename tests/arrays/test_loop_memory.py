@@ -11,10 +11,11 @@ from implementations import not_interpreted
 from sparse_models import Growth
 
 import frontend as fnp
+from frontend._core.trees import leaves
 from frontend.testing import assert_allclose
 
-pytestmark = [pytest.mark.unguarded, not_interpreted]
-STEPS, SIZE = 144, 2**16
+pytestmark = pytest.mark.unguarded
+STEPS = 144
 
 
 def step(u, w):
@@ -45,14 +46,17 @@ LOOPS = [by_scan, by_fori_loop, by_while_loop]
 @pytest.fixture
 def states(device):
     """Calls a function of two states. Gives its result, and the most memory that it took, in states."""
-    u, w = fnp.compute(fnp.linspace(0, 1, SIZE), fnp.linspace(0.5, 1, SIZE))
+    size = 2**16 if device == "cpu" else 2**20  # a smaller `while_loop` keeps some megabytes, to run ahead
+    u, w = fnp.compute(fnp.linspace(0, 1, size), fnp.linspace(0.5, 1, size))
 
     def measure(f):
         gc.collect()
         if device == "cpu":
             tracemalloc.start()
             try:
-                return fnp.compute(f(u, w)), tracemalloc.get_traced_memory()[1] / u.nbytes
+                found = fnp.compute(f(u, w))
+                left, peak = tracemalloc.get_traced_memory()  # new plans are left, and the results
+                return found, (peak - left) / u.nbytes + len(leaves(found))
             finally:
                 tracemalloc.stop()
         before = torch.cuda.memory_allocated()
@@ -66,12 +70,14 @@ def gradient(loop, **options):
     return fnp.grad(lambda u, w: (loop(u, w, **options) ** 2).sum(), (0, 1))
 
 
+@not_interpreted
 @pytest.mark.parametrize("loop", LOOPS)
 def test_only_the_last_state_is_kept(states, loop):
     assert states(loop)[1] < 8
 
 
 @pytest.mark.slow
+@not_interpreted
 @pytest.mark.parametrize("loop", LOOPS)
 def test_a_gradient_keeps_each_state_once_or_with_checkpoints_a_few(states, loop):
     (plain, kept), (checkpointed, fewer) = states(gradient(loop)), states(gradient(loop, checkpoint=True))
@@ -79,18 +85,19 @@ def test_a_gradient_keeps_each_state_once_or_with_checkpoints_a_few(states, loop
     assert_allclose(fnp.stack(checkpointed), fnp.stack(plain), 1e-10, 1e-12)
 
 
-def test_fusion_does_not_undo_a_checkpoint(device, as_if_large):
+def test_fusion_does_not_undo_a_checkpoint(on_cpu, fresh_plans):
     @fnp.checkpoint
     def layer(u):
         return u + (fnp.roll(u, 1) - u) * fnp.sin(u) / fnp.sqrt(u + 99)
 
-    u = fnp.compute(fnp.linspace(0, 1, SIZE))
+    u = fnp.compute(fnp.linspace(0, 1, 2**17))
     growth = Growth()
     fnp.compute(fnp.grad(lambda u: functools.reduce(lambda u, _: layer(u), range(30), u))(u))
     assert growth.nbytes < 3 * 30 * u.nbytes
 
 
 @pytest.mark.slow
+@not_interpreted
 @pytest.mark.parametrize("loop", [*LOOPS, by_python])
 def test_jvp_keeps_a_few_states(states, loop):
     (_, tangent), kept = states(lambda u, w: fnp.jvp(loop, [u, w], [w, u]))

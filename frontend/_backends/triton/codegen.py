@@ -212,7 +212,8 @@ class _Writer(Writer):
             ]
             lines += [*(line for start, _, _ in parts for line in start), self._loop_line()]
             lines += [*(f"    {line}" for line in inside), *(finish for _, _, finish in parts)]
-        per_row = [store for store in stores if store not in along]
+        # The latest value first: otherwise Triton 3.6 may fail with "operand does not dominate this use".
+        per_row = sorted((store for store in stores if store not in along), key=lambda store: -store.value)
         return [*lines, *self._barrier(per_row), *(stores[store] for store in per_row)]
 
     def _loop_line(self) -> str:

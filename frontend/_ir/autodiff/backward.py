@@ -19,6 +19,7 @@ from frontend._ir.program import program_between
 from frontend._ir.reductions import sum_to
 
 _LONGEST_REMEMBERED, _MOST_WALKS = 2048, 64
+_NO_OFFSET = -1  # no position in real code has it
 _walks: dict[tuple[Any, ...], Program | Literal[False] | None] = {}  # None for one that has been seen once
 
 
@@ -66,7 +67,7 @@ def _program(
     inputs, twins = starts + [mask for mask in live if isinstance(mask, Node)], [Entry() for _ in entries]
     for twin, entry in zip(twins, entries):
         twin.signature, twin.traits, twin.dynamic = entry.signature, entry.traits, entry.dynamic
-        twin.number, twin.position = entry.number, (entry.number,)
+        twin.number, twin.position = entry.number, (entry.number, _NO_OFFSET)
         twin.parents = [parent and twins[parent.number] for parent in entry.parents]
         twin.saved = {place: placeholder(value.type) for place, value in entry.saved.items()}
         inputs += twin.saved.values()
@@ -78,7 +79,7 @@ def _program(
         x.type.parts or (x.op is IDENTITY and x.params == STOPS_GRADIENT) for x in program.operations
     )
     # A family's rule is written with arrays, whose ops take the line of this call. The result's will do.
-    positions = [x if x is None or len(x) == 1 else ends[0][0].position for x in program.positions]
+    positions = [x if x is None or x[1] == _NO_OFFSET else ends[0][0].position for x in program.positions]
     return not is_refused and program._replace(positions=tuple(positions))
 
 

@@ -87,7 +87,7 @@ def _repeat_in_segments(
             lambda t, x, given: step(t + given[-1], x, given[:-1]), steps, now, [*own, first], options
         )
 
-    length = ops.cast(ops.sqrt(ops.cast(count, FLOAT64)), INT64) + 1
+    length = ops.cast(ops.sqrt(ops.cast(ops.maximum(count - 1, 0), FLOAT64)), INT64) + 1
     return repeat(
         segment, ops.floor_divide(count + length - 1, length), state, [*constants, count, length], options
     )
