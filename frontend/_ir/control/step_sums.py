@@ -55,7 +55,9 @@ class StepSums:
     def totals(self, gradients: dict[int, Node]) -> dict[int, Finish]:
         terms = {place: _terms(gradient) for place, gradient in gradients.items()}
         # Products come first: a bias's gradient is often the sum of a factor that they stack anyway.
-        later = {term: self._after_loop(term) for some in terms.values() for term in some}
+        # The largest weight has most room for stacks, which the others may then share.
+        by_size = sorted((term for some in terms.values() for term in some), key=lambda x: -x.type.size)
+        later = {term: self._after_loop(term) for term in by_size}
         return {place: self._total(gradients[place], some, later) for place, some in terms.items()}
 
     def hoist_products(self, returning: Sequence[Node]) -> None:
