@@ -49,6 +49,7 @@ nav:
   - Arrays:
       - laziness.md
       - gradients.md
+      - control.md
       - running.md
       - errors.md
       - arrays.md

@@ -284,3 +284,18 @@ for make, use in (
     fnp.testing.assert_allclose(ours, getattr(make().fit(X, y), use)(X), 1e-9, 1e-9)
 """
     run_script(script, device, SCIPY_ARRAY_API="1")
+
+
+@pytest.mark.slow
+def test_scipys_functions_for_the_standard_have_gradients():
+    script = """
+import numpy as np
+from scipy import fft, integrate, signal, special, stats
+
+import frontend as fnp
+
+x = np.random.default_rng(0).uniform(0.2, 0.9, 8)
+for f in (special.logsumexp, stats.gmean, integrate.trapezoid, fft.irfft, lambda x: signal.fftconvolve(x, x)):
+    fnp.check_grads(f, [x], order=1)
+"""
+    run_script(script, "cpu", SCIPY_ARRAY_API="1")
