@@ -8,7 +8,7 @@ from frontend._core.trees import CONTAINERS, inside, items_of, leaves
 
 
 def children(value: Any, within: tuple[int, ...] = ()) -> dict[Any, Any] | None:
-    """By key, place or attribute. None for a leaf."""
+    """A container's items, by key, place or attribute. None for a leaf."""
     if items_of(value, 0, within) is None:
         return None
     if isinstance(value, CONTAINERS):
@@ -23,7 +23,7 @@ def _subscript(container: Any, key: Any) -> str:
 
 
 def _prints_plainly(key: Any) -> bool:
-    """Other keys may print differently in each process."""
+    """Whether its repr is the same in every process."""
     return all(map(_prints_plainly, key)) if isinstance(key, tuple) else isinstance(key, str | int | float)
 
 
@@ -86,7 +86,7 @@ def _matched(op: str, model: Any, tree: Any, at: str, is_exact: bool, within: An
 
 
 def _kind(container: Any) -> Any:
-    """A restored dataclass has only the name of its class."""
+    """A dataclass counts by its name, as one from `restore` may have a new class."""
     return isinstance(container, dict) if isinstance(container, CONTAINERS) else type(container).__name__
 
 

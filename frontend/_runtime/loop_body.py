@@ -20,7 +20,7 @@ from frontend._ir.views import broadcast, inverse_permutation, permute
 from frontend._runtime.bound_plan import BoundPlan
 from frontend._runtime.capture import capture
 
-# It plans a body. The caller has buffers ready for some of its values, so those take over no others.
+# Plans a body. Its last argument has the values that are written straight to the rows of stacks.
 Planner = Callable[[Program, Needs, frozenset[int]], BoundPlan]
 Histories = list[deque[Any]]  # for each state, its last values
 

@@ -7,7 +7,7 @@ from frontend._backends.backend import Stacks
 
 
 class Rows:
-    """They may lie in several pieces, one after another."""
+    """A sequence or a stack. Its rows may lie in several pieces, one after another."""
 
     def __init__(self, stacks: Stacks, pieces: Sequence[Any]) -> None:
         self._stacks, self.pieces = stacks, [piece for piece in pieces if len(piece)]
@@ -21,11 +21,11 @@ class Rows:
         return piece[place]
 
     def read(self, place: int) -> Any:
-        """As a buffer."""
+        """The row as a buffer that a kernel can read."""
         return self._row(place) if self._are_buffers else self._stacks.joined([self._row(place)])
 
     def target(self, place: int) -> Any:
-        """The buffer for a kernel to write it to, if it can be one."""
+        """The row as a buffer that a kernel can write to, or None if it is not aligned for that."""
         return self._row(place) if self._are_buffers else None
 
     def write(self, place: int, buffer: Any) -> None:

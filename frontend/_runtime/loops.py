@@ -119,7 +119,7 @@ class BoundLoop:
         return max(sum(type.nbytes for type in types), 1)
 
     def is_worth_replaying(self) -> bool:
-        """Whether it can be recorded, and the host sets its pace."""
+        """Whether the steps can be a CUDA graph, and are so small that launching them sets the pace."""
         inner = self.body.bound
         launches, nbytes = inner.cost or (0, 1)
         fits = nbytes <= launches * BYTES_A_LAUNCH and inner.extra_bytes <= _MOST_TEMPORARIES

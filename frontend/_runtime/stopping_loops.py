@@ -104,7 +104,7 @@ class StoppingLoop(BoundLoop):
         return (count, False) if goes_on.all() else (int(goes_on.argmin()) + 1, True)
 
     def _copied(self, made: Sequence[Rows], count: int) -> list[Rows]:
-        """The next replay overwrites its own."""
+        """The first `count` rows of a replay's stacks, which the next replay would overwrite."""
         copies = self.new_rows(count, self.body.kept)
         self.stacks.copy(pair[::-1] for rows, copy in zip(made, copies) for pair in rows.spans(0, copy))
         return copies

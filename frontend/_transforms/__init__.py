@@ -1,1 +1,1 @@
-"""Functions over user functions and containers: gradients, running, settings."""
+"""Transforms of a function, such as `grad`, `vmap`, `jit` and the loops; also `compute` and `config`."""

@@ -67,7 +67,7 @@ def _check_once(
     atol: float,
     order: int,
 ) -> Callable[..., Any]:
-    """Returns the gradient that it checked, as a function."""
+    """Check one order. Returns the gradient as a function, whose own check is the next order."""
 
     def call(values: Sequence[Array]) -> list[Array]:
         results = map(convert, leaves(f(*with_leaves(point, [value.copy() for value in values]))))

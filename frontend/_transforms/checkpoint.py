@@ -71,7 +71,7 @@ def _cells(arrays: Sequence[Array]) -> list[Cell]:
 
 
 def _families(cells: Sequence[Cell], mirrors: Sequence[staging.Mirror]) -> list[KeysView[Cell]]:
-    """Each cell, with those that `jit` or `scan` keeps in step with it. They are not kept so inside."""
+    """Each cell with its mirrors: copies that `jit` or a loop keeps equal to it, but not in a checkpoint."""
     bases = {mirror.copy: mirror.base for mirror in mirrors}
 
     def origin(cell: Cell) -> Cell:

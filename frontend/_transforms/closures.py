@@ -101,7 +101,7 @@ def _state(value: Any) -> Any:
 
 
 class Closure:
-    """Made just after the forward function has run."""
+    """The shared values, as they are just after the forward function has run."""
 
     def __init__(self, name: str, forward: Sequence[Callable[..., Any]], rule: Any, device: str) -> None:
         self._name, self._rule = name, rule
@@ -110,7 +110,7 @@ class Closure:
         known = set(map(id, earlier.values.values()))
         shared = {path: value for path, value in later.values.items() if id(value) in known}
         arrays = {path: x for path, x in shared.items() if isinstance(x, Array) and x.device == device}
-        counts = earlier.stores or later.stores  # so an integer may be a count of calls
+        counts = earlier.stores or later.stores  # then an integer that changes may just count the calls
         self._paths = tuple(arrays)
         self._states = {
             path: _state(x)
@@ -127,7 +127,7 @@ class Closure:
 
     @contextlib.contextmanager
     def as_it_was(self, inputs: Sequence[Node]) -> Iterator[None]:
-        """`inputs` are the op's, which end with those nodes."""
+        """Give the shared arrays their old values, which are the last of the op's `inputs`."""
         now = _Reached(self._rule).values if self._paths or self._states else {}
         changed = [path for path, state in self._states.items() if path in now and _state(now[path]) != state]
         if changed := changed + [path for path in self._paths if not isinstance(now.get(path), Array)]:

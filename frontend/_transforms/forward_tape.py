@@ -24,14 +24,15 @@ from frontend._ir.autodiff.forward import Tangent, forward
 from frontend._ir.autodiff.traits import ROOT
 from frontend._runtime.triggers import request
 
-# The tape moves on once it holds this many times its largest value, and this many bytes.
+# A move walks the tape's entries and drops them. One is due once the tape holds this many times its largest
+# value, and this many bytes.
 _MOST_VALUES, _FEWEST_BYTES = 6, 2**18
 # Or once it has an entry for so many bytes of that value, within these bounds.
 _BYTES_AN_ENTRY, _FEWEST_ENTRIES, _MOST_ENTRIES = 8, 2**9, 2**17
 
 
 class ForwardRecording(Recording):
-    """An entry that it has passed has no history, and a `tangent` if the function can still use its value."""
+    """An entry that has been walked loses its parents. It keeps its `tangent` while its value is in use."""
 
     def __init__(self, owner: object) -> None:
         super().__init__(owner)
@@ -45,13 +46,13 @@ class ForwardRecording(Recording):
         self._may_move = self._is_walking = False
 
     def start(self, seeds: Mapping[Entry, Tangent]) -> None:
-        """`seeds` has every entry so far."""
+        """`seeds` has a tangent for each of the entries so far, which are the arguments."""
         for entry, tangent in seeds.items():
             self._pass(entry, tangent)
         self.entries, self._nodes, self._may_move = [], {}, True
 
     def stop(self) -> None:
-        """From now on, it keeps what it has."""
+        """Carry no more tangents forward, so that the entries stay for the last walk."""
         self._may_move = False
 
     def record(self, node: Node, args: tuple[Node, ...]) -> None:
@@ -81,7 +82,7 @@ class ForwardRecording(Recording):
             request(self._move_on)
 
     def _can_move(self) -> bool:
-        """Another tape would keep the values anyway, and would record the tangents."""
+        """Not while another tape follows these values: it would keep them, and record the tangents too."""
         is_here = threading.get_ident() == self._thread and staging.current.get() is self._stage
         if not (self._may_move and self.is_open and is_here) or self._is_walking or is_flushing():
             return False
@@ -127,7 +128,7 @@ class ForwardRecording(Recording):
             _run(targets)
 
     def _still_usable(self) -> tuple[list[Entry], list[Cell]]:
-        """The entries of the values that an op may yet be given, once the second result has been computed."""
+        """The entries of the values that later ops may read, and the cells to compute before they do."""
         saved = Counter(id(value) for entry in self.entries for value in entry.saved.values())
         entries, stack, owned = dict[int, Entry](), list[Node](), list[Node]()
         for entry, link in self._nodes.items():
@@ -135,7 +136,7 @@ class ForwardRecording(Recording):
                 entries[id(node)] = entry
                 if node.owners > saved[id(node)]:
                     owned.append(node)
-                # Ours and the argument are two. Any more are those of a function that is halfway through.
+                # Two references are our own. Any more are local variables of a function that is running.
                 elif sys.getrefcount(node) > 2 + node.uses + node.owners:
                     stack.append(node)
         ends = {holder(node) for node in owned} if self._stage is None else set()

@@ -35,7 +35,7 @@ def value_and_grad(
 ) -> Callable[..., tuple[Any, Any]]:
     """A function that gives `f`'s result, and the gradient of its sum for the arguments `argnums`.
 
-    Those may be nested lists, tuples and dicts of arrays. With `has_aux`, `f` returns `(result, aux)`.
+    Those may be nested lists, tuples, dicts and dataclasses. With `has_aux`, `f` returns `(result, aux)`.
     """
 
     @functools.wraps(f)
@@ -72,7 +72,7 @@ def _value_and_grad(
 
 
 def positions_of(op: str, argnums: Any, args: Sequence[Any]) -> tuple[list[int], bool]:
-    """And whether `argnums` is one number, not a sequence of them."""
+    """The arguments' places, and whether `argnums` is one number rather than a sequence."""
     numbers = (argnums,) if type(argnums) is int else as_integers(argnums)
     if numbers and not -len(args) <= min(numbers) <= max(numbers) < len(args):
         raise TypeError(f"{op}: argnums is {argnums}, but there are {len(args)} positional arguments")
@@ -86,7 +86,7 @@ def _split_aux(op: str, returned: Any) -> Sequence[Any]:
 
 
 class Linearisation:
-    """One call of `f`, and its derivative in both directions. Those take and give flat lists."""
+    """One call of `f`, with its derivative in both directions, from a flat list to a flat list."""
 
     def __init__(
         self, op: str, f: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any],
@@ -136,7 +136,7 @@ def _seed(op: str, given: Any, type: Type, whose: str, what: str) -> Cell:
 
 
 def _tangent(op: str, source: Source, given: Any) -> Tangent:
-    """Laid out as the source's cell is."""
+    """The tangent that was given for an argument, laid out as that argument's cell is."""
     if given is None:
         return Tangent(None)
     type, layout = source.entry.signature.type, source.view

@@ -17,7 +17,7 @@ _WHY = "compute was called"
 
 
 def nodes_in(trees: Any) -> list[Node]:
-    """But for those that the host has."""
+    """The nodes of the arrays whose values the host does not have."""
     arrays = [leaf for leaf in leaves(trees) if isinstance(leaf, Array)]
     for array in arrays:
         shed_stack(array)

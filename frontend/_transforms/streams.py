@@ -19,7 +19,7 @@ from frontend._ir.structure import iota
 
 class Position(NamedTuple):
     base: Node
-    drawn: int = 0  # since then
+    drawn: int = 0  # numbers after `base`
 
     @property
     def node(self) -> Node:
@@ -27,7 +27,7 @@ class Position(NamedTuple):
 
 
 class Streams:
-    """Those that some functions draw from, by the cells that hold their positions outside."""
+    """The streams that a recorded function draws from, each known by the cell that holds its position."""
 
     def __init__(self) -> None:
         self.variables: dict[Cell, Node] = {}  # the position at a function's start
@@ -39,7 +39,7 @@ class Streams:
 
     @contextmanager
     def recording(self, op: str) -> Iterator["Draws"]:
-        """As `staged`."""
+        """As `staging.staged`, and note the draws that are made meanwhile."""
         outer = _current.get()
         with staging.staged(op) as stage:
             try:
@@ -49,7 +49,7 @@ class Streams:
                 _current.set(outer)
 
     def positions(self) -> list[Node]:
-        """Outside, now."""
+        """Where each stream stands now, outside the recorded function."""
         return [position_of(cell) for cell in self.variables]
 
 
@@ -66,7 +66,7 @@ class Draws:
         return [self.at(cell).node for cell in self._streams.variables]
 
     def counts(self) -> list[int | None]:
-        """For each stream. None if it depends on values."""
+        """How many numbers it draws from each stream, or None if that depends on values."""
         pairs = [(self.at(cell), start) for cell, start in self._streams.variables.items()]
         return [end.drawn if end.base is start else None for end, start in pairs]
 
@@ -75,7 +75,7 @@ _current: ContextVar[Draws | None] = ContextVar("frontend draws", default=None)
 
 
 def _draws_for(cell: Cell) -> Draws | None:
-    """None if the cell itself has the position."""
+    """The draws of the function being recorded, or None if the cell itself has the position."""
     stage, draws = staging.current.get(), _current.get()
     if stage is None or stage.op == "jit":
         return None
@@ -93,9 +93,7 @@ def advance(cell: Cell, count: int) -> None:
     if (draws := _draws_for(cell)) is not None:
         base, drawn = draws.at(cell)
         draws.moved[cell] = Position(base, drawn + count)
-    elif (
-        start := cell.node
-    ).op is SCALAR and start.buffer is None:  # the host knows it, so no kernel need keep it
+    elif (start := cell.node).op is SCALAR and start.buffer is None:  # the host knows the position
         cell.replace(scalar((int(start.dynamic) + count) % 2**64, UINT64, cell.device))
     else:
         cell.replace(start + count)

@@ -183,7 +183,7 @@ class Dependence:
         return self._may_vanish(entry)
 
     def is_masked_root(self, entry: Entry) -> bool:
-        """As in 1 / sqrt(squares + mask), where an infinity is the mask's, and no overflow."""
+        """Whether it is a root as in 1 / sqrt(squares + mask), whose infinity is no overflow."""
         signature, parent = entry.signature, entry.parents[0]
         return (
             signature.op.name in _UNBOUNDED
@@ -237,7 +237,7 @@ class Dependence:
             return list(map(reached, operand_gradients(entry, self._probed(live, _results(entry)), wanted)))
 
     def where_all_vary(self, entry: Entry) -> list[Mask]:
-        """For each operand and then each result, if the program that the op runs has use for it."""
+        """Where each operand and then each result varies, if the program that the op runs needs that."""
         if entry.signature.op.body is None or entry.signature.traits & _JUMPING_GRADIENT != _JUMPING_GRADIENT:
             return []
         return [*map(self.varies, entry.parents), *self.results_vary(entry)]
@@ -290,7 +290,7 @@ def _is_continuous_chain(entry: Entry) -> bool:
 
 
 def _has_tangents(signature: Signature) -> bool:
-    """For certain. Going backward, an op need have none."""
+    """Whether the op is sure to have a forward rule. In a backward walk it need not."""
     op = signature.op
     inner = [x.op for x in op.body(signature.params, signature.operands)[0].operations] if op.body else []
     return not any(x.foreign or x.kind is Kind.OVERRIDE for x in (op, *inner)) and not any(

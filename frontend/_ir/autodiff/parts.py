@@ -58,7 +58,7 @@ def _is_view_of(node: Node, base: Node, steps: Steps) -> bool:
 
 
 def _only_part(node: Node) -> _Part | None:
-    """If the node is zeros with one part added."""
+    """The part, if the node is zeros with one part added."""
     steps: Steps = ()
     while (args := node.args) and node.op in (RESHAPE, PERMUTE):
         back = args[0].shape if node.op is RESHAPE else inverse_permutation(node.params)
@@ -84,7 +84,7 @@ def _is_sliced(part: _Part) -> bool:
 
 
 def _parts(gradient: Node) -> list[_Part] | None:
-    """All that it is the sum of, if those touch little of it."""
+    """The parts that a gradient is the sum of, if they touch little of it."""
     parts, stack, touched = list[_Part](), [gradient], 0
     while stack:
         node = stack.pop()
@@ -117,7 +117,7 @@ def _width(part: _Part, layout: View, size: int) -> int:
 
 
 def _starts(part: _Part, layout: View, width: int) -> np.ndarray:
-    """Those rows, where the indices are all 0."""
+    """The numbers of the rows of that `width` which the part covers, where its indices are all 0."""
     count = len(part.indices)
     shape, strides = [*layout.shape[count:]], [*layout.strides[count:]]
     rest = width

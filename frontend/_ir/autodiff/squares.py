@@ -54,7 +54,7 @@ _POWER = _rule("power of a square", ops.partials(lambda x, y: y / 2 * ops.power(
 
 
 def past_the_root(entry: Entry, tape: list[Entry]) -> Entry:
-    """What stands for a product or a power of roots. The entries that it needs are added to `tape`."""
+    """The entry to use for a product or a power of roots. Any others that it needs go on `tape`."""
     squares = _Squares(tape)
     found = squares.product(entry) if entry.signature.op is ops.multiply.primitive else squares.power(entry)
     if found is None:
@@ -95,7 +95,7 @@ class _Squares:
         return self._add(entry, ops.where.primitive, (), [None, *sides], types, traits, {0: condition}, type)
 
     def product(self, entry: Entry) -> Entry | None:
-        """Of n * n, and of 0.5 * n * n."""
+        """The entry for n * n or 0.5 * n * n, where n is a root."""
         left, right = _parent(entry, 0), _parent(entry, 1)
         if _are_equal(left, right):
             return self._passed_on(entry, self._of(left))

@@ -29,7 +29,7 @@ def tangents(
     times: Elementwise | None = None,
     live: Sequence[Any] = (),
 ) -> Tangents:
-    """One for each of the op's results."""
+    """The tangent of each of the op's results."""
     signature, op = entry.signature, entry.signature.op
     if op.forward is not None:
         return run_rule(op, op.forward, given, call_of(entry, entry.saved, times, live))

@@ -53,7 +53,7 @@ def operand_gradients(
     live: Sequence[Any] = (),
     varies: Sequence[Any] = (),
 ) -> Sequence[Node | None]:
-    """Each in its operand's shape, or None."""
+    """The gradient for each operand, in that operand's shape, or None."""
     signature = entry.signature
     if not signature.is_plain:
         return by_rule(entry, g, call_of(entry, entry.saved, times, live, varies), wanted)

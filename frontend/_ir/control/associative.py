@@ -48,7 +48,7 @@ _MOST_OPERATIONS = 256
 def associative_scan(
     combine: Combine, elements: Sequence[Node], axes: Sequence[int], reverse: bool
 ) -> list[Node]:
-    """`axes` has each element's own. They are equally long."""
+    """`axes` has the axis to scan for each element. Those axes are equally long."""
     held = [Cell(x) for x in elements]  # `combine` may flush
     sample = [x.type.with_shape(_resized(x.shape, axis, 1)) for x, axis in zip(elements, axes)]
     earlier, later = ([placeholder(type) for type in sample] for _ in range(2))

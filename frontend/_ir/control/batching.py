@@ -20,7 +20,7 @@ from frontend._core.views import (
     zeros,
 )
 from frontend._ir.autodiff.recording import outputs_of
-from frontend._ir.control import loop_gradients, loop_tangents  # noqa: F401
+from frontend._ir.control import loop_gradients, loop_tangents  # noqa: F401  they give `LOOP` its rules
 from frontend._ir.control.inlining import inline, recorded
 from frontend._ir.control.loop import LOOP, Loop, reached_from, row_type, run_loop, stack_type
 from frontend._ir.control.switch import SWITCH, Switch, is_plain, switch_between, switched
@@ -40,11 +40,11 @@ class Batch:
         self.size = operands[list(mapped).index(True)].shape[0]
 
     def spread(self) -> list[Node]:
-        """All with the batch axis."""
+        """The operands, with those that are not mapped repeated along the batch axis."""
         return spread(self.operands, self.mapped, self.size)
 
     def aligned(self, rank: int) -> list[Node]:
-        """To broadcast against each other, where an example has `rank` axes."""
+        """The operands, shaped to broadcast against each other where an example has `rank` axes."""
         return [_aligned(x, rank) if is_mapped else x for x, is_mapped in zip(self.operands, self.mapped)]
 
 
@@ -99,7 +99,8 @@ def _batched(operation: Operation, batch: Batch) -> Node | list[Node]:
 
 
 def _elementwise(operation: Operation, batch: Batch) -> Node:
-    op = multiply.primitive if operation.op is outer.primitive else operation.op  # no column and row now
+    # With a batch axis, the operands of `outer` are no longer a column and a row.
+    op = multiply.primitive if operation.op is outer.primitive else operation.op
     return apply(op, tuple(batch.aligned(len(operation.type.shape))), operation.params)
 
 

@@ -24,7 +24,7 @@ def _is_light(operation: Operation) -> bool:
 
 
 def flattened(program: Program, inputs: Sequence[Node], is_taken: Node | None = None) -> list[Node]:
-    """`inline`. Unless the program `is_taken`, its indices count as good."""
+    """As `inline`. Where `is_taken` is false, an index out of range is no fault."""
 
     def make(operation: Operation, args: Sequence[Any]) -> Any:
         if operation.op is IN_RANGE and is_taken is not None:

@@ -133,7 +133,7 @@ class _Backward:
         return gradients
 
     def _step(self) -> Linearised:
-        """The forward step, on rows of the stacks. One that was not saved runs again if it is needed."""
+        """The forward step, on rows of the stacks. A stack that was not saved is made again, if needed."""
         loop, call = self._loop, self._call
         stacks = [saved or again for saved, again in zip(call.out, run_loop(loop, call.args))]
         self._given |= {placeholder(row_type(x.type)): x for x in _input_stacks(loop, call.args, stacks)}
@@ -180,7 +180,7 @@ class _Backward:
         return seeds
 
     def _probes(self, seeds: dict[int, Node]) -> dict[int, Node] | None:
-        """They go back beside the gradients, to show what matters at each step. None if all does."""
+        """The probes that go back beside the gradients, to show what matters. None if everything does."""
         masks = self._call.live
         if not masks or all(masks[output] is True for output in seeds):
             return None

@@ -23,7 +23,7 @@ Nodes = Sequence[Any]  # with None for a gradient that is zero, or a value that 
 
 
 class Rule(Protocol):
-    """It is a node's parameter, so equal rules must give equal gradients."""
+    """A rule is a node's parameter, so equal rules must give equal gradients."""
 
     @property
     def saved(self) -> Collection[int]:

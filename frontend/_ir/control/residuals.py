@@ -20,7 +20,7 @@ def _reads(body: Program, taps: Collection[int]) -> list[int]:
 
 
 def with_reads(body: Program, taps: Collection[int]) -> Program:
-    """With those among its outputs. One that nothing keeps costs nothing."""
+    """The body, with the parts of states that it reads as more outputs, which the gradient may stack."""
     return body._replace(outputs=(*body.outputs, *(x for x in _reads(body, taps) if x not in body.outputs)))
 
 
@@ -43,7 +43,10 @@ def _read_by_rules(body: Program, inputs: Collection[int]) -> set[int]:
 
 
 def outputs_to_save(body: Program, taps: Mapping[int, int], watched: Collection[int]) -> set[int]:
-    """`taps` has the output that feeds each. It is only a guess: what it misses is computed again."""
+    """The outputs whose stacks a tape should keep: what the gradient then lacks, it computes again.
+
+    `taps` gives the output that feeds each tap.
+    """
     needed = _read_by_rules(body, watched)
     # A tap comes last, as it may also be the output of another state.
     states = {body.outputs[output]: output for output in taps.values()} | dict(taps)

@@ -29,7 +29,7 @@ class StepSums:
 
     def __init__(self, given: dict[Node, Node], steps: int) -> None:
         self.outputs: list[Node] = []
-        # The placeholder for each, and the output that it returns as.
+        # Sums that the loop carries: the placeholder for each, and the output that feeds it.
         self.accumulators: list[tuple[Node, int]] = []
         self._given, self._steps = given, steps
         self._stacked: set[Node] = set()
@@ -120,7 +120,7 @@ class StepSums:
         )
 
     def _is_stored(self, node: Node) -> bool:
-        """The rows of a stack that is still to be joined or computed can be had one by one."""
+        """Whether its stack is in memory anyway. One that is joined or elementwise is made row by row."""
         if node not in self._given:
             return node in self._stacked
         return behind_views(self._given[node]).op.kind not in (Kind.CONCATENATE, Kind.ELEMENTWISE)

@@ -22,7 +22,7 @@ from frontend._ir.program import cut, with_captured
 from frontend._ir.reductions import SUM
 
 ANY_COUNT = 134_217_689  # a prime, so that no shape has it for a product
-_MOST_ADDED = 2  # to a multiple of it, in a size or a start
+_MOST_ADDED = 2  # to a multiple of `ANY_COUNT`, in a size or a start
 _PLAIN = (Kind.SCALAR, Kind.IOTA, Kind.ELEMENTWISE, Kind.VIEW, Kind.CONCATENATE)
 # Up to this many elements, computing both sides takes less time than finding out which is needed.
 _MOST_TO_SELECT, _MOST_TO_SELECT_ON_CPU = 2**24, 2**15
@@ -66,7 +66,7 @@ def _with_count(program: Program, count: int) -> Program:
 
 
 def is_plain(program: Program) -> bool:
-    """Whether it can run where it is not wanted: it cannot fail, and `where` hides its slopes."""
+    """Whether a branch can run where it is not taken: it cannot fail, and `where` hides its slopes."""
     return all(x.op.kind in _PLAIN or x.op is SUM or x.op.name == "write" for x in program.operations)
 
 

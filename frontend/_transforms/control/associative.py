@@ -22,9 +22,9 @@ _OP = "associative_scan"
 def associative_scan(fn: Callable[[Any, Any], Any], elems: Any, axis: int = 0, reverse: bool = False) -> Any:
     """`[e0, fn(e0, e1), fn(fn(e0, e1), e2), ...]` along `axis`, in parallel; with `reverse`, from the end.
 
-    `elems` is an array, or nested tuples, lists and dicts of them. `fn(earlier, later)` takes and returns
-    that structure, with any number of steps along `axis`. It must be associative, and need not commute.
-    If it is elementwise it becomes one kernel; if not, it is called about twice for each halving of the axis.
+    `elems` is an array, or nested tuples, lists, dicts and dataclasses of them. `fn(earlier, later)` takes
+    and returns that structure, with any number of steps along `axis`. It must be associative, and need not
+    commute. If it is elementwise it becomes one kernel; if not, it is called about twice for each halving.
     """
     device = common_device(leaves(elems))
     arrays = [as_argument(_OP, x, device) for x in leaves(elems)]

@@ -80,7 +80,7 @@ def sequence(name: str, entry: Any, device: str) -> Tapped:
 
 
 def feedback(name: str, entry: Any, device: str) -> Tapped:
-    """Its values stack the initial steps."""
+    """An entry of `outputs_info`. Each of its values stacks the initial steps."""
     found = _tapped(name, entry, "initial", -1, device)
     if max(taps := found.taps) >= 0:
         raise ValueError(f"scan: the taps of {name} must be negative, got {list(taps)}")

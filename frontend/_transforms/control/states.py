@@ -52,7 +52,7 @@ class Structure:
         return self.filled([result(cell.node) for cell in held])
 
     def data_in(self, tree: Any, whose: str = "") -> list[Any]:
-        """Of a tree that must have this structure. `whose` completes the start of an error."""
+        """The arrays and numbers of a tree that must have this structure. `whose` is for errors."""
         op, found = f"{self._op}: {whose}" if whose else self._op, []
         given = leaves_like(op, self._tree, tree, self._name, is_exact=True)
         for at, model, leaf in zip(places(self._tree), leaves(self._tree), given):
@@ -68,7 +68,7 @@ class Structure:
         return [held_value(as_argument(self._op, x, device)) for x in self.data_in(tree)]
 
     def next_values(self, tree: Any, types: Sequence[Type], who: str) -> list[Node]:
-        """What `who` has returned for a state of these types."""
+        """The nodes of `tree`, which the function `who` has returned for a state of these types."""
         nodes = [as_node(x, type) for x, type in zip(self.data_in(tree, f"in what {who} returns"), types)]
         for name, node, type in zip(self.names, nodes, types):
             if node.shape != type.shape:

@@ -9,7 +9,7 @@ from frontend._core.cell import Cell, selection_cell
 
 
 def refuse_length(what: str, trace: staging.Trace | None) -> NoReturn:
-    """`jit` then simply calls its function."""
+    """Raise. Under `jit` the recording is given up instead, and the function simply called."""
     if trace is not None:
         trace.give_up(f"{what} a scan with until")
     raise Unavailable(

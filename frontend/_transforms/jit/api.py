@@ -49,7 +49,7 @@ def jit(f: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class _Entry:
-    """All that is kept for one key."""
+    """The recordings for one key: one kind of arguments, under one set of settings."""
 
     def __init__(self, call: Arguments) -> None:
         self.variants: list[Variant] = []

@@ -22,12 +22,12 @@ _BUILT_IN = frozenset(CONTAINERS)
 
 
 def is_uploaded(value: Any) -> bool:
-    """Any other subclass, or an array of strings or objects, is an object like any other."""
+    """Whether it is a plain NumPy array of numbers, which the function gets as one of our arrays."""
     return type(value) in (np.ndarray, np.memmap) and value.dtype.isnative and kind(value.dtype) in "biufc"
 
 
 def is_window(layout: View | None) -> bool:
-    """Whether it has offsets, as the next minibatch will have others."""
+    """Whether it is a slice, whose offsets may differ at each call, as a minibatch's do."""
     return layout is not None and any(step.op is SLICE for step in layout.steps)
 
 
@@ -118,7 +118,7 @@ class Arguments:
         self._take([values[name] for name in names])
 
     def _take_subclass(self, container: Any) -> None:
-        """The function's copy of it shares its class and attributes."""
+        """The function gets a copy that shares the class and the attributes, so those need guards."""
         self.objects.append(type(container))
         if (extra := own(container)) and extra is not container:
             self.key.append(exact(tuple(extra.items()), self.objects))

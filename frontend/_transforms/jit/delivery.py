@@ -59,7 +59,7 @@ def _refill(container: Any, contents: Any) -> None:
 
 
 def _refuse_shared_memory(cells: list[Cell], written: list[int]) -> None:
-    """A recording takes different cells for different memory."""
+    """A recording assumes that different cells are different memory."""
     wholes = [handle(cell.root, None) for cell in cells]
     if any(
         sum(overlap(wholes[place], other, np.may_share_memory) for other in wholes) > 1 for place in written

@@ -94,7 +94,7 @@ class _Tracer:
             self._reads.stand_ins = self._given.keys()
             returned = watched(self._reads, f, args, kwargs, call.objects)
             del args, kwargs
-        if self._sums.needed:  # the function, or NumPy, has swallowed it
+        if self._sums.needed:  # the function, or NumPy, has swallowed the exception
             raise ValueNeeded
         self._sums.is_recording = False
 
@@ -270,7 +270,7 @@ def _view_of(window: Array, inner: View | None) -> Array:
 
 
 def _parts(value: Any) -> list[Any]:
-    """It, and all that it holds at any depth."""
+    """The value, and all that it holds at any depth."""
     parts, seen = [value], {id(value)}
     for part in parts:
         inner = {id(x): x for x in _shallow(part)} if _is_container(part) else {}
@@ -290,6 +290,6 @@ def _items(container: Any) -> list[Any]:
 
 
 def _shallow(container: Any) -> list[Any]:
-    """Its keys too."""
+    """Its items, and any keys or names of attributes."""
     keys = container if isinstance(container, CONTAINERS) else attributes(container)
     return [*keys, *_items(container)] if isinstance(keys, dict) else list(keys)

@@ -34,11 +34,11 @@ class Variant:
         self.may_alias = bool(self._hosts or (self._reached and recording.edits))
 
     def take_back(self) -> None:
-        """Its call has failed, so the new arrays that it left in Python's state will get no values."""
+        """After a failed call, remove the arrays that it left in Python's state: they will get no values."""
         _undo([guard for guard in self._changes if _may_hold_stand_ins(guard)])
 
     def other_floats(self, numbers: list[Any]) -> set[int]:
-        """The places of those that it has built in, and that this call has otherwise."""
+        """The places of the floats that are fixed in this recording, and have other values in this call."""
         return {place for place, x in self.fixed if not same(numbers[place], x)}
 
     def has_floats(self, numbers: list[Any]) -> bool:
@@ -101,7 +101,7 @@ def _undo(changes: list[Guard]) -> None:
 
 
 def _may_hold_stand_ins(guard: Guard) -> bool:
-    """After a failure, those have no values."""
+    """Whether the function stored what may be a stand-in, which has no value after a failure."""
     now, before = (guard.now(), guard.value) if guard.access is CONTENTS else ([guard.now()], ())
     old = {id(MISSING), *map(id, before)}
     return not all(id(x) in old or is_constant(x) for x in now)
