@@ -1,7 +1,7 @@
 """Whether the driver, torch's build and a card can run our kernels, and why not.
 
-Importing torch takes seconds, and asking it starts CUDA, which spoils later forks. So it is asked only if it
-has started already, or other evidence leaves a doubt.
+Importing torch takes seconds, and asking it starts CUDA, which breaks later forks. So torch is asked only
+if CUDA has started already, or other evidence leaves a doubt.
 """
 
 import functools
@@ -23,7 +23,7 @@ FORKED = (
 
 
 def _torch_says(question: str) -> bool:
-    """False if torch is not imported, or another thread is still importing it."""
+    """Call `torch.cuda.<question>()`. False if torch is not imported, or is still being imported."""
     answer = getattr(sys.modules.get("torch.cuda"), question, None)
     return answer is not None and answer()
 
@@ -58,7 +58,7 @@ def visible(*, ask_torch: bool = False) -> list[Card]:
         if _mismatch():
             return []
         listed = nvidia.visible_cards()
-        # CUDA may number them in another order, which matters if only some will do.
+        # CUDA may number the cards in another order than NVML, which matters if only some are usable.
         if listed is not None and not _are_mixed(nvidia.installed_cards() if listed else ()):
             return listed
     import torch
@@ -106,7 +106,7 @@ def _mismatch() -> str | None:
 
 
 def architecture(index: int | None) -> int:
-    """As in sm_90."""
+    """The card's compute capability: 90 for sm_90."""
     import torch
 
     major, minor = torch.cuda.get_device_capability(index)

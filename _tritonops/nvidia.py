@@ -7,10 +7,11 @@ import re
 from typing import Any, NamedTuple
 
 _DRIVER, _MANAGEMENT = "libcuda.so.1", "libnvidia-ml.so.1"
-# The management library works without these, but CUDA needs one. The second is WSL's.
+# NVML works without these device files, but CUDA needs one. The second is WSL's.
 _DEVICE_FILES = ("/dev/nvidia-uvm", "/dev/dxg")
 _TEXT_BYTES = 96
-_had_started = _is_spoilt = False  # CUDA, at the last fork; and so in the child
+# Whether CUDA had started at the last fork, and whether this process is the child of such a fork.
+_had_started = _is_spoilt = False
 
 
 class Card(NamedTuple):
@@ -37,7 +38,7 @@ def cards_are_hidden() -> bool:
 
 
 def visible_cards() -> list[Card] | None:
-    """Those that CUDA would show, though perhaps not in its order. None if only CUDA can tell."""
+    """The cards that CUDA would show, though perhaps not in its order. None if only CUDA can tell."""
     if cards_are_hidden():
         return []
     # A multi-process server chooses the cards of its clients.
@@ -56,7 +57,7 @@ def visible_cards() -> list[Card] | None:
 
 @functools.cache
 def installed_cards() -> tuple[Card, ...] | None:
-    """None if the management library cannot tell, or a card is split into instances."""
+    """Every card that NVML lists. None if NVML cannot tell, or a card is split into MIG instances."""
     if not any(map(os.path.exists, _DEVICE_FILES)):
         return None
     try:
@@ -91,7 +92,7 @@ def _require(status: int) -> None:
 
 
 def _before_fork() -> None:
-    """Any library may have started CUDA. Until one has, the driver refuses to count the cards."""
+    """Note whether any library has started CUDA. Until one has, the driver refuses to count the cards."""
     global _had_started
     try:
         library = ctypes.CDLL(_DRIVER, os.RTLD_NOLOAD)

@@ -6,9 +6,9 @@ import numpy as np
 
 
 def side_by_side(resets: np.ndarray) -> Iterator[np.ndarray]:
-    """Matrices of places in a flat array, with a column for each sequence. Steps run along the last axis.
+    """Matrices of flat indices, with a column for each sequence. Steps run along the last axis of `resets`.
 
-    Columns are padded with the place past the end. Sequences of like length share a matrix, so that
+    Columns are padded with the index `resets.size`. Sequences of similar length share a matrix, so that
     padding at most doubles the work.
     """
     is_start = resets.copy()

@@ -1,4 +1,4 @@
-"""Whether Triton compiles or interprets, told without importing it."""
+"""Tell whether Triton compiles or interprets, without importing it."""
 
 import functools
 import os

@@ -46,7 +46,7 @@ from tritonops.runtime.faults import check_errors
 from tritonops.runtime.launcher import launch
 
 # isort: split
-from tritonops import nn, reference  # which are made of the functions above
+from tritonops import nn, reference  # last, as they are built on the functions above
 
 __all__ = [
     "BoostedPhrases",

@@ -1,4 +1,4 @@
-"""Modules on these kernels, with the arguments of their namesakes. Those of torch's own are subclasses."""
+"""Modules on these kernels, with the arguments of their namesakes in torch and torchaudio."""
 
 from typing import Any
 

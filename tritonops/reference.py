@@ -1,4 +1,4 @@
-"""Each op in plain torch, with the same arguments as its kernel. They run on any device."""
+"""Each op in plain torch, on any device, with the same arguments as in `tritonops`."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any

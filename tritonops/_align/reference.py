@@ -11,7 +11,7 @@ from tritonops._align.viterbi import best_states
 from tritonops._ctc.reference import fetched_frames, fetched_labels
 from tritonops.runtime.dtypes import working_dtype
 
-_SCORES_A_STEP = 2**18  # that are held in float64 at once
+_SCORES_A_STEP = 2**18  # scores that are held in float64 at once
 
 
 def forced_path(

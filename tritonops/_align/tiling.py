@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tritonops.runtime.devices import ceil_div, ceil_pow2
 
-# Frames that a warp advances by itself. It recomputes as many of its neighbour's columns for that.
+# Frames that a warp advances without a barrier. It recomputes as many of its neighbour's columns for that.
 ROUND = 8
 WARP_COLUMNS = 2 * 32 - ROUND
 

@@ -83,7 +83,7 @@ def _sweep(
 
 
 def _moves(before: np.ndarray, skips: np.ndarray) -> np.ndarray:
-    """The states that the best path into each climbs (frames, N, columns, 2). The shortest wins a tie."""
+    """Back-pointers (frames, N, columns, 2): how many states each best path climbs. Ties go to the fewest."""
     in_blank, in_label = before[:, 0], before[:, 1]
     below = np.full(in_label.shape, -np.inf)
     below[..., 1:] = in_label[..., :-1]

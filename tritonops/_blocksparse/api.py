@@ -86,7 +86,7 @@ def sparse_block_dot(lib: Library, W: Tensor, h: Tensor, iIdx: Integers, b: Tens
 
 
 def _biases(lib: Library, b: Tensor, oIdx: Tensor) -> Tensor:
-    """`b[oIdx]`. The product that follows reports a bad index, at which torch would stop the device."""
+    """`b[oIdx]`, without torch's device-side assert on a bad index. The product that follows reports it."""
     if lib.is_lazy:
         return b[oIdx]
     if not needs_autograd(b):

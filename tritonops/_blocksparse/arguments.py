@@ -54,7 +54,7 @@ def checked_indices(
     lib: Library, op: str, names: Names, blocks: Tensor, inputs: Tensor, outputs: Shape, iIdx: Placed,
     oIdx: Placed,
 ) -> tuple[Tensor, Tensor, str | None]:  # fmt: skip
-    """The indices beside the blocks, and the op's name if the kernel has yet to check them."""
+    """Both indices on the blocks' device, and the op's name if the kernel has yet to check them."""
     shape, unchecked = blocks.shape, None
     _check_shapes(op, names, shape, inputs.shape, outputs, iIdx.shape, oIdx.shape)
     for name, indices, size in (names.input_indices, iIdx, shape[0]), (names.output_indices, oIdx, shape[1]):
@@ -66,7 +66,7 @@ def checked_indices(
 
 
 def checked_scale(lib: Library, op: str, alpha: Any, o: Tensor) -> Any:
-    """A float, or a scalar beside `o`."""
+    """`alpha` as a float, or as a scalar on the device of `o`."""
     if isinstance(alpha, Tensor) and not lib.is_lazy:
         if alpha.ndim or alpha.is_complex() or not (alpha.is_cpu or alpha.device == o.device):
             raise ValueError(

@@ -12,7 +12,10 @@ _LARGEST_NARROW = 2**30
 
 
 class Grouping:
-    """For indices (B, nI) and (B, nO) into a `grid` of blocks. With `longest`, it also cuts `tasks`."""
+    """Sorts the pairs of indices (B, nI) and (B, nO) into a `grid` of blocks, by block.
+
+    With `longest`, it also cuts them into tasks: runs of at most that many pairs with one block.
+    """
 
     def __init__(
         self, sizes: tuple[int, int, int], grid: tuple[int, int], copies: int = 1, longest: int | None = None
@@ -42,7 +45,7 @@ class Grouping:
             self._cut = RepeatedLaunch(tasks_kernel, (ceil_div(self.tasks, 64),), numbers, BLOCK=64)
 
     def __call__(self, iIdx: Tensor | None, oIdx: Tensor, fault: Tensor) -> Tensor:
-        """See `kernels.grouping` for what it holds."""
+        """The tensor `groups`, whose layout `kernels.grouping` describes."""
         pairs = self._pairs
         groups = oIdx.new_empty(2 * pairs + 3 * self.tasks, dtype=self._dtype)
         if self._all is not None:

@@ -76,7 +76,7 @@ def prepare_outer_products(
     o: Tensor, x: Tensor | None, y: Tensor, xIdx: Tensor | None, yIdx: Tensor, alpha: float | Tensor,
     op: str | None,
 ) -> Callable[[], None]:  # fmt: skip
-    """All of `add_outer_products` that needs memory. The function that it returns does the writing."""
+    """Do the part of `add_outer_products` that allocates. Returns a function that does the writing."""
     if not y.numel() or (x is not None and not x.numel()):
         return lambda: None
     if x is not None and xIdx is not None and _is_column_major(o):
@@ -193,7 +193,7 @@ class _Outer:
         layout = tiling.layout_of(o)
         self._numbers = (problem.pairs, *sizes[1:], *o.shape[:2], *layout.numbers(o))
         programs *= ceil_div(problem.pairs, tile.pairs) if by_runs else self._group.tasks
-        # Without contraction, the result has the very bits of o + alpha * (the same sum added to zeros).
+        # With no fused multiply-add, the result equals o + alpha * (the sum added to zeros) bit for bit.
         self._add = RepeatedLaunch(
             runs_kernel if by_runs else blocks_kernel, (programs,),
             LAYOUT=layout, TILING=tile, num_warps=tile.warps, enable_fp_fusion=False,

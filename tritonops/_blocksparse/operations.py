@@ -1,7 +1,7 @@
 """The block-sparse products. Their gradients are such products too, so they differentiate to any order.
 
 The blocks may be narrower than the vectors. `op` names the call in the error for a bad index, and is None if
-none can be or an earlier launch reports it.
+the indices are already checked, or an earlier launch reports them.
 """
 
 from typing import Any
@@ -19,7 +19,7 @@ def transposed(lib: Library, blocks: Any) -> Tensor:
 
 
 def _unreported(lib: Library, op: str | None) -> str | None:
-    """A gradient meets the indices of the forward pass, which has reported them, unless it never ran."""
+    """`op` for a gradient. The forward pass has reported bad indices, but in frontend it may never run."""
     return op if lib.is_lazy else None
 
 

@@ -7,9 +7,9 @@ import torch
 
 from tritonops.runtime.devices import LARGEST_NARROW_INDEX, ceil_div, has_fast_float64, multiprocessors
 
-# Up to here, comparing every key with every other is quicker than torch's radix sort.
+# Up to this many pairs, comparing every key with every other is quicker than torch's radix sort.
 MOST_RANKED = 16384
-# And up to here, it pays to compute the keys again in every program, and save two launches.
+# Up to this many, it pays to compute the keys again in every program, and save two launches.
 MOST_IN_ONE_LAUNCH = 2048
 # The grouped gemv stores a product for each pair, so a larger batch goes in parts.
 MOST_PRODUCT_BYTES = 2**28
@@ -31,8 +31,8 @@ class Layout:
     """What the compiler may assume of the blocks, and of the dense vectors of P and Q elements."""
 
     unit_axis: int  # 2 or 3 if the blocks have stride 1 there, else 0
-    vector: int  # their other strides are multiples of this
-    p_vector: int  # and P of this
+    vector: int  # the blocks' other strides are multiples of this
+    p_vector: int  # P is a multiple of this, and Q of the next
     q_vector: int
     is_wide: bool  # offsets within a block need 64 bits
 
@@ -67,7 +67,7 @@ def should_group(problem: Problem, layout: Layout) -> bool:
     """Whether reading shared blocks once saves more than finding them costs.
 
     With fewer pairs than blocks, some are still shared if the indices are skewed, as words are. And only the
-    grouped kernel loads ahead, which rows that are not aligned need: 104 microseconds against 143.
+    grouped kernel loads ahead, which unaligned rows need: it takes 104 microseconds against 143.
     """
     if (problem.block_itemsize, problem.itemsize) == (2, 8):
         return False  # Triton 3.6 cannot compile a float64 product of 16-bit loads
@@ -113,7 +113,7 @@ def blocks_tiling(problem: Problem) -> Tiling:
 
 
 def runs_tiling(problem: Problem) -> Tiling:
-    """Its `q` is along the flattened block, and its `p` is 1 only if P is."""
+    """For `runs_kernel`: `q` runs along the flattened block, and `p` only tells whether P is 1."""
     width = _bucket(problem.P * problem.Q, 4, 32, 128)
     return Tiling(min(2048 // width, 128), min(problem.P, 2), width)
 

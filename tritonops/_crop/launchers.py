@@ -18,7 +18,7 @@ from tritonops.runtime.repeated import RepeatedLaunch
 from tritonops.runtime.shapes import Shape
 
 _SAMPLES = 16  # along each side of a tile. Small tiles skip more of the weights that are zero
-# A launch, and its programs for one example.
+# Each plan is a launch, and its number of programs for one example.
 _plans: dict[Any, tuple[RepeatedLaunch, int]] = {}
 
 

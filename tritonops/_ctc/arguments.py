@@ -30,7 +30,7 @@ class Options(NamedTuple):
     reduction: str
     is_flat: bool
     longest: int  # no sequence has more labels
-    room: int  # nor do they on average
+    room: int  # a bound on the mean number of labels, which sizes the workspace
     is_reference: bool
 
 
@@ -55,10 +55,10 @@ def describe(
     lib: Library, op: str, scores: Tensor, labels: Labels, input_lengths: Integers | None,
     label_lengths: Integers | None, blank: int, wildcard: int = -1,
 ) -> tuple[Tensor, Tensor | None, Tensor | None, int]:  # fmt: skip
-    """The labels and both lengths beside the scores, and a number of labels that no sequence exceeds."""
+    """The labels and both lengths on the scores' device, and a bound on any sequence's label count."""
     symbols = lib.integers(op, "labels", labels if type(labels) is Tensor else padded(labels), scores)
     shape, (T, N, A) = symbols.shape, scores.shape
-    # The kernel checks that flat labels add up, but for lengths on the host the call should.
+    # The fast path leaves the total of flat labels to the kernel, so it needs their lengths on the GPU.
     fits = shape[0] == N if len(shape) == 2 else len(shape) == 1 and getattr(label_lengths, "is_cuda", False)
     if fits and not isinstance(symbols, np.ndarray):
         if lengths := lib.lengths(scores, input_lengths, label_lengths, (N, T, shape[-1])):
@@ -81,7 +81,7 @@ def check_frames(op: str, frames: np.ndarray, T: int) -> None:
 def check_labels(
     op: str, labels: Placed, counts: Placed | None, A: int, blank: int, wildcard: int = -1
 ) -> int:
-    """Check those that are on the host. Returns a number of labels that no sequence exceeds."""
+    """Check the labels and counts that are on the host. Returns a bound on any sequence's label count."""
     longest = width = labels.shape[-1]
     if isinstance(counts, np.ndarray):
         longest = _largest(op, counts, width, BAD_LABEL_LENGTH, "")

@@ -26,7 +26,7 @@ def ctc_loss(log_probs: Tensor, targets: Any, frames: Any, counts: Any, *options
 
 
 def _torchs_error(log_probs: Any, targets: Any, *rest: Any) -> type[RuntimeError] | None:
-    """The kind of RuntimeError that torch has for these arguments. Its other errors are as ours."""
+    """The subclass of RuntimeError that torch raises for these arguments. Its other errors match ours."""
     if not (isinstance(log_probs, Tensor) and isinstance(targets, Tensor)):
         return None
     # torch has no 16-bit form, and would follow a bad label out of bounds.

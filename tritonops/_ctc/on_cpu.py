@@ -20,7 +20,7 @@ _OP = "ctc_loss"
 
 
 def takes(log_probs: Any, targets: Any, frames: Any, counts: Any, reduction: str) -> bool:
-    """Whether the arguments have the usual forms, and show their values."""
+    """Whether this path can serve: CPU tensors in the usual forms, and no tracer or transform."""
     if not (type(log_probs) is Tensor and log_probs.is_cpu and type(targets) is Tensor and targets.is_cpu):
         return False
     if runs_kernels(_OP, log_probs) or is_watched() or is_transformed() or forward_ad._current_level >= 0:
@@ -54,7 +54,7 @@ def _losses(
 ) -> tuple[Tensor, Tensor, Tensor]:  # fmt: skip
     """The result, each sequence's loss, and the forward variables (N, T, states)."""
     losses, alphas = torch._ctc_loss(scores, targets, frames.tolist(), counts.tolist(), blank)
-    shown = losses.numpy().copy()  # NumPy starts sooner than torch
+    shown = losses.numpy().copy()  # NumPy has less overhead for each call than torch
     if zero_infinity:
         shown[shown == math.inf] = 0
     if reduction == "mean":
@@ -89,7 +89,10 @@ def _gradient(
     g: Tensor, scores: Tensor, targets: Tensor, losses: Tensor, alphas: Tensor, frames: np.ndarray,
     counts: np.ndarray, blank: int, reduction: str,
 ) -> Tensor:  # fmt: skip
-    """torch's would add `exp(scores)`, and takes twice as long as its recursion does on the mirror image."""
+    """The true gradient, from the forward variables and `_betas`.
+
+    torch's own adds `exp(scores)`, and takes twice as long as a forward pass on the reversed problem.
+    """
     (N, T, S), labels = alphas.shape, targets.numpy()
     if labels.ndim == 2:
         labels = labels[labels_in_use(labels, counts)]
@@ -99,7 +102,7 @@ def _gradient(
     emissions = scores.transpose(0, 1).gather(2, symbols).clamp_(min=torch.finfo(scores.dtype).min)
     shares = _betas(scores, states, frames, counts, blank).sub_(emissions).add_(alphas)
     weights = (-g.numpy(force=True) / _divisors(counts, reduction)).astype(losses.numpy().dtype)
-    # Most shares underflow, which `exp` takes several times as long over.
+    # `exp2`, as most shares underflow, and `exp` is several times slower on those.
     shares.add_(losses.view(N, 1, 1)).mul_(math.log2(math.e)).exp2_()
     shares.mul_(torch.from_numpy(weights[:, None, None]))
 
@@ -112,14 +115,14 @@ def _gradient(
 
 
 def _betas(scores: Tensor, states: np.ndarray, frames: np.ndarray, counts: np.ndarray, blank: int) -> Tensor:
-    """The forward variables of the problem reversed in time and in state. Beyond the lengths is anything."""
+    """The forward variables of the problem reversed in time and state. Past the lengths they are garbage."""
     (T, N, A), S = scores.shape, states.shape[1]
     sequences, last = np.arange(N), np.maximum(frames - 1, 0)
     rows = np.maximum(last - np.arange(T)[:, None], 0) * N + sequences
     mirrored = scores.reshape(T * N, A).index_select(0, torch.from_numpy(rows.ravel())).view(T, N, A)
     labels = states[sequences[:, None], np.maximum(2 * counts[:, None] - np.arange(1, S, 2), 0)]
     lattices = torch._ctc_loss(mirrored, torch.from_numpy(labels), frames.tolist(), counts.tolist(), blank)[1]
-    # Read backwards from its last state, a lattice is in order again. The first one needs room to run into.
+    # Flipping the flat lattices restores both orders. An extra copy of the first keeps its window in bounds.
     backwards = torch.cat([lattices[:1], lattices]).view(-1).flip(0)
     starts = ((N - sequences) * T - last) * S - 2 * counts - 1
     return backwards.unfold(0, T * S, 1).index_select(0, torch.from_numpy(starts)).view(N, T, S)

@@ -26,7 +26,7 @@ def _losses_tangent(lib: Library, moved: Any, results: Any, scores: Tensor, *arg
 
 
 def batch_unless_flat(lib: Library, run: Callable[..., Any], mapped: Sequence[bool], *args: Any) -> Any:
-    """Joined flat labels would hide an example whose lengths do not add up."""
+    """A rule for `vmap` that loops over flat labels: joined, they would hide lengths that do not add up."""
     return None if args[1].ndim - mapped[1] == 1 else folding((1, 0, 0, 0), (0, 0))(lib, run, mapped, *args)
 
 
@@ -47,7 +47,7 @@ def losses(
     options: Options,
     needed: Needed,
 ) -> tuple[Tensor, Tensor | None]:
-    """The losses, and what `gradient` needs. That has a row's room for each sequence, in any layout."""
+    """The losses, and a workspace for `gradient`, whose layout is up to the implementation."""
     (T, N, A), dtype = scores.shape, working_dtype(scores.dtype)
     size = T * A if options.is_reference else kept_size(T, A, options.room)
     kept = scores.new_empty((N, size), dtype=dtype) if needed[1] else None
@@ -55,7 +55,7 @@ def losses(
 
 
 def _batch_gradient(lib: Library, run: Callable[..., Any], mapped: Sequence[bool], *args: Any) -> Any:
-    """What was kept serves only the batch that it was made for, so this folds just if `losses` did."""
+    """The workspace fits only the batch that it was made for, so this folds only if `losses` did."""
     return None if args[3].is_flat or not mapped[1] else folding((1, 0, 0), (1,))(lib, run, mapped, *args)
 
 

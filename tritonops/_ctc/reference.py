@@ -24,7 +24,7 @@ def losses(
     options: Options,
     needed: Needed,
 ) -> tuple[Tensor, Tensor | None]:
-    """What it keeps is the gradient of each loss."""
+    """The workspace that this keeps is the gradient of each loss."""
     (T, N, A), device = scores.shape, scores.device
     integers = *_states(options, labels, counts, A), fetched_frames(options.op, scores, frames)
     states, counts, lengths = (torch.from_numpy(array).to(device) for array in integers)
@@ -115,7 +115,7 @@ def _states(options: Options, given: Tensor, lengths: Tensor | None, A: int) -> 
 
 
 def state_symbols(labels: np.ndarray, counts: np.ndarray, blank: int) -> np.ndarray:
-    """From flat labels."""
+    """The symbol of each state (N, 2 * longest + 1), from flat labels."""
     longest = counts.max(initial=0)
     states = np.full((len(counts), 2 * longest + 1), blank)
     states[:, 1::2][np.arange(longest) < counts[:, None]] = labels

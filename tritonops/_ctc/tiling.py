@@ -19,7 +19,7 @@ SMALL_ALPHABET = 32
 class RecursionTiling(NamedTuple):
     warps: int
     slots: int  # columns for each thread
-    round: int  # frames loaded ahead, and between two meetings of the warps
+    round: int  # frames loaded ahead, and frames between two barriers
 
 
 class GradientTiling(NamedTuple):
@@ -33,18 +33,19 @@ SHARES_TILING = GradientTiling(16, 16, 128, 2)
 
 
 def kept_size(T: int, A: int, room: int) -> int:
-    """Of the workspace with a gradient, for each sequence. `kernels.workspace` has its layout."""
+    """A sequence's workspace size when a gradient follows. `kernels.workspace` has the layout."""
     size = scratch_size(T, room) + 3 + 4 * T * (room + 2)
     return size if A <= WIDEST_ONE_HOT else size + T * (room + 2) + 3 + A
 
 
 def scratch_size(T: int, room: int) -> int:
-    """The same without."""
+    """A sequence's workspace size when no gradient follows."""
     return 2 * T + 4 + 9 * (room + 2)
 
 
 def recursion_tiling(longest: int, double: bool) -> RecursionTiling:
-    # 16 warps have 128 registers, too few for more frames ahead. Two warps share the work before the loop.
+    # With 16 warps a thread has 128 registers, too few to load more frames ahead. At least two warps run, to
+    # share the work before the loop.
     for slots, round in ((2, 2),) if double else ((2, 8), (4, 4)):
         warps = max(ceil_pow2(ceil_div(longest + 1, 32 * slots - round)), 2)
         if warps <= MOST_WARPS:

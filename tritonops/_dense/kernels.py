@@ -24,8 +24,8 @@ def _row_block(A, block, row_stride, width, BLOCK_M: tl.constexpr, PEEL: tl.cons
     """A block's rows, and the first column and length of the part of them that tiles cover.
 
     PEEL is 0, or the elements in 16 bytes when rows are contiguous but do not start on such a boundary.
-    Rows that lie PEEL apart are off it by the same amount, so a block takes those, and its tiles
-    begin at their first boundary.
+    Rows that lie PEEL apart are equally misaligned, so a block takes such rows, and its tiles
+    begin at their first aligned column.
     """
     block = block.to(tl.int64)
     if PEEL:

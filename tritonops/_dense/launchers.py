@@ -86,7 +86,7 @@ def _outer_plan(
 ) -> tuple[RepeatedLaunch, Shape]:
     (M, N), tiling = A.shape, outer_tiling(A)
     column_blocks = ceil_div(N, tiling.columns)
-    # Without contraction, float32 and float64 give the very bits of NumPy's A + alpha * outer(x, y).
+    # With no fused multiply-add, float32 and float64 equal NumPy's A + alpha * outer(x, y) bit for bit.
     launch = RepeatedLaunch(
         outer_kernel, (tiling.row_blocks(M) * column_blocks,),
         ACCUMULATE=accumulate, PEEL=tiling.peel, BLOCK_M=tiling.rows, BLOCK_N=tiling.columns,

@@ -71,6 +71,6 @@ def _is_aligned(A: torch.Tensor) -> bool:
 
 
 def _peel(A: torch.Tensor) -> int:
-    # Peeling took an odd-sized bfloat16 outer product from 1.5 times the floor to 1.04.
+    # An odd-sized bfloat16 outer product takes 1.04 times the bandwidth bound with peeling, and 1.5 without.
     worthwhile = A.shape[1] >= 512 and A.stride(1) == 1 and not _is_aligned(A)
     return 16 // A.element_size() if worthwhile else 0

@@ -129,7 +129,7 @@ class FactoredLayer:
 
 
 class _Outputs(torch.autograd.Function):
-    """It keeps its own copy of the chosen rows, so the layer may take steps before the backward pass."""
+    """The layer's outputs on a tape. It saves the chosen rows, so steps may precede the backward pass."""
 
     @staticmethod
     def forward(

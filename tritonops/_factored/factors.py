@@ -44,7 +44,7 @@ class Factors:
             raise ValueError(f"{OP}: W must be finite")
 
     def _first_state(self) -> Tensor:
-        """For when V is W."""
+        """The state for V = W: U is the identity, and omega is zero."""
         identity = torch.eye(self._V.shape[1], dtype=torch.float64, device=self.device)
         Q, w_bar = torch.zeros_like(identity), torch.zeros_like(identity[:, :1])
         for part in map(Tensor.double, stabilisation.parts(self._V)):
@@ -64,7 +64,7 @@ class Factors:
     def outputs(
         self, H: Tensor, idx: Tensor, dtype: torch.dtype, reports: bool
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """A, q and s; and the rows of [V, 1] at idx. Unless it `reports`, a bad index is left for `step`."""
+        """A, q and s, and the rows of [V, 1] at idx. Without `reports`, a bad index is left for `step`."""
         self._require_intact()
         H = H.double()
         return self._engine.outputs(self._V, H, H @ self.probe, idx, dtype, reports)
@@ -130,7 +130,7 @@ class Factors:
         for part, values in parts:
             self._is_torn = True
             part.copy_(values)
-            del values  # so that the memory which served the first part serves all
+            del values  # so that each part reuses the memory of the one before
 
     def _require_intact(self) -> None:
         if self._is_torn:

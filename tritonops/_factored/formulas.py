@@ -4,7 +4,7 @@ from typing import Any
 
 
 def input_gradient(H: Any, rows: Any, probe: Any, gA: Any, gq: Any, gs: Any) -> Any:
-    """For H, in float64. See `Factors` for `rows` and `probe`. A gradient that is zero may be None."""
+    """The gradient for H, in float64. See `Factors` for `rows` and `probe`. None stands for zero."""
     d, terms = H.shape[1], []
     if gA is not None:
         terms.append((gA[:, :, None] * rows).sum(1) @ probe[:, : d + 1].T)

@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from tritonops._factored.arguments import OP
 
 Loss = Callable[[Any, Any, Any], Any]
-_LEAST_VARIANCE = 2.0**-12  # over the squared mean. Of a smaller one, float32 sums hold under three digits
+# Relative to the squared mean. float32 sums give a smaller variance fewer than three correct digits.
+_LEAST_VARIANCE = 2.0**-12
 
 
 class Library(NamedTuple):
@@ -57,7 +58,7 @@ def z_loss(xp: Library, idx: Any, outputs: int) -> Loss:
 
 
 def needs_float64(loss: Loss) -> bool:
-    """So that a variance from q and s keeps its digits when the outputs share an offset."""
+    """Whether the loss takes a variance from q and s, which in float32 cancels if the mean is large."""
     return getattr(loss, "_needs_float64", False)
 
 

@@ -9,8 +9,8 @@ from torch import Tensor
 from tritonops.runtime import precision
 
 _LIMIT = 2.0  # U is corrected once a singular value is more than this factor from 1
-_MARGIN = 1.5  # and then so are those beyond this, or the next pass over V would soon be due
-_ELEMENTS_AT_ONCE = 2**25  # so that no second V is needed
+_MARGIN = 1.5  # a correction also takes values beyond this factor, or another would soon be due
+_ELEMENTS_AT_ONCE = 2**25  # V is processed in parts, so that no copy of it is needed
 
 
 class Correction(NamedTuple):
@@ -26,9 +26,9 @@ class Correction(NamedTuple):
 
 
 def has_drifted(d: int, *norms: float) -> bool:
-    """Whether U or its inverse, by their Frobenius norms, cannot wait for the next stabilisation.
+    """Whether the Frobenius norm of U or its inverse is too large to wait for the next stabilisation.
 
-    Singular values in range give at most 2 sqrt(d). This lets none pass 39 for d = 32, or 96 for d = 513.
+    Singular values in range give a norm of at most 2 sqrt(d). The limit is 39 for d = 32, and 96 for d = 513.
     """
     return max(norms) > (16 * d + 1024) ** 0.5
 

@@ -1,4 +1,4 @@
-"""What one step of SGD makes of the small factors. See `factors` for their names.
+"""How one step of SGD changes the small factors. See `factors` for their names.
 
 The loss's gradient for the outputs O = H @ W' is `G O + gs + Y`, where G = diag(2 gq) and Y holds gA at idx.
 In W's update, the first term is a change of U, the second one of omega, and the third one of a few rows of V.
@@ -15,8 +15,8 @@ from torch import Tensor
 class Update(NamedTuple):
     state: Tensor
     for_H: Tensor  # the gradient
-    rows: Tensor  # of V that change, with 0 for padding
-    weights: Tensor  # (m, K, 1): each of those gains its weight times `H @ inverse`
+    rows: Tensor  # the indices of V's rows that change, with 0 for padding
+    weights: Tensor  # (m, K, 1): each row gains its weight times `H @ inverse`
     norms: Tensor  # of the step's growth of the inverse, of the new probe, of the new U, and of its inverse
 
 
@@ -24,7 +24,7 @@ def propose(
     engine: ModuleType, D: int, state: Tensor, chosen: Tensor, H: Tensor, idx: Tensor,
     gA: Tensor, gq: Tensor, gs: Tensor, rate: Tensor,
 ) -> Update:  # fmt: skip
-    """`chosen` is the rows of [V, 1] at idx. It changes nothing, and never waits for the device."""
+    """Compute a step with no side effects and no wait for the device. `chosen` is [V, 1] at idx."""
     d, dtype = H.shape[1], H.dtype
     probe, inverse = state[:, :-d], state[:, -d:]
     H, G, gs = H.double(), 2 * gq.double()[:, None], gs.double()[:, None]
@@ -53,7 +53,7 @@ def propose(
 
 
 def prepare_rows(engine: ModuleType, table: Tensor, idx: Tensor, rows: Tensor) -> Callable[[], None]:
-    """A function that adds them to the table, and needs no more memory."""
+    """A function that adds `rows` to `table` at `idx`, and allocates nothing."""
     return engine.prepare_outer_products(table[None, :, None], None, rows, None, idx, 1.0, None)
 
 

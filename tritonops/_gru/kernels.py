@@ -17,7 +17,7 @@ from tritonops.runtime.device_functions import for_any_size, multiple
 
 @triton.jit
 def _tile(number, counters, batch, n, TILING: tl.constexpr):
-    """What `tile` gives, and where its elements lie within one step."""
+    """The results of `tile`, and the offsets and the mask of its elements within one step."""
     counter, rows, first, columns = tile(number, counters, n, TILING)
     return counter, rows, first, columns, rows[:, None] * n + columns, (rows < batch)[:, None] & (columns < n)
 

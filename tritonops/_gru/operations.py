@@ -30,7 +30,7 @@ def _gradient(lib: Library, g: Any, results: Any, wanted: Wanted, *args: Any) ->
 
 
 def _tangents(lib: Library, moved: Any, results: Any, *args: Any) -> Any:
-    """The step's linear part, along the saved states. What moved weights add needs no loop."""
+    """Scan the linearised step along the saved states. The weights' tangents enter outside the loop."""
     xp, (_, states, gates), (*weights, return_sequence, _) = lib.xp, results, args[4:]
     dtype, before, driving = lib.dtype(states), states[:-1], []
     Ws, Wu, Wr = (lib.cast(weight, dtype) for weight in weights)
@@ -71,7 +71,7 @@ def forward(
     initial: Tensor, xs: Tensor, xu: Tensor, xr: Tensor, Ws: Tensor, Wu: Tensor, Wr: Tensor,
     return_sequence: bool, shared: bool, needed: Needed,
 ) -> tuple[Tensor, Tensor | None, Tensor | None]:  # fmt: skip
-    """The result, the states from the initial one on, and the gates. That may be `shared` by the batch."""
+    """The result, all states from the initial one on, and the gates. `shared`: `initial` is (n,)."""
     (steps, *state), dtype = xs.shape, working_dtype(xs.dtype)
     result = xs.new_empty(xs.shape if return_sequence else state)
     if not any(needed[1:]):
@@ -91,5 +91,5 @@ def _batch_gradient(lib: Library, run: Callable[..., Any], mapped: Sequence[bool
 def backward(
     g: Tensor, Ws: Tensor, Wu: Tensor, Wr: Tensor, states: Tensor, gates: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """From the gradient for the last state or for all, those for the initial states and the inputs."""
+    """The gradients for the initial states and the inputs. `g` is for the last state, or for all."""
     return states.new_empty(states.shape[1:]), states.new_empty((3, *gates.shape[1:]))

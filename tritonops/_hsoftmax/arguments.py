@@ -24,7 +24,7 @@ _SIZES = ("batch_size", "n_outputs", "n_classes", "n_outputs_per_class")
 def checked_operands(
     lib: Library, given: Sequence[Tensor], sizes: Sequence[int]
 ) -> tuple[Sequence[Tensor], int]:
-    """From x, W1, b1, W2 and b2 and the four numbers, to those five and n_outputs."""
+    """Check x, W1, b1, W2 and b2 against the four `sizes`. Returns the five operands, and n_outputs."""
     operands = lib.alike(OP, dict(zip(_NAMES, given)), large="W2")
     shapes = [operand.shape for operand in operands]
     for name, size in zip(_SIZES, sizes):

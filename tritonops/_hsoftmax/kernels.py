@@ -45,7 +45,7 @@ def _level(slope, products, bias, chosen, size, good, BLOCK: tl.constexpr):
     total = libdevice.exp(shifted) + rest
     for start in range(0, size, BLOCK):
         weights = libdevice.exp(_logits(products, bias, start + lanes, size) - peak)
-        # The others' share is one less the chosen one's, without the cancellation.
+        # The sum of the other shares equals 1 - the chosen share, but has no cancellation.
         shares = tl.where(start + lanes == chosen, rest, 0 - weights) / total
         tl.store(slope + start + lanes, tl.where(good, shares, float("nan")), mask=start + lanes < size)
     return libdevice.exp(shifted) / total, shifted - libdevice.log(total)

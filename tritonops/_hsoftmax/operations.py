@@ -14,7 +14,7 @@ from tritonops.runtime.folding import folding
 
 
 def _logit_gradients(lib: Library, g: Sequence[Any], results: Sequence[Any], target: Any) -> list[Any]:
-    """For both levels. Only a second derivative has a `g` for the slopes."""
+    """The gradients for both levels' logits. Only a second derivative has a `g` for the slopes."""
     probability, *slopes = results[:3]
     weight = (probability * (0 if g[0] is None else g[0]))[:, None]
     gradients = [weight * slope for slope in slopes]
@@ -106,7 +106,7 @@ def dense_gradients(
     g: Tensor, x: Tensor, W1: Tensor, W2: Tensor, target: Tensor, probability: Tensor, first: Tensor,
     second: Tensor, classes: Tensor,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:  # fmt: skip
-    """Those for x, W1, b1 and the second level's logits, and a zero for each example.
+    """The gradients for x, W1, b1 and the second level's logits, and a zero index for each example.
 
     They are one operation for frontend, which would take longer to record a dozen than to run them.
     """

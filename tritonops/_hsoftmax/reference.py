@@ -28,7 +28,7 @@ def forward(
     outputs: int,
     logarithm: bool = False,
 ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-    """The probabilities or their logarithms, the slopes of those for each level's logits, and the classes.
+    """The probabilities or their logs, the log-probability's gradient at each level, and the classes.
 
     `target` is (B,) or (B, 1). All floats but W2 have the working dtype.
     """

@@ -17,7 +17,7 @@ def _input_gradient(
     classes: Tensor,
     only_row: Tensor,
 ) -> Tensor:
-    """From those for the logits, `first` (B, C) and `second` (B, 1, R). `only_row` is (B, 1) zeros."""
+    """The gradient for x, from the logits' `first` (B, C) and `second` (B, 1, R). `only_row` is zeros."""
     for_x = engine.matmul(first, W1.T)
     engine.add_products(for_x[:, None], W2.mT[:, None], second, classes, only_row, None)
     return for_x

@@ -26,7 +26,7 @@ def widest(operands: Mapping[str, Tensor]) -> torch.dtype:
 
 
 def like(name: str) -> Rule:
-    """For an operand that is updated in place, or is too large to copy for the little that is read of it."""
+    """Cast to the dtype of the operand `name`, which is updated in place or is too large to copy."""
     return lambda operands: operands[name].dtype if name in operands else None
 
 

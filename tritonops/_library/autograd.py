@@ -37,7 +37,7 @@ def recorded(lib: Library, operation: Operation, launch: Call) -> Call:
 
 
 def transformed(lib: Library, operation: Operation, launch: Call) -> Call:
-    """The operation under `torch.func`, which hands it plain tensors. It overwrites nothing."""
+    """The operation under `torch.func`, which passes it plain tensors. In-place updates go to a copy."""
     record, count = _Record(lib, operation), len(operation.operands)
 
     def forward(*args: Any) -> Any:
@@ -124,7 +124,7 @@ def _looped(run: Call, size: int, mapped: Sequence[bool], args: Sequence[Any]) -
 
 
 class _Outlived:
-    """A context whose transform may have ended, as `vjp`'s has. Its wrappers then have no addresses."""
+    """An autograd context with dead `torch.func` wrappers removed, as after `vjp` they have no addresses."""
 
     def __init__(self, ctx: Any) -> None:
         self.saved_tensors = tuple(x if x is None else unwrap_if_dead(x) for x in ctx.saved_tensors)
@@ -132,8 +132,8 @@ class _Outlived:
 
 
 class _Layout(NamedTuple):
-    saved: list[int]  # places among the arguments and then the results
-    spread: Call  # from those tensors and None, to all operands and results, with None for the unread
+    saved: list[int]  # positions in (*arguments, *results)
+    spread: Call  # maps (*saved tensors, None) to all operands and results, None where unread
     has_several: bool
 
 
@@ -171,7 +171,10 @@ class _Record:
         ctx.unsaved = args[self._count : self._end], stand_ins, layout
 
     def _with_stand_ins(self, args: Sequence[Any], wanted: Sequence[bool], layout: _Layout) -> Any:
-        """The arguments less the numbers, which torch cannot save; and those and the outlines, by place."""
+        """The arguments with None for Python numbers, which torch cannot save, and a dict of stand-ins.
+
+        By position, it holds those numbers, and a meta tensor for each operand whose layout alone is needed.
+        """
         stand_ins = {i: args[i] for i in self._operation.numbers if not isinstance(args[i], Tensor)}
         tensors = tuple([None if i in stand_ins else x for i, x in enumerate(args)]) if stand_ins else args
         for i in self._outlines:

@@ -26,7 +26,7 @@ from tritonops.runtime.tracing import hidden_from_dynamo, is_transformed
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
-# Every public function by its name, as its family wrote it: for any `Library`.
+# Every public function by name, undecorated: it still takes a `Library` first.
 declared: dict[str, Callable[..., Any]] = {}
 
 
@@ -37,7 +37,7 @@ def public(
     reverses: bool = False,
     adds: str = "",
 ) -> Callable[[Callable[Concatenate[Library, _Arguments], _Result]], Callable[_Arguments, _Result]]:
-    """Declare a function whose first argument is a `Library`. What takes its place runs it on tensors.
+    """Decorate a function whose first argument is a `Library`. The result runs it on tensors.
 
     rule: how autocast changes its operands. With none they keep their dtype.
     mutates: the operands that it overwrites.
@@ -104,7 +104,7 @@ class _Operator:
         self._reals, self._per_axis, self._sizes = named(Reals), named(PerAxis, Sizes), named(Sizes)
         self._scalars, self._either = named(float), named(Tensor | float)
         self._weights = named(Weights)
-        # A scale keeps its digits.
+        # Autocast leaves `alpha` alone, so that a scale keeps its precision.
         self._operands = tuple(name for name in named(Tensor, Tensor | float, Weights) if name != "alpha")
         returns = Tensor if adds else signature.return_annotation
         self._returns_operand, self._returns_list = returns is Tensor and bool(mutates), returns is not Tensor
@@ -127,7 +127,7 @@ class _Operator:
         return self._function(KERNELS, **given)
 
     def traced(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Call the op. Dynamo reads this code, so it stays plain."""
+        """Call the registered op. Dynamo traces this method, so it uses only simple Python."""
         if is_transformed() or [name for name in self._opaque if kwargs.get(name) is not None]:
             return torch.compiler.disable(self.autocast)(args, kwargs)
         given: dict[str, Any] = {}
@@ -142,7 +142,7 @@ class _Operator:
             elif name in self._integers or name in self._reals:
                 data, dtype = arguments[self._operands[0]], torch.float64 if name in self._reals else None
                 value = padded(value) if name in self._labels else value
-                # `as_tensor` would fix each entry of a list, and compile again for the next batch.
+                # `as_tensor` would specialise on a list's values, and recompile for the next batch.
                 convert = torch.tensor if isinstance(value, (tuple, list, int)) else torch.as_tensor
                 given[name] = convert(value, dtype=dtype, device=data.device)
             elif name in self._weights:

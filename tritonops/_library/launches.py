@@ -28,7 +28,7 @@ def operation(name: str, **rules: Any) -> Callable[[Callable[..., Any]], Operati
 
 
 def _registered(operation: Operation) -> Callable[..., Any]:
-    """A schema has neither records nor unions, so each argument travels as one or more plain ones."""
+    """Register the op. A schema has no records or unions, so such an argument is split into plain ones."""
     parameters = list(operation.signature.parameters.values())
     written, allocate = operation.written, operation.allocate
 
@@ -86,7 +86,7 @@ def _apart(destination: Tensor, value: Any) -> Any:
 
 
 def _copied(results: Any, allocated: Any) -> Any:
-    """A reference promises no strides, but compiled code relies on those that were declared."""
+    """Copy a reference's results to the declared strides, on which compiled code relies."""
     if allocated is None or isinstance(allocated, Tensor):
         return None if allocated is None else allocated.copy_(results)
     return tuple(map(_copied, results, allocated))

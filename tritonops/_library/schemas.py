@@ -16,7 +16,7 @@ from tritonops.runtime.shapes import PerAxis, Shape, Sizes
 LIBRARY = torch.library.Library("tritonops", "DEF")
 # A schema has no unions. Where a tensor or a number may stand, a second argument takes the number.
 NUMBER = "_number"
-NAMES = "_names"  # nor has it mappings, so a second argument takes their keys
+NAMES = "_names"  # a schema has no mappings, so a second argument takes the keys
 
 _TYPES: dict[Any, str] = {
     Tensor: "Tensor", Integers: "Tensor", Reals: "Tensor", int: "SymInt", float: "Scalar", bool: "bool",
@@ -48,7 +48,7 @@ def define(name: str, parameters: Iterable[Parameter], returns: Any, mutates: Co
 
 
 def specialised(value: Any) -> Any:
-    """A Scalar as the plain number that the checks and the kernels need. Another value compiles again."""
+    """A symbolic Scalar as the plain number that checks and kernels need. Each new value recompiles."""
     if isinstance(value, torch.SymFloat | torch.SymInt):
         return float(value) if isinstance(value, torch.SymFloat) else int(value)
     return value

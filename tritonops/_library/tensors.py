@@ -52,14 +52,14 @@ class Tensors(Library):
                 results = implementation(False)(*args)
             elif is_transformed():
                 return transformed(*args)
-            # `needs_autograd`, for any arguments and without its call.
+            # `needs_autograd`, inlined, and for arguments that need not be tensors.
             elif has_gradient and (
                 (_any_requires_grad(*args) and is_grad_enabled()) or forward_ad._current_level >= 0
             ):
                 return recorded(*args)
             else:
                 for place in written:
-                    increment_version(args[place])  # so that a graph that saved it notices
+                    increment_version(args[place])  # so that autograd notices if it has saved the tensor
                 results = launch(*args)
             if results is None:
                 return args[written[0]]
@@ -208,7 +208,7 @@ class Tensors(Library):
 
 
 def _shows_values(args: Sequence[Any]) -> bool:
-    """A reference reads its indices on the host, which a tracer and `torch.func` do not allow."""
+    """Whether the reference can read its indices on the host. Tracers and `torch.func` do not allow it."""
     if is_watched():
         return False
     return not is_transformed() or all(x.is_floating_point() for x in args if isinstance(x, Tensor))
@@ -228,6 +228,6 @@ def _without_gradient(operation: Operation, call: Callable[..., Any]) -> Callabl
     return detached
 
 
-# A blocking copy, so that every stream may read it.
+# The copy blocks, so that every stream may read the table.
 _residents = Residents(lambda values, device: torch.from_numpy(values).to(device))
 KERNELS, REFERENCE = Tensors(has_kernels=True), Tensors(has_kernels=False)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 Case = Callable[[str], str]
-# In order of preference: where one case serves as well as both, the tokens of the other should serve too.
+# In order of preference: on a tie, folding to one case also lets tokens of the other case match.
 CASES: dict[str, Case] = {"lower": str.lower, "upper": str.upper, "kept": str}
 
 

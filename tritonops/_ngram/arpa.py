@@ -21,7 +21,7 @@ _CHUNK_BYTES = 1 << 18
 _LONGEST_LINE = 1 << 16
 _LONGEST_HEADER = 1000  # lines, with any comments before it
 _LOG_ZERO = -99.0  # as ARPA files write it
-_LEAST_LOG = -1e6  # anything less, such as -inf, stands for that
+_LEAST_LOG = -1e6  # anything less, such as -inf, is read as _LOG_ZERO
 _MISSING_UNKNOWN = -100.0  # as in KenLM
 _COUNT = re.compile(rb"ngram\s+(\d{1,30})\s*=\s*(\d{1,30})")
 
@@ -46,13 +46,13 @@ def read(path: str | os.PathLike[str]) -> Contents:
 
 class _Fields(NamedTuple):
     texts: np.ndarray
-    keys: np.ndarray  # words are looked up by these, several times faster than in a dict
+    keys: np.ndarray  # hashes, by which words are looked up several times faster than in a dict
 
 
 class _Reader:
     def __init__(self, name: str, file: io.BufferedIOBase) -> None:
         self._name, self._file = name, file
-        self._line = 1  # the one to be read next
+        self._line = 1  # the number of the next line
         self._counts: list[int] = []
         self._order, self._seen = 1, 0  # the section being read, and its n-grams so far
         self._ids = {word: number for number, word in enumerate(MARKS)}
@@ -105,7 +105,7 @@ class _Reader:
             )
 
     def _chunks(self) -> Iterator[bytes]:
-        """Whole lines. A last one with no line break may be part of a line, so it counts only as the end."""
+        """Chunks of whole lines. An unterminated last line may be cut short, so it must be the end mark."""
         rest = b""
         while data := self._file.read1(_CHUNK_BYTES):
             lines, newline, rest = (rest + data).rpartition(b"\n")
@@ -117,7 +117,7 @@ class _Reader:
             yield rest + b"\n"
 
     def _read_chunk(self, chunk: bytes) -> bool:
-        """Returns whether it held the end."""
+        """Returns whether the chunk held the file's end mark."""
         text = np.frombuffer(chunk, np.uint8)
         is_space = (text == 32) | (text - np.uint8(9) < 5)  # the bytes that `split` splits at
         starts, ends = np.flatnonzero(np.diff(is_space, prepend=True)).reshape(-1, 2).T

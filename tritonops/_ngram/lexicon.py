@@ -42,7 +42,7 @@ class SpanHasher:
 
 
 def build(words: Sequence[bytes], unigrams: np.ndarray) -> np.ndarray:
-    """A table with each start of a word: the best unigram of the words that start so, and its own id."""
+    """A table of all prefixes of words: the best unigram among each one's words, and its id as a word."""
     ids = np.arange(len(MARKS), len(words), dtype=np.int32)
     lengths = np.fromiter(map(len, words[len(MARKS) :]), np.int64)
     ends = np.cumsum(lengths)
@@ -58,7 +58,7 @@ def build(words: Sequence[bytes], unigrams: np.ndarray) -> np.ndarray:
 
 
 def look_up(lexicon: np.ndarray, hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Whether a word starts so, the best unigram among those that do, and the id of just that word."""
+    """For each hash: whether it is a word's prefix, the best unigram of such words, and its id as a word."""
     found, best, ids = tables.look_up(lexicon, tables.chained(hashes, 0))
     return found, best, ids.view(np.int32)
 

@@ -12,10 +12,10 @@ from tritonops._ngram.alphabets import CASES, characters_of, texts_of
 from tritonops._ngram.scoring import History, followed, start
 
 _OP = "NGramModel.from_arpa"
-# Of a pickle, which holds this module's path, the attributes, and the tables with their layout and hashes.
-# A change to any needs a migration in `__setstate__`.
+# The pickle format. It covers this module's path, the attributes, and the tables' layout and hashes.
+# A change to any of them needs a migration in `__setstate__`.
 _FORMAT = 1
-# The share of the unigrams' probability that the tokens must reach. Letters, taken as words, have less.
+# The share of the unigrams' probability that the tokens must cover. Letters mistaken for words cover less.
 _LEAST_COVERAGE = 0.2
 
 
@@ -36,7 +36,8 @@ class NGramModel:
     _case: str
     _ngrams: np.ndarray
     _lexicon: np.ndarray
-    # Over tokens, each one's id. Over words, its factor and term; the factor 0 starts a word.
+    # For a model over tokens, each token's id. For one over words, the factor and the term that append the
+    # token to a hash (see `lexicon`); the factor 0 starts a word.
     _spellings: np.ndarray
     _separator: int  # the token that is just the delimiter, or -1
     _unknown_unigram: float

@@ -7,7 +7,7 @@ Each half of a key names one of its two slots.
 import numpy as np
 
 MIXERS = 0x2545F4914F6CDD1D, 0x5851F42D4C957F2D
-NO_CONTEXT = 1 << 40  # hashes to nothing in any table
+NO_CONTEXT = 1 << 40  # a context that no table has
 _SLOTS_A_KEY = 2.3  # with 2 or fewer, the keys cannot all be placed
 _MOST_ROUNDS = 1000
 _BATCH = 1 << 20
@@ -37,7 +37,7 @@ def look_up(table: np.ndarray, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 def build(keys: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """Of equal keys, the first counts."""
+    """A table of these keys and values. Of equal keys, the first is kept."""
     if not np.diff(np.sort(keys)).all():
         keys, firsts = np.unique(keys, return_index=True)
         values = values[firsts]
@@ -65,7 +65,7 @@ def _placed(keys: np.ndarray, size: int) -> np.ndarray | None:
         for _ in range(_MOST_ROUNDS):
             evicted = owners[slots]
             owners[slots] = homeless
-            # Of the keys that want one slot, one gets it. The others move on, as does its last owner.
+            # One of the keys that want a slot gets it. The rest, and its old owner, try their other slots.
             moving = np.where(owners[slots] == homeless, evicted, homeless)
             homeless, left = moving[moving >= 0], slots[moving >= 0]
             if not homeless.size:

@@ -80,7 +80,7 @@ def _adaptive_avg_pool(rank: int) -> Callable[..., Tensor]:
 
 
 def _filled(pooling: Pooling) -> Shape:
-    """The kernels need a window along every axis. An empty result is cut from one that has that."""
+    """The output size with 1 for 0. The kernels need a window on every axis, and `_emptied` cuts it off."""
     return tuple(count or 1 for count in pooling.pooled)
 
 

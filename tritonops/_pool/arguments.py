@@ -97,7 +97,11 @@ def _check_image(op: str, rank: int, shape: Shape, filled: int) -> None:
 
 
 def _keeps_channels_last(rank: int, shape: Shape, strides: Shape, is_lazy: bool) -> bool:
-    """torch needs the other axes in order too, and its users may `view` the results of all else."""
+    """Whether results are channels-last.
+
+    For tensors this follows torch, which also needs the other axes in order: its users may call `view` on the
+    result of any other layout.
+    """
     if len(shape) != rank + 2 or not is_channels_last(shape, strides):
         return False
     others = [stride for axis, stride in enumerate(strides) if axis != 1 and shape[axis] > 1]

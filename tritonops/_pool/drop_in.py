@@ -35,7 +35,10 @@ def pool(op: str, input: Tensor, *options: Any) -> Any:
 
 
 def _is_sound_on_the_cpu(op: str, input: Tensor, options: tuple[Any, ...]) -> bool:
-    """torch has no 16-bit `avg_pool3d`, and writes out of bounds for a window that misses every pixel."""
+    """Whether torch's CPU operator is safe to call.
+
+    It has no 16-bit `avg_pool3d`, and writes out of bounds for a window that misses every pixel.
+    """
     if op == "avg_pool3d":
         return input.element_size() > 2
     if op not in _MAX_POOLS or (type(options[3]) is int and options[3] == 1):
@@ -50,9 +53,9 @@ def _is_sound_on_the_cpu(op: str, input: Tensor, options: tuple[Any, ...]) -> bo
 
 @remembered
 def _is_for_kernels(op: str, shape: torch.Size, options: tuple[Any, ...], spelling: str) -> bool:
-    """Whether these are images with pixels. If so, torch checks the options on a batch of none of them.
+    """Whether `shape` is that of non-empty images. If so, torch checks the options on an empty batch.
 
-    Their `spelling` keeps 2.0 from being remembered as 2.
+    `spelling` is the options' repr. It keeps the cache from taking 2.0 for 2.
     """
     rank = int(op[-2])
     if len(shape) not in (rank + 1, rank + 2) or 0 in shape[-rank - 1 :]:

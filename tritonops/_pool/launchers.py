@@ -84,7 +84,7 @@ def _plan_for(
 
 
 def _averages_by_axis(source: Tensor, pooling: Pooling) -> Callable[..., None]:
-    """The first pass has a window for each row, and so more programs."""
+    """Average one axis at a time. The first pass has a window for each row, and so more programs."""
     (*parts, last), steps = by_axis(pooling), []
     for part in parts:
         shape = part.shape(of_image=False)

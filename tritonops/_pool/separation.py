@@ -6,7 +6,7 @@ from tritonops._pool import tiling
 from tritonops._pool.arguments import Pooling, tap_dtype
 from tritonops.runtime.shapes import Shape
 
-_TAPS_AN_ELEMENT = 6  # that cost as much as moving it to or from memory
+_TAPS_AN_ELEMENT = 6  # this many taps cost as much as loading or storing one element
 _LEAST_GAIN = 1.5
 _LIKELY_WINDOWS = 64  # along an axis whose size a tracer leaves open
 
@@ -24,7 +24,7 @@ def passes(pooling: Pooling) -> list[Pooling]:
 
 
 def by_axis(pooling: Pooling) -> list[Pooling]:
-    """With the last axis first, ties fall as in one window."""
+    """A pooling for each axis. With the last axis first, ties are broken as in a single window."""
     return [_along(pooling, axis) for axis in reversed(range(len(pooling.kernel)))]
 
 

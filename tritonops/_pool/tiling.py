@@ -21,7 +21,7 @@ _WIDEST_UNROLLED_STRIDE = 4  # beyond it, lanes side by side in a plane read too
 _LONGEST_SLIDING = 16  # of a window's sides. Its rows fit in registers, and its taps in a byte
 _FEWEST_SLIDING = 10  # taps
 _MOST_READ = 2**17  # elements that a program reads in the time of another launch
-_THREADS = 2048  # that a multiprocessor holds
+_THREADS = 2048  # resident on one multiprocessor
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ def is_starved(pooling: Pooling, processors: int) -> bool:
 
 
 def is_partition(pooling: Pooling) -> bool:
-    """Whether whole windows hold each pixel of a plane once, and a pixel's is quick to find."""
+    """Whether the windows tile each plane exactly, and a pixel's window is cheap to find."""
     if pooling.channels_last or pooling.kernel != pooling.stride or max(pooling.dilation) > 1:
         return False
     # Each further axis costs two divisions, which the pixels of a vector must share.
@@ -186,7 +186,7 @@ def stencil(pooling: Pooling, backward: bool) -> Stencil:
 
 
 def _source(target: Shape, reach: Sequence[int], stride: Shape, backward: bool) -> Shape | None:
-    """The pixel that a window reads through a tap. Backward, the window that reads a pixel so, if any."""
+    """The pixel that a window reads through a tap. Backward, the window that reads a pixel there, if any."""
     axes = list(zip(target, reach, stride))
     if not backward:
         return tuple(window * step + distance for window, distance, step in axes)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from tritonops.runtime.remembering import remembered
 from tritonops.runtime.shapes import Shape, is_channels_last, memory_order, per_axis, strides_in
 
-# Which of the caller's axes the kernels see as N, C, H and W. To them, the batch of c01b is channels.
+# Which of the caller's axes the kernels see as N, C, H and W. The batch of c01b serves as their channels.
 AXES = {"prob_max_pool": (0, 1, 2, 3), "prob_max_pool_c01b": (0, 3, 1, 2)}
 
 

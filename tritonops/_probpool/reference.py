@@ -31,7 +31,7 @@ def backward(
     logits, slopes = _outcomes(z, top_down, z, problem), _outcomes(gh, gp, z, problem)
     weights = _weights(logits)
     shares = weights / weights.sum(0)
-    # Relative to the likeliest outcome's, the slopes lack the term that would cancel.
+    # Slopes are taken relative to the likeliest outcome's, which avoids a cancellation.
     slopes = slopes - slopes.gather(0, logits.max(0, keepdim=True).indices)
     gradients = _times(shares, slopes - _times(shares, slopes).sum(0))
     return (

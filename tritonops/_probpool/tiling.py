@@ -35,6 +35,6 @@ def tiling_for(pool: Shape, channels: int | None, vector: int, wide: bool) -> tu
 
 
 def widest_vector(pool: Shape) -> int:
-    """A thread holds all units of its channels, so large pools leave room for few of those."""
+    """The channels of a thread. It holds each one's units in registers, so large pools allow few."""
     units = pool[0] * pool[1]
     return 8 if units <= 4 else 4 if units <= 9 or units > _MOST_IN_REGISTERS else 2 if units <= 25 else 1

@@ -97,7 +97,7 @@ def _time_first(x: Tensor, is_packed: bool) -> Tensor:
 
 
 def _ragged(lib: Library, op: str, x: Tensor, lengths: Any, sizes: Any, state: Tensor | None) -> Any:
-    """The lengths and the batch sizes beside `x`, and the number of sequences."""
+    """The lengths and the batch sizes on the device of `x`, and the number of sequences."""
     steps, batch = x.shape[:2]
     if lengths is not None:
         if sizes is not None:

@@ -21,12 +21,12 @@ OPS = {GRU: "gru_layers", LSTM: "lstm_layers"}
 
 
 def gates_of(state_weights: Tensor) -> int:
-    """From weights of (directions, gates * n, n)."""
+    """GRU or LSTM, from weights of shape (directions, gates * n, n)."""
     return GRU if state_weights.shape[1] == GRU * state_weights.shape[2] else LSTM
 
 
 class Layer(NamedTuple):
-    """The names of its weights, by direction."""
+    """The names of one layer's weights, by direction."""
 
     input_weights: list[str]
     state_weights: list[str]
@@ -75,7 +75,7 @@ def check_shape(op: str, name: str, x: Placed, shape: tuple[int, ...], axes: str
 
 
 def check_values(op: str, lengths: Placed | None, sizes: Placed | None, steps: int, batch: int) -> None:
-    """Check those that are on the host. Packed sequences have their `steps` rows in all."""
+    """Check the lengths or batch sizes if they are on the host. When packed, `steps` counts all rows."""
     for kind, values, limit in ((BAD_LENGTH, lengths, steps), (BAD_BATCH_SIZE, sizes, batch)):
         if isinstance(values, np.ndarray) and (bad := values[(values < 0) | (values > limit)]).size:
             raise fault_error(op, FAULTS, kind, bad[0], str(limit))

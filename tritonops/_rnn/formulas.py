@@ -29,7 +29,7 @@ def step(xp: Any, gates: int, sums: Sequence[Tensor], state: Tensor) -> list[Ten
 
 
 def slopes(xp: Any, gates: int, sums: Sequence[Tensor], state: Tensor) -> list[Tensor]:
-    """As `gru_slopes` and `lstm_slopes` give them."""
+    """The step's derivatives, in the order of `gru_slopes` and `lstm_slopes` in `kernels.cells`."""
     if gates == GRU:
         r, z = _sigmoid(xp, sums[0]), _sigmoid(xp, sums[1])
         candidate = xp.tanh(sums[2] + r * sums[3])

@@ -1,6 +1,6 @@
 """torch's GRU and LSTM modules on these kernels.
 
-They have torch's base class, for its parameters. torch.compile refuses subclasses of its GRU and LSTM.
+They derive from `RNNBase`, as torch.compile refuses subclasses of `torch.nn.GRU` and `torch.nn.LSTM`.
 """
 
 from typing import Any
@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import PackedSequence
 from tritonops._rnn.drop_in import Network, run_network
 from tritonops.runtime.operands import Integers
 
-torch.fx.wrap("run_network")  # it records the call, and does not trace the checks
+torch.fx.wrap("run_network")  # `torch.fx` records the call, and does not trace the checks
 
 
 class _Recurrent(torch.nn.RNNBase):

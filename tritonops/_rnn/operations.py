@@ -40,7 +40,7 @@ def _gradient(lib: Library, g: Any, results: Any, wanted: Wanted, *args: Any) ->
 
 
 def _folding(operand_axes: Sequence[int | None], sizes: int, result_axes: Sequence[int]) -> Any:
-    """Packed sequences, whose `sizes` are at that place, are mapped in a loop."""
+    """A rule for `vmap`. `sizes` is the position of the batch sizes: packed input is mapped in a loop."""
 
     def batch(lib: Library, run: Callable[..., Any], mapped: Sequence[bool], *args: Any) -> Any:
         if args[sizes] is not None:

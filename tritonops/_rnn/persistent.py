@@ -15,11 +15,11 @@ def launch_persistent(
     kernel: Any, products: Products, data: Tensor, directions: int, batch: int,
     tensors: Sequence[Tensor | None], numbers: Sequence[int], **constants: Any,
 ) -> None:  # fmt: skip
-    """It takes the tensors, the counters, `batch`, n and the numbers. Products have the dtype of `data`."""
+    """The kernel takes the tensors, the counters, `batch`, n and the numbers. `data` gives the dtype."""
     tiling, n = choose_tiling(products, batch, directions, data.dtype, data.device), products.n
     blocks, across = ceil_div(batch, tiling.rows), ceil_div(n, tiling.units)
     counters = data.new_zeros(blocks * directions * COUNTER_SPACING, dtype=torch.int64)
-    # All must be resident. The interpreter has room for one.
+    # All programs must be resident at once. The interpreter runs one at a time.
     room = multiprocessors(data.device) // directions if data.is_cuda else 1
     programs = min(blocks * across, room - room % across if tiling.holds else room)
     launch(

@@ -15,9 +15,9 @@ from tritonops.runtime.dtypes import working_dtype
 
 class _Frame(NamedTuple):
     t: int
-    size: int  # the first so many sequences have a place
+    size: int  # how many sequences reach this step
     live: Tensor | None
-    kept: Tensor | None  # where the entering state is no other sequence's
+    kept: Tensor | None  # false where a reset drops the entering state
 
 
 def _frames(way: int, counts: list[int], lengths: Tensor | None, resets: Tensor | None) -> Iterator[_Frame]:

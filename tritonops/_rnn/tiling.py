@@ -15,7 +15,7 @@ _SHAPES = {
     1: [(8, 16), (16, 16), (16, 32), (32, 32), (32, 64)],
     4: [(8, 4), (8, 8), (16, 8), (16, 16), (32, 16), (32, 32), (64, 32)],
 }
-_LARGEST_SPLIT = 1024  # with more outputs than this, a forward tile suits the products of whole warp groups
+_LARGEST_SPLIT = 1024  # a forward tile with more outputs is not split, as it suits warp-group products
 STAGES = 3  # of the pipeline that streams weights
 
 
@@ -73,7 +73,7 @@ def choose_tiling(
 
 
 def _shape(shapes: list[tuple[int, int]], batch: int, n: int, room: int) -> tuple[int, int]:
-    """A step is mostly latency, so tiles are as small as leaves each a processor of its own."""
+    """The smallest tile that still gives each tile its own multiprocessor, as a step is mostly latency."""
     least_rows, least_units = shapes[0]
     for rows, units in shapes:
         if ceil_div(batch, rows) * ceil_div(n, units) <= room:

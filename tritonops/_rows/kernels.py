@@ -18,7 +18,7 @@ def _side(side, row_stride, stride, row, column, mask, VECTOR: tl.constexpr):
 
 @triton.jit
 def _tile(width, ROWS: tl.constexpr, COLUMNS: tl.constexpr):
-    """The number of this program's block of rows, those rows, and its columns."""
+    """This program's block of rows: its index, its rows and its columns."""
     blocks = tl.cdiv(width, COLUMNS).to(tl.int32)
     block, across = (tl.program_id(0) // blocks).to(tl.int64), (tl.program_id(0) % blocks).to(tl.int64)
     return (

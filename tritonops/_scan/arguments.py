@@ -67,7 +67,7 @@ def checked_axis(op: str, axis: Any, rank: int) -> int:
 
 
 def checked_resets(lib: Library, op: str, resets: Any, data: Tensor) -> Tensor:
-    """With the rank of `data`. Its axes of size 1 stay so, which keeps a shifted copy small."""
+    """`resets` with the rank of `data`. It is not expanded, which keeps a shifted copy small."""
     resets = lib.booleans(op, "resets", resets, data)
     shape = (*[1] * (data.ndim - resets.ndim), *resets.shape)
     if len(shape) > data.ndim or any(size not in (1, whole) for size, whole in zip(shape, data.shape)):
@@ -139,5 +139,5 @@ def _is_number(value: Any) -> bool:
 
 
 def _is_state_of(dtype: torch.dtype, initial: torch.dtype) -> bool:
-    """A 16-bit stream goes on from its float32 state, and stays as it is."""
+    """Whether `initial` is the state's dtype. A float32 state does not promote a 16-bit stream."""
     return dtype.is_floating_point and initial is state_dtype(dtype)

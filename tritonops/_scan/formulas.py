@@ -37,14 +37,14 @@ def _without(x: Tensor, scan: Scan, first: bool) -> Tensor:
 
 
 def last_steps(resets: Tensor, scan: Scan) -> Tensor:
-    """The resets of a scan the other way. The flag that wraps around comes first there, and does nothing."""
+    """The resets for a scan in the opposite direction. The flag that wraps around is first, so harmless."""
     return resets.roll(1 if scan.reverse else -1, scan.axis)
 
 
 def gradients(
     run: Run, scan: Scan, x: Tensor, g: Tensor, y: Tensor, initial: Any, resets: Any, final_g: Any = None
 ) -> tuple[Any, ...]:
-    """For `x` and a recurrence's other two operands, from those for the result `y` and its last state."""
+    """The gradients for `x` and a recurrence's `b` and `initial`, given those for `y` and its last state."""
     if scan.exclusive and y.numel():
         return (_exclusive_gradient(run, scan, x, g, y, resets),)
     stops = None if resets is None else last_steps(resets, scan)
@@ -63,7 +63,7 @@ def gradients(
         return (chain(adjoint(x, g), before),)
     if scan.kind == "logsumexp":
         decay, share = _ratio(before, y), _ratio(x, y)
-        # 1, but for y's rounding.
+        # This would be 1 if y were not rounded.
         scale = run(Scan("adjoint", scan.axis, scan.reverse), decay, share, resets=resets)
         total = adjoint(decay, chain(g, 1 / scale))
         return (chain(total, share.masked_fill(x == -math.inf, 0)),)
@@ -86,7 +86,7 @@ def gradients(
 
 
 def _exclusive_gradient(run: Run, scan: Scan, x: Tensor, g: Tensor, y: Tensor, resets: Any) -> Tensor:
-    """It is the inclusive scan of all but the last, one step later."""
+    """An exclusive scan is the inclusive scan of all but the last element, shifted by one step."""
     nothing, inclusive = torch.zeros_like(x.narrow(scan.axis, 0, 1)), scan._replace(exclusive=False)
     x, g, y = _without(x, scan, False), _without(g, scan, True), _without(y, scan, True)
     if resets is not None:  # no result has a sequence's last element, and y lacks the value there

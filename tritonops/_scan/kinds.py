@@ -1,6 +1,6 @@
 """What the host must know of the built-in kinds of scan, which `kernels.combiners` defines."""
 
-# The kind of scan that each one's gradient is, the other way.
+# The gradient of each kind is a scan of this kind, in the opposite direction.
 GRADIENT_KINDS = {
     "prod": "adjoint",
     "max": "segmented_sum",
@@ -9,7 +9,7 @@ GRADIENT_KINDS = {
     "recurrence": "adjoint",
     "adjoint": "adjoint",
 }
-# These are checked, and walked in order where a stretch's coefficients multiply to more than this.
+# A lane of these kinds is recomputed in order if consecutive coefficients multiply past LARGEST_GROWTH.
 RECURRENCES, LARGEST_GROWTH = ("recurrence", "adjoint"), 2.0**10
 
 _STATE_VALUES = {

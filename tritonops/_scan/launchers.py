@@ -19,7 +19,7 @@ from tritonops.runtime.dtypes import working_dtype
 from tritonops.runtime.repeated import RepeatedLaunch
 
 _LANE_AXES = 3
-_RESULT, _TENSORS = 4, 10  # its place among the kernel's tensors, and their number
+_RESULT, _TENSORS = 4, 10  # the result's position among the kernel's tensors, and their number
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,11 @@ class Options:
     reverse: bool
     exclusive: bool
     identity: float
-    parts: int  # of a number
+    parts: int  # 1 for real numbers, 2 for complex
     span: int  # how many elements of a pointer's dtype a number takes
     has_initial: bool
     has_resets: bool
-    shares_resets: bool  # all lanes of a tile have the same
+    shares_resets: bool  # all lanes of a tile have the same resets
     wants_first: bool
     has_scale: bool
     leaves_last: bool
@@ -110,7 +110,10 @@ def _laid_out_like(result: Tensor, tensor: Tensor) -> Tensor:
 
 
 def _lane_axes(axis: int, operands: Sequence[Any]) -> list[tuple[int, list[int]]]:
-    """Each one's size and strides, in the result's memory order, with neighbours merged where they can."""
+    """The size and strides of each axis that is not scanned, in the result's memory order.
+
+    Neighbouring axes are merged where they can be.
+    """
     result = operands[-1]
     merged: list[tuple[int, list[int]]] = []
     for lane_axis in sorted(range(result.ndim), key=lambda i: -result.stride(i)):

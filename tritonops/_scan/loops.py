@@ -1,4 +1,4 @@
-"""The reference's plain loops, for the lanes in which combining stretches would give another answer."""
+"""Sequential loops for the reference, in lanes where a parallel scan would give another answer."""
 
 import decimal
 import itertools
@@ -33,13 +33,13 @@ def mended(
 
 
 def recurrence(a: Iterable[Any], b: Iterable[Any]) -> list[Any]:
-    """A zero state stays zero."""
+    """h = a h + b, step by step. A zero state stays zero, even times infinity or NaN."""
     h = 0
     return [h := (h and factor * h) + term for factor, term in zip(a, b)]
 
 
 def product_gradient(x: list[float], g: list[float]) -> list[float]:
-    """In decimals, whose exponents never run out."""
+    """The gradient of a running product, in `Decimal`s, which neither overflow nor underflow."""
     with decimal.localcontext(decimal.Context(60, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN, traps=[])):
         factors = list(map(decimal.Decimal, x))
         totals = recurrence([0, *factors[:0:-1]], map(decimal.Decimal, g[::-1]))[::-1]

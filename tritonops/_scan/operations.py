@@ -20,7 +20,7 @@ from tritonops.runtime.gradients import needs_autograd
 def scanned(
     lib: Library, scan: Scan, first: Tensor, second: Any = None, initial: Any = None, resets: Any = None
 ) -> Tensor:
-    """In the dtype of the last operand."""
+    """Run a differentiable scan. The result has the dtype of `second`, or else of `first`."""
     if scan.kind == "logsumexp" and not lib.uses_reference(first):
         return lib[with_scale](first, resets, scan, (True, False))
     dtype = (first if second is None else second).dtype
@@ -49,7 +49,7 @@ def _gradient(
     is_recorded = needs_autograd(first, g, result, final_g)
     if scan.kind == "prod":
         return [_product_gradient(lib, scan, first, g, resets, result, is_recorded)]
-    if result.is_complex():  # the formulas hand them to a kernel too
+    if result.is_complex():  # kernels cannot see a lazy conjugate, and the formulas call them too
         g, final_g = g.resolve_conj(), None if final_g is None else final_g.resolve_conj()
     if is_recorded or lib.uses_reference(first) or not result.numel():
         run, x, g = functools.partial(scanned, lib), widened(first), widened(g)
@@ -67,7 +67,7 @@ def _gradient(
 def _product_gradient(
     lib: Library, scan: Scan, x: Tensor, g: Tensor, resets: Any, result: Tensor, is_recorded: bool
 ) -> Tensor:
-    if is_recorded:  # the formula serves only for its derivatives: its two factors may leave the range
+    if is_recorded:  # take only derivatives from the formula, as its factors may overflow
         exact = _product_gradient(lib, scan, x.detach(), g.detach(), resets, result.detach(), False)
         run, wide = functools.partial(scanned, lib), x.double()
         (formula,) = gradients(run, scan, wide, g.double(), run(scan, wide, resets=resets), None, resets)
@@ -129,9 +129,9 @@ def _scaled_gradient(lib: Library, g: Any, results: Any, wanted: Wanted, *args: 
     "logcumsumexp", gradient=_scaled_gradient, reads={"x": "x resets"}, saves=(0, 1), hidden=1, batch=_batch
 )
 def with_scale(x: Tensor, resets: Tensor | None, scan: Scan, needed: Needed) -> tuple[Tensor, Tensor | None]:
-    """The scale is sum(exp(x - result)). It would be 1, but results near -1e9 have no digits left for log(3).
+    """logcumsumexp, and the scale sum(exp(x - result)), by which its gradient corrects for rounding.
 
-    The reference's gradient finds it again.
+    The scale would be 1, but results near -1e9 have no digits left for log(3). The reference recomputes it.
     """
     return torch.empty_like(x), torch.empty_like(x, dtype=working_dtype(x.dtype)) if needed[1] else None
 

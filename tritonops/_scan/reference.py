@@ -18,7 +18,7 @@ def backward(
     x: Tensor, g: Tensor, initial: None, resets: Any, result: Tensor, scale: None, final_g: None, scan: Scan,
     wants_first: bool, wants_initial: bool,
 ) -> tuple[Tensor, None, None]:  # fmt: skip
-    """The gradient of a product. The others are those of `formulas`."""
+    """Only the gradient of a product. The other kinds use `formulas.gradients`."""
     gradient = functools.partial(_product_gradient, scan._replace(axis=0, reverse=False))
     operands = (_steps_first(tensor.double(), scan) for tensor in (x, g))
     return (
@@ -63,7 +63,7 @@ def _by_sequence(function: Callable[..., Tensor], resets: Tensor | None, *operan
 
 
 def forward(first: Tensor, second: Any, initial: Any, resets: Any, scan: Scan, dtype: torch.dtype) -> Tensor:
-    # torch has little unsigned arithmetic. Sums and products wrap alike, and this bit restores the order.
+    # uint64 is scanned as int64. Sums and products wrap alike, and flipping the sign bit keeps the order.
     offset = -(2**63) if first.dtype == torch.uint64 and scan.kind in ("max", "min") else 0
     is_float = dtype.is_floating_point or dtype.is_complex
 

@@ -12,7 +12,7 @@ from tritonops.runtime.devices import ceil_div, ceil_pow2
 VECTOR = 4
 # A walk adds one tile's total after another, which is where rounding piles up.
 _LONGEST_WALK = 128
-# So few tiles take less time in turn than the launch that zeroes a board.
+# Walking this many tiles takes less time than the launch that zeroes a look-back's board.
 _SHORT_WALK = 16
 _PREFETCH_BYTES = 2**16  # of shared memory, which every GPU has
 
@@ -25,9 +25,9 @@ class Problem(NamedTuple):
     words: int  # a state's size, in 32-bit words
     loaded: int  # bytes read for each element
     itemsize: int  # of the widest array
-    is_complex: bool  # its state is
-    has_resets: bool  # their flag is one of the `words`
-    is_generated: bool  # and so may have no registers to spare
+    is_complex: bool  # the state is complex
+    has_resets: bool  # the reset flag is one of the `words`
+    is_generated: bool  # by frontend, so the kernel may have no registers to spare
 
     @property
     def loads_parts(self) -> bool:
@@ -44,7 +44,7 @@ class Tiling:
     runs: int
     warps: int
     across: bool  # neighbours in memory are lanes, not steps
-    vector: int  # the count of those neighbours is a multiple of this
+    vector: int  # the size of the innermost axis in memory is a multiple of this
     reverse: bool
     walks: bool = False  # one program takes every tile of its lanes, in turn
     window: int = 0  # or each takes one tile, and looks back over this many at a time

@@ -62,7 +62,7 @@ def settings_of(
     if tokens_tried is not None:
         tried = _count("tokens_tried", tokens_tried, MOST_TOKENS_TRIED, "")
     elif lm is None and boost is None:
-        tried = beam + 1  # any other token is beaten by `beam` of these, as only one can be a repeat
+        tried = beam + 1  # at most one of the best is a repeat, so `beam` of them beat any other
     else:
         tried = A if A <= _LARGEST_TRIED_WHOLE else max(beam + 1, _FEWEST_TRIED)
     if lm is None:

@@ -1,7 +1,8 @@
 """On the host: what the model, the phrases and the bonus for length add to a prefix's score.
 
-A model over words can score one only at its end. Until then the word has an outlook, the most that it is
-expected to add, so that prefixes inside a word compete fairly with those past one. The end takes it back.
+A model over words can score one only at its end. Until then it has an outlook: a look-ahead estimate of
+the most that it will add, so that prefixes inside a word compete fairly with those past one. At the word's
+end, its score replaces the outlook.
 """
 
 from typing import NamedTuple

@@ -77,7 +77,7 @@ def _checked_bonus(phrase: str, bonus: float) -> float:
 
 
 class _Automaton:
-    """A state is the longest end of the text that starts a phrase. State 0 is that of an empty text."""
+    """A state is the longest suffix of the text that is a prefix of a phrase. State 0 is the empty text's."""
 
     def __init__(self, bonuses: dict[str, float], edge: str) -> None:
         self._edge = edge

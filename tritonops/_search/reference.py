@@ -43,13 +43,13 @@ def beam_search(
 
 
 class _Beam(NamedTuple):
-    """Prefixes, best first. The first three have two columns: paths that end in a blank, and the rest."""
+    """Prefixes, best first. The first three fields have a column for paths that end in a blank, or not."""
 
-    mass: np.ndarray  # the logarithm of their sum, plus what `Fusion` has added
-    peak: np.ndarray  # that of the likeliest
-    node: np.ndarray  # where that one began the last token
+    mass: np.ndarray  # the log of the paths' summed probability, plus what `Fusion` has added
+    peak: np.ndarray  # the log-probability of the likeliest path
+    node: np.ndarray  # where that path began the last token
     prefix: np.ndarray  # a number for each distinct prefix
-    parent: np.ndarray  # that of the prefix without its last token
+    parent: np.ndarray  # the number of the prefix without its last token
     last: np.ndarray
     gain: np.ndarray  # what `Fusion` added for the last token
 

@@ -20,7 +20,7 @@ _AXES = {
 
 
 def _float32_unless_matched(operands: Mapping[str, Tensor]) -> torch.dtype | None:
-    """Under autocast nothing is rounded, and nothing is widened that the kernels take as it is."""
+    """The autocast rule: never round, and widen only if the kernels cannot take the dtypes as they are."""
     allowed = torch.float32, operands["u"].dtype if "u" in operands else None
     return None if all(x.dtype in allowed for x in operands.values()) else torch.float32
 
@@ -57,7 +57,7 @@ def selective_scan(
 
 
 def _floats(lib: Library, given: Mapping[str, Any]) -> dict[str, Tensor]:
-    """In the dtype of u or of the state. Those that are small beside u all get the state's."""
+    """The operands in the dtype of u or of the state. Those with no time axis always get the state's."""
     operands = {name: lib.alike(OP, {name: x})[0] for name, x in given.items()}
     is_narrow = lib.dtype(operands["u"]).itemsize == 2
     like_u = {name: x for name, x in operands.items() if not (is_narrow and lib.dtype(x) is torch.float32)}

@@ -62,7 +62,7 @@ def _layout(streams: tuple[Tensor, ...]) -> tuple[Any, ...]:
 
 
 def _or(tensor: Tensor | None, stand_in: Tensor) -> Tensor:
-    """A stand-in that the kernel does not touch spares a kernel for each operand that may be missing."""
+    """The tensor, or a stand-in that the kernel never touches. None would need another specialisation."""
     return stand_in if tensor is None else tensor.contiguous()
 
 

@@ -20,7 +20,7 @@ class Tiling(NamedTuple):
 
 
 def states_at_once(N: int) -> int:
-    """Of each channel, a quarter in each thread. A program takes more of them in turn."""
+    """The states of a channel that a program holds, a quarter in each thread. It loops over the rest."""
     return min(max(ceil_pow2(N), 4), 16)
 
 
@@ -38,9 +38,10 @@ def noting_steps(double: bool) -> int:
 
 
 def segment_steps(T: int, programs: int, multiprocessors: int, backward: bool) -> int:
-    """`programs` is their number with whole sequences. A multiprocessor needs two to hide their stalls.
+    """The steps in a segment. `programs` counts those for uncut sequences.
 
-    Cutting adds a pass that costs most of a forward one, but little beside a backward one.
+    A multiprocessor needs two programs to hide their stalls. Cutting adds a pass that costs most of a forward
+    one, but little beside a backward one.
     """
     segments = min(2 * multiprocessors // programs, (T - 1) // SHORTEST_SEGMENT)
     if segments < (2 if backward else 3):

@@ -26,7 +26,7 @@ def changes(spikes: Tensor, history: Tensor, weights: Tensor) -> Tensor:
 
 
 def _last_usable(places: Tensor, shifts: Tensor) -> Tensor:
-    """For each shift, the last of `places` that it keeps inside their axis, or -1. That marks gaps too."""
+    """For each shift, the last of `places` that it keeps inside the axis, or -1. `places` has -1 for none."""
     size = places.shape[-1]
     safe = max(size - (len(shifts) - 1) // 2, 0)  # no shift takes these past the end
     ends = [places[..., :safe].amax(-1, keepdim=True)] if safe else []

@@ -52,7 +52,7 @@ def checked_options(shape: Sequence[int], blank: int, clamp: float, softmax: boo
 def checked_integers(
     lib: Library, logits: Tensor, targets: Labels, frames: Integers, counts: Integers, blank: int
 ) -> Sequence[Tensor]:
-    """The targets and both lengths, beside the logits."""
+    """The targets and both lengths, on the logits' device."""
     labels, (N, T, W, _) = lib.integers(OP, "targets", padded(targets), logits), logits.shape
     if labels.ndim != 2 or labels.shape[0] != N:
         raise ValueError(f"{OP}: targets must be (N, U) with N = {N}, got shape {tuple(labels.shape)}")
@@ -65,7 +65,7 @@ def checked_integers(
 
 
 def check_values(shape: Sequence[int], blank: int, targets: Placed, frames: Placed, counts: Placed) -> None:
-    """Check those that are on the host, for logits of `shape`."""
+    """Check the targets and lengths that are on the host, for logits of `shape`."""
     _, T, W, A = shape
     if isinstance(frames, np.ndarray):
         _refuse(BAD_LOGIT_LENGTH, frames[(frames < 0) | (frames > T)], f"T = {T}")

@@ -31,7 +31,7 @@ def losses(
     key += frames.stride(), frames.dtype, counts.stride(), counts.dtype
     plan = _plans.get(key) or remember(_plans, key, _Losses(logits, targets, frames, counts, options, keep))
     result, workspace, fault = plan.new_losses(), plan.new_workspace(), fault_word(OP, FAULTS, plan.device)
-    kept = plan.new_kept() if keep else result  # a stand-in that is not written spares a second kernel
+    kept = plan.new_kept() if keep else result  # an unwritten stand-in saves another specialisation
     plan.scores(logits, targets, frames, counts, workspace, kept, fault)
     plan.recursion(frames, counts, workspace, result, fault)
     total = plan.new_total() if plan.shares_reduce else result

@@ -1,6 +1,6 @@
-"""Compile generated kernels side by side, and keep them on disk.
+"""Compile generated kernels in parallel, and cache them on disk.
 
-A file is named for all that its kernel depends on.
+A cache file's name is a hash of everything that its kernel depends on.
 """
 
 import functools
@@ -19,7 +19,7 @@ from tritonops.runtime.triton_cache import compiling, private_cache
 
 _FORMAT = 2
 _MOST_THREADS = 16
-_PLACES = ("TRITON_CACHE_DIR", "TRITON_HOME")  # they change no kernel
+_PLACES = ("TRITON_CACHE_DIR", "TRITON_HOME")  # Triton's variables that do not affect a kernel
 # Triton would build a check of each 32-bit sum and product, and then drop it unless debugging.
 _OPTIONS = {"sanitize_overflow": False}
 
@@ -48,7 +48,7 @@ def folder() -> Path:
 
 
 def binaries_for(sources: Sequence[Source], architecture: int) -> list[Binary] | None:
-    """None if they must be launched by Triton's public route."""
+    """Each source's binary, cached or compiled. None if kernels must go through Triton's own launcher."""
     if public_route_was_chosen():
         return None
     if not sources:
@@ -70,11 +70,11 @@ def _compile_and_keep(sources: dict[str, Source], architecture: int) -> dict[str
     what = f"{len(sources)} generated kernel{'s' * (len(sources) > 1)}"
     with compiling(what), private_cache(), ThreadPoolExecutor(threads) as pool:
         kernels = {path: load(source) for path, source in sources.items()}
-        # The longest first, as the threads take turns at Triton's Python, and the last to end sets the time.
+        # Longest first: the threads share the GIL in Triton's front end, and the slowest sets the time.
         order = sorted(sources, key=lambda path: -len(sources[path].text))
         jobs = {path: pool.submit(_compile, kernels[path], sources[path], architecture) for path in order}
         for path, job in jobs.items():
-            # Python's parser can fail among threads. A fault of the kernel's own comes back.
+            # Python's parser can fail under threads, so retry here. A real compile error is raised again.
             failed = job.exception() is not None
             made[path] = _compile(kernels[path], sources[path], architecture) if failed else job.result()
             counts.compiles += 1
@@ -126,7 +126,7 @@ def _digest(source: Source, architecture: int, switches: list[tuple[str, str]]) 
 
 @functools.cache
 def _code_digest(helpers: tuple[Path, ...]) -> str:
-    """Triton's version, without importing it, and the text of the helpers."""
+    """A hash of the helpers' text and of Triton's build, which is identified without importing it."""
     spec = importlib.util.find_spec("triton")
     if spec is None or spec.origin is None:
         raise ModuleNotFoundError("compiling for a GPU needs the package triton", name="triton")

@@ -27,7 +27,7 @@ Needed = tuple[bool, ...]  # for each result, whether anything will read it
 
 @functools.cache
 def engine(family: str, kernels: bool) -> ModuleType:
-    """A family's `launchers` or its `reference`. The first imports Triton, which the second does without."""
+    """A family's module `launchers`, or `reference`. Imported late, as only `launchers` needs Triton."""
     return importlib.import_module(f"{family}.{'launchers' if kernels else 'reference'}")
 
 
@@ -36,14 +36,14 @@ class Operation:
     """A function that the family's `launchers` and `reference` both have.
 
     It takes its operands, which are tensors or None, and then static arguments: numbers, strings, and
-    NamedTuples of those. If the last is `needed`, it may give None for the results that are not.
+    NamedTuples of those. If the last is named `needed`, results whose flag in it is false may be None.
 
     name: as `explain` shows it.
     allocate: has the function's name and signature, and makes its results without their values.
-    gradient(lib, g, results, wanted, *arguments): those of the first operands, None for zero. For several
+    gradient(lib, g, results, wanted, *arguments): the first operands' gradients, None for zero. For several
         results, `g` and `results` are tuples, and `g` has None for unused ones. With no rule the results are
         constants to torch, except that a gradient for an operand in `reads` is refused.
-    reads: for each operand that has a gradient, the operands that this reads. The others come as None.
+    reads: for each operand that has a gradient, the operands that it depends on. The others come as None.
     outlines: operands of which the gradient needs the layout alone, for `Library.zeros_like`.
     saves: the results that the rules read. The others come as None. They are always `needed` for a tape.
     hidden: how many of the last results serve only the rules. The caller does not get them.
@@ -51,10 +51,10 @@ class Operation:
     tangents(lib, tangents, results, *arguments): for frontend's forward mode, where `gradient` cannot be
         transposed. It gets all that `reads` names.
     batch(lib, run, mapped, *arguments): for `vmap`, where the mapped operands and all results have the batch
-        axis first. `run` is the operation. By default, or if it gives None, that runs in a loop.
+        axis first. `run` is the operation. With no rule, or if it returns None, `run` is called in a loop.
     order(*static): the axes of the results in memory order, if they are not row-major.
     overwrites: operands that it updates in place. If it has no other result, the caller gets the new value.
-    plain: autograd sees through the reference, which so has derivatives of any order, in either mode.
+    plain: autograd sees through the reference, which therefore has derivatives of any order and mode.
     """
 
     name: str
@@ -88,7 +88,7 @@ class Operation:
         return getattr(engine(self.allocate.__module__.rpartition(".")[0], kernels), self.allocate.__name__)
 
     def read_for(self, wanted: Wanted) -> list[int]:
-        """The places of the operands that those gradients read."""
+        """The positions of the operands that the `wanted` gradients read."""
         names = " ".join(self.reads.get(name, "") for name, want in zip(self.operands, wanted) if want)
         return [place for place, name in enumerate(self.operands) if name in names.split()]
 
@@ -101,12 +101,12 @@ class Library(dict[Operation, Callable[..., Any]]):
     """What differs between tensors and arrays. `lib[operation]` runs or records it, with its gradient.
 
     Shapes, indexing, arithmetic, `reshape`, `sum` and what else the two have alike need nothing from here.
-    Dtypes are torch's in both.
+    Dtypes are torch's in both. A method that takes `data` puts its result on the device of `data`.
     """
 
     xp: Any  # torch, or frontend's NumPy functions
-    is_lazy: bool  # it is frontend's
-    # Only that has these: its conversion of anything to arrays, its transforms, and the sum of rows by index.
+    is_lazy: bool  # true for frontend's arrays, false for tensors
+    # Only frontend's library has these: conversion to arrays, three transforms, and a scatter-add of rows.
     arrays: Callable[..., Any]
     scan: Callable[..., Any]
     jvp: Callable[..., Any]
@@ -132,36 +132,40 @@ class Library(dict[Operation, Callable[..., Any]]):
         raise NotImplementedError
 
     def reals(self, op: str, name: str, values: Any, data: Tensor) -> Tensor:
-        """Real numbers in any form, beside `data`."""
+        """Convert real numbers in any form: a list, an array or a tensor."""
         raise NotImplementedError
 
     def booleans(self, op: str, name: str, values: Any, data: Tensor) -> Tensor:
-        """Beside `data`, to which they may come from the host."""
+        """Check that `values` are booleans, and upload them if they are on the host."""
         raise NotImplementedError
 
     def arange(self, stop: int, data: Tensor) -> Tensor:
         raise NotImplementedError
 
     def known(self, values: Any) -> np.ndarray | None:
-        """Real numbers in any form, if the host can see them without a wait."""
+        """`values` as a NumPy array if the host can read them without waiting for the device, else None."""
         raise NotImplementedError
 
     def integers(self, op: str, name: str, values: Any, data: Tensor) -> Placed:
-        """An int64 NumPy array, for the caller to check, if the host can see them. Else the kernel checks."""
+        """Convert integers in any form.
+
+        If the host can read them, the result is an int64 NumPy array, whose range the caller checks.
+        Otherwise they stay on the device, and the kernel checks them.
+        """
         raise NotImplementedError
 
     def lengths(
         self, data: Tensor, frames: Any, counts: Any, limits: Shape
     ) -> tuple[Tensor, Tensor, int] | None:
-        """A short cut for a batch's two lengths, which a loss meets at every step. `limits` are N and theirs.
+        """A fast path for a loss's input and label lengths. `limits` are N and the bound of each.
 
-        It gives them beside `data`, for the next operation only, and a bound on the counts. It gives None
-        for unusual forms and bad values, which are for `integers` and the caller's checks.
+        Returns both lengths, valid for the next operation only, and a bound on the counts. For unusual forms
+        and bad values it returns None, and the caller falls back to `integers` and its own checks.
         """
         return None
 
     def placed(self, data: Tensor, *integers: Placed | None) -> Sequence[Any]:
-        """What `integers` gave, beside `data`."""
+        """The results of `integers`, on the device."""
         raise NotImplementedError
 
     def indices(self, data: Tensor, integers: Placed) -> Tensor:
@@ -169,7 +173,7 @@ class Library(dict[Operation, Callable[..., Any]]):
         raise NotImplementedError
 
     def resident(self, values: np.ndarray, data: Tensor) -> Tensor:
-        """An array that never changes, beside `data`. It is copied to a device once."""
+        """A constant table. It is copied to each device only once."""
         raise NotImplementedError
 
     def uniform(self, op: str, rng: Any, shape: Shape, data: Tensor) -> Tensor:
@@ -189,11 +193,11 @@ class Library(dict[Operation, Callable[..., Any]]):
         raise NotImplementedError
 
     def copied(self, x: Tensor) -> Tensor:
-        """For an operation to overwrite."""
+        """A copy that an operation may overwrite."""
         raise NotImplementedError
 
     def zeros_like(self, outline: Tensor, data: Tensor) -> Tensor:
-        """In the layout and dtype of `outline`, beside `data`."""
+        """Zeros in the layout and dtype of `outline`, which need have no values."""
         raise NotImplementedError
 
     def product(self, a: Tensor, b: Tensor) -> Tensor:

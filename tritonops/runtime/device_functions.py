@@ -20,7 +20,7 @@ def report(word, bad, kind, value):
 
 @triton.jit
 def read_length(lengths, stride, sequence, limit):
-    """The length, or 0 if it is bad; whether it is; and the length as given."""
+    """Returns the sequence's length, or 0 if it is out of range; whether it is; and the length as given."""
     given = tl.load(lengths + sequence * stride).to(tl.int64)
     bad = (given < 0) | (given > limit)
     return tl.where(bad, 0, given).to(tl.int32), bad, given
@@ -60,7 +60,7 @@ def multiple(number, OF: tl.constexpr):
 
 @triton.jit
 def key_of(scores):
-    """float32 as integers in the same order, of which a warp finds the largest in one instruction."""
+    """float32 scores as int32 keys in the same order. A warp finds the largest key in one instruction."""
     bits = scores.to(tl.float32).to(tl.int32, bitcast=True)
     return bits ^ (bits >> 31 & 0x7FFFFFFF)
 

@@ -19,7 +19,7 @@ INLINE_COPY_BYTES = 32768
 _captured_sources: list[torch.Tensor] = []
 _streams: dict[tuple[torch.device, int], torch.cuda.Stream] = {}
 _MOST_STREAMS = 64
-# From a shape, strides and a dtype. It is how Inductor allocates, in 40% of the time that `new_empty` takes.
+# Takes a shape, strides and a dtype. Inductor allocates with it, in 40% of the time that `new_empty` takes.
 empty_on_current_gpu = torch._C._dynamo.guards._empty_strided_cuda  # type: ignore[attr-defined]
 
 
@@ -54,7 +54,7 @@ def has_fast_float64(device: torch.device) -> bool:
 def allocator(
     shape: Sequence[int], dtype: torch.dtype, device: torch.device, strides: Sequence[int] | None = None
 ) -> Callable[[], torch.Tensor]:
-    """For a plan: the quickest way to a new tensor of that kind, by default row-major."""
+    """The quickest function that makes empty tensors of this layout, by default row-major."""
     layout = tuple(shape), dense_strides(shape) if strides is None else tuple(strides), dtype
     index = device.index
 
@@ -67,7 +67,7 @@ def allocator(
 
 
 def current_stream(device: torch.device) -> torch.cuda.Stream:
-    """As torch's own, which takes as long as a launch."""
+    """`torch.cuda.current_stream`, cached, because that call takes as long as a launch."""
     key = device, torch._C._cuda_getCurrentRawStream(device.index)
     return _streams.get(key) or remember(_streams, key, torch.cuda.current_stream(device), _MOST_STREAMS)
 

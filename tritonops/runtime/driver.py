@@ -95,7 +95,7 @@ def clear(tensor: torch.Tensor) -> None:
 
 
 def write(address: int, data: bytes, stream: int) -> bool:
-    """Queue a copy to the current device. It fails in a thread that has yet to use CUDA."""
+    """Queue a copy to the current device. Returns False on failure, as in a thread with no CUDA context."""
     return not _copy_to_device()(address, data, len(data), stream)
 
 
@@ -107,7 +107,7 @@ def _copy_to_device() -> Any:
 
 
 class Call:
-    """What a launch reads. Its user writes the arguments, the grid and the stream, and launches.
+    """The memory that `cuLaunchKernelEx` reads. The owner writes the arguments, grid and stream into it.
 
     Every argument is 8 bytes wide, and they lie in a row from the address `first`.
     """
@@ -122,12 +122,12 @@ class Call:
         self.current_stream = torch._C._cuda_getCurrentRawStream
         self.grid_address, self.stream_address = addressof(config), addressof(config) + _Config.stream.offset
         self._operands = byref(config), function.handle, pointers, None
-        self.launch = functools.partial(entry, *self._operands)  # it gives the driver's status
-        # For compiled code to make that call: the driver's function, and its first three operands.
+        self.launch = functools.partial(entry, *self._operands)  # returns the driver's status
+        # For compiled code to launch: the addresses of the driver's function and its first three operands.
         entry_address = ctypes.cast(entry, c_void_p).value
         self.launch_addresses = entry_address, addressof(config), function.handle.value, addressof(pointers)
 
     def launch_in_context(self) -> None:
-        """It works in any thread, whatever the current device, and raises if it fails."""
+        """Launch from any thread, whatever the current device. Unlike `launch`, it raises on failure."""
         with _on(self.device):
             _call("cuLaunchKernelEx", *self._operands)

@@ -26,5 +26,5 @@ def accumulated_dtype(dtype: torch.dtype) -> torch.dtype:
 
 
 def as_signed(tensor: torch.Tensor) -> torch.Tensor:
-    """The same bits in a dtype that torch has ops for: it has few for unsigned ones over a byte."""
+    """The same bits in a signed dtype, as torch has few ops for unsigned dtypes wider than a byte."""
     return tensor.view(_SIGNED[tensor.dtype]) if tensor.dtype in _SIGNED else tensor

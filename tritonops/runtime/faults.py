@@ -25,7 +25,7 @@ _lock = threading.RLock()
 
 
 def fault_error(op: str, messages: Messages, kind: int, value: int, bound: str = "") -> Exception:
-    """A check on the host can add the `bound` that the value broke."""
+    """The exception for a fault of this `kind`. A check on the host can add the `bound` that was broken."""
     exception, message = messages[kind]
     text = f"{op}: {message.format(value=value)}"
     return exception(f"{text} ({bound})" if bound else text)
@@ -101,13 +101,13 @@ _in_flight: deque[Verdict] = deque()
 _collector: ContextVar[list[Verdict] | None] = ContextVar("fault collector", default=None)
 # One word for each op, never freed: a CUDA graph may hold its address.
 _standing: dict[str, tuple[_Word, Messages]] = {}
-_standing_values: list[memoryview] = []  # of those words, as every call looks at them all
+_standing_values: list[memoryview] = []  # their host memory, in a list, as every call polls them all
 _devices_used: set[torch.device] = set()
 _captured_page: ContextVar[list[torch.Tensor] | None] = ContextVar("captured fault words", default=None)
 
 
 class CapturedWord(NamedTuple):
-    """What a captured launch has in place of a verdict. Whoever replays it copies the word to a new one's."""
+    """Replaces a `Verdict` during graph capture. After a replay, copy `tensor` to a new verdict's word."""
 
     op: str
     messages: Messages
@@ -118,7 +118,7 @@ class CapturedWord(NamedTuple):
 
 
 class SharedWords:
-    """For the steps of a loop in a graph: a word in device memory for each kind of fault, which stays set."""
+    """Fault words for a loop that runs as a CUDA graph: one in device memory for each op, never cleared."""
 
     def __init__(self, device: torch.device) -> None:
         self._page = torch.zeros(_WORDS_A_PAGE, 2, dtype=torch.int64, device=device)
@@ -149,7 +149,7 @@ class SharedWords:
 _shared_words: ContextVar[SharedWords | None] = ContextVar("shared fault words", default=None)
 
 
-# These are no context managers: an interrupt at the start of `__exit__` would leave the variable set.
+# Not context managers: an interrupt at the start of `__exit__` would leave the context variable set.
 def with_captured_words(count: int, device: torch.device, work: Callable[[], None]) -> None:
     """Within a capture: give `work` `count` words in device memory, which the graph clears each time."""
     page = list(torch.zeros(count, 2, dtype=torch.int64, device=device)) if count else []
@@ -195,7 +195,7 @@ def fault_word(op: str, messages: Messages, device: torch.device) -> torch.Tenso
 
 @functools.cache
 def unread_word() -> torch.Tensor:
-    """For a launch whose input has been checked already. It spares the kernel a second specialisation."""
+    """A fault word for launches whose input is already checked. None would need another specialisation."""
     return _new_word().tensor
 
 

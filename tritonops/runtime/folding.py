@@ -7,7 +7,11 @@ from tritonops.runtime.declaring import Rule
 
 
 def folding(operand_axes: Sequence[int | None], result_axes: Sequence[int]) -> Rule:
-    """An axis is None for an operand that the kernel's examples share. If that is mapped, it declines."""
+    """A rule for `vmap`, from the batch axis of each operand and result.
+
+    An axis is None for an operand that all examples share. If such an operand is mapped, the rule returns
+    None, and the operation runs in a loop.
+    """
     return lambda lib, run, mapped, *args: folded(lib.xp, run, mapped, args, operand_axes, result_axes)
 
 
@@ -17,7 +21,8 @@ def folded(
 ) -> Any:  # fmt: skip
     if any(is_mapped and axis is None for is_mapped, axis in zip(mapped, operand_axes)):
         return None
-    size, moved = mapped_size(mapped, args), getattr(xp, "movedim", xp.moveaxis)  # torch maps only that name
+    # Torch's vmap supports `movedim`, but not `moveaxis`.
+    size, moved = mapped_size(mapped, args), getattr(xp, "movedim", xp.moveaxis)
 
     def fold(x: Any, is_mapped: bool, axis: int | None) -> Any:
         if x is None or axis is None:

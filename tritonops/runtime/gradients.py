@@ -1,4 +1,4 @@
-"""When a call must go through torch's autograd."""
+"""Helpers for torch's autograd: when a call needs it, how to enter it quickly, and refused gradients."""
 
 from typing import Any
 
@@ -37,7 +37,7 @@ class _Refused(torch.autograd.Function):
 
     @staticmethod
     def forward(refusal: str, result: torch.Tensor, *sources: torch.Tensor) -> torch.Tensor:
-        return result.clone()  # an input that is returned as it is cannot be written
+        return result.clone()  # autograd forbids in-place writes to an input that is returned as it is
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Any, ...], output: torch.Tensor) -> None:

@@ -15,12 +15,12 @@ from torch import Tensor
 from _tritonops.caches import remember
 
 _Result = TypeVar("_Result")
-_CALLS_BEFORE_CAPTURE = 2  # these also compile the kernels, which cannot be done during a capture
+_CALLS_BEFORE_CAPTURE = 2  # eager calls also compile the kernels, which a capture cannot do
 _MOST_GRAPHS = 4
 _MOST_SHAPES = 256
 
 capturing = threading.RLock()  # CUDA refuses to wait for a whole device while any thread captures
-# By device and stream that replays: a stream to capture on, and the last graph, which keeps their pool alive.
+# By device and replaying stream: a stream to capture on, and the last graph, which keeps the pool alive.
 _shared: dict[tuple[int, int], tuple[torch.cuda.Stream, torch.cuda.CUDAGraph | None]] = {}
 
 
@@ -35,9 +35,9 @@ class Graph(Generic[_Result]):
     """The launches of `work`, which do not run until `replay`. Each replay overwrites its `result`.
 
     This thread must have run the work before: cuBLAS and cuDNN set each thread up at its first call, which
-    spoils a capture. With `shares_memory`, it is for the current stream only, and what it allocates is good
-    only until that stream's next such graph is replayed. What `work` adds to `counts.launches` is added at
-    each replay instead.
+    spoils a capture. With `shares_memory`, the graph replays on the current stream only, and shares a memory
+    pool with that stream's other such graphs, so its allocations are valid only until another is replayed.
+    What `work` adds to `counts.launches` is added at each replay instead.
     """
 
     def __init__(
@@ -75,7 +75,7 @@ def _captured(
             result = work()
             _end_capture(graph, pool)
         except BaseException:
-            with contextlib.suppress(RuntimeError):  # which would hide the cause
+            with contextlib.suppress(RuntimeError):  # an error from ending the capture would hide the cause
                 if torch.cuda.is_current_stream_capturing():
                     _end_capture(graph, pool)
             raise

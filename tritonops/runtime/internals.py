@@ -1,11 +1,11 @@
-"""Whether this Triton's private calls are as we know them. If not, kernels take its public, slower route."""
+"""Check that Triton's private API is as we expect. If not, kernels use its public, slower launcher."""
 
 import functools
 import inspect
 import os
 import pkgutil
 
-# A compiled kernel checks nothing, and no signature shows what a later release specialises on.
+# A direct launch checks nothing, and a later release may specialise on more with the same signatures.
 _NEWEST_KNOWN = (3, 9)
 _LAUNCH = "self gridX gridY gridZ stream function"
 _HOOKS = "kernel_metadata launch_metadata launch_enter_hook launch_exit_hook"

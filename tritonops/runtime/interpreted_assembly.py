@@ -1,4 +1,4 @@
-"""What our inline PTX does, for Triton's interpreter. A long text is known by its leading comment."""
+"""Emulate our inline PTX under Triton's interpreter. A long snippet is identified by its leading comment."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -11,7 +11,7 @@ from tritonops.runtime import interpreted_shared_memory
 
 
 def on_tensors(function: Callable[..., Any]) -> Callable[..., Any]:
-    """From a function of NumPy's arrays. Its results have the first argument's dtype."""
+    """Wrap a NumPy function for the interpreter's tensors. Results have the first argument's dtype."""
 
     def call(*args: Any) -> Any:
         def tensor(data: np.ndarray) -> Any:
@@ -46,7 +46,7 @@ _ON_ARRAYS: dict[str, Callable[..., Any]] = {
 
 
 def run(asm: Any, constraints: Any, args: Sequence[Any], dtype: Any, *rest: Any, **options: Any) -> Any:
-    """In place of `tl.inline_asm_elementwise`."""
+    """The replacement for `tl.inline_asm_elementwise`."""
     text = getattr(asm, "value", asm)
     name = text[3:].partition(" */")[0] if text.startswith("/* ") else text
     if name.startswith("shared "):

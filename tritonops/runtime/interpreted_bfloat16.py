@@ -25,7 +25,7 @@ def mend() -> None:
 
 
 def _rounded_to_odd(values: np.ndarray) -> np.ndarray:
-    """The bits in float32, with the last one set if any were lost: rounding them on is like rounding once."""
+    """float32 bits, with the lowest set if any were lost, so that a second rounding is as good as one."""
     near, exact = values.astype(np.float32), values.astype(np.longdouble)
     return near.view(np.uint32) - (abs(near) > abs(exact)) | (near != exact)
 

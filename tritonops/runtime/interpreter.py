@@ -1,4 +1,4 @@
-"""Run kernels under Triton's interpreter, mended where it differs from compiled code."""
+"""Run kernels under Triton's interpreter, patched where it differs from compiled code."""
 
 import importlib
 import inspect
@@ -147,7 +147,10 @@ def _mend_arguments() -> None:
 
 
 def _typed(kernel: Any, name: str, arg: Any) -> Any:
-    """A float would stay Python's, and take the dtype of what it meets: beside bfloat16, 0.999 would be 1."""
+    """A float argument as a Triton scalar.
+
+    A Python float would take the other operand's dtype, and in bfloat16 0.999 is 1.
+    """
     if type(arg) is not float:
         return arg
     annotation = _normalize_ty(kernel.fn.__annotations__.get(name, "fp32"))
@@ -175,7 +178,7 @@ def _supply_timer() -> None:
 
 
 def _unless_it_branches(on_blocks: Callable[..., Any], on_elements: Callable[..., Any]) -> Callable[..., Any]:
-    """A combiner may have an `if`, and to the interpreter any block is true."""
+    """Combine whole blocks, but redo it by element if the combiner has an `if`: any block counts as true."""
 
     def combine(self: Any, tensors: Sequence[Any]) -> Any:
         before = _blocks_tested
@@ -245,7 +248,7 @@ def _reduce_in_halves() -> None:
 
 
 def _patch_once_a_launch() -> None:
-    # Each call of a helper patches all of `tl` again, which takes most of a small kernel's time.
+    # The interpreter patches all of `tl` at each call of a helper, which dominates a small kernel's time.
     original = triton_interpreter.InterpretedFunction.__call__
 
     def call(helper: Any, *args: Any, **kwargs: Any) -> Any:

@@ -50,9 +50,9 @@ def launch(kernel: Any, grid: Sequence[int] | _GridFunction, *args: Any, **optio
     directly. Pass run-time arguments by position. `options` are constexprs and Triton's launch
     options, of which `enable_fp_fusion` is on unless given. An empty grid launches nothing.
 
-    `grid` may be a function of a dict of the kernel's arguments by name. That has the values which
-    `triton.autotune` and `triton.heuristics` choose. Such kernels always go through Triton, and what they
-    write while their configurations are timed is put back.
+    `grid` may be a function of a dict of the kernel's arguments by name. The dict includes the values that
+    `triton.autotune` and `triton.heuristics` choose. Kernels under those always go through Triton, and
+    what they write while their configurations are timed is put back.
     """
     if watch := writes.current.get():
         writes.report(watch, kernel, args, options)
@@ -120,7 +120,7 @@ def launch_on(
 
 
 def _is_known(kernel: Any) -> bool:
-    return hasattr(kernel, "params") and not obstacle()  # an autotuner has none
+    return hasattr(kernel, "params") and not obstacle()  # an autotuner has no `params`
 
 
 def _specialising_positions(kernel: Any, count: int) -> _Positions:
@@ -177,7 +177,7 @@ def _launch_through_triton(
     device = torch.cuda.current_device() if device is None else device
     options = _DEFAULT_OPTIONS | options
     with torch.cuda.device(device):
-        if _is_known(kernel):  # loaded before the launch, so that trying again repeats no work
+        if _is_known(kernel):  # compile and load first, so that a retry cannot launch twice
             load = lambda: getattr(kernel.warmup(*args, grid=grid, **options), "run", None)  # noqa: E731
             counts.compiles += despite_the_cache(kernel, load)[1]
         with tuning.timing_undone(kernel, args, options):
@@ -185,7 +185,7 @@ def _launch_through_triton(
     is_new = id(binary) not in counts.kernels
     counts.kernels.add(id(binary))
     if not _is_known(kernel):
-        counts.compiles += is_new  # or found on disk, which only a private call tells
+        counts.compiles += is_new  # counts a hit on disk too: only the private API tells them apart
         return None
 
     if not all(hasattr(binary, name) for name in ("run", "function", "packed_metadata")):
@@ -199,7 +199,7 @@ def _launch_through_triton(
 
     def call(grid: Sequence[int], raw: Sequence[Any]) -> None:
         if current_device() == device:
-            # Through `binary`, which keeps it alive: from Triton 3.8, its end unloads the function.
+            # The closure must hold `binary`: from Triton 3.8, collecting it unloads the function.
             run(*grid, current_stream(device), binary.function, metadata, None, None, None, *raw, *constants)
         else:
             with torch.cuda.device(device):

@@ -10,9 +10,9 @@ from tritonops.runtime.tracing import is_transformed
 
 
 def split_reduction(lib: Library, op: str, reduction: str) -> tuple[str, str]:
-    """The reduction for the operation to make, and the one that is left to its caller.
+    """The reduction that the operation makes itself, and the one that is left to its caller.
 
-    A node for it on torch's tape costs the host as much as the loss. But `vmap` must see each loss.
+    On torch's tape, a separate reduction costs the host as much as the loss. But `vmap` must see each loss.
     """
     if reduction not in ("none", "mean", "sum"):
         raise ValueError(f"{op}: reduction must be 'none', 'mean' or 'sum', got {reduction!r}")
@@ -24,10 +24,13 @@ def reduced(losses: Tensor, reduction: str) -> Tensor:
 
 
 def divisor(reduction: str, batch: int) -> int:
-    """That of the result's gradient, on its way to each loss."""
+    """What the reduction divides each loss's gradient by."""
     return max(batch, 1) if reduction == "mean" else 1
 
 
 def tangents_of_losses(xp: Any, slopes: Any, moved: Any, axes: Shape) -> Any:
-    """From each loss's gradient along `axes`. A zero slope may hide a pole, unless the whole loss is flat."""
+    """Each loss's tangent: the sum over `axes` of its gradient `slopes` times the input's tangent `moved`.
+
+    A zero slope times an infinite tangent gives NaN, unless the loss's whole gradient is zero.
+    """
     return xp.where((slopes != 0).any(axes), xp.where(moved == 0, 0, slopes * moved).sum(axes), 0)

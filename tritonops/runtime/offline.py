@@ -73,7 +73,7 @@ def compile_record(record: _Record, architecture: int) -> Any:
 def _check(record: _Record) -> None:
     compiled = compile_record(record, 80)
     ir, shared = compiled.asm["ttir"], compiled.metadata.shared
-    # sm_90 has instructions of its own for these. Any other kernel gets the PTX that it has for sm_80.
+    # sm_90 has its own instructions for shared memory, dots, atomics and halves. Other PTX is sm_80's.
     if shared or re.search(r"tt\.dot|atomic|f16", ir):
         compile_record(record, 90)
     # Triton lays memory out alike for sm_80 and sm_86, but for float64 products, which only sm_80 has in its

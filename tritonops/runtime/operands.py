@@ -20,12 +20,15 @@ Integers = torch.Tensor | np.ndarray | Sequence[int] | Sequence[Sequence[int]] |
 Labels = Integers | Sequence[torch.Tensor]  # rows that may differ in length
 Reals = torch.Tensor | np.ndarray | Sequence[float] | Sequence[Sequence[float]]
 Weights = Mapping[str, torch.Tensor]  # by name, as in a module's `state_dict`
-# A tensor is on the kernels' device, and they check it. An array is checked on the host.
+# Integers: a tensor on the device, which the kernels check, or an array, which the host checks.
 Placed = torch.Tensor | np.ndarray
 
 
 def check_alike(op: str, operands: Mapping[str, Any], dtypes: Container[torch.dtype] = FLOATS) -> list[Any]:
-    """They are tensors of one dtype, on one device. It resolves lazy negation, which kernels miss."""
+    """Check that the operands are tensors of one dtype, on one device.
+
+    Returns them with lazy negation resolved, as kernels cannot see it.
+    """
     tensors: list[Any] = []
     for name, tensor in operands.items():
         if not isinstance(tensor, torch.Tensor):
@@ -117,7 +120,7 @@ def _rectangular(op: str, name: str, values: Any) -> np.ndarray:
 
 
 def padded(labels: Any) -> Any:
-    """A list of rows with -1 after the shorter ones. torch.compile reads this code, so it stays plain."""
+    """Pad ragged rows of labels with -1. Dynamo traces this function, so it uses only simple Python."""
     if not isinstance(labels, (list, tuple)) or not labels or not _is_row(labels[0]):
         return labels
     sizes = [len(row) if _is_row(row) else -1 for row in labels]
@@ -131,7 +134,7 @@ def padded(labels: Any) -> Any:
 
 
 def _padded_row(row: torch.Tensor, width: int) -> torch.Tensor:
-    signed = row.long() if row.dtype in INTEGERS or not len(row) else row.float()  # which is refused later
+    signed = row.long() if row.dtype in INTEGERS or not len(row) else row.float()  # floats are refused later
     return torch.nn.functional.pad(signed, (0, width - len(row)), value=-1)
 
 
@@ -143,7 +146,7 @@ def host_integers(op: str, name: str, values: Any) -> np.ndarray:
     array = _rectangular(op, name, values)
     if array.size and array.dtype.kind not in "iu":
         raise TypeError(f"{op}: {name} must be integers, not {array.dtype}")
-    if array.dtype == np.uint64:  # or the largest would turn negative, and count from the end
+    if array.dtype == np.uint64:  # clamp, or the largest would wrap to negative indices
         array = np.minimum(array, 2**63 - 1)
     return array.astype(np.int64, copy=False)
 
@@ -190,7 +193,7 @@ def require_overwritable(op: str, name: str, tensor: torch.Tensor) -> None:
 
 def apart_from(destination: torch.Tensor, operand: torch.Tensor) -> torch.Tensor:
     """`operand`, or a copy if writing to `destination` might change it."""
-    if is_placeholder(operand):  # for autograd's sake: the launch's op looks at the addresses as it runs
+    if is_placeholder(operand):  # no addresses: copy for autograd, and the op checks overlap at run time
         return operand.clone() if _owner(operand) is _owner(destination) else operand
     ours, theirs = destination.untyped_storage(), operand.untyped_storage()
     overlaps = -theirs.nbytes() < theirs.data_ptr() - ours.data_ptr() < ours.nbytes()
@@ -198,7 +201,7 @@ def apart_from(destination: torch.Tensor, operand: torch.Tensor) -> torch.Tensor
 
 
 def assigned(destination: torch.Tensor, value: torch.Tensor) -> torch.Tensor:
-    """Finish an update in place. Under `torch.func`, an operation leaves what it would overwrite alone."""
+    """Finish an in-place update. Under `torch.func` an operation returns a copy, which is written back."""
     return destination if value is destination else destination.copy_(value)
 
 

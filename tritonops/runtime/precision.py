@@ -40,7 +40,7 @@ def _changes_for(dtype: torch.dtype, on_gpu: bool, tf32: bool) -> list[_Change]:
 
 
 def _changed(changes: list[_Change]) -> AbstractContextManager[Any]:
-    # One change is usual for 16-bit products, and a stack would cost each of them microseconds.
+    # One change is usual for 16-bit products, and an `ExitStack` would cost each of them microseconds.
     return setting(*changes[0]) if len(changes) == 1 else _all_changed(changes)
 
 
@@ -74,7 +74,7 @@ def setting(flags: Any, flag: str, wanted: str | bool) -> Iterator[None]:
         yield
     finally:
         if flag == "fp32_precision":
-            flags.fp32_precision = "none"  # it may only have inherited its value, and must go on doing so
+            flags.fp32_precision = "none"  # if the value was inherited, it must be inherited again
         if getattr(flags, flag) != before:
             setattr(flags, flag, before)
 

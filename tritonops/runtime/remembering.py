@@ -1,4 +1,4 @@
-"""Check a call's arguments once for each layout. On a slow host the checks can outlast the kernel."""
+"""Memoise argument checks, which on a slow host can take longer than the kernel."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

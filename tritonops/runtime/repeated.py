@@ -27,7 +27,7 @@ class RepeatedLaunch:
         self, kernel: Any, grid: Sequence[int], numbers: Sequence[float] = (), **options: Any
     ) -> None:
         self._kernel, self._grid, self._numbers, self._options = kernel, three_axes(grid), numbers, options
-        # A call takes one out, as other threads run while the driver reads it.
+        # A pool of argument buffers. A call takes one, as other threads run while the driver reads it.
         self._idle: list[_Packed] = []
 
     def __call__(self, *tensors: Tensor | None, numbers: Sequence[float] = ()) -> None:
@@ -56,7 +56,7 @@ class RepeatedLaunch:
 
 
 def _is_plain(binary: Any, tensors: int) -> bool:
-    """Whether it needs nothing that only Triton's launcher gives."""
+    """Whether the kernel can be launched through the driver, with nothing from Triton's launcher."""
     facts, kinds = binary.metadata, list(binary.src.signature.values())
     if facts.num_ctas > 1 or any(getattr(facts, need, False) for need in _SPECIAL_NEEDS):
         return False
@@ -67,7 +67,7 @@ class _Packed:
     """A compiled kernel's arguments as the driver reads them. Triton has left out those that are constant."""
 
     def __init__(self, direct: DirectCall, grid: Sequence[int], tensors: int) -> None:
-        self._binary = binary = direct.binary  # from Triton 3.8, its end unloads the function
+        self._binary = binary = direct.binary  # from Triton 3.8, collecting it unloads the function
         kinds, facts = list(binary.src.signature.values()), binary.metadata
         self.pointers = list(enumerate(i for i in range(tensors) if kinds[i] != "constexpr"))
         self._formats = [_FORMATS[kind] for kind in kinds[tensors:]]

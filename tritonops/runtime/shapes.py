@@ -6,7 +6,7 @@ from typing import Any
 
 Shape = tuple[int, ...]
 PerAxis = int | Sequence[int]
-Sizes = int | Sequence[int | None]  # of the last axes of a result. None stands for the operand's
+Sizes = int | Sequence[int | None]  # of a result's last axes; None keeps the operand's size
 
 
 def per_axis(op: str, name: str, value: Any, rank: int) -> Shape:
@@ -36,12 +36,12 @@ def dense_strides(shape: Sequence[int], channels_last: bool = False) -> Shape:
 
 
 def memory_order(axes: Shape, channels_last: bool) -> Shape:
-    """Of the axes that serve as N, C and the spatial ones."""
+    """The axes from outermost to innermost, given those that serve as N, C and the spatial ones."""
     return (axes[0], *axes[2:], axes[1]) if channels_last else axes
 
 
 def strides_in(order: Sequence[int], shape: Sequence[int]) -> Shape:
-    """Those of a dense tensor whose axes lie in `order`, the outermost first."""
+    """The strides of a dense tensor whose axes lie in `order`, the outermost first."""
     strides, step = [0] * len(shape), 1
     for axis in reversed(order):
         strides[axis], step = step, step * max(shape[axis], 1)
@@ -49,5 +49,5 @@ def strides_in(order: Sequence[int], shape: Sequence[int]) -> Shape:
 
 
 def reach(shape: Sequence[int], strides: Sequence[int]) -> int:
-    """The elements from a tensor's first to just past its last."""
+    """The number of elements in memory from a tensor's first to its last, inclusive."""
     return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides))

@@ -2,7 +2,7 @@
 
 Addresses are int32, in bytes. Triton does not know of these accesses, so a kernel places its own barriers.
 A tensor that adds must have at least as many elements as the program has threads, or some would count twice.
-Each text starts with a comment, by which `interpreted_shared_memory` knows it.
+Each snippet starts with a comment, which identifies it to `interpreted_shared_memory`.
 """
 
 import triton
@@ -18,7 +18,7 @@ def _assembly(name: str, dtype, size: int = 0) -> str:
         text = f"ld.volatile.shared.b{bits} $0, [$1];"
     elif name == "store":
         text = f"st.volatile.shared.b{bits} [$1], $2;"
-    elif name == "count":  # with a constant, the lanes that meet at an address take one turn
+    elif name == "count":  # adding a constant lets the card merge lanes with one address
         text = ".reg .pred p; setp.ne.b32 p, $2, 0; @p red.shared.add.u32 [$1], 1;"
     elif name == "rank":
         ballots = "".join(
@@ -32,7 +32,7 @@ def _assembly(name: str, dtype, size: int = 0) -> str:
             "st.volatile.shared.b32 [$1], m; bar.warp.sync -1; "
             "mov.u32 m, %lanemask_lt; and.b32 m, m, peers; popc.b32 m, m; add.s32 $0, m, old;"
         )
-    elif dtype.is_int64():  # the card adds 32 bits at once, and would loop over a swap for 64
+    elif dtype.is_int64():  # only 32-bit adds are native: 64 bits would be a compare-and-swap loop
         text = (
             ".reg .pred p; .reg .b32 low, high, old; setp.ne.b32 p, $3, 0; mov.b64 {low, high}, $2; "
             "mov.b32 old, 0; @p atom.shared.add.u32 old, [$1], low; add.cc.u32 old, old, low; "
@@ -58,7 +58,7 @@ def allocate(BYTES: tl.constexpr):
 
 @triton.jit
 def load(address, dtype: tl.constexpr):
-    """For 32 or 64 bits."""
+    """`dtype` has 32 or 64 bits."""
     like = tl.zeros([], dtype)  # the assembler takes no dtype that is a constexpr
     return tl.inline_asm_elementwise(
         _assembly("load", dtype), _constraints("=?,r", dtype), [address], like.dtype, False, 1
@@ -75,7 +75,7 @@ def store(address, value):
 
 @triton.jit
 def add(address, value, mask):
-    """Atomically."""
+    """An atomic addition."""
     tl.inline_asm_elementwise(
         _assembly("add", value.dtype), _constraints("=r,r,?,r", value.dtype),
         [address, value, mask.to(tl.int32)], tl.int32, False, 1,
@@ -92,7 +92,7 @@ def count(address, mask):
 
 @triton.jit
 def rank(address, digit):
-    """As `count`, in the order of a warp's lanes, and it gives the count before a lane's own.
+    """As `count`, but in the order of a warp's lanes, and it returns the count before this lane's addition.
 
     A thread has one element. The address is its warp's own counter for `digit`, which has 8 bits.
     """

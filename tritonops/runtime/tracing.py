@@ -25,7 +25,7 @@ def is_mapped() -> bool:
 
 
 def is_placeholder(tensor: torch.Tensor) -> bool:
-    """Whether it shows neither values nor an address."""
+    """Whether the tensor has neither readable values nor an address: it is fake, or under `torch.func`."""
     return is_transformed() or (bool(is_watched()) and is_fake(tensor))
 
 
@@ -42,10 +42,10 @@ def uncompiled(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, 
 
 
 def hidden_from_dynamo(function: Callable[..., _Result]) -> Callable[..., _Result]:
-    """For use under a transform. Where Dynamo has given up on one, it still traces what that calls."""
+    """Keep Dynamo out of `function`. After giving up on a `torch.func` transform, it still traces callees."""
     return torch.compiler.disable(function) if "torch._dynamo" in sys.modules else function
 
 
 def as_size(value: Any) -> int:
-    """`operator.index`, which would fix a symbolic size to its present value."""
+    """As `operator.index`, but it leaves a symbolic size symbolic."""
     return value if type(value) in (int, torch.SymInt) else operator.index(value)

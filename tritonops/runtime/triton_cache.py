@@ -1,4 +1,4 @@
-"""Triton's own cache, which is slow to open and which Triton trusts: damage makes its compiles fail."""
+"""Work around Triton's own disk cache, which is slow to open, and whose damage makes compiles fail."""
 
 import contextlib
 import functools
@@ -38,7 +38,7 @@ def _quick_key() -> str:
 
 @contextlib.contextmanager
 def compiling(what: str) -> Iterator[None]:
-    """Within the block, Triton knows its own files by their sizes and dates, and a long wait is explained.
+    """Within the block, Triton identifies its own files by size and date, and a long wait prints a notice.
 
     Otherwise it hashes 400 MB, in each thread that starts a compile, and even to find a kernel on disk.
     """
@@ -77,7 +77,10 @@ def private_cache() -> Iterator[None]:
 
 
 def despite_the_cache(kernel: Any, compile_and_load: Callable[[], Any]) -> tuple[Any, bool]:
-    """Its result, and whether Triton had to compile. A failure is tried again without the user's folder."""
+    """The result of `compile_and_load`, and whether Triton had to compile.
+
+    A failure may come from a damaged cache, so it is tried again with a private one.
+    """
     from triton import CompilationError, knobs
 
     misses = []

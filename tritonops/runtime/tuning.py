@@ -69,6 +69,6 @@ def _wrappers(kernel: Any) -> list[Any]:
 
 
 def _memory_of(tensor: Tensor) -> torch.UntypedStorage:
-    """Bytes, which autograd does not watch, and which may be written whatever the tensor's strides."""
+    """The tensor's raw storage, which autograd does not watch and which is writable whatever the strides."""
     start = tensor.storage_offset() * tensor.itemsize
     return tensor.untyped_storage()[start : start + reach(tensor.shape, tensor.stride()) * tensor.itemsize]

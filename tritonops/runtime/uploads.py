@@ -12,13 +12,13 @@ import torch
 from _tritonops.caches import remember
 from tritonops.runtime import devices, driver
 
-# By thread, stream and size: an address, and the two tensors there. A stream's order protects them.
+# By thread, stream and size: a buffer's address and its two rows. Stream order makes reuse safe.
 _slots: dict[Hashable, tuple[int, tuple[torch.Tensor, ...]]] = {}
 _MOST_SLOTS = 256
 
 
 def upload_integers(device: torch.device, integers: Sequence[Any]) -> list[Any]:
-    """With tensors in place of the int64 arrays, which travel in one copy."""
+    """`integers` with each int64 array replaced by a tensor. All the arrays are uploaded in one copy."""
     on_host = [values for values in integers if type(values) is np.ndarray]
     packed = devices.upload(torch.from_numpy(np.concatenate(on_host, axis=None)), device)
     pieces = iter(packed.split_with_sizes([x.size for x in on_host]) if len(on_host) > 1 else (packed,))

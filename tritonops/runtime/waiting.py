@@ -1,4 +1,4 @@
-"""Tell someone at a terminal why their program stands still."""
+"""Print a notice on a terminal when compiling keeps the program waiting."""
 
 import contextlib
 import math
@@ -14,7 +14,7 @@ _SHORTEST_COMPILE_SECONDS = 0.03  # a shorter wait found its kernel ready
 class Waits:
     """A cold start is many short waits, so those that follow one another closely count as one.
 
-    Its callers take turns.
+    It is not thread-safe: callers hold a lock.
     """
 
     def __init__(self) -> None:

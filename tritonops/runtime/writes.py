@@ -1,4 +1,4 @@
-"""Which tensors a Triton launch may write, by the kernel's source. torch's version counters miss it."""
+"""Find from a kernel's source which tensors a launch may write. torch's version counters miss such writes."""
 
 import ast
 import functools
@@ -148,7 +148,7 @@ class _Walk:
                     self.block(orelse, scope)
                     _merge(scope, other)
                 case ast.For(_, header, body) | ast.While(header, body):
-                    while True:  # until another turn would teach nothing
+                    while True:  # to a fixed point
                         self.block([ast.Expr(header), *body], turn := dict(scope))
                         if not _merge(scope, turn):
                             break
@@ -217,7 +217,8 @@ class _Walk:
             self.written |= positional[0] if positional else named.get("pointer", everything)
             return _NONE
         is_passed_in = isinstance(call.func, ast.Name) and call.func.id in scope
-        if helper or is_passed_in or name == "inline_asm_elementwise":  # it may do anything
+        # An unknown callee may write through any argument.
+        if helper or is_passed_in or name == "inline_asm_elementwise":
             self.written |= everything
         return _NONE if name.startswith("load") else everything
 

@@ -46,7 +46,7 @@ def prepare_kernel(
     flat: tl.int32, blank: tl.int32, wildcard: tl.int32, VECTOR: tl.constexpr, BLOCK_R: tl.constexpr,
     BLOCK_A: tl.constexpr,
 ):  # fmt: skip
-    """Each sequence's first program packs its labels, and the others sum up its frames.
+    """Each sequence's first program packs its labels. The others compute the statistics of its frames.
 
     A and the first two strides come divided by VECTOR, which proves to Triton that loads align.
     """

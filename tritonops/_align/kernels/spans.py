@@ -12,7 +12,7 @@ from tritonops.runtime.device_functions import for_any_size, widen
 
 @triton.jit
 def _joined(opens, mass, spoken, tokens, start, end, opens_2, mass_2, spoken_2, tokens_2, start_2, end_2):
-    """Two adjacent stretches as one: the sums and the extent of the spoken frames in its last segment."""
+    """The scan's combiner. A state has the sums and the extent of the spoken frames in its last segment."""
     return (
         opens | opens_2,
         tl.where(opens_2 != 0, mass_2, mass + mass_2),

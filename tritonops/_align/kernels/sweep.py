@@ -15,8 +15,8 @@ from tritonops._ctc.kernels.windows import from_lane_below, window_places, with_
 from tritonops.runtime.device_functions import widen
 from tritonops.runtime.logarithms import NEVER
 
-# A state's moves: two bits for the states that its best path climbed at each frame of the round, and above
-# them their sum, in this unit.
+# A state's moves are its back-pointers for one round: two bits a frame, for how many states its best path
+# climbed there. The higher bits hold their sum, in units of ONE_CLIMB.
 ONE_CLIMB = tl.constexpr(4**ROUND.value)
 _CLIMBS = tl.constexpr(tuple(ONE_CLIMB.value + 4**frame for frame in range(ROUND.value)))
 _HALO_LANES = tl.constexpr(ROUND.value // 2)
@@ -33,7 +33,7 @@ def _restored(checkpoint, pitch, columns, top, start):
 
 @triton.jit
 def _column_labels(symbols, count, columns, wildcard):
-    """The label, whether it has scores, is the wildcard, and may follow the one before with no blank."""
+    """Each column's label, and three flags: an ordinary label, the wildcard, and no repeat of the last."""
     exists = (columns >= 0) & (columns < count)
     labels = tl.load(symbols + columns, mask=exists, other=0)
     earlier = tl.load(symbols + columns - 1, mask=exists & (columns > 0), other=0)
@@ -82,7 +82,7 @@ def _emissions(loaded, lower, upper, frames_left, penalty):
 
 @triton.jit
 def _advance(states, moves, below, below_moves, may_skip, label_score, blank_score, CLIMB: tl.constexpr):
-    """One column, one frame on. `below` is the label before. The shortest move wins a tie."""
+    """Advance a column by a frame. `below` is the previous label's state. Ties go to the shorter move."""
     blanks, labels = states
     leaves_below, leaves_blank = below > blanks, blanks > labels
     labels = tl.where(leaves_blank, blanks, labels)
@@ -113,7 +113,7 @@ def sweep(source, transcript, checkpoint, pitch, top, start, stop, kept_moves, W
     for first in range(start, stop, ROUND):
         emissions = _emissions(ahead, lower_labels, upper_labels, source[5] - first, penalty)
         ahead = _load_round(source, lower_labels, upper_labels, first + ROUND)
-        # With no barrier after them, ptxas would put off those loads until the round's end.
+        # The barrier in here stops ptxas from deferring the loads above to the end of the round.
         lower, upper = with_fresh_halos(lower, upper, _HALO_LANES)
         lower_moves = tl.zeros_like(places), tl.zeros_like(places)
         upper_moves = lower_moves

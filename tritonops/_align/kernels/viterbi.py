@@ -1,7 +1,7 @@
 """Advance the states from checkpoint to checkpoint, and trace the best path back through them.
 
-Only the cone of states that can lead to the known end of the path matters. Checkpoints hold anything
-outside it, which never spreads into it.
+Only the cone of states that can lead to the known end of the path matters. Outside that cone a checkpoint
+holds arbitrary values, which never affect those inside.
 """
 
 import triton
@@ -51,7 +51,7 @@ def advance_kernel(
     stage_frames: tl.int64, stages: tl.int64, period: tl.int64, columns: tl.int64, checkpoints_at: tl.int64,
     WARPS: tl.constexpr,
 ):  # fmt: skip
-    """One stage. Each program stores the columns of its window that stay exact, the first the highest."""
+    """One stage. Each program stores the columns of its window that stay exact. Tile 0 has the highest."""
     sequence, tile = (tl.program_id(0) % N).to(tl.int64), (tl.program_id(0) // N).to(tl.int32)
     header, source, transcript = _open(
         scores, workspace, sequence, N, P, (frame_stride, batch_stride, symbol_stride), wildcard,
@@ -76,7 +76,7 @@ def advance_kernel(
 
 @triton.jit
 def _walk_back(moves, path, state, start, stop, frames, WARPS: tl.constexpr):
-    """Write the states of these frames to `path`, and return the one before them."""
+    """Write the states of frames `start` to `stop` to `path`, and return the state before them."""
     lowest = 2 * (state // 2 + 1 - WARPS * WARP_COLUMNS)
     offsets = tl.arange(0, ROUND)
     moves += tl.cast((stop - start) // ROUND, tl.int64) * (2 * WARPS * WARP_COLUMNS) - lowest

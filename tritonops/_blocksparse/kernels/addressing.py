@@ -21,7 +21,7 @@ def block_index(indices, places, inside, size, fault):
 
 @triton.jit
 def block_sizes(P, Q, LAYOUT: tl.constexpr):
-    """Passed as counts of vectors, they are known to the compiler as multiples of one."""
+    """P and Q in elements. They are passed in vectors, so the compiler knows that they are divisible."""
     return within_block(P, LAYOUT) * LAYOUT.p_vector, within_block(Q, LAYOUT) * LAYOUT.q_vector
 
 

@@ -25,7 +25,7 @@ def direct_kernel(
 ):  # fmt: skip
     """Each output vector reads its own blocks.
 
-    Programs go down all their blocks side by side, so those that share one mostly find it in the cache.
+    Programs advance through their blocks in step, so those that share a block mostly find it in the cache.
     """
     P, Q = block_sizes(P, Q, LAYOUT)
     across = tl.cdiv(Q, TILING.q).to(tl.int32)

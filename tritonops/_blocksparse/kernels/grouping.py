@@ -95,7 +95,7 @@ def rank_kernel(groups, keys, pairs: tl.int32, ROWS: tl.constexpr, BLOCK: tl.con
     before = tl.zeros([ROWS, BLOCK], tl.int32)
     for start in tl.range(0, pairs, BLOCK, loop_unroll_factor=2):
         place = start + tl.arange(0, BLOCK)[None, :]
-        # Less one, the equal keys of earlier programs count as smaller.
+        # Subtracting 1 makes the equal keys of earlier programs count as smaller.
         other = tl.load(keys + place, mask=place < pairs, other=2**31 - 1) - (place < first).to(tl.int32)
         before -= (other - mine[:, None]) >> 31
     rank = tl.sum(before, 1) + _earlier_ties(pair, mine)

@@ -25,13 +25,13 @@ def _store_sum(places, old, total, alpha, scale, inside):
 
 @triton.jit
 def _has_bad_index(groups, pairs, rows, columns):
-    """Such pairs have the largest key."""
+    """A pair with a bad index has the largest key, so only the last sorted key need be read."""
     return tl.load(groups + 2 * tl.cast(pairs, tl.int64) - 1) >= rows * columns
 
 
 @triton.jit
 def _fill_with_nan(o, rows, columns, P, Q, strides, LAYOUT: tl.constexpr):
-    """This program's share of the blocks."""
+    """Fill this program's share of the blocks."""
     lanes = within_block(tl.arange(0, 128), LAYOUT)
     for block in range(tl.program_id(0).to(tl.int64), rows * columns, tl.num_programs(0)):
         row, column = block // columns, block % columns
@@ -53,7 +53,7 @@ def blocks_kernel(
     across = tl.cdiv(Q, TILING.q).to(tl.int32)
     tiles = tl.cdiv(P, TILING.p).to(tl.int32) * across
     key, first, count = task(groups, pairs, tl.program_id(0) // tiles)
-    # Not a branch of its own, which would make the task's loads wait for this one.
+    # A separate branch on bad indices would make the task's loads wait for that load.
     count = tl.where(_has_bad_index(groups, pairs, rows, columns), -1, count)
     if count < 0:
         _fill_with_nan(o, rows, columns, P, Q, (s0, s1, s2, s3), LAYOUT)

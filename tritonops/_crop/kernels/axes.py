@@ -85,7 +85,7 @@ def reach(axis, first_sample, SAMPLES: tl.constexpr, like):
 @triton.jit
 def gaussians(axis, samples, first_pixel, pixels, like):
     """The weights of `first_pixel + pixels` in `samples`, and their derivatives for centre and zoom."""
-    # In two parts, a position far from the first pixel keeps its fraction.
+    # The position is split into a rounded part and its error, so that a large one keeps its fraction.
     position = _position(axis, samples) - tl.cast(first_pixel, tl.float64)
     rounded = position.to(like.dtype)
     lost = (position - rounded.to(tl.float64)).to(like.dtype)

@@ -46,7 +46,7 @@ def _shares(lattice, T, frame, header, symbols, slots, blank, BLOCK_T: tl.conste
     by_symbol = tl.zeros([BLOCK_T, slots.shape[0]], peak.dtype)
     for start in range(0, tl.where(any_live, count + 1, 0), BLOCK_L):
         columns = start + tl.arange(0, BLOCK_L)
-        # A state's mirror is as far from the last state as it is from the first.
+        # The backward lattice is stored reversed, so its states are counted from the last.
         across = columns[None, :]
         has_blank, has_label = live & (across <= count), live & (across < count)
         blanks = tl.load(forward + 2 * across, mask=has_blank, other=NEVER)
@@ -82,7 +82,7 @@ def shares_kernel(
     workspace, T: tl.int32, N: tl.int32, A: tl.int32, columns: tl.int64, blank: tl.int32,
     BLOCK_T: tl.constexpr, BLOCK_L: tl.constexpr, BLOCK_S: tl.constexpr,
 ):  # fmt: skip
-    """For a large alphabet, of which paths use few symbols: the shares of those alone, and their places."""
+    """For a large alphabet: the shares of only the symbols that the labels use, and a column for each."""
     shares, places = share_sections(workspace, T, N, columns)
     sequence, frame, header, symbols, lattice = _frames_of_program(workspace, T, N, columns, BLOCK_T)
     frames, count, first_column, status = header

@@ -15,7 +15,7 @@ BLANK_LABEL = tl.constexpr(arguments.BLANK_LABEL)
 
 @triton.jit
 def frames_of(input_lengths, stride, sequence, T, fault):
-    """The frame count, or 0 if it is bad, and whether it is. With no lengths, every sequence has T frames."""
+    """Returns the frame count, or 0 if it is bad, and whether it is bad. With no lengths, the count is T."""
     if input_lengths is None:
         return tl.cast(T, tl.int32), tl.cast(T, tl.int32) < 0
     else:
@@ -26,7 +26,7 @@ def frames_of(input_lengths, stride, sequence, T, fault):
 
 @triton.jit
 def locate_labels(label_lengths, length_stride, sequence, N, width, flat, fault, BLOCK: tl.constexpr):
-    """The flat labels before this sequence, the entries that it spans, and whether those are bad."""
+    """The sequence's offset in flat labels, its number of entries, and whether the lengths are bad."""
     before = tl.zeros([], tl.int64)
     if label_lengths is None:
         span = tl.cast(width, tl.int64)
@@ -57,7 +57,7 @@ def pack_labels(
     source, stride, span, packed, A, blank, fault, DROP_NEGATIVE: tl.constexpr, BLOCK: tl.constexpr,
     wildcard=-1,
 ):  # fmt: skip
-    """Copy the labels to `packed`. Returns their count, and whether any is bad. `wildcard` may pass A."""
+    """Copy the labels to `packed`. Returns their count, and whether any is bad. `wildcard` may exceed A."""
     count = tl.zeros([], tl.int32)
     faults = tl.zeros([BLOCK], tl.int32)
     for start in range(0, span, BLOCK):

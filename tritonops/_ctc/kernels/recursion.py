@@ -75,7 +75,7 @@ def _emissions(loaded):
 
 @triton.jit
 def _advance(states, below, may_skip, blank_score, label_score, backward):
-    """A column one frame on: its new states, and those to keep. `below` is the label before."""
+    """Advance a column by a frame: its new states, and those to store. `below` is the previous label's."""
     blanks, labels = states
     into_blanks = log_add(blanks, below)
     into_labels = log_add(labels, tl.where(may_skip, into_blanks, blanks))
@@ -92,7 +92,7 @@ def _highest(values):
     if values.dtype == tl.float64:
         return tl.max(values)
     else:
-        return score_of(tl.max(key_of(tl.maximum(values, NEVER))))  # that maximum drops a NaN
+        return score_of(tl.max(key_of(tl.maximum(values, NEVER))))  # `tl.maximum` drops a NaN
 
 
 @triton.jit
@@ -130,7 +130,7 @@ def _run_in_registers(
     for start in range(-ROUND, frames + 1, ROUND):
         emissions = _emissions(ahead)
         ahead = _load_frames(source, slots, start + ROUND, SOFTMAX, ROUND)
-        # With no barrier after them, ptxas would put off those loads until the round's end.
+        # The barrier in here stops ptxas from deferring the loads above to the end of the round.
         states, shift = _new_round(states, owned, ROUND // SLOTS)
         shifted += shift.to(tl.float64)
         for i in tl.static_range(ROUND):
@@ -156,7 +156,7 @@ def _run_through_memory(
     source, symbols, symbol_stride, count, frames, backward, lattice, kept_frames, ring,
     SOFTMAX: tl.constexpr, BLOCK: tl.constexpr,
 ):  # fmt: skip
-    """The same for any number of labels: two frames of states take turns in `ring`."""
+    """As `_run_in_registers`, for any number of labels. The states are double-buffered in `ring`."""
     pitch = count + 1
     shift = tl.zeros([], ring.dtype.element_ty)
     shifted = tl.zeros([], tl.float64)

@@ -10,7 +10,7 @@ import triton.language as tl
 
 @triton.jit
 def window_places(WARPS: tl.constexpr, SLOTS: tl.constexpr, ROUND: tl.constexpr):
-    """The place of the lowest of each thread's SLOTS columns, and whether they are its own."""
+    """The index of each thread's lowest column, and whether its SLOTS columns lie outside the halo."""
     threads = tl.arange(0, 32 * WARPS)
     return threads // 32 * (32 * SLOTS - ROUND) + threads % 32 * SLOTS - ROUND, threads % 32 >= ROUND // SLOTS
 
@@ -32,7 +32,7 @@ def side_by_side(lower, upper):
 
 @triton.jit
 def with_fresh_halos(lower, upper, HALO_LANES: tl.constexpr):
-    """The four states travel as one tensor, which takes one pair of barriers."""
+    """Refill each warp's halo from the warp below. As one tensor, four states take one pair of barriers."""
     threads: tl.constexpr = lower[0].shape[0]
     entries = tl.arange(0, 4 * threads)
     in_halo = (entries // 4 % 32 < HALO_LANES) & (entries // 4 >= 32)

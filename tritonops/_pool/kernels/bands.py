@@ -12,7 +12,7 @@ from tritonops.runtime.device_functions import for_any_size, widen
 
 @triton.jit
 def _holder(pixel, number, size, count):
-    """Along an axis, one of the windows that hold `pixel`: its place, the pixel's in it, and its length."""
+    """One of the windows that hold `pixel` along an axis: its index, the pixel's offset in it, its length."""
     place = lanes.quotient(pixel * count, size) + number
     start, end = windows.adaptive_span(place, size, count)
     return place, pixel - start, end - start
@@ -23,7 +23,7 @@ def _band(
     source, strides, taps, tap_strides, band, rows, pixel, holders, kernel, image, pooled, live,
     T: tl.constexpr,
 ):  # fmt: skip
-    """What a band of that many `rows` gives to each pixel of a column, or to one row of it, and which.
+    """The gradient that a band of `rows` rows gives to a column, and for a maximum the row that gets it.
 
     Windows of a band whose maxima lie in one column have them in one row too.
     """

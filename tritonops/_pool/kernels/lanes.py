@@ -24,13 +24,13 @@ def axes(z, y, x, T: tl.constexpr):
 
 @triton.jit
 def quotient(number, divisor):
-    """For numbers that are not negative, which divide in half the instructions."""
+    """Division of non-negative numbers, which takes half the instructions when unsigned."""
     return (unsigned(number) // unsigned(divisor)).to(number.dtype)
 
 
 @triton.jit
 def unravel(number, sizes):
-    """What is left over, and the row-major coordinates of `number`."""
+    """The quotient by the product of `sizes`, and the row-major coordinates of the remainder."""
     coordinates = ()
     for axis in tl.static_range(len(sizes) - 1, -1, -1):
         rest = quotient(number, sizes[axis])
@@ -49,7 +49,7 @@ def volume(sizes):
 
 @triton.jit
 def locate(planes, channels, cells, T: tl.constexpr):
-    """Each lane's plane (an example, with channels last), cell and channel, and whether that exists."""
+    """Each lane's plane (an example, with channels last), cell and channel, and the channel's mask."""
     program = index(tl.program_id(0), T)
     channel = tl.arange(0, T.channels)[None, None, :]
     if T.channels_last:

@@ -1,4 +1,4 @@
-"""Pooling and its gradient for windows of any size, which are arguments.
+"""Pooling and its gradient for windows of any size, which the kernel takes at run time.
 
 A cell is one result. Backward, if windows do not overlap, it is all the pixels of one stride instead.
 """
@@ -34,7 +34,7 @@ def _row(row, sizes, start, dilation, image, live, T: tl.constexpr):
 
 @triton.jit
 def _columns(first, sizes, pixel, dilation, image, live, T: tl.constexpr):
-    """The next columns of that row, their distances from its first pixel, and which are in the image."""
+    """The next columns of a `_row`, their distances from its first pixel, and which are in the image."""
     LAST: tl.constexpr = T.rank - 1
     column = first + lanes.index(tl.arange(0, T.across), T)[None, :, None]
     distance = column * dilation[LAST]
@@ -96,7 +96,7 @@ def _fill(target, strides, value, tap, start, window, image, live, MAXIMUM: tl.c
 
 @triton.jit
 def _step_back(last, back, pixel, axis: tl.constexpr, window, holds, DILATED: tl.constexpr):
-    """Along one axis: the window `back` before the last, the pixel's place in it, and whether it holds it."""
+    """The window `back` before the last on an axis, the pixel's offset in it, and whether it is inside."""
     kernel, stride, padding, dilation = window
     place = last[axis] - back
     within = pixel[axis] + padding[axis] - place * stride[axis]
@@ -157,7 +157,7 @@ def looped_kernel(
     MAXIMUM: tl.constexpr, BACKWARD: tl.constexpr, FIXED: tl.constexpr, DILATED: tl.constexpr,
     FILLS: tl.constexpr, ADAPTIVE: tl.constexpr, T: tl.constexpr,
 ):  # fmt: skip
-    """As `unrolled_kernel`. Given `taps` but neither flag, it picks the value at each window's tap."""
+    """As `unrolled_kernel`. With `taps`, but not MAXIMUM or BACKWARD, it gathers the value at each tap."""
     image = _aligned(depth, height, width, T)
     pooled = lanes.axes(pooled_depth, pooled_height, pooled_width, T)
     if DILATED:

@@ -12,7 +12,7 @@ from tritonops.runtime.device_functions import for_any_size, multiple
 
 @triton.jit
 def _merged(first, second, MAXIMUM: tl.constexpr):
-    """Of two pairs of a value and its tap. Averages have no use for the tap."""
+    """Combine two pairs of a value and its tap. Averages ignore the tap."""
     if MAXIMUM:
         return windows.challenge(first[0], first[1], second[0], second[1])
     else:
@@ -37,10 +37,11 @@ def _runs(pairs, LENGTH: tl.constexpr, MAXIMUM: tl.constexpr):
 
 @triton.jit
 def _credited(windows_met, LENGTH: tl.constexpr):
-    """For each pixel along an axis, the gradients of the windows that chose its place on that axis.
+    """For each pixel along an axis, the summed gradients of the windows whose maximum is at its coordinate.
 
-    A window is its gradient, its choice on this axis and its choice on the other. Those that agree on one
-    agree on both, as each holds the other's candidates there. So the pixel gets a single choice to pass on.
+    A window is (gradient, its maximum's offset on this axis, that on the other). Windows of one line that
+    agree on this axis saw the same candidates there, so they agree on the other too. The pixel therefore
+    passes on a single offset.
     """
     pairs = ()
     for pixel in tl.static_range(len(windows_met) - LENGTH + 1):

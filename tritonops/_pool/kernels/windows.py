@@ -23,7 +23,7 @@ def adaptive_span(place, size, count):
 
 @triton.jit
 def first_tap(start, window):
-    """The first that is not in the leading padding. It stands until a larger value is met."""
+    """The window's first tap that is not in the leading padding: the initial argmax."""
     places = ()
     for axis in tl.static_range(len(start)):
         gap = window[3][axis]
@@ -38,7 +38,7 @@ def pixel_of(tap, start, window):
 
 @triton.jit
 def averaged(total, start, window, image, divisor, counts_padding, FIXED: tl.constexpr, EXACT: tl.constexpr):
-    """`total` over the window's divisor. What hangs over the padding never counts."""
+    """`total` divided by the window's divisor. The part that hangs beyond the padding never counts."""
     if FIXED:
         count = tl.cast(divisor, total.dtype)
     else:
@@ -76,6 +76,6 @@ def load_padded(pointers, inside, MAXIMUM: tl.constexpr):
 
 @triton.jit
 def challenge(best, best_tap, value, tap):
-    """As in torch, the first of equal values wins, and the last NaN."""
+    """Update a running maximum and its tap. As in torch, the first of equal values wins, and the last NaN."""
     wins = (value > best) | (value != value)
     return tl.where(wins, value, best), tl.where(wins, tap, best_tap)

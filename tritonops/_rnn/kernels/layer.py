@@ -46,7 +46,7 @@ def _frame(t, rows, lengths, ends, steps, batch, total):
 
 @triton.jit
 def _kept(resets, t, now, following):
-    """Where the state passes between two frames. The later in time tells, and a last step has no later."""
+    """Where no reset cuts the state between two steps. The flag is that of the later step in time, if any."""
     is_reversed = tl.program_id(1) == 1
     places = tl.where(is_reversed, now[0], following[0])
     matters = tl.where(is_reversed, now[2] & (t > 0), following[2])
@@ -55,7 +55,7 @@ def _kept(resets, t, now, following):
 
 @triton.jit
 def _spoilt(fault, t, rows, lengths, ends, steps, batch, total):
-    """Which examples have a bad length or batch size. The host is told."""
+    """Which examples have a bad length or batch size. It also reports the fault."""
     if lengths is not None:
         given = tl.load(lengths + rows, mask=rows < batch, other=0)
         bad = (given < 0) | (given > steps)
@@ -70,7 +70,7 @@ def _spoilt(fault, t, rows, lengths, ends, steps, batch, total):
 
 @triton.jit
 def _elements(places, units, n, COUNT: tl.constexpr):
-    """Of the first gate, in an array of (places, directions, COUNT, n)."""
+    """The offsets of the first gate, in an array of (places, directions, COUNT, n)."""
     return ((places * tl.num_programs(1) + tl.program_id(1)) * (COUNT * n))[:, None] + units
 
 
@@ -145,7 +145,7 @@ def forward_kernel(
                 tl.store(state + directions * batch * n, next_c, mask=mine)
             arrive(counter)
 
-            # No other program waits for these.
+            # No other program waits for these stores, so they come after `arrive`.
             exists = now[1][:, None] & mine
             tl.store(output + _elements(now[0], units, n, 1), tl.where(live, new_h, 0.0), mask=exists)
             if sums is not None:

@@ -1,4 +1,4 @@
-"""What the persistent recurrent kernels are made of.
+"""The building blocks of the persistent recurrent kernels.
 
 A phase of a step multiplies the weights by a whole row of what the phase before it made. A tile is some
 examples by some units, and the tiles of one block of examples meet at a counter after every phase. Programs
@@ -24,7 +24,7 @@ def count_tiles(batch, n, TILING: tl.constexpr):
 
 @triton.jit
 def tile(number, counters, n, TILING: tl.constexpr):
-    """The counter of its block, its examples, the first of its units, and all of those."""
+    """A tile's counter, its examples, its first unit, and all its units."""
     across = tl.cdiv(n, TILING.units)
     block = number // across
     rows = block * TILING.rows + tl.arange(0, TILING.rows).to(tl.int64)
@@ -35,7 +35,7 @@ def tile(number, counters, n, TILING: tl.constexpr):
 
 @triton.jit
 def wait(counter, phase, n, TILING: tl.constexpr):
-    """Until every tile of the block has finished all earlier phases."""
+    """Spin until every tile of the block has finished all earlier phases."""
     while tl.atomic_add(counter, 0, sem="acquire") < phase * tl.cdiv(n, TILING.units):
         pass
 
@@ -48,7 +48,7 @@ def arrive(counter):
 
 @triton.jit
 def own(places, inside):
-    """Values that this program stored in an earlier phase, perhaps from other threads."""
+    """Load values that this program stored in an earlier phase, perhaps from other threads."""
     return tl.load(places, mask=inside, other=0.0, cache_modifier=".cg")
 
 
@@ -113,7 +113,10 @@ def product(weights, starts, wanted, first, n, size, GATES: tl.constexpr, TILING
 
 @triton.jit
 def _summed(parts, TILING: tl.constexpr):
-    """Halving takes one trip through shared memory, and leaves each sum to one thread. `tl.sum` does not."""
+    """Sum over the splits by halving.
+
+    Unlike `tl.sum`, that takes one trip through shared memory, and leaves each sum to one thread.
+    """
     ROWS: tl.constexpr = parts.shape[2]
     OUTPUTS: tl.constexpr = parts.shape[1]
     parts = tl.permute(parts, 2, 1, 0)

@@ -78,7 +78,7 @@ def _compose(a, growth, b, later_a, later_growth, later_b):
 
 @triton.jit
 def _compose_complex(p, q, growth, u, v, later_p, later_q, later_growth, later_u, later_v):
-    """Here a is p + qi and b is u + vi. The growth is squared, which spares a root."""
+    """As `_compose`, with a = p + qi and b = u + vi. The growth is kept squared, which spares a root."""
     growth = tl.maximum(growth * (later_p * later_p + later_q * later_q), later_growth, tl.PropagateNan.ALL)
     a = p * later_p - q * later_q, p * later_q + q * later_p
     return a + (growth, u * later_p + later_u - v * later_q, v * later_p + later_v + u * later_q)
@@ -91,13 +91,13 @@ def _add_in_segment(key, total, later_key, later_total):
 
 @triton.jit
 def _add_decayed(level, total, later_level, later_total):
-    """Terms weigh exp(level now - level then). Levels fall, and the weights' roundings do not pile up."""
+    """Sum terms weighted by exp(later level - own level). Levels fall, and roundings do not compound."""
     return later_level, chain(total, _weight(gap(later_level, level))) + later_total
 
 
 @triton.jit
 def _anew(combine: tl.constexpr, earlier, flag, later, later_flag):
-    """A stretch in which a sequence starts takes nothing from those before it, not even a NaN."""
+    """Segmented `combine`: if `later` has a reset, it takes nothing from `earlier`, not even a NaN."""
     return select(later_flag != 0, later, combine(*(earlier + later))) + (flag | later_flag,)
 
 

@@ -24,9 +24,10 @@ def smallness(x):
 
 @triton.jit
 def extremes(state):
-    """Of a recurrence. Its growth is the largest product of the coefficients of a stretch that ends here.
+    """A recurrence's magnitude, growth and smallness at each step, for `marks_of`.
 
-    If that is tiny, a zero may be an underflow.
+    The growth is the largest product of consecutive coefficients that ends here. If it is tiny, a zero
+    state may be an underflow.
     """
     _, growth, h = affine_map(state)
     value = h[0] if len(h) == 1 else tl.maximum(tl.abs(h[0]), tl.abs(h[1]))
@@ -35,7 +36,7 @@ def extremes(state):
 
 @triton.jit
 def worse(size, growth, small, other_size, other_growth, other_small):
-    """A NaN among the terms spreads alike in any order. One among the coefficients may not."""
+    """Combine two `extremes`. Only a NaN growth is kept: a NaN term spreads alike in any order."""
     growth = tl.maximum(growth, other_growth, tl.PropagateNan.ALL)
     return tl.maximum(size, other_size), growth, tl.maximum(small, other_small)
 
@@ -76,10 +77,10 @@ def walk(
 
 @triton.jit
 def _adjoint_step(store: tl.constexpr, h, loaded, at, OPTIONS: tl.constexpr):
-    """A zero state stays zero, even times infinity or NaN."""
+    """One step of h = a h + b. A zero state stays zero, even times infinity or NaN."""
     context, y, x, yin, xin = at
     a, growth, b = affine_map(loaded)
-    if len(loaded) > 2 * len(a) + 1:  # it is flagged
+    if len(loaded) > 2 * len(a) + 1:  # the last value is the reset flag
         h = kept(loaded[len(loaded) - 1] == 0, h)
     h = plus(times(h, a), b)
     store(context, y, x, yin, xin, a + (growth,) + h, OPTIONS)
@@ -88,7 +89,7 @@ def _adjoint_step(store: tl.constexpr, h, loaded, at, OPTIONS: tl.constexpr):
 
 @triton.jit
 def _recurrence_step(store: tl.constexpr, h, loaded, at, OPTIONS: tl.constexpr):
-    """Unlike a gradient, a zero state does not hide a NaN coefficient."""
+    """As `_adjoint_step`, but a zero state does not hide a NaN coefficient."""
     a, growth, _ = affine_map(loaded)
     return _adjoint_step(store, select(growth != growth, a, h), loaded, at, OPTIONS)
 
@@ -102,7 +103,7 @@ def _zero_state(load: tl.constexpr, context, y, OPTIONS: tl.constexpr):
 
 @triton.constexpr_function
 def _batch(parts):
-    """Triton may compare two copies of a batch path by path, which takes minutes for four complex steps."""
+    """Steps to load together. With four complex steps, Triton can take minutes to compile."""
     return 8 if parts == 1 else 2
 
 

@@ -25,7 +25,7 @@ def lane_start(operand, sizes, y, OPTIONS: tl.constexpr):
 
 @triton.jit
 def exists(at, LATER: tl.constexpr, OPTIONS: tl.constexpr):
-    """Whether there is a step that much later, in the order of the forward scan."""
+    """Whether there is a step LATER (-1 or 1) steps on, in the order of the forward scan."""
     sizes, _, x, _, _ = at
     if (LATER > 0) != OPTIONS.reverse:
         return x < sizes[2] - 1
@@ -47,7 +47,7 @@ def _places(operand, at, LATER: tl.constexpr, OPTIONS: tl.constexpr):
 
 @triton.jit
 def get_parts(operand, at, LATER: tl.constexpr, OPTIONS: tl.constexpr):
-    """The operand that many steps later. It is zero past either end, and outside the tile."""
+    """The operand LATER steps on. It is zero past either end, and outside the tile."""
     places, inside = _places(operand, at, LATER, OPTIONS)
     return read(places, inside, OPTIONS.parts)
 

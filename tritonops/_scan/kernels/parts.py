@@ -11,7 +11,7 @@ from tritonops.runtime.device_functions import widen
 
 @triton.jit
 def working(values):
-    """In the dtype that they are scanned in."""
+    """`values` in the dtype that they are scanned in."""
     if values.dtype == tl.uint64:
         return values
     else:
@@ -50,7 +50,7 @@ def chain(g, factor):
 
 @triton.jit
 def times(z, factor):
-    """As `chain`."""
+    """`chain` for numbers in parts: the product, but zero wherever z is."""
     if len(z) == 1:
         return (chain(z[0], factor[0]),)
     else:

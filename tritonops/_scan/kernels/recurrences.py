@@ -1,7 +1,7 @@
 """What the linear recurrence and its gradient load and store around the skeleton.
 
-Each leaves a state for every lane at its far end: the final state, or the gradient for the initial one.
-Those and the final state's gradient lie in the order of the lanes.
+Each pass can also store one value for every lane at its far end: the final state, or the gradient for the
+initial one. Those arrays, and the final state's gradient, are dense in the order of the lanes.
 """
 
 import triton

@@ -13,7 +13,7 @@ from tritonops.runtime.device_functions import for_any_size
 
 @triton.jit
 def _strides(outer, middle, inner, step, ALIGNED: tl.constexpr, TILING: tl.constexpr, INDEX: tl.constexpr):
-    """An aligned operand's come as counts of vectors, so the compiler knows them for multiples of one."""
+    """An operand's strides. If ALIGNED they come in vectors, so the compiler knows them to be divisible."""
     UNIT: tl.constexpr = TILING.vector if ALIGNED else 1
     outer, middle = tl.cast(outer, INDEX) * UNIT, tl.cast(middle, INDEX) * UNIT
     inner, step = tl.cast(inner, INDEX) * UNIT, tl.cast(step, INDEX) * UNIT

@@ -59,7 +59,7 @@ def _positions(tile, length, TILING: tl.constexpr):
 
 @triton.jit
 def _edge_positions(tile, length, TILING: tl.constexpr):
-    """For a length that is not whole vectors. Those start at position 0, so in reverse the first is short."""
+    """`_positions` for a ragged length. Vectors start at position 0, so in reverse the first is short."""
     run, place = _runs(tile, TILING), tl.arange(0, TILING.run)[None, None, :]
     if TILING.reverse:
         missing, place = (0 - length) & (TILING.run - 1), TILING.run - 1 - place
@@ -175,10 +175,10 @@ def scan(
     CHECKED: tl.constexpr = mend is not None
     blocks = tl.cdiv(lanes, TILING.lanes)
     if TILING.window:
-        # By ticket, a tile waits only for tiles that have already started.
+        # Tiles are numbered in the order that they start, so each waits only for those already running.
         ticket = tl.atomic_add(board, 1, sem="relaxed").to(length.dtype)
         block, tile = ticket % blocks, ticket // blocks
-        # For every level of the tree.
+        # Room on the board for every level of the look-back's tree.
         room = (2 * tl.cdiv(length, TILING.run * TILING.runs) + 32) * TILING.lanes
         totals, plane = board + 2 + blocks * TILING.lanes + block * room, blocks * room
     else:

@@ -58,7 +58,7 @@ def first_context(tables, zeros, ORDER: tl.constexpr):
 
 @triton.jit
 def word_ending(tables, weights, context):
-    """What it adds to end the unfinished word, in place of its outlook, and then the history after it."""
+    """What ending the unfinished word adds, net of its outlook, followed by the history after it."""
     history, word, _ = context
     ending = ()
     if len(word) > 0:
@@ -78,7 +78,7 @@ def inherited(context, ending, slots):
 
 @triton.jit
 def most_gain(tables, weights, context, ending):
-    """No token adds more."""
+    """An upper bound on what any token adds."""
     history, word, phrase = context
     weight, most, _, _ = weights
     if len(word) > 0:

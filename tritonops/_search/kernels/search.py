@@ -66,7 +66,7 @@ def _log2(size):
 
 @triton.jit
 def _sum_of_logs(levels, width, frames):
-    """Scores leave out the softmax's divisors until the end."""
+    """The sum of the frames' softmax log-normalisers, which scores leave out until the end."""
     totals = tl.zeros([_BLOCK], tl.float64)
     for start in range(0, frames, _BLOCK):
         frame = (start + tl.arange(0, _BLOCK)).to(tl.int64)
@@ -183,7 +183,7 @@ def search_kernel(
             tokens, token_levels, reach = later_tokens, later_levels, largest(key_of(mass + level + most))
             start += CHUNK
 
-        # Those that won a slot take over from the prefixes that they come from.
+        # Each candidate that won a slot takes its state from the prefix that it extends.
         place, source = held_tickets // (SLOTS * SLOTS) - 1, held_tickets % SLOTS
         is_new = place >= 0
         token = tl.load(shortlists + place, mask=is_new, other=0)
@@ -204,7 +204,7 @@ def search_kernel(
         blank_peak = tl.where(is_new, NEVER, peak + blank_level)
         token_peak = tl.where(is_new, leaving_peak + token_level, token_peak)
 
-        # Masses are kept near 0, where floats are densest.
+        # Masses are shifted to near 0, where floats are most precise.
         held = tl.where(slot < beam, held, -HIGHEST)
         shift = finite_or_zero(score_of(largest(held)).to(dtype))
         offset += shift

@@ -15,7 +15,7 @@ LOWEST = tl.constexpr(-(2**31) + 1)
 
 @triton.jit
 def largest(values):
-    """Of one integer a slot. That instruction needs all 32 lanes."""
+    """The maximum of one integer a slot. The warp's one-instruction reduction needs all 32 lanes filled."""
     if values.shape[0] < 32:
         return tl.max(tl.broadcast_to(values[None, :], (2, values.shape[0])))
     else:

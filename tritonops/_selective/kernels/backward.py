@@ -1,8 +1,8 @@
 """The gradients: one program for each segment of a sequence and block of channels, from its last step back.
 
 States are found again from the checkpoints, never by dividing. For each span between two checkpoints, a
-program first notes the state before each chunk, in scratch memory that stays in the cache. It then takes the
-chunks last first, each forward and backward in registers.
+program first saves the state before each chunk (a note) in scratch memory that stays in the cache. It then
+takes the chunks last first, each forward and backward in registers.
 
 Sums over channels and over time leave as one part for each program, to be added in a fixed order.
 """
@@ -19,7 +19,7 @@ from tritonops.runtime.logarithms import LN_2
 
 @triton.jit
 def _note_places(scratch, count, TILE: tl.constexpr):
-    """Those of the program's first note. A thread's states are adjacent, and move 16 bytes at a time."""
+    """Pointers to the program's first note. A thread's states are adjacent, and move 16 bytes at a time."""
     BYTES: tl.constexpr = scratch.dtype.element_ty.primitive_bitwidth // 8
     VECTOR: tl.constexpr = min(TILE[1], 16 // BYTES)
     SIZE: tl.constexpr = TILE[0] * TILE[1] * TILE[2]
@@ -67,7 +67,7 @@ def _load_outputs(gs, Cs, t, steps, STEPS: tl.constexpr, TILE: tl.constexpr):
 
 @triton.jit
 def _retreat(state, carried, for_A, rates, inputs, outputs, resets, STEPS: tl.constexpr, TILE: tl.constexpr):
-    """One chunk. `carried` is the gradient for the state after it, and becomes that for the one before."""
+    """Go back through a chunk. `carried` goes from the gradient for the state after it to that before."""
     own, shared, bits = spread(inputs, (widen(outputs[0]),), (widen(outputs[1]),), resets, STEPS, TILE)
     deltas, drives, gs = own
     Bs, Cs = shared

@@ -61,7 +61,7 @@ def spread_channels(chunks, STEPS: tl.constexpr, TILE: tl.constexpr):
 
 @triton.jit
 def spread_shared(chunks, STEPS: tl.constexpr, TILE: tl.constexpr):
-    """The same for chunks like B's."""
+    """As `spread_channels`, for chunks like B's."""
     flat = _stacked(chunks)
     tile = flat.reshape(flat.numel // (4 * TILE[1]), TILE[1], 4)
     return _state_tiles(tile[:, None, :, None, :, None], len(chunks), STEPS, TILE[2])
@@ -69,7 +69,7 @@ def spread_shared(chunks, STEPS: tl.constexpr, TILE: tl.constexpr):
 
 @triton.jit
 def _swapped(values, BIT: tl.constexpr):
-    """What the thread has whose number differs in BIT. It compiles to one shuffle."""
+    """The values of the thread whose index differs in BIT. It compiles to one shuffle."""
     pairs = _as_bits(values).reshape(values.numel // (2 * BIT), 2, BIT)
     return (pairs ^ tl.xor_sum(pairs, 1)[:, None, :]).reshape(values.shape).to(values.dtype, bitcast=True)
 

@@ -9,7 +9,7 @@ from tritonops.runtime.device_functions import widen
 
 @triton.jit
 def load_inputs(windows, resets, t, steps, STEPS: tl.constexpr, TILE: tl.constexpr):
-    """A chunk of u, delta, B and the resets. Nothing is computed from them, which would wait for them."""
+    """Load a chunk of u, delta, B and the resets. They stay raw, as any use would stall on the loads."""
     places, step = tiles.channel_places(STEPS, TILE), tl.arange(0, STEPS)
     return (
         tiles.load_chunk(windows[0], places, t, steps),

@@ -22,7 +22,7 @@ def summary_kernel(
     B_batch: tl.int64, B_step: tl.int64, B_column: tl.int64,
     REVERSE: tl.constexpr, STEPS: tl.constexpr, TILE: tl.constexpr,
 ):  # fmt: skip
-    """With REVERSE, the gradient for y and C stand for u and B. The segment taken last needs no summary."""
+    """With REVERSE, pass y's gradient as u, and C as B. The segment taken last needs no summary."""
     sequence, row, start, steps, first, width = tiles.locate(
         T, channels, segment_steps, TILE, REVERSE, 1 - REVERSE
     )

@@ -19,7 +19,7 @@ def _read(logits, mask, SOFTMAX: tl.constexpr):
 
 @triton.jit
 def _gradient(logits, share, row, SOFTMAX: tl.constexpr, CLAMP: tl.constexpr):
-    """For symbols that `share` of all paths emit from their cell."""
+    """The gradient for logits whose symbol is emitted from its cell by `share` of all paths."""
     peak, log_sum, visits, limit, upstream = row
     values = tl.zeros(logits.shape, peak.dtype)
     if SOFTMAX:

@@ -10,7 +10,7 @@ from tritonops.runtime.logarithms import NEVER
 
 @triton.jit
 def _share(log_share, scores, exists):
-    """`log_share` lacks only the move's own score."""
+    """The share of paths that take a move. `log_share` has all terms but the move's own score."""
     score = tl.load(scores, mask=exists, other=0)
     return tl.where(exists, tl.exp2((log_share + score.to(tl.float64)).to(score.dtype)), 0.0)
 
@@ -26,7 +26,7 @@ def shares_kernel(
     logit_length_stride: tl.int64, target_length_stride: tl.int64, most_labels: tl.int32, N: tl.int32,
     divisor: tl.int32, BLOCK: tl.constexpr,
 ):  # fmt: skip
-    """Unless `divisor` is 0, it reduces the losses to `total` too, which spares the host a launch."""
+    """Unless `divisor` is 0, program 0 also reduces the losses to `total`, which saves a launch."""
     if (tl.program_id(0) == 0) & (divisor != 0):
         sums = tl.zeros([BLOCK], tl.float64)
         for start in range(0, N, BLOCK):
