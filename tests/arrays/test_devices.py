@@ -165,3 +165,16 @@ def test_checks_that_passed_are_forgotten(kernels):
         x = fnp.compute(x[indices], wait=True)
     assert len(x._cell.node.buffer.faults) <= 2
     assert x.tolist() == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "isin(a, b)", "interp(a, b, b)", "interp(a, a, b)", "interp(a, a, a, left=b[0])", "histogram(a, b)",
+        "histogram(a, weights=b)", "histogramdd([a, a], weights=b)", "bincount(a, b)", "digitize(a, b)",
+    ],
+)  # fmt: skip
+def test_mixing_devices_names_the_function_that_was_called(kernels, call):
+    a, b = fnp.arange(5, device="cpu"), fnp.arange(5, device=kernels)
+    with pytest.raises(ValueError, match=f"^{call.partition('(')[0]}: operands are on different devices"):
+        eval(f"fnp.{call}", {"fnp": fnp, "a": a, "b": b})

@@ -61,7 +61,12 @@ def test_errors_are_numpys(call):
 
 @pytest.mark.parametrize(
     ("call", "message"),
-    [("delete(x, 7, 1)", "axis 1 "), ("delete(x, [0, -6], 2)", "axis 2 "), ("nanargmin(x, 3)", "nanargmin")],
+    [
+        ("delete(x, 7, 1)", "axis 1 "),
+        ("delete(x, [0, -6], 2)", "axis 2 "),
+        ("delete(x, numpy.uint8([7]), 1)", "axis 1 "),
+        ("nanargmin(x, 3)", "nanargmin"),
+    ],
 )
 def test_an_error_names_the_axis_and_the_function(call, message):
     with pytest.raises(IndexError, match=message):

@@ -31,9 +31,9 @@ def _at_least(rank: int, arrays: Any) -> list[Array]:
     def raised(a: Array) -> Array:
         if a.ndim >= rank:
             return a
-        return a.reshape(
-            (1, *a.shape, 1, 1)[a.ndim // 2 :][:3] if rank == 3 else (1,) * (rank - a.ndim) + a.shape
-        )
+        if rank == 3 and a.ndim:  # (n,) becomes (1, n, 1), and (m, n) becomes (m, n, 1)
+            return a.reshape((1,) * (2 - a.ndim) + a.shape + (1,))
+        return a.reshape((1,) * (rank - a.ndim) + a.shape)
 
     return [raised(a) for a in convert_all(*arrays)]
 
@@ -99,7 +99,7 @@ def block(arrays: Any) -> Array:
 
 
 def bmat(obj: Any, ldict: Any = None, gdict: Any = None) -> np.matrix:
-    """NumPy's, on copies: it would take one of our arrays for a row of blocks."""
+    """`numpy.bmat` on host copies, as it would take an `Array` for a row of blocks."""
     if gdict is None:
         ldict, gdict = sys._getframe(1).f_locals, sys._getframe(1).f_globals
     return by_numpy("numpy.bmat", np.bmat, (obj, ldict, gdict), {})
@@ -163,18 +163,21 @@ def delete(arr: Any, obj: Any, axis: int | None = None) -> Array:
         obj = np.asarray(on_host(obj), None if np.size(obj) else int)
     if not isinstance(obj, slice) and obj.dtype == bool and obj.shape != (length,):
         raise ValueError(f"delete: a mask of shape {obj.shape} does not fit an axis of {length}")
-    if isinstance(obj, np.ndarray) and obj.dtype.kind == "i":
-        keys.checked(obj, axis, length, for_writing=False)  # or the error would name the first axis
-    if _needs_a_mask(length, obj, arr.device):
+    needs_a_mask = _needs_a_mask(length, obj, arr.device)
+    obj = obj if needs_a_mask else on_host(obj)
+    if isinstance(obj, np.ndarray | np.generic) and obj.dtype.kind in "iu":
+        # The code below indexes a vector, so its own bounds error would always name axis 0.
+        keys.checked(np.asarray(obj), axis, length, for_writing=False)
+    if needs_a_mask:
         mask = xp.ones(length, bool, device=arr.device)
         mask[obj] = False
         return arr[along(axis, mask)]
-    kept = np.delete(np.arange(length), on_host(obj))
+    kept = np.delete(np.arange(length), obj)
     return taken_along(arr, convert(kept, None, arr.device), axis=axis)
 
 
 def _needs_a_mask(length: int, obj: Any, device: str) -> bool:
-    """Counting a mask waits for the device too, so reading a few indices costs less."""
+    """Whether to delete by a mask on the device. Counting it waits too, so a few indices are read instead."""
     is_an_array = isinstance(obj, Array) and obj.ndim > 0
     if not can_read():
         return is_an_array
@@ -198,7 +201,7 @@ def insert(arr: Any, obj: Any, values: Any, axis: int | None = None) -> Array:
 
 
 def _order_with(length: int, places: np.ndarray, count: int, device: str) -> Any:
-    """Where each element of the result lies, among the old ones and then the new ones."""
+    """The source of each element of `insert`'s result, as an index into the old elements and then the new."""
     is_plain = places.dtype.kind == "i" and places.ndim <= 1 and places.size
     if (
         length < _LONG_AXIS

@@ -9,6 +9,7 @@ from frontend._array.reading import on_host
 from frontend._core.array import Array, node_of, result, wrap
 from frontend._core.dtypes import COMPLEX64, COMPLEX128
 from frontend._core.node import Node
+from frontend._core.types import require_same_device
 from frontend._ir import searching, sorting
 from frontend._ir.indexing import gather_along
 from frontend._numpy import basic as xp
@@ -37,7 +38,7 @@ def _is_stable(op: str, kind: str | None, order: Any, stable: bool | None) -> bo
 
 
 def _mirrored(a: Array) -> Array:
-    """Its order is the opposite, but NaN still comes last."""
+    """Values that sort in the opposite order, except that NaN still comes last. It is its own inverse."""
     return ~a if a.dtype.kind in "biu" else -a
 
 
@@ -124,7 +125,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Arra
     dtype = xp.result_type(a, v)
     if dtype.kind != "c":
         return result(searching.search(node_of(convert(a, dtype)), node_of(convert(v, dtype)), side))
-    # Sorted together, a value lies behind as many of `a` as its place is past its place among the values.
+    # Sort both together: a value's rank there, less its rank among the values, counts the `a` before it.
     values = v.ravel()
     ranks = argsort(argsort(xp.concatenate([values, a] if side == "left" else [a, values])))
     own = ranks[: v.size] if side == "left" else ranks[a.size :]
@@ -133,6 +134,7 @@ def searchsorted(a: Any, v: Any, side: str = "left", sorter: Any = None) -> Arra
 
 def digitize(x: Any, bins: Any, right: bool = False) -> Array:
     x, bins = convert_all(x, bins)
+    require_same_device("digitize", x.device, bins.device)
     if x.dtype.kind == "c":
         raise TypeError("digitize: x may not be complex")
     side = "left" if right else "right"

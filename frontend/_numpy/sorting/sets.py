@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from frontend._array.conversion import convert, convert_all
 from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import INT64, kind
+from frontend._core.types import require_same_device
 from frontend._ir.indexing import SCATTER, scatter
 from frontend._numpy import basic as xp
 from frontend._numpy.calls.arguments import as_axis, choice
@@ -97,6 +98,7 @@ def isin(
     element, known = convert_all(element, test_elements)
     if not known.size:
         return xp.full(element.shape, bool(invert), device=element.device)
+    require_same_device("isin", element.device, known.device)
     if {element.dtype.kind, known.dtype.kind} == {"i", "u"} and xp.result_type(element, known).kind == "f":
         return xp.asarray(_is_in_across_signs(element, known) != bool(invert))
     return xp.asarray(_is_among(element, sort(known, None), invert=bool(invert)))
@@ -109,7 +111,7 @@ def _is_among(element: Array, known: Array, *, invert: bool) -> Array:
 
 
 def _is_in_across_signs(element: Array, known: Array) -> Array:
-    """float64, the common type of int64 and uint64, would round. Equal bits are equal below the sign bit."""
+    """`isin` for int64 with uint64, by their bits: float64, their common type, would round."""
     bits = element.astype(INT64)
     return (bits >= 0) & isin(bits, known.astype(INT64))
 

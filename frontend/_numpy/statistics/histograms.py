@@ -13,7 +13,7 @@ from frontend._array.conversion import common_device, convert
 from frontend._array.reading import is_at_hand, on_host, read, settle
 from frontend._core.array import Array, node_of, values_of, wrap
 from frontend._core.dtypes import INT64, inexact_dtype, kind, working_dtype
-from frontend._core.types import array_type
+from frontend._core.types import array_type, require_same_device
 from frontend._core.views import zeros
 from frontend._ir.elementwise import cast
 from frontend._ir.indexing import adding_scatter, known_bound, scatter
@@ -31,7 +31,7 @@ __all__ = ["bincount", "histogram", "histogram2d", "histogram_bin_edges", "histo
 
 
 def _totals(places: Array, size: int, weights: Array | None = None) -> Array:
-    """`places` are known to lie in `range(size)`."""
+    """The count, or the sum of `weights`, in each of `size` bins. `places` must be in range."""
     dtype = INT64 if weights is None else weights.dtype
     wide = working_dtype(dtype) if kind(dtype) in "fc" else INT64
     totals = zeros(array_type((size,), wide, places.device))
@@ -44,7 +44,7 @@ def _totals(places: Array, size: int, weights: Array | None = None) -> Array:
 
 
 def _bins_needed(x: Any) -> int:
-    """One pass finds the largest value and shows a negative one, which is larger still without its sign."""
+    """`x.max() + 1`. The same pass finds a negative value, which as uint64 is larger than any other."""
     if isinstance(x, Array) and is_at_hand(x):
         settle(x)
         x = read(x) if (values := values_of(x)) is None else values
@@ -65,6 +65,7 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> Array:
         weights = convert(weights, None, x.device)
         if weights.shape != x.shape:
             raise ValueError(f"bincount: weights have shape {weights.shape}, but x {x.shape}")
+        require_same_device("bincount", x.device, weights.device)
         weights = weights.astype(np.float64, casting="safe")
     if x.size and ((bound := known_bound(node_of(x))) is None or bound > size):
         if size and not can_read() and isinstance(given, Array):
@@ -90,7 +91,7 @@ def _stone(x: Array, span: float, limits: tuple[Any, Any]) -> float:
     return span / min(range(1, max(100, math.isqrt(x.size)) + 1), key=risk) if span else 0
 
 
-# From the samples and their range, a bin's width.
+# Estimators of the bin width, from the samples and their range.
 _ESTIMATORS: dict[str, Callable[[Array, float], float]] = {
     "sqrt": lambda x, span: span / math.sqrt(x.size),
     "sturges": lambda x, span: span / (math.log2(x.size) + 1),
@@ -164,7 +165,7 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
 
 @remembering
 def _binned(*arrays: Array, axes: int) -> Array:
-    """Of the samples along each axis, then the edges along each, and then perhaps weights."""
+    """The histogram. `arrays` are each axis's samples, then each axis's edges, then any weights."""
     columns, edges, weights = arrays[:axes], arrays[axes : 2 * axes], arrays[2 * axes :]
     places: Any = 0
     for x, cuts in zip(columns, edges):  # each axis has a bin more at both ends, for what lies outside
@@ -174,8 +175,12 @@ def _binned(*arrays: Array, axes: int) -> Array:
     return _totals(places, math.prod(shape), *weights).reshape(shape)[(slice(1, -1),) * axes].copy()
 
 
-def _counts(columns: Sequence[Array], edges: Sequence[Array], weights: Array | None, density: Any) -> Array:
-    counts = _binned(*columns, *edges, *[weights] * (weights is not None), axes=len(edges))
+def _counts(
+    op: str, columns: Sequence[Array], edges: Sequence[Array], weights: Array | None, density: Any
+) -> Array:
+    operands = [*columns, *edges] if weights is None else [*columns, *edges, weights]
+    require_same_device(op, *(x.device for x in operands))
+    counts = _binned(*operands, axes=len(edges))
     if not density:
         return counts
     total = counts.sum()
@@ -191,7 +196,7 @@ def histogram(
 ) -> tuple[Array, Array]:
     x, weights = _samples("histogram", a, bins, weights)
     edges = histogram_bin_edges(x, bins, range)
-    return _counts([x], [edges], weights, density), edges
+    return _counts("histogram", [x], [edges], weights, density), edges
 
 
 def histogramdd(
@@ -208,7 +213,7 @@ def histogramdd(
     dtypes = [inexact_dtype(table.dtype) if limit is None else np.dtype(np.float64) for limit in limits]
     edges = [_edges(op, *one) for one in zip(columns, bins, limits, dtypes)]
     weights = _samples(op, columns[0], None, weights)[1]
-    counts = _counts(columns, edges, None if weights is None else weights.astype(np.float64), density)
+    counts = _counts(op, columns, edges, None if weights is None else weights.astype(np.float64), density)
     return counts.astype(np.float64), edges
 
 
