@@ -10,7 +10,7 @@ from typing import Any as _Any
 
 import numpy as _np
 
-# These know nothing of where an array lives, so NumPy's own serve.
+# These do not depend on where an array lives, so they are NumPy's own.
 from numpy import (
     False_, True_, base_repr, binary_repr, bool, bool_, broadcast_shapes, byte, cdouble, complex64,
     complex128, complexfloating, csingle, double, dtype, dtypes, e, emath, euler_gamma, exceptions, float16,
@@ -48,6 +48,7 @@ from frontend._numpy.manipulation.strided import *
 from frontend._numpy.io.text import *
 from frontend._numpy.calls.ufunc_methods import *
 from frontend._numpy.creation.windows import *
+from frontend._numpy.creation.requirements import *
 from frontend._numpy.basic import *
 from frontend._numpy.interop.dispatch import vectorize
 from frontend._numpy.interop.standard import API_VERSIONS as _API_VERSIONS, __array_namespace_info__
@@ -89,12 +90,12 @@ __all__ = sorted({name for name in dir() if not name.startswith("_")} - _HIDDEN 
 _deferring.apply_to(globals())
 _binding.bind_array({name: value for name, value in globals().items() if name in __all__})
 
-# What NumPy has beyond these is for strings, dates, records, masks and the like, and is NumPy's own.
 _SLOW_TO_IMPORT = {
     "benchmark": "frontend.benchmark",
     "testing": "frontend.testing",
     **{name: f"numpy.{name}" for name in "char core ctypeslib f2py ma polynomial rec strings".split()},
 }
+# The rest of NumPy's namespace (strings, dates, records, masks and the like) is forwarded to NumPy.
 _NUMPYS = {name for name in _np.__all__ if not name.startswith("_")} - {*__all__, *_SLOW_TO_IMPORT}
 __all__ = sorted({*__all__, *_NUMPYS})
 

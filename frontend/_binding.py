@@ -1,4 +1,4 @@
-"""Array sits below the functions, so its operators and methods are attached here."""
+"""Attach `Array`'s operators and methods. They need the functions, which `_core` cannot import."""
 
 import inspect
 from collections.abc import Mapping
@@ -17,14 +17,13 @@ from frontend._numpy.calls.foreign import Function, deferring
 from frontend._numpy.creation import arrays as creation
 from frontend._numpy.interop import dispatch, libraries, memory, standard
 from frontend._numpy.io import writers
-from frontend._numpy.ndarray import in_place as more_methods
 from frontend._numpy.ndarray import methods, operators, parts
 from frontend.storage import pickling
 
 _ARITHMETIC = [f"{form}{name}" for name in ("add", "sub", "mul", "truediv") for form in ("", "r", "i")]
 _OTHERS = "matmul rmatmul lt le gt ge eq ne neg abs float int index bool iter array_ufunc".split()
 _DEFINED_IN_C = {f"__{name}__" for name in (*_ARITHMETIC, *_OTHERS)}
-# Those that record on an array's node, and that `deferring` does not already make atomic.
+# Methods that use an array's node and so need the lock, which `deferring` takes for the others.
 _TAKE_NODES = """__contains__ __copy__ __deepcopy__ __dlpack__ __round__ byteswap copy flatten item
     nonzero partition ravel reshape sort to_device""".split()
 
@@ -67,19 +66,16 @@ def bind_array(public: Mapping[str, Any]) -> None:
     )
     attributes |= {name: _method(name, inspect.unwrap(public[name])) for name in with_operands.split()}
     attributes |= {name: _method(name, methods.conjugate) for name in ("conj", "conjugate")}
-    attributes |= {name: _method(name, getattr(more_methods, name)) for name in ("compress", "put")}
+    attributes |= {name: _method(name, getattr(methods, name)) for name in ("compress", "put")}
     attributes |= {"tofile": writers.tofile, "dump": pickling.to_file, "dumps": pickling.to_bytes}
     of_scalars = "as_integer_ratio bit_count denominator is_integer numerator"
     attributes |= {name: methods.of_scalar(name) for name in of_scalars.split()}
     attributes |= {"to_numpy": libraries.to_numpy, "_typ": libraries.PANDAS_KIND}
     attributes["data"] = property(lambda self: reading.snapshot(self).data)
-    attributes |= {
-        name: getattr(methods, name) for name in ("copy", "fill", "flatten", "reshape", "transpose")
-    }
+    own = "byteswap copy fill flat flatten imag partition real reshape resize setflags sort tobytes transpose"
+    attributes |= {name: getattr(methods, name) for name in own.split()}
     attributes |= {"item": reading.item, "tolist": reading.tolist, "to_device": creation.to_device}
     attributes |= {"mT": property(xp.matrix_transpose)}
-    composed = "byteswap flat imag partition real resize setflags sort tobytes"
-    attributes |= {name: getattr(more_methods, name) for name in composed.split()}
     attributes |= {"flags": property(Flags), "view": _method("view", parts.view)}
     attributes |= {name: atomic(attributes[name]) for name in _TAKE_NODES}
     attributes |= host_forms.for_methods(attributes)

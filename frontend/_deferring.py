@@ -1,6 +1,7 @@
-"""Puts the rule of `_numpy.calls.foreign` around every public function that NumPy or SciPy has too.
+"""Wrap every public function that NumPy or SciPy also has, so that it falls back to theirs for foreign input.
 
-The layers below call one another directly, so they pay nothing for it and always get our arrays.
+`_numpy.calls.foreign` defines the fallback. The layers below call the unwrapped functions, so they pay
+nothing for it and always get our arrays.
 """
 
 import functools
@@ -26,7 +27,7 @@ from frontend._numpy.interop.libraries import giving_position
 from frontend._numpy.io import files
 from frontend.lib import stride_tricks
 
-_WAYS_IN = "array asanyarray asarray asarray_chkfinite ascontiguousarray asfortranarray require".split()
+_CONVERTERS = "array asanyarray asarray asarray_chkfinite ascontiguousarray asfortranarray require".split()
 _TAKE_ANYTHING = {*files.__all__, *memory.__all__, *overlaps.__all__, "bmat", "isscalar"}
 _VIEWS = """array_split as_strided broadcast_to diagonal dsplit expand_dims flip fliplr flipud hsplit imag
     matrix_transpose moveaxis ravel real real_if_close reshape rollaxis rot90 sliding_window_view split
@@ -49,6 +50,7 @@ def _rearranges_numpys_array(args: tuple[Any, ...], kwargs: dict[str, Any]) -> b
     return len(operands) == 1 and of_numpys_array(operands, {})
 
 
+# Further calls that go to NumPy: on plain numbers, and those that would view or write a NumPy array.
 _ALSO_IF: dict[str, Test] = {
     **dict.fromkeys((*_VIEWS, *_WRITERS), of_numpys_array),
     **dict.fromkeys(("around", "clip", "round"), of_numbers_alone),  # these are ufuncs in all but name
@@ -62,7 +64,7 @@ _ALSO_IF: dict[str, Test] = {
 
 
 def _viewing_each(ours: Function, theirs: Function, copies: bool) -> Function:
-    """For a function with a result for each argument: NumPy's arrays get NumPy's views, and the rest ours."""
+    """Wrap a function that returns a view of each argument, so that NumPy's arrays get NumPy's views."""
 
     @functools.wraps(ours)
     def function(*arrays: Any, **options: Any) -> Any:
@@ -71,15 +73,15 @@ def _viewing_each(ours: Function, theirs: Function, copies: bool) -> Function:
             return ours(*arrays, **options)
         if all(is_numpys):
             return theirs(*arrays, **options)
-        outlines = [x if it else np.broadcast_to(0, xp.shape(x)) for x, it in zip(arrays, is_numpys)]
-        pairs = zip(ours(*arrays, **options), theirs(*outlines, **options))
+        stand_ins = [x if it else np.broadcast_to(0, xp.shape(x)) for x, it in zip(arrays, is_numpys)]
+        pairs = zip(ours(*arrays, **options), theirs(*stand_ins, **options))
         return tuple(pair[it] for pair, it in zip(pairs, is_numpys))
 
     return function
 
 
-def _ruled(ours: Function, name: str, path: str, theirs: Function) -> Function:
-    if name in _WAYS_IN:
+def _with_fallback(ours: Function, name: str, path: str, theirs: Function) -> Function:
+    if name in _CONVERTERS:
         return entering(ours, path, theirs)
     if name in _VIEWS_OF_EACH:
         ours = _viewing_each(ours, theirs, copies=name == "meshgrid")
@@ -88,7 +90,7 @@ def _ruled(ours: Function, name: str, path: str, theirs: Function) -> Function:
 
 def apply_to(top: dict[str, Any]) -> None:
     """Replace the functions in `top`, the globals of `frontend`, and in its submodules."""
-    ruled: dict[tuple[Function, str], Function] = {}  # so that two names for one function stay one
+    wrapped: dict[tuple[Function, str], Function] = {}  # so that two names for one function stay one
     for namespace, model, shared in (
         (top, "numpy", set(np.__all__) - _TAKE_ANYTHING),
         (vars(linalg), "numpy.linalg", linalg.__all__),
@@ -100,14 +102,14 @@ def apply_to(top: dict[str, Any]) -> None:
             ours: Any = namespace.get(alias)
             if not (inspect.isfunction(ours) and ours.__module__.partition(".")[0] == "frontend"):
                 continue
-            name = ours.__name__ if alias not in _WAYS_IN and ours.__name__ in shared else alias
-            if name in shared and (ours, name) not in ruled:
-                function = _ruled(ours, name, f"{model}.{name}", imported_at_call(model, name))
+            name = ours.__name__ if alias not in _CONVERTERS and ours.__name__ in shared else alias
+            if name in shared and (ours, name) not in wrapped:
+                function = _with_fallback(ours, name, f"{model}.{name}", imported_at_call(model, name))
                 function = host_forms.dispatched(function, f"{model}.{name}")
                 function.__module__ = namespace["__name__"]  # where pickle looks for it
                 function.__name__ = function.__qualname__ = name
-                ruled[ours, name] = function
-            namespace[alias] = ruled.get((ours, name), ours)
+                wrapped[ours, name] = function
+            namespace[alias] = wrapped.get((ours, name), ours)
     for name in ("argmax", "argmin", "nanargmax", "nanargmin"):
         top[name] = giving_position(top[name])
         top[name].__module__ = "frontend"

@@ -80,7 +80,7 @@ def polysub(a1: Any, a2: Any) -> Array:
 
 
 def _may_drop_zeros(p: Array) -> bool:
-    """A coefficient that is zero still has a gradient."""
+    """Whether zero coefficients may be trimmed. Not if `p` is watched, as they still have gradients."""
     return can_read() and not is_followed(node_of(p))
 
 

@@ -113,7 +113,7 @@ def _transformed(op: str, name: str, a: Any, s: Any, axes: Any, norm: str | None
 
 
 def _for_cufft(a: Array, name: str, axes: tuple[int, ...], sizes: tuple[int, ...], norm: str) -> Array:
-    """What surrounds the transform is recorded, as torch would give it passes of its own."""
+    """The transform on a GPU. Scaling and symmetry are ops that fuse, where torch would add passes."""
     if name == "irfftn":
         formula = functools.partial(_with_real_ends, axes, sizes[-1])
         a = wrap(remembered(_programs, ((x := node_of(a)).type, axes, sizes[-1]), formula, x))
@@ -123,7 +123,7 @@ def _for_cufft(a: Array, name: str, axes: tuple[int, ...], sizes: tuple[int, ...
 
 
 def _with_real_ends(axes: tuple[int, ...], size: int, spectrum: Node) -> Node:
-    """cuFFT's result is undefined unless the terms that are their own mirror images agree with themselves."""
+    """Make the zero and Nyquist terms Hermitian. cuFFT's inverse real transform is undefined otherwise."""
     with HostOff():
         a, others = handle(Cell(spectrum), None), axes[:-1]
         ends = a[along(axes[-1] % a.ndim, slice(1) if size % 2 else slice(0, None, size // 2))]

@@ -15,8 +15,8 @@ def _dtype_of(value: Any) -> Any:
     return value.dtype if isinstance(value, Array | np.ndarray | np.generic) else value
 
 
-def _outline(value: Any) -> Any:
-    """What NumPy needs of an array to know its dtype."""
+def _stand_in(value: Any) -> Any:
+    """An empty NumPy array in place of an `Array`, for functions that look only at the dtype."""
     return np.empty(0, value.dtype) if isinstance(value, Array) else value
 
 
@@ -48,7 +48,7 @@ def min_scalar_type(a: Any, /) -> np.dtype:
 
 
 def common_type(*arrays: Any) -> Any:
-    return np.common_type(*map(_outline, arrays))
+    return np.common_type(*map(_stand_in, arrays))
 
 
 def isdtype(dtype: Any, kind: Any) -> bool:
@@ -68,7 +68,7 @@ def issubdtype(arg1: Any, arg2: Any) -> bool:
 
 
 class finfo:
-    """NumPy's limits of a floating-point dtype or array. Those that the array API names are Python floats."""
+    """`numpy.finfo` of a dtype or an array. The attributes that the array API names are Python floats."""
 
     def __new__(cls, *given: Any) -> Any:
         try:
@@ -102,7 +102,7 @@ class finfo:
 
 
 def _typed_float(value: Any) -> float:
-    """A float64 is a Python float already."""
+    """`value` as a Python float. A NumPy float64 is one already, and stays."""
     return float(value) if value.dtype.itemsize <= FLOAT32.itemsize else value
 
 
@@ -117,7 +117,7 @@ def isscalar(element: Any) -> bool:
 def iscomplexobj(x: Any) -> bool:
     if isinstance(x, list | tuple):
         return any(map(iscomplexobj, x))
-    return np.iscomplexobj(_outline(x.example if type(x) is RunTimeNumber else x))
+    return np.iscomplexobj(_stand_in(x.example if type(x) is RunTimeNumber else x))
 
 
 def isrealobj(x: Any) -> bool:

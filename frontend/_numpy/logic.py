@@ -24,7 +24,7 @@ from frontend._numpy.math.reductions import all as all_true
 from frontend._runtime.masks import Mask
 
 _Formula = Callable[..., Node]
-_ABSENT = object()  # None is a value to choose
+_ABSENT = object()  # None is a valid operand of `where`
 
 
 def _require_boolean(op: str, dtype: np.dtype | None) -> None:
@@ -52,7 +52,7 @@ def _comparison(name: str, compare: _Formula) -> Ufunc:
 
 
 def _compare_mixed_signs(compare: _Formula, x: Node, y: Node) -> Node:
-    """An int64 and a uint64, exactly. float64, their common type, is exact enough once one is negative."""
+    """Compare an int64 with a uint64 exactly: as uint64, or as float64 if the signed one is negative."""
     negative = ops.less(x if x.dtype == INT64 else y, 0)
     roughly, exactly = (compare(ops.cast(x, dtype), ops.cast(y, dtype)) for dtype in (FLOAT64, UINT64))
     return ops.where(negative, roughly, exactly)
@@ -125,7 +125,7 @@ def _where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /) -> Any:
 
 def _where_on_host(condition: Any, x: Any, y: Any) -> np.ndarray:
     if (type(x) is int and not 0 <= x < 128) or (type(y) is int and not 0 <= y < 128):
-        x, y = (np.asarray(choice, np.result_type(x, y)) for choice in (x, y))  # NumPy would wrap it
+        x, y = (np.asarray(choice, np.result_type(x, y)) for choice in (x, y))  # NumPy would wrap a large int
     return np.where(condition, x, y)
 
 

@@ -22,7 +22,7 @@ from frontend._ir.views import broadcast, full, reshape
 from frontend._numpy.calls.arguments import as_axis
 from frontend._numpy.calls.ufuncs import Operands
 from frontend._numpy.math.reductions import accumulated_dtype
-from frontend._numpy.math.scans import accumulate, along, scanned
+from frontend._numpy.math.scans import accumulate, broadcast_resets, scanned
 
 
 def _cumulative(op: Primitive, x: Any, axis: Any, reverse: bool, exclusive: bool, resets: Any) -> Array:
@@ -43,7 +43,7 @@ def _cumulative(op: Primitive, x: Any, axis: Any, reverse: bool, exclusive: bool
 
 
 def _checked_resets(op: str, resets: Array, shape: Shape, device: str) -> Node:
-    """With the rank of `shape`."""
+    """`resets`, checked, with leading axes of 1 up to the rank of `shape`."""
     if resets.dtype != BOOL:
         raise TypeError(f"{op}: resets must be boolean, not {resets.dtype}")
     require_same_device(op, device, resets.device)
@@ -130,7 +130,7 @@ def linear_recurrence(
     step, flags = (*shape[:axis], *shape[axis + 1 :]), []
     if resets is not None:
         resets = convert(operands.values[-1], None, operands.device)
-        flags = [along(_checked_resets(op, resets, shape, a.type.device), axis, shape[axis])]
+        flags = [broadcast_resets(_checked_resets(op, resets, shape, a.type.device), axis, shape[axis])]
         a = where(flags[0], 0, a)
     if start:
         if not broadcasts_to(start[0].shape, step):
@@ -145,5 +145,5 @@ def linear_recurrence(
         final = reshape(direction.part(h, shape[axis] - 1, 1), step)
     else:
         final = broadcast(start[0], step) if start else full(h.type.with_shape(step), 0)
-    holds = Cell(cast(h, dtype)), Cell(final)  # both, before either can start a flush
+    holds = Cell(cast(h, dtype)), Cell(final)  # hold both first, as wrapping one may start a flush
     return tuple([wrap(hold.node) for hold in holds])

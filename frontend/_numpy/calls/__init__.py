@@ -1,1 +1,1 @@
-"""What NumPy's functions share: checks of arguments, ufuncs, and the rule for what is not ours."""
+"""What the functions share: argument checks, ufuncs, learnt rules, and the fallback to NumPy."""

@@ -29,10 +29,6 @@ def as_integers(values: Any) -> tuple[int, ...]:
     return (operator.index(values),)
 
 
-def _listed(axis: Any) -> Any:
-    return [axis] if type(axis) is bool else as_integers(axis)
-
-
 def as_shape(op: str, shape: Any) -> Shape:
     sizes = as_integers(shape)
     if min(sizes, default=0) < 0:
@@ -50,12 +46,12 @@ def as_axis(op: str, axis: Any, rank: int) -> int:
 
 
 def as_axes(op: str, axis: Any, rank: int) -> tuple[int, ...]:
-    """In the order given. None means all."""
+    """Non-negative axes, in the order given. None means all."""
     if axis is None:
         return tuple(range(rank))
-    axes = tuple(
-        [as_axis(op, one, rank) for one in (axis if isinstance(axis, tuple | list) else _listed(axis))]
-    )
+    # `as_integers` would turn a bool into an int, which `as_axis` could no longer refuse.
+    listed = axis if isinstance(axis, tuple | list) else [axis] if type(axis) is bool else as_integers(axis)
+    axes = tuple([as_axis(op, one, rank) for one in listed])
     if len(set(axes)) < len(axes):
         raise ValueError(f"{op}: repeated axis in {axis}")
     return axes
@@ -68,12 +64,12 @@ def choice(op: str, name: str, value: Any, options: Collection[Any]) -> Any:
 
 
 def as_order(op: str, order: Any, options: Collection[Any] = ORDERS) -> Any:
-    """NumPy takes the letter in either case."""
+    """A memory order in upper case, as NumPy takes either case."""
     return choice(op, "order", order.upper() if isinstance(order, str) else order, options)
 
 
 def refuse_if(is_bad: Any, error: type[Exception], message: str) -> None:
-    """For a test of values on the host. If they are float arguments of `jit`, every call repeats it."""
+    """Raise if the host value `is_bad` is true. If it depends on `jit`'s floats, each call retests it."""
 
     def check(verdict: Any) -> bool:
         if verdict:
@@ -81,7 +77,7 @@ def refuse_if(is_bad: Any, error: type[Exception], message: str) -> None:
         return False
 
     if type(is_bad) is RunTimeNumber:
-        np.frompyfunc(check, 1, 1)(is_bad)  # `jit` keeps what ufuncs do to its numbers
+        np.frompyfunc(check, 1, 1)(is_bad)  # `jit` replays ufuncs on its run-time numbers
     else:
         check(is_bad if type(is_bad) is bool else np.any(is_bad))
 

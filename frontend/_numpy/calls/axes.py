@@ -13,7 +13,7 @@ from frontend._numpy.calls.remembering import remembering
 
 
 def along(axis: int, key: Any) -> tuple[Any, ...]:
-    """The index that applies `key` to an axis, which is not negative."""
+    """The index tuple that applies `key` to `axis`, which must not be negative."""
     return (*[slice(None)] * axis, key)
 
 
@@ -24,7 +24,7 @@ def taken(a: Array, places: Array) -> Array:
 
 @remembering
 def taken_along(a: Array, places: Array, *, axis: int) -> Array:
-    """The same along any axis, for a vector of places."""
+    """`take(a, places, axis)` for a vector of int64 places that are known to be in range."""
     return xp.moveaxis(taken(xp.moveaxis(a, axis, 0), places), 0, axis).copy()
 
 
@@ -33,20 +33,19 @@ def flat_if_none(op: str, a: Array, axis: Any) -> tuple[Array, int]:
 
 
 def on_last_axis(formula: Callable[[Node], Node], a: Array, axis: int) -> Array:
-    """A formula that keeps the shape, as a new row-major array."""
+    """Apply a shape-preserving `formula` of the last axis along `axis`. The result is row-major."""
     return xp.moveaxis(wrap(formula(node_of(xp.moveaxis(a, axis, -1)))), -1, axis).copy()
 
 
 def as_rows(op: str, a: Array, axis: Any) -> tuple[Array, tuple[int, ...]]:
-    """With the chosen axes merged into the last; and the shape that `keepdims` gives."""
+    """`a` with the given axes merged into one last axis, and the shape that `keepdims` would give."""
     axes = as_axes(op, axis, a.ndim)
     others = [one for one in range(a.ndim) if one not in axes]
     shape = (*(a.shape[one] for one in others), math.prod(a.shape[one] for one in axes))
-    return a.transpose([*others, *axes]).reshape(shape), tuple(
-        1 if i in axes else n for i, n in enumerate(a.shape)
-    )
+    kept = tuple(1 if i in axes else n for i, n in enumerate(a.shape))
+    return a.transpose([*others, *axes]).reshape(shape), kept
 
 
 def as_scalar(a: Array) -> Array:
-    """What NumPy returns as a scalar, if it is 0-d."""
+    """`a`, or if it is 0-d the scalar that NumPy would return."""
     return a if a.ndim else a[()]

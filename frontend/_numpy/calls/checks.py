@@ -1,4 +1,4 @@
-"""Checks of values, which raise at the call if the host can know, and else when the result is read."""
+"""Checks of array values. They raise at the call if the values can be read, and else when the result is."""
 
 from typing import Any
 
@@ -20,14 +20,18 @@ def can_read() -> bool:
 
 
 def settled(results: Any) -> Any:
-    """Starts the work at the call, so that an error in it comes at that line."""
+    """Start computing `results` now, so that an error is raised at the caller's line."""
     if can_read():
         settle(*results if isinstance(results, tuple) else [results])
     return results
 
 
 def checked(value: Array, is_good: Array, error: Exception, waits: bool = True) -> Array:
-    """`value`, if all is good. Where it cannot wait for the answer, the result raises when it is read."""
+    """`value`, or raise `error` unless all of `is_good` is true.
+
+    While a function is recorded, or if the check would wait for the device and `waits` is false, the error is
+    raised when the result is read.
+    """
     if can_read() and (waits or is_at_hand(is_good)):
         if not is_good.all():
             raise error
@@ -39,7 +43,7 @@ def checked(value: Array, is_good: Array, error: Exception, waits: bool = True) 
 
 
 def below(op: str, indices: Any, size: int, what: str, device: str) -> Array:
-    """The same, if all lie in `range(size)`. On a GPU it does not wait, and a fault shows at a read."""
+    """`indices`, checked to lie in `range(size)`. On a GPU the error is raised when the result is read."""
     complaint = Complaint(op, ValueError, f"{what} {{value}} is outside 0 to {size - 1}")
     if isinstance(indices, Array) and not is_at_hand(indices):
         return wrap(in_range(node_of(indices), 0, size - 1, complaint))

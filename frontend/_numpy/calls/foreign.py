@@ -1,7 +1,7 @@
-"""What is not ours goes to NumPy, and comes back as NumPy's.
+"""Fall back to NumPy for foreign arguments: those that an `Array` cannot stand for.
 
-Our arrays stand for plain NumPy arrays of numbers, and for nothing else. Labels, masks, overrides and other
-dtypes mean something that a copy of the numbers would lose.
+Our arrays stand only for plain NumPy arrays of numbers. Labels, masks, overrides and other dtypes mean
+something that a copy of the numbers would lose.
 """
 
 import contextlib
@@ -59,7 +59,7 @@ def is_foreign(value: Any, function: str = "") -> bool:
 
 
 def would_change_meaning(value: Any) -> bool:
-    """Whether its operators and methods may differ from those of an array of its numbers."""
+    """Whether the operators and methods of `value` may differ from those of an array of its numbers."""
     kind: Any = type(value)
     if isinstance(value, np.ndarray):
         return kind not in (np.ndarray, np.memmap)
@@ -77,19 +77,19 @@ def as_argument(op: str, value: Any, device: str) -> Array:
 
 
 def adopted(value: Any, device: str | None = None) -> Any:
-    """A result of NumPy's: as our array if that can stand for it, and else as it is."""
+    """A result of NumPy's as an `Array` if one can stand for it, and else unchanged."""
     return convert(value, None, device) if type(value) is np.ndarray and is_supported(value.dtype) else value
 
 
 def deferring(ours: Function, name: str, theirs: Function, also_if: Test | None = None) -> Function:
-    """`ours`, unless an argument is foreign, a dtype is not for our arrays, or `also_if` holds.
+    """Wrap `ours` to call `theirs` instead if an argument is foreign, a dtype unsupported or `also_if` true.
 
-    `also_if` is not asked when the first argument is our array.
+    `also_if` is not asked when the first argument is an `Array`.
     """
 
     @functools.wraps(ours)
     def function(*args: Any, **kwargs: Any) -> Any:
-        runs_users_code = False  # which may wait for other threads
+        runs_users_code = False  # a callback may wait for other threads, so it must run without the lock
         for value in (*args, *kwargs.values()) if kwargs else args:
             if (kind := type(value)) in _USUAL:
                 continue
@@ -114,7 +114,7 @@ def deferring(ours: Function, name: str, theirs: Function, also_if: Test | None 
 
 
 def of_numbers_alone(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """There is nothing to fuse or to differentiate, and the result must pass wherever a number does."""
+    """Whether all operands are plain numbers. Then nothing can fuse, and the result must be one too."""
     for value in args:
         if not issubclass(type(value), _NUMBERS):
             return False
@@ -124,25 +124,25 @@ def of_numbers_alone(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
 
 
 def of_numpys_array(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-    """For a function that views or writes its first argument, whose memory a device copy would not be."""
+    """Whether the first argument is NumPy's array, which a view or a write of our copy would not reach."""
     given = args[:1] or [kwargs.get(name) for name in ("a", "arr", "array", "ary", "dst", "m", "val", "x")]
     return any(type(value) is np.ndarray for value in given)
 
 
 def imported_at_call(module: str, name: str) -> Function:
-    """A function of a module that is slow to import."""
+    """A proxy for `module.name` that imports the module only when it is called."""
     return lambda *args, **kwargs: getattr(importlib.import_module(module), name)(*args, **kwargs)
 
 
 def deferring_ufunc(ours: Function, name: str, model: np.ufunc | None) -> Function:
-    """With no `model` it is SciPy's."""
-    silently = np.errstate(all="ignore")  # as ours is
+    """`deferring` for a ufunc. With no `model`, the fallback is the `scipy.special` function of that name."""
+    silently = np.errstate(all="ignore")  # our ufuncs report no floating-point errors either
     theirs = silently(model or imported_at_call("scipy.special", name))
     return deferring(ours, f"{'numpy' if model else 'scipy.special'}.{name}", theirs, of_numbers_alone)
 
 
 def entering(ours: Function, name: str, theirs: Function) -> Function:
-    """For `asarray` and its kin, the way onto the device: whatever NumPy makes a plain array of is ours."""
+    """`deferring` for `asarray` and its kin: what NumPy would make a plain array becomes an `Array`."""
     is_lazy = name in ("numpy.asarray", "numpy.asanyarray")
 
     @functools.wraps(ours)
@@ -167,7 +167,7 @@ def entering(ours: Function, name: str, theirs: Function) -> Function:
 
 
 class DeferringClass(type):
-    """For a class that has the name of one of NumPy's. Its `_is_for_numpy` is `also_if`."""
+    """`deferring` for the constructor of a class that NumPy also has. `_is_for_numpy` serves as `also_if`."""
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         name, also_if = cls.__name__, getattr(cls, "_is_for_numpy", None)

@@ -1,7 +1,7 @@
-"""Find how a rule depends on its operands' sizes from two trials, and check that on a third.
+"""Generalise a rule to any sizes: fit a recipe to two trials, and check it on a third.
 
-What is the same in both trials is a constant. A number that differs must be a size, a product of some axes
-of one value, or a sum over the operands, perhaps times or plus a constant. Or else there is no recipe.
+What is the same in both trials is a constant. A number that differs must be a size, a product of some axes of
+one value, or a sum over the operands, perhaps times or plus a constant. Otherwise there is no recipe.
 """
 
 import itertools
@@ -16,10 +16,10 @@ from frontend._core.node import Node
 from frontend._core.types import Type
 from frontend._core.views import Reindexing
 
-Trial = tuple[list[Any], Any]  # what a recipe would be given, and what it must make of that
+Trial = tuple[list[Any], Any]  # a recipe's inputs (sizes and types), and the rule that it must give for them
 Pair = tuple[Any, Any]  # a value in each trial
 
-_MOST_AXES = 8  # whose products are tried
+_MOST_AXES = 8  # every product of a value's axes is tried, so their number is limited
 _FARTHEST_REACH = 2**16
 _EXACT_BELOW = {np.dtype(name): 2**24 for name in "f4 c8".split()}
 _EXACT_BELOW |= {np.dtype(name): 2**53 for name in "f8 c16 i8 u8".split()}
@@ -30,16 +30,20 @@ class _Irregular(Exception):
 
 
 def reach_of(options: Sequence[Any]) -> int:
-    """The most that they can add up to. A function may compare a size with that, or take it from one."""
+    """The sum of the numeric options' magnitudes. Up to this size, a function may behave irregularly.
+
+    It may compare a size with an option, or subtract one from it.
+    """
     numbers: list[Any] = [reach_of(x) if type(x) is tuple else x for x in options]
     return sum(math.ceil(abs(x)) for x in numbers if isinstance(x, int | float) and abs(x) < math.inf)
 
 
 def trial_sizes(count: int, reach: int) -> tuple[list[int], ...]:
-    """Primes, so that no two products agree, and small ones, so that a float32 holds those exactly.
+    """Three sets of `count` sizes, all beyond `reach`; or none if that is too far.
 
-    Each grows by another amount, which tells whom a constant was added to. And each more than doubles,
-    which shows in an op that works by halves. The third set is even.
+    The first two are primes, so that no two products agree, and small, so that float32 holds the products
+    exactly. Each size grows by a different amount, which shows which one a constant was added to, and more
+    than doubles, which exposes an op that works by halving. The third set is even.
     """
     if reach > _FARTHEST_REACH:
         return ()
@@ -69,7 +73,10 @@ def recipe_for(trials: Sequence[Trial], reach: int) -> recipes.Recipe | None:
 
 
 class _Fitting:
-    """A part is what `Recipe` calls one: the number of a value, or if negative, of a constant."""
+    """Builds a recipe's steps from pairs of values, one from each trial.
+
+    As in `Recipe`, a part is the index of a value or, if negative, of a constant.
+    """
 
     def __init__(self, given: list[Pair]) -> None:
         self.constants: list[Any] = []
@@ -78,7 +85,7 @@ class _Fitting:
         self._known = {pair: place for place, pair in enumerate(given)}  # the sizes and types that vary
         self._shapes = [(a.shape, b.shape) for a, b in given if isinstance(a, Type)]  # all met so far
         self._operands = [*self._shapes]
-        self._derived: set[Pair] = set()  # sizes that come of another and a constant
+        self._derived: set[Pair] = set()  # sizes that are another size times or plus a constant
 
     def part(self, a: Any, b: Any) -> int:
         if isinstance(a, tuple) and isinstance(b, tuple):
@@ -133,7 +140,7 @@ class _Fitting:
         return self._known[a, b]
 
     def _number(self, same: Any, a: Any, b: Any, kind: int, like: Any) -> int:
-        """A scalar's value. `same` is what stands for it if it does not vary."""
+        """The part for a scalar with the values `a` and `b`. If they are equal, it is the constant `same`."""
         if same.dtype.type(a) == same.dtype.type(b) or (a != a and b != b):
             return self._constant(same)
         limit = _EXACT_BELOW.get(same.dtype, 0)
@@ -164,7 +171,7 @@ class _Fitting:
         return self._known[a, b]
 
     def _formulas(self) -> Iterator[tuple[int, tuple[Pair, ...], tuple[int, ...]]]:
-        """Each has a kind, its terms, and its value in each trial."""
+        """The candidate formulas for a size, each as its kind, its terms and its value in each trial."""
         for shapes in dict.fromkeys(self._shapes):
             sizes = [pair for pair in zip(*shapes) if pair[0] != pair[1]]
             if len(sizes) > _MOST_AXES:

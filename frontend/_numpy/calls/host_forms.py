@@ -1,8 +1,8 @@
-"""The functions that enter by the core, beside ufuncs and operators: for their rules, or for NumPy's own to
-stand in when their operands are small.
+"""The functions, other than ufuncs and operators, that take the core's fast dispatch.
 
-Any other runs on the host too, primitive by primitive, which takes some tens of microseconds. NumPy's
-function may stand in only if it gives what ours does, writes nothing and warns of nothing.
+There a function may repeat a learnt rule or, on small operands, run as its host form: NumPy's own function. A
+host form must give what ours does, write nothing and warn of nothing. Unlisted functions run on the host too,
+but primitive by primitive, which takes some tens of microseconds.
 """
 
 import functools
@@ -19,7 +19,7 @@ from frontend._core.reshaping import ReshapingFunction
 
 class _Form(NamedTuple):
     operands: int
-    size: Any = AS_OPERANDS  # or a function of the arguments, which gives bytes
+    size: Any = AS_OPERANDS  # the result's size: a constant of `dispatch`, or a function of the arguments
     numpy: Callable[..., Any] | None = None  # by default, the function of that name
     has_rules: bool = False
     joins: bool = False
@@ -46,18 +46,18 @@ def _of_repeats(a: Any, repeats: Any, *options: Any, **keywords: Any) -> int:
 
 
 def _of_crossed(a: Any, b: Any, *options: Any, **keywords: Any) -> float:
-    """NumPy warns of vectors in the plane."""
+    """Infinite unless the vectors have 3 components, so that NumPy, which warns of 2, is not used."""
     is_in_space = a.shape[-1] == b.shape[-1] == 3 and not (options or keywords)
     return a.itemsize * np.broadcast(a, b).size if is_in_space else math.inf
 
 
 def _without_ddof(spread: Callable[..., Any]) -> Callable[..., Any]:
-    """NumPy may warn of that."""
+    """A host form that does not take `ddof`, with which NumPy may warn."""
     return lambda a, axis=None, *, keepdims=False: spread(a, axis, keepdims=keepdims)
 
 
 def _sum(a: Any, axis: Any = None, dtype: Any = None, *, keepdims: bool = False) -> Any:
-    """`numpy.sum` spends half its time on the way to this."""
+    """`numpy.sum` without its Python wrapper, which takes half the time."""
     return np.add.reduce(a, axis, dtype, None, keepdims)  # type: ignore[call-overload]
 
 
@@ -98,7 +98,7 @@ _FORMS = {
     "numpy.var": _Form(1, numpy=_without_ddof(np.var), has_rules=True),
 }
 _PLAIN_PADDING = frozenset(("constant", "edge", "reflect", "symmetric", "wrap"))
-_OTHER_WAYS_IN: dict[str, Callable[..., Any]] = {
+_WITHOUT_HOST_FORM: dict[str, Callable[..., Any]] = {
     **{
         f"numpy.{name}": functools.partial(Function, operands=1, has_rules=True)
         for name in "angle nanmax nanmean nanmin nanstd nansum nanvar".split()
@@ -114,9 +114,9 @@ _METHODS = "all any astype copy cumprod cumsum dot flatten max mean min prod sum
 
 
 def dispatched(general: Callable[..., Any], path: str, numpy: Callable[..., Any] | None = None) -> Any:
-    """`general` itself if it has no form here."""
-    if path in _OTHER_WAYS_IN:
-        return functools.wraps(general)(_OTHER_WAYS_IN[path](general))
+    """`general` behind the core's fast dispatch if `path` is listed here, and else as it is."""
+    if path in _WITHOUT_HOST_FORM:
+        return functools.wraps(general)(_WITHOUT_HOST_FORM[path](general))
     if (form := _FORMS.get(path)) is None:
         return general
     numpy = numpy or form.numpy or operator.attrgetter(path.removeprefix("numpy."))(np)
@@ -125,7 +125,7 @@ def dispatched(general: Callable[..., Any], path: str, numpy: Callable[..., Any]
 
 
 def for_methods(methods: Mapping[str, Any]) -> dict[str, Any]:
-    """NumPy's methods are quicker than its functions."""
+    """`dispatched` for `Array`'s methods. Their host forms are NumPy's methods, which beat its functions."""
     reshaping = {"ravel": "numpy.ravel", "reshape": "ndarray.reshape"}
     return {name: dispatched(methods[name], path) for name, path in reshaping.items()} | {
         name: dispatched(

@@ -19,19 +19,20 @@ from frontend._core.views import View
 from frontend._ir.program import LEARNING, between, can_be_repeated, program_between
 from frontend._numpy.calls.generalising import reach_of, recipe_for, trial_sizes
 
-# A number's value tells its place. These fit every dtype, and as exponents they are not structure.
+# The stand-in for a number operand is this plus its position, so its literal can be found in the graph. Such
+# values fit every dtype, and are too large for `power` to specialise on.
 _FIRST_NUMBER = 101
 
 
 class Fields(NamedTuple):
-    """Those of a rule."""
+    """The fields of a rule, as the core takes them."""
 
     op: Primitive
     params: Any
     type: Type
     program: Program | None  # None for one op on each operand
     order: tuple[int, ...]  # the places of the operands that it reads
-    number_types: tuple[Type | None, ...]  # for each of those that is a number
+    number_types: tuple[Type | None, ...]  # for each operand in `order`: its type if it is a number
     is_scalar: bool
     view_step: tuple[Primitive, Any] | None  # the result is this permutation or reshape of its node
 
@@ -40,7 +41,7 @@ def learn(
     general: Callable[..., Any], joins: bool, specs: Sequence[Any], options: Sequence[Any],
     keywords: dict[str, Any], as_recipe: bool,
 ) -> Any:  # fmt: skip
-    """`Fields`, or a recipe for them, or None. `specs` are as `Rules` makes them."""
+    """A rule's `Fields`, a recipe for them, or None if there is none. `specs` come from `Rules._spec_of`."""
 
     def call(*operands: Any) -> Any:
         return general(*[[*operands]] if joins else operands, *options, **keywords)
@@ -68,13 +69,13 @@ def learn(
 
 
 def _stand_in(type: Type, ranks: tuple[int, ...] | None) -> Array:
-    # Odd strides keep it from passing for contiguous.
+    # Odd strides keep a strided stand-in from passing for contiguous.
     layout = View(type.shape, tuple([rank and 2 * rank + 1 for rank in ranks])) if ranks else None
     return handle(Cell(placeholder(type)), layout, ranks == ())
 
 
 def _called(call: Callable[..., Any], pairs: Sequence[tuple[Any, Any]]) -> tuple[list[Any], Any]:
-    """In a stage, nothing runs on the host and no other rule is learnt on the way."""
+    """Call on stand-ins. In a stage, nothing runs on the host and no other rule is learnt meanwhile."""
     with staging.staged(LEARNING):
         given = [
             _stand_in(spec, ranks) if isinstance(spec, Type) else spec(_FIRST_NUMBER + place)
@@ -86,7 +87,7 @@ def _called(call: Callable[..., Any], pairs: Sequence[tuple[Any, Any]]) -> tuple
 def _fields(call: Callable[..., Any], pairs: Sequence[tuple[Any, Any]]) -> Fields | None:
     try:  # in a copy of the context, so that no interrupt can leave the program in that stage
         given, made = contextvars.copy_context().run(_called, call, pairs)
-    except Exception:  # it is raised again, for the true operands
+    except Exception:  # the call on the real operands will raise it again
         return None
     arrays = {place: x._cell for place, x in enumerate(given) if isinstance(x, Array)}
     if type(made) is not Array or made._cell in arrays.values():
@@ -120,7 +121,7 @@ def _fields(call: Callable[..., Any], pairs: Sequence[tuple[Any, Any]]) -> Field
 
 
 def _node_of_number(value: int, nodes: Sequence[Node]) -> Node | None:
-    """None unless a literal can take its place: it is only an elementwise operand, beside an array."""
+    """The one literal that holds `value`, if it is only ever an elementwise operand beside an array."""
     found = [x for x in nodes if x.op is SCALAR and x.dtype != BOOL and x.dynamic == value]
     readers = [x for x in nodes if found and found[0] in x.args]
     are_plain = all(

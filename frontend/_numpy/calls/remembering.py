@@ -1,6 +1,7 @@
-"""Repeat what a long formula has recorded for the same types.
+"""Cache the ops that a long formula records, by its operands' exact types.
 
-A function's rules do that in the core, but may not depend on a threshold of size, as these formulas do.
+The core's rules do the same, but they generalise over sizes, so a formula that branches on a size cannot have
+them.
 """
 
 import contextvars
@@ -25,14 +26,14 @@ def _of_operands(*arrays: Array, **options: Any) -> int:
 
 
 def remembering_by(nbytes: Callable[..., int]) -> Callable[[Formula], Formula]:
-    """For a formula whose result may be large although no operand is. With none, it takes a `device`."""
+    """`remembering`, with the work's size given by `nbytes`. A formula of no arrays must take a `device`."""
     return functools.partial(remembering, nbytes=nbytes)
 
 
 def remembering(formula: Formula, nbytes: Callable[..., int] = _of_operands) -> Formula:
-    """For `formula(*arrays, **options)`, which reads no value, calls no plugin and gives a row-major array.
+    """Cache `formula(*arrays, **options)`. It must read no value, call no plugin and give a C-order array.
 
-    It applies to large work. The small steps in that are then recorded too, so they need no upload.
+    Only large work off `cpu` is cached. Its small steps are then recorded too, so they need no upload.
     """
 
     def on_placeholders(options: dict[str, Any], *nodes: Node) -> Node:

@@ -27,7 +27,7 @@ from frontend._transforms.control.scan import scan
 
 __all__ = ["ufunc"]
 
-# Those whose operands may be grouped and ordered in any way.
+# The ufuncs that are associative and commutative.
 _REORDERABLE = set(
     "add multiply maximum minimum fmax fmin logical_and logical_or logical_xor bitwise_and bitwise_or "
     "bitwise_xor logaddexp logaddexp2 hypot gcd".split()
@@ -43,11 +43,11 @@ class _IsUfunc(type):
 
 
 class ufunc(metaclass=_IsUfunc):
-    """For `isinstance`. Ufuncs are plain functions with attributes, as those are the quickest to call."""
+    """Only for `isinstance`: our ufuncs are dispatch functions with attributes, which are quicker to call."""
 
 
 def _operand(f: Ufunc, method: str, array: Any, dtype: Any, out: Any) -> Array:
-    """In the dtype that the ufunc keeps."""
+    """`array` in the dtype in which `f` accumulates."""
     a, name = convert(array), f.__name__
     if (f.nin, f.nout) != (2, 1):
         raise ValueError(f"{name}.{method}: only for functions of two operands with one result")
@@ -140,9 +140,11 @@ def _within_runs(f: Ufunc, steps: Array, begins: Array) -> Array:
     begins = xp.broadcast_to(begins.reshape(len(steps), *[1] * (steps.ndim - 1)), steps.shape)
     if f.__name__ not in _REORDERABLE:
         return scan(lambda x, fresh, total: xp.where(fresh, x, f(total, x)), [steps, begins], steps[0])
-    return associative_scan(lambda a, b: (xp.where(b[1], b[0], f(a[0], b[0])), a[1] | b[1]), (steps, begins))[
-        0
-    ]
+
+    def combine(a: Any, b: Any) -> tuple[Array, Array]:
+        return xp.where(b[1], b[0], f(a[0], b[0])), a[1] | b[1]
+
+    return associative_scan(combine, (steps, begins))[0]
 
 
 def _reduceat(f: Ufunc, array: Any, indices: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Array:
@@ -174,7 +176,8 @@ def _at(f: Ufunc, a: Array, indices: Any, b: Any = None, /) -> None:
     b = b if b is None or type(b) in (int, float, complex) else convert(b, None, a.device)
     sample = xp.empty(0, a.dtype, device=a.device)
     made = a.dtype if b is None else f(sample, sample.astype(xp.result_type(a, b))).dtype
-    # Whether the steps may be taken together. A sum may wrap at any time, but a maximum may not.
+    # Whether repeated indices may be combined before the cast. A sum wraps the same in any order; a maximum
+    # does not.
     keeps_kind = made == a.dtype or (kind(made) == kind(a.dtype) and name in ("add", "subtract"))
     if name in ("add", "subtract") and a.dtype in _ATOMIC and keeps_kind:
         change = convert(b, a.dtype, a.device)

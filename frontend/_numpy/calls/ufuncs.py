@@ -80,7 +80,7 @@ class Operands:
 def as_ufunc(name: str, compute: Callable[[Operands, Any], Any], arity: int | None = None) -> Ufunc:
     """A function with the signature of NumPy's ufunc `name`. `compute` takes the operands and `dtype`.
 
-    With `arity` it is not NumPy's, and has one result.
+    With `arity`, it is a ufunc of `scipy.special`, with that many operands and one result.
     """
     model = None if arity else getattr(np, name)
     nin, nout = (arity or 0, 1) if model is None else (model.nin, model.nout)

@@ -1,4 +1,4 @@
-"""Functions that make arrays."""
+"""Arrays from existing data, constants and numerical ranges."""
 
 import math
 import operator
@@ -31,7 +31,7 @@ def _axis_order(op: str, order: str | None, rank: int, like: Array | None = None
     if like is not None and order in ("K", None):
         return copy_order(view_of(like)) if like._view is not None and like.ndim == rank else None
     if like is not None and order == "A":
-        order = "F" if like.flags.f_contiguous and not like.flags.c_contiguous else "C"
+        order = "F" if like.flags.fnc else "C"
     if order not in ("C", "F", None):
         raise ValueError(f"{op}: order {order!r} is not supported here")
     return tuple(reversed(range(rank))) if order == "F" and rank > 1 else None
@@ -141,7 +141,7 @@ def _like(op: str, a: Any, fill_value: Any, dtype: Any, order: str, shape: Any, 
     a = convert(a)
     shape = a.shape if shape is None else as_shape(op, shape)
     dtype, device = a.dtype if dtype is None else dtype, a.device if device is None else device
-    if op == "zeros_like":  # the rewrites know these zeros
+    if op == "zeros_like":  # the rewrites recognise this node as zeros
         node = zero_node(array_type(shape, as_dtype(dtype), resolve(device)))
     else:
         node = _spread(op, asarray(fill_value, dtype, device=device), shape)
@@ -203,7 +203,8 @@ def arange(
     working = working_dtype(dtype) if kind(dtype) == "f" else INT64
     first, second = np.array([start, start + step], dtype).astype(working)
     counts = ops.cast(iota(size, resolve(device)), working)
-    is_a_count = counts.type.device == "cpu" and (first, second) == (0, 1)  # a kernel serves all starts alike
+    # Elsewhere the arithmetic fuses, and one kernel should serve every start and step.
+    is_a_count = counts.type.device == "cpu" and (first, second) == (0, 1)
     return wrap(ops.cast(counts if is_a_count else counts * (second - first) + first, dtype))
 
 
@@ -232,7 +233,7 @@ def linspace(
         start, stop = float(start), float(stop)
         span, counts = stop - start, wrap(ops.cast(iota(num, place), FLOAT64))
     step = span / intervals if intervals > 0 else full((), math.nan, device=place)
-    if intervals > 0 and may_underflow:  # where the step does, NumPy divides the counts instead
+    if intervals > 0 and may_underflow:  # if the step underflows, NumPy divides the counts instead
         underflows = (step == 0).any()
         values = counts / where(underflows, counts.dtype.type(intervals), 1) * where(underflows, span, step)
     else:

@@ -33,7 +33,7 @@ __all__ = [
 ]
 
 
-def _open(vectors: list[Array]) -> list[Array]:
+def _open_grid(vectors: list[Array]) -> list[Array]:
     rank = len(vectors)
     return [
         x.reshape([x.size if axis == place else 1 for axis in range(rank)]) for place, x in enumerate(vectors)
@@ -41,7 +41,7 @@ def _open(vectors: list[Array]) -> list[Array]:
 
 
 def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = "xy") -> tuple[Array, ...]:
-    grids: Any = _open(convert_all(*xi))
+    grids: Any = _open_grid(convert_all(*xi))
     if choice("meshgrid", "indexing", indexing, ("xy", "ij")) == "xy" and len(grids) > 1:
         grids = [x.swapaxes(0, 1) for x in grids]
     grids = grids if sparse else broadcast_arrays(*grids)
@@ -51,7 +51,7 @@ def meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str = 
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
     shape = as_shape("indices", dimensions)
     if sparse:
-        return tuple(_open([xp.arange(size).astype(dtype) for size in shape]))
+        return tuple(_open_grid([xp.arange(size).astype(dtype) for size in shape]))
     return (
         _dense_indices(shape=shape, dtype=as_dtype(dtype), device=resolve()) if shape else xp.zeros(0, dtype)
     )
@@ -59,7 +59,7 @@ def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
 
 @remembering_by(lambda shape, dtype, device: math.prod(shape) * dtype.itemsize)
 def _dense_indices(*, shape: tuple[int, ...], dtype: np.dtype, device: str) -> Array:
-    grids = _open([xp.arange(size, device=device).astype(dtype) for size in shape])
+    grids = _open_grid([xp.arange(size, device=device).astype(dtype) for size in shape])
     return xp.stack(broadcast_arrays(*grids)).copy()
 
 
@@ -72,7 +72,7 @@ def ix_(*args: Any) -> tuple[Array, ...]:
     if any(x.ndim != 1 for x in vectors):
         raise ValueError("ix_: each index must be a vector")
     return tuple(
-        _open([x.nonzero()[0] if x.dtype == bool else x if x.size else x.astype(int) for x in vectors])
+        _open_grid([x.nonzero()[0] if x.dtype == bool else x if x.size else x.astype(int) for x in vectors])
     )
 
 
@@ -106,14 +106,18 @@ class _Grid:
             else:
                 count = math.ceil((stop - start) / step)
             vectors.append((xp.arange(count, dtype=dtype) * step + start).astype(dtype))
-        return tuple(_open(vectors)) if self._sparse else xp.stack(broadcast_arrays(*_open(vectors))).copy()
+        return (
+            tuple(_open_grid(vectors))
+            if self._sparse
+            else xp.stack(broadcast_arrays(*_open_grid(vectors))).copy()
+        )
 
 
 mgrid, ogrid = _Grid(sparse=False), _Grid(sparse=True)
 
 
 def _has_text(key: Any) -> bool:
-    """Any but a directive of integers: "r" and "c" ask for a matrix."""
+    """Whether `key` has a string other than a leading "axis,rank,place". "r" and "c" ask for a matrix."""
     items = key if isinstance(key, tuple) else (key,)
     return any(
         isinstance(item, str | bytes) and (place or not re.fullmatch(r"[-\d, ]+", str(item)))

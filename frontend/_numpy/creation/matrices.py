@@ -22,7 +22,7 @@ __all__ = [
     "tril_indices", "tril_indices_from", "triu", "triu_indices", "triu_indices_from", "vander",
 ]  # fmt: skip
 
-_LEAST_FOR_A_DEVICE = 2**17  # elements of a matrix. NumPy finds a smaller triangle in the time of a wait
+_LEAST_FOR_A_DEVICE = 2**17  # elements. Below this, NumPy finds the indices faster than a wait for a GPU
 
 
 @remembering_by(lambda rows, k=0: rows.nbytes * rows.shape[-1])

@@ -20,7 +20,7 @@ def _places(*, count: float, device: str) -> Array:
 
 
 def _window(M: Any, shape: Callable[[Array], Array], device: str | None = None) -> Array:
-    """`shape` of the places from -1 to 1."""
+    """`shape` applied to M evenly spaced points from -1 to 1."""
     count = float(M)
     if count <= 1:
         return xp.ones(int(count == 1), device=device)

@@ -97,7 +97,7 @@ class flatiter:
 
 
 def _allocated(operands: Any) -> tuple[Array, ...]:
-    """None asks for a new array, of the shape and dtype that the others have in common."""
+    """The operands as arrays. Each None becomes a new array of the others' common shape and dtype."""
     given = convert_all(*(x for x in operands if x is not None))
     if not given:
         raise ValueError("nditer: needs an operand that is not None")
@@ -120,7 +120,7 @@ class nditer(metaclass=DeferringClass):
 
     @staticmethod
     def _is_for_numpy(args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
-        """NumPy's arrays are viewed, to be written."""
+        """Whether an operand is NumPy's array, which writes to our copy would not reach."""
         op = args[0] if args else kwargs.get("op")
         return any(isinstance(x, np.ndarray) for x in (op if isinstance(op, list | tuple) else [op]))
 

@@ -17,7 +17,7 @@ from frontend._core.dtypes import INT64
 from frontend._core.settings import HostOff, host_limit
 from frontend._ir.structure import along_axis
 from frontend._numpy import basic as xp
-from frontend._numpy.calls.arguments import as_order, as_shape, choice, deliver, require_cast
+from frontend._numpy.calls.arguments import as_axis, as_order, as_shape, choice, deliver, require_cast
 from frontend._numpy.calls.axes import along, as_scalar, flat_if_none
 from frontend._numpy.calls.checks import below
 from frontend._numpy.calls.remembering import remembering
@@ -29,12 +29,17 @@ __all__ = [
 ]  # fmt: skip
 
 _MODES = ("raise", "wrap", "clip")
-_MOST_CHOICES_BY_WHERE = 16  # a gather from more is worth their stack
+_MOST_CHOICES_BY_WHERE = 16  # with more, it pays to stack the choices and gather
+
+
+def _as_array(indices: Any) -> Any:
+    """Host data stays a NumPy array, so that a bad index is refused at the call."""
+    return host_array(indices) if first_array(indices) is None else convert(indices)
 
 
 def as_indices(op: str, indices: Any) -> Any:
-    """As int64. Those that the host knows stay there, so that a bad one is refused at the call."""
-    given = host_array(indices) if first_array(indices) is None else convert(indices)
+    """`indices` as int64: a NumPy array if they are host data, and else an Array."""
+    given = _as_array(indices)
     if given.size or isinstance(indices, Array | np.ndarray):
         require_cast(op, given.dtype, INT64)
     return given.astype(INT64, copy=False)
@@ -61,12 +66,13 @@ def _indexed(a: Array, places: Array, *, axis: int) -> Array:
 
 
 def _along_axis(op: str, a: Array, indices: Any, axis: int) -> tuple[Any, ...]:
-    indices = host_array(indices) if first_array(indices) is None else convert(indices)
+    indices = _as_array(indices)
     if indices.dtype.kind not in "iu":
         raise IndexError(f"{op}: indices must be integers, not {indices.dtype}")
     if indices.ndim != a.ndim:
         raise ValueError(f"{op}: indices of shape {indices.shape} need as many axes as shape {a.shape}")
-    # As plain counts, they are known to be in range. Beside large indices they stay so, and need no upload.
+    # The other axes get iotas, which need no bounds check. Beside large indices they stay lazy, to spare an
+    # upload.
     with HostOff() if indices.nbytes > host_limit(a.device) else contextlib.nullcontext():
         return tuple(
             indices if one == axis else wrap(along_axis(size, one, a.ndim, a.device))
@@ -80,7 +86,7 @@ def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> Array:
 
 
 def writes_in_place(write: Callable[..., None]) -> Callable[..., None]:
-    """The first argument must be an array, as a write to a converted list would be lost."""
+    """Decorate a function that writes its first argument, to refuse a list: the write would be lost."""
     destination = next(iter(inspect.signature(write).parameters))
 
     @functools.wraps(write)
@@ -98,9 +104,8 @@ def put_along_axis(arr: Array, indices: Any, values: Any, axis: int | None) -> N
     if axis is None:
         set_flat(arr, _along_axis("put_along_axis", arr.ravel(), indices, 0)[0], values)
     else:
-        arr[_along_axis("put_along_axis", arr, indices, flat_if_none("put_along_axis", arr, axis)[1])] = (
-            values
-        )
+        axis = as_axis("put_along_axis", axis, arr.ndim)
+        arr[_along_axis("put_along_axis", arr, indices, axis)] = values
 
 
 def set_flat(a: Array, key: Any, values: Any) -> None:
@@ -174,7 +179,7 @@ def compress(condition: Any, a: Any, axis: int | None = None, out: Any = None) -
 
 def extract(condition: Any, arr: Any) -> Array:
     condition, arr = convert_all(condition, arr)
-    if condition.size == arr.size:  # then no place needs a check
+    if condition.size == arr.size:  # then no index needs a bounds check
         return arr.ravel()[convert(condition, bool).ravel()]
     return take(arr, flatnonzero(condition))
 

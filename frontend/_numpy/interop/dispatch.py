@@ -1,4 +1,4 @@
-"""NumPy's own functions, called on our arrays. Those that we have stay lazy; the rest run on the host."""
+"""`__array_ufunc__` and `__array_function__`: NumPy's functions run as ours, or else on host copies."""
 
 import functools
 import inspect
@@ -31,7 +31,7 @@ def _paired(ours: Mapping[str, Any], theirs: Any, names: Iterable[str]) -> dict[
 
 
 def array_ufunc(dispatcher: "Dispatcher") -> Callable[..., Any]:
-    """What stands behind `Array.__array_ufunc__`."""
+    """Make `Array.__array_ufunc__`, with a fast path for a plain call from the user's code."""
 
     def ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         ours = ufuncs.get(ufunc.__name__)
@@ -53,7 +53,7 @@ class Dispatcher:
 
     @functools.cached_property
     def _ours(self) -> dict[int, Any]:
-        """By the id of NumPy's function."""
+        """Our functions, by the id of NumPy's function of the same name."""
         namespace = self._namespace
         found = _paired(namespace, np, namespace)
         modules = namespace["linalg"], namespace["fft"], namespace["lib"].stride_tricks
@@ -86,20 +86,20 @@ def _either(ours: Any, name: str, theirs: Callable[..., Any], args: Any, kwargs:
         any(type(x) is np.ndarray and x.dtype == np.object_ for x in operands)
         and first_array(operands) is None
     ):
-        # Our arrays lie in an array of objects, and would bring NumPy back here.
+        # Our arrays are items of an object array, so the public function would dispatch back here for ever.
         return getattr(theirs, "_implementation", theirs)(*args, **kwargs)
     if ours is not None and _accepts(ours, args, kwargs):
         return ours(*args, **kwargs)
     if is_foreign(operands):
         return by_numpy(name, theirs, args, kwargs)
     returned = by_numpy(name, theirs, args, kwargs, device=common_device(operands))
-    if not is_foreign(returned):  # which could not have been made anywhere else
+    if not is_foreign(returned):  # a foreign result needs the host anyway, so a warning would not help
         _warn_once(name)
     return returned
 
 
 class vectorize(np.vectorize):
-    """NumPy's: it calls a Python function for each element, on the host. `vmap` records one for them all."""
+    """`numpy.vectorize`: it calls a Python function for each element, on the host. `vmap` records it once."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not callable(self.pyfunc):  # as a decorator with arguments

@@ -1,4 +1,4 @@
-"""What other libraries ask of an object before they treat it as they treat NumPy's arrays."""
+"""The hooks by which SciPy, pandas, Matplotlib and Pillow treat an `Array` as they treat NumPy's arrays."""
 
 import functools
 import sys
@@ -16,35 +16,37 @@ from frontend._core.array import Array, blank
 from frontend._core.dtypes import is_bfloat16
 from frontend._core.location import caller, users_frame
 
-# These keep the results of NumPy's functions, or hand them to compiled code: they need NumPy's own arrays.
+# Libraries that need real NumPy arrays, as they keep the results of NumPy's functions or pass them to C.
 HOST_LIBRARIES = ("scipy", "matplotlib", "mpl_toolkits", "pandas", "xarray", "h5py", "PIL")
 
-# These write results to no argument but `out`, and cannot use a read-only array: pandas keeps it in place of
-# a copy, and some of SciPy's compiled code asks for a writable buffer.
+# Libraries that get a writable copy: pandas keeps the array as its own, and some of SciPy's compiled code
+# asks for a writable buffer. They write to no argument but `out`, so no write is lost.
 _NEED_A_COPY = (
     "pandas.", "scipy.cluster.", "scipy.integrate.", "scipy.interpolate.", "scipy.optimize.", "scipy.signal.",
     "scipy.sparse.", "scipy.spatial.transform.", "scipy.stats.",
 )  # fmt: skip
-_GO_BETWEENS = ("frontend.", "numpy.", "scipy._lib.", "scipy._external.")
+_WRAPPER_MODULES = ("frontend.", "numpy.", "scipy._lib.", "scipy._external.")
 
-# pandas tells arrays by this tag, and calls `to_numpy`. Without it, a mask is the labels True and False.
+# pandas recognises arrays by this `_typ`, and calls `to_numpy`. Without it, pandas would take a mask for the
+# labels True and False.
 PANDAS_KIND = "npy_extension"
 
 _WRITABLE = 1  # a flag of the buffer protocol
+# The last error of `buffer_of`, which NumPy swallows and `as_numpy` raises again.
 _dropped = threading.local()
 
 
 def _asking_frame() -> tuple[str, CodeType]:
     """The module and the code that are using the array."""
     frame: Any = sys._getframe(1)
-    while (module := frame.f_globals.get("__name__", "")).startswith(_GO_BETWEENS) and frame.f_back:
+    while (module := frame.f_globals.get("__name__", "")).startswith(_WRAPPER_MODULES) and frame.f_back:
         frame = frame.f_back
     return module, frame.f_code
 
 
 @functools.lru_cache(1024)
 def is_a_program(module: Any) -> bool:
-    """Whether no library that needs NumPy's own arrays can be asking, if this module is."""
+    """Whether `module` is the user's code, so that no library that needs real NumPy arrays is the caller."""
     return str(module).partition(".")[0] not in ("frontend", "numpy", *HOST_LIBRARIES)
 
 
@@ -69,7 +71,7 @@ def needs_a_copy() -> bool:
 
 
 def buffer_of(self: Array, flags: int) -> memoryview:
-    """A snapshot. NumPy asks for this first, and on any error drops that and calls `__array__`."""
+    """`__buffer__`: a read-only copy. NumPy tries it first, and on an error silently calls `__array__`."""
     if flags & _WRITABLE:
         raise BufferError("an array's buffer is a read-only copy: use numpy.array(x) for one to write to")
     if is_bfloat16(self.dtype) or needs_a_copy():
@@ -90,7 +92,7 @@ def as_numpy(self: Array, dtype: Any = None, copy: bool | None = None) -> np.nda
 
 
 def pandas_priority(self: Array) -> int:
-    """Above a DataFrame's, so that `frame * x` comes to our operator: pandas takes x for a list of rows."""
+    """Above a DataFrame's, so that we handle `frame * x`: pandas would take x for a list of rows."""
     if self.ndim != 2:  # `series += x` cannot give way
         raise AttributeError("only a matrix has '__pandas_priority__'")
     return 5000
@@ -102,19 +104,22 @@ def to_numpy(self: Array, dtype: Any = None, copy: bool = False) -> np.ndarray:
 
 
 def items_for_libraries(self: Array) -> Iterator[Any]:
-    """Matplotlib and pandas test each item for being a number, and one read is quicker than many."""
+    """Iterate over a host copy: Matplotlib and pandas test each item for being a number."""
     return iter(snapshot(self))
 
 
 def interface(self: Array) -> dict[str, Any]:
-    """With strides here, Pillow gets the data from `tobytes`. NumPy must not see it, and use `__array__`."""
+    """`__array_interface__`, for Pillow alone. Given strides, it reads the data by `tobytes`.
+
+    NumPy must not see this attribute, so that it calls `__array__`.
+    """
     if sys._getframe(1).f_globals.get("__name__") != "PIL.Image":
         raise AttributeError("a lazy array has no '__array_interface__': use numpy.asarray(x)")
     return {"version": 3, "shape": self.shape, "typestr": self.dtype.str, "strides": self.strides}
 
 
 def giving_position(find: Callable[..., Any]) -> Callable[..., Any]:
-    """For `argmax` and its kin."""
+    """Wrap `argmax` or one of its kin to give an `IndexScalar`, which pandas accepts as an index."""
 
     @functools.wraps(find)
     def function(*args: Any, **kwargs: Any) -> Any:

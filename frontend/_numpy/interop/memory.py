@@ -59,8 +59,8 @@ def to_dlpack(
         flags = 0
     else:
         flags = dlpack.READ_ONLY
-        _require_heeded(device, max_version, copy)
-    data = _seen(expose(cell_of(self)).data, view_of(self))
+        _require_read_only_support(device, max_version, copy)
+    data = _with_view_steps(expose(cell_of(self)).data, view_of(self))
     if isinstance(data, np.ndarray) and not is_bfloat16(data.dtype):
         return dlpack.flagged(data.__dlpack__(stream=stream, max_version=max_version), flags)
     from frontend._backends.triton.tensors import as_tensor
@@ -70,7 +70,7 @@ def to_dlpack(
     return dlpack.flagged(dlpack.exported(tensor, stream, max_version), flags)
 
 
-def _require_heeded(device: str, max_version: Any, copy: bool | None) -> None:
+def _require_read_only_support(device: str, max_version: Any, copy: bool | None) -> None:
     """Refuse to share a read-only array with a consumer that would write to it all the same."""
     if max_version is None or max_version[0] < 1:
         raise BufferError("DLPack: the array is read-only, which this consumer cannot be told; pass x.copy()")
@@ -81,8 +81,8 @@ def _require_heeded(device: str, max_version: Any, copy: bool | None) -> None:
         )
 
 
-def _seen(data: Any, layout: View) -> Any:
-    """The view of a NumPy array or a tensor that these steps give."""
+def _with_view_steps(data: Any, layout: View) -> Any:
+    """Apply the steps of `layout` to a NumPy array or a tensor."""
     if any(op is SLICE and as_slices(params, starts) is None for op, params, starts in layout.steps):
         raise BufferError("DLPack: a view that was reversed twice needs a copy")
     if isinstance(data, np.ndarray):
@@ -111,7 +111,7 @@ def from_dlpack(x: Any, /, *, device: Any = None, copy: bool | None = None) -> A
 
 
 def device_with(gpu: int | None) -> str:
-    """The device that works on the memory of this GPU, or else of the host."""
+    """The device name for memory on GPU number `gpu`, or with None for host memory."""
     if gpu is not None:
         return resolve(f"cuda:{gpu}")
     return "interpret" if resolve() == "interpret" else "cpu"
@@ -132,7 +132,7 @@ def _imported(x: Any) -> Array:
         strides, dtype = data.stride(), str(data.dtype).removeprefix("torch.")
         data = as_numpy(data) if device == "cpu" else data
     shape = tuple(data.shape)
-    # A write stores the whole array, so an element's old value would be stored over its twin's new one.
+    # A write stores the whole array, so one alias of an element could overwrite another's new value.
     writeable = writeable and not _may_overlap_itself(shape, strides)
     type = array_type(shape, as_dtype(dtype), device)
     cell = proxy_cell(Exposed(data, type, writeable), type)

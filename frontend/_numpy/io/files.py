@@ -1,6 +1,6 @@
-"""NumPy's files. Its own parsers do the work; these move the values, and name a bad file.
+"""NumPy's file readers. NumPy parses; we move the values to the device, and name the file in errors.
 
-What our arrays cannot hold comes back as NumPy's.
+Data that an `Array` cannot hold comes back as NumPy's array.
 """
 
 import functools
@@ -64,7 +64,7 @@ def load(
     with npy.opened(file) as stream:
         start = stream.read(len(_ARRAY))
         position = stream.seek(-len(start), os.SEEK_CUR)
-        if position and not start:  # which ends a loop over several arrays
+        if position and not start:  # NumPy's way to end a loop that loads several arrays from one stream
             raise EOFError(f"load: no data is left in {npy.name_of(file)}")
         with npy.reading("load", file):
             if start.startswith(_ARCHIVE):

@@ -50,7 +50,9 @@ def reading(op: str, file: Any) -> Iterator[None]:
         # zipfile takes some damage for encryption, or seeks to before the file's start.
         is_zips = "encrypted" in str(error) or getattr(error, "errno", None) == errno.EINVAL
         cause = str(error)
-        if is_zips or isinstance(error, _BROKEN) or cause.startswith("EOF: reading"):  # that is NumPy's
+        if (
+            is_zips or isinstance(error, _BROKEN) or cause.startswith("EOF: reading")
+        ):  # the last is NumPy's text
             cause = f"it is truncated or damaged ({cause})"
         elif not isinstance(error, TypeError | ValueError | MemoryError | NotImplementedError):
             raise
@@ -66,7 +68,10 @@ def reading(op: str, file: Any) -> Iterator[None]:
 
 
 def read_array(stream: Any, size: Callable[[], int], **options: Any) -> np.ndarray:
-    """NumPy allocates what the header claims, before it finds out how much data there is."""
+    """`numpy.lib.format.read_array`, but a header that claims more than `size()` bytes is an EOFError.
+
+    NumPy allocates before it reads, and so would raise MemoryError.
+    """
     try:
         return np.lib.format.read_array(stream, allow_pickle=False, **options)
     except MemoryError as error:

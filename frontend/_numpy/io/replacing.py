@@ -61,14 +61,14 @@ def writing(file: Any, durable: bool = False) -> Iterator[Any]:
 
 
 class _Stream(io.BufferedWriter):
-    """/dev/null always tells position 0, from which zipfile would work out negative sizes."""
+    """A stream with no position. /dev/null always reports 0, which gives zipfile negative sizes."""
 
     def tell(self) -> int:
         raise io.UnsupportedOperation("a pipe or a device has no position")
 
 
 def _replaceable(path: str) -> str | None:
-    """Where the symbolic links end, if a plain file or nothing is there."""
+    """The target of `path`'s symbolic links. None unless it is a regular file or does not exist yet."""
     with contextlib.suppress(FileNotFoundError):
         if not stat.S_ISREG(os.stat(path).st_mode):
             return None

@@ -1,4 +1,4 @@
-"""NumPy's parsers of text, with a word wherever they would drop or replace a value in silence."""
+"""NumPy's text parsers, with an error or a warning where they would silently drop or replace a value."""
 
 import contextlib
 import inspect
@@ -15,12 +15,12 @@ from frontend._core.location import warning_level
 from frontend._numpy.io.npy import name_of, reading
 
 _SPREADSHEET_ERROR = re.compile(r"(#(?:N/A|DIV/0!|NAME\?|NULL!|NUM!|REF!|VALUE!))\s*([,;\t]|$)")
-# Whoever passes one of these to genfromtxt has said what becomes of text that is no number.
+# With any of these options, the caller of genfromtxt has chosen what becomes of non-numeric text.
 _ABOUT_GAPS = {"converters", "filling_values", "loose"}
 
 
 class _Lines:
-    """They stand in for the file, also in NumPy's warnings."""
+    """A file's lines, which print as the file's name in NumPy's warnings."""
 
     def __init__(self, lines: Iterable[Any], file: Any) -> None:
         self._lines, self._file = lines, file
@@ -63,7 +63,7 @@ def loadtxt(*args: Any, **kwargs: Any) -> Any:
 
 
 def genfromtxt(*args: Any, **kwargs: Any) -> Any:
-    """NumPy's turns text that is no number into NaN or -1, as with a wrong delimiter. This one says so."""
+    """`numpy.genfromtxt`, but it warns if non-numeric text becomes NaN or -1, as with a wrong delimiter."""
     with _opened(np.genfromtxt, args, kwargs) as (file, lines, options):
         if _ABOUT_GAPS & options.keys():
             return np.genfromtxt(_Lines(lines, file), **options)

@@ -87,10 +87,8 @@ def _with_constants(a: Array, widths: list[list[int]], values: Array) -> Array:
     padded[tuple(slice(before, before + size) for size, (before, _) in zip(a.shape, widths))] = a
     for axis, (before, after) in enumerate(widths if values.ndim else ()):
         first, last = xp.broadcast_to(values, (a.ndim, 2))[axis]
-        padded[along(axis, slice(before))], padded[along(axis, slice(shape[axis] - after, None))] = (
-            first,
-            last,
-        )
+        padded[along(axis, slice(before))] = first
+        padded[along(axis, slice(shape[axis] - after, None))] = last
     return padded
 
 
@@ -129,7 +127,7 @@ def _gathered(a: Array, *, widths: tuple[tuple[int, int], ...], mode: str) -> Ar
 
 
 def _before(rows: Array, width: int, mode: str, option: Any) -> Array:
-    """The rows that go before these."""
+    """The `width` rows of padding that go before `rows`."""
     length, shape = len(rows), (width, *rows.shape[1:])
     if not width:
         return rows[:0]

@@ -29,8 +29,8 @@ from frontend._numpy.calls.foreign import DeferringClass
 from frontend._numpy.sorting.ordering import searchsorted
 
 __all__ = [
-    "asarray_chkfinite", "broadcast", "broadcast_arrays", "fliplr", "flipud", "repeat", "require", "resize",
-    "roll", "rollaxis", "rot90", "tile",
+    "broadcast", "broadcast_arrays", "fliplr", "flipud", "repeat", "resize", "roll", "rollaxis", "rot90",
+    "tile",
 ]  # fmt: skip
 
 
@@ -59,7 +59,7 @@ def _order_of_copy(shape: Shape, strides: Shape) -> Order | None:
 
 
 def _pairs(shift: Any, axis: Any, device: str) -> Iterable[tuple[Any, Any]]:
-    """Each shift with its axis. It is an int, or a node if reading it would be a wait."""
+    """Each shift with its axis. A shift is an int, or a node if reading it would wait for the device."""
     if type(shift) is int and type(axis) is int:
         return ((shift, axis),)
     if type(shift) is tuple is type(axis) and len(shift) == len(axis):
@@ -181,19 +181,3 @@ class broadcast(metaclass=DeferringClass):
 
     def __iter__(self) -> Iterator[tuple[Array, ...]]:
         return (tuple(a[index] for a in self._arrays) for index in np.ndindex(self.shape))
-
-
-def require(a: Any, dtype: Any = None, requirements: Any = None) -> Array:
-    letters = {name.upper()[:1] for name in requirements or ()}
-    if {"C", "F"} <= letters or not letters <= set("CFAWOE"):
-        raise ValueError(f"require: cannot meet the requirements {requirements}")
-    order = "C" if "C" in letters else "F" if "F" in letters else "A"
-    a = xp.asarray(a, dtype, order)
-    return a if all(a.flags[letter] for letter in letters & set("WO")) else a.copy(order)
-
-
-def asarray_chkfinite(a: Any, dtype: Any = None, order: str | None = None) -> Array:
-    a = xp.asarray(a, dtype, order)
-    return checked(
-        a, xp.isfinite(a), ValueError("asarray_chkfinite: the array must not contain infs or NaNs")
-    )

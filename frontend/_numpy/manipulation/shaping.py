@@ -60,7 +60,7 @@ def _is_column_major(op: str, a: Array, order: str) -> bool:
     if order == "C":
         return False
     order = as_order(op, order, ("C", "F", "A", None))
-    return order == "F" or (order == "A" and a.flags.f_contiguous and not a.flags.c_contiguous)
+    return order == "F" or (order == "A" and a.flags.fnc)
 
 
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:

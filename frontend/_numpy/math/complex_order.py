@@ -1,4 +1,4 @@
-"""NumPy orders complex numbers by their real parts, and then by their imaginary ones."""
+"""Comparisons and extrema in NumPy's order of complex numbers: by real part, then by imaginary part."""
 
 from collections.abc import Callable
 

@@ -14,18 +14,15 @@ from frontend._ir.elementwise import (
     equal,
     from_parts,
     imag,
-    ldexp,
     less,
     log,
     magnitude,
-    maximum,
-    minimum,
     real,
     rint,
     where,
 )
 from frontend._ir.scans import CUMMAX, CUMSUM, RECURRENCE, Direction, scan
-from frontend._numpy.math.floats import FARTHEST_SHIFT
+from frontend._numpy.math.floats import saturating_ldexp
 
 
 def complex_cumprod(z: Node, direction: Direction, *resets: Node) -> Node:
@@ -41,7 +38,7 @@ def complex_cumprod(z: Node, direction: Direction, *resets: Node) -> Node:
         return where(resets[0], first, delayed) if resets else delayed
 
     def scaled(parts: Sequence[Node], power: Node) -> list[Node]:
-        return [ldexp(part, maximum(minimum(power, FARTHEST_SHIFT), -FARTHEST_SHIFT)) for part in parts]
+        return [saturating_ldexp(part, power) for part in parts]
 
     # Powers of two keep every running product near 1, so that no stretch of factors leaves the range.
     logs = log(cast(magnitude(detached(z, stops_gradient=True)), FLOAT64)) / math.log(2)
@@ -57,7 +54,10 @@ def complex_cumprod(z: Node, direction: Direction, *resets: Node) -> Node:
 
 
 def _between_resets(z: Node, direction: Direction, resets: Node) -> list[Node]:
-    """The products' parts, by a recurrence: a combiner that selects lets a gradient's NaN through."""
+    """The real and imaginary parts of running products that restart at `resets`.
+
+    It is a recurrence, as an associative scan that selects would let a gradient's NaN cross a reset.
+    """
     starts = resets | direction.is_first(z)
     # A recurrence keeps a zero even times infinity, and a product does not.
     is_undefined = scan(CUMMAX, direction, equal(z, 0), resets) & absorbs(0, z)

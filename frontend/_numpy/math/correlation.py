@@ -24,7 +24,7 @@ _MOST_FUSED_TAPS = 16
 def _vjp(g: Array, inputs: Any, output: Any, before: int, after: int) -> list[Array]:
     signal, taps = inputs
     spare, padded = len(taps) - 1, pad(signal.conj(), (before, after))
-    return [_slid(g, taps.conj()[::-1], spare - before, spare - after), _slid(padded, g, 0, 0)]
+    return [_correlated(g, taps.conj()[::-1], spare - before, spare - after), _correlated(padded, g, 0, 0)]
 
 
 def _by_kernel(signal: Any, taps: Any, before: int, after: int) -> Any:
@@ -53,8 +53,8 @@ _sliding_products: Callable[..., Array] = primitive(
 )
 
 
-def _slid(signal: Array, taps: Array, before: int, after: int) -> Array:
-    """The sum of each window times the taps. Windows reach so far past the ends, where nothing is added."""
+def _correlated(signal: Array, taps: Array, before: int, after: int) -> Array:
+    """Each window's dot product with `taps`. Windows overhang the ends by `before` and `after` elements."""
     if signal.device == "cpu" or (signal.dtype.kind == "f" and len(taps) > _MOST_FUSED_TAPS):
         return _sliding_products(signal, taps, before=before, after=after)
     if len(taps) <= _MOST_FUSED_TAPS:
@@ -62,13 +62,13 @@ def _slid(signal: Array, taps: Array, before: int, after: int) -> Array:
     if signal.dtype.kind != "c":
         return (sliding_window_view(pad(signal, (before, after)), len(taps)) * taps).sum(1, signal.dtype)
     ac, ad, bc, bd = (
-        _slid(x, y, before, after) for x in (signal.real, signal.imag) for y in (taps.real, taps.imag)
+        _correlated(x, y, before, after) for x in (signal.real, signal.imag) for y in (taps.real, taps.imag)
     )
     return wrap(from_parts(node_of(ac - bd), node_of(ad + bc)))
 
 
 def _tap_by_tap(signal: Array, taps: Array, before: int, after: int) -> Array:
-    """It fuses with what makes the signal, and with what reads the sums."""
+    """`_correlated` as an unrolled sum, which fuses with the ops before and after it."""
     padded = pad(signal, (before, after)) if before or after else signal
     count = len(padded) - len(taps) + 1
     places = xp.arange(count, dtype=np.int32 if len(padded) < 2**31 else np.int64, device=signal.device)
@@ -80,7 +80,7 @@ def _tap_by_tap(signal: Array, taps: Array, before: int, after: int) -> Array:
 
 
 def _by_mode(op: str, a: Array, v: Array, mode: Any, is_late: bool) -> Array:
-    """`is_late` says which way "same" rounds."""
+    """Convolve in one of NumPy's modes. With `is_late`, an uneven "same" overhangs more at the end."""
     if a.ndim > 1 or v.ndim > 1 or not (a.size and v.size):
         raise ValueError(f"{op}: needs two vectors that are not empty, got shapes {a.shape} and {v.shape}")
     dtype = xp.result_type(a, v)
@@ -90,7 +90,7 @@ def _by_mode(op: str, a: Array, v: Array, mode: Any, is_late: bool) -> Array:
     spare = len(shorter) - 1
     half = (spare + (not is_late)) // 2
     ends = {"valid": (0, 0), "same": (half, spare - half), "full": (spare, spare)}
-    return convert(_slid(longer, shorter[::-1], *ends[choice(op, "mode", mode, ends)]), dtype)
+    return convert(_correlated(longer, shorter[::-1], *ends[choice(op, "mode", mode, ends)]), dtype)
 
 
 def convolve(a: Any, v: Any, mode: str = "full") -> Array:

@@ -16,7 +16,7 @@ from frontend._ir.program import remembered
 from frontend._ir.promotion import loop_dtypes
 from frontend._numpy.calls.ufuncs import Operands, as_ufunc, ufunc
 
-FARTHEST_SHIFT = 4096  # it takes any float to zero or infinity
+_FARTHEST_SHIFT = 4096  # an exponent that takes any float to zero or infinity
 _programs: dict[Any, Program] = {}
 
 
@@ -27,7 +27,7 @@ def _next_after(x: Node, towards: Node) -> Node:
     grows = is_zero | ops.equal(ops.less(x, towards), ops.less(0, x))
     moved = ops.bitcast(ops.where(grows, size + 1, size - 1), x.dtype)
     moved = ops.copysign(moved, detached(ops.where(is_zero, towards, x), stops_gradient=True))
-    # Subtracting a zero that has x's slope keeps the sign of a zero.
+    # Subtracting a zero that depends on x gives the result x's gradient, and keeps the sign of a zero.
     moved = moved - ops.where(ops.less(ops.absolute(x), math.inf), detached(x, stops_gradient=True) - x, 0)
     is_unordered = ops.not_equal(x, x) | ops.not_equal(towards, towards)
     return ops.where(is_unordered, math.nan, ops.where(ops.equal(x, towards), towards, moved))
@@ -61,11 +61,13 @@ def _frexp(operands: Operands, dtype: np.dtype | None) -> tuple[Array, Array]:
     return part(_fraction), part(_exponent)
 
 
-def _ldexp(operands: Operands, dtype: np.dtype | None) -> Array:
-    def scaled(x: Node, exponent: Node) -> Node:
-        return ops.ldexp(x, ops.maximum(ops.minimum(exponent, FARTHEST_SHIFT), -FARTHEST_SHIFT))
+def saturating_ldexp(x: Node, exponent: Node) -> Node:
+    """`x * 2**exponent`, for any int64 exponent."""
+    return ops.ldexp(x, ops.maximum(ops.minimum(exponent, _FARTHEST_SHIFT), -_FARTHEST_SHIFT))
 
-    return operands.map(scaled, (loop_dtypes(np.ldexp, dtype, *operands.specs)[0], INT64))
+
+def _ldexp(operands: Operands, dtype: np.dtype | None) -> Array:
+    return operands.map(saturating_ldexp, (loop_dtypes(np.ldexp, dtype, *operands.specs)[0], INT64))
 
 
 def _modf(operands: Operands, dtype: np.dtype | None) -> tuple[Array, Array]:

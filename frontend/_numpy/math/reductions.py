@@ -49,7 +49,7 @@ def reduced(
 ) -> Array:
     """`formula`, which reduces the given axes away, with NumPy's arguments and layout.
 
-    `options` are all else that the formula depends on, but for `out`.
+    `options` are everything else that `formula` depends on, except `out`. They are part of the cache key.
     """
     a = convert(a)
 
@@ -77,7 +77,7 @@ def _axes(op: str, axis: Any, shape: Shape) -> Axes:
 
 
 def _are_plain(values: tuple[Any, ...]) -> bool:
-    """Whether they can be part of a key."""
+    """Whether `values` can be part of a cache key."""
     for value in values:
         if type(value) not in _PLAIN and not (type(value) is tuple and _are_plain(value)):
             return False
@@ -115,20 +115,24 @@ def _accumulated(op: Primitive, x: Node, axes: Axes, dtype: Any, out: Any) -> No
 
 
 def _product(x: Node, axes: Axes) -> Node:
-    """Factors that lie apart may have a product out of range. So a kernel keeps real exponents apart."""
+    """A product that does not overflow where NumPy's left-to-right one would not.
+
+    A kernel multiplies in another order. So few factors are multiplied in sequence, many real ones go to
+    `PROD`, which keeps exponents apart, and many complex ones to a rescaled scan.
+    """
     terms = term_count(x, axes)
     if x.type.device == "cpu" or kind(x.dtype) not in "fc" or terms <= 2 or not x.type.size:
         return reduce_some(PROD, x, axes)
     if terms > FEW_FACTORS and not ops.is_complex(x):
         return reduce(PROD, x, axes)
-    rows, along = as_rows(x, axes), Direction(1, False)
+    rows, direction = as_rows(x, axes), Direction(1, False)
     if terms <= FEW_FACTORS:  # from left to right, which fuses
         wide = ops.cast(rows, working_dtype(x.dtype))
         last = ops.cast(
-            functools.reduce(ops.multiply, [along.part(wide, i, 1) for i in range(terms)]), x.dtype
+            functools.reduce(ops.multiply, [direction.part(wide, i, 1) for i in range(terms)]), x.dtype
         )
     else:
-        last = along.part(complex_cumprod(rows, along), terms - 1, 1)
+        last = direction.part(complex_cumprod(rows, direction), terms - 1, 1)
     return reshape(last, PROD.type_rule(axes, x.type).shape)
 
 
@@ -152,7 +156,8 @@ def _total(
             return total
         return (ops.add if op is SUM else ops.multiply)(as_initial(op.name, initial, total), total)
 
-    # A complex product is a scan with two results, which cannot be `remembered`. An op is no plain option.
+    # A complex product is a scan with two results, which cannot be `remembered`. Passing `op`, which is not a
+    # plain option, turns the cache off.
     return reduced(
         op.name, formula, a, axis, out, keepdims, dtype, initial, where, op if op is PROD else None
     )

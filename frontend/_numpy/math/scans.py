@@ -10,12 +10,7 @@ from frontend._core.array import Array, node_of, view_of, wrap
 from frontend._core.dtypes import BOOL
 from frontend._core.node import Node
 from frontend._core.primitive import Primitive
-from frontend._ir.elementwise import (
-    cast,
-    from_parts,
-    imag,
-    real,
-)
+from frontend._ir.elementwise import cast, from_parts, imag, real
 from frontend._ir.scans import CUMMAX, CUMMIN, CUMPROD, CUMSUM, Direction, Resets, scan
 from frontend._ir.structure import concatenate
 from frontend._ir.views import broadcast, full, permute, reshape
@@ -32,7 +27,7 @@ def scanned(op: str, formula: Callable[..., Node], a: Any, axis: Any, resets: Re
         x, *resets = (reshape(broadcast(y, a.shape), (a.size,)) for y in (x, *resets))
         return wrap(formula(x, as_axis(op, 0 if axis is None else axis, 1), *resets))
     axis = as_axis(op, axis, a.ndim)
-    resets = [along(y, axis, a.shape[axis]) for y in resets]
+    resets = [broadcast_resets(y, axis, a.shape[axis]) for y in resets]
     order = elementwise_order([view_of(a)]) if a._view is not None and a.ndim > 1 else None
     if order is None:
         return wrap(formula(x, axis, *resets))
@@ -40,8 +35,8 @@ def scanned(op: str, formula: Callable[..., Node], a: Any, axis: Any, resets: Re
     return wrap_permuted(formula(x, order.index(axis), *resets), order)
 
 
-def along(resets: Node, axis: int, length: int) -> Node:
-    """With a flag for every step."""
+def broadcast_resets(resets: Node, axis: int, length: int) -> Node:
+    """`resets`, broadcast to have a flag for every step along `axis`."""
     return broadcast(resets, (*resets.shape[:axis], length, *resets.shape[axis + 1 :]))
 
 

@@ -1,4 +1,4 @@
-"""Python's binary operators on arrays, and who has the say when the other operand is not ours."""
+"""Python's binary operators on arrays, and which side handles an operand of another class."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -34,7 +34,7 @@ _ARITHMETIC = {
     "and": xp.bitwise_and, "or": xp.bitwise_or, "xor": xp.bitwise_xor,
     "lshift": xp.left_shift, "rshift": xp.right_shift,
 }  # fmt: skip
-# Each with the method that Python would try on the other operand.
+# Each comparison, with the reflected method that Python would try on the other operand.
 _COMPARISONS = {
     "lt": (xp.less, "gt"), "le": (xp.less_equal, "ge"), "gt": (xp.greater, "lt"),
     "ge": (xp.greater_equal, "le"), "eq": (xp.equal, "eq"), "ne": (xp.not_equal, "ne"),
@@ -42,7 +42,10 @@ _COMPARISONS = {
 
 
 def _method(ours: Method, theirs: Method, name: str, reflection: str | None) -> Method:
-    """`ours` and `theirs` take the array first. `reflection` is the other operand's method, if yet to try."""
+    """An operator method. `ours` and `theirs`, the fallback on NumPy's arrays, take the array first.
+
+    `reflection` names the other operand's method, unless Python has tried that already.
+    """
 
     def method(self: Array, other: Any) -> Any:
         kind = type(other)
@@ -57,7 +60,8 @@ def _method(ours: Method, theirs: Method, name: str, reflection: str | None) -> 
         if not (
             is_foreign(other) and (hasattr(kind, "__array_ufunc__") or hasattr(kind, "__array_priority__"))
         ):
-            # It knows nothing of NumPy, and may well be made of our arrays.
+            # The other class does not follow NumPy's protocols, and may wrap our arrays, so its method goes
+            # first.
             answer = getattr(kind, reflection or "", lambda *_: NotImplemented)(other, self)
             if answer is not NotImplemented:
                 return answer
@@ -71,7 +75,7 @@ def _method(ours: Method, theirs: Method, name: str, reflection: str | None) -> 
 
 
 def _nowhere_equal(self: Array, verdict: bool) -> Any:
-    """As for `x == None` and `x == "auto"`, which need not read the array."""
+    """The result of a comparison such as `x == None` or `x == "auto"`, which need not read the array."""
     return np.bool_(verdict) if self._is_scalar else xp.full_like(self, verdict, bool)
 
 
@@ -103,7 +107,7 @@ def _repeating(multiply: Method) -> Method:
 
 
 def _summing(radd: Method) -> Method:
-    """Python's `sum` starts from 0. Known as a zero, that keeps a sum of sparse gradients sparse."""
+    """Python's `sum` starts from 0. Recording that as a zeros node keeps a sum of sparse gradients sparse."""
 
     def operate(self: Array, other: Any) -> Any:
         if type(other) is int and other == 0 and self._cell.type.is_float:
@@ -134,7 +138,7 @@ def operators() -> dict[str, Any]:
         found[name] = _dispatched(name, forward)
         found[f"r{name}"] = _dispatched(name, reflected, is_reflected=True)
         found[f"i{name}"] = _in_place(name, function)
-        if name not in ("pow", "matmul"):  # NumPy's may fail half way
+        if name not in ("pow", "matmul"):  # NumPy's in-place forms may fail half way
             found[f"i{name}"] = _dispatched(f"i{name}", found[f"i{name}"], forward=found[name])
     found["ipow"] = dispatch.Function(found["ipow"], 2, size=dispatch.BROADCAST_OF_OPERANDS)
     return {f"__{name}__": method for name, method in found.items()}

@@ -32,7 +32,7 @@ def _refuse(watched: Sequence[bool]) -> NoReturn:
     )
 
 
-# Its operand as it is. A tape asks what to save as it records an op, and so refuses this one at once.
+# The identity. A tape asks an op what to save as it records it, so this op is refused at the call.
 _UNWATCHED = Primitive(
     "view", Kind.ELEMENTWISE, lambda params, x: x, lambda params, x: x.copy(), "{0}",
     reverse=Reverse(_refuse, lambda g, call, wanted: ()),
@@ -109,7 +109,7 @@ def _reinterpreted(x: Node, dtype: np.dtype, shape: tuple[int, ...]) -> Node:
 
 
 def _with_bits_of(x: Node, dtype: np.dtype) -> Node:
-    """Little-endian, as every supported machine is."""
+    """The bits of `x` as `dtype`, in little-endian order, which every supported machine has."""
     if x.type.is_float and (is_followed(x) or staging.current.get() is not None):
         x = apply(_UNWATCHED, (x,))
     source, target = (np.dtype(f"u{one.itemsize}") for one in (x.dtype, dtype))

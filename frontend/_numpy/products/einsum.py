@@ -75,20 +75,19 @@ def _parsed(
     return inputs, output, sizes
 
 
-def _outlines(shapes: Sequence[tuple[int, ...]]) -> list[np.ndarray]:
+def _stand_ins(shapes: Sequence[tuple[int, ...]]) -> list[np.ndarray]:
     return [np.broadcast_to(0.0, shape) for shape in shapes]
 
 
 @functools.lru_cache(1024)
 def _path(inputs: tuple[str, ...], output: str, shapes: tuple[tuple[int, ...], ...], search: str) -> Any:
-    return np.einsum_path(f"{','.join(inputs)}->{output}", *_outlines(shapes), optimize=(search, 2**62))[0][
-        1:
-    ]
+    path, _ = np.einsum_path(f"{','.join(inputs)}->{output}", *_stand_ins(shapes), optimize=(search, 2**62))
+    return path[1:]
 
 
 def einsum_path(*operands: Any, optimize: Any = "greedy") -> tuple[list[Any], str]:
     text, arrays = _split(operands)
-    return np.einsum_path(text, *_outlines([a.shape for a in arrays]), optimize=optimize)
+    return np.einsum_path(text, *_stand_ins([a.shape for a in arrays]), optimize=optimize)
 
 
 def einsum(
@@ -144,7 +143,7 @@ def _summed(term: _Term, needed: str) -> _Term:
 
 
 def _arranged(term: _Term, labels: str) -> Array:
-    """With an axis of one for each label that it lacks."""
+    """The term's array with its axes in the order of `labels`, and a unit axis for each that it lacks."""
     moved = term.array.transpose([term.labels.index(label) for label in labels if label in term.labels])
     missing = [place for place, label in enumerate(labels) if label not in term.labels]
     return xp.expand_dims(moved, missing) if missing else moved

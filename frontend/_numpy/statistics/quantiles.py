@@ -9,6 +9,7 @@ import numpy as np
 from frontend._array.conversion import common_device, convert, first_array
 from frontend._core.array import Array, node_of, wrap
 from frontend._core.dtypes import inexact_dtype, kind
+from frontend._core.numbers import RunTimeNumber
 from frontend._ir import sorting
 from frontend._ir.indexing import gather_along
 from frontend._ir.structure import iota
@@ -36,7 +37,7 @@ def _closest(n: Any, q: Array) -> Array:
     return before + ((place != before) | (before % 2 == 0))
 
 
-# From the count and the quantile, a place among the sorted values. These are whole.
+# By method: a quantile's index among the sorted values, from their count. Discrete methods give whole ones.
 _DISCRETE: dict[str, Callable[[Any, Array], Array]] = {
     "inverted_cdf": lambda n, q: xp.ceil(n * q - 1),
     "closest_observation": _closest,
@@ -64,14 +65,14 @@ def _at(rows: Array, places: Array) -> Array:
 
 
 def _counted(rows: Array, skips_nan: bool) -> tuple[Array, Any]:
-    """And how many of each row count."""
+    """`rows`, with one NaN in place of an empty row, and the number of elements that count in each."""
     if not rows.shape[-1]:
         rows = xp.full((*rows.shape[:-1], 1), math.nan, inexact_dtype(rows.dtype), device=rows.device)
     return rows, (~xp.isnan(rows)).sum(-1, keepdims=True) if skips_nan else rows.shape[-1]
 
 
 def _ranked(rows: Array, ranks: Array) -> tuple[Array, Array]:
-    """The elements of these ranks; and one of each row that is its last NaN, if it has any."""
+    """The elements at `ranks` in sorted order, and for each row an element that is NaN if any is."""
     if not sorting.is_worth_selecting(node_of(rows), ranks.shape[-1]):
         return _at(ordered := sort(rows), ranks), ordered[..., -1:]
     nans = xp.where(xp.isnan(rows), xp.arange(rows.shape[-1], dtype=np.int32, device=rows.device), 0)
@@ -79,7 +80,7 @@ def _ranked(rows: Array, ranks: Array) -> tuple[Array, Array]:
     return _at(rows, wrap(sorting.select(node_of(rows), node_of(ranks)))), _at(rows, last_nan)
 
 
-def _spoilt(values: Array, last: Array, skips_nan: bool) -> Array:
+def _with_nan_propagated(values: Array, last: Array, skips_nan: bool) -> Array:
     return values if skips_nan or kind(last.dtype) not in "fc" else xp.where(xp.isnan(last), last, values)
 
 
@@ -89,7 +90,7 @@ def _middles(rows: Array, *, skips_nan: bool) -> Array:
     both = wrap(iota(2 if skips_nan else 2 - count % 2, rows.device))
     middles, last = _ranked(rows, _clipped((count - 1 + both) // 2, count))
     middles = middles.astype(inexact_dtype(rows.dtype))
-    return _spoilt(
+    return _with_nan_propagated(
         xp.where(count % 2 == 1, middles[..., :1], middles.mean(-1, keepdims=True)), last, skips_nan
     )
 
@@ -98,7 +99,7 @@ def _middles(rows: Array, *, skips_nan: bool) -> Array:
 def _at_fractions(
     rows: Array, fractions: Array, *, method: str, dtype: np.dtype | None, skips_nan: bool
 ) -> Array:
-    """With a `dtype`, it interpolates."""
+    """Each row's quantiles. With a `dtype`, neighbours are interpolated in that dtype."""
     rows, count = _counted(rows, skips_nan)
     places = (_DISCRETE | _INTERPOLATED)[method](count, fractions)
     before = xp.floor(places)
@@ -109,7 +110,7 @@ def _at_fractions(
         low, high = values[..., : len(fractions)].astype(dtype), values[..., len(fractions) :].astype(dtype)
         share = (places - before).astype(dtype)
         values = xp.where(share < 0.5, low + (high - low) * share, high - (high - low) * (1 - share))
-    return _spoilt(values, last, skips_nan)
+    return _with_nan_propagated(values, last, skips_nan)
 
 
 def _median(op: str, a: Any, axis: Any, out: Any, keepdims: bool) -> Array:
@@ -136,11 +137,8 @@ def _fractions(op: str, q: Any, dtype: Any, device: str) -> Array:
     whole = 100 if "percentile" in op else 1
     error = ValueError(f"{op}: q must be in the range [0, {whole}]")
     fractions = convert(q, dtype, device)
-    if (
-        first_array(q) is None
-        and isinstance(q, int | float | list | tuple | np.ndarray)
-        and type(q) is q.__class__
-    ):
+    is_host_data = first_array(q) is None and isinstance(q, int | float | list | tuple | np.ndarray)
+    if is_host_data and type(q) is not RunTimeNumber:
         if not np.all((np.asarray(q) >= 0) & (np.asarray(q) <= whole)):
             raise error
         return fractions / whole
@@ -168,7 +166,7 @@ def _weighted(op: str, a: Array, weights: Any, axis: Any, q: Array) -> Array:
     shares = (totals / totals[..., -1:]).reshape(-1, totals.shape[-1])
     wanted = xp.maximum(q.astype(np.float64), np.finfo(np.float64).tiny)  # so that 0 skips what has no weight
     places = vmap(lambda row: searchsorted(row, wanted))(shares).reshape(*totals.shape[:-1], len(q))
-    return _spoilt(_at(ordered, _clipped(places, rows.shape[-1])), ordered[..., -1:], skips_nan)
+    return _with_nan_propagated(_at(ordered, _clipped(places, rows.shape[-1])), ordered[..., -1:], skips_nan)
 
 
 def _quantiles(op: str) -> Callable[..., Array]:
