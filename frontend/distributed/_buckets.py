@@ -1,4 +1,4 @@
-"""Arrays in buckets, each of which travels as one tensor, and the results as buffers again."""
+"""Pack arrays into buckets that each travel as one tensor, and unpack the results."""
 
 import functools
 from collections.abc import Sequence
@@ -18,13 +18,13 @@ _BUCKET_BYTES = 2**25
 
 
 def _is_aligned(type: Type) -> bool:
-    """Whether an array that follows it in a bucket can be a buffer where it lies."""
+    """Whether the array after one of this type in a bucket stays aligned, and so needs no copy."""
     return type.nbytes % ALIGNMENT == 0
 
 
 @functools.lru_cache(maxsize=256)
 def grouped(types: tuple[Type, ...]) -> list[list[int]]:
-    """The places of the arrays that travel together. They have one dtype, and the aligned ones come first."""
+    """For each bucket, the indices of its arrays. They have one dtype, and the aligned ones come first."""
     found: list[list[int]] = []
     filling: dict[Any, tuple[list[int], int]] = {}  # by dtype: a bucket and its bytes
     for place, type in enumerate(types):
@@ -40,9 +40,10 @@ def grouped(types: tuple[Type, ...]) -> list[list[int]]:
 
 
 class Bucket:
-    """The arrays at `places`. It takes its memory at once, while a failure can still be told to the others.
+    """The arrays at `places`, packed. It allocates at once, while a failure can still be sent to other ranks.
 
-    Both tensors are of bytes, which every backend can move. They are one, unless `ranks` are gathered.
+    `sent` and `received` are bytes, which every backend can move. They are the same tensor, unless the
+    collective gathers from `ranks` ranks.
     """
 
     def __init__(
@@ -58,11 +59,11 @@ class Bucket:
 
     @property
     def summed_as(self) -> torch.dtype:
-        """One that every backend can add, with the same bits."""
+        """A dtype that every backend can add, and that gives the same bits as the arrays' own."""
         return torch.int64 if self._types[0].dtype == UINT64 else self._dtype.to_real()
 
     def results(self) -> list[Any]:
-        """Parts of the bucket, where they can be. A scalar is copied, so keeping a loss keeps little."""
+        """The arrays' data, as views where possible. A scalar is copied, so a kept loss pins no bucket."""
         rows = self.received.view(self._ranks, len(self.sent))
         results = []
         for type, part in zip(self._types, rows.split([type.nbytes for type in self._types], 1)):
@@ -77,6 +78,6 @@ class Bucket:
 
 
 def _flat(data: Any) -> torch.Tensor:
-    """A lone element may have any stride, which `reshape` would keep, and a view as bytes refuse."""
+    """`data` as a vector. Not by `reshape`, which keeps a lone element's stride and so breaks a byte view."""
     tensor = data if isinstance(data, torch.Tensor) else as_tensor(np.asarray(data))
     return tensor.as_strided((tensor.numel(),), (1,))

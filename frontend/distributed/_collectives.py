@@ -10,7 +10,7 @@ import numpy as np
 from frontend._array.conversion import convert_all
 from frontend._core.array import Array, node_of, result
 from frontend._core.cell import Cell
-from frontend._core.dtypes import INT64, UINT64, inexact_dtype, kind, working_dtype
+from frontend._core.dtypes import inexact_dtype, working_dtype
 from frontend._core.location import caller
 from frontend._core.locking import lock
 from frontend._core.node import apply
@@ -20,6 +20,7 @@ from frontend._core.trees import leaves, with_leaves
 from frontend._core.types import Type, require_same_device, tuple_type
 from frontend._ir.autodiff.recording import outputs_of
 from frontend._ir.elementwise import cast
+from frontend._numpy.math.reductions import accumulated_dtype
 from frontend._transforms.effects import Unplanned, launch_effect, refuse_unless_replayed
 from frontend.distributed._launching import launch
 from frontend.distributed._membership import joined
@@ -30,7 +31,7 @@ _Arguments = ParamSpec("_Arguments")
 
 
 def _refused_together(collective: Callable[_Arguments, Any]) -> Callable[_Arguments, Any]:
-    """If one rank raised alone, the others would take its next call for this one."""
+    """Make an error on one rank raise on all. Otherwise the others would pair this call with its next one."""
 
     @functools.wraps(collective)
     def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> Any:
@@ -56,10 +57,10 @@ def all_reduce(x: Any, op: str = "sum") -> Any:
     if not isinstance(op, str) or op not in _OPS:
         raise ValueError(f"all_reduce: op must be one of {', '.join(map(repr, _OPS))}, got {op!r}")
     call, arrays = f"all_reduce(op={op!r})", _arrays("all_reduce", x)
-    if op in ("max", "min"):  # those of NCCL and gloo lose NaNs
+    if op in ("max", "min"):  # NCCL's and gloo's own max and min lose NaNs
         stacks = _record(_request(call, "gather", x, arrays), arrays)
         return with_leaves(x, [getattr(stack, op)(axis=0) for stack in stacks])
-    dtypes = [inexact_dtype(array.dtype) if op == "mean" else _sum_dtype(array.dtype) for array in arrays]
+    dtypes = [(inexact_dtype if op == "mean" else accumulated_dtype)(array.dtype) for array in arrays]
     totals = _record(_request(call, "sum", x, arrays), arrays, [*map(working_dtype, dtypes)])
     if op == "mean":
         totals = [total / joined("all_reduce").size for total in totals]
@@ -82,10 +83,6 @@ def broadcast(x: Any, root: int = 0) -> Any:
     return with_leaves(x, _record(_request(f"broadcast(root={root})", "broadcast", x, arrays, root), arrays))
 
 
-def _sum_dtype(dtype: np.dtype) -> np.dtype:
-    return {"b": INT64, "i": INT64, "u": UINT64}.get(kind(dtype), dtype)
-
-
 def _arrays(op: str, tree: Any) -> list[Array]:
     refuse_unless_replayed(op)
     arrays = convert_all(*leaves(tree))
@@ -99,10 +96,10 @@ def _request(call: str, exchange: Any, tree: Any, arrays: Sequence[Array], root:
 
 
 def _record(request: Request, arrays: Sequence[Array], dtypes: Sequence[np.dtype] = ()) -> list[Array]:
-    """The arrays travel in `dtypes`, if those are given."""
+    """Record the collective and launch it. The arrays are cast to `dtypes` first, if those are given."""
     # With nothing to send, the ranks must still meet: the others may have something.
     operands = [node_of(array) for array in arrays or convert_all(np.empty(0, np.float32))]
-    with lock:  # or another thread's flush could meet it as a pending reader
+    with lock:  # or another thread's flush could run the op, as a pending reader of its operands
         whole = apply(_COLLECTIVE, tuple(map(cast, operands, dtypes) if dtypes else operands), request)
         whole.position = caller()
         holds = [Cell(part) for part in outputs_of(whole)]
@@ -116,7 +113,7 @@ def _result_types(request: Request, *types: Type) -> Type:
 
 
 def _refuse_gradient(g: Any, call: Call, wanted: Sequence[bool]) -> NoReturn:
-    """It would be a collective too, which a rank that does not use the result would never make."""
+    """A gradient would be a collective too, which a rank that does not use the result would never join."""
     raise NotImplementedError(
         f"{call.params.call} has no derivative. Take the gradient on each rank and all_reduce that, "
         "or pass stop_gradient(x), or give a rule of your own with custom_vjp"

@@ -39,7 +39,7 @@ def launch(whole: Node) -> None:
 
 def _stored(operands: Sequence[Node]) -> tuple[list[Any], tuple[Fault, ...]]:
     holds = [Cell(node) for node in operands]
-    # With no readers, as those may be effects that come later.
+    # The operands' pending readers are left out, as they may be effects that must come later.
     flush(operands, "they are the operands of a collective", take_readers=False)
     buffers = [holder(hold.node).buffer for hold in holds]
     for buffer in buffers:

@@ -26,8 +26,8 @@ from frontend._transforms.config import config
 from frontend.distributed._buckets import Bucket, grouped
 from frontend.distributed._requests import Request, description, digest, disagreement
 
-_SOUND, _SUSPECT, _FAILED = range(3)  # what a rank knows of its operands
-_gather_into = getattr(dist, "all_gather_single", None) or dist.all_gather_into_tensor  # its earlier name
+_SOUND, _SUSPECT, _FAILED = range(3)  # a rank's operands: fine, perhaps faulty, or not computed
+_gather_into = getattr(dist, "all_gather_single", None) or dist.all_gather_into_tensor  # older torch
 
 
 class Peers:
@@ -41,10 +41,10 @@ class Peers:
         if self._owns_the_world:
             dist.init_process_group("gloo" if self._gpu is None else "nccl", timeout=limit)
         self.rank, self.size = dist.get_rank(), dist.get_world_size()
-        self._hosts, self._late = (dist.new_group(backend="gloo", timeout=limit) for _ in range(2))
+        self._hosts, self._fault_group = (dist.new_group(backend="gloo", timeout=limit) for _ in range(2))
         self._gpus = dist.new_group(backend="nccl", timeout=limit) if self._each_has_a_gpu() else None
         # A new thread starts on GPU 0, where waiting for an event could make a context.
-        self._messenger = ThreadPoolExecutor(1, "frontend faults", self._use_own_gpu)
+        self._fault_thread = ThreadPoolExecutor(1, "frontend faults", self._use_own_gpu)
         self._is_in_step = True
         self.meetings = 0
         atexit.register(self._leave)
@@ -67,21 +67,21 @@ class Peers:
         return is_each
 
     def _leave(self) -> None:
-        self._messenger.shutdown()
+        self._fault_thread.shutdown()
         if dist.is_initialized():
             for group in self._groups_to_end():
                 with contextlib.suppress(ValueError):  # it went with a world that the user has replaced
                     dist.destroy_process_group(group)
-        self._hosts = self._late = self._gpus = None  # a gloo thread that outlives Python can abort it
+        self._hosts = self._fault_group = self._gpus = None  # a gloo thread that outlives Python can abort it
         self._is_in_step = False
 
     def _groups_to_end(self) -> list[Any]:
-        """Ending a group of NCCL's would wait for a collective that broke off, so then it is left."""
+        """The groups to destroy. After an interrupted collective, destroying NCCL's would hang."""
         if self._gpu is not None and not self._is_in_step:
-            return [self._hosts, self._late]
+            return [self._hosts, self._fault_group]
         if self._owns_the_world:
             return [dist.group.WORLD]
-        return [group for group in (self._hosts, self._late, self._gpus) if group is not None]
+        return [group for group in (self._hosts, self._fault_group, self._gpus) if group is not None]
 
     def packed(self, request: Request, data: Sequence[Any], types: Sequence[Type]) -> list[Bucket]:
         if (device := types[0].device).startswith("cuda"):
@@ -93,27 +93,27 @@ class Peers:
         return [Bucket(places, data, types, ranks) for places in grouped(tuple(types))]
 
     def withdraw(self, request: Request, error: Exception) -> None:
-        """In place of `exchange`, which then raises on the other ranks."""
+        """Call this in place of `exchange` after a local error. The other ranks' `exchange` then raises."""
         self._agree(request, _FAILED, error)
         self._is_in_step = True
 
     def exchange(
         self, request: Request, buckets: Sequence[Bucket], faults: Sequence[Fault]
     ) -> tuple[list[Any], Verdict | None]:
-        """The data of each result; and if any rank's operands may have a fault, whether one does."""
+        """Each result's data, and a verdict if any rank's operands may have a fault."""
         state = self._agree(request, _SUSPECT if faults else _SOUND, None)
         for bucket in buckets:
             if len(bucket.sent):
                 self._send(request, bucket)
         verdict = None
         if state == _SUSPECT:
-            verdict = _SharedVerdict(self._messenger.submit(self._first_fault, request.call, faults))
+            verdict = _SharedVerdict(self._fault_thread.submit(self._first_fault, request.call, faults))
         self._is_in_step = True
         results = {place: x for bucket in buckets for place, x in zip(bucket.places, bucket.results())}
         return [results[place] for place in range(len(results))], verdict
 
     def _agree(self, request: Request, state: int, failure: Exception | None) -> int:
-        """The worst state of any rank. If it returns, the caller must finish the call to be in step again."""
+        """Compare requests, and return the ranks' worst state. The caller must then set `_is_in_step`."""
         self.meetings += 1
         if not self._is_in_step:
             raise RuntimeError(f"{request.call}: the ranks are out of step, as a collective broke off")
@@ -155,20 +155,20 @@ class Peers:
             bucket.received.copy_(received)
 
     def _first_fault(self, call: str, faults: Sequence[Fault]) -> Exception | None:
-        """Runs on the messenger, at every rank."""
+        """The error of the first rank with a fault, if any. Every rank runs this on its fault thread."""
         for fault in faults:
             fault.verdict.wait()
         mine = next((fault.verdict.error for fault in faults if fault.verdict.error is not None), None)
-        (flags,) = self._numbers(self._late, [mine is not None])
+        (flags,) = self._numbers(self._fault_group, [mine is not None])
         if not any(flags):
             return None
         if mine is not None and not hasattr(mine, "rank"):  # else it has been passed round before
             mine = type(mine)(f"{call}: on rank {self.rank}, {mine}")
             mine.rank = self.rank  # type: ignore[attr-defined]
-        return self._objects(self._late, mine)[flags.index(True)]
+        return self._objects(self._fault_group, mine)[flags.index(True)]
 
     def _numbers(self, group: Any, mine: list[int]) -> list[list[int]]:
-        """For each of the numbers, that of every rank."""
+        """All-gather integers: for each of `mine`, its value on every rank."""
         table = torch.zeros(self.size * len(mine), dtype=torch.int64, device="cpu")
         _gather_into(table, torch.tensor(mine, dtype=torch.int64, device="cpu"), group=group)
         return table.view(self.size, -1).T.tolist()

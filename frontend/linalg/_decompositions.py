@@ -54,7 +54,7 @@ def cholesky(a: Any, /, *, upper: bool = False) -> Array:
 
 
 def _phase_held(component: Array) -> Array:
-    """Ones. Times a complex vector, they hold `component`'s phase as it moves, as LAPACK does."""
+    """A factor of 1 whose derivative holds `component`'s phase constant, as LAPACK's convention does."""
     turn = angle(component)
     return xp.exp(1j * (stop_gradient(turn) - turn))
 

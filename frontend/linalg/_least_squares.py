@@ -24,12 +24,12 @@ def _cutoff(s: Array, rtol: Any) -> Array:
 
 @custom_vjp
 def _pseudoinverse(a: Array, u: Array, s: Array, vh: Array, rtol: Array) -> Array:
-    """From the thin SVD of `a`, which must be a constant."""
+    """The pseudoinverse from the thin SVD of `a`. The gradient goes to `a` alone, not to the factors."""
     return adjoint(vh) * xp.where(s > _cutoff(s, rtol), 1 / s, 0)[..., None, :] @ adjoint(u)
 
 
 def _pseudoinverse_gradient(saved: tuple[Array, Array], g: Array) -> tuple[Array | None, ...]:
-    """At constant rank. Unlike the SVD's own, it holds at repeated singular values."""
+    """The gradient at constant rank. Unlike one through the SVD, it holds at repeated singular values."""
     (a, p), moved = saved, adjoint(g)
     left, right = moved @ p @ adjoint(p), adjoint(p) @ p @ moved
     return left - a @ (p @ left) + right - right @ p @ a - adjoint(p) @ g @ adjoint(p), None, None, None, None

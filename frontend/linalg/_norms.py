@@ -30,7 +30,7 @@ def _of_vectors(op: str, x: Array, ord: Any, axes: tuple[int, ...]) -> Array:
     total = total.sum(axes)
     if ord < 0:
         return total ** (1 / float(ord))
-    length = result(ops.length(node_of(total)))  # at zero, every norm has its derivatives
+    length = result(ops.length(node_of(total)))  # at zero, every norm takes its derivatives
     return length if ord == 2 else xp.where(total == 0, length, total ** (1 / float(ord)))
 
 

@@ -13,6 +13,7 @@ from frontend._numpy import basic as xp
 from frontend._numpy.manipulation import strided
 from frontend._numpy.products import contractions
 from frontend._numpy.products.einsum import einsum
+from frontend.linalg._operands import require_matrices
 from frontend.linalg._routines import identity_like
 from frontend.linalg._solvers import inv
 
@@ -43,8 +44,7 @@ def cross(x1: Any, x2: Any, /, *, axis: int = -1) -> Array:
 
 def matrix_power(a: Any, n: int) -> Array:
     a, n = convert(a), operator.index(n)
-    if a.ndim < 2 or a.shape[-1] != a.shape[-2]:
-        raise LinAlgError(f"matrix_power: needs square matrices in the last two axes, got shape {a.shape}")
+    require_matrices("matrix_power", a, square=True)
     if n < 0:
         return matrix_power(inv(a), -n)
     if n < 2:

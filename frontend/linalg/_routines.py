@@ -37,9 +37,9 @@ def _routine(
     undefined: Routine | None = None,
     **options: Any,
 ) -> Routine:
-    """`run(library, *operands)` takes NumPy or torch, which mostly agree.
+    """A routine as a primitive. `run(library, *operands)` takes NumPy or torch, which mostly agree.
 
-    `undefined(*results)` gives for each result None, or where it has no derivative.
+    `undefined(*results)` gives, for each result, a mask of where it has no derivative, or None.
     """
 
     def gpu(*operands: Any, **static: Any) -> Any:
@@ -98,13 +98,13 @@ def _run_solve(library: Any, a: Any, b: Any, raises: bool) -> Any:
         return np.where(is_singular, np.nan, np.linalg.solve(regular, b))
 
 
-def _divided(a: Array, b: Array) -> Array:
-    """For derivatives: a singular matrix gives no error, but infinities or NaN."""
+def _solve_unchecked(a: Array, b: Array) -> Array:
+    """`solve` for derivatives: a singular matrix gives infinities or NaN, not an error."""
     return solve(a, xp.broadcast_to(b, a.shape[:-2] + b.shape[-2:]), raises=False)
 
 
 def _solve_vjp(g: Array, inputs: Any, x: Array, raises: bool) -> list[Array]:
-    for_b = _divided(adjoint(inputs[0]), g)
+    for_b = _solve_unchecked(adjoint(inputs[0]), g)
     return [-for_b @ adjoint(x), for_b]
 
 
@@ -138,10 +138,12 @@ def _run_adjugate(library: Any, a: Any) -> Any:
 
 
 def _adjugate_vjp(g: Array, inputs: Any, output: Any) -> Any:
-    return pull_back_of(lambda a: det(a)[..., None, None] * _divided(a, identity_like(a)), inputs[0])[1](g)
+    return pull_back_of(lambda a: det(a)[..., None, None] * _solve_unchecked(a, identity_like(a)), inputs[0])[
+        1
+    ](g)
 
 
-# Unlike the determinant times the inverse, it exists for singular matrices too.
+# The adjugate: the determinant times the inverse, but defined for singular matrices too.
 _adjugate = _routine("adjugate", lambda a: a, _run_adjugate, _adjugate_vjp, saves_outputs=())
 
 det: Routine = _routine(
@@ -157,7 +159,9 @@ def _slogdet_vjp(g: Any, inputs: Any, outputs: Any) -> list[Array | None]:
     (a,), weight = inputs, g[1]
     if g[0] is not None and a.dtype.kind == "c":
         weight = 1j * (outputs[0].conj() * g[0]).imag + (0 if weight is None else weight)
-    return [None if weight is None else weight[..., None, None] * _divided(adjoint(a), identity_like(a))]
+    return [
+        None if weight is None else weight[..., None, None] * _solve_unchecked(adjoint(a), identity_like(a))
+    ]
 
 
 slogdet = _routine(
@@ -175,7 +179,7 @@ def hermitian_from_lower(a: Array) -> Array:
 
 def _cholesky_vjp(g: Array, inputs: Any, lower: Array) -> list[Array]:
     upper = adjoint(lower)
-    return [_divided(upper, adjoint(_divided(upper, hermitian_from_lower(upper @ g)))) / 2]
+    return [_solve_unchecked(upper, adjoint(_solve_unchecked(upper, hermitian_from_lower(upper @ g)))) / 2]
 
 
 cholesky = _routine(
@@ -184,7 +188,7 @@ cholesky = _routine(
 
 
 def _scaled(g: Array, factor: Array) -> Array:
-    """The product, but zero wherever g is: what is not used may have no derivative."""
+    """`g * factor`, but zero wherever g is, so that an unused result with no derivative gives no NaN."""
     return wrap(chain(node_of(g), node_of(factor.astype(g.dtype, copy=False))))
 
 
@@ -197,7 +201,7 @@ def _over_gaps(m: Array, values: Array) -> Array:
 
 
 def _resolution(values: Array) -> Array:
-    """Rounding parts equal values by about this much."""
+    """The distance by which rounding may separate equal eigenvalues or singular values."""
     return abs(values).max(-1, keepdims=True, initial=0) * (8 * float(xp.finfo(values.dtype).eps))
 
 
@@ -256,11 +260,11 @@ def _eig_vjp(g: Any, inputs: Any, outputs: Any) -> list[Array]:
     (values, vectors), turns = outputs, None
     left = adjoint(vectors)
     if g[1] is not None:
-        inner = left @ g[1]  # less what would change the vectors' lengths
+        inner = left @ g[1]  # the part that would change the vectors' lengths is subtracted below
         turns = _over_gaps(
             inner - (left @ vectors) * diagonal(inner, 0, -2, -1).real[..., None, :], values.conj()
         )
-    inverse = _divided(left, identity_like(left))
+    inverse = _solve_unchecked(left, identity_like(left))
     # The vectors of a defective matrix are parallel but for rounding, and its eigenvalues have no derivative.
     is_defective = abs(inverse).max((-2, -1), keepdims=True, initial=0) > xp.finfo(left.dtype).eps ** -0.75
     return [xp.where(is_defective, math.nan, inverse) @ _total(_on_diagonal(g[0]), turns) @ left]
@@ -277,7 +281,10 @@ eig = _routine(
 
 
 def _determined(g: Array | None, count: int) -> tuple[Any, Any]:
-    """The gradient for a basis's first `count` columns; and NaN if the others, which are arbitrary, count."""
+    """The gradient for a basis's first `count` columns, and a term that is NaN if the others are used.
+
+    The other columns are arbitrary, so they have no derivative.
+    """
     if g is None or g.shape[-1] == count:
         return g, None
     spoilt = _scaled(g[..., count:], xp.full((), math.nan, device=g.device))
@@ -307,7 +314,11 @@ def _svd_vjp(g: Any, inputs: Any, outputs: Any, full: bool) -> list[Array]:
 
 
 def _arbitrary_singular_vectors(u: Array, s: Array, vh: Array) -> list[Array | None]:
-    """Those of a repeated value, and of a zero that shares its space with the extra columns or a phase."""
+    """Masks of the singular vectors that are not unique, and so have no derivative.
+
+    They belong to a repeated value, or to a zero value if the matrix is complex or the basis has extra
+    columns.
+    """
 
     def of_basis(rows: int, columns: int) -> Array:
         found = _is_repeated(s)
@@ -326,7 +337,7 @@ def _svd_types(a: ArraySpec, full: bool) -> list[ArraySpec]:
     return [a._replace(shape=shapes[0]), _real_values(a), a._replace(shape=shapes[1])]
 
 
-def _finite(library: Any, a: Any) -> Any:
+def _without_nan(library: Any, a: Any) -> Any:
     if library.isnan(a).any():  # cuSOLVER would go on, and return NaN
         raise np.linalg.LinAlgError("SVD did not converge: the matrix holds a NaN")
     return a
@@ -335,7 +346,7 @@ def _finite(library: Any, a: Any) -> Any:
 svd = _routine(
     "svd",
     _svd_types,
-    lambda library, a, full: tuple(library.linalg.svd(_finite(library, a), full)),
+    lambda library, a, full: tuple(library.linalg.svd(_without_nan(library, a), full)),
     _svd_vjp,
     _arbitrary_singular_vectors,
     saves_inputs=(),
@@ -343,7 +354,7 @@ svd = _routine(
 svdvals = _routine(
     "svdvals",
     _real_values,
-    lambda library, a: library.linalg.svdvals(_finite(library, a)),
+    lambda library, a: library.linalg.svdvals(_without_nan(library, a)),
     lambda g, inputs, output: _svd_vjp((None, g, None), None, svd(inputs[0], full=False), False),
     saves_outputs=(),
 )
@@ -356,7 +367,7 @@ def _qr_vjp(g: Any, inputs: Any, outputs: Any, mode: str) -> list[Array]:
     gr = xp.zeros_like(r) if g[1] is None else g[1][..., :count, :]
     gq, square = gq + a[..., count:] @ adjoint(gr[..., count:]), r[..., :count]
     inner = hermitian_from_lower(square @ adjoint(gr[..., :count]) - adjoint(gq) @ q)
-    first = adjoint(_divided(square, adjoint(gq + q @ inner)))
+    first = adjoint(_solve_unchecked(square, adjoint(gq + q @ inner)))
     return [_total(xp.concatenate([first, q @ gr[..., count:]], -1), bad)]
 
 

@@ -66,7 +66,7 @@ __all__ = [
 
 
 def __getattr__(name: str) -> _Any:
-    """The rest are derived from tritonops' declarations, and only on first use, as that imports torch."""
+    """Derive a kernel family's function from its tritonops declaration. It is lazy, as that imports torch."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     from frontend.nn._library import derived

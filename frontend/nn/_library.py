@@ -42,7 +42,7 @@ def derived(name: str) -> Callable[..., Any]:
         with lock:  # see `atomic`
             return function(library_on(common_device((args, *kwargs.values()))), *args, **kwargs)
 
-    # Its operands are anything array-like, which the annotations for tensors would belie.
+    # Here the operands are any array-likes, so the tensor annotations are dropped.
     signature = inspect.signature(named_like(function, call, "frontend.nn"))
     parameters = [x.replace(annotation=x.empty) for x in signature.parameters.values()]
     vars(call).update(__signature__=inspect.Signature(parameters))
@@ -56,19 +56,19 @@ def _recorder(operation: Operation) -> Recorder:
 
 
 class _Read(np.ndarray):
-    """The values of an array, which may be on its device already. What is made from them has no source."""
+    """Host values read from the Array `source`, which spares an upload. Derived arrays have no source."""
 
     source: Array | None = None
 
 
 def _is_for_kernels(values: Any, device: str) -> bool:
-    """Whether these are integers that a kernel takes as they are, and that only it can check."""
+    """Whether `values` are integers on the device that a kernel takes as they are, and must check."""
     is_there = type(values) is Array and values.device == device
     return is_there and values.dtype in (INT64, INT32) and not is_at_hand(values)
 
 
 class _Arrays(Library):
-    """Host data goes to its device."""
+    """The `Library` for arrays. Host data goes to `device`."""
 
     xp, is_lazy = basic, True
     scan, jvp, vjp = staticmethod(scan), staticmethod(gradients.jvp), staticmethod(gradients.vjp)

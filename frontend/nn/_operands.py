@@ -24,7 +24,7 @@ def float_dtype(arrays: Sequence[Array]) -> np.dtype:
 
 
 def placed(op: str, values: Any, device: str) -> Any:
-    """An Array only if it is on a GPU. What the host can read is checked at the call."""
+    """`values` as host data if that needs no wait, so they can be checked at the call; else as an Array."""
     if first_array(values) is None:
         return values
     array = convert(values)
@@ -35,7 +35,7 @@ def placed(op: str, values: Any, device: str) -> Any:
 
 
 def indices(op: str, name: str, values: Any, device: str) -> Array | np.ndarray:
-    """Integers that the host knows as an int64 NumPy array, and others as an Array of int32 or int64."""
+    """`values` as an int64 NumPy array if the host knows them, and else as an Array of int32 or int64."""
     values = placed(op, values, device)
     if not isinstance(values, Array):
         from tritonops.runtime.operands import host_integers

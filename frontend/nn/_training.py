@@ -29,7 +29,7 @@ def mse(x: Any, y: Any) -> Array:
 
 
 def _matched(op: str, params: Any, **others: Any) -> list[tuple[Any, ...]]:
-    """Each parameter with its part of the others. All is checked first, so that an error changes nothing."""
+    """Each parameter with its leaves of `others`. All are checked first, so an error changes nothing."""
     columns = [leaves(params), *(leaves_like(f"{op}: {name}", params, tree) for name, tree in others.items())]
     for p, *parts in zip(*columns):
         if not isinstance(p, Array) or kind(p.dtype) not in "fc" or p._is_scalar:

@@ -29,7 +29,7 @@ from frontend._numpy.sorting.ordering import argsort, searchsorted
 from frontend._transforms.streams import advance, position_of
 from frontend.random._philox import philox
 
-_WIDEST_RANGE = 2**48  # of a remainder of 64 bits, which is then biased by less than 2**-16
+_WIDEST_RANGE = 2**48  # up to this, the modulo bias of 64 random bits is below 2**-16
 
 _take = deferring(
     lambda a, places, axis: take(convert(a, None, places.device), places, axis),
@@ -207,7 +207,7 @@ class DeviceGenerator:
         elif p is None:
             places = self.integers(count, size=shape)
         else:
-            # Level where p is 0, despite rounding.
+            # The running maximum keeps the totals flat where p is 0, whatever the scan's rounding.
             totals = xp.maximum.accumulate(xp.where(p > 0, p.cumsum(), 0))
             places = searchsorted(totals / totals[-1], self.random(shape), "right")
         return _take(a, places, axis) if xp.ndim(a) else as_scalar(places)

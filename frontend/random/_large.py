@@ -1,7 +1,7 @@
-"""NumPy's methods for draws that are worth a GPU.
+"""Large draws from NumPy's streams, computed on the device.
 
-Each takes NumPy's arguments, and gives a function that draws. Whatever it does not understand, bad arguments
-too, it leaves to NumPy by raising one of `UNSUITED`.
+Each method takes NumPy's arguments and returns a function that draws. For arguments that it does not handle,
+bad ones included, it raises one of `UNSUITED`, and the caller then draws in NumPy.
 """
 
 import math
@@ -37,7 +37,7 @@ def _require(condition: Any) -> None:
 
 
 class _Draws:
-    """`host` is one of NumPy's generators, or the module that has the global one's methods."""
+    """What both APIs share. `host` is a NumPy generator, or `numpy.random` for the global stream."""
 
     def __init__(self, host: Any, device: str) -> None:
         bit_generator = host.get_bit_generator() if host is np.random else host._bit_generator
@@ -192,7 +192,7 @@ class GeneratorDraws(_Draws):
 
 class LegacyDraws(_Draws):
     def _normal(self, shape: Shape, dtype: np.dtype = FLOAT64) -> Array:
-        """They come in pairs, and NumPy keeps a spare one. So it draws a first or last one that is odd."""
+        """The polar method gives pairs, and NumPy caches the spare, so it draws any unpaired end."""
         count, ends = math.prod(shape), [np.empty(0), np.empty(0)]
         if self._host.get_state(legacy=False)["has_gauss"]:
             ends[0] = self._host.standard_normal(1)

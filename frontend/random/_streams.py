@@ -35,7 +35,7 @@ def _drawn(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _drawing(name: str, model: Any, on_device: Any) -> Callable[..., Any]:
-    """`on_device` is the method of that name in `_large`, if there is one."""
+    """Wrap NumPy's method `model`. `on_device` is the method of that name in `_large`, or None."""
     may_be_large = on_device and _size_test(on_device)
 
     @functools.wraps(model)
@@ -52,7 +52,7 @@ def _drawing(name: str, model: Any, on_device: Any) -> Callable[..., Any]:
 
 
 def _size_test(method: Any) -> Callable[[tuple[Any, ...], dict[str, Any]], bool]:
-    """It spares most small draws the parsing of their arguments."""
+    """A quick test of whether a call of `method` may be large, so most small draws skip argument parsing."""
     names = list(inspect.signature(method).parameters)[1:]
     place = names.index("size") if "size" in names else None
 
@@ -101,11 +101,12 @@ class _Stream:
             return None
         return draw()
 
-    # As gathers, these stay on the device and have gradients.
+    # On an Array, the next three are gathers, so they stay on the device and have gradients.
     def _permutation(self, x: Any, *axis: int) -> Any:
         staging.host_draw()
         if isinstance(x, Array) and x.shape:
-            return take(x, self._numpy.permutation(x.shape[sum(axis)]), sum(axis))
+            along = axis[0] if axis else 0  # RandomState's methods take no axis
+            return take(x, self._numpy.permutation(x.shape[along]), along)
         return _drawn(self._numpy.permutation, x, *axis)
 
     def _shuffle(self, x: Any, *axis: int) -> None:

@@ -1,4 +1,4 @@
-"""The pytest fixture."""
+"""The `device` fixture for pytest."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -18,7 +18,7 @@ _LARGEST_GUARDED = 2**24  # guarded tensors stay alive until the end
 def guarded_memory() -> Iterator[None]:
     """Within the block, torch's empty tensors are filled with NaN, and new buffers lie between guard bands.
 
-    Those are empty tensors, the results of `new_zeros` and `clone`, and arrays' uploads, of up to 16 MB each.
+    Bands surround empty tensors, results of `new_zeros` and `clone`, and arrays' uploads, up to 16 MB each.
     Leaving the block raises AssertionError if anything wrote to a band. torch.compile cannot trace in it.
     """
     import torch
