@@ -1,9 +1,10 @@
 """How frames are scored, and the checks of what alignment adds to CTC's arguments."""
 
 import math
-import numbers
 import operator
 from typing import NamedTuple
+
+from tritonops.runtime.operands import require_integer, require_real
 
 # Symbols are int32 in the kernels.
 _LARGEST_SYMBOL = 2**31 - 1
@@ -17,8 +18,7 @@ class Scoring(NamedTuple):
 
 
 def checked_symbol(op: str, name: str, symbol: int) -> int:
-    if not hasattr(symbol, "__index__"):
-        raise TypeError(f"{op}: {name} must be an integer, not {type(symbol).__name__}")
+    require_integer(op, name, symbol)
     symbol = operator.index(symbol)
     if not 0 <= symbol <= _LARGEST_SYMBOL:
         raise ValueError(f"{op}: {name} must be from 0 to {_LARGEST_SYMBOL}, got {symbol}")
@@ -35,8 +35,7 @@ def checked_label(op: str, name: str, label: int | None, blank: int) -> int:
 
 
 def checked_penalty(op: str, penalty: float) -> float:
-    if type(penalty) is not float and not isinstance(penalty, numbers.Real):
-        raise TypeError(f"{op}: wildcard_penalty must be a real number, not {type(penalty).__name__}")
+    require_real(op, "wildcard_penalty", penalty)
     if not 0 <= penalty < math.inf:
         raise ValueError(f"{op}: wildcard_penalty must be finite and not negative, got {penalty}")
     return float(penalty)

@@ -1,13 +1,13 @@
 """Check the cropper's arguments as far as the host can see them."""
 
 import math
-import numbers
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from tritonops.runtime.faults import Messages
+from tritonops.runtime.operands import require_real
 from tritonops.runtime.shapes import Shape, per_axis
 
 BAD_ZOOM = 1
@@ -31,8 +31,7 @@ def checked_patch(image: Shape, poses: Mapping[str, Any], patch_shape: Any, cuto
     patch = per_axis("crop", "patch_shape", patch_shape, wanted[1])
     if min(patch) < 0:
         raise ValueError(f"crop: patch_shape must not be negative, got {patch}")
-    if not isinstance(cutoff, numbers.Real):
-        raise TypeError(f"crop: cutoff must be a real number, not {type(cutoff).__name__}")
+    require_real("crop", "cutoff", cutoff)
     if not 0 <= float(cutoff) <= math.inf:
         raise ValueError(f"crop: cutoff must not be negative, got {cutoff}")
     return patch

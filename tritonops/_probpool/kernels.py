@@ -9,8 +9,7 @@ import triton.language as tl
 
 from tritonops._pool.kernels import lanes
 from tritonops.runtime.device_functions import divided, for_any_size, widen
-
-_NEVER = tl.constexpr(float("-inf"))
+from tritonops.runtime.logarithms import NEVER
 
 
 @triton.jit
@@ -79,7 +78,7 @@ def _locate(planes, channels, middle, height, width, P: tl.constexpr, T: tl.cons
 @triton.jit
 def _weight(logit, peak):
     """exp(logit - peak), where an infinite logit takes all."""
-    return tl.exp(tl.where(logit == -_NEVER, 0.0, logit - peak))
+    return tl.exp(tl.where(logit == -NEVER, 0.0, logit - peak))
 
 
 @triton.jit
@@ -105,14 +104,14 @@ def _drawn_unit(units, live, peak, off, uniform, P: tl.constexpr, T: tl.constexp
     # Summed as below, so that no rounding lets an impossible outcome be drawn.
     total = tl.zeros_like(peak)
     for first in range(0, P.steps, P.chunk):
-        logits = _load_chunk(units, first, live, _NEVER, P, T)
+        logits = _load_chunk(units, first, live, NEVER, P, T)
         for i in tl.static_range(len(logits)):
             total = _running_weights(logits[i], peak, total, T)[2]
     threshold = uniform * (total + off)
     total = tl.zeros_like(peak)
     drawn = tl.full([T.cells, T.across, T.channels], P.rows * P.columns, lanes.index(0, T).dtype)
     for first in range(0, P.steps, P.chunk):
-        logits = _load_chunk(units, first, live, _NEVER, P, T)
+        logits = _load_chunk(units, first, live, NEVER, P, T)
         for i in tl.static_range(len(logits)):
             weights, running, total = _running_weights(logits[i], peak, total, T)
             place, _ = _place(first + i, P, T)
@@ -136,13 +135,13 @@ def forward_kernel(
 
     peak = off + lanes.zeros_for(z, T.across, T)
     for first in range(0, P.steps, P.chunk):
-        logits = _load_chunk(units, first, live, _NEVER, P, T)
+        logits = _load_chunk(units, first, live, NEVER, P, T)
         for i in tl.static_range(len(logits)):
             peak = tl.maximum(peak, logits[i])
     peak = tl.max(peak, 1, keep_dims=True)
     on = lanes.zeros_for(z, T.across, T)
     for first in range(0, P.steps, P.chunk):
-        logits = _load_chunk(units, first, live, _NEVER, P, T)
+        logits = _load_chunk(units, first, live, NEVER, P, T)
         for i in tl.static_range(len(logits)):
             on += _weight(logits[i], peak)
     on, off = tl.sum(on, 1, keep_dims=True), _weight(off, peak)
@@ -153,7 +152,7 @@ def forward_kernel(
         undefined = scale * 0  # a pool that has a NaN has no sample either
 
     for first in range(0, P.steps, P.chunk):
-        logits = _load_chunk(units, first, live, _NEVER, P, T)
+        logits = _load_chunk(units, first, live, NEVER, P, T)
         for i in tl.static_range(len(logits)):
             _store_step(h, layout, first + i, live, _weight(logits[i], peak) * scale, P, T)
             if uniform is not None:
@@ -196,18 +195,18 @@ def backward_kernel(
     zeros = lanes.zeros_for(z, T.across, T)
     peak, base = off + zeros, off_slope + zeros
     for first in range(0, P.steps, P.chunk):
-        logits = _load_chunk(units, first, live, _NEVER, P, T)
+        logits = _load_chunk(units, first, live, NEVER, P, T)
         slopes = _load_slopes(gh, gh_strides, logits, first, lane, P, T)
         for i in tl.static_range(len(logits)):
             base = tl.where(logits[i] > peak, slopes[i], base)
             peak = tl.maximum(peak, logits[i])
-    base = tl.max(tl.where(peak < tl.max(peak, 1, keep_dims=True), _NEVER, base), 1, keep_dims=True)
+    base = tl.max(tl.where(peak < tl.max(peak, 1, keep_dims=True), NEVER, base), 1, keep_dims=True)
     peak = tl.max(peak, 1, keep_dims=True)
     off, off_slope = _weight(off, peak), off_slope - base
 
     total, mean = zeros, zeros
     for first in range(0, P.steps, P.chunk):
-        logits = _load_chunk(units, first, live, _NEVER, P, T)
+        logits = _load_chunk(units, first, live, NEVER, P, T)
         slopes = _load_slopes(gh, gh_strides, logits, first, lane, P, T)
         for i in tl.static_range(len(logits)):
             weight = _weight(logits[i], peak)
@@ -218,7 +217,7 @@ def backward_kernel(
 
     if for_z is not None:
         for first in range(0, P.steps, P.chunk):
-            logits = _load_chunk(units, first, live, _NEVER, P, T)
+            logits = _load_chunk(units, first, live, NEVER, P, T)
             slopes = _load_slopes(gh, gh_strides, logits, first, lane, P, T)
             for i in tl.static_range(len(logits)):
                 gradient = _times(_weight(logits[i], peak) * scale, slopes[i] - base - mean)

@@ -7,7 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from tritonops._rows.kernels import switch_kernel, total_kernel
-from tritonops._rows.operations import memory_order
+from tritonops._rows.operations import rows_first_order
 from tritonops.runtime.devices import ceil_div, multiprocessors, vector_width
 from tritonops.runtime.dtypes import accumulated_dtype, partial_sum_dtype
 from tritonops.runtime.launcher import launch
@@ -20,7 +20,7 @@ _LONGEST_RUN = 1024  # terms that a lane adds in a row, which bounds its roundin
 
 def switch(cond: Tensor, ift: Tensor | None, iff: Tensor | None) -> Tensor:
     like: Any = iff if ift is None else ift
-    order = memory_order(like.stride())
+    order = rows_first_order(like.stride())
     out = like.new_empty_strided(like.shape, strides_in(order, like.shape))
     height, width = len(like), math.prod(like.shape[1:])
     sides = [side if side is None else _as_matrix(side, order) for side in (ift, iff)]
@@ -35,7 +35,7 @@ def switch(cond: Tensor, ift: Tensor | None, iff: Tensor | None) -> Tensor:
 
 
 def total(cond: Tensor, ift: Tensor, iff: Tensor) -> Tensor:
-    order = memory_order(ift.stride())
+    order = rows_first_order(ift.stride())
     strides = strides_in(order, ift.shape)[1:]
     out = ift.new_empty_strided(ift.shape[1:], strides, dtype=accumulated_dtype(ift.dtype))
     ift, iff = _as_matrix(ift, order), _as_matrix(iff, order)

@@ -11,7 +11,7 @@ from tritonops.runtime.folding import folding
 from tritonops.runtime.shapes import Shape, strides_in
 
 
-def memory_order(strides: Shape) -> list[int]:
+def rows_first_order(strides: Shape) -> list[int]:
     """The rows, then the other axes from the outermost in. Flattened so, a dense tensor needs no copy."""
     return [0, *sorted(range(1, len(strides)), key=lambda axis: (bool(strides[axis]), -strides[axis]))]
 
@@ -30,7 +30,7 @@ _READS = {"ift": "cond", "iff": "cond"}
 @operation("row_switch", gradient=_switch_gradient, reads=_READS, batch=folding((0, 0, 0), (0,)))
 def switch(cond: Tensor, ift: Tensor | None, iff: Tensor | None) -> Tensor:
     like: Any = iff if ift is None else ift
-    return like.new_empty_strided(like.shape, strides_in(memory_order(like.stride()), like.shape))
+    return like.new_empty_strided(like.shape, strides_in(rows_first_order(like.stride()), like.shape))
 
 
 def _total_gradient(lib: Library, g: Tensor, _: None, wanted: Wanted, cond: Tensor, *sides: None) -> Any:
@@ -39,5 +39,5 @@ def _total_gradient(lib: Library, g: Tensor, _: None, wanted: Wanted, cond: Tens
 
 @operation("masked_careduce", gradient=_total_gradient, reads=_READS)
 def total(cond: Tensor, ift: Tensor, iff: Tensor) -> Tensor:
-    strides = strides_in(memory_order(ift.stride()), ift.shape)
+    strides = strides_in(rows_first_order(ift.stride()), ift.shape)
     return ift.new_empty_strided(ift.shape[1:], strides[1:], dtype=accumulated_dtype(ift.dtype))

@@ -1,7 +1,6 @@
 """Check the search's options, and turn them into `Settings` and tables."""
 
 import math
-import numbers
 import operator
 from typing import Any
 
@@ -17,6 +16,7 @@ from tritonops._search.settings import (
     WIDEST_BEAM,
     Settings,
 )
+from tritonops.runtime.operands import require_integer, require_real
 
 _LARGEST_TRIED_WHOLE = 128  # an alphabet of characters
 _FEWEST_TRIED = 32
@@ -77,16 +77,14 @@ def settings_of(
 
 
 def _count(name: str, value: Any, most: int, reason: str) -> int:
-    if not hasattr(value, "__index__"):
-        raise TypeError(f"{OP}: {name} must be an integer, not {type(value).__name__}")
+    require_integer(OP, name, value)
     if not 1 <= operator.index(value) <= most:
         raise ValueError(f"{OP}: {name} must be from 1 to {most}{reason}, got {value}")
     return operator.index(value)
 
 
 def _weight(name: str, value: Any, least: int) -> float:
-    if type(value) is not float and not isinstance(value, numbers.Real):
-        raise TypeError(f"{OP}: {name} must be a real number, not {type(value).__name__}")
+    require_real(OP, name, value)
     if not least <= float(value) <= LARGEST_WEIGHT:
         raise ValueError(f"{OP}: {name} must be from {least} to {LARGEST_WEIGHT}, got {value}")
     return float(value)

@@ -1,8 +1,9 @@
-"""The public `stdp`, and its one operation."""
+"""The public `stdp`."""
 
 from torch import Tensor
 
-from tritonops._library import operation, public
+from tritonops._library import public
+from tritonops._stdp.operations import changes
 from tritonops.runtime.declaring import Library
 from tritonops.runtime.operands import REALS, match_axes, require_same_device
 
@@ -27,8 +28,3 @@ def stdp(lib: Library, output_spike: Tensor, H_out: Tensor, weights: Tensor) -> 
         ("weights", weights.shape, ("F", "C", "kh", "kw")),
     )
     return lib[changes](spikes, history, weights)
-
-
-@operation("stdp", reads={"weights": ""})
-def changes(spikes: Tensor, history: Tensor, weights: Tensor) -> Tensor:
-    return weights.new_empty((spikes.shape[0], *weights.shape))

@@ -19,7 +19,7 @@ from tritonops.runtime.triton_cache import compiling, private_cache
 
 _FORMAT = 2
 _MOST_THREADS = 16
-_PLACES = ("TRITON_CACHE_DIR", "TRITON_HOME")  # Triton's variables that do not affect a kernel
+_PATH_VARIABLES = ("TRITON_CACHE_DIR", "TRITON_HOME")  # Triton's variables that do not affect a kernel
 # Triton would build a check of each 32-bit sum and product, and then drop it unless debugging.
 _OPTIONS = {"sanitize_overflow": False}
 
@@ -115,7 +115,7 @@ def _compile(kernel: Any, source: Source, architecture: int) -> Binary:
 
 
 def _switches() -> list[tuple[str, str]]:
-    names = [name for name in os.environ if name.startswith("TRITON_") and name not in _PLACES]
+    names = [name for name in os.environ if name.startswith("TRITON_") and name not in _PATH_VARIABLES]
     return [(name, os.environ[name]) for name in sorted(names)]
 
 

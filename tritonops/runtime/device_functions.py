@@ -33,6 +33,24 @@ def same(x, y):
 
 
 @triton.jit
+def select(condition, if_true, if_false):
+    """`tl.where` for tuples of tensors."""
+    selected = ()
+    for i in tl.static_range(len(if_true)):
+        selected = selected + (tl.where(condition, if_true[i], if_false[i]),)
+    return selected
+
+
+@triton.jit
+def as_bits(values):
+    """32-bit or 64-bit values as signed integers with the same bits."""
+    if values.dtype.primitive_bitwidth == 64:
+        return values.to(tl.int64, bitcast=True)
+    else:
+        return values.to(tl.int32, bitcast=True)
+
+
+@triton.jit
 def widen(values):
     """16-bit floats as float32 and integers as int64: the types that sums are kept in."""
     if values.dtype == tl.float64:

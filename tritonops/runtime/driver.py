@@ -15,7 +15,8 @@ import torch
 from tritonops.runtime.binaries import Binary
 
 _OUT_OF_MEMORY = 2
-_MAX_DYNAMIC_SHARED_BYTES, _DEFAULT_SHARED_BYTES = 8, 49152
+_SHARED_SIZE_ATTRIBUTE = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+_DEFAULT_SHARED_BYTES = 49152
 _HIDDEN_ARGUMENTS = 4  # Triton adds pointers to scratch memory, which these kernels do not use
 _NOTHING = c_void_p()
 
@@ -73,7 +74,7 @@ def load(binary: Binary, device: int) -> Function:
         _call("cuModuleGetFunction", byref(function), module, binary.name.encode())
         if binary.shared > _DEFAULT_SHARED_BYTES:
             try:
-                _call("cuFuncSetAttribute", function, _MAX_DYNAMIC_SHARED_BYTES, binary.shared)
+                _call("cuFuncSetAttribute", function, _SHARED_SIZE_ATTRIBUTE, binary.shared)
             except RuntimeError as error:
                 error.add_note(
                     f"The card lacks the {binary.shared} bytes of shared memory that a kernel needs."

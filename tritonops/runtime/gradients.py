@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch.autograd import forward_ad
 
+from tritonops.runtime.tracing import is_transformed
+
 
 def needs_autograd(*tensors: torch.Tensor | None) -> bool:
     """False if the kernel can be launched bare, which saves the host several microseconds."""
@@ -19,7 +21,7 @@ def needs_autograd(*tensors: torch.Tensor | None) -> bool:
 
 def apply(function: type[torch.autograd.Function], *args: Any) -> Any:
     """`function.apply(*args)`, less its Python preamble, which only torch.func's transforms need."""
-    if torch._C._are_functorch_transforms_active():
+    if is_transformed():
         return function.apply(*args)
     return super(torch.autograd.Function, function).apply(*args)  # type: ignore[misc]
 

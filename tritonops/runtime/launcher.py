@@ -119,12 +119,12 @@ def launch_on(
     return call
 
 
-def _is_known(kernel: Any) -> bool:
+def _allows_private_calls(kernel: Any) -> bool:
     return hasattr(kernel, "params") and not obstacle()  # an autotuner has no `params`
 
 
 def _specialising_positions(kernel: Any, count: int) -> _Positions:
-    params = kernel.params[:count] if _is_known(kernel) else ()
+    params = kernel.params[:count] if _allows_private_calls(kernel) else ()
     constexprs = [i for i, param in enumerate(params) if param.is_constexpr]
     fixed = [
         i
@@ -177,14 +177,14 @@ def _launch_through_triton(
     device = torch.cuda.current_device() if device is None else device
     options = _DEFAULT_OPTIONS | options
     with torch.cuda.device(device):
-        if _is_known(kernel):  # compile and load first, so that a retry cannot launch twice
+        if _allows_private_calls(kernel):  # compile and load first, so that a retry cannot launch twice
             load = lambda: getattr(kernel.warmup(*args, grid=grid, **options), "run", None)  # noqa: E731
             counts.compiles += despite_the_cache(kernel, load)[1]
         with tuning.timing_undone(kernel, args, options):
             binary = kernel[grid](*args, **options)
     is_new = id(binary) not in counts.kernels
     counts.kernels.add(id(binary))
-    if not _is_known(kernel):
+    if not _allows_private_calls(kernel):
         counts.compiles += is_new  # counts a hit on disk too: only the private API tells them apart
         return None
 

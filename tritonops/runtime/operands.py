@@ -161,6 +161,16 @@ def index_tensor(indices: Placed, device: torch.device) -> torch.Tensor:
     return signed.masked_fill_(signed < 0, 2**63 - 1) if indices.dtype == torch.uint64 else signed
 
 
+def require_integer(op: str, name: str, value: Any) -> None:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{op}: {name} must be an integer, not {type(value).__name__}")
+
+
+def require_real(op: str, name: str, value: Any) -> None:
+    if type(value) is not float and not isinstance(value, numbers.Real):
+        raise TypeError(f"{op}: {name} must be a real number, not {type(value).__name__}")
+
+
 def checked_rate(op: str, lr: Any) -> float:
     rate = lr.item() if getattr(lr, "shape", None) == () else lr
     if type(rate) is not float and not isinstance(rate, numbers.Real):

@@ -27,7 +27,7 @@ class Waits:
             self._seconds, self._has_told = 0.0, False
         timer = None
         try:
-            if not self._has_told and _is_watched():
+            if not self._has_told and _is_terminal():
                 timer = threading.Timer(_PATIENCE_SECONDS - self._seconds, self._tell, [what])
                 timer.daemon = True
                 with contextlib.suppress(RuntimeError):  # no thread starts while Python exits
@@ -48,7 +48,7 @@ class Waits:
             )
 
 
-def _is_watched() -> bool:
+def _is_terminal() -> bool:
     try:
         return sys.stderr.isatty()
     except (AttributeError, ValueError):  # it is None, or closed

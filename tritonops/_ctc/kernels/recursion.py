@@ -8,6 +8,7 @@ each frame by itself, and never needs the shifts.
 
 import triton
 import triton.language as tl
+from triton.language.extra import libdevice
 
 from tritonops._ctc.kernels.labels import frames_of, locate_labels, pack_labels
 from tritonops._ctc.kernels.softmax import softmax_of_sequence
@@ -17,7 +18,6 @@ from tritonops._ctc.kernels.workspace import (
     NO_ALIGNMENT,
     UNDEFINED,
     frame_statistics,
-    log_add,
     row_pitch,
     sections,
 )
@@ -74,11 +74,23 @@ def _emissions(loaded):
 
 
 @triton.jit
+def _log_add(a, b):
+    """log2(2**a + 2**b)."""
+    high = tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
+    gap = tl.minimum(tl.abs(a - b) * -1.0, 0.0)  # the minimum drops the NaN of -inf minus -inf
+    if a.dtype == tl.float32:
+        # One instruction, and within 2**-22 on arguments from 1 to 2.
+        return high + libdevice.fast_log2f(1.0 + tl.exp2(gap))
+    else:
+        return high + tl.log2(1.0 + tl.exp2(gap))
+
+
+@triton.jit
 def _advance(states, below, may_skip, blank_score, label_score, backward):
     """Advance a column by a frame: its new states, and those to store. `below` is the previous label's."""
     blanks, labels = states
-    into_blanks = log_add(blanks, below)
-    into_labels = log_add(labels, tl.where(may_skip, into_blanks, blanks))
+    into_blanks = _log_add(blanks, below)
+    into_labels = _log_add(labels, tl.where(may_skip, into_blanks, blanks))
     blanks, labels = into_blanks + blank_score, into_labels + label_score
     # Only one direction may count a frame's own score.
     return (blanks, labels), (

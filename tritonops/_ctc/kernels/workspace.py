@@ -1,4 +1,4 @@
-"""The one scratch buffer that the CTC kernels share, and their sum of logarithms.
+"""The one scratch buffer that the CTC kernels share.
 
 A column is a label together with the blank before it; a sequence of L labels has L + 1 columns,
 and room for one more, as they are stored in pairs.
@@ -18,7 +18,6 @@ A large alphabet, of which paths use few symbols, adds:
 
 import triton
 import triton.language as tl
-from triton.language.extra import libdevice
 
 ALIGNED = tl.constexpr(0)
 NO_ALIGNMENT = tl.constexpr(1)
@@ -61,15 +60,3 @@ def share_sections(workspace, T, N, columns):
     start = _lattices_start(T, N, columns) + 4 * T * columns
     places = workspace + (start + T * columns + 3) // 4 * 4
     return workspace + start, places.to(tl.pointer_type(tl.int32))
-
-
-@triton.jit
-def log_add(a, b):
-    """log2(2**a + 2**b)."""
-    high = tl.maximum(a, b, propagate_nan=tl.PropagateNan.ALL)
-    gap = tl.minimum(tl.abs(a - b) * -1.0, 0.0)  # the minimum drops the NaN of -inf minus -inf
-    if a.dtype == tl.float32:
-        # One instruction, and within 2**-22 on arguments from 1 to 2.
-        return high + libdevice.fast_log2f(1.0 + tl.exp2(gap))
-    else:
-        return high + tl.log2(1.0 + tl.exp2(gap))

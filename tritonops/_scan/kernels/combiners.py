@@ -6,9 +6,8 @@ from triton.language.extra import libdevice
 
 from tritonops._scan.kernels import scaled
 from tritonops._scan.kernels.parts import chain, working
-from tritonops._scan.kernels.states import select
 from tritonops._scan.kinds import LARGEST_GROWTH
-from tritonops.runtime.device_functions import same
+from tritonops.runtime.device_functions import same, select
 
 GROWTH = tl.constexpr(LARGEST_GROWTH)
 
@@ -96,88 +95,90 @@ def _add_decayed(level, total, later_level, later_total):
 
 
 @triton.jit
-def _anew(combine: tl.constexpr, earlier, flag, later, later_flag):
+def _with_resets(combine: tl.constexpr, earlier, flag, later, later_flag):
     """Segmented `combine`: if `later` has a reset, it takes nothing from `earlier`, not even a NaN."""
     return select(later_flag != 0, later, combine(*(earlier + later))) + (flag | later_flag,)
 
 
 # Triton's scan calls a combiner with each value by itself, and has neither closures nor `*args`.
 @triton.jit
-def _add_anew(x, flag, x2, flag2):
-    return _anew(_add, (x,), flag, (x2,), flag2)
+def _add_with_resets(x, flag, x2, flag2):
+    return _with_resets(_add, (x,), flag, (x2,), flag2)
 
 
 @triton.jit
-def _multiply_anew(x, flag, x2, flag2):
-    return _anew(_multiply, (x,), flag, (x2,), flag2)
+def _multiply_with_resets(x, flag, x2, flag2):
+    return _with_resets(_multiply, (x,), flag, (x2,), flag2)
 
 
 @triton.jit
-def _maximum_anew(x, flag, x2, flag2):
-    return _anew(_maximum, (x,), flag, (x2,), flag2)
+def _maximum_with_resets(x, flag, x2, flag2):
+    return _with_resets(_maximum, (x,), flag, (x2,), flag2)
 
 
 @triton.jit
-def _minimum_anew(x, flag, x2, flag2):
-    return _anew(_minimum, (x,), flag, (x2,), flag2)
+def _minimum_with_resets(x, flag, x2, flag2):
+    return _with_resets(_minimum, (x,), flag, (x2,), flag2)
 
 
 @triton.jit
-def _multiply_scaled_anew(x, y, flag, x2, y2, flag2):
-    return _anew(scaled.multiply, (x, y), flag, (x2, y2), flag2)
+def _multiply_scaled_with_resets(x, y, flag, x2, y2, flag2):
+    return _with_resets(scaled.multiply, (x, y), flag, (x2, y2), flag2)
 
 
 @triton.jit
-def _multiply_duals_anew(p, q, u, v, flag, p2, q2, u2, v2, flag2):
-    return _anew(_multiply_duals, (p, q, u, v), flag, (p2, q2, u2, v2), flag2)
+def _multiply_duals_with_resets(p, q, u, v, flag, p2, q2, u2, v2, flag2):
+    return _with_resets(_multiply_duals, (p, q, u, v), flag, (p2, q2, u2, v2), flag2)
 
 
 @triton.jit
-def _add_exponentials_anew(x, y, flag, x2, y2, flag2):
-    return _anew(_add_exponentials, (x, y), flag, (x2, y2), flag2)
+def _add_exponentials_with_resets(x, y, flag, x2, y2, flag2):
+    return _with_resets(_add_exponentials, (x, y), flag, (x2, y2), flag2)
 
 
 @triton.jit
-def _compose_integers_anew(x, y, flag, x2, y2, flag2):
-    return _anew(_compose_integers, (x, y), flag, (x2, y2), flag2)
+def _compose_integers_with_resets(x, y, flag, x2, y2, flag2):
+    return _with_resets(_compose_integers, (x, y), flag, (x2, y2), flag2)
 
 
 @triton.jit
-def _compose_anew(a, g, b, flag, a2, g2, b2, flag2):
-    return _anew(_compose, (a, g, b), flag, (a2, g2, b2), flag2)
+def _compose_with_resets(a, g, b, flag, a2, g2, b2, flag2):
+    return _with_resets(_compose, (a, g, b), flag, (a2, g2, b2), flag2)
 
 
 @triton.jit
-def _compose_complex_anew(p, q, g, u, v, flag, p2, q2, g2, u2, v2, flag2):
-    return _anew(_compose_complex, (p, q, g, u, v), flag, (p2, q2, g2, u2, v2), flag2)
+def _compose_complex_with_resets(p, q, g, u, v, flag, p2, q2, g2, u2, v2, flag2):
+    return _with_resets(_compose_complex, (p, q, g, u, v), flag, (p2, q2, g2, u2, v2), flag2)
 
 
 @triton.jit
-def _add_in_segment_anew(x, y, flag, x2, y2, flag2):
-    return _anew(_add_in_segment, (x, y), flag, (x2, y2), flag2)
+def _add_in_segment_with_resets(x, y, flag, x2, y2, flag2):
+    return _with_resets(_add_in_segment, (x, y), flag, (x2, y2), flag2)
 
 
 @triton.jit
-def _add_decayed_anew(x, y, flag, x2, y2, flag2):
-    return _anew(_add_decayed, (x, y), flag, (x2, y2), flag2)
+def _add_decayed_with_resets(x, y, flag, x2, y2, flag2):
+    return _with_resets(_add_decayed, (x, y), flag, (x2, y2), flag2)
 
 
 @triton.constexpr_function
 def combiner(kind, parts, has_resets):
-    composers = (_compose, _compose_anew) if parts == 1 else (_compose_complex, _compose_complex_anew)
+    composers = (
+        (_compose, _compose_with_resets) if parts == 1 else (_compose_complex, _compose_complex_with_resets)
+    )
     return {
-        "sum": (_add, _add_anew),
-        "integer_prod": (_multiply, _multiply_anew),
-        "prod": (scaled.multiply, _multiply_scaled_anew),
-        "product_tangent": (_multiply_duals, _multiply_duals_anew),
-        "max": (_maximum, _maximum_anew),
-        "min": (_minimum, _minimum_anew),
-        "logsumexp": (_add_exponentials, _add_exponentials_anew),
-        "integer_recurrence": (_compose_integers, _compose_integers_anew),
+        "sum": (_add, _add_with_resets),
+        "integer_prod": (_multiply, _multiply_with_resets),
+        "prod": (scaled.multiply, _multiply_scaled_with_resets),
+        "product_tangent": (_multiply_duals, _multiply_duals_with_resets),
+        "max": (_maximum, _maximum_with_resets),
+        "min": (_minimum, _minimum_with_resets),
+        "logsumexp": (_add_exponentials, _add_exponentials_with_resets),
+        "integer_recurrence": (_compose_integers, _compose_integers_with_resets),
         "recurrence": composers,
         "adjoint": composers,
-        "segmented_sum": (_add_in_segment, _add_in_segment_anew),
-        "decayed_sum": (_add_decayed, _add_decayed_anew),
+        "segmented_sum": (_add_in_segment, _add_in_segment_with_resets),
+        "decayed_sum": (_add_decayed, _add_decayed_with_resets),
     }[kind][has_resets]
 
 

@@ -11,7 +11,8 @@ import triton.language as tl
 
 from tritonops._scan.kernels.combiners import GROWTH, affine_map
 from tritonops._scan.kernels.parts import plus, times
-from tritonops._scan.kernels.states import kept, select
+from tritonops._scan.kernels.states import kept
+from tritonops.runtime.device_functions import select
 
 _LARGE, _SMALL, UNSOUND = tl.constexpr(1), tl.constexpr(2), tl.constexpr(3)
 

@@ -11,7 +11,8 @@ A word of the zeroed board holds 32 bits of a value and a mark, so it needs no f
 import triton
 import triton.language as tl
 
-from tritonops._scan.kernels.states import after, as_bits, pick, running, select
+from tritonops._scan.kernels.states import after, pick, running
+from tritonops.runtime.device_functions import as_bits, select
 
 POSTED = tl.constexpr(1 << 32)
 

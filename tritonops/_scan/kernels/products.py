@@ -11,8 +11,8 @@ import triton.language as tl
 from tritonops._scan.kernels import scaled
 from tritonops._scan.kernels.in_order import walk
 from tritonops._scan.kernels.operands import get, is_reset, put
-from tritonops._scan.kernels.states import kept, select
-from tritonops.runtime.device_functions import divided
+from tritonops._scan.kernels.states import kept
+from tritonops.runtime.device_functions import divided, select
 
 
 @triton.jit

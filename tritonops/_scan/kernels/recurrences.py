@@ -11,7 +11,8 @@ from tritonops._scan.kernels.combiners import affine_map, begin
 from tritonops._scan.kernels.in_order import extremes
 from tritonops._scan.kernels.operands import exists, get_parts, is_reset, lane_start, put_parts
 from tritonops._scan.kernels.parts import conjugate, plus, read, times, write
-from tritonops._scan.kernels.states import flagged, kept, pick, select, with_axis
+from tritonops._scan.kernels.states import flagged, kept, pick, with_axis
+from tritonops.runtime.device_functions import select
 
 
 @triton.jit

@@ -27,11 +27,11 @@ from tritonops._scan.kernels.states import (
     pick,
     previous,
     running,
-    select,
     spread,
     transposed,
     with_axis,
 )
+from tritonops.runtime.device_functions import select
 
 
 @triton.jit

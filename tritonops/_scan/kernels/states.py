@@ -5,13 +5,7 @@ import types
 import triton
 import triton.language as tl
 
-
-@triton.jit
-def as_bits(values):
-    if values.dtype.primitive_bitwidth == 64:
-        return values.to(tl.int64, bitcast=True)
-    else:
-        return values.to(tl.int32, bitcast=True)
+from tritonops.runtime.device_functions import as_bits, select
 
 
 @triton.jit
@@ -22,14 +16,6 @@ def pick(state, chosen, AXIS: tl.constexpr):
         bits = tl.sum(tl.where(chosen, as_bits(state[i]), 0), AXIS)
         picked = picked + (bits.to(state[i].dtype, bitcast=True),)
     return picked
-
-
-@triton.jit
-def select(condition, if_true, if_false):
-    selected = ()
-    for i in tl.static_range(len(if_true)):
-        selected = selected + (tl.where(condition, if_true[i], if_false[i]),)
-    return selected
 
 
 @triton.jit

@@ -11,6 +11,7 @@ import triton.language as tl
 from tritonops._ngram.kernels import NO_CONTEXT, chained, followed, look_up
 from tritonops._ngram.lexicon import END, START, UNKNOWN
 from tritonops._search.fusion import RUN_ON
+from tritonops.runtime.device_functions import select
 
 _UNKNOWN = tl.constexpr(UNKNOWN)
 _START = tl.constexpr(START)
@@ -24,14 +25,6 @@ def _gathered(vectors, slots):
     for place in tl.static_range(len(vectors)):
         taken = taken + (tl.gather(vectors[place], slots, 0),)
     return taken
-
-
-@triton.jit
-def _chosen(condition, these, those):
-    chosen = ()
-    for place in tl.static_range(len(these)):
-        chosen = chosen + (tl.where(condition, these[place], those[place]),)
-    return chosen
 
 
 @triton.jit
@@ -64,7 +57,7 @@ def word_ending(tables, weights, context):
     if len(word) > 0:
         spelt, number, outlook = word
         score, longer = _word_score(tables, weights, history, number, spelt != 0)
-        ending = (tl.where(spelt != 0, score - outlook, 0),) + _chosen(spelt != 0, longer, history)
+        ending = (tl.where(spelt != 0, score - outlook, 0),) + select(spelt != 0, longer, history)
     return ending
 
 
@@ -112,12 +105,12 @@ def extended(tables, weights, context, ending, tokens, wanted):
         after = tl.where(is_known, tl.minimum(before, weight * best + length_bonus), unknown)
         after = tl.where(longer == 0, 0, after)
         gain += after + tl.where(factor == 0, ending[0], -outlook)
-        word = _chosen(wanted, (longer, number, after), word)
-        history = _chosen(wanted & (factor == 0), ending[1:], history)
+        word = select(wanted, (longer, number, after), word)
+        history = select(wanted & (factor == 0), ending[1:], history)
     elif ngrams[0] is not None:
         score, longer = _word_score(tables, weights, history, tl.load(spellings + tokens), wanted)
         gain += score
-        history = _chosen(wanted, longer, history)
+        history = select(wanted, longer, history)
     else:
         gain += length_bonus
     return gain, (history, word, phrase)

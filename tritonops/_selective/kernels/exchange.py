@@ -6,16 +6,13 @@ A thread has all of a tile's leading axes, so what only rearranges those compile
 import triton
 import triton.language as tl
 
-
-@triton.jit
-def _as_bits(values):
-    return values.to(tl.int64 if values.dtype == tl.float64 else tl.int32, bitcast=True)
+from tritonops.runtime.device_functions import as_bits
 
 
 @triton.jit
 def _rows(tile, COUNT: tl.constexpr):
     """COUNT slices along the first of four axes."""
-    bits, index, rows = _as_bits(tile), tl.arange(0, tile.shape[0])[:, None, None, None], ()
+    bits, index, rows = as_bits(tile), tl.arange(0, tile.shape[0])[:, None, None, None], ()
     for i in tl.static_range(COUNT):
         rows = rows + (tl.sum(tl.where(index == i, bits, 0), 0).to(tile.dtype, bitcast=True),)
     return rows
@@ -70,7 +67,7 @@ def spread_shared(chunks, STEPS: tl.constexpr, TILE: tl.constexpr):
 @triton.jit
 def _swapped(values, BIT: tl.constexpr):
     """The values of the thread whose index differs in BIT. It compiles to one shuffle."""
-    pairs = _as_bits(values).reshape(values.numel // (2 * BIT), 2, BIT)
+    pairs = as_bits(values).reshape(values.numel // (2 * BIT), 2, BIT)
     return (pairs ^ tl.xor_sum(pairs, 1)[:, None, :]).reshape(values.shape).to(values.dtype, bitcast=True)
 
 
