@@ -2,7 +2,7 @@
 
 In a Triton expression, {0} and {1} are the operands, `fx` and `cx` are modules of `_backends.triton.kernels`,
 16-bit floats arrive as float32, and complex numbers as pairs. Derivatives are the partial ones, by operand;
-see `per_operand`. The gradient for a complex value is that for its real part plus i times that for the other.
+see `per_operand`. The gradient for z = x + iy is dL/dx + i dL/dy.
 """
 
 import math
@@ -88,6 +88,7 @@ def _in_working_dtype(rule: Reverse) -> Reverse:
 
 
 def partials(*rules: Callable[..., Operand] | None) -> Reverse:
+    """A reverse rule from each operand's partial derivative, or None where that is zero."""
     return _in_working_dtype(per_operand(*rules, then=_times))
 
 
@@ -101,15 +102,18 @@ def _op(
     return Elementwise(name, triton, partials(*rules), numpy, poles=poles)
 
 
+# Common values of `poles`: the derivative is not finite where the operand, the result or the divisor is zero.
 AT_ZERO, _AT_ZERO_RESULT = per_operand(lambda x: x), per_operand(lambda out: out)
 _AT_ZERO_DIVISOR = per_operand(None, lambda y: y)
 
 
-def _test(name: str, triton: Any) -> Elementwise:
+def _predicate(name: str, triton: Any) -> Elementwise:
     return Elementwise(name, triton, None, result=lambda dtype: BOOL)
 
 
-def _library(name: str, partial: Callable[..., Operand] | None, poles: Reverse | None = None) -> Elementwise:
+def _libdevice(
+    name: str, partial: Callable[..., Operand] | None, poles: Reverse | None = None
+) -> Elementwise:
     return _op(name, f"libdevice.{name}({{0}})", partial, poles=poles)
 
 
@@ -148,6 +152,8 @@ def _numpy_at_pole(params: tuple[()], g: np.ndarray, distance: np.ndarray) -> np
 
 
 def _product(name: str, triton: Any, numpy: Any) -> Elementwise:
+    """A variant of multiplication whose own derivatives multiply by the same variant."""
+
     def gradients(g: Node, call: Call, wanted: Sequence[bool]) -> Sequence[Node | None]:
         return rule.gradients(g, call._replace(times=call.times or product), wanted)
 
@@ -160,24 +166,25 @@ def _product(name: str, triton: Any, numpy: Any) -> Elementwise:
 # masked entry gives no NaN. A `where` would hide the partial from second derivatives at g = 0.
 _CHAIN = {"f": "fx.chain({0}, {1})", "c": "cx.chain({0}, {1})"}
 chain: Elementwise = _product("chain", _CHAIN, _numpy_chain)
-# For a partial that is infinite only if the result is, and stays so nearby, as in (x - inf) / t.
+# `chain` under another name, by which `autodiff` knows that the partial is infinite only where the result is
+# infinite in a whole neighbourhood, as in (x - inf) / t.
 scaled = _product("chain_scaled", _CHAIN, _numpy_chain)
-# The same, for a factor that does not vary. Its zeros absorb any gradient.
+# For a constant factor, such as a mask: where it is zero, so is the product, even if the gradient is NaN.
 _MASKED = {
     "f": "tl.where(({0} == 0) | ({1} == 0), 0.0, {0} * {1})",
     "c": "cx.where(({1}[0] == 0) & ({1}[1] == 0), {1}, cx.chain({0}, {1}))",
 }
 masked = _product("chain_masked", _MASKED, _numpy_masked)
-# For a partial that vanishes faster than a tangent grows, as that of exp does at -inf.
+# As `masked`, for a partial that vanishes faster than a tangent grows, as that of exp does at -inf.
 flattened = _product("chain_flattened", _MASKED, _numpy_masked)
-# For a real partial that is zero only if the operand has overflowed, as in log(exp(1000)). That gives NaN.
+# For a real partial that is zero only after an overflow, as in log(exp(1000)). Such a zero gives NaN.
 overflowed = _product(
     "chain_overflowed",
     'tl.where({0} == 0, 0.0, tl.where({1} == 0, float("nan"), {0} * {1}))',
     _numpy_overflowed,
 )
 CHAINS = frozenset(one.primitive.name for one in (chain, scaled, masked, flattened, overflowed))
-# Where `chain` gave zero in place of NaN.
+# True where `chain(g, partial)` gives zero in place of NaN.
 absorbs = Elementwise(
     "absorbs",
     {
@@ -221,8 +228,8 @@ divide = _op(
     lambda y, out: -out / y,
     poles=_AT_ZERO_DIVISOR,
 )
-# x / y, but 0 where y is: the slope of a length, which by convention is 0 at 0. It has no derivative there.
-# It is NaN where the length has overflowed.
+# x / y for a Euclidean norm y, as in that norm's derivative. It is 0 by convention where y is 0, and has no
+# derivative there. It is NaN where y has overflowed.
 slope: Elementwise = _op(
     "slope",
     'tl.where({1} == 0, 0.0, tl.where({1} == float("inf"), float("nan"), fx.divide({0}, {1})))',
@@ -235,7 +242,8 @@ slope: Elementwise = _op(
 negative = _op("negative", {"f": "{0} * -1.0", "iu": "0 - {0}", "c": "cx.negative({0})"}, lambda: -1)
 absolute = _op("absolute", {"bu": "{0}", "if": "tl.abs({0})"}, lambda x: kink(x))
 sign: Elementwise = _op("sign", "fx.sign({0})", None)
-# The sign, as a slope. A zero derivative at the jump would give cos(abs(x)) a second derivative of 0.
+# `sign` as the derivative of `absolute`. Its own derivative is NaN at 0: with a zero there, cos(abs(x)) would
+# get a second derivative of 0.
 kink: Elementwise = _op(
     "kink",
     "fx.sign({0})",
@@ -265,16 +273,16 @@ gcd = _op("gcd", "fx.gcd({0}, {1})")
 lcm = _op("lcm", "fx.lcm({0}, {1})")
 
 
-def _for_base(x: Node, y: Node) -> Node:
+def _power_partial_for_base(x: Node, y: Node) -> Node:
     partial = y * power(x, where(equal(x, 0) & equal(y, 0), 1, y - 1))
     if is_complex(x):
         return partial
-    # A huge y is even, and so is y - 1 once it has rounded.
+    # A huge y is even, but so is y - 1 after rounding, which gives the wrong sign for a negative x.
     return where(less(x, 0) & not_equal(y - (y - 1), 1), -partial, partial)
 
 
-def _for_exponent(x: Node, y: Node, out: Node) -> Node:
-    """0 ** y is flat for a positive y. At y = 1 this is x log(x), which has no slope at 0."""
+def _power_partial_for_exponent(x: Node, y: Node, out: Node) -> Node:
+    """x**y log(x), but 0 at x = 0 for y > 0. At y = 1, `kink` marks that x log(x) has no derivative at 0."""
     partial = out * log(where(equal(x, 0) & less(0, real(y)), 1, x))
     return partial if is_complex(x) else partial + where(equal(x, 0) & equal(y, 1), kink(x), 0)
 
@@ -282,14 +290,14 @@ def _for_exponent(x: Node, y: Node, out: Node) -> Node:
 power: Elementwise = _op(
     "power",
     {"f": "libdevice.pow({0}, {1})", "iu": "fx.integer_power({0}, {1})", "c": "cx.power({0}, {1})"},
-    _for_base,
-    _for_exponent,
+    _power_partial_for_base,
+    _power_partial_for_exponent,
     poles=per_operand(lambda x, y: where(less(real(y), 1) & not_equal(y, 0), x, 1), None),
 )
 sqrt = holomorphic("sqrt", lambda out: 0.5 / out, "fx.sqrt({0})", _AT_ZERO_RESULT)
-# The root of a sum of squares. Its slope at 0 is 0, as that of `absolute` is.
+# `sqrt` for a sum of squares, as in a norm. Its derivative at 0 is 0, as that of `absolute` is.
 length = _op("length", "fx.sqrt({0})", lambda out: slope(0.5, out), numpy=np.sqrt)
-cbrt = _library("cbrt", lambda out: (1 / 3) / (out * out), _AT_ZERO_RESULT)
+cbrt = _libdevice("cbrt", lambda out: (1 / 3) / (out * out), _AT_ZERO_RESULT)
 hypot: Elementwise = _op(
     "hypot",
     "fx.hypot({0}, {1})",
@@ -304,7 +312,7 @@ def _numpy_cosine(params: tuple[()], x: np.ndarray, y: np.ndarray, radius: np.nd
     return np.where(np.isinf(radius) & ~np.isinf(y), np.nan, np.where(radius == 0, 0, x / radius))
 
 
-# `slope(x, z)` for z = hypot(x, y). Differentiated as a quotient, it would cancel where y is small.
+# x / z for z = hypot(x, y), and 0 at the origin. The quotient rule would lose its digits where y is small.
 _cosine: Elementwise = _op(
     "cosine",
     "fx.cosine({0}, {1}, {2})",
@@ -327,20 +335,20 @@ _log_slope = _op("log_slope", "fx.log_slope({0})", lambda out: -out * out, numpy
 
 
 def log_slope(x: Node) -> Node:
-    """1 / x, and NaN where a real logarithm is."""
+    """The derivative of log: 1 / x, but NaN for a negative real x."""
     return 1 / x if is_complex(x) else _log_slope(x)
 
 
 floor = _op("floor", {"f": "tl.floor({0})", "biu": "{0}"}, None)
 ceil = _op("ceil", {"f": "tl.ceil({0})", "biu": "{0}"}, None)
 trunc = _op("trunc", {"f": "libdevice.trunc({0})", "biu": "{0}"}, None)
-rint: Elementwise = _library("rint", None)
+rint: Elementwise = _libdevice("rint", None)
 
-equal: Elementwise = _test("equal", {"biuf": "{0} == {1}", "c": "cx.equal({0}, {1})"})
-not_equal: Elementwise = _test("not_equal", {"biuf": "{0} != {1}", "c": "~cx.equal({0}, {1})"})
-less: Elementwise = _test("less", {"b": "~{0} & {1}", "iuf": "{0} < {1}"})
-less_equal = _test("less_equal", {"b": "~{0} | {1}", "iuf": "{0} <= {1}"})
-signbit = _test("signbit", "fx.signbit({0})")
+equal: Elementwise = _predicate("equal", {"biuf": "{0} == {1}", "c": "cx.equal({0}, {1})"})
+not_equal: Elementwise = _predicate("not_equal", {"biuf": "{0} != {1}", "c": "~cx.equal({0}, {1})"})
+less: Elementwise = _predicate("less", {"b": "~{0} & {1}", "iuf": "{0} < {1}"})
+less_equal = _predicate("less_equal", {"b": "~{0} | {1}", "iuf": "{0} <= {1}"})
+signbit = _predicate("signbit", "fx.signbit({0})")
 
 bitwise_and = _op("bitwise_and", "{0} & {1}")
 bitwise_or = _op("bitwise_or", "{0} | {1}")
@@ -412,7 +420,7 @@ def _numpy_from_parts(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 
 def _part(z: Node, place: int) -> Node:
-    """Not taking apart what was just put together also lets go of the other part."""
+    """Reuses the operand of a pending `from_parts`, so that the other part is not kept alive."""
     args = z.args
     if z.op is from_parts.primitive and args and args[place].shape == z.shape:
         return args[place]
@@ -448,7 +456,7 @@ def _triton_cast(target: np.dtype, source: np.dtype) -> str:
     if target == BOOL:
         return "{0}.to(tl.int8) != 0" if source == BOOL else "{0} != 0"
     if kind(source) == "f" and kind(target) in "iu":
-        # A GPU saturates; the wider step wraps negative numbers as NumPy does.
+        # A GPU's conversion saturates. Going through int64 wraps negative numbers as NumPy does.
         wrapped = f"{{0}}.to(tl.int64).to(tl.{target.name})"
         return f"tl.where({{0}} < 0, {wrapped}, {{0}}.to(tl.uint64))" if target == UINT64 else wrapped
     if source == FLOAT64 and target == np.float16:
@@ -492,7 +500,7 @@ def _triton_bitcast(dtypes: tuple[np.dtype, np.dtype], source: np.dtype) -> str:
     return f"{{0}}.to(tl.{source.name}).to(tl.{dtypes[1].name}, bitcast=True)"
 
 
-# Its parameters are the two dtypes, which are real and equally wide.
+# The parameter is the source and target dtypes, which are real and equally wide.
 BITCAST = Primitive(
     "bitcast",
     Kind.ELEMENTWISE,
@@ -529,8 +537,8 @@ def _triton_fixed_power(exponent: float, dtype: np.dtype) -> str:
 
 
 LARGEST_FIXED_EXPONENT = 4
-LARGEST_WHOLE_COMPLEX_POWER = 99  # that NumPy multiplies out
-# A small whole or half exponent is structure: products and a root cost a fraction of pow.
+LARGEST_WHOLE_COMPLEX_POWER = 99  # up to which NumPy uses repeated multiplication
+# A small integer or half-integer exponent is compiled in: products and a root cost a fraction of pow.
 FIXED_POWER = Primitive(
     "fixed_power",
     Kind.ELEMENTWISE,
@@ -577,6 +585,7 @@ def _float_masked(g: float, factor: float) -> float:
     return 0.0 if product != product and (g == 0 or factor == 0) else product
 
 
+# Forms on Python floats, which spare float64 scalars on the host a call of NumPy.
 for _elementwise, _form in (
     (add, operator.add), (subtract, operator.sub), (multiply, operator.mul), (divide, operator.truediv),
     (negative, operator.neg), (chain, _float_chain), (scaled, _float_chain), (masked, _float_masked),

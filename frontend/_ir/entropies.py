@@ -25,7 +25,7 @@ def _unless_weightless(weight: Node, value: Node, y: Node) -> Node:
 
 @functools.cache
 def _weighted_inverse(power: int) -> Formula:
-    """x / y**power, as in the derivatives of x log(y) for y. It is 0 to every order where x is."""
+    """x / y**power, as in the derivatives of x log(y) for y. Where x is 0, all of those are 0."""
 
     def value(x: Node, y: Node) -> Node:
         quotient = functools.reduce(ops.divide, [ops.absolute(y)] * power, x)
@@ -81,7 +81,7 @@ _log_ratio = with_partials("log_ratio", _plain_log_ratio, lambda x: log_slope(x)
 
 
 def _divergence(x: Node, y: Node, value: Node, at_zero: Node | float) -> Node:
-    """`value` for positive operands, and `at_zero` where x is 0. Any other is infinite."""
+    """`value` for positive operands, `at_zero` where x is 0, and infinity outside the domain."""
     value = ops.where(ops.less(x, 0) | ops.less_equal(y, 0), math.inf, value)
     value = ops.where(ops.equal(x, 0) & ops.less_equal(0, y), at_zero, value)
     return ops.where(ops.not_equal(x, x) | ops.not_equal(y, y), math.nan, value)

@@ -1,4 +1,4 @@
-"""Parts for derivative rules that keep their digits where differentiating a value's formula would not."""
+"""Building blocks for functions whose derivatives need formulas of their own to stay accurate."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -16,9 +16,9 @@ Formula = Callable[..., Node]
 def with_partials(
     name: str, formula: Formula, *rules: Callable[..., Operand], poles: Sequence[Formula] = ()
 ) -> Formula:
-    """`formula`, with a partial derivative for each operand in place of its own. It fuses as before.
+    """`formula`, differentiated by `rules`, one partial derivative for each operand. It still fuses.
 
-    `poles` has for each operand a value that is zero where that partial is not finite.
+    `poles` has a function for each operand, which is zero where that partial is not finite.
     """
     op = Elementwise(
         name,
@@ -31,7 +31,10 @@ def with_partials(
 
 
 def branch(condition: Node, first: Formula, second: Formula, *operands: Node) -> Node:
-    """`first(*operands)` where the condition holds, else `second`. Each sees only ones elsewhere."""
+    """`first(*operands)` where the condition holds, else `second(*operands)`.
+
+    The side that is not taken gets ones as operands, so that it puts no NaN into a derivative.
+    """
     return ops.where(
         condition,
         first(*(ops.where(condition, x, 1) for x in operands)),
@@ -40,7 +43,7 @@ def branch(condition: Node, first: Formula, second: Formula, *operands: Node) ->
 
 
 def nan_where(condition: Node, x: Node) -> Node:
-    """A product, so that its derivatives are NaN there too. Those of a `where` would be 0."""
+    """x, but NaN where the condition holds. Multiplying makes the derivatives NaN there too, and not 0."""
     return x * ops.where(condition, math.nan, ops.constant(1, x))
 
 

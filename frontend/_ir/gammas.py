@@ -1,4 +1,4 @@
-"""The gamma function and its kin. Beta functions and binomial coefficients take float64."""
+"""The gamma function and related functions. Beta functions and binomial coefficients take float64."""
 
 import math
 from collections.abc import Callable
@@ -85,7 +85,7 @@ zeta: Formula = called(
 
 
 def _off_poles(a: Node, b: Node) -> tuple[Node, Node, Node]:
-    """Other operands and a sign, for B(-n, k) = (-1)**k B(1 + n - k, k), where two poles cancel."""
+    """Equivalent operands of beta, and a sign: where two poles cancel, B(-n, k) = (-1)**k B(1+n-k, k)."""
     pole, other = ops.where(_is_pole(a), a, b), ops.where(_is_pole(a), b, a)
     mirrored = 1 - pole - other
     reflects = _is_pole(pole) & _is_whole(other) & ops.less(0, mirrored) & ops.less(mirrored, math.inf)
@@ -97,7 +97,7 @@ def _betaln(a: Node, b: Node) -> Node:
     is_first = ops.less(a, b)
     small, large = ops.where(is_first, a, b), ops.where(is_first, b, a)
     total = small + large
-    # Two large logarithms of gammas would cancel.
+    # By Stirling's series, as gammaln(large) - gammaln(total) would cancel.
     far = small - (large - 0.5) * log1p(small / large) - small * ops.log(total)
     far = far + _stirling_remainder(large) - _stirling_remainder(total)
     far = ops.where(ops.equal(large, math.inf), small * -math.inf, far)
@@ -120,7 +120,7 @@ betaln = with_partials(
 
 def beta(a: Node, b: Node) -> Node:
     def near_zero(a: Node, b: Node) -> Node:
-        """By reflection: the logarithm has a pole there."""
+        """By the reflection formula, for a + b near a pole of gamma, where betaln is singular."""
         size = ops.exp(gammaln(a) + gammaln(b) + gammaln(1 - (a + b)))
         return sinpi(a + b) / math.pi * size * gammasgn(a) * gammasgn(b)
 
@@ -144,7 +144,7 @@ _log_binom = with_partials(
 
 
 def _binom_limit(n: Node, k: Node) -> Node:
-    """SciPy's choices for an infinite operand or a negative whole n. It multiplies out up to 19 factors."""
+    """SciPy's results for an infinite operand or a negative integer n. It multiplies out a k below 20."""
     product = ops.where(ops.equal(k, 0), 1, ops.constant(math.inf, k))
     value = ops.where(_is_whole(k) & ops.less(k, 20), product, math.nan)
     value = ops.where(ops.less_equal(k, -1), 0, value)
@@ -154,6 +154,7 @@ def _binom_limit(n: Node, k: Node) -> Node:
 _binom_without_slope = with_partials(
     "binom_limit", _binom_limit, lambda out: out * math.nan, lambda out: out * math.nan
 )
+# Rounds to an integer, but passes the gradient straight through.
 _snapped = with_partials("snapped", ops.rint, lambda: 1)
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from _tritonops.sequences import side_by_side
 from frontend._core.dtypes import BOOL, COMPLEX128, FLOAT64, kind
 
-# With this many lanes, one NumPy call for each step costs less than pairing steps does.
+# With this many independent scans (lanes), a NumPy call for each step costs less than a pairwise scan.
 _LANES_FOR_A_LOOP = 256
-# Pairing multiplies stretches of coefficients. Past this, the rounding of such a product may swamp the state.
+# A pairwise scan multiplies runs of coefficients. The rounding error of a larger product may swamp the state.
 _LARGEST_GROWTH = 2.0**10
 # While terms and growth stay below this, float64 loses only what is nearly subnormal.
 _HUGE = 2.0**64
@@ -32,6 +32,8 @@ def identity(name: str, dtype: np.dtype) -> float:
 
 
 def form(name: str) -> Callable[..., np.ndarray]:
+    """The NumPy form of the scan whose combiner has this name."""
+
     def of_steps(*steps: np.ndarray) -> np.ndarray:
         dtype = steps[-1].dtype
         dtype = {"f": FLOAT64, "c": COMPLEX128}.get(kind(dtype), dtype)
@@ -59,12 +61,12 @@ def form(name: str) -> Callable[..., np.ndarray]:
 
 
 def has_resets(operands: Sequence[Any]) -> bool:
-    """They come last. Nothing else that follows the first operand is boolean."""
+    """Resets are the last operand. No other operand after the first is boolean."""
     return len(operands) > 1 and operands[-1].dtype == BOOL
 
 
 def product_gradient(direction: Any, x: np.ndarray, g: np.ndarray, _: np.ndarray, *resets: np.ndarray) -> Any:
-    """It forms the products again, as those that were stored are rounded."""
+    """The gradient of `cumprod`. It ignores the stored products, which are rounded, and recomputes them."""
 
     def of_steps(x: np.ndarray, g: np.ndarray) -> np.ndarray:
         if direction.exclusive:
@@ -75,7 +77,7 @@ def product_gradient(direction: Any, x: np.ndarray, g: np.ndarray, _: np.ndarray
 
 
 def _by_sequence(function: Callable[..., np.ndarray], direction: Any, operands: Sequence[np.ndarray]) -> Any:
-    """`function` of each sequence by itself, with zeros after its end. Its steps run along axis 0."""
+    """Apply `function`, which scans along axis 0, to each sequence between resets, padded with zeros."""
     steps = [_steps_first(x, direction) for x in operands]
     if not has_resets(steps):
         return function(*steps)
@@ -104,7 +106,7 @@ def _decays(name: str, x: np.ndarray) -> np.ndarray:
 
 
 def _times(state: np.ndarray, factor: np.ndarray, cuts: bool = False) -> np.ndarray:
-    """A zero state stays zero. If it `cuts`, a zero factor gives zero too."""
+    """A product in which a zero state hides an infinity or NaN. With `cuts`, so does a zero factor."""
     product = state * factor
     if (product != product).any():
         product[(state == 0) | (cuts & (factor == 0))] = 0
@@ -112,7 +114,7 @@ def _times(state: np.ndarray, factor: np.ndarray, cuts: bool = False) -> np.ndar
 
 
 def _by_pairs(a: np.ndarray, h: np.ndarray, cuts: bool = False) -> None:
-    """h[t] += a[t] h[t - 1], in place. Many lanes are walked in order instead."""
+    """h[t] += a[t] h[t - 1], in place: as a pairwise (odd-even) scan, or step by step for many lanes."""
     if h[0].size >= _LANES_FOR_A_LOOP:
         for t in range(1, len(h)):
             h[t] += _times(h[t - 1], a[t], cuts)
@@ -124,7 +126,7 @@ def _by_pairs(a: np.ndarray, h: np.ndarray, cuts: bool = False) -> None:
 
 
 def _recur(a: np.ndarray, h: np.ndarray) -> None:
-    """As `_by_pairs`, but in order wherever pairs might give another answer."""
+    """As `_by_pairs`, but step by step in the lanes where a pairwise scan might be inaccurate."""
     if h.dtype.kind in "iu" or h[0].size >= _LANES_FOR_A_LOOP:
         return _by_pairs(a, h)
     unsound = _goes_past(_LARGEST_GROWTH, a, h) if h.dtype.kind in "fc" else np.ones(h.shape[1:], BOOL)
@@ -132,16 +134,16 @@ def _recur(a: np.ndarray, h: np.ndarray) -> None:
     if not unsound.all():
         _by_pairs(a, h)
     if terms:
-        np.moveaxis(h, 0, -1)[unsound] = list(map(_walked, factors, terms))
+        np.moveaxis(h, 0, -1)[unsound] = list(map(_step_by_step, factors, terms))
 
 
-def _walked(a: list[Any], b: list[Any]) -> list[Any]:
+def _step_by_step(a: list[Any], b: list[Any]) -> list[Any]:
     h = 0
     return [h := (h and factor * h) + term for factor, term in zip(a, b)]
 
 
 def _goes_past(growth: float, a: np.ndarray, terms: np.ndarray) -> np.ndarray:
-    """The lanes in which a stretch of a multiplies past `growth`, or a term is huge."""
+    """The lanes in which the product of some run of `a` exceeds `growth`, or a term is huge."""
     found, sizes = (abs(terms) > _HUGE).any(0), abs(a)
     if (sizes > 1).any():
         logs = np.nan_to_num(np.log2(sizes), False, 0, 4096, -4096).cumsum(0)

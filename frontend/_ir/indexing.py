@@ -41,7 +41,7 @@ class Complaint(NamedTuple):
     message: str
 
     def up_to(self, high: Any) -> "Complaint":
-        """The size comes only now, so that one plan serves all."""
+        """With {size} filled in. That is left until run time, so that one plan serves all sizes."""
         if "{size}" not in self.message:
             return self
         size = "?" if high is None else str(int(high) + 1)
@@ -57,7 +57,7 @@ def require_in_range(complaint: Complaint, x: np.ndarray, low: Any, high: Any) -
     return x
 
 
-# Its operand, if that lies within two bounds. A kernel clamps it, and makes its results raise when read.
+# A bounds check. NumPy's form raises at once. A kernel clamps the value, and its results raise when read.
 IN_RANGE = Primitive(
     "in_range",
     Kind.CHECK,
@@ -82,7 +82,7 @@ from_the_end = Elementwise(
 
 
 def known_bound(x: Node) -> int | None:
-    """A number that its integers are all below, if its pending work shows that, and that none is negative."""
+    """A bound with 0 <= x < bound, if the pending ops behind x prove one."""
     while (args := x.args) and (
         x.op.kind is Kind.VIEW or (x.op is CAST and x.dtype == INT64 and args[0].dtype.kind in "iu")
     ):
@@ -97,7 +97,7 @@ def known_bound(x: Node) -> int | None:
 
 
 def checked_index(x: Node, size: int, complaint: Complaint) -> Node:
-    """As an index for an axis of `size`, which is not 0."""
+    """x as a bounds-checked, non-negative int64 index for an axis of `size`, which is not 0."""
     x = cast(x, INT64)
     if (bound := known_bound(x)) is not None and bound <= size:
         return x
@@ -165,7 +165,7 @@ def _scatter(
     def gradients(g: Node, call: Call, wanted: Sequence[bool]) -> list[Node | None]:
         steps, (keep, *indices) = update_steps(call.params, call.dynamic), call.args[2:]
         results: list[Node | None] = [None] * len(wanted)
-        if wanted[1]:  # first, so that these places can be cleared in place
+        if wanted[1]:  # read first, so that the scatter of zeros below can overwrite g
             results[1] = where(keep, gather(view(g, steps), indices), 0)
         if wanted[0]:
             results[0] = g if adds else scatter(SCATTER, g, steps, zeros(call.types[1]), indices)
@@ -195,7 +195,7 @@ def _torch_sorted_add(params: Any, destination: Any, values: Any, keep: Any, *in
     destination.index_put_(indices, values, accumulate=True)
 
 
-# Of the values for one place, exactly one must be kept, unless they are all equal.
+# Where indices repeat, `keep` must select exactly one of their values, unless those are all equal.
 SCATTER: Primitive = _scatter("scatter", np.ndarray.__setitem__, "store")
 SCATTER_ADD = _scatter("scatter_add", _add_at, "atomic_add", adds=True)
 # Atomics add in any order. torch sorts the indices first, and so repeats bit for bit.
@@ -228,7 +228,7 @@ REINDEX.reverse = per_operand(_reindex_gradient)
 
 
 def _winners(indices: Sequence[Node], sizes: Shape) -> tuple[Node, Node]:
-    """For each place, the number of the last index that names it, or -1; and the indices' own numbers."""
+    """For each element of `sizes`, the position of the last index to it, or -1; and all the positions."""
     shape = indices[0].shape
     order = reshape(iota(math.prod(shape), indices[0].type.device), shape)
     order = cast(order, INT32 if order.type.size < 2**31 else INT64)
@@ -242,11 +242,14 @@ def last_occurrences(indices: Sequence[Node], sizes: Shape) -> Node:
 
 
 def with_last_values(base: Node, values: Node, indices: Sequence[Node]) -> Node:
-    """A scatter in which each place fetches its value. There are at least half as many indices as places."""
+    """`base[indices] = values` as a gather, in which the last of repeated indices wins.
+
+    There must be at least half as many indices as indexed elements of `base`.
+    """
     sizes, rest = base.shape[: len(indices)], base.shape[len(indices) :]
     winners, order = _winners(indices, sizes)
     is_named = less(-1, winners)
-    # Any source will do for the other places, but their zero gradients should not all meet at one.
+    # Unwritten elements gather a dummy. Those are spread out, or the gradient's atomic adds would contend.
     spare = reshape(right_shift(iota(math.prod(sizes), base.type.device), 1), sizes)
     fetched = gather(
         reshape(values, (order.type.size, *rest)), [where(is_named, cast(winners, INT64), spare)]
@@ -255,7 +258,7 @@ def with_last_values(base: Node, values: Node, indices: Sequence[Node]) -> Node:
 
 
 def places_along(indices: Node, axis: int, sizes: Shape) -> list[Node]:
-    """Indices for all axes of an array of `sizes`: these for `axis`, and each place's own for the others."""
+    """An index array for each axis of `sizes`, as `take_along_axis` needs: `indices`, and else aranges."""
     rank, device = len(sizes), indices.type.device
     places = [
         indices if one == axis else along_axis(size, one, rank, device) for one, size in enumerate(sizes)

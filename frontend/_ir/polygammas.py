@@ -1,6 +1,6 @@
-"""Derivatives of digamma, and their differences. Each is one call, as fused it would be hundreds of ops.
+"""Derivatives of digamma, and their differences. Each is a library call: fused, it would be hundreds of ops.
 
-A formula takes NumPy and `scipy.special`, or else torch and `torch.special`, and float64 operands.
+`xp` and `special` are NumPy and `scipy.special`, or else torch and `torch.special`. Operands are float64.
 """
 
 import functools
@@ -23,12 +23,12 @@ def from_pole(x: Node) -> Node:
 
 
 def hurwitz_zeta(xp: Any, special: Any, x: Any, q: Any) -> Any:
-    """Far out, the terms of torch's sum underflow long before their total does."""
+    """Asymptotic for a huge q, where the terms of torch's sum underflow long before their total does."""
     return xp.where((q > 1e10) & (x > 1), (1 / (x - 1) + 0.5 / q) * q ** (1 - x), special.zeta(x, q))
 
 
 def _polygamma(order: int, xp: Any, special: Any, x: Any) -> Any:
-    """Reflected below zero, where zeta would add a term for each unit."""
+    """By the reflection formula for a negative x, where zeta would sum about -x terms."""
     if order == 0:
         return special.digamma(x)
     positive = xp.where(x < 0, 1 - x, x)
@@ -45,7 +45,7 @@ def _polygamma(order: int, xp: Any, special: Any, x: Any) -> Any:
 def _rise(order: int, xp: Any, special: Any, x: Any, step: Any) -> Any:
     at = functools.partial(_polygamma, order, xp, special)
     slope = functools.partial(_polygamma, order + 1, xp, special)
-    # The poles repeat, so they cancel over a whole step.
+    # The reflection formula's periodic term, which has the poles, cancels over an integer step.
     mirrors = (x <= 0) & (x + step <= 0) & (step == xp.round(step))
     x, step = xp.where(mirrors, 1 - x, x), xp.where(mirrors, -step, step)
 
@@ -70,6 +70,6 @@ def polygamma(order: int) -> Formula:
 
 @functools.cache
 def rise(order: int) -> Formula:
-    """`polygamma(x + step) - polygamma(x)`, which does not cancel for a short step or a large x."""
+    """`polygamma(x + step) - polygamma(x)`, computed without cancellation for a short step or a large x."""
     rule = partials(lambda x, y: rise(order + 1)(x, y), lambda x, y: polygamma(order + 1)(x + y))
     return called(f"polygamma{order}_rise", rule, functools.partial(_rise, order))

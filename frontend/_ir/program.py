@@ -1,4 +1,4 @@
-"""Cut a program out of the graph."""
+"""Extract a `Program` from the graph of pending nodes."""
 
 import math
 import operator
@@ -17,12 +17,12 @@ from frontend._ir.views import is_zeros
 serial_of = operator.attrgetter("serial")
 LEARNING = "learning"  # the stage in which a function's rule is recorded
 
-# Nodes, operands first, each with its `args` as they were: another thread may store it, which drops them.
+# Nodes in topological order, with a snapshot of their `args`: another thread's flush may clear those.
 Inner = dict[Node, tuple[Node, ...]]
 
 
 def between(inputs: Sequence[Node], outputs: Sequence[Node], after: float = -math.inf) -> list[Node]:
-    """The other nodes that `outputs` are made of, operands first. Only serials above `after` count."""
+    """The nodes from `inputs` (excluded) to `outputs`, operands first. Only serials above `after` count."""
     seen, stack = set(inputs), list(outputs)
     while stack:
         node = stack.pop()
@@ -49,7 +49,7 @@ def _is_iota(node: Node) -> bool:
 def program_of(
     inputs: Sequence[Node], inner: Inner, outputs: Sequence[Node | None], dynamic: Mapping[Node, Any] = {}
 ) -> Program:
-    """`dynamic` has values to take in place of the nodes' own."""
+    """`dynamic` overrides some nodes' run-time values, such as the starts of slices."""
     places = {node: place for place, node in enumerate([*inputs, *inner])}
     operations = [
         Operation(x.op, x.params, x.type, tuple([places[arg] for arg in args]), dynamic.get(x, x.dynamic))
@@ -62,20 +62,20 @@ def program_of(
 def cut(
     outputs: Sequence[Node], variables: Sequence[Node], since: float = math.inf
 ) -> tuple[Program, list[Node]]:
-    """The ops that `depending_on` gives, and the other nodes that they read: the program's last inputs."""
+    """A program of the ops that `depending_on` gives, and the nodes that it captures as its last inputs."""
     inner, fills, captured = depending_on(variables, outputs, since), Inner(), dict[Node, None]()
     varying = {*variables, *inner}
     for node in [*(arg for args in inner.values() for arg in args), *outputs]:
         if node not in varying and node not in fills:
             args = node.args
-            if node.op is BROADCAST and args and args[0].op is SCALAR:  # inside, it needs no memory
+            if node.op is BROADCAST and args and args[0].op is SCALAR:  # capture only the scalar
                 fills[node], node = args, args[0]
             captured[node] = None
     return program_of([*variables, *captured], fills | inner, outputs), [*captured]
 
 
 def with_captured(cuts: Sequence[tuple[Program, list[Node]]]) -> tuple[Any, list[Node]]:
-    """Programs that were cut for the same variables, now each with the captured nodes of all."""
+    """Give programs that were cut for the same variables one common list of captured nodes."""
     captured = [*{node: None for _, own in cuts for node in own}]
     places, programs = {node: place for place, node in enumerate(captured)}, []
     for program, own in cuts:
@@ -89,7 +89,7 @@ def with_captured(cuts: Sequence[tuple[Program, list[Node]]]) -> tuple[Any, list
 
 
 def program_between(inputs: Sequence[Node], outputs: Sequence[Node | None]) -> Program:
-    """All that `outputs` are made of. Scalars that only elementwise ops read become literals."""
+    """A program of every op behind `outputs`. Scalars that only elementwise ops read become literals."""
     nodes = between(inputs, [node for node in outputs if node is not None])
     visible = {*outputs, *(arg for x in nodes if x.op.kind is not Kind.ELEMENTWISE for arg in x.args)}
     numbers = {x: None for x in nodes if x.op is SCALAR and not is_zeros(x) and x not in visible}
@@ -106,10 +106,13 @@ def can_be_repeated(node: Node) -> bool:
 
 
 def remembered(known: dict[Any, Any], key: Hashable, formula: Callable[..., Node], *nodes: Node) -> Node:
-    """`formula(*nodes)`. `key` holds the nodes' types, and all else that the formula depends on."""
+    """`formula(*nodes)`, replayed from a program that is cached in `known`.
+
+    `key` holds the nodes' types, and all else that the formula depends on.
+    """
     program = known.get(key)
     if program is None and key not in known:
-        if (stage := staging.current.get()) is not None and stage.op is LEARNING:  # the rule will hold it
+        if (stage := staging.current.get()) is not None and stage.op is LEARNING:  # a rule caches it anyway
             return formula(*nodes)
         stand_ins = [placeholder(node.type) for node in nodes]
         made = formula(*stand_ins)
@@ -124,7 +127,7 @@ def used_inputs(program: Program) -> set[int]:
 
 
 def squaring(program: Program, place: int) -> Program:
-    """With the square of one output in place of it."""
+    """The same program, but with output number `place` squared."""
     value, square = program.outputs[place], len(program.inputs) + len(program.operations)
     operation = Operation(multiply.primitive, (), program.type_of(value), (value, value))
     outputs = (*program.outputs[:place], square, *program.outputs[place + 1 :])

@@ -24,7 +24,7 @@ def _without_bfloat16(specs: Sequence[Any]) -> tuple[list[Any], np.dtype]:
     return [stand_in if _is_bfloat16(spec) else spec for spec in specs], bfloat16()
 
 
-# `typed`, because the dtype float64 equals the type float.
+# `typed`, because the dtype float64 compares equal to the type `float`, but promotes differently.
 @functools.lru_cache(maxsize=None, typed=True)
 def promote(*specs: Any) -> np.dtype:
     plain, half = _without_bfloat16(specs)

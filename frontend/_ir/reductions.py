@@ -30,7 +30,7 @@ Axes = tuple[int, ...]
 
 # NumPy adds pairwise only along contiguous memory. Elsewhere a float32 sum of more terms drifts visibly.
 _LONGEST_NAIVE_SUM = 1024
-# A product of more factors, and its gradient, keep their exponents apart.
+# A product of more factors, and its gradient, track the exponent separately, lest a partial product overflow.
 FEW_FACTORS = 3
 
 
@@ -111,7 +111,7 @@ def as_rows(x: Node, axes: Axes) -> Node:
 
 
 def _product_of_others(rows: Node) -> Node:
-    """For each element, the product of the rest of its row. Pairing needs no division, so zeros are exact."""
+    """For each element, the product of the rest of its row: by a tree, as dividing would fail at zeros."""
     count, length = rows.shape
     if length <= 1:
         return full(rows.type, 1)

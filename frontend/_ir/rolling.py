@@ -1,4 +1,4 @@
-"""Shift an array along some axes, going round."""
+"""`roll`: a circular shift along some axes."""
 
 import functools
 from typing import Any, NamedTuple
@@ -13,34 +13,34 @@ from frontend._ir.structure import IOTA, concatenate
 from frontend._ir.views import axis_slice, inverse_permutation, view
 
 
-class _Gather(NamedTuple):
-    counts: list[tuple[int, Type, Shape]]  # for each rolled axis: it, its count, and that count's place
-    common: Shape  # of the indices
-    there: Shape | None  # the permutation that puts the rolled axes first, if they are not
-    back: Shape
+class _GatherLayout(NamedTuple):
+    aranges: list[tuple[int, Type, Shape]]  # each rolled axis, its arange's type, and a shape that broadcasts
+    index_shape: Shape
+    to_front: Shape | None  # the permutation that puts the rolled axes first, unless they already are
+    back: Shape  # its inverse
 
 
 def rolled(x: Node, shifts: dict[int, Any]) -> Node:
     """`shifts` are by axis. Each is an int or a node, and lies between 0 and the length of its axis."""
     device = x.type.device
     if not shifts or (device == "cpu" and Node not in map(type, shifts.values())):
-        return _joined(x, shifts)
+        return _by_concatenation(x, shifts)
     # A gather fuses into what reads it.
-    counts, common, there, back = _gather(x.type.shape, device, *shifts)
-    operands = [x if there is None else apply(PERMUTE, (x,), there)]
-    for axis, count, place in counts:
+    aranges, index_shape, to_front, back = _gather_layout(x.type.shape, device, *shifts)
+    operands = [x if to_front is None else apply(PERMUTE, (x,), to_front)]
+    for axis, arange, shape in aranges:
         shift = shifts[axis]
         shift = shift if type(shift) is Node else scalar(shift, INT64, device)
-        index = apply(subtract.primitive, (apply(IOTA, (), count), shift))
-        index = apply(from_the_end.primitive, (index, scalar(count.size, INT64, device)))
-        if len(counts) > 1:
-            index = apply(BROADCAST, (apply(RESHAPE, (index,), place) if place[1:] else index,), common)
+        index = apply(subtract.primitive, (apply(IOTA, (), arange), shift))
+        index = apply(from_the_end.primitive, (index, scalar(arange.size, INT64, device)))
+        if len(aranges) > 1:
+            index = apply(BROADCAST, (apply(RESHAPE, (index,), shape) if shape[1:] else index,), index_shape)
         operands.append(index)
     taken = apply(GATHER, tuple(operands))
-    return taken if there is None else apply(PERMUTE, (taken,), back)
+    return taken if to_front is None else apply(PERMUTE, (taken,), back)
 
 
-def _joined(x: Node, shifts: dict[int, int]) -> Node:
+def _by_concatenation(x: Node, shifts: dict[int, int]) -> Node:
     rank = len(x.shape)
     for axis, shift in shifts.items():
         kept = x.shape[axis] - shift
@@ -50,13 +50,13 @@ def _joined(x: Node, shifts: dict[int, int]) -> Node:
 
 
 @functools.lru_cache(maxsize=256)
-def _gather(shape: Shape, device: str, *given: int) -> _Gather:
+def _gather_layout(shape: Shape, device: str, *given: int) -> _GatherLayout:
     axes = sorted(given)
-    there = (*axes, *(axis for axis in range(len(shape)) if axis not in axes))
-    counts = [
+    to_front = (*axes, *(axis for axis in range(len(shape)) if axis not in axes))
+    aranges = [
         (axis, array_type((shape[axis],), INT64, device), (shape[axis], *[1] * (len(axes) - 1 - place)))
         for place, axis in enumerate(axes)
     ]
     is_first = axes == list(range(len(axes)))
-    common = tuple([shape[axis] for axis in axes])
-    return _Gather(counts, common, None if is_first else there, inverse_permutation(there))
+    index_shape = tuple([shape[axis] for axis in axes])
+    return _GatherLayout(aranges, index_shape, None if is_first else to_front, inverse_permutation(to_front))

@@ -1,6 +1,6 @@
 """The built-in scans. Operands have the result's shape, and the parameter is a `Direction`.
 
-Each is a kind of `tritonops._scan.kernels.combiners`, and its gradient is another, the other way.
+Each names a combiner in `tritonops._scan.kernels.combiners`. Its gradient is a scan in the other direction.
 
 An inclusive scan may have resets as one more operand: booleans of the same rank, which broadcast along the
 other axes. Where one is true, the scan starts again.
@@ -33,7 +33,7 @@ class Direction(NamedTuple):
         return self._replace(reverse=not self.reverse)
 
     def part(self, x: Node, start: int, count: int) -> Node:
-        """`count` steps from the one that is scanned `start`th."""
+        """`count` steps of x from step `start` on, counted in the order of the scan."""
         first = x.shape[self.axis] - start - count if self.reverse else start
         return view(x, [axis_slice(len(x.shape), self.axis, first, count)])
 
@@ -47,14 +47,14 @@ class Direction(NamedTuple):
         return concatenate([later, earlier] if self.reverse else [earlier, later], self.axis)
 
     def delayed(self, x: Node, fill: float) -> Node:
-        """x one step later, after `fill`."""
+        """x shifted one step later, with `fill` as its first step."""
         first = full(self.part(x, 0, 1).type, fill)
         return self.joined(first, self.without_last(x)) if x.shape[self.axis] > 1 else first
 
     def is_first(self, like: Node) -> Node:
         length = like.shape[self.axis]
         places = reshape(iota(length, like.type.device), (length, *[1] * (len(like.shape) - 1 - self.axis)))
-        if like.type.device != "cpu":  # a kernel compares its own index, where it would load a shorter mask
+        if like.type.device != "cpu":  # at full shape it fuses as a comparison, not as the load of a mask
             places = broadcast(places, like.shape)
         return equal(places, length - 1 if self.reverse else 0)
 
@@ -62,7 +62,7 @@ class Direction(NamedTuple):
 class Combiner(NamedTuple):
     """The parameter of a scan with several results."""
 
-    function: Any  # a built-in kind, or a program of the earlier elements, the later ones and the captured
+    function: Any  # a built-in combiner's name, or a program of (earlier, later, captured) values
     direction: Direction
 
 
@@ -80,7 +80,7 @@ def scan(op: Primitive, direction: Direction, *operands: Node) -> Node:
 
 
 def _exclusive_with_resets(op: Primitive, direction: Direction, x: Node, resets: Node) -> Node:
-    """The inclusive scan a step later, in which each identity is a sequence by itself."""
+    """An inclusive scan of x delayed by one step, with each sequence's leading identity scanned alone."""
     nothing = host_scans.identity(str(op.triton), x.dtype)
     starts = resets | direction.delayed(resets | direction.is_first(resets), True)
     return scan(op, direction, where(resets, nothing, direction.delayed(x, nothing)), starts)
@@ -107,7 +107,7 @@ def _back(op: Primitive, direction: Direction, resets: Resets, *operands: Node) 
 def _rule(
     count: int, saves: Callable[[Sequence[bool]], Iterable[int]], gradients: Callable[..., Any]
 ) -> Reverse:
-    """For `count` operands and any resets: `gradients(g, call, resets, wanted)` gives those of the former."""
+    """A rule for `count` operands and optional resets, from `gradients(g, call, resets, wanted)`."""
 
     def rule(g: Node, call: Call, wanted: Sequence[bool]) -> list[Node | None]:
         return [*gradients(g, call, call.args[count:], wanted[:count]), *[None] * (len(wanted) - count)]
@@ -116,13 +116,13 @@ def _rule(
 
 
 def _per_operand(*rules: Callable[..., Node] | None) -> Reverse:
-    """As `per_operand`, for functions of `g` and the `call`, in which the resets are the last `args`."""
+    """As `per_operand`, but it also saves any resets, which the rules find at the end of `call.args`."""
     plain = per_operand(*rules)
     return _rule(len(rules), plain.saves, lambda g, call, resets, wanted: plain.gradients(g, call, wanted))
 
 
 def _inclusive(count: int, gradients: Callable[..., Sequence[Node]], *saves: int) -> Reverse:
-    """From the inclusive scan's rule, in the working dtype: `gradients(g, direction, resets, *saved)`."""
+    """Extend an inclusive scan's `gradients(g, direction, resets, *saved)` to the exclusive scan."""
 
     def rule(g: Node, call: Call, resets: Resets, wanted: Sequence[bool]) -> list[Node]:
         operands = [call.args[place] for place in saves if place != OUTPUT]
@@ -138,7 +138,7 @@ def _through_inclusive(
     if not direction.exclusive:
         found = gradients(_wide(g), direction, resets, *operands, *results)
         return [cast(x, type.dtype) for x, type in zip(found, types)]
-    # It is the inclusive scan of all but the last, one step later.
+    # An exclusive scan is the inclusive scan of all steps but the last, delayed by one.
     nothing = zeros(direction.part(g, 0, 1).type)
     if g.shape[direction.axis] == 1:
         return [nothing] * len(types)
@@ -149,10 +149,10 @@ def _through_inclusive(
 
 def _totals(g: Node, a: Node, direction: Direction, resets: Resets) -> Node:
     """s[t] = g[t] + a[t + 1] s[t + 1]."""
-    return _back(ADJOINT, direction, resets, direction.opposite().delayed(_cut(a, resets), 0), g)
+    return _back(ADJOINT, direction, resets, direction.opposite().delayed(_zero_at_resets(a, resets), 0), g)
 
 
-def _cut(x: Node, resets: Resets) -> Node:
+def _zero_at_resets(x: Node, resets: Resets) -> Node:
     return where(resets[0], 0, x) if resets else x
 
 
@@ -181,16 +181,16 @@ def _batch_product_gradient(direction: Direction, operands: Sequence[Node], mapp
 
 def _product_tangent(direction: Direction, x: Node, tangent: Node, *resets: Node) -> Node:
     inclusive = scan(PRODUCT_TANGENT, direction._replace(exclusive=False), x, tangent, *resets)
-    return _cut(direction.delayed(inclusive, 0), resets) if direction.exclusive else inclusive
+    return _zero_at_resets(direction.delayed(inclusive, 0), resets) if direction.exclusive else inclusive
 
 
 def _product_curvature(direction: Direction, x: Node, g: Node, tangent: Node, *resets: Node) -> Node:
-    """How the gradient for g moves along `tangent`. Its factors may need more range than float32's."""
+    """The derivative of `product_gradient` along `tangent`. In float64, as its factors may need the range."""
     dtype, earlier = x.dtype, direction._replace(exclusive=True)
     x, g, tangent = (cast(value, FLOAT64) for value in (x, g, tangent))
     direction, opposite = direction._replace(exclusive=False), direction.opposite()
     total = _totals(opposite.delayed(g, 0) if opposite.exclusive else g, x, direction, resets)
-    moved = _totals(opposite.delayed(_cut(chain(tangent, total), resets), 0), x, direction, resets)
+    moved = _totals(opposite.delayed(_zero_at_resets(chain(tangent, total), resets), 0), x, direction, resets)
     before, before_moved = scan(CUMPROD, earlier, x, *resets), _product_tangent(earlier, x, tangent, *resets)
     return cast(chain(moved, before) + chain(total, before_moved), dtype)
 
@@ -206,7 +206,7 @@ def _extremum_gradient(g: Node, direction: Direction, resets: Resets, out: Node)
 def _logsumexp_gradient(
     g: Node, direction: Direction, resets: Resets, x: Node, out: Node, scale: Node | None = None
 ) -> list[Node]:
-    """The scale is sum(exp(x - out)). It would be 1, but results near -1e9 have no digits left for log(3)."""
+    """`scale` is sum(exp(x - out)): ideally 1, but a result near -1e9 has rounded away even a log(3)."""
     x, out = _wide(x), _wide(out)
     share = exp(where(equal(x, out) & equal(absolute(x), math.inf), 0, x - out))
     scale = scale or scan(DECAYED_SUM, direction, -out, share, *resets)
@@ -223,8 +223,8 @@ def _scaled_gradient(g: Sequence[Node | None], call: Call, resets: Resets, wante
 
 def _recurrence_gradients(g: Node, direction: Direction, resets: Resets, a: Node, out: Node) -> list[Node]:
     total = _totals(g, conj(_wide(a)), direction, resets)
-    # Only `out` is shifted, so that the scan's kernel can go on to this product.
-    passed = where(direction.is_first(total), 0, _cut(total, resets))
+    # Only `out` is shifted, so that this product fuses into the kernel that scans `total`.
+    passed = where(direction.is_first(total), 0, _zero_at_resets(total, resets))
     return [chain(passed, conj(_wide(direction.delayed(out, 0)))), total]
 
 
@@ -243,8 +243,8 @@ CUMPROD: Primitive = _scan(
     "prod",
     _per_operand(lambda g, x, out, call: product_gradient(call.params, x, g, out, *call.args[1:])),
 )
-# A product's derivatives are each one op, as their factors may leave the range where they do not.
-# This one takes x, the incoming gradient and the products, whose share the rule for x includes.
+# Each derivative of `cumprod` is one op, as its factors may overflow or underflow where it does not.
+# The operands are x, the incoming gradient and cumprod(x). The rule for x covers the dependence on the last.
 PRODUCT_GRADIENT: Primitive = Primitive(
     "product_gradient",
     Kind.CALL,
@@ -270,7 +270,8 @@ PRODUCT_TANGENT: Primitive = _scan(
 CUMMAX = _scan("cummax", "max", _inclusive(1, _extremum_gradient, OUTPUT))
 CUMMIN = _scan("cummin", "min", _inclusive(1, _extremum_gradient, OUTPUT))
 LOGCUMSUMEXP: Primitive = _scan("logcumsumexp", "logsumexp", _inclusive(1, _logsumexp_gradient, 0, OUTPUT))
-# A kernel has the scale at hand. It stores that only for a gradient, which then takes one scan, not two.
+# It also returns the `scale` of `_logsumexp_gradient`, which the kernel has anyway. That is stored only if a
+# gradient reads it, and saves that gradient one of its two scans.
 SCALED_LOGCUMSUMEXP = Primitive(
     "logcumsumexp",
     Kind.SCAN,

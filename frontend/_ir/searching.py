@@ -18,7 +18,8 @@ from frontend._ir.sorting import keys_of
 from frontend._ir.structure import iota
 from frontend._ir.views import broadcast, full, reshape
 
-LEAST_FOR_A_TREE = 2**20  # values. For fewer, recording and planning its levels costs more than they spare
+# With fewer values to look up, recording and planning a search tree costs more than it saves.
+LEAST_FOR_A_TREE = 2**20
 _programs: dict[Any, Program] = {}
 
 
@@ -59,27 +60,28 @@ def search(ordered: Node, values: Node, side: str) -> Node:
     """`ordered` is a real vector, and `values` have its dtype."""
     if not (ordered.type.size and values.type.size):
         return zeros(values.type.with_dtype(INT64))
-    if values.type.device != "cpu" and LEAST_FOR_A_TREE <= values.type.size >= 4 * ordered.type.size < 2**31:
-        return remembered(
-            _programs,
-            (ordered.type, values.type, side),
-            functools.partial(_down_a_tree, side),
-            ordered,
-            values,
-        )
+    if _suits_a_tree(ordered, values):
+        key = ordered.type, values.type, side
+        return remembered(_programs, key, functools.partial(_down_a_tree, side), ordered, values)
     rows = tuple(reshape(keys_of(x), (1, x.type.size)) for x in (ordered, values))
     return reshape(apply(SEARCH, rows, side), values.shape)
 
 
+def _suits_a_tree(ordered: Node, values: Node) -> bool:
+    if values.type.device == "cpu" or values.type.size < LEAST_FOR_A_TREE:
+        return False
+    return 4 * ordered.type.size <= values.type.size and 4 * ordered.type.size < 2**31  # nodes are int32
+
+
 def _down_a_tree(side: str, ordered: Node, values: Node) -> Node:
-    """A search made of gathers, so that it fuses.
+    """A binary search made of gathers, so that it fuses, in a tree with the Eytzinger layout.
 
     The children of node n are 2n and 2n + 1. A level's nodes lie together, so neighbours share cache lines.
     """
     ordered, values, count = keys_of(ordered), keys_of(values), ordered.type.size
     depth = count.bit_length()
     nodes = ops.maximum(iota(2**depth, ordered.type.device), 1)
-    level = ops.right_shift(ops.bitcast(ops.cast(nodes, FLOAT64), INT64), 52) - 1023
+    level = ops.right_shift(ops.bitcast(ops.cast(nodes, FLOAT64), INT64), 52) - 1023  # floor(log2(nodes))
     places = ops.left_shift(2 * nodes + 1, depth - 1 - level) - (2**depth + 1)
     tree = gather(ordered, [ops.minimum(places, count - 1)])
 

@@ -18,16 +18,16 @@ from frontend._ir.reductions import SUM, reduce
 from frontend._ir.structure import along_axis
 from frontend._ir.views import broadcast, reshape
 
-INT8 = np.dtype(np.int8)
-# Kernels of our own take several launches, and a compile. Smaller arrays go to torch's sort.
+_INT8 = np.dtype(np.int8)
+# Our kernels cost several launches and a compile, so arrays with fewer elements go to torch's sort.
 LEAST_FOR_KERNELS, _LONGEST_ROW = 2**17, 2**30 - 1
-SHORTEST_RADIX_ROW = 4097  # torch sorts a shorter one within a program
+SHORTEST_RADIX_ROW = 4097  # torch sorts a shorter row within one thread block
 _MOST_RANKS, _LONGEST_COMPARED_ROW = 16, 64
 _programs: dict[Any, Program] = {}
 
 
 def keys_of(x: Node) -> Node:
-    """Signed integers in the order of x. torch lacks unsigned types, and places NaN by its sign."""
+    """Sort keys: on a GPU, signed integers, as torch lacks unsigned types and places NaN by its sign."""
     if x.type.device == "cpu" or kind(x.dtype) == "i":
         return x
     if x.dtype == UINT64:
@@ -53,7 +53,7 @@ def _suits_the_radix_sort(x: Node) -> bool:
     return _suits_kernels(x) and x.shape[-1] >= SHORTEST_RADIX_ROW
 
 
-def _wide(x: Node) -> Node:
+def _at_least_32_bits(x: Node) -> Node:
     return x if x.dtype.itemsize >= 4 else ops.cast(x, FLOAT32 if x.type.is_float else INT32)
 
 
@@ -87,20 +87,20 @@ def argsort(x: Node) -> Node:
         real, imag = ops.real(x), ops.imag(x)
         return lexsort([imag, real, ops.not_equal(imag, imag), ops.not_equal(real, real)])
     if _suits_the_radix_sort(x):
-        return ops.cast(apply(RADIX_ARGSORT, (_wide(x),)), INT64)
+        return ops.cast(apply(RADIX_ARGSORT, (_at_least_32_bits(x),)), INT64)
     if _suits_kernels(x) and x.shape[-1] <= _LONGEST_COMPARED_ROW:
         return _by_comparing_all_pairs(keys_of(x))
     return apply(ARGSORT, (keys_of(x),))
 
 
 def _by_comparing_all_pairs(keys: Node) -> Node:
-    """torch would spend a whole program on each tiny row."""
+    """An argsort for tiny rows, on each of which torch would spend a whole thread block."""
     *rows, length = keys.shape
     rank, device = len(rows) + 2, keys.type.device
     own, others = reshape(keys, (*rows, length, 1)), reshape(keys, (*rows, 1, length))
-    down, across = (ops.cast(along_axis(length, axis, rank, device), INT8) for axis in (rank - 2, rank - 1))
+    down, across = (ops.cast(along_axis(length, axis, rank, device), _INT8) for axis in (rank - 2, rank - 1))
     is_before = ops.less(others, own) | ops.equal(others, own) & ops.less(across, down)
-    ranks = reshape(reduce(SUM, ops.cast(is_before, INT8), (rank - 1,)), others.shape)
+    ranks = reshape(reduce(SUM, ops.cast(is_before, _INT8), (rank - 1,)), others.shape)
     return ops.cast(reduce(SUM, ops.where(ops.equal(ranks, down), across, 0), (rank - 1,)), INT64)
 
 
@@ -116,7 +116,7 @@ def _unsorted(g: Node, x: Node) -> Node:
     return scatter(SCATTER, zeros(x.type), (), g, places_along(argsort(x), len(x.shape) - 1, x.shape))
 
 
-# It carries no indices, which makes it ten times as fast on `cpu`, and twice on a GPU.
+# Sorting the values alone is ten times as fast as `argsort` and a gather on `cpu`, and twice on a GPU.
 SORT: Primitive = Primitive(
     "sort",
     Kind.CALL,
@@ -130,13 +130,13 @@ SORT: Primitive = Primitive(
 
 
 def sort(x: Node, stable: bool = False) -> Node:
-    """Only the two zeros show whether it is stable. On a GPU it always is."""
+    """`stable` matters only for the order of -0.0 and 0.0. On a GPU the sort is always stable."""
     if x.type.size == 0:
         return x
     if x.type.device == "cpu" and not stable:
         return apply(SORT, (x,), False)
     if _suits_the_radix_sort(x):
-        return ops.cast(apply(SORT, (_wide(x),), True), x.dtype)
+        return ops.cast(apply(SORT, (_at_least_32_bits(x),), True), x.dtype)
     return remembered(_programs, (x.type, _suits_kernels(x)), _by_order, x)
 
 
@@ -157,8 +157,8 @@ def _batched_select(partitions: bool, operands: Sequence[Node], mapped: Sequence
     return apply(SELECT, tuple(broadcast(x, (*rows, x.shape[-1])) for x in operands), partitions)
 
 
-# For each row's ranks, where the elements are that a stable sort would put there. If it `partitions`, there
-# is one rank, and it gives the places of the lesser elements, of the equal and of the greater ones.
+# For each row, the indices of the elements that a stable sort would put at the given ranks. With `partitions`
+# there is one rank, and the result has the indices of the lesser, then the equal, then the greater elements.
 SELECT: Primitive = Primitive(
     "select",
     Kind.CALL,
@@ -175,6 +175,6 @@ def is_worth_selecting(x: Node, ranks: int) -> bool:
 
 
 def select(x: Node, ranks: Node, partitions: bool = False) -> Node:
-    """`ranks` lie in the rows, and broadcast over them."""
-    keys = _wide(keys_of(x))
+    """`ranks` must be below the rows' length. They broadcast over the rows."""
+    keys = _at_least_32_bits(keys_of(x))
     return apply(SELECT, (keys, broadcast(ranks, (*x.shape[:-1], ranks.shape[-1]))), partitions)

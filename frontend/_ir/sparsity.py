@@ -1,6 +1,6 @@
 """Values that are zero but for a few rows or blocks, such as the gradient of a large table.
 
-They are small while they are pending, so a flush that nobody asked for stores their operands instead.
+They are small while they are pending, so an automatic flush stores their operands and leaves them pending.
 """
 
 from collections.abc import Iterable
@@ -12,7 +12,7 @@ from frontend._core.views import BROADCAST, WRITE
 from frontend._ir.views import behind_views, is_zeros
 
 _MOST_VISITS = 4096
-_MOST_SCALINGS = 32  # with more it is a running average, which no update will take in
+_MOST_SCALINGS = 32  # a longer chain is a running average, which no rewrite turns into an update in place
 _SUMS = ("add", "subtract", "negative", "astype")
 
 
@@ -32,7 +32,7 @@ def is_sparse(node: Node) -> bool:
 def small_sources(node: Node) -> list[Node] | None:
     """What to store in place of a sparse value, or of an update by one. None for any other value.
 
-    The update must wait too: until it has been assigned, its array still holds the buffer to overwrite.
+    The update stays pending too: until it is assigned to its array, that array owns the buffer to overwrite.
     """
     if node.op.foreign and node.op.overwrites is not None:
         return _worth_storing(node.args)

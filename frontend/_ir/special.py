@@ -1,4 +1,4 @@
-"""Error and Bessel functions as primitives: SciPy's on `cpu`, and on a GPU libdevice's or, unfused, torch's.
+"""Error and Bessel functions as primitives. They run in SciPy on `cpu`, and in libdevice or torch on a GPU.
 
 A derivative whose textbook form cancels is taken in float64, or from a series where that would not do.
 """
@@ -30,7 +30,7 @@ def _scipy(name: str) -> Callable[..., Any]:
 def fused(
     name: str, partial: Callable[..., Operand], triton: str | None = None, pole: Formula | None = None
 ) -> Elementwise:
-    """`pole` gives a value that is zero where the slope is not finite."""
+    """A libdevice function, which fuses. `pole(x)` is zero where the derivative is not finite."""
     triton = triton or f"libdevice.{name}({{0}})"
     return Elementwise(name, triton, partials(partial), _scipy(name), poles=pole and per_operand(pole))
 
@@ -38,9 +38,9 @@ def fused(
 def called(
     name: str, reverse: Reverse, formula: Callable[..., Any] | None = None, poles: Reverse | None = None
 ) -> Formula:
-    """The library's function `name`, or else `formula(xp, special, *operands)`.
+    """An unfused call of `name` in `scipy.special` or `torch.special`, or of `formula(xp, special, ...)`.
 
-    Its operands are float32 or float64. It works in float64: torch's float32 forms lose digits.
+    Operands are float32 or float64. It computes in float64, as torch's float32 forms lose digits.
     """
     function = formula or (lambda xp, special, *operands: getattr(special, name)(*operands))
 
@@ -118,7 +118,7 @@ _log_ndtr_slope: Formula = with_partials(
 )
 log_ndtr = with_partials("log_ndtr", _log_ndtr, lambda x: _log_ndtr_slope(x))
 
-# In powers of x**2. That of j1 is the same in -x**2.
+# The series of i1's derivative, in powers of x**2. That of j1's derivative is the same in -x**2.
 _I1_SLOPE = [(k + 0.5) / (4**k * math.factorial(k) * math.factorial(k + 1)) for k in range(10)]
 
 
@@ -141,7 +141,7 @@ y1: Elementwise = fused("y1", lambda x, out: y0(x) - out / x, pole=lambda x: x)
 
 
 def _scaled_slope(order: int, difference: Formula, x: Node) -> Node:
-    """The slope of exp(-x) I(x) at abs(x), given I' - I. From 30 on, that of Hankel's expansion."""
+    """The derivative of exp(-x) I(x) at abs(x), from `difference`, I' - I. Past 30, by Hankel's expansion."""
     series = [
         -(k + 0.5) * math.prod(((2 * j + 1) ** 2 - 4 * order**2) / (8 * j + 8) for j in range(k))
         for k in range(17)

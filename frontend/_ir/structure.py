@@ -18,7 +18,7 @@ def iota(size: int, device: str) -> Node:
 
 
 def along_axis(size: int, axis: int, rank: int, device: str) -> Node:
-    """A count along one axis, with the others of size 1."""
+    """`arange(size)` along one axis, with the others of size 1."""
     return reshape(iota(size, device), tuple(size if one == axis else 1 for one in range(rank)))
 
 
@@ -55,7 +55,7 @@ def concatenate(parts: Sequence[Node], axis: int) -> Node:
     return apply(CONCATENATE, tuple(parts), axis)
 
 
-# It has no forms of its own: it joins two backends, and each moves its own memory.
+# A transfer has no NumPy or GPU form: it spans two backends, and each moves its own memory.
 TRANSFER = Primitive(
     "to_device",
     Kind.CALL,

@@ -50,7 +50,7 @@ _complex_sech2 = with_partials("complex_tanh_slope", _complex_tanh_slope, _tanh_
 
 
 def _tanh_slope(x: Node) -> Node:
-    """From x: in float32, 1 - tanh(x)**2 has no correct digit beyond 8."""
+    """Computed from x: in float32, 1 - tanh(x)**2 has no correct digit for abs(x) above 8."""
     return _complex_sech2(x) if is_complex(x) else _real_sech2(x)
 
 
@@ -85,7 +85,7 @@ logaddexp2 = Elementwise(
     partials(lambda x, y: expit(_lead(x, y) * math.log(2)), lambda x, y: expit(_lead(y, x) * math.log(2))),
 )
 
-# The slopes' own derivatives multiply by x first, as a power of the slope could underflow.
+# These second derivatives multiply by x first, as a power of the first derivative could underflow.
 _arcsin_slope = with_partials(
     "arcsin_slope",
     lambda x: (

@@ -33,7 +33,7 @@ SLICE.reverse = per_operand(lambda g, call: slice_gradient(g, call.types[0], cal
 def reshape(x: Node, shape: Shape) -> Node:
     if x.type.shape == shape:
         return x
-    if x.op is RESHAPE and not (x.owners or x.marks) and (args := x.args):  # a step that nothing else sees
+    if x.op is RESHAPE and not (x.owners or x.marks) and (args := x.args):  # no array or tape needs x
         return reshape(args[0], shape)
     return apply(RESHAPE, (x,), shape)
 
@@ -72,7 +72,7 @@ def full(type: Type, value: Any) -> Node:
 
 
 def is_zeros(x: Node) -> bool:
-    """Whether it comes from `zeros`, and is not stored. Plans know of no other scalar what its value is."""
+    """Whether x is a pending result of `zeros`: the only scalar whose value a plan may rely on."""
     x = behind_views(x)
     return x.op is SCALAR and x.params == KNOWN_ZERO and x.buffer is None
 
@@ -85,7 +85,7 @@ def behind_views(x: Node) -> Node:
 
 
 def without_watches(node: Node) -> Node:
-    """The value that tapes were given to watch."""
+    """The node behind the identity ops that tapes put on the values that they watch."""
     while node.op is IDENTITY and node.params != STOPS_GRADIENT and node.args:
         node = node.args[0]
     return node
@@ -99,7 +99,7 @@ def update(op: Primitive, base: Node, steps: Sequence[ViewStep], *operands: Node
     """Record an op of kind UPDATE on the part of `base` that `steps` select."""
     structure = tuple([(step.op, step.params) for step in steps])
     if len(steps) > 1 and (strided := _count_strided(base.type, structure)) < len(steps):
-        # A copy that stands for a view has other strides than those which allowed this reshape.
+        # A reshape here needs a copy on a dense buffer. So update that copy, and write it back.
         outer, inner = steps[:strided], steps[strided:]
         return update(WRITE, base, outer, update(op, view(base, outer), inner, *operands))
     return apply(op, (base, *operands), structure, tuple([step.starts for step in steps]))
@@ -107,7 +107,7 @@ def update(op: Primitive, base: Node, steps: Sequence[ViewStep], *operands: Node
 
 @functools.lru_cache(maxsize=4096)
 def _count_strided(type: Type, structure: tuple[Any, ...]) -> int:
-    """How many of these steps strides can express, on a dense buffer."""
+    """How many of the leading view steps can be expressed as strides on a dense buffer."""
     strides = dense_strides(type.shape)
     for count, (op, params) in enumerate(structure):
         if (after := strides_after(op, params, type.shape, strides)) is None:
@@ -127,7 +127,7 @@ def map_starts(change: Callable[[Any], Any], op: Primitive, dynamic: Any) -> Any
 
 
 def _write_gradients(g: Node, call: Call, wanted: Sequence[bool]) -> list[Node | None]:
-    """The part is read first, so that it can be cleared in place."""
+    """The written part of g is read first, so that it can then be zeroed in place."""
     steps = update_steps(call.params, call.dynamic)
     part = view(g, steps) if wanted[1] else None
     return [write(g, steps, zeros(call.types[1])) if wanted[0] else None, part]
