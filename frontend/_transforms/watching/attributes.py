@@ -21,6 +21,7 @@ from frontend._transforms.watching.libraries import (
     package_of,
 )
 from frontend._transforms.watching.values import (
+    METHODS_IN_C,
     MISSING,
     UNKNOWN,
     inherited,
@@ -34,39 +35,39 @@ from frontend._transforms.watching.values import (
 if TYPE_CHECKING:
     from frontend._transforms.watching.reads import Reads
 
-FUNCTIONS_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
-# Reading one of these runs no code of the user's.
+# Descriptors that run none of the user's code when they are read. The last is a named tuple's field.
 _PASSIVE = (types.FunctionType, staticmethod, types.MemberDescriptorType, type(vars(Guard)["key"]))
 _OF_A_HOST_ARRAY = ("shape", "dtype", "ndim", "size", "base")
 NAMES_AN_ATTRIBUTE = (getattr, hasattr, setattr, delattr, object.__getattribute__, object.__setattr__)
 _REFLECTING_METHODS = {"__getattribute__", "__setattr__", "__delattr__", "__reduce_ex__", "__getstate__"}
-_MOST_LIBRARY_MODULES = 4  # to guard whole: their imports lead on to all that is installed
+_MOST_LIBRARY_MODULES = 4  # to guard in full: following their imports would reach all that is installed
 
 
 class Getter(NamedTuple):
-    """`holder.get`, before it is called."""
+    """The bound `get` method of a dict from outside, kept so that its call guards only one item."""
 
     holder: dict[Any, Any]
 
 
 class Attributes:
     def __init__(self, reads: "Reads") -> None:
-        self._reads = weakref.proxy(reads)  # a cycle would keep all that it holds until a collection
-        self._objects: list[Any] = []  # that are exposed
-        # Read from unknown objects, with whether their absence matters too. NumPy asks anything for a dtype.
+        self._reads = weakref.proxy(reads)  # a cycle would keep guarded values alive until a collection
+        self._exposed: list[Any] = []  # any unknown object may be one of these
+        # The names that were read from unknown objects, each with whether its absence needs a guard too.
+        # NumPy asks any object for a dtype.
         self._names: dict[str, bool] = {"dtype": False}
         self._reflects = False  # any attribute of an unknown object may have been read
-        self._library_modules: set[int] = set()  # that it may have read any attribute of
+        self._library_modules: set[int] = set()  # the ids of those that are guarded in full
 
     def get(self, holder: Any, name: str, may_be_absent: bool = False) -> Any:
-        """Guard it, and give its value if that can be told."""
+        """Guard `holder.name`. Returns its value, or UNKNOWN if finding that could run the user's code."""
         kind = type(holder)
         if holder is UNKNOWN or kind is super:
-            self._of_any(name, may_be_absent)
+            self._of_unknown(name, may_be_absent)
             return UNKNOWN
         if is_atom(holder) or (issubclass(kind, Array) and name not in slots_of(kind)):
             if kind is str and name in ("format", "format_map") and "." in holder:
-                self._any_field(holder)
+                self._format_fields(holder)
             return UNKNOWN
         if issubclass(kind, types.ModuleType):
             if package_of(self._reads.hold(holder)) in TRUSTED or name in vars(holder):
@@ -107,17 +108,17 @@ class Attributes:
         kind = type(found)
         if kind is types.GetSetDescriptorType:
             is_code = issubclass(type(holder), type | types.FunctionType)
-            if name == "__dict__":  # a class's is a new object each time
+            if name == "__dict__":  # a class gives a new proxy each time
                 return not issubclass(type(holder), type)
             return is_code or name == "__class__" or (type(holder) is np.ndarray and name in _OF_A_HOST_ARRAY)
-        if kind in FUNCTIONS_IN_C:
+        if kind in METHODS_IN_C:
             return issubclass(type(holder), type)
         if kind is classmethod:
             return type(found.__func__) is types.FunctionType
         return kind in _PASSIVE or inherited(kind, "__get__") is MISSING
 
     def _computed(self, holder: Any, owner: type, name: str) -> Any:
-        """A property's code is watched when it runs. A method in C may do anything to its object."""
+        """For a property, whose code is watched when it runs, or a C method, which exposes its object."""
         found = inherited(owner, name)
         if is_tensor(holder) and name in ("grad", "_base"):
             self._reads.cannot_guard(f"reads a tensor's {name}")
@@ -127,7 +128,7 @@ class Attributes:
             self._reads.expose(
                 self._reads.read(by.OWN, holder, name, type(found) is functools.cached_property)
             )
-        if type(found) in FUNCTIONS_IN_C:
+        if type(found) in METHODS_IN_C:
             if name in _REFLECTING_METHODS:
                 self.get_all(holder)
         elif name == "__dict__" and issubclass(type(holder), type):
@@ -137,17 +138,17 @@ class Attributes:
         self._reads.use(holder)
         return UNKNOWN
 
-    def _any_field(self, template: str) -> None:
+    def _format_fields(self, template: str) -> None:
         for field in template.split("{")[1:]:
             for name in field.partition("}")[0].partition(":")[0].partition("!")[0].split(".")[1:]:
-                self._of_any(name.partition("[")[0], False)
+                self._of_unknown(name.partition("[")[0], False)
 
-    def _of_any(self, name: str, may_be_absent: bool) -> None:
+    def _of_unknown(self, name: str, may_be_absent: bool) -> None:
         if name in _REFLECTING_METHODS:
             self.get_all(UNKNOWN)
         if name not in self._names or may_be_absent > self._names[name]:
             self._names[name] = may_be_absent
-            for holder in [*self._objects]:
+            for holder in [*self._exposed]:
                 self._if_present(holder, name)
 
     def _if_present(self, holder: Any, name: str) -> None:
@@ -160,11 +161,11 @@ class Attributes:
                 self._reads.expose(self._reads.read(by.OWN, base, name))
 
     def get_all(self, holder: Any) -> None:
-        """For `vars`, `copy`, and names that cannot be told."""
+        """Guard every attribute: for `vars`, `copy`, and a `getattr` whose name is not known."""
         if holder is UNKNOWN:
             if not self._reflects:
                 self._reflects = True
-                for exposed in [*self._objects]:
+                for exposed in [*self._exposed]:
                     self.get_all(exposed)
         elif id(holder) in self._reads.known and not issubclass(type(holder), Array):
             self._reads.expose(holder)
@@ -195,14 +196,14 @@ class Attributes:
     def _all_but_special(self, namespace: Any) -> None:
         self._reads.read(by.CONTENTS, namespace, is_cache=True)
         for name, value in [*namespace.items()]:
-            if value is os.urandom:  # that it could be reached is no draw, for which `vmap` would raise
+            if value is os.urandom:  # exposing it would count as a draw, for which `vmap` raises
                 self._reads.cannot_guard("may call urandom")
             elif not name.startswith(("__", "_abc_")):
                 self._reads.expose(value)
 
     def add(self, value: Any) -> None:
-        """It is exposed, so any unknown object may be this one."""
-        self._objects.append(value)
+        """Register an exposed object. What is read from any unknown object is guarded on this one too."""
+        self._exposed.append(value)
         for name in [*self._names]:
             self._if_present(value, name)
         if self._reflects:

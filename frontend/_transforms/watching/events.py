@@ -14,19 +14,19 @@ from frontend._transforms.watching.libraries import TRUSTED, package
 
 
 class Listener(Protocol):
-    has_heard: bool  # Python reports nothing that is called from a debugger's prompt
+    gets_events: bool  # false for a call from a debugger's prompt, of which Python reports nothing
 
     def start(self, frame: FrameType) -> bool:
-        """It is called or resumed. Whether its instructions are wanted."""
+        """The frame starts or resumes. Returns whether its instructions should be reported."""
 
     def step(self, frame: FrameType, error: BaseException | None = None) -> None:
-        """It is about to run an instruction, or else has met an error."""
+        """The frame is about to run an instruction, or `error` was raised in it."""
 
     def leave(self, frame: FrameType) -> None: ...
 
 
 class _Trusted(dict[Any, bool]):
-    """By a module's name: one look-up is all that each call of ours should cost."""
+    """Whether a module is trusted, by its name. Cached, as every call inside `frontend` asks."""
 
     def __missing__(self, module: Any) -> bool:
         self[module] = is_trusted = package(module) in TRUSTED
@@ -37,14 +37,14 @@ _is_trusted = _Trusted()
 
 
 def _probe() -> None:
-    """Its call shows that events arrive."""
+    """Called first, to test that events arrive."""
 
 
 def _by_settrace(listener: Listener, f: Callable[..., Any], args: Any, kwargs: dict[str, Any]) -> Any:
     previous: Any = sys.gettrace()
 
     def on_call(frame: FrameType, event: str, arg: Any) -> Any:
-        listener.has_heard, theirs = True, None
+        listener.gets_events, theirs = True, None
         if previous is not None:
             installed = sys.gettrace()
             theirs = previous(frame, event, arg)
@@ -62,11 +62,11 @@ def _by_settrace(listener: Listener, f: Callable[..., Any], args: Any, kwargs: d
         if sys.gettrace() is on_call:
             sys.settrace(previous)
         else:
-            listener.has_heard = False
+            listener.gets_events = False
 
 
 class _FrameTrace:
-    """It passes on the events that the earlier trace function asked for."""
+    """A frame's trace function. It forwards events to the one it displaces, such as a debugger's."""
 
     def __init__(self, listener: Listener, frame: FrameType, theirs: Any) -> None:
         self._listener, self._theirs, self._passes_opcodes = listener, theirs, frame.f_trace_opcodes
@@ -86,7 +86,7 @@ class _FrameTrace:
 
 
 class _Monitor:
-    """Its events are the whole process's, so they are on while any thread listens."""
+    """Reports through `sys.monitoring`, whose events are process-wide: on while any thread listens."""
 
     def __init__(self, monitoring: Any) -> None:
         self._api, self._lock, self._tool = monitoring, threading.Lock(), None
@@ -144,7 +144,7 @@ class _Monitor:
     def _on_start(self, code: CodeType, offset: int, error: BaseException | None = None) -> Any:
         frame, listeners = sys._getframe(1), self._listeners.get(threading.get_ident(), ())
         if code is _probe.__code__:
-            listeners[-1].has_heard = True
+            listeners[-1].gets_events = True
         elif _is_trusted[frame.f_globals.get("__name__")]:
             return self._api.DISABLE if error is None else None
         elif sum(listener.start(frame) for listener in listeners):
@@ -161,5 +161,5 @@ class _Monitor:
             listener.leave(sys._getframe(1))
 
 
-# `reporting(listener, f, args, kwargs)` calls `f`.
+# `reporting(listener, f, args, kwargs)` calls `f`, and reports its events to the listener.
 reporting = _Monitor(sys.monitoring) if hasattr(sys, "monitoring") else _by_settrace

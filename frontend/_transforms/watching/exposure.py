@@ -1,4 +1,4 @@
-"""Guard all that code which is not followed could read from an object, or else say why that cannot be."""
+"""Guard everything that unwatched code could read from an exposed object, or note why that is impossible."""
 
 import array
 import collections
@@ -22,8 +22,8 @@ from frontend._transforms.watching.attributes import NAMES_AN_ATTRIBUTE
 from frontend._transforms.watching.libraries import (
     SUPPORTING,
     TRUSTED,
-    is_generator,
     is_pure,
+    is_rng,
     is_tensor,
     name_of,
     package_of,
@@ -55,40 +55,42 @@ _STATELESS = {
     *("object", "code", "lock", "RLock", "ufunc", "GenericAlias", "UnionType", "Generic", "TypeVar", "dtype"),
     *("device", "getset_descriptor", "member_descriptor", "_tuplegetter", "int", "float", "str", "bytes"),
 }
-_ON_NUMPYS_STREAM = ("seed", "sample", "ranf", "get_bit_generator", "set_bit_generator")  # but no methods
+# Functions of `numpy.random` that use its global generator without being bound methods of it.
+_ON_NUMPYS_STREAM = ("seed", "sample", "ranf", "get_bit_generator", "set_bit_generator")
 _REFLECTING = {*map(id, (*NAMES_AN_ATTRIBUTE, vars, dir, operator.attrgetter, operator.methodcaller))}
 
 
 def look_into(reads: "Reads", value: Any) -> None:
+    """Guard the state of a newly exposed object, and expose what it refers to."""
     kind, home = type(value), package_of(value)
     base = native_base(kind)
     if id(value) in _REFLECTING:
         reads.attributes.get_all(UNKNOWN)
     elif value is type:
         reads.sees_types = True
-    elif is_generator(value):
+    elif is_rng(value):
         reads.read(by.STREAM, value)
         if home not in SUPPORTING | TRUSTED:
             reads.attributes.add(value)
     elif base is types.FunctionType or issubclass(base, type):
         if home in TRUSTED or (base is not types.FunctionType and is_native(value)):
-            _judge(reads, value)
-            _search(reads, value)
+            _check_purity(reads, value)
+            _expose_users_parts(reads, value)
         else:
             reads.attributes.add(value)
-            if base is not types.FunctionType:  # a class in C may stand behind it
-                _judge(reads, native_base(value))
+            if base is not types.FunctionType:  # it may derive from a class in C
+                _check_purity(reads, native_base(value))
     elif base is types.ModuleType:
         reads.attributes.add(value)
     elif home == "frontend":
-        _search(reads, value)
+        _expose_users_parts(reads, value)
     else:
-        _native_state(reads, value, base)
+        _guard_native_state(reads, value, base)
         if base is types.SimpleNamespace or not (is_native(kind) or is_tensor(value)):
-            _python_state(reads, value, base)
+            _guard_python_state(reads, value, base)
 
 
-def _python_state(reads: "Reads", value: Any, base: type) -> None:
+def _guard_python_state(reads: "Reads", value: Any, base: type) -> None:
     kind = type(value)
     reads.attributes.add(value)
     reads.expose(kind)
@@ -105,7 +107,7 @@ def _python_state(reads: "Reads", value: Any, base: type) -> None:
         reads.attributes.get_all(value)  # as its methods are not watched
 
 
-def _native_state(reads: "Reads", value: Any, base: Any) -> None:
+def _guard_native_state(reads: "Reads", value: Any, base: Any) -> None:
     if issubclass(base, _CONTAINERS + _DICT_VIEWS[:2]):
         reads.expose(*reads.read(by.CONTENTS, value))
         if base is collections.defaultdict:
@@ -122,13 +124,13 @@ def _native_state(reads: "Reads", value: Any, base: Any) -> None:
             reads.expose(reads.hold(np.asarray(value).tolist()))
     elif is_tensor(value):
         reads.read(by.TENSOR, value)
-        _torch_draws(reads)
+        _guard_torch_rngs(reads)
     elif base in (bytearray, array.array, memoryview):
         reads.read(by.BYTES, value)
     elif base is weakref.ref:
         reads.expose(reads.read(by.TARGET, value))
     elif base is _CACHE:
-        _cache(reads, value)
+        _guard_lru_cache(reads, value)
     elif base is operator.attrgetter or base is operator.methodcaller:
         reads.attributes.get_all(UNKNOWN)
     elif base is np.ufunc and "(vectorized)" in value.__name__:
@@ -137,31 +139,31 @@ def _native_state(reads: "Reads", value: Any, base: Any) -> None:
         reads.expose(reads.hold(value.__self__))
     elif base.__name__ not in _STATELESS and base not in (operator.itemgetter, types.SimpleNamespace):
         if callable(value) and base.__module__ != "weakref":
-            _judge(reads, value)
+            _check_purity(reads, value)
         else:
             reads.cannot_guard(f"uses a {base.__name__}")
 
 
-def _judge(reads: "Reads", function: Any) -> None:
+def _check_purity(reads: "Reads", function: Any) -> None:
     name = name_of(function)
     if function is os.urandom:
-        reads.advances("draws random numbers on the host")
+        reads.advances(by.HOST_DRAW)
     elif package_of(function) == "numpy" and getattr(function, "__qualname__", "") in _ON_NUMPYS_STREAM:
         reads.expose(reads.hold(np.random.mtrand._rand))
     elif not is_pure(function):
         reads.cannot_guard(f"calls {name}")
         if package_of(function) == "torch":
-            _torch_draws(reads)
+            _guard_torch_rngs(reads)
 
 
-def _torch_draws(reads: "Reads") -> None:
+def _guard_torch_rngs(reads: "Reads") -> None:
     torch = sys.modules["torch"]
     for generator in (torch.default_generator, *torch.cuda.default_generators):
         reads.read(by.DRAWS, generator)
 
 
-def _cache(reads: "Reads", cached: Any) -> None:
-    """`lru_cache` shows its entries only to the collector. A hit gives one, and runs no code."""
+def _guard_lru_cache(reads: "Reads", cached: Any) -> None:
+    """A hit returns a cached object without running any code. Only `gc.get_referents` shows the entries."""
     if package_of(cached.__wrapped__) in SUPPORTING - {""} | TRUSTED:
         return reads.expose(reads.hold(cached.__wrapped__))  # their entries never change
     parts = gc.get_referents(cached)
@@ -174,7 +176,7 @@ def _cache(reads: "Reads", cached: Any) -> None:
     reads.expose(*[reads.hold(x) for x in (cached.__wrapped__, *results) if all(x is not y for y in hidden)])
 
 
-def _search(reads: "Reads", ours: Any) -> None:
+def _expose_users_parts(reads: "Reads", ours: Any) -> None:
     """Find what the user gave to one of our objects, as `f` is given to `grad`."""
     found, seen = [ours], {id(ours)}
     for value in found:
@@ -203,6 +205,6 @@ def _search(reads: "Reads", ours: Any) -> None:
 def _may_be_users(value: Any) -> bool:
     if type(value) in (types.FunctionType, types.MethodType, functools.partial, np.ndarray, _CACHE):
         return True
-    if is_generator(value):
+    if is_rng(value):
         return type(value) is not np.random.SeedSequence  # a device_rng only spawns from its own
     return package_of(value) not in SUPPORTING | TRUSTED

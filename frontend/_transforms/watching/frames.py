@@ -32,15 +32,17 @@ _NAMES_A_LOCAL = {*dis.haslocal, *dis.hasfree}
 
 
 class Shadow:
+    """A frame's shadow stack. Each method that `_FOLLOWERS` lists simulates one kind of instruction."""
+
     def __init__(self, reads: Reads, frame: types.FrameType) -> None:
         self._reads, self._frame = reads, frame
         self._steps = _steps(frame.f_code)
-        self._stack: list[Any] = []  # without the empty slots that calls have
+        self._stack: list[Any] = []  # without the NULL slots of calls
         self._last: dis.Instruction | None = None
         self._imported = ""
 
     def step(self) -> None:
-        """Before the frame's next instruction."""
+        """Simulate the instruction that the frame is about to run."""
         follow, instruction = self._steps[self._frame.f_lasti]
         if instruction is not self._last:  # some Pythons report both it and its EXTENDED_ARG
             self._last = instruction
@@ -97,7 +99,7 @@ class Shadow:
         self._stack += map(self._local, names if type(names) is tuple else [names])
 
     def discard(self, instruction: dis.Instruction) -> None:
-        """Or store in a local variable, where it is found again by its identity."""
+        """Also for a store to a local variable: a later load recognises the value by its id."""
         if type(value := self._pop()) is Getter:
             self._reads.use(value)
 
@@ -296,14 +298,14 @@ _FOLLOWERS: dict[str, Callable[[Shadow, dis.Instruction], None]] = {
 
 
 def _loads_cell(instruction: dis.Instruction, code: types.CodeType) -> bool:
-    """For an inner function, whose own reads are followed."""
+    """Whether it loads a cell for a closure. That reads no value: the inner function's reads are followed."""
     is_load = instruction.opname in ("LOAD_CLOSURE", "LOAD_FAST", "LOAD_FAST_BORROW")
     return is_load and instruction.argval in (*code.co_cellvars, *code.co_freevars)
 
 
 @functools.lru_cache(maxsize=1024)
 def _steps(code: types.CodeType) -> dict[int, tuple[Callable[..., None], dis.Instruction]]:
-    """By offset. An EXTENDED_ARG stands for the instruction that it belongs to."""
+    """Each offset's handler and instruction. An EXTENDED_ARG maps to the instruction that it prefixes."""
     steps: dict[int, Any] = {}
     step: Any = None
     for instruction in reversed([*dis.get_instructions(code)]):

@@ -18,7 +18,8 @@ from frontend._core.array import Array
 from frontend._core.location import Position
 from frontend._transforms.watching.values import MISSING, inherited, is_atom, native_base, own, same, stored
 
-_MOST_UNROLLED = 16
+HOST_DRAW = "draws random numbers on the host"
+_MOST_UNROLLED = 16  # items of a container that each get a line of the check
 _CODE = (type, types.FunctionType, types.BuiltinFunctionType, enum.Enum)
 
 
@@ -105,7 +106,10 @@ _HELPERS = {
 
 
 class Access:
-    """A way to read: an expression in a holder `h` and a key `k`."""
+    """A way to read a value: `source` is an expression in a holder `h` and a key `k`.
+
+    `what` describes the value in messages, `put` restores an earlier one, and `agrees` compares two.
+    """
 
     def __init__(
         self,
@@ -125,7 +129,7 @@ STORED = Access("stored({h}, {k})", "the attribute {k}", _put_attribute)
 OWN = Access("own({h}).get({k}, MISSING)", "the attribute {k}", _put_attribute)
 INHERITED = Access("inherited({h}, {k})", "the attribute {k}", _put_attribute)
 CLASS = Access("type({h})", "the class of an object")
-NAMES = Access("len({h}.__dict__)", "a class")  # for a special method that is added later
+NAMES = Access("len({h}.__dict__)", "a class")  # notices a special method that is added later
 ITEM = Access("get({h}, {k}, MISSING)", "the item {k!r}", _put_item)
 INDEX = Access("{h}[{k}]", "item {k} of a {h}")
 LENGTH = Access("len({h})", "the length of a {h}")
@@ -139,7 +143,7 @@ BYTES = Access("bytes({h})", "a {h}", None, operator.eq)
 TENSOR = Access("_tensor_data({h})", "a tensor", None, operator.eq)
 STREAM = Access("_stream({h})", "a random generator", None, operator.eq)
 
-# These show only what the function itself did: others may change them between calls.
+# These only detect the function's own side effects. Later calls skip them, as other code may change them.
 ENTRIES = Access("_contents({h})", "a cache", None, _same_items)
 DRAWS = Access("_stream({h})", "a random generator", None, operator.eq)
 
@@ -150,7 +154,7 @@ class Guard(NamedTuple):
     key: Any
     value: Any
     position: Position | None
-    is_cache: bool  # a change to it is a library's own affair
+    is_cache: bool  # of a library's internal state, which `vmap` and the loops let the function change
 
     def now(self) -> Any:
         try:
@@ -173,17 +177,17 @@ class Guard(NamedTuple):
         return self.access is STREAM or self.access is DRAWS
 
     def change(self) -> str:
-        return "draws random numbers on the host" if self.is_draw() else f"changes {self.what()}"
+        return HOST_DRAW if self.is_draw() else f"changes {self.what()}"
 
 
 class Failure(NamedTuple):
     what: str
     position: Position | None
-    may_return: bool  # the old value is a flag, a number or a function, and no data that has been replaced
+    may_return: bool  # the guard may hold again: it expects a flag, number or function, not replaced data
 
 
 def compiled(guards: Sequence[Guard]) -> Callable[[], Failure | None]:
-    """Straight-line code that gives the first guard that fails. It keeps no array of ours alive itself."""
+    """A straight-line function that returns the first failure, if any. It refers to our arrays weakly."""
     names: dict[str, Any] = dict(_HELPERS)
 
     def name(value: Any) -> str:

@@ -42,6 +42,7 @@ def containers_within_reach(roots: Iterable[Any]) -> list[Guard] | None:
 
 
 def _parts(value: Any) -> list[Any] | None:
+    """The objects that a call can reach through `value`. None if it may have state of its own."""
     kind, home = type(value), package_of(value)
     if kind is types.FunctionType:
         parts = [CELL.get(cell, None) for cell in value.__closure__ or ()]
@@ -57,7 +58,7 @@ def _parts(value: Any) -> list[Any] | None:
         return [value.func, value.args, value.keywords]
     if kind is types.ModuleType:
         return [] if home == "frontend" or value.__name__ in ("math", "numpy") else None
-    if home == "frontend":  # its generators refuse by themselves
+    if home == "frontend":  # our random generators check for themselves that they may draw
         return list(own(value).values()) if callable(value) and kind is not type else []
     is_function = (kind is types.BuiltinFunctionType and value.__module__) or (
         kind is type and is_native(value)
@@ -67,7 +68,10 @@ def _parts(value: Any) -> list[Any] | None:
 
 @functools.lru_cache(maxsize=1024)
 def _globals_of(code: types.CodeType) -> frozenset[str] | None:
-    """None if it, or a function in it, may store anywhere but in a container or its own variables."""
+    """The globals that the code and its inner functions read.
+
+    None if they may write to anything but a container or their own variables.
+    """
     names, codes = set(), [code]
     for inner in codes:
         codes += [constant for constant in inner.co_consts if type(constant) is types.CodeType]

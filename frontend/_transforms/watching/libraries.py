@@ -1,4 +1,4 @@
-"""What is known of code that is not watched: whose it is, and whether its arguments decide all it does."""
+"""Classify code that is not watched: which package it belongs to, and whether it is pure."""
 
 import random
 import sys
@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from frontend._transforms.watching.values import stored
+from frontend._transforms.watching.values import METHODS_IN_C, stored
 
-# Their Python code is not watched: it changes nothing but its arguments, except in `_IMPURE`.
+# Packages that are never watched: their functions change only their arguments, except those in `_IMPURE`.
 TRUSTED = frozenset({"frontend", "numpy"})
-# Watched only when the user's code calls them, and not when ours does.
+# Packages that are watched when the user's code calls them, but not when ours does. "" is generated code.
 SUPPORTING = sys.stdlib_module_names | {
     "",
     "_tritonops",
@@ -45,7 +45,7 @@ _HARMLESS = {
 
 
 def package(module: Any) -> str:
-    """The top of a module's name. `_operator` counts as `operator`, and generated code has none."""
+    """The top-level package in a module's name. `_operator` gives `operator`, and generated code ""."""
     if type(module) is not str or module.startswith("namedtuple_"):
         return ""
     top = module.partition(".")[0]
@@ -53,7 +53,7 @@ def package(module: Any) -> str:
 
 
 def package_of(value: Any) -> str:
-    """Of a function, class or module; for anything else, of its class."""
+    """The top-level package of a function, class or module, or else of the value's class."""
     kind = type(value)
     if kind is types.FunctionType:  # its __module__ may be that of a function that it wraps
         return package(value.__globals__.get("__name__"))
@@ -61,7 +61,7 @@ def package_of(value: Any) -> str:
         return package(value.__name__)
     if kind is types.BuiltinFunctionType and value.__module__:
         return package(value.__module__)
-    if kind in (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType):
+    if kind in METHODS_IN_C:
         return package(value.__objclass__.__module__)
     if kind.__name__ == "cython_function_or_method":
         return package(value.__module__)
@@ -78,13 +78,13 @@ def name_of(value: Any) -> str:
 
 
 def is_pure(function: Any) -> bool:
-    """For a function or class that is trusted, or written in C."""
+    """Whether a trusted or C function, or class, reads and changes nothing but its arguments."""
     home, name = package_of(function), name_of(function)
     return name in _HARMLESS.get(home, ()) or (home in _PURE_IN_C and name not in _IMPURE.get(home, ()))
 
 
-def is_generator(value: Any) -> bool:
-    """Whether it is a host's stream of random numbers that can be pickled."""
+def is_rng(value: Any) -> bool:
+    """Whether it is a random generator of Python, NumPy or torch, with a state that can be read."""
     kind = type(value)
     if issubclass(kind, random.Random):
         return not issubclass(kind, random.SystemRandom)

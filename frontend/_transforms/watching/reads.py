@@ -18,14 +18,12 @@ from frontend._core.array import Array
 from frontend._core.interrupts import is_interrupt
 from frontend._core.location import Position
 from frontend._transforms.watching import guards as by
-from frontend._transforms.watching.attributes import FUNCTIONS_IN_C, Attributes, Getter
+from frontend._transforms.watching.attributes import Attributes, Getter
 from frontend._transforms.watching.exposure import look_into
 from frontend._transforms.watching.guards import Access, Guard
-from frontend._transforms.watching.libraries import (
-    TRUSTED,
-    package_of,
-)
+from frontend._transforms.watching.libraries import TRUSTED, package_of
 from frontend._transforms.watching.values import (
+    METHODS_IN_C,
     MISSING,
     UNKNOWN,
     exact,
@@ -36,7 +34,7 @@ from frontend._transforms.watching.values import (
     same,
 )
 
-_MOST_PARTS = 16
+_MOST_SLICES = 16  # of one NumPy array that get a guard each. After that, the whole array gets one
 
 
 class Event(NamedTuple):
@@ -49,19 +47,20 @@ class Reads:
         self.attributes = Attributes(self)
         self.guards: dict[Any, Guard] = {}
         self.known: dict[int, Any] = {}  # all that is from outside, by id
-        self.obstacle: Event | None = None  # the first thing that no guard can stand for
-        self.advance: Event | None = None  # the first draw or step of an iterator
-        self.sees_types = False  # it may have called `type` on a float
+        self.obstacle: Event | None = None  # the first thing that the function did that no guard can cover
+        self.advance: Event | None = None  # its first random draw, or its first step of an iterator
+        self.sees_types = False  # the function may have called `type` on a float
         self.stand_ins: Container[int] = ()  # the ids of what the function gets in place of its arguments
-        self.misled: Event | None = None  # where a stand-in may have made it take another path
-        self.changes: list[Guard] = []
+        self.misled: Event | None = None  # where a stand-in may have changed the function's control flow
+        self.changes: list[Guard] = []  # the guards that the function itself broke: its side effects
         self.can_undo = False
         self.frame: types.FrameType | None = None
         self.in_library = False
         self.exposed: set[int] = set()
         self._scopes: dict[int, Any] = {}  # globals that the function made itself, for `exec`
-        self._uncalled: dict[int, list[tuple[Any, type | None, str]]] = {}  # by the id of their code
-        self._parts: collections.Counter[int] = collections.Counter()
+        # Held functions that have not run yet, by their code's id. A special method has its class and name.
+        self._uncalled: dict[int, list[tuple[Any, type | None, str]]] = {}
+        self._slice_counts: collections.Counter[int] = collections.Counter()
         self._queue: list[Any] | None = None
 
     def position(self) -> Position | None:
@@ -82,7 +81,7 @@ class Reads:
         self.misled = self.misled or Event(what, self.position())
 
     def finish(self) -> None:
-        """Once the function has returned or raised."""
+        """Find the function's side effects, once it has returned or raised."""
         self._scopes.clear()
         self.changes = [guard for guard in self.guards.values() if not guard.holds()]
         self.can_undo = self.obstacle is None and all(guard.access.put for guard in self.changes)
@@ -96,6 +95,7 @@ class Reads:
         return any(np.may_share_memory(values, other) for other in self.hosts())
 
     def read(self, access: Access, holder: Any, key: Any = None, is_cache: bool = False) -> Any:
+        """Read a value, and guard it if this is the first read."""
         value, place = access.get(holder, key), (access, id(holder), key if type(key) is str else exact(key))
         if place not in self.guards:
             self.guards[place] = Guard(
@@ -109,7 +109,7 @@ class Reads:
         return value
 
     def hold(self, value: Any, is_guarded: bool = False) -> Any:
-        """Take note that it is from outside."""
+        """Register `value` as an object from outside, and return it."""
         if id(value) in self.known or value is MISSING or is_atom(value):
             return value
         self.known[id(value)], kind = value, type(value)
@@ -127,7 +127,7 @@ class Reads:
         return value
 
     def _hold_special_methods(self, kind: type) -> None:
-        """Python calls these without a word in the bytecode."""
+        """Python calls special methods implicitly, so the bytecode shows no attribute read for them."""
         for name in {name for base in kind.__mro__ if not is_native(base) for name in vars(base)}:
             if name.startswith("__") and name.endswith("__"):
                 method = inherited(kind, name)
@@ -136,7 +136,7 @@ class Reads:
                     continue  # a tensor's data has a guard of its own
                 if type(function) is types.FunctionType and package_of(function) not in TRUSTED:
                     self._uncalled.setdefault(id(function.__code__), []).append((function, kind, name))
-                elif name in ("__call__", "__getitem__") and type(method) not in FUNCTIONS_IN_C:
+                elif name in ("__call__", "__getitem__") and type(method) not in METHODS_IN_C:
                     self.expose(self.read(by.INHERITED, kind, name))
 
     def expects(self, code: types.CodeType) -> bool:
@@ -186,7 +186,7 @@ class Reads:
                     return (
                         self.read(by.INDEX, holder, key) if type(holder) is list else self.hold(holder[key])
                     )
-            elif type(holder) is np.ndarray and is_constant(key) and self._part(holder, key):
+            elif type(holder) is np.ndarray and is_constant(key) and self._guard_slice(holder, key):
                 return UNKNOWN
         elif type(holder) in (list, tuple) and type(key) is int and -len(holder) <= key < len(holder):
             return holder[key]
@@ -196,10 +196,14 @@ class Reads:
         self.use(key)
         return UNKNOWN
 
-    def _part(self, values: np.ndarray, key: Any) -> bool:
+    def _guard_slice(self, values: np.ndarray, key: Any) -> bool:
         """Guard only a slice of an array, which may be a whole data set."""
-        self._parts[id(values)] += 1
-        if values.dtype.hasobject or id(values) in self.exposed or self._parts[id(values)] > _MOST_PARTS:
+        self._slice_counts[id(values)] += 1
+        if (
+            values.dtype.hasobject
+            or id(values) in self.exposed
+            or self._slice_counts[id(values)] > _MOST_SLICES
+        ):
             return False
         try:
             self.read(by.DATA, values, key)
@@ -216,7 +220,7 @@ class Reads:
         return self.read(by.LENGTH, holder) if id(holder) in self.known else len(holder)
 
     def use(self, value: Any, is_direct: bool = True) -> None:
-        """The function hands it to an instruction that is not followed."""
+        """The function hands `value` to code that is not followed, which exposes it."""
         if type(value) is Getter:
             value = value.holder
         elif value is id:
@@ -244,12 +248,12 @@ class Reads:
             while queue:
                 if id(value := queue.pop()) in self.known and id(value) not in self.exposed:
                     self.exposed.add(id(value))
-                    self.examining(look_into, self, value)
+                    self.attempt(look_into, self, value)
         finally:
             self._queue = None
 
-    def examining(self, look: Callable[..., None], *args: Any) -> None:
-        """An odd object must not make the function fail."""
+    def attempt(self, look: Callable[..., None], *args: Any) -> None:
+        """Call `look`. An object that cannot be examined prevents replays, but must not fail the function."""
         try:
             look(*args)
         except Exception as error:

@@ -13,7 +13,7 @@ from frontend._transforms.watching.tracer import watched
 
 
 def call_for_all(op: str, f: Callable[..., Any], args: Any, kwargs: dict[str, Any], outside: Any) -> Any:
-    """It raises if a second call would differ, and takes the writes back. `outside` is as for `watched`."""
+    """Call `f`. If it has a side effect, undo its writes and raise. `outside` is as for `watched`."""
     containers = containers_within_reach([f, *outside])
     reads = Reads()
     try:
@@ -38,7 +38,7 @@ def call_for_all(op: str, f: Callable[..., Any], args: Any, kwargs: dict[str, An
 
 
 def call_rule(rule: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    """A user's derivative rule, which for a scan or a batch is also called once for all."""
+    """Call a user's derivative rule. Inside a loop or `vmap` it too runs only once, so it is checked."""
     stage = staging.current.get()
     if stage is None or stage.ops <= {"jit", "checkpoint"}:
         return rule(*args, **kwargs)

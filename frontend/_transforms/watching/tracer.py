@@ -10,17 +10,18 @@ from typing import Any
 from frontend._core.flush import is_flushing
 from frontend._transforms.watching import events
 from frontend._transforms.watching.frames import Shadow, is_watched
+from frontend._transforms.watching.guards import HOST_DRAW
 from frontend._transforms.watching.libraries import INSTALLED, SUPPORTING, package, takes_entropy
 from frontend._transforms.watching.reads import Reads
 
 # Nothing that runs inside an import is the function's doing.
-_APART = ("importlib._bootstrap", "_frozen_importlib")
-# What these change is the user's data. What other libraries change is taken for their caches.
-_CONTAINERS = ("collections", "collections_abc", "heapq", "os", "queue", "random")
+_IMPORT_MACHINERY = ("importlib._bootstrap", "_frozen_importlib")
+# These modules change the user's data. What any other library changes is assumed to be its own cache.
+_ON_USERS_DATA = ("collections", "collections_abc", "heapq", "os", "queue", "random")
 
 
 def watched(reads: Reads, f: Callable[..., Any], args: Any, kwargs: dict[str, Any], outside: Any) -> Any:
-    """`f(*args, **kwargs)`, where `outside` are the objects in the arguments that were not made for it."""
+    """Call `f`, and note what it reads. `outside` lists the caller's own objects among the arguments."""
     reads.expose(reads.hold(f))
     for value in outside:
         reads.hold(value)
@@ -35,7 +36,7 @@ def watched(reads: Reads, f: Callable[..., Any], args: Any, kwargs: dict[str, An
         if collects:
             gc.enable()
         reads.frame = None
-        if not tracer.has_heard or tracer.running:
+        if not tracer.gets_events or tracer.running:
             reads.cannot_guard("runs where a debugger keeps it from being watched")
         tracer.running.clear()
         reads.finish()
@@ -43,36 +44,36 @@ def watched(reads: Reads, f: Callable[..., Any], args: Any, kwargs: dict[str, An
 
 class _Tracer:
     def __init__(self, reads: Reads, root: int) -> None:
-        self.has_heard = False
-        self.running: dict[types.FrameType, tuple[Shadow, bool]] = {}  # with whether it is a library's
+        self.gets_events = False
+        self.running: dict[types.FrameType, tuple[Shadow, bool]] = {}  # each with its `in_library`
         self._reads, self._root = reads, root
-        self._codes: dict[int, types.CodeType] = {}  # that were followed, and those defined in them
+        self._codes: dict[int, types.CodeType] = {}  # all followed code, and the functions defined in it
         self._home: str | None = None  # the package of the first frame
 
     def start(self, frame: types.FrameType) -> bool:
         reads, code, home = self._reads, frame.f_code, package(frame.f_globals.get("__name__"))
-        if home == "random" and takes_entropy(frame) and not self._is_apart(frame):
-            reads.advances("draws random numbers on the host")
+        if home == "random" and takes_entropy(frame) and not self._is_ignored(frame):
+            reads.advances(HOST_DRAW)
         is_expected = id(code) in self._codes or reads.expects(code)
         is_users = is_expected or frame.f_back in self.running
         self._home = self._home or (home if is_users and home not in SUPPORTING else None)
         is_library = home in SUPPORTING or (home != self._home and code.co_filename.startswith(INSTALLED))
-        if (is_library and not is_users) or self._is_apart(frame):
+        if (is_library and not is_users) or self._is_ignored(frame):
             return False
-        reads.frame, reads.in_library = frame, is_library and home not in ("", *_CONTAINERS)
+        reads.frame, reads.in_library = frame, is_library and home not in ("", *_ON_USERS_DATA)
         if not is_expected and not is_library and code.co_name != "<module>":
-            # Its closure and defaults have no guards.
+            # The function object was never seen, so its closure and defaults have no guards.
             reads.cannot_guard(f"reaches {code.co_name} in a way that cannot be followed")
         self._codes |= {id(x): x for x in (code, *code.co_consts) if type(x) is types.CodeType}
         self.running[frame] = Shadow(reads, frame), reads.in_library
-        reads.examining(reads.enter, frame)
+        reads.attempt(reads.enter, frame)
         return True
 
-    def _is_apart(self, frame: types.FrameType | None) -> bool:
-        if is_flushing():  # nor are the plugins of pending work
+    def _is_ignored(self, frame: types.FrameType | None) -> bool:
+        if is_flushing():  # a plugin that a flush runs is not the function's doing
             return True
         while frame is not None and id(frame) != self._root and frame not in self.running:
-            if frame.f_globals.get("__name__") in _APART:
+            if frame.f_globals.get("__name__") in _IMPORT_MACHINERY:
                 return True
             frame = frame.f_back
         return False
@@ -81,7 +82,7 @@ class _Tracer:
         if frame in self.running:
             reads = self._reads
             reads.frame, (shadow, reads.in_library) = frame, self.running[frame]
-            reads.examining(shadow.step) if error is None else reads.examining(shadow.raised, error)
+            reads.attempt(shadow.step) if error is None else reads.attempt(shadow.raised, error)
 
     def leave(self, frame: types.FrameType) -> None:
         self.running.pop(frame, None)

@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 MISSING: Any = object()
-UNKNOWN: Any = object()  # for a value that the watched function has made, or that is exposed
+UNKNOWN: Any = object()  # stands for a value that is not tracked: a computed one, or any exposed object
 
 # Equal values of one of these types cannot be told apart.
 SIMPLE = frozenset({types.NoneType, bool, int, str, bytes, types.EllipsisType, types.NotImplementedType})
-_IMMUTABLE_TYPE = 1 << 8
+METHODS_IN_C = (types.MethodDescriptorType, types.WrapperDescriptorType, types.ClassMethodDescriptorType)
+_IMMUTABLE_TYPE = 1 << 8  # Py_TPFLAGS_IMMUTABLETYPE
 _DEEPEST_KEY = 8
 
 
@@ -36,8 +37,8 @@ def is_constant(value: Any) -> bool:
 def exact(value: Any, objects: list[Any] | None = None, depth: int = 0) -> Any:
     """A key that tells 1 from 1.0 and True, and 0.0 from -0.0, at any depth.
 
-    What may change is known by its identity. With `objects`, those are added to it, and an instance that
-    hashes by value, as a frozen dataclass does, is known by its attributes.
+    A mutable object is keyed by its id. If `objects` is given, all objects met are appended to it, and
+    an instance that hashes by value, as a frozen dataclass does, is keyed by its attributes.
     """
     kind = type(value)
     if kind in SIMPLE:
@@ -102,7 +103,7 @@ def stored(holder: Any, name: str) -> Any:
 
 
 def own(holder: Any) -> Any:
-    """Its `__dict__`, or an empty one."""
+    """The object's `__dict__`, or an empty one."""
     if issubclass(type(holder), type):
         return holder.__dict__
     return {} if (attributes := stored(holder, "__dict__")) is MISSING else attributes
