@@ -12,7 +12,7 @@ from .common import Call, our_op
 
 # T, L, A, N
 _SHAPES = [*SHAPES, (1000, 200, 32, 1), (15000, 4500, 32, 1), (180000, 55000, 32, 1)]
-_MOST_FOR_PEERS = 15000  # frames: they keep a move for every frame and state
+_MOST_FOR_PEERS = 15000  # frames: the peers keep a back-pointer for every frame and state
 
 
 def _plain_viterbi(logits: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -34,7 +34,7 @@ def _plain_viterbi(logits: torch.Tensor, labels: torch.Tensor) -> tuple[torch.Te
 
 
 class Align(Benchmark):
-    """torchaudio takes one sequence, of log-probabilities. Neither peer is given the hour."""
+    """torchaudio takes log-probabilities, of one sequence. The hour-long input is too large for the peers."""
 
     workloads = {f"ctc_align {str(shape)[1:-1]}": shape for shape in _SHAPES}
     implementations, peers = ["tritonops"], ["eager", "torchaudio"]

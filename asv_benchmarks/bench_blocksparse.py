@@ -52,7 +52,7 @@ class BlockGemv(Benchmark):
 
     def prepare(self, implementation: str, sizes: tuple[int, ...]) -> Call:
         W, h, o, iIdx, oIdx = handed_to(implementation, *_operands(sizes))
-        fuses = implementation in ("compile", "jax")  # a gather into a sum, but not into a product
+        fuses = implementation in ("compile", "jax")  # they fuse a gather into a sum, but not into a matmul
 
         def gemv(o: Any, W: Any, h: Any, iIdx: Any, oIdx: Any) -> Any:
             return _gemv(o, W, h, iIdx, oIdx, fuses)

@@ -16,7 +16,7 @@ _SIDE = large_calls.FULL_SIDE
 
 
 def _named(calls: list[str]) -> dict[str, tuple[str]]:
-    return {call.removeprefix("?").replace("np.", ""): (call,) for call in calls}
+    return {large_calls.name_of(call): (call,) for call in calls}
 
 
 def _finished(implementation: str, call: Call) -> Call:
@@ -60,7 +60,7 @@ class TinyMatrices(Sweep):
 
 
 class Draws(Benchmark):
-    """CuPy's numbers are others, so only NumPy's are compared."""
+    """CuPy draws different numbers, so ours are compared only with NumPy's."""
 
     workloads = {
         f"{stream}.{method}": (stream, method)
@@ -82,7 +82,7 @@ class Draws(Benchmark):
 
 
 class Transfers(Benchmark):
-    """Of 2**24 float64. "pinned" is a copy by torch with memory that is ready for it: the link's own time."""
+    """Of 2**24 float64. "pinned" is torch's copy to or from page-locked memory: the time of the bus alone."""
 
     workloads = {"numpy.asarray(d)": (False,), "asarray(h)": (True,)}
     implementations, peers = ["frontend"], ["cupy", "pinned"]

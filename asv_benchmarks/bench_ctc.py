@@ -94,7 +94,7 @@ class CTC(Benchmark):
 
 
 class RandomBatches(Benchmark):
-    """No two are of one size."""
+    """Batches of random sizes, so that nothing can be tuned or compiled for one shape."""
 
     workloads = {"ctc f+b, 500 random batches": ()}
     implementations, peers = CTC.implementations[:2], ["eager", "cudnn"]

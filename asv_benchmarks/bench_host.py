@@ -112,8 +112,6 @@ class OnTheHost(Recorded, Benchmark):
     implementations, peers, needs_gpu = ["frontend"], ["numpy"], False
 
     def prepare(self, implementation: str, f: Callable[..., Any]) -> Call:
-        if f is _ON_THE_HOST["cumsum"]:
-            require("frontend.cumsum")
         values = numpy.random.default_rng(0).standard_normal((2, 10**4 if f is _twenty_ops else 1000, 1000))
         if implementation == "numpy":
             return functools.partial(f, numpy, *map(numpy.copy, values))
@@ -122,9 +120,9 @@ class OnTheHost(Recorded, Benchmark):
 
 
 def _new_process(script: str) -> Callable[[], float]:
-    """A call that gives what the script prints. The first keeps bytecode, as an installed package has."""
+    """A call that returns what the script prints. The first caches bytecode, as an installation would."""
     environment = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    folder = tempfile.TemporaryDirectory()  # it goes with the call
+    folder = tempfile.TemporaryDirectory()  # removed when `call` is collected
 
     def call() -> float:
         command = [sys.executable, "-P", "-X", f"pycache_prefix={folder.name}", "-c", script]
@@ -137,7 +135,7 @@ class Import:
     params, param_names, version = [["import frontend"], ["frontend"]], ["workload", "implementation"], "1"
 
     def track_time(self, workload: str, implementation: str) -> float:
-        """Beyond NumPy's."""
+        """With NumPy already imported."""
         seconds = _new_process(
             "import time, numpy; t = time.perf_counter(); import frontend; print(time.perf_counter() - t)"
         )

@@ -20,7 +20,7 @@ class ProbMaxPool(Recorded, Benchmark):
     implementations, peers = OURS, _PEERS
 
     def moved_bytes(self, pool: int) -> float:
-        """z and h, then z, gh and gz; top_down and p, then gp and its gradient."""
+        """Five arrays of z's size (z twice, h, gh, gz) and four pooled (top_down, p, their gradients)."""
         return 4 * math.prod(self.shape) * (5 + 4 / pool**2)
 
     def prepare(self, implementation: str, pool: int) -> Call:

@@ -12,7 +12,7 @@ _SHAPES = [(256, 32, 256), (100, 64, 512)]
 
 
 class Layers(Benchmark):
-    """Two layers, both ways, of T, B, n. "cudnn" keeps float32's digits, as we do. "tf32" is its default."""
+    """Two bidirectional layers on (T, B, n). "cudnn" has TF32 off, to match us. "tf32" is cuDNN's default."""
 
     workloads = {
         f"{cell} f+b {str(shape)[1:-1]} {dtype}": (cell, shape, dtype)

@@ -1,4 +1,4 @@
-"""The cumulative ops, the linear recurrence and the GRU."""
+"""The cumulative ops and the linear recurrence."""
 
 import itertools
 import math

@@ -62,7 +62,7 @@ class Scripts:
     track_time, track_ratio_to_peer, track_launches, track_compiles = _on_cuda(LOOPS + LARGE)
 
     def setup_cache(self) -> Timings:
-        """asv calls it once for both classes."""
+        """`FurtherScripts` inherits this method, and asv calls it once for both classes."""
         return _timings([*LOOPS, *LARGE, *FURTHER])
 
 

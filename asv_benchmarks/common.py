@@ -1,9 +1,8 @@
 """Give one workload to each library.
 
-The suite also measures older commits, so whatever the first of them lacks comes through `require`.
+The suite also measures older commits, so a function that those may lack is imported with `require`.
 """
 
-import contextlib
 import os
 from collections.abc import Callable
 from typing import Any
@@ -19,7 +18,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")  # JAX shares th
 Call = Callable[[], Any]
 OURS = ("tritonops", "frontend")
 PEERS = ("eager", "compile", "jax", "cupy")
-VISIBLE_RATE = 0.25  # of an update in place: a smaller one could be left out, and the result still be close
+VISIBLE_RATE = 0.25  # for updates in place: large enough that skipping the update fails the check
 
 
 class Recorded:
@@ -27,8 +26,7 @@ class Recorded:
 
     def setup(self, *params: Any) -> None:
         """asv calls this in the benchmark's own process."""
-        with contextlib.suppress(TypeError):  # older commits have no such setting, and record everything
-            fnp.config.set(host_limit=0)
+        fnp.config.set(host_limit=0)
 
 
 def is_quick() -> bool:
@@ -55,7 +53,7 @@ def handed_to(implementation: str, *tensors: torch.Tensor) -> list[Any]:
 
 
 def _our_copy(tensor: torch.Tensor) -> Any:
-    """By a primitive: older commits have no DLPack, and a trip through the host takes seconds."""
+    """A row-major copy, made on the device by a primitive: a trip through the host takes seconds."""
     dtype = fnp.bfloat16 if tensor.dtype == torch.bfloat16 else str(tensor.dtype).removeprefix("torch.")
     spec = fnp.ArraySpec(tuple(tensor.shape), numpy.dtype(dtype))
     waiting = [tensor]  # emptied, or the primitive would keep it

@@ -1,8 +1,8 @@
 """A call of every function that touches data, on large arrays, as expressions for any namespace `np`.
 
-Every call must do its work each time. So a view is copied, a whole copy is written to, which ends its sharing
-of memory, and a mask is new, as we keep an old one's indices. A leading `?` marks a result that two libraries
-may give in different forms, or that CuPy computes partly in float32.
+Every call must do its work each time. So views are copied, copies are written to, as `frontend` copies only
+on a write, and masks are computed afresh, as it caches a mask's indices. A leading `?` marks a result that is
+not compared: libraries may give it in different forms, or CuPy computes it partly in float32.
 """
 
 import re
@@ -12,14 +12,14 @@ from typing import Any
 import numpy
 import torch
 
-FULL_SIDE = 4096  # of `m`. The vectors have its square of elements
+FULL_SIDE = 4096  # of the square matrices. The long vectors have as many elements as those
 
 
 def _uniform(*shape: int) -> torch.Tensor:
     return torch.rand(shape, dtype=torch.float64) * 1.8 - 0.9
 
 
-def _regular(*shape: int) -> torch.Tensor:
+def _nonsingular(*shape: int) -> torch.Tensor:
     return _uniform(*shape, shape[-1]) + (shape[-1] + 1) * torch.eye(shape[-1])
 
 
@@ -51,17 +51,17 @@ _INPUTS: dict[str, Callable[[int], torch.Tensor]] = {
     "taps": lambda n: torch.randn(65),
     "c": lambda n: _uniform(5),
     "points": lambda n: _uniform(n * n // 4, 3),
-    "A": lambda n: _regular(n // 4),
-    "S": lambda n: (a := _regular(n // 4)) @ a.T,
-    **{f"s{k}": lambda n, k=k: _regular(n * n // 16, k) for k in (2, 3, 4)},
-    **{f"R{k}": lambda n, k=k: _regular(k) for k in (2, 3, 4)},
+    "A": lambda n: _nonsingular(n // 4),
+    "S": lambda n: (a := _nonsingular(n // 4)) @ a.T,
+    **{f"s{k}": lambda n, k=k: _nonsingular(n * n // 16, k) for k in (2, 3, 4)},
+    **{f"R{k}": lambda n, k=k: _nonsingular(k) for k in (2, 3, 4)},
     **{f"x{k}": lambda n, k=k: _uniform(n * n // 16, k, 1) for k in (2, 3, 4)},
     **{f"points{k}": lambda n, k=k: _uniform(n * n // 4, k) for k in (2, 4)},
 }
 
 
 def inputs_of(call: str, side: int, device: str) -> dict[str, torch.Tensor]:
-    """From torch's global generator."""
+    """The inputs that the expression names, drawn from torch's global generator."""
     names = dict.fromkeys(re.findall(r"(?<![\w.'])\w+\b(?![='(])", call))
     with torch.device(device):
         return {name: _INPUTS[name](side) for name in names if name in _INPUTS}
@@ -82,11 +82,16 @@ def as_function(call: str, np: Any, side: int, inputs: dict[str, Any]) -> Callab
     return eval(f"lambda: {call.removeprefix('?')}", names | inputs)
 
 
+def name_of(call: str) -> str:
+    """The workload's name, under which its results are stored."""
+    return call.removeprefix("?").replace("np.", "")
+
+
 def _listed(text: str) -> list[str]:
     return [call for line in text.strip().splitlines() if line for call in line.split("; ")]
 
 
-_COMMON = _listed("""
+COMMON = _listed("""
 np.sort(v); np.median(v); np.percentile(d, [5, 95]); ?np.partition(v, 100); np.unique(i); np.bincount(i); np.histogram(v, 100)
 np.linalg.inv(s3); f[rows]; np.interp(d, g, g); np.digitize(d, g); np.searchsorted(g, d); np.isin(i, few); np.convolve(v, taps)
 np.pad(t, 1, 'edge'); np.gradient(t); np.linspace(0, 1, N)
@@ -159,7 +164,8 @@ _UFUNCS = [
     f"np.{name}({_OPERANDS.get(name, 'd, e' if ufunc.nin == 2 else 'd')})"
     for name in numpy.__all__
     if isinstance(ufunc := getattr(numpy, name, None), numpy.ufunc)
-    and ufunc.__name__ == name not in ("isnat", "positive")
+    and ufunc.__name__ == name
+    and name not in ("isnat", "positive")
     and not ufunc.signature
 ]
-SWEEP = [*_COMMON, *_OTHERS, *sorted(_UFUNCS)]
+SWEEP = [*COMMON, *_OTHERS, *sorted(_UFUNCS)]

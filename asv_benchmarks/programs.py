@@ -22,7 +22,7 @@ class Program(NamedTuple):
     inputs: Callable[[np.random.Generator, int], tuple[Any, ...]]
     updates: int = 0  # it changes this many leading inputs in place, and returns them first
     differentiates: bool = False
-    tolerance: float | None = None  # where a rounding can send a few elements another way
+    tolerance: float | None = None  # for programs in which rounding can flip a comparison for a few elements
 
 
 def layer_norm_gelu(lib: Library, x: Any, scale: Any, shift: Any) -> Any:

@@ -35,7 +35,7 @@ def _on_the_host(library: str, array: Any) -> numpy.ndarray:
 
 
 def _timed(library: str, xp: Any, name: str, size: str) -> tuple[dict[str, float], tuple[Any, ...]]:
-    """Its figures, and its result's shape, dtype and a sample of the elements."""
+    """One call's figures, and its result's shape, dtype and a sample of the elements."""
     before = xp.stats() if library in DEVICES else {}
     gc.collect()  # or the full collection that the imports have made due may fall in any call
     start = time.perf_counter()
@@ -43,7 +43,7 @@ def _timed(library: str, xp: Any, name: str, size: str) -> tuple[dict[str, float
     figures = {"time": time.perf_counter() - start}
     if before:
         figures |= {count: xp.stats()[count] - before[count] for count in ("plans", "launches", "compiles")}
-    step = result.size // _SAMPLE_SIZE | 1  # odd, or it might keep to a few columns
+    step = result.size // _SAMPLE_SIZE | 1  # odd, or the sample might hit only a few columns
     return figures, (result.shape, str(result.dtype), result.ravel()[::step].copy())
 
 

@@ -22,11 +22,11 @@ from .scripts import RANDOM
 CALLS = ("first", "again", "cold")
 PATIENCE_SECONDS = 60.0
 _START_SECONDS = 300
-# NumPy matters only where it beats the peer before it, and would take minutes over most programs.
+# NumPy would take minutes over most programs, and counts only where it beats CuPy. So it is stopped early.
 _NUMPY_SECONDS, _NUMPY_OVER_ITS_RIVAL = 3, 1.5
-_DRAWING = [script.__name__ for script in RANDOM]  # only NumPy has the right numbers for them
+_DRAWING = [script.__name__ for script in RANDOM]  # checked against NumPy, as CuPy draws other numbers
 _CACHES = ("TRITONOPS_CACHE_DIR", "TRITON_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH")
-# Today's suite, though the commit under test, which is on the path, has one of its own.
+# The child must import this copy of the suite, and not that of the commit under test, which is on its path.
 _CHILD = f"""
 import sys
 sys.path.insert(0, {str(Path(__file__).parent.parent)!r})
@@ -38,7 +38,7 @@ serve(*sys.argv[1:])
 
 @dataclass
 class Timing:
-    """Of one program."""
+    """One program's figures and failures, in every library."""
 
     name: str
     figures: dict[tuple[str, str], dict[str, float]] = field(default_factory=dict)  # by library and call
@@ -49,7 +49,7 @@ class Timing:
 
 
 class _Process:
-    """One program in one library, which is held until `run`."""
+    """A process for one program in one library. It starts at once, and then waits for `run`."""
 
     def __init__(self, timing: Timing, library: str, size: str, root: Path) -> None:
         self.timing, self.library = timing, library
@@ -86,7 +86,7 @@ class _Process:
         return answer is not None
 
     def fail(self, reason: str) -> None:
-        """The first reason stands."""
+        """Only the first reason is kept."""
         self.timing.faults.setdefault(self.library, reason)
 
     def stop(self) -> None:
@@ -110,7 +110,7 @@ def measure(
 ) -> Iterator[Timing]:  # fmt: skip
     """Each program's figures, as soon as they are known. One that fails does not stop the others.
 
-    The first peer makes the same calls as we do, and says what is right. Any other makes one, if it is quick.
+    The first peer makes the same calls as we do, and is the reference. Any other gets one call, on a timeout.
     """
     cores = len(os.sched_getaffinity(0))
     libraries, later = [device, *peers[:1]], [call for call in calls if call != "cold"]
@@ -165,7 +165,7 @@ def _ready(
 
 
 def _check(processes: Sequence[_Process], libraries: Sequence[str]) -> None:
-    """Ours against the peer's first result, or without that, against our own."""
+    """Compare each of our results with the peer's first, or if there is none, with our own first."""
     firsts = {
         process.library: process.samples["first"] for process in processes if "first" in process.samples
     }

@@ -37,7 +37,7 @@ def _folder() -> tempfile.TemporaryDirectory[str]:
 
 @functools.cache
 def arpa_file(sentences: int) -> str:
-    """It has about 30 n-grams for each sentence. Each context leaves half its probability for backing off."""
+    """A model with about 30 n-grams a sentence. Each context leaves half its probability for backing off."""
     words, corpus = _language(sentences)
     names = np.array([*map("".join, words), "<s>", "</s>", "<unk>"], object)
     corpus = np.pad(corpus, ((0, 0), (1, 1)), constant_values=(len(words), len(words) + 1))

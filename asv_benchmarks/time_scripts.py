@@ -50,7 +50,7 @@ def _cells(figures: dict[str, float]) -> list[str]:
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="python -m asv_benchmarks.time_scripts", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"programs, or {', '.join(_GROUPS)}; by default all")
-    parser.add_argument("--no-peers", "--no-cupy", action="store_true", help="only ours, checked by no other")
+    parser.add_argument("--no-peers", action="store_true", help="run only frontend, with no reference")
     parser.add_argument("--device", choices=DEVICES, default="cuda", help="on cpu, the peer is NumPy")
     parser.add_argument("--size", choices=["full", "reduced", "small"], default="full")
     parser.add_argument("--once", action="store_true", help="only a first call, which suits cpu")

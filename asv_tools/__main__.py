@@ -10,7 +10,7 @@ from asv_tools.pages import write_pages
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m asv_tools", description=__doc__)
-    parser.add_argument("results", nargs="*", type=Path, help="results files, to go before the docs' own")
+    parser.add_argument("results", nargs="*", type=Path, help="results files, which override those in use")
     try:
         if missing := write_pages(Path.cwd(), parser.parse_args().results):
             print(f"No run has figures for {', '.join(sorted(missing))}.", file=sys.stderr)

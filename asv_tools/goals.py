@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from asv_benchmarks.large_calls import COMMON, name_of
 from asv_tools.rows import MEANS, Row
 
-_NEAR_ENOUGH_TO_THE_FLOOR = 1.15  # for a speed-up that memory does not allow
+_NEAR_ENOUGH_TO_THE_FLOOR = 1.15  # this also meets a goal for a speed-up, as bandwidth allows little more
 
 
 class Outcome(NamedTuple):
@@ -55,7 +56,7 @@ def _faster(times: float, *peers: str, implementation: str = "") -> _Goal:
     return outcome
 
 
-def _over_logits(row: Row) -> float:
+def _memory_over_logits(row: Row) -> float:
     N, T, U, A = map(int, re.findall(r"\d+", row.workload))
     return row.figure("peak_memory") / (4 * N * T * (U + 1) * A)
 
@@ -75,9 +76,7 @@ _QUICK_START = _at_most(
     "≤ 500 ms over NumPy", 500, lambda row: 1e3 * (row.figure("time") - row.peers.get("numpy", math.nan))
 )
 
-_COMMON_CALLS = """sort(v); median(v); percentile(d, [5, 95]); partition(v, 100); unique(i); bincount(i)
-histogram(v, 100); linalg.inv(s3); f[rows]; interp(d, g, g); digitize(d, g); searchsorted(g, d); isin(i, few)
-convolve(v, taps); pad(t, 1, 'edge'); gradient(t); linspace(0, 1, N); numpy.asarray(d)"""
+_COMMON_CALLS = [*map(name_of, COMMON), "numpy.asarray(d)"]
 
 # By a regular expression for the workload's name.
 GOALS: dict[str, list[_Goal]] = {
@@ -94,7 +93,7 @@ GOALS: dict[str, list[_Goal]] = {
         _faster(1.5),
         _at_most("slowest ≤ 1.5× CuPy", 1.5, lambda row: 1 / row.figure("least_speed_up")),
     ],
-    "|".join(map(re.escape, re.split("; |\n", _COMMON_CALLS))): [_peer(1.1, among=["cupy"])],
+    "|".join(map(re.escape, _COMMON_CALLS)): [_peer(1.1, among=["cupy"])],
     r"\w+ @ [sR]\d|linalg\.solve\(s\d, x\d\)": [_floor(3)],
     r"default_rng\(\)\..*": [_peer(2, among=["cupy"])],
     r"random\..*": [_faster(15, "numpy")],
@@ -141,7 +140,7 @@ GOALS: dict[str, list[_Goal]] = {
     r"rnnt_loss f\+b 16, 150, 40, 28": [_faster(3)],
     r"rnnt_loss f\+b .*, (1024|512)": [
         _faster(8),
-        _at_most("≤ 1.05× the logits' memory", 1.05, _over_logits),
+        _at_most("≤ 1.05× the logits' memory", 1.05, _memory_over_logits),
     ],
     r"selective_scan f\+b 8, 2048, 1024, 16 float32": [_faster(4, "jax")],
     r"gru f\+b 256, 32, 256": [_faster(2)],
@@ -149,7 +148,7 @@ GOALS: dict[str, list[_Goal]] = {
     r"(GRU|LSTM) f\+b 100, 64, 512 float32": [_faster(1.3, "cudnn")],
 }
 
-# For each workload of a class, but its mean.
+# These replace `GOALS` for every workload of a benchmark class, except for the row of its mean.
 _GOALS_OF_CLASSES = {
     "Scripts": [
         _peer(1.2),
@@ -161,7 +160,7 @@ _GOALS_OF_CLASSES = {
     "FurtherScripts": [_peer(2)],
     "RandomScripts": [_at_most("first ≤ 2× CuPy", 2, lambda row: row.over_cupy("first"))],
     "ScriptsOnCpu": [_peer(1.5)],
-    "FirstCall": [],  # it has the programs' names
+    "FirstCall": [],  # its workloads share their names with those of `Patterns`, but not their goals
 }
 
 

@@ -25,7 +25,7 @@ _PART = re.compile(r"<!-- bench: (.*?) -->\n.*?<!-- end -->", re.DOTALL)
 class _Run(NamedTuple):
     file: Path
     results: Results
-    rows: list[Row]  # those that the pages take from it
+    rows: list[Row]  # those that the pages show from this run
 
     def described(self) -> str:
         facts = self.results.params
@@ -63,7 +63,7 @@ def _load(root: Path, files: Sequence[Path]) -> tuple[list[_Run], set[str]]:
 
 
 def _cards(runs: Sequence[_Run]) -> str:
-    """Those behind the headline and the chart."""
+    """The names of the GPUs on which the headline's and the chart's figures were measured."""
 
     def is_shown(row: Row) -> bool:
         return bool(outcomes(row)) or row.group == "Applications" or tables.is_in_a_family(row)
@@ -105,7 +105,7 @@ def filled_pages(root: Path, files: Sequence[Path]) -> dict[Path, str]:
 
 
 def write_pages(root: Path, new: Sequence[Path]) -> set[str]:
-    """What the new runs lack stays as it is. Returns the classes that no run has."""
+    """Figures that the new runs lack are kept. Returns the benchmark classes that no run has."""
     files = [*new, *present_runs(root)]
     runs, missing = _load(root, files)
     for page, text in filled_pages(root, files).items():

@@ -19,16 +19,16 @@ MEANS = {
 class Row:
     group: str  # the benchmark's class
     workload: str
-    # By implementation, then figure. Under a peer's name is its time beside that implementation.
+    # By implementation, then figure. A peer's name gives the peer's time, as measured beside that one.
     ours: dict[str, dict[str, float]] = field(default_factory=dict)
-    peers: dict[str, float] = field(default_factory=dict)  # their times beside the first
+    peers: dict[str, float] = field(default_factory=dict)  # their times, beside the first implementation
 
     def figure(self, name: str, implementation: str = "") -> float:
         """By default, of the first implementation."""
         return self.ours.get(implementation or next(iter(self.ours)), {}).get(name, math.nan)
 
     def speed_up(self, implementation: str = "", over: Collection[str] = ()) -> float:
-        """Over the fastest of those peers, or of all."""
+        """Over the fastest of the peers in `over`, by default of all."""
         times = [time for peer, time in self.peers.items() if not over or peer in over]
         return min(times, default=math.nan) / self.figure("time", implementation)
 
@@ -38,7 +38,7 @@ class Row:
 
 
 def rows_of(figures: Figures) -> list[Row]:
-    """With a last row for each class in `MEANS`."""
+    """A row for each workload, then one with the geometric mean of each class in `MEANS`."""
     rows: dict[tuple[str, str], Row] = {}
     for key, value in sorted(figures.items(), key=lambda item: item[0].figure != "time"):
         group, (workload, implementation, *peer) = key.group.rpartition(".")[2], key.params
@@ -55,7 +55,7 @@ def rows_of(figures: Figures) -> list[Row]:
 
 
 def _mean(rows: Sequence[Row]) -> Row:
-    """A time of ours that any of them lacks is NaN here, so that a failure flatters no mean."""
+    """A time of ours that any row lacks makes the mean NaN, so that a failure cannot improve it."""
     mean = Row(rows[0].group, MEANS[rows[0].group])
     if mean.group == "Sweep":  # without the functions that CuPy lacks
         rows = [row for row in rows if row.peers or not row.ours] or rows

@@ -103,7 +103,7 @@ def _whole_programs(rows: Sequence[Row]) -> dict[str, list[str]]:
 
 
 def is_notable(row: Row) -> bool:
-    """It has a goal of its own, or clearly loses."""
+    """Whether the workload has a goal, or is clearly slower than a peer."""
     return bool(outcomes(row)) or row.speed_up() < 1 / _CLEAR_LOSS
 
 

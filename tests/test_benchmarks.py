@@ -188,11 +188,13 @@ def test_the_stored_results_have_no_paths():
 
 
 def assert_no_paths(folder):
+    """asv's default name for an environment is the interpreter's path, with underscores for slashes."""
     files = list(folder.rglob("*.json"))
     assert files
     for file in files:
-        text = file.name + file.read_text().replace("histogram_bin_edges", "")
-        assert not re.search(r"[/_](bin|tmp|home|opt|site-packages)[/_]", text), file
+        text = file.read_text()
+        names = f"{file.name} {json.loads(text).get('env_name', '')}".replace("_", "/")
+        assert not re.search(r"/(bin|tmp|home|opt|site-packages)/", f"{names} {text}"), file
 
 
 def test_a_speed_up_that_memory_forbids_is_not_asked_for():

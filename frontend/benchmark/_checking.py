@@ -1,6 +1,6 @@
 """Compare the results of different libraries, by a sample of their elements.
 
-The harness also runs on older commits, so this asks little of `frontend`.
+This package is copied into older commits to measure them, so it uses as little of `frontend` as it can.
 """
 
 import math
@@ -13,7 +13,7 @@ from frontend._core.trees import leaves
 from frontend._transforms.running import compute, stats
 
 _SAMPLE_SIZE = 2**14
-# Half the digits, or a few roundings where there are too few for that. Any other dtype must be exact.
+# Half of a dtype's digits must agree. 16-bit floats get a few ulps, and any other dtype must be exact.
 _TOLERANCES = {
     "float64": 1e-8, "complex128": 1e-8, "float32": 3e-4, "complex64": 3e-4,
     "float16": 4e-3, "bfloat16": 3e-2,

@@ -19,7 +19,7 @@ _HARNESS = Path("frontend", "benchmark")
 
 class Commit(NamedTuple):
     hash: str
-    date: int  # in milliseconds, as asv has it
+    date: int  # in milliseconds, as in asv
     is_here: bool = False  # the working tree is a copy of it, so git is not needed
 
     @classmethod
@@ -48,11 +48,11 @@ def has_changes() -> bool:
 
 @functools.cache  # a comparison comes back to each commit, and compiling is slow
 def import_path(commit: Commit | None) -> list[str]:
-    """The folders of its packages, with any extensions compiled. None is the working tree."""
+    """The folders to import a commit's packages from, with extensions built. None is the working tree."""
     name, plugins = commit.hash[:8] if commit else "the working tree", _plugin_packages()
     folder = Path.cwd() if commit is None or commit.is_here else _exported(commit)
     path = [str(place) for place in (folder / "src", folder) if place.is_dir()]
-    for package in plugins:  # or the installed one would be measured, and nothing would ever get worse
+    for package in plugins:  # a missing package would silently be replaced by the installed one
         if PathFinder.find_spec(package, path) is None:
             raise UserError(f"{name} has no package {package!r}, in this folder or in its src")
     if (folder / "setup.py").exists():
@@ -73,7 +73,7 @@ def _exported(commit: Commit) -> Path:
     folder = Path(tempfile.mkdtemp())
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
     subprocess.run(["tar", "-xC", folder], input=_git("archive", commit.hash), check=True)
-    if _HARNESS.is_dir():  # one way of measuring serves all of our own commits, even those from before it
+    if _HARNESS.is_dir():  # in this project's own repository, all commits get the current harness
         shutil.rmtree(folder / _HARNESS, ignore_errors=True)
         shutil.copytree(_HARNESS, folder / _HARNESS)
     return folder

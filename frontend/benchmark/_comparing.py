@@ -13,15 +13,15 @@ from frontend.benchmark._commits import Commit
 from frontend.benchmark._figures import Figures, Key, figures_of, is_measured
 from frontend.benchmark._running import Suite
 
-# A figure may grow by the factor, and then by the amount.
+# (factor, amount): a figure may grow to `old * factor + amount`.
 _ALLOWED = {"device_time": (1.1, 2e-6), "peak_memory": (1.1, 2**20), "launches": (1, 0), "compiles": (1, 0)}
-_ALLOWED_ON_THE_HOST = (1.5, 0)  # its speed wanders by a third
+_ALLOWED_ON_THE_HOST = (1.5, 0)  # a host's speed varies by a third
 _ROUNDS = 3
 _NO_PEERS = {"FRONTEND_BENCHMARK_PEERS": ""}
 
 
 def regressions(before: Figures, after: Figures) -> set[Key]:
-    """With whatever fails now, or is skipped and was not."""
+    """The figures that grew too much, that fail, or that are newly skipped."""
     worse = set()
     for key, new in after.items():
         factor, amount = _ALLOWED.get(key.figure, _ALLOWED_ON_THE_HOST)

@@ -1,4 +1,4 @@
-"""What a result depends on beside the commit. It has no host name and no path."""
+"""Describe the hardware and software behind a result, without host names or paths."""
 
 import importlib.metadata
 import platform

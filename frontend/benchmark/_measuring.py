@@ -1,7 +1,6 @@
-"""Every figure for one workload, from implementations that give the right result."""
+"""Measure one workload in each implementation, and check their results."""
 
 import gc
-import math
 import random
 import time
 import warnings
@@ -20,7 +19,7 @@ Figures = dict[str, float]
 
 
 class Workload(NamedTuple):
-    """A benchmark's methods, which here take an implementation's name but not the workload's arguments."""
+    """A `Benchmark`'s methods, with one workload's arguments bound."""
 
     label: str
     prepare: Callable[[str], Call]
@@ -40,7 +39,7 @@ class _Trial:
 
         kernels = _kernels()
         result = self.call()
-        self.new_kernels = _kernels() - kernels  # before sampling needs some of its own
+        self.new_kernels = _kernels() - kernels  # counted first, as sampling compiles kernels too
         self.first = self.sampled(result)
 
     @property
@@ -67,11 +66,11 @@ def measure(
     workload: Workload, ours: Sequence[str], peers: Sequence[str], references: Sequence[str], *,
     on_gpu: bool, quick: bool,
 ) -> dict[str, Figures | str]:  # fmt: skip
-    """By implementation, its figures or its fault. Those that skip are left out. A peer has only its time.
+    """Each implementation's figures, or its error message. Skipped ones are left out. Peers are only timed.
 
-    The first of `references` that can run says what is right.
+    Results are checked against the first of `references` that can run.
     """
-    gc.collect()  # or the last workload's memory might go while this one's is counted
+    gc.collect()  # or the previous workload's memory might be freed while this one's is counted
     trials: dict[str, _Trial] = {}
     for name in (*ours, *peers):
         if (name in ours or trials) and (trial := _tried(workload, name)):
@@ -124,7 +123,7 @@ def _reference(workload: Workload, trials: dict[str, _Trial], names: Sequence[st
 
 
 def _count_costs(trial: _Trial, on_gpu: bool) -> None:
-    """Those that do not depend on the clock, from the second call."""
+    """Count launches, compiles and peak memory at the second call."""
     if on_gpu:
         time.sleep(0.01)  # for autograd's thread to let go of the first call's results
         torch.cuda.reset_peak_memory_stats()
@@ -145,6 +144,5 @@ def _launches() -> tuple[int, int]:
     return launcher.counts.launches, stats()["launches"]
 
 
-def _kernels() -> float:
-    # This file also measures older commits, which do not keep them.
-    return len(launcher.counts.kernels) if hasattr(launcher.counts, "kernels") else math.nan
+def _kernels() -> int:
+    return len(launcher.counts.kernels)

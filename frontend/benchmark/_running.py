@@ -1,4 +1,4 @@
-"""Today's suite, run by asv on the code of any commit."""
+"""Run the working tree's benchmarks with asv on a commit's code, and store the results."""
 
 import os
 import re
@@ -21,7 +21,7 @@ from frontend.benchmark._machine import hardware, software
 
 class _ThisPython(ExistingEnvironment):
     @property
-    def name(self) -> str:  # asv's own has the interpreter's path
+    def name(self) -> str:  # asv's default name contains the interpreter's path
         return "-".join(f"{name}{version}" for name, version in software().items())
 
 
@@ -56,7 +56,7 @@ class Suite:
         return results
 
     def stored(self, commit: Commit, names: Collection[str]) -> Results | None:
-        """The results from this machine and software, if they have all of those in their present version."""
+        """The commit's results on this machine and software, if they cover the current version of `names`."""
         results = self._empty(commit)
         results.load_data(self._config.results_dir)
         return results if results.get_result_keys(self._all) >= set(names) else None

@@ -1,4 +1,4 @@
-"""The base class, and the methods through which asv reads its figures."""
+"""`Benchmark`, the base class, and the `track_` methods that it generates for asv."""
 
 import abc
 import json
@@ -76,7 +76,7 @@ class Benchmark(abc.ABC):
         return None
 
     def moved_bytes(self, *workload: Any) -> float | None:
-        """What must be read and written. The floor is the time that a plain copy takes over as much."""
+        """The bytes that must be read and written. The floor is the time that a copy takes to move them."""
         return None
 
     @classmethod

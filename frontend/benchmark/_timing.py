@@ -16,7 +16,7 @@ Call = Callable[[], Any]
 _WARM_UP_CALLS = 20  # by which a flush that repeats has become a CUDA graph
 _TURNS = 5
 _ROUND_SECONDS = 0.03
-_PATIENCE_SECONDS = 0.5  # for each stage of one call: some peers take that long over a single one
+_PATIENCE_SECONDS = 0.5  # to warm one implementation up, and again to time it: some peers are slow
 _MOST_QUEUED_CALLS = 16
 _FASTEST_CLOCK = 3e9  # cycles a second
 
@@ -62,7 +62,7 @@ def wall_times(calls: Sequence[Call], quick: bool = False) -> list[float]:
 
 
 def device_time(call: Call, wall_time: float) -> float:
-    """The time on the GPU alone, which spins while the host queues the calls.
+    """The time on the GPU alone. A spinning kernel holds the GPU back while the host queues the calls.
 
     It is NaN if the host cannot get ahead: the call waits for the GPU, or overfills its queue.
     """
