@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
-# With a GPU, the torch whose Triton has passed the suite on one.
+# On a machine with a GPU, the torch version whose Triton has passed the suite on a GPU.
 TORCH ?= $(if $(shell nvidia-smi -L 2>/dev/null),2.11.0,2.13.0)
 LAUNCHES := build/launches
 PYTEST := $(BIN)/python -m pytest -q -n auto --maxprocesses 16 --dist worksteal
@@ -29,7 +29,7 @@ test-all: test
 test-uncompiled: $(READY)
 	FRONTEND_COMPILED=0 $(PYTEST) -m "not slow" $(ARGS)
 
-# The core with every check on, under Python's debugging allocator. The safe path hides the checkout's own.
+# The core with every check on, under Python's debugging allocator. PYTHONSAFEPATH hides the usual build.
 test-debug: $(READY)
 	$(BUILD_CORE) build --debug --build-base $(DEBUG) --build-lib $(DEBUG)/lib
 	FRONTEND_COMPILED=1 PYTHONDEVMODE=1 PYTHONSAFEPATH=1 $(PYTEST) -o pythonpath="$(DEBUG)/lib tests" \
@@ -60,7 +60,7 @@ bench-site: $(READY)
 bench-docs: $(READY)
 	$(BIN)/python -m asv_tools $(RESULTS)
 
-# The record lists the declarations and the extensions, so that a file that has gone counts as a change.
+# $(BUILT) lists the core's .pxd and .so files, so that deleting one also triggers a rebuild.
 ifneq ($(shell cat $(BUILT) 2>/dev/null),$(shell $(CORE_FILES)))
 .PHONY: $(BUILT)
 endif
@@ -70,7 +70,7 @@ core $(BUILT): $(READY) setup.py $(DECLARATIONS) $(wildcard $(DECLARATIONS:.pxd=
 	mkdir -p build && ($(CORE_FILES)) > $(BUILT)
 
 # A CUDA build of torch brings the Triton that it needs. Any other gets the oldest that is supported.
-# Cython is the oldest too. The core is left to the rule above, which keeps its C files for the next time.
+# Cython is the oldest supported too. The rule above builds the core, as pip would discard the C files.
 $(READY): pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet torch==$(TORCH)

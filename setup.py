@@ -81,7 +81,7 @@ class BuildCore(build_ext):
         super().build_extensions()
 
     def _try_the_compiler(self) -> None:
-        """So that a missing tool or header is told from a fault in our code, which must stop the build."""
+        """Build a trivial file, to tell a missing compiler or header from an error in our code."""
         source = Path(self.build_temp, "trial.c")
         source.parent.mkdir(parents=True, exist_ok=True)
         source.write_text("#include <Python.h>\nint trial(void) { return 0; }\n")
@@ -93,7 +93,7 @@ class BuildCore(build_ext):
         self.extensions = []
 
     def _start_afresh_unless_built_with(self, *options: object) -> None:
-        """Times of change tell which `.py` files are new. Anything else may alter every module."""
+        """Rebuild everything if a `.pxd` file, an option or Cython has changed. `.py` files go by mtime."""
         inputs = repr([Cython.__version__, options, [(path.name, path.read_text()) for path in DECLARATIONS]])
         record = self._generated / "inputs"
         if self.force or not record.exists() or record.read_text() != inputs:

@@ -140,7 +140,7 @@ Layer = FullSoftmax | Hierarchical | Factored
 
 
 def scores(layer: Layer, p: Parameters, rows: numpy.ndarray) -> tuple[float, float]:
-    """The mean loss in nats, and how often the likeliest word is right. "A rare word" is no guess."""
+    """The mean loss in nats, and the accuracy. Word 0, for rare ones, is never guessed."""
     nats = right = np.zeros(())
     for part in numpy.array_split(rows, -(-len(rows) // 1024)):
         every = layer.probabilities(p, hidden(p, part[:, :-1]))

@@ -22,7 +22,7 @@ from tqdm import tqdm
 
 import tritonops
 
-WINDOW, CONTEXT = 1000, 100  # frames heard at once, and on either side: attention costs their square
+WINDOW, CONTEXT = 1000, 100  # frames in a chunk, and extra on either side: attention is quadratic
 ROW_SECONDS, MOST_ROWS = 10, 12
 
 
@@ -46,7 +46,7 @@ class Listener:
     @torch.inference_mode()
     def logits(self, samples: numpy.ndarray) -> torch.Tensor:
         """(T, 1, A), for a recording of any length."""
-        samples, parts = numpy.pad(samples, (0, 2 * self.hop)), []  # a frame reaches past its own hop
+        samples, parts = numpy.pad(samples, (0, 2 * self.hop)), []  # a frame is longer than the hop
         for first in tqdm(range(0, len(samples) // self.hop - 1, WINDOW), "listening", delay=2, leave=False):
             before = min(first, CONTEXT)
             heard = samples[(first - before) * self.hop : (first + WINDOW + CONTEXT) * self.hop]
