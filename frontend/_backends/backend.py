@@ -1,4 +1,4 @@
-"""What the runtime asks of a device."""
+"""The protocols that a device implements for the runtime, and helpers that the backends share."""
 
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -19,7 +19,7 @@ class BoundStep(NamedTuple):
     run: Callable[[list[Any], list[Any]], Sequence[Verdict] | None]
     source: str | None = None
     kernels: Sequence[Any] = ()  # for its backend to make ready before the first run
-    # For a loop: what its steps allocate, and if they can be recorded, their launches and bytes moved.
+    # For a loop: the bytes that its body allocates, and, if a graph can hold it, its launches and traffic.
     extra_bytes: int = 0
     cost: tuple[int, int] | None = None
 
@@ -28,7 +28,7 @@ class Replayer(Protocol):
     """A quicker way to repeat a plan."""
 
     def graph_for(self, slots: list[Any], dynamic: list[Any]) -> Any:
-        """What can stand in for the steps on these inputs, by its `replay(run, scalars)`, or else None."""
+        """A graph whose `replay(run, scalars)` replaces the steps on these inputs, or None."""
 
     def has_run(self, run: Run) -> None:
         """Called when the steps have run one by one."""
@@ -43,11 +43,11 @@ class Recording(Protocol):
         """Whether a replay has met bad input. It may wait for the device."""
 
     def verdicts(self) -> Sequence[Verdict]:
-        """For all replays so far."""
+        """The fault reports of all replays so far."""
 
 
 class Stacks(Protocol):
-    """What a loop asks of a device. Rows are two-dimensional."""
+    """What a loop asks of a device. A sequence or a stack is a 2-D array of `rows`, one for each step."""
 
     def fetcher(self, operand: Strided | Number) -> Callable[[list[Any], list[Any]], Any]:
         """A function from the slots and the dynamic values to the operand, in its shape."""
@@ -55,10 +55,10 @@ class Stacks(Protocol):
     def empty(self, count: int, type: Type) -> Any: ...
 
     def of(self, values: Any) -> Any:
-        """The rows along the first axis, copied only if they must be."""
+        """`values` as rows along its first axis, copied only if necessary."""
 
     def are_buffers(self, rows: Any) -> bool:
-        """Whether each can serve as one. Many bytes are not copied to make them so."""
+        """Whether each row is aligned to serve as a buffer. Large stacks are not padded to make it so."""
 
     def address(self, buffer: Any) -> int: ...
 
@@ -66,23 +66,23 @@ class Stacks(Protocol):
         """All the rows as one buffer."""
 
     def joined(self, buffers: Iterable[Any]) -> Any:
-        """A new buffer with these one after another, shaped as rows."""
+        """A new buffer that has these buffers as its rows."""
 
     def fill(self, row: Any, buffer: Any) -> None: ...
 
     def copy(self, pairs: Iterable[tuple[Any, Any]]) -> None:
-        """To the first rows of each pair, from the second."""
+        """Copy each (target, source) pair of rows."""
 
     def can_record(self) -> bool: ...
 
     def recorded(self, work: Callable[[], None]) -> Recording:
-        """The launches of `work`, which do not run now."""
+        """Capture the launches of `work` without running them."""
 
 
 class Backend(Protocol):
     """Data is dense and row-major. Its shape means nothing: a type says how to read it."""
 
-    model: str  # devices that get the same plans have the same
+    model: str  # equal for devices that can share plans
 
     @property
     def stacks(self) -> Stacks: ...
@@ -105,7 +105,7 @@ class Backend(Protocol):
         """For each axis, the int64 indices of the true elements."""
 
     def window(self, data: Any, start: int, size: int) -> Any:
-        """Some elements in a row, as data that will only be read. A copy only if it must be."""
+        """`size` consecutive elements, as read-only data. They are copied only if necessary."""
 
     def replayer(self, executable: Executable, plan: Plan, pools_results: bool) -> Replayer | None:
         """A quicker way to repeat the plan, if there is one.
@@ -114,7 +114,7 @@ class Backend(Protocol):
         """
 
     def generate(self, step: Step, types: Sequence[Type]) -> Any:
-        """The code for a step that needs some, as plain data. Only such a step may have symbols in it."""
+        """A step's generated code as plain data, or None. Only a step with code may contain symbols."""
 
     def bind(self, step: Step, types: Sequence[Type], code: Any) -> BoundStep: ...
 
@@ -122,19 +122,19 @@ class Backend(Protocol):
         """Load the kernels of some bound steps, compiling side by side those that are new."""
 
     def timed(self, work: Callable[[], Any]) -> tuple[Any, float]:
-        """Its result, and the seconds that the device spent on it. Waits for the device."""
+        """The result of `work`, and the seconds that the device spent on it. Waits for the device."""
 
     def synchronize(self) -> None: ...
 
 
 def hand_back(step: Step, slots: list[Any]) -> None:
-    """The step has failed before it wrote, so the buffers that it took over still have their old values."""
+    """Return the buffers that a step took over to their old slots, as it failed before it wrote them."""
     for new, old in step.overwrites.items():
         slots[old], slots[new] = slots[new], None
 
 
 def mark_unwritten(error: Exception) -> None:
-    """It stopped a user's plugin before that had started."""
+    """Note on an error that it came before its step had written anything."""
     vars(error)["_is_unwritten"] = True
 
 
@@ -143,7 +143,7 @@ def is_unwritten(error: BaseException) -> bool:
 
 
 def picker(places: Sequence[int]) -> Callable[[Sequence[Any]], Sequence[Any]]:
-    """A function that takes these items of a sequence, with no call of Python."""
+    """As `operator.itemgetter(*places)`, but it gives a sequence for any number of places."""
     if len(places) > 1:
         return operator.itemgetter(*places)
     return operator.itemgetter(slice(places[0], places[0] + 1 or None) if places else slice(0))

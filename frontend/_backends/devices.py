@@ -32,7 +32,7 @@ def resolve(device: object = None, *, inherited: bool = True) -> str:
     name = (settings.default_device() or _best_device()) if device is None else str(device)
     if name in _usable:
         return name
-    # The default device is a bare "cuda", so this is the way of every new array.
+    # A fast path: the default device is a bare "cuda", so every new array comes here.
     if name == "cuda" and (current := f"cuda:{cards.current()}") in _usable:
         return current
     # An error here would hang a pool of workers, as they unpickle their arguments outside any task.
@@ -52,12 +52,12 @@ def resolve(device: object = None, *, inherited: bool = True) -> str:
 
 
 def backend_of(device: str) -> Backend:
-    """The first call for a GPU takes seconds, and raises if torch cannot use it after all."""
+    """The device's backend. The first call for a GPU takes seconds, and raises if torch cannot use it."""
     return _backends.get(device) or _open(device)
 
 
 def opened(among: Container[str] | None = None) -> list[Backend]:
-    """The backends that may have work to wait for, of those devices or of all."""
+    """The backends that may have work to wait for, on the devices in `among`, or by default on all."""
     names = [name for name in list(_backends) if among is None or name in among]
     return [_backends[name] for name in names if name in _usable]
 
@@ -89,7 +89,7 @@ def _best_device() -> str:
 
 
 def _forget_gpus() -> None:
-    """A child looks again. It may use a GPU if its parent had only named it."""
+    """After a fork, check the GPUs again. The child may use one that its parent had only named."""
     _usable.difference_update(_named_gpus)
     if _named_gpus:
         _best_device.cache_clear()
@@ -108,7 +108,7 @@ def _start_interpreting() -> None:
     if not _has_triton():
         raise RuntimeError("device 'interpret' needs Triton, which is not installed; use device='cpu'")
     os.environ["TRITON_INTERPRET"] = "1"
-    import tritonops.runtime.interpreter  # noqa: F401  a plugin's own `kernel[grid](...)` needs its mends
+    import tritonops.runtime.interpreter  # noqa: F401  a plugin's own `kernel[grid](...)` needs its fixes
 
     _open("interpret")
 

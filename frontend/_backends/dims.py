@@ -1,4 +1,4 @@
-"""A loop's axes in the order of memory, merged wherever all its addresses run straight across them."""
+"""A loop's axes in memory order, merged wherever they are contiguous in all its addresses."""
 
 import math
 from collections.abc import Iterable, Sequence
@@ -21,7 +21,7 @@ def extent(dims: Sequence[Dim]) -> int:
 
 
 def long_axes(loop: Nest) -> tuple[dict[int, Dim], list[Linear], list[Linear]]:
-    """The axes that are longer than one; the forms of the loads; and every form."""
+    """The axes that are longer than one, the address forms of the loads, and all forms in the loop."""
     loads = [value.address.form for value in loop.body if isinstance(value, Load)]
     forms = [
         *loads,
@@ -47,7 +47,7 @@ def scan_dims(loop: Nest) -> tuple[list[Dim], list[Dim], int]:
 
 
 def map_dims(loop: Nest) -> list[Dim]:
-    """In the memory order of its first result."""
+    """An elementwise loop's dims, in the memory order of its first result."""
     return collapsed(list(long_axes(loop)[0].values()), loop.stores[0].address.form)
 
 
@@ -56,12 +56,12 @@ def distance(dim: Dim, form: Linear) -> float:
 
 
 def collapsed(dims: list[Dim], lead: Linear) -> list[Dim]:
-    """In the memory order of `lead`, and merged."""
+    """The dims sorted into the memory order of the form `lead`, and merged."""
     return merged(sorted(dims, key=lambda dim: -distance(dim, lead)))
 
 
 def merged(dims: Iterable[Dim]) -> list[Dim]:
-    """Neighbours become one wherever every form runs straight across them."""
+    """Merge neighbouring dims wherever they are contiguous in every form."""
     found: list[Dim] = []
     for dim in dims:
         strides = dim.strides.items()

@@ -1,5 +1,8 @@
-"""DLPack's capsules, where torch falls short: it neither reads nor sets their flags, and it aborts the
-process on a negative stride."""
+"""Exchange DLPack capsules with other libraries.
+
+torch alone falls short: it neither reads nor sets their flags, and it aborts the process on a negative
+stride.
+"""
 
 import contextlib
 import ctypes
@@ -35,7 +38,7 @@ class _Versioned(ctypes.Structure):
 
 
 def contents(capsule: Any) -> Any:
-    """Its structure, in place. Before version 1 that starts with the tensor, and has no flags."""
+    """The capsule's C structure, not a copy. Before DLPack 1 it starts with the tensor, and has no flags."""
     name = _name_of(capsule)
     return (_Versioned if name == b"dltensor_versioned" else _Tensor).from_address(_pointer_of(capsule, name))
 
@@ -67,7 +70,7 @@ def exported(tensor: Any, stream: int | None, max_version: Any) -> Any:
 
 
 class Imported(NamedTuple):
-    tensor: Any  # it runs forwards along every axis
+    tensor: Any  # with no negative stride
     reversed_axes: tuple[int, ...]
     writeable: bool
 
@@ -104,7 +107,7 @@ def _capsule_of(x: Any, **options: int) -> Any:
 
 @contextlib.contextmanager
 def _as_torch_needs(tensor: _Tensor) -> Iterator[tuple[int, ...]]:
-    """For the block, make it plain memory with no offset or negative stride. Gives the axes turned."""
+    """Patch the structure to unmanaged memory with no offset or negative stride. Yields the flipped axes."""
     itemsize = max(tensor.bits * tensor.lanes // 8, 1)
     before = tensor.data, tensor.byte_offset, tensor.device_kind
     given = tensor.strides[: tensor.ndim] if tensor.strides else []

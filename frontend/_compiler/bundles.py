@@ -1,4 +1,4 @@
-"""Let generated steps share a launch, where they could not share a loop. It follows the memory plan."""
+"""Let generated steps share a launch where they could not share a loop. This runs after the memory plan."""
 
 import math
 from collections import Counter
@@ -19,17 +19,17 @@ from frontend._compiler.plan import (
     Step,
 )
 from frontend._compiler.sizes import at_most, hint
-from frontend._compiler.values import meets_in_step, operands_of
+from frontend._compiler.values import is_iteration_local, operands_of
 from frontend._core.primitive import Kind
 from frontend._core.types import Type
 
-# Side by side, arguments go to the device in a table. That costs as much as a few launches.
-FEWEST_ABREAST, MOST_ABREAST = 8, 64
-_LONGEST_ABREAST = 2**22  # iterations. A longer kernel hides its launch
+# Loops that run side by side get their arguments from a table, whose upload costs as much as a few launches.
+FEWEST_SIDE_BY_SIDE, MOST_SIDE_BY_SIDE = 8, 64
+_LONGEST_SIDE_BY_SIDE = 2**22  # iterations. A longer kernel hides its launch
 _MOST_TEMPORARY_BYTES = 2**26
 _TINY_LOOP = 2**12  # one program runs this many iterations in the time of a launch
 _MOST_IN_TURN = 32
-# Each run of steps is a kernel of its own to compile. Plans on small arrays alone are left to CUDA graphs.
+# Each sequence of steps is a new kernel to compile, so plans with no larger array are left to CUDA graphs.
 LEAST_BYTES = 2**16
 
 
@@ -38,16 +38,16 @@ def bundled(steps: list[Step], types: Sequence[Type], kept: set[int]) -> list[St
     for step in steps:
         for new, old in step.overwrites.items():
             buffers[new] = buffers.get(old, old)
-    abreast: list[Step] = []
+    grouped: list[Step] = []
     for group in _side_by_side(steps, types, kept, buffers):
-        abreast += [_merged(group, SIDE_BY_SIDE)] if len(group) >= FEWEST_ABREAST else group
+        grouped += [_merged(group, SIDE_BY_SIDE)] if len(group) >= FEWEST_SIDE_BY_SIDE else group
     if all(hint(type.nbytes) <= LEAST_BYTES for type in types):
-        return abreast
-    return [run[0] if len(run) == 1 else _merged(run, how) for run, how in _in_turn(abreast, buffers)]
+        return grouped
+    return [run[0] if len(run) == 1 else _merged(run, how) for run, how in _in_turn(grouped, buffers)]
 
 
 def _nest_of(step: Step) -> Nest | None:
-    """If the step may be bundled. A kernel has only one fault to report."""
+    """The step's loop, or None if it cannot be bundled. Checks cannot, as a kernel reports only one fault."""
     nest = step.work
     if not isinstance(nest, Nest) or step.device == "cpu" or nest.scan or 0 in nest.shape:
         return None
@@ -63,8 +63,9 @@ def _is_tiny(nest: Nest) -> bool:
 
 
 def _structure(step: Step) -> Hashable:
+    """A key that is equal for steps that may run side by side, or None for a step that may not."""
     nest = _nest_of(step)
-    if nest is None or _iterations(nest) > _LONGEST_ABREAST:
+    if nest is None or _iterations(nest) > _LONGEST_SIDE_BY_SIDE:
         return None
     body = [(x.op if isinstance(x, Compute) else type(x), x.dtype, operands_of(x)) for x in nest.body]
     return step.device, bool(nest.reduced), *body, *[(store.value, store.mode) for store in nest.stores]
@@ -73,8 +74,8 @@ def _structure(step: Step) -> Hashable:
 def _side_by_side(
     steps: list[Step], types: Sequence[Type], kept: set[int], buffers: dict[int, int]
 ) -> list[list[Step]]:
-    """A step moves up to the last group of its structure, if nothing in between stands in its way."""
-    if len(steps) < FEWEST_ABREAST:
+    """Group the steps. Each moves up to the last group of its structure, unless a dependency forbids that."""
+    if len(steps) < FEWEST_SIDE_BY_SIDE:
         return [[step] for step in steps]
     structures = [*map(_structure, steps)]
     counts = Counter(structures)
@@ -89,11 +90,11 @@ def _side_by_side(
         after = max([-1, *(last_write.get(x, -1) for x in read), *(last_access.get(x, -1) for x in written)])
         temporary = sum(hint(types[x].nbytes) for x in step.produces if x not in kept and x not in buffers)
         place = latest.get(structure, -1)
-        if place <= after or len(groups[place]) == MOST_ABREAST or temporary > room[place]:
+        if place <= after or len(groups[place]) == MOST_SIDE_BY_SIDE or temporary > room[place]:
             place = len(groups)
             groups.append([])
             room.append(_MOST_TEMPORARY_BYTES)
-            if structure is not None and counts[structure] >= FEWEST_ABREAST:
+            if structure is not None and counts[structure] >= FEWEST_SIDE_BY_SIDE:
                 latest[structure] = place
         groups[place].append(step)
         room[place] -= temporary
@@ -103,7 +104,7 @@ def _side_by_side(
 
 
 def _in_turn(steps: list[Step], buffers: dict[int, int]) -> Iterator[tuple[list[Step], str]]:
-    """Each run of neighbours that one launch can take in turn, or else a single step."""
+    """Group consecutive steps that one launch can run in order. Each group comes with its kind of bundle."""
     run: _Run | None = None
     for step in steps:
         nest = _nest_of(step)
@@ -119,6 +120,8 @@ def _in_turn(steps: list[Step], buffers: dict[int, int]) -> Iterator[tuple[list[
 
 
 class _Run:
+    """Consecutive steps that are all tiny, or in which each iteration depends only on its own results."""
+
     def __init__(self, step: Step, nest: Nest, buffers: dict[int, int]) -> None:
         self.steps, self._first, self._buffers, self._values = [step], nest, buffers, len(nest.body)
         self._accesses: dict[int, set[Address]] = {}
@@ -134,6 +137,7 @@ class _Run:
         return [(self.steps, IN_ONE_PROGRAM)] if self._is_tiny else [([step], "") for step in self.steps]
 
     def take(self, step: Step, nest: Nest) -> bool:
+        """Append the step if the run stays valid, and say whether it did."""
         is_full = len(self.steps) == _MOST_IN_TURN or self._values + len(nest.body) > MOST_NODES_IN_A_KERNEL
         if is_full or step.device != self.steps[0].device:
             return False
@@ -158,19 +162,19 @@ class _Run:
         for accesses in map(self._accesses.__getitem__, self._written):
             first = next(iter(accesses))
             is_uniform = len({x.form for x in accesses}) == 1 or len({x.line for x in accesses}) == 1
-            if not (is_uniform and all(meets_in_step(address, first) for address in accesses)):
+            if not (is_uniform and all(is_iteration_local(address, first) for address in accesses)):
                 return False
         return True
 
 
 def _is_row_major(address: Address, nest: Nest) -> bool:
-    """Whether each iteration has a place of its own, and they lie in the order of the axes."""
+    """Whether each iteration has an element of its own, and memory order follows the order of the axes."""
     strides = [abs(hint(stride)) for _, stride in linear.axis_part(address.form)]
     return len(strides) == sum(size != 1 for size in nest.shape) and strides == sorted(strides, reverse=True)
 
 
 def _merged(steps: list[Step], how: str) -> Step:
-    """A buffer that changes slots among the steps has its last one throughout."""
+    """One step for the bundle. A buffer that passes from slot to slot gets its last slot throughout."""
     final: dict[int, int] = {}
     for step in reversed(steps):
         for new, old in step.overwrites.items():
@@ -184,6 +188,5 @@ def _merged(steps: list[Step], how: str) -> Step:
         [slot for step in steps for slot in step.completes if slot not in final],
     )  # fmt: skip
     merged.overwrites = {new: old for old, new in final.items() if old not in produced}
-    merged.inplace = bool(merged.overwrites)
     merged.copy_reason = next((step.copy_reason for step in steps if step.copy_reason), None)
     return merged

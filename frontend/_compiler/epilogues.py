@@ -1,4 +1,4 @@
-"""Let a scan's kernel go on to the elementwise loop that reads it, so that its result may need no buffer."""
+"""Fuse the elementwise loop that reads a scan into the scan's kernel, so its result may need no buffer."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -34,6 +34,7 @@ def with_epilogues(steps: Sequence[Step], joinable: set[int], kept: set[int]) ->
 
 
 def _joined(first: Step, second: Step, lasting: set[int]) -> Step | None:
+    """The scan `first` with the loop `second` as its epilogue, or None. `lasting` slots are still stored."""
     (scan,), (loop,) = first.nests(), second.nests()
     if (
         loop.reduced
@@ -42,9 +43,9 @@ def _joined(first: Step, second: Step, lasting: set[int]) -> Step | None:
         or second.device != first.device
     ):
         return None
-    available = {store.address[:3]: store.value for store in scan.stores}
+    available = {store.address.location: store.value for store in scan.stores}
     loads = [value.address for value in loop.body if isinstance(value, Load)]
-    if any(address.slot in first.completes and address[:3] not in available for address in loads):
+    if any(address.slot in first.completes and address.location not in available for address in loads):
         return None
     if any(store.address.form != scan.stores[0].address.form for store in loop.stores):
         return None

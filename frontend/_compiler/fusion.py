@@ -26,11 +26,11 @@ SMALL_LOOP = 2**20
 # A value of more ops than this is stored if it would otherwise be computed several times over.
 _MOST_OPS_TO_REPEAT = 8
 _MOST_INDEX_OPS = 3  # an index of so few ops costs less than loading it
-_FEWEST_REPEATS = 0.25  # a stencil that is computed over its border too is not repeated
+_FEWEST_REPEATS = 0.25  # a smaller excess, such as a stencil's border, does not count as recomputation
 _MOST_REPEATED_CHOICES = 32
-_MOST_UNIFORM_OPS = 32  # a thread computes such a value once, for all its elements
-_OPS_AS_SLOW_AS_A_BUFFER = 64  # for each element, written and read
-# Reductions this short are written out, so that they can be part of another: always, or to spare a buffer.
+_MOST_UNIFORM_OPS = 32  # a thread computes a uniform value once, for all its elements
+_OPS_AS_SLOW_AS_A_BUFFER = 64  # they take as long as writing and reading an element
+# Short reductions are unrolled, so that they fuse into other loops: always, or only if that saves a buffer.
 _ALWAYS_UNROLLED, _LONGEST_UNROLLED = 4, 32
 _MOST_SUMMED_COLUMNS = 4096
 _DIVISIONS = ("floor_divide", "remainder", "fmod", "gcd", "lcm", "power")
@@ -66,7 +66,10 @@ def loop_operands(term: Term, unrolled: bool = False) -> Iterator[tuple[Term, In
 
 
 def operands_at(term: Term, index: Index) -> Iterator[tuple[Term, Index]]:
-    """The operands that one element of a recomputable term is computed from, but for those that it loads."""
+    """The operands of one element of a recomputable term, with their indices.
+
+    An operand that is addressed in its buffer, such as a gather's source, is left out.
+    """
     if term.kind is Kind.VIEW:
         inner = operand_index(term, index)
         if inner is not None:
@@ -97,16 +100,19 @@ def _long_axes(term: Term) -> int:
 
 
 class Fusion:
-    """`terms` come operands first. `stored` starts as those that must be."""
+    """Adds terms to `stored`, which starts as those that the plan must store. `terms` come operands first.
+
+    `needed` are the terms that something outside the plan holds or reads.
+    """
 
     def __init__(self, terms: Sequence[Term], stored: set[Term], needed: Iterable[Term], fuse: bool) -> None:
         self.stored = stored
         self.unrolled: set[Term] = set()
-        self._lingering = _lingering(terms, stored, needed)
-        self._largest_source: dict[Term, int] = {}  # the size of the largest buffer that it is computed from
-        self._uniform: set[Term] = set()  # all its elements are one value
-        self._components: set[Term] = set()  # it goes into one component of a piecewise term
-        self._counted: set[Term] = set()  # it is cheap arithmetic on a loop's own index, as for `roll`, `eye`
+        self._live_afterwards = _live_afterwards(terms, stored, needed)
+        self._largest_source: dict[Term, int] = {}  # the size of the largest buffer that a term depends on
+        self._uniform: set[Term] = set()  # terms whose elements are all equal
+        self._components: set[Term] = set()  # terms that feed one component of a piecewise term
+        self._index_arithmetic: set[Term] = set()  # cheap functions of the loop index, as in `roll` or `eye`
         self._views: dict[Term, Layout] = {}
         # For each buffer that is updated, the first term to do so.
         self._first_update: dict[Term, Term] = {}
@@ -116,42 +122,47 @@ class Fusion:
             if term.size == 1 or (keeps_uniform and self._uniform.issuperset(term.args)):
                 self._uniform.add(term)
             self._store_what_must_be(term, fuse)
-            if term.kind in RECOMPUTABLE and term not in self.stored and self._counted.issuperset(term.args):
+            if (
+                term.kind in RECOMPUTABLE
+                and term not in self.stored
+                and self._index_arithmetic.issuperset(term.args)
+            ):
                 if term.op is CAST or (term.dtype in (INT64, BOOL) and term.op.name not in _DIVISIONS):
-                    self._counted.add(term)
+                    self._index_arithmetic.add(term)
         self._store_what_pays(terms)
 
     def layout(self, term: Term) -> Layout:
-        """For a term that is stored, or is a view of one."""
+        """The layout of a term that is stored, or is a view of a stored one."""
         return dense_layout(term) if term in self.stored else self._views[term]
 
     def view_layout(self, term: Term) -> Layout:
-        """For a view, in terms of what it is a view of, even if it is stored itself."""
+        """A view's layout in its source's buffer, even if the view has a buffer of its own."""
         return self._views[term]
 
     def _source_size(self, term: Term) -> int:
         return hint(term.size) if term in self.stored else self._largest_source[term]
 
-    def _is_spread(self, term: Term) -> bool:
-        """Whether it is far larger than all that it is computed from, as the pairs of two lists are."""
+    def _is_expansion(self, term: Term) -> bool:
+        """Whether the term is far larger than every buffer that it reads, as pairwise distances are."""
         return 8 * self._largest_source[term] <= hint(term.size)
 
     def _unroll(self, term: Term) -> bool:
-        """Write a reduction out, if that pays. True if it may then be recomputed.
+        """Unroll a reduction if that pays. True if it may then be recomputed instead of stored.
 
-        Its bits depend on that choice, so unless its shape alone decides, it must not stay pending.
+        Unrolling changes the rounding. So unless the shape alone decides, a result that is needed after the
+        plan must be stored: another plan might choose otherwise.
         """
         if term.type.device == "cpu":
             return False
         count = _count(term)
         always = count == 1 or (_is_short(term) and _long_axes(term) > 1)
         size = hint(term.args[0].size)
-        is_large_and_spread = size > SMALL_LOOP and 8 * self._largest_source[term] <= size
-        pays = is_large_and_spread and not is_symbolic(count) and count <= _LONGEST_UNROLLED
+        is_large_expansion = size > SMALL_LOOP and 8 * self._largest_source[term] <= size
+        pays = is_large_expansion and not is_symbolic(count) and count <= _LONGEST_UNROLLED
         if count > 1 and (term.op in (ARGMAX, ARGMIN) or not (always or pays)):
             return False
         self.unrolled.add(term)
-        return always or term not in self._lingering
+        return always or term not in self._live_afterwards
 
     def _iterations(self, term: Term) -> int:
         if term.kind is Kind.UPDATE:
@@ -167,7 +178,7 @@ class Fusion:
         return self._views[arg] if arg in self._views and arg not in self.stored else dense_layout(arg)
 
     def _is_read_late(self, part: Term, user: Term) -> bool:
-        """Whether a view or a gather would keep its buffer from an update in place, unless taken first."""
+        """Whether a view or a gather must be stored early, to let its source be updated in place."""
         source = (self._views[part] if part.kind is Kind.VIEW else self.layout(part.args[0])).source
         update = self._first_update.get(source)
         return (
@@ -244,7 +255,7 @@ class Fusion:
 
         uses: dict[Term, set[tuple[Term, Index]]] = defaultdict(set)  # (kernel, index) pairs
         sizes: dict[Term, int] = defaultdict(int)
-        loads: dict[Term, int] = defaultdict(int)  # by kernel, if all its operands so far were stored
+        loads: dict[Term, int] = defaultdict(int)  # by kernel, if every operand seen so far were stored
 
         def use(arg: Term, root: Term, index: Index) -> None:
             loads[root] += arg.kind is not Kind.SCALAR and (root, index) not in uses[arg]
@@ -280,6 +291,7 @@ class Fusion:
         sizes: dict[Term, int],
         loads: dict[Term, int],
     ) -> bool:
+        """Whether to store the term, instead of computing it at each (kernel, index) of `uses`."""
         kind = term.kind
         if kind in (Kind.SCALAR, Kind.IOTA):
             return False
@@ -297,13 +309,13 @@ class Fusion:
         repeats = sum(self._iterations(root) for root, _ in uses) / max(hint(term.size), 1) - 1
         if repeats < _FEWEST_REPEATS or (term in self._uniform and ops <= _MOST_UNIFORM_OPS):
             return False
-        if term in self._counted and ops <= _MOST_INDEX_OPS:
+        if term in self._index_arithmetic and ops <= _MOST_INDEX_OPS:
             return False
-        if kind is Kind.PIECEWISE and is_padding(term):  # if anything is stored, let it be the operands
+        if kind is Kind.PIECEWISE and is_padding(term):  # better to store its operands, if anything
             return repeats > _MOST_REPEATED_CHOICES
         if kind is Kind.PIECEWISE and component(term) is not None:  # the next write reads one component of it
             return False
-        if self._is_spread(term) or (term in self._components and len(uses) == 1):
+        if self._is_expansion(term) or (term in self._components and len(uses) == 1):
             return ops * repeats > _OPS_AS_SLOW_AS_A_BUFFER
         # Used at several indices of one kernel, as in a stencil, the work doubles at every level.
         return ops > (1 if len(uses) > len({root for root, _ in uses}) else _MOST_OPS_TO_REPEAT)
@@ -314,8 +326,8 @@ def _weight(term: Term) -> int:
     return 1 + _long_axes(term) * MOST_NODES_IN_A_KERNEL // MOST_STRIDES_IN_A_KERNEL
 
 
-def _lingering(terms: Sequence[Term], wanted: set[Term], needed: Iterable[Term]) -> set[Term]:
-    """Those that may be needed after the plan, perhaps by a value that stays pending."""
+def _live_afterwards(terms: Sequence[Term], wanted: set[Term], needed: Iterable[Term]) -> set[Term]:
+    """The terms that may be needed after the plan, directly or by a value that stays pending."""
     found = set(needed)
     for term in reversed(terms):
         if term in found and term not in wanted:

@@ -1,4 +1,4 @@
-"""On `cpu`, take a chain of elementwise ops into the write or the total that it feeds, to spare a buffer."""
+"""On `cpu`, fuse a chain of elementwise ops into the write or full reduction that it feeds."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ def runs_in_pieces(term: Term) -> bool:
 
 
 def make_host_loops(terms: Sequence[Term]) -> None:
-    """Mark those terms as generated. NumPy computes nothing twice, so each must have one reader."""
+    """Mark each chain as generated. Nothing is recomputed on `cpu`, so a member must have one reader."""
     roots = [term for term in terms if _takes_a_chain(term) and runs_in_pieces(term.args[-1])]
     readers = Counter(arg for term in terms for arg in set(term.args)) if roots else Counter()
     for root in roots:

@@ -7,7 +7,6 @@ a store that nothing reads any more is dropped.
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any
 
 from frontend._compiler import linear
 from frontend._compiler.fusion import (
@@ -16,7 +15,7 @@ from frontend._compiler.fusion import (
     MOST_STRIDES_IN_A_KERNEL,
     can_sum_columns,
 )
-from frontend._compiler.plan import COLUMN_SUM, Address, Load, Nest, Reduce, Step, Store
+from frontend._compiler.plan import COLUMN_SUM, Address, Load, Location, Nest, Reduce, Step, Store
 from frontend._compiler.sizes import hint
 from frontend._compiler.spaces import Common, Space, common_space
 from frontend._compiler.values import (
@@ -27,16 +26,16 @@ from frontend._compiler.values import (
     moved,
     needs_whole_rows,
     pruned,
-    read_in_step,
+    safe_to_overwrite,
 )
 from frontend._core.dtypes import FLOAT32, FLOAT64
 
 _MOST_CANDIDATES = 6
-# In steps, for one that frees nothing. Its result lives that much longer, which would undo a checkpoint.
+# In steps. A loop that frees no buffer only lengthens its result's life by moving, which undoes a checkpoint.
 _FARTHEST_MOVE = 16
 _MOST_REDUCTIONS = 8
 _MOST_COLUMN_SUMS, _MOST_REDUCTIONS_BESIDE_COLUMNS = 3, 2
-_MOST_LOADS_FOR_PAIRS = 8  # a tile of whole rows repeats the loads of two lists for each pair
+_MOST_LOADS_FOR_PAIRS = 8  # in an all-pairs loop, a tile of whole rows repeats the loads for each pair
 # One program can take a whole row if the row is this short, or if this many rows fill the device.
 # The first pair is for rows that lie along memory, the second for those that lie across it.
 _WHOLE_ROWS = {True: (2**14, 256), False: (2**8, 2**13)}
@@ -61,7 +60,7 @@ def joined(steps: Sequence[Step], joinable: set[int], kept: set[int], spare: set
             if not (step.work.reduced or any(last_reads[x] == number and x not in kept for x in reads)):
                 earliest = max(earliest, len(result) - _FARTHEST_MOVE)
             near = {earliest, *(other for slot in reads for other in readers[slot][-_MOST_CANDIDATES:])}
-            # Every op is a step there, so `c * d` must join `a * b` ahead of their sum.
+            # On `cpu` every op is a step, so `c * d` must join `a * b` ahead of their sum.
             if step.device == "cpu":
                 near.add(len(result) - 1)
             candidates = sorted(other for other in near if other >= earliest and other in groups)
@@ -84,6 +83,8 @@ def joined(steps: Sequence[Step], joinable: set[int], kept: set[int], spare: set
 
 
 class _Group:
+    """A loop under construction, which later steps may join."""
+
     def __init__(self, step: Step, kept: set[int]) -> None:
         loop = step.work
         assert isinstance(loop, Nest)
@@ -93,6 +94,7 @@ class _Group:
         self._stores = self._body.take_in(loop.body, loop.stores)
 
     def take(self, step: Step) -> bool:
+        """Join the step's loop to this one if that is valid and pays, and say whether it did."""
         loop = step.work
         assert isinstance(loop, Nest)
         common = common_space(self._space, Space(loop.shape, loop.reduced))
@@ -101,9 +103,9 @@ class _Group:
         if common is None or step.device != self._step.device:
             return False
         body, stores = self._in(common)
-        available = {store.address[:3]: store.value for store in stores if store.mode != COLUMN_SUM}
+        available = {store.address.location: store.value for store in stores if store.mode != COLUMN_SUM}
         produced = {store.address.slot for store in stores}
-        loads = [moved(x.address, common.second)[:3] for x in loop.body if isinstance(x, Load)]
+        loads = [moved(x.address, common.second).location for x in loop.body if isinstance(x, Load)]
         if any(load[0] in produced and load not in available for load in loads):
             return False
         if step.device != "cpu" and not _shares_data(body, available, loads):
@@ -122,6 +124,7 @@ class _Group:
         return True
 
     def _in(self, common: Common) -> tuple[Values, list[Store]]:
+        """The body and the stores, in terms of the common iteration space."""
         if common.space.shape == self._space.shape:
             return self._body, self._stores
         body = Values()
@@ -136,10 +139,10 @@ class _Group:
         reduced = self._space.reduced if reduces else ()
         step.work = Nest(self._space.shape, body, stored, reduced)
         step.produces = step.completes = [store.address.slot for store in stored]
-        # With its reductions gone, every place of a row stores that row's results again.
+        # If pruning removed all reductions, every iteration of a row stores that row's results again.
         repeated = self._space.reduced if not reduced else ()
         step.may_overwrite = {
-            store.address.slot: read_in_step(body, store.address)
+            store.address.slot: safe_to_overwrite(body, store.address)
             for store in stored
             if not (repeated and is_per_row(store.address, repeated))
         }
@@ -147,13 +150,13 @@ class _Group:
             step.name, step.is_copy = loop_name(body, *["sum"] * len(column_sums(stored))), False
 
 
-def _shares_data(body: Values, available: Collection[tuple[Any, ...]], loads: list[tuple[Any, ...]]) -> bool:
-    own = (value.address[:3] for value in body.values if isinstance(value, Load))
+def _shares_data(body: Values, available: Collection[Location], loads: list[Location]) -> bool:
+    own = (value.address.location for value in body.values if isinstance(value, Load))
     return not {*available, *own}.isdisjoint(loads)
 
 
 def _as_column_sum(loop: Nest, rows: Space) -> tuple[Nest, Common] | None:
-    """A loop that sums over exactly those axes which `rows` keeps, as one that can join it."""
+    """If `loop` sums over exactly the axes that `rows` keeps, the same sum as a store that can join it."""
     total, (store,) = loop.body[-1], loop.stores
     if not (isinstance(total, Reduce) and total.name == "sum" and total.dtype in (FLOAT32, FLOAT64)):
         return None
@@ -182,10 +185,10 @@ def _makes_a_good_kernel(body: Values, stores: list[Store], space: Space) -> boo
     if (reductions := sum(isinstance(value, Reduce) for value in values)) > _MOST_REDUCTIONS:
         return False
     along = set(_run_along_rows(addresses, space))
-    if len(along) > 1:  # a tile cannot lie well on both
+    if len(along) > 1:  # no tile suits both memory orders
         return False
     if sums := column_sums(stores):
-        # A heavier kernel, such as the gradient of layer norm, loses more by walking than a pass would cost.
+        # Running sums slow a heavy kernel, such as layer norm's gradient, by more than a second pass costs.
         matrices = sum(_fills_a_tile(load, space) for load in loads)
         is_light = matrices <= 1 and reductions <= _MOST_REDUCTIONS_BESIDE_COLUMNS
         return is_light and along == {True} and len(sums) <= _MOST_COLUMN_SUMS

@@ -36,19 +36,19 @@ class Layout(NamedTuple):
         return linear.combine(index, self.strides, self.offset)
 
     def line(self, index: Index) -> "Line | None":
-        """For a dense layout, and an index that stays at one place along some axis."""
+        """For a dense layout: the `Line` of an index that is constant along some long axis, or else None."""
         moving = [form if linear.axes_of(form) else ZERO for form in index]
         is_partial = any(not form and size != 1 for form, size in zip(moving, self.shape))
         return (self.shape, linear.combine(moving, self.strides)) if is_partial else None
 
     def is_whole(self) -> bool:
-        """Whether it is the source's buffer itself, but for its shape."""
+        """Whether the view is all of the source's buffer, in order, and at most reshaped."""
         dense = Layout(self.source, self.shape, dense_strides(self.shape))
         index = linear.every_axis(self.shape)
         return dense.address(index) == self.address(index) and math.prod(self.shape) == self.source.size
 
     def through(self, steps: Iterable[ViewStep]) -> "Layout | None":
-        """None if a reshape among the steps needs a copy."""
+        """The layout after these view steps, or None if a reshape among them needs a copy."""
         source, shape, strides, offset = self
         for op, params, starts in steps:
             if op is RESHAPE:
@@ -65,7 +65,7 @@ class Layout(NamedTuple):
 
 
 def _reshaped_strides(wanted: Shape, shape: Shape, strides: Shape) -> Shape | None:
-    """By arithmetic, as NumPy cannot be asked about symbols. None if the reshape needs a copy."""
+    """The strides after a reshape, or None if it needs a copy. NumPy cannot be asked about symbols."""
     if 0 in shape:
         return dense_strides(wanted)
     old = [(size, stride) for size, stride in zip(shape, strides) if size != 1]
@@ -131,6 +131,7 @@ def broadcast_index(index: Index, shape: Shape) -> Index:
 
 
 def _split_index(index: Index, shape: Shape, operand_shape: Shape) -> Index | None:
+    """The operand's index for a reshape that only splits axes. None for any other reshape."""
     if 0 in shape:
         return None
     result, axis = [], 0

@@ -41,7 +41,7 @@ def every_axis(shape: Sequence[int], first: int = 0) -> tuple[Linear, ...]:
 
 
 def substituted(form: Linear, axes: Sequence[Linear]) -> Linear:
-    """The form in another iteration space, where each of its axes is one of `axes`."""
+    """The form in another iteration space, with its axis `i` replaced by the form `axes[i]`."""
     moved = [(axes[variable], weight) for variable, weight in form if variable >= 0]
     return combine([form for form, _ in moved], [weight for _, weight in moved], fixed_part(form))
 
@@ -65,12 +65,12 @@ def axis_part(form: Linear) -> Linear:
 
 
 def constant(form: Linear) -> int | None:
-    """Its value, if it has neither axes nor symbols."""
+    """The form's value, or None if it has axes or symbols."""
     return 0 if not form else form[0][1] if len(form) == 1 and form[0][0] == _CONSTANT else None
 
 
 def slot_of(variable: int) -> int | None:
-    """For a term of a fixed part: its symbol's slot, or None for the constant."""
+    """The slot of a symbol's variable, or None for the constant term."""
     return None if variable == _CONSTANT else -2 - variable
 
 

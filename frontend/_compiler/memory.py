@@ -11,9 +11,10 @@ from frontend._core.types import Type
 def assign_buffers(
     steps: list[Step], types: Sequence[Type], inputs: set[int], kept: set[int], inplace: bool
 ) -> tuple[list[Step], set[int]]:
-    """`kept` slots outlive the plan.
+    """Let steps overwrite buffers that are dead, and drop the copies that this makes needless.
 
-    Returns the steps left, and the slots that only this keeps intact: inputs, and any that an update copies.
+    `kept` slots outlive the plan. Returns the remaining steps, and the slots that would have been overwritten
+    if they were not kept: inputs, and arrays that an update has to copy.
     """
     last_read = {slot: place for place, step in enumerate(steps) for slot in step.reads()}
     blocked = set()
@@ -43,7 +44,6 @@ def assign_buffers(
             continue
         if taken_over:
             step.produces, step.overwrites, taken_over = list(taken_over), taken_over, {}
-        step.inplace = bool(step.overwrites)
         _read_from_new_slots(step)
         planned.append(step)
 
@@ -85,7 +85,7 @@ def renamed(nest: Nest, slots: Mapping[int, int]) -> Nest:
 
 
 def extra_bytes(steps: Sequence[Step], types: Sequence[Type]) -> int:
-    """The most that the steps have allocated at any time. With symbols, at the time that is worst now."""
+    """The peak of the memory that the steps allocate. With symbols, the current sizes say when that is."""
     allocated: set[int] = set()
     now = peak = 0
     for step in steps:

@@ -20,7 +20,7 @@ from frontend._ir.reductions import MAX, MIN, PROD, SUM
 
 _FOLDS = {SUM: add, PROD: multiply, MAX: maximum, MIN: minimum}
 
-# A term, an index in it, and the bounds outside which that index may lie outside the term.
+# A term, an index in it, and the conditions under which that index is valid.
 _Element = tuple[Term, Index, tuple[Bound, ...]]
 
 
@@ -52,6 +52,7 @@ class Body(Values):
         return Address(slot, form, tuple(zip(indirect, layout.strides)))
 
     def _evaluated(self, root: _Element, unstored: Term | None) -> int:
+        """Add an element's values to the body, depth first. `unstored` is computed even if it is stored."""
         stored, results = self._fusion.stored, list[int]()
         stack: list[tuple[_Element, list[Piece] | None]] = [(root, None)]
         while stack:
@@ -89,7 +90,10 @@ class Body(Values):
         return True
 
     def _found(self, element: _Element) -> int | None:
-        """A value that is known within wider bounds will do. `a[1:] += x` reads what it is chosen against."""
+        """The element's value, if the body has it under the same or fewer bounds.
+
+        In `a[1:] += x`, the masked read of `a` can reuse the load of the whole array.
+        """
         term, index, bounds = element
         for count in range(len(bounds)):
             if (known := self._known.get((term, index, bounds[:count]))) is not None:
@@ -117,11 +121,11 @@ class Body(Values):
         return self._load(layout.source, address, bounds)
 
     def _folded(self, term: Term, terms: Sequence[int]) -> int:
-        """A short reduction, from left to right."""
-        if term.op not in _FOLDS:  # the position among one
+        """An unrolled reduction, from left to right."""
+        if term.op not in _FOLDS:  # argmax or argmin of one element
             return self.add(Number(term.dtype, bytes(8)))
         working = working_dtype(term.dtype)
-        # As in NumPy, a sum is never -0.0. Distances are spared the zero, as they fill inner loops.
+        # As in NumPy, a sum is never -0.0, so it starts at 0.0. A sum of squares needs no such help.
         if term.op is SUM and working.kind in "fc" and not self._is_square(terms[0]):
             terms = [self.add(Number(working, bytes(working.itemsize))), *terms]
         total = terms[0]
@@ -138,7 +142,7 @@ class Body(Values):
         return value.op is multiply.primitive and value.operands[0] == value.operands[1]
 
     def _chosen(self, term: Term, pieces: list[Piece], operands: Sequence[int]) -> int:
-        if not operands:  # the index lies outside the term, where nothing takes its value
+        if not operands:  # the index is out of bounds, so the value is never selected
             return self.add(Number(term.dtype, bytes(term.dtype.itemsize)))
         value = operands[0]
         for piece, operand in zip(pieces[1:], operands[1:]):
@@ -154,6 +158,6 @@ class Body(Values):
         return condition
 
     def _load(self, source: Term, address: Address, bounds: Sequence[Bound]) -> int:
-        if bounds and not (address.indirect or linear.axes_of(address.form)):  # one place serves all lanes
+        if bounds and not (address.indirect or linear.axes_of(address.form)):  # all lanes load one element
             bounds = [bound for bound in bounds if not linear.axes_of(bound[0])]
         return self.add(Load(source.dtype, address, self._all(bounds) if bounds else None))

@@ -21,8 +21,9 @@ _MOST_PARTS = 16
 _MOST_WASTED_OPS = 64  # for each element: every part of a concatenation is computed at every place
 _MOST_EDGES = 6
 _MOST_VISITS = 256
+_NEED_NO_WORK = (Kind.SCALAR, Kind.INPUT)
 
-# For each axis, None if it is covered whole, or else a start and a length.
+# Where an operand lies in the result. For each axis, None if it is covered whole, or a start and a length.
 Box = tuple[tuple[Linear, int] | None, ...]
 Bound = tuple[Linear, int]  # an index, which must lie from 0 up to a length
 
@@ -57,7 +58,7 @@ def pieces_at(term: Term, index: Index) -> list[Piece]:
 
 
 def _box_of(write: Term) -> Box | None:
-    """None unless it is to a plain slice, perhaps with axes of one element left out or added."""
+    """The region that a write covers. None unless that is a slice of step 1, give or take axes of size 1."""
     if write.op is not WRITE or not write.params or write.params[0][0] is not SLICE:
         return None
     (_, cuts), *rest = write.params
@@ -76,11 +77,11 @@ def is_padding(term: Term) -> bool:
 
 
 def make_piecewise(terms: Sequence[Term], small_loop: int) -> None:
-    """Choose the terms, and give them their kind and their boxes."""
+    """Mark the writes and concatenations that gain by it as piecewise, and give them their boxes."""
     readers = Counter(arg for term in terms for arg in term.args)
     continued = {_without_copies(term.args[0]) for term in terms if component(term) is not None}
     ops: dict[Term, int] = {}  # a bound on the work to compute one element
-    edges: dict[Term, int] = {}  # the small writes that a term has taken in
+    edges: dict[Term, int] = {}  # how many small writes, such as borders, end in a term
     for term in terms:
         if not term.is_generated or term.size == 0:
             continue
@@ -96,7 +97,7 @@ def make_piecewise(terms: Sequence[Term], small_loop: int) -> None:
             else:
                 edges[term] = edges.get(base, 0) + 1
                 is_free = base.op is WRITE and is_pending and readers[base] == 1 and not base.need
-                pays = is_free and edges[term] <= _MOST_EDGES and behind_views(value).kind in _AT_HAND
+                pays = is_free and edges[term] <= _MOST_EDGES and behind_views(value).kind in _NEED_NO_WORK
             if pays:
                 term.kind, term.boxes = Kind.PIECEWISE, ((None,) * len(box), box)
         elif term.kind is Kind.CONCATENATE and len(term.args) <= _MOST_PARTS:
@@ -107,9 +108,6 @@ def make_piecewise(terms: Sequence[Term], small_loop: int) -> None:
         if term.kind in RECOMPUTABLE:
             own = term.kind is Kind.ELEMENTWISE
             ops[term] = min(own + sum(ops.get(arg, 0) for arg in set(term.args)), _MOST_WASTED_OPS + 1)
-
-
-_AT_HAND = (Kind.SCALAR, Kind.INPUT)
 
 
 def _parts_of(concatenation: Term) -> Iterator[Box]:
@@ -127,7 +125,7 @@ def _without_copies(term: Term) -> Term:
 
 
 def component(term: Term) -> int | None:
-    """The one place on a short last axis that a slice reads, or that a write covers for the most part."""
+    """`k`, if the term reads `x[..., k]`, or writes more than half of it. Otherwise None."""
     if term.op is SLICE:
         return component_of(term.params, term.dynamic)
     if term.op is not WRITE or not term.params or term.params[0][0] is not SLICE:
@@ -137,7 +135,10 @@ def component(term: Term) -> int | None:
 
 
 def _read_past_other_components(view: Term) -> None:
-    """A gather needs its operand in a buffer, which the array from before those writes may have."""
+    """Make a view of one component read the array from before the writes to other components.
+
+    That array may have a buffer already, which a gather from the view needs.
+    """
     if (wanted := component(view)) is not None:
         while (source := _without_copies(view.args[0])).op is WRITE and source.kind is Kind.PIECEWISE:
             if component(source) in (None, wanted):
@@ -146,7 +147,7 @@ def _read_past_other_components(view: Term) -> None:
 
 
 def _reads_elsewhere(write: Term, base: Term) -> bool:
-    """Whether its value seems to read the array at other places than it writes, as a stencil does."""
+    """Whether the written value seems to read `base` outside the written region, as a stencil does."""
     own, written = (write.params[0][1], write.dynamic[0]), component(write)
     seen, stack = set[tuple[Term, bool]](), [(write.args[1], False)]
     while stack and len(seen) < _MOST_VISITS:

@@ -1,4 +1,4 @@
-"""The passes, in order."""
+"""Run the compiler's passes in order, from a program to a plan."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,10 +8,10 @@ from frontend._compiler.elimination import make_eliminations
 from frontend._compiler.epilogues import with_epilogues
 from frontend._compiler.host_loops import make_host_loops
 from frontend._compiler.joining import joined
-from frontend._compiler.matrix_passes import with_products_as_sums
 from frontend._compiler.memory import assign_buffers, assign_frees, extra_bytes
 from frontend._compiler.piecewise import make_piecewise
 from frontend._compiler.plan import Plan
+from frontend._compiler.products_as_sums import with_products_as_sums
 from frontend._compiler.rewrites import Rewrite, rewritten
 from frontend._compiler.sizes import NeedsKnownSizes, Size
 from frontend._compiler.steps import Lowering
@@ -27,9 +27,10 @@ def compile_program(
     program: Program, needs: Needs, rewrites: Sequence[Rewrite], exclude: frozenset[str],
     placed: frozenset[int] | None, symbols: Mapping[int, Size] = {},
 ) -> Plan:  # fmt: skip
-    """For a loop's body, `placed` has the values that the caller has buffers for, which take over no others.
+    """The plan for a program. `symbols` maps sizes to the symbols that replace them.
 
-    `symbols` stand for the sizes that have those values.
+    `placed` is None except for a loop's body. There it has the values that are written to the caller's
+    buffers, and so may not take over any other.
     """
     rewrites = [r for r in rewrites if r.name not in exclude and exclude.isdisjoint(r.needs)]
     rewrites = [r for r in rewrites if r.most_ops is None or not symbols]
@@ -101,7 +102,7 @@ def compile_program(
 
 
 def _reachable(terms: Sequence[Term], wanted: set[Term]) -> list[Term]:
-    """Those to compute, numbered in order. A call also yields each of its outputs that is still needed."""
+    """The terms to compute, numbered in order. They include each output of a call that is needed later."""
     reached = set(wanted)
     for term in reversed(terms):
         if term in reached:
@@ -125,7 +126,10 @@ def _needed_afterwards(program: Program, needs: Needs, homes: dict[int, int]) ->
 
 
 def _fault_sources(terms: Sequence[Term], slots: dict[Term, int]) -> tuple[list[int], dict[int, int]]:
-    """Follow the graph, not the steps: values that merely share a kernel do not share a fault."""
+    """`Plan.sources` and `Plan.source_bits`.
+
+    They follow the graph, not the steps: values that merely share a kernel do not share a fault.
+    """
     sources: list[int] = []
     bits: dict[int, int] = {}
     for slot, term in enumerate(terms):

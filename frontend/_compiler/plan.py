@@ -11,8 +11,9 @@ from frontend._core.program import Program
 from frontend._core.types import Shape, Type
 
 # An array's shape, and the part of an address that comes from the axes along which a loop moves in it.
-# Accesses with one line meet only within an iteration, wherever they lie on the others: `a[:, j]`, `a[:, k]`.
+# Accesses with the same line, such as `a[:, j]` and `a[:, k]`, can overlap only within one iteration.
 Line = tuple[Shape, Linear]
+Location = tuple[int, Linear, tuple[tuple[int, int], ...]]
 
 
 class Address(NamedTuple):
@@ -20,6 +21,11 @@ class Address(NamedTuple):
     form: Linear
     indirect: tuple[tuple[int, int], ...] = ()  # (value, stride) pairs to add
     line: Line | None = None
+
+    @property
+    def location(self) -> Location:
+        """What decides the element that is accessed. The line is only an aid to alias analysis."""
+        return self[:3]
 
 
 # The values in a loop's body. Each refers to earlier ones by their place in the body.
@@ -36,6 +42,8 @@ class Number(NamedTuple):
 
 
 class Count(NamedTuple):
+    """An index as a value."""
+
     dtype: np.dtype
     form: Linear
     limit: int  # its values lie below this
@@ -140,13 +148,16 @@ class Step:
     origin: int  # the program's value that it is named for
     produces: list[int]  # slots that this step is the first to write
     completes: list[int]  # slots that hold their values after it
-    # For each slot that it produces, those that it could take over, if they are not needed later.
+    # For each slot that the step produces, the slots whose buffers it could take if they are dead.
     may_overwrite: dict[int, list[int]] = field(default_factory=dict)
-    overwrites: dict[int, int] = field(default_factory=dict)
+    overwrites: dict[int, int] = field(default_factory=dict)  # new slot: the slot whose buffer it takes
     frees: list[int] = field(default_factory=list)
-    inplace: bool = False
     is_copy: bool = False
     copy_reason: str | None = None  # why an update could not overwrite its array
+
+    @property
+    def inplace(self) -> bool:
+        return bool(self.overwrites)
 
     def nests(self) -> tuple[Nest, ...]:
         work = self.work
@@ -167,15 +178,15 @@ class Plan:
     steps: list[Step]
     types: list[Type]  # by slot
     inputs: dict[int, int]  # the program's value: slot
-    overwritten: dict[int, int]  # those of them that a step takes over
+    overwritten: dict[int, int]  # the inputs whose buffers a step takes over
     homes: dict[int, int]  # value: slot, for every one that the plan stores at some time
-    outputs: dict[int, int]  # those of them that outlive it
+    outputs: dict[int, int]  # the homes that outlive the plan
     passed_over: list[int]  # values that are still needed, and stay pending
     blocked: list[int]  # values that nobody owns, which only pending readers keep from being overwritten
     sources: list[int]  # by slot: a bit for each input, check and plugin that its value depends on
     source_bits: dict[int, int]  # slot: its bit
     extra_bytes: int  # the most that it allocates at once
-    is_piecewise: bool  # a step may leave out an operand that a node has, as it takes no element from it
+    is_piecewise: bool  # if so, a step may skip an operand of which it selects no element
     copies: int
 
     def completed_by(self, steps: int) -> set[int]:

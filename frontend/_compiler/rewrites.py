@@ -18,16 +18,16 @@ _MOST_REWRITES_OF_A_NODE = 8
 
 
 class NodeNeeds(dict[Node, int]):
-    """What a rule is told of the graph. It notes in turn whether a size may have decided anything."""
+    """What needs each node after the plan. `saw_sizes` is set once a rewrite may have depended on a size."""
 
     saw_sizes = False
 
 
 class Rewrite(NamedTuple):
     name: str
-    needs: tuple[str, ...]  # it is off when one of these is
+    needs: tuple[str, ...]  # excluding any of these names excludes this rewrite too
     rule: Callable[[Node, NodeNeeds], Node | None]
-    # A built-in one is tried only on programs with an op of these names, and perhaps only on short ones.
+    # A built-in rewrite is tried only on programs that have one of these ops, and at most so many in all.
     only_with: frozenset[str] | None = None
     most_ops: int | None = None
 
@@ -73,9 +73,10 @@ def rewritten(program: Program, needs: Needs, rewrites: Sequence[Rewrite]) -> Gr
 
 
 def _take_over_a_call(position: int, graph: Graph) -> None:
-    """Transposes that cancel get the buffer of the call behind them, if nothing else can see that.
+    """Give an output the buffer of the call that it transposes, if the transposes cancel.
 
-    A call cannot write through a view, so they would cost a launch that copies the buffer onto itself.
+    Nothing else may use the call's result. A call cannot write through a view, so the transposes would
+    otherwise cost a copy.
     """
     view = source = graph.homes[position]
     axes, chain = list(range(len(view.shape))), set()
@@ -111,6 +112,7 @@ def _rewrite(node: Node, rewrites: Sequence[Rewrite], needs: NodeNeeds) -> Node:
 
 
 def _adopt(image: Node, position: int, graph: Graph) -> None:
+    """Enter the nodes that a rewrite made into the graph."""
     fresh, stack = set(), [image]
     while stack:
         node = stack.pop()

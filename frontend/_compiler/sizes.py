@@ -29,7 +29,7 @@ class NeedsKnownSizes(Exception):
 
 
 class Size:
-    """Whatever the symbols are, it lies from `least` to about `most`, and `factor` divides it."""
+    """A symbolic integer. For any symbols, it is a multiple of `factor`, from `least` to about `most`."""
 
     __slots__ = ("_hash", "factor", "least", "most", "name", "sizes", "slot", "value")
     __array_ufunc__ = None
@@ -38,10 +38,10 @@ class Size:
         self.sizes, self.name, self.value = sizes, name, value
         self.least, self.most, self.factor = least, most, factor
         self.slot: int | None = None  # among the dynamic values, if a run needs it
-        self._hash = hash((id(sizes), value))  # unlike an int's, or a cache of ints would give it out
+        self._hash = hash((id(sizes), value))  # not the int's hash, or caches would mix the two up
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _finished, (self.name, self.slot, self.value)
+        return _unpickled, (self.name, self.slot, self.value)
 
     def __repr__(self) -> str:
         return self.name
@@ -116,8 +116,8 @@ class Size:
         return self.sizes.guarded(self, "<", other, self.value < hint(other))
 
 
-def _finished(name: str, slot: int | None, value: int) -> Size:
-    """One that was read from disk: it can only be looked up."""
+def _unpickled(name: str, slot: int | None, value: int) -> Size:
+    """A size from a plan on disk. It supports no arithmetic, only the look-up of its slot."""
     size = Size.__new__(Size)
     size.name, size.slot, size.value, size._hash = name, slot, value, hash(name)
     return size
@@ -128,17 +128,17 @@ def _is(number: Any, constant: int) -> bool:
 
 
 def hint(size: Any) -> int:
-    """Its value now, for a choice that would be right at any other too."""
+    """The size's current value, with no guard. For a choice that is correct at any size."""
     return size.value if type(size) is Size else size
 
 
 def at_most(size: Any) -> int:
-    """For a choice that would be slow, though right, if it grew."""
+    """About the largest value of the size. For a choice that stays correct as it grows, but gets slow."""
     return size.most if type(size) is Size else size
 
 
 def is_multiple(size: Any, factor: int) -> bool:
-    """Whether it always is."""
+    """Whether `factor` divides the size for all values of the symbols."""
     return (size.factor if type(size) is Size else size) % factor == 0
 
 
@@ -154,10 +154,10 @@ class Range(NamedTuple):
 
 
 class Sizes:
-    """The symbols of one plan, what has been computed from them, and the guards.
+    """The symbols of one plan, the sizes derived from them, and the guards.
 
-    `ranges` are by the symbols' values now. The values that a run needs follow the dynamic values of its
-    walk, from `first_slot` on.
+    `ranges` is keyed by the symbols' current values. The sizes that a run needs are appended to its dynamic
+    values, from `first_slot` on.
     """
 
     def __init__(self, ranges: dict[int, Range], first_slot: int) -> None:
@@ -168,7 +168,8 @@ class Sizes:
         self._first_slot = first_slot
         self._needed: list[Size] = []
         self._known: dict[str, Size] = {}
-        # In order, as a guard may protect a later division. Each has what it defines, if anything, and reads.
+        # Lines of Python, each with the size that it defines, if any, and those that it reads.
+        # They stay in order, as a guard may protect a later division.
         self._lines: dict[str, tuple[Size | None, tuple[Any, ...]]] = {}
         for size in self.symbols.values():
             is_whole = f" and {size} % {size.factor} == 0" * (size.factor > 1)
@@ -195,7 +196,7 @@ class Sizes:
         return answer
 
     def require(self, condition: str, *read: Any) -> None:
-        """A guard, in Python. `read` are the derived sizes that it names."""
+        """Add a guard, as a Python expression. `read` are the derived sizes that it names."""
         self._lines.setdefault(f"if not ({condition}): return None", (None, read))
 
     def slot_of(self, size: Size) -> int:
@@ -224,7 +225,7 @@ def slot_of(size: Size) -> int:
 
 
 class SizedType:
-    """As a `Type`, with sizes in its shape."""
+    """A stand-in for a `Type` whose shape has symbols."""
 
     __slots__ = ("device", "dtype", "parts", "shape")
 
@@ -253,16 +254,13 @@ def _fields(type: SizedType) -> tuple[Any, ...]:
     return type.shape, type.dtype, type.device, type.parts
 
 
-def with_shape(type: Type, shape: Shape) -> Type:
-    make: Callable[..., Any] = SizedType if Size in map(_class_of, shape) else array_type
-    return make(shape, type.dtype, type.device)
-
-
-_class_of = type
+def with_shape(like: Type, shape: Shape) -> Type:
+    make: Callable[..., Any] = SizedType if Size in map(type, shape) else array_type
+    return make(shape, like.dtype, like.device)
 
 
 def sizes_in(value: Any) -> Iterable[Size]:
-    """Through tuples and types."""
+    """Every `Size` in a value, looking into tuples and types."""
     stack = [value]
     while stack:
         value = stack.pop()
@@ -275,7 +273,7 @@ def sizes_in(value: Any) -> Iterable[Size]:
 
 
 def resolved(value: Any, dynamic: Sequence[Any]) -> Any:
-    """With numbers for the sizes in it, all of which have slots."""
+    """`value` with each `Size` replaced by its number in `dynamic`. Each must have a slot."""
     kind = type(value)
     if kind is Size:
         return dynamic[value.slot]

@@ -29,12 +29,12 @@ class Common(NamedTuple):
 
 
 def common_space(first: Space, second: Space) -> Common | None:
-    """`second` may also be a map over the rows of `first`."""
+    """A space that refines both, or None. `second` may also have one iteration for each row of `first`."""
     everything = range(len(first.shape))
     per_row = bool(first.reduced) and not second.reduced and _elements(second) != _elements(first)
     matched = [axis for axis in everything if not (per_row and axis in first.reduced)]
     shapes = [first.shape[axis] for axis in matched], second.shape
-    # Loops that stay apart need no guard.
+    # Try the current sizes first, so that loops which cannot be joined leave no guard.
     factors = _factors(*([*map(hint, shape)] for shape in shapes)) and _factors(*shapes)
     if not factors:
         return None
@@ -60,7 +60,7 @@ def _elements(space: Space) -> int:
 
 
 def _factors(first: Sequence[int], second: Sequence[int]) -> list[list[list[int]]] | None:
-    """For each of two shapes, each axis as a product of the axes that both are made of."""
+    """Split the axes of two shapes so that they become equal. Gives each axis's factors, or None."""
     ends = [list(itertools.accumulate(shape, operator.mul, initial=1)) for shape in (first, second)]
     cuts = sorted({*ends[0], *ends[1]})
     if ends[0][-1] != ends[1][-1] or any(later % earlier for earlier, later in itertools.pairwise(cuts)):

@@ -26,7 +26,7 @@ from frontend._compiler.plan import (
 )
 from frontend._compiler.sizes import with_shape
 from frontend._compiler.terms import Term
-from frontend._compiler.values import loop_name, read_in_step
+from frontend._compiler.values import loop_name, safe_to_overwrite
 from frontend._core.dtypes import INT64
 from frontend._core.primitive import RECOMPUTABLE, Kind
 from frontend._core.types import dense_strides
@@ -63,7 +63,7 @@ class Lowering:
         elif kind is Kind.CONCATENATE:
             yield from self._concatenation(term)
         else:
-            # A kernel has one fault to report, and NumPy's pieces one result to reduce.
+            # A kernel can report only one fault, and a loop on `cpu` can have only one reduction.
             if (
                 self._fuse
                 and kind is not Kind.CHECK
@@ -92,7 +92,7 @@ class Lowering:
         store = Store(body.address(slot, dense_layout(term), index), value)
         step = self._step(term, Nest(term.shape, tuple(body.values), (store,)))
         step.is_copy = isinstance(body.values[value], Load) and len(body.values) == 1
-        step.may_overwrite[slot] = read_in_step(body.values, store.address)
+        step.may_overwrite[slot] = safe_to_overwrite(body.values, store.address)
         return step
 
     def _reduction(self, term: Term) -> Step:
@@ -171,8 +171,8 @@ class Lowering:
                 address = address._replace(line=dense_layout(term).line(place))
             store = Store(address, value, str(term.op.triton or "store"), rest[0] if rest else None)
             change = self._step(term, Nest(term.args[1].shape, tuple(body.values), (store,)))
-            in_step = not rest and self.slots[base] in read_in_step(body.values, address)
-            overlaps = self.slots[base] in change.reads() and not in_step
+            is_safe = not rest and self.slots[base] in safe_to_overwrite(body.values, address)
+            overlaps = self.slots[base] in change.reads() and not is_safe
             if overlaps:
                 self.overlapping.update(arg for arg in others if arg.kind is not Kind.SCALAR)
         else:

@@ -1,6 +1,7 @@
-"""Let a backward loop take its rows from what its sequences are made of, so that those need no memory.
+"""Compute the rows of a backward loop's sequences inside its body, so that the sequences need no buffers.
 
-A tap is the initial values joined to a stack. The gradient of a stack is often an elementwise function of it.
+A gradient's loop often reads an elementwise function of a stack, or a state's initial values concatenated
+with its stack.
 """
 
 from frontend._core.node import Node, apply, placeholder
@@ -16,6 +17,8 @@ _MOST_OPS = 32
 
 
 class _Rows:
+    """Rebuilds a sequence as an expression for one row. `sequences` collects what must still be passed in."""
+
     def __init__(self, steps: int) -> None:
         self.sequences: dict[Node, Node] = {}  # by the placeholder for a row
         self._steps, self._known = steps, dict[Node, Node]()

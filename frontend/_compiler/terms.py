@@ -14,7 +14,11 @@ from frontend._core.walk import DEAD
 
 
 class Term:
-    """A node's fields. `origin` is the program's value that it comes from, and `serial` its place."""
+    """A mutable copy of a node.
+
+    `origin` is the program's value that it comes from, `serial` its position in the plan, and `need` says
+    what uses it after the plan.
+    """
 
     __slots__ = (
         "args", "boxes", "dtype", "dynamic", "is_generated", "kind", "need", "op", "origin", "params",
@@ -34,7 +38,7 @@ class Term:
         # If it is stored, a generated kernel computes it, rather than a call.
         self.is_generated = self.type.device != "cpu" and op.torch is None and op.kind not in _CALLED
 
-    def beside(self, op: Primitive, args: tuple["Term", ...], params: Any, shape: Shape) -> "Term":
+    def intermediate(self, op: Primitive, args: tuple["Term", ...], params: Any, shape: Shape) -> "Term":
         """A new term of the same dtype, which serves to compute this one."""
         return Term(op, args, params, with_shape(self.type, shape), None, self.origin)
 
@@ -66,7 +70,7 @@ def _sized_type(type: Any, symbols: Mapping[int, Any]) -> Any:
 
 
 def _sized_params(op: Primitive, params: Any, symbols: Mapping[int, Any]) -> Any:
-    """These are the sizes that `_core.outline` takes out of a key."""
+    """An op's parameters with symbols, in the same places where `_core.outline` takes sizes out of a key."""
     if op is RESHAPE or op is BROADCAST:
         return tuple([symbols.get(size, size) for size in params])
     if op is SLICE:

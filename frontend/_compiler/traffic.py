@@ -11,7 +11,7 @@ from frontend._core.views import WRITE
 
 
 def bytes_moved(step: Step, types: Sequence[Type]) -> int:
-    """Each element that it reads counts once, and so does each that it writes."""
+    """Each distinct element counts once if the step reads it, and once if the step writes it."""
     read: Counter[int] = Counter()
     written: Counter[int] = Counter()
     work = step.work

@@ -1,11 +1,21 @@
 """The list of values in a loop's body, and what can be read off it."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 
 from frontend._compiler import linear
 from frontend._compiler.linear import Linear
-from frontend._compiler.plan import COLUMN_SUM, Address, Compute, Count, Load, Reduce, Store, Value, Within
+from frontend._compiler.plan import (
+    COLUMN_SUM,
+    Address,
+    Compute,
+    Count,
+    Load,
+    Location,
+    Reduce,
+    Store,
+    Value,
+    Within,
+)
 from frontend._core.dtypes import kind
 
 
@@ -32,21 +42,22 @@ class Values:
         values: Sequence[Value],
         stores: Iterable[Store],
         axes: Sequence[Linear] | None = None,
-        available: Mapping[tuple[Any, ...], int] | None = None,
+        available: Mapping[Location, int] | None = None,
     ) -> list[Store]:
-        """Add another body, and give its stores.
+        """Append another body, and return its stores in terms of this one.
 
-        Its axes become `axes`, and what it loads from `available` addresses is taken from here.
+        Its axes are replaced by `axes`. A load from a location in `available` becomes the value given there.
         """
         places: list[int] = []
         for value in values:
             value = rewired(value, places, axes)
-            known = available.get(value.address[:3]) if available and isinstance(value, Load) else None
+            known = available.get(value.address.location) if available and isinstance(value, Load) else None
             places.append(self.add(value) if known is None else known)
         return [_rewired_store(store, places, axes) for store in stores]
 
 
 def moved(address: Address, axes: Sequence[Linear] | None) -> Address:
+    """The address in another iteration space. See `linear.substituted`."""
     if axes is None:
         return address
     slot, form, indirect, line = address
@@ -61,6 +72,7 @@ def _rewired_address(address: Address, places: Sequence[int], axes: Sequence[Lin
 
 
 def rewired(value: Value, places: Sequence[int], axes: Sequence[Linear] | None = None) -> Value:
+    """The value with operand `i` replaced by `places[i]`, and its axes by `axes`."""
     if isinstance(value, Compute):
         return Compute(value.dtype, value.op, value.params, tuple([places[i] for i in value.operands]))
     if isinstance(value, Reduce):
@@ -86,13 +98,13 @@ def operands_of(value: Value) -> tuple[int, ...]:
 
 
 def form_of(value: Value) -> Linear | None:
-    """The index or the address that it is computed from, if any."""
+    """The index or the address that a value is computed from, if any."""
     if isinstance(value, Load):
         return value.address.form
     return value.form if isinstance(value, (Count, Within)) else None
 
 
-def behind(values: Sequence[Value], roots: Iterable[int]) -> list[int]:
+def dependencies(values: Sequence[Value], roots: Iterable[int]) -> list[int]:
     """The places of the roots and of all that they are computed from, in order."""
     used = set(roots)
     for place in range(len(values) - 1, -1, -1):
@@ -102,9 +114,9 @@ def behind(values: Sequence[Value], roots: Iterable[int]) -> list[int]:
 
 
 def pruned(values: Sequence[Value], stores: Sequence[Store]) -> tuple[tuple[Value, ...], tuple[Store, ...]]:
-    """Without the values that no store needs. The stores have neither conditions nor computed indices."""
+    """The body and the stores, without unused values. No store may have a condition or a computed index."""
     places, kept = [0] * len(values), list[Value]()
-    for place in behind(values, [store.value for store in stores]):
+    for place in dependencies(values, [store.value for store in stores]):
         places[place] = len(kept)
         kept.append(rewired(values[place], places))
     return tuple(kept), tuple(_rewired_store(store, places, None) for store in stores)
@@ -123,7 +135,7 @@ def is_per_row(address: Address, reduced: Iterable[int]) -> bool:
 
 
 def is_scaled_product(value: Value) -> bool:
-    """A product of floats keeps its exponent apart, as factors meet in any order."""
+    """Whether it is a product of floats, which keeps its exponent apart so that no order overflows."""
     return isinstance(value, Reduce) and value.name == "prod" and kind(value.dtype) in "fc"
 
 
@@ -132,22 +144,22 @@ def column_sums(stores: Iterable[Store]) -> list[Store]:
 
 
 def needs_whole_rows(values: Sequence[Value], stores: Iterable[Store], reduced: Sequence[int]) -> bool:
-    """Whether a row is gone over again once it has been reduced, so that it cannot be split."""
+    """Whether a row is needed again after its reduction, so that it cannot be split among programs."""
     stage = stages(values)
     return max(stage) > 1 or any(stage[s.value] and not is_per_row(s.address, reduced) for s in stores)
 
 
-def meets_in_step(first: Address, second: Address) -> bool:
-    """Whether two accesses to a buffer, of which one writes, can meet only within an iteration."""
+def is_iteration_local(first: Address, second: Address) -> bool:
+    """Whether two accesses to a buffer can touch the same element only within one iteration."""
     if first.indirect or second.indirect:
         return False
     return first.form == second.form or (first.line is not None and first.line == second.line)
 
 
-def read_in_step(values: Sequence[Value], written: Address) -> list[int]:
-    """The slots that a body reads only where no other iteration writes."""
+def safe_to_overwrite(values: Sequence[Value], written: Address) -> list[int]:
+    """The slots that `written` may overwrite, as no iteration reads where another would write."""
     loads = [value.address for value in values if isinstance(value, Load)]
-    elsewhere = {load.slot for load in loads if not meets_in_step(load, written)}
+    elsewhere = {load.slot for load in loads if not is_iteration_local(load, written)}
     return list(dict.fromkeys(load.slot for load in loads if load.slot not in elsewhere))
 
 

@@ -121,7 +121,10 @@ class HostBackend:
 
 
 def _fetcher(operand: Strided | Number, as_python_number: bool, lends: bool = False) -> _Fetch:
-    """If it `lends`, the operand may be the stored array itself."""
+    """A function from the slots and the dynamic values to an operand.
+
+    With `lends`, that may be the stored array itself, and not a new view.
+    """
     if isinstance(operand, Number):
         value, stretched = value_of(operand), operand.shape
         if stretched:

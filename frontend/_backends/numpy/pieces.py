@@ -1,4 +1,4 @@
-"""Run an elementwise loop, or its total, on the host in pieces, so that no temporary leaves the cache."""
+"""Run an elementwise loop, or its full reduction, in pieces, so that no temporary leaves the CPU's cache."""
 
 import itertools
 import math
@@ -18,12 +18,12 @@ from frontend._core.types import Shape, Type
 from frontend._ir.elementwise import CAST, FIXED_POWER
 
 _PIECE_BYTES = 2**17  # a few of them fit a second-level cache, and a call on one hides Python's time
-_FEW_OPS, _LONGER_PIECES = 4, 4  # so few need few temporaries, and gain more from fewer calls
+_FEW_OPS, _LONGER_PIECES = 4, 4  # a short chain has few temporaries, so its pieces can be longer
 _ALIGNMENT = 64
 _EXTREMA = (np.maximum, np.minimum)
 _REDUCERS = {"sum": np.add.reduce, "max": np.maximum.reduce, "min": np.minimum.reduce}
-_MOST_FILLED = 4
-_ROOM_FOR_BUFFERS, _ROOM_FOR_TEMPORARIES = 2**18, 2**24  # bytes, of one call on a piece
+_MOST_FILLED = 4  # scalar operands of maximum and minimum that are expanded to arrays
+_ROOM_FOR_BUFFERS, _ROOM_FOR_TEMPORARIES = 2**18, 2**24  # bytes that one call on a piece may allocate
 
 
 def bind_pieces(step: Step, loop: Nest, types: Sequence[Type]) -> Callable[[list[Any], list[Any]], None]:
@@ -34,10 +34,8 @@ def bind_pieces(step: Step, loop: Nest, types: Sequence[Type]) -> Callable[[list
     computes = [(place, value) for place, value in enumerate(body) if isinstance(value, Compute)]
     length = _PIECE_BYTES // max(value.dtype.itemsize for value in body)
     length *= _LONGER_PIECES if len(computes) <= _FEW_OPS else 1
-    if (
-        len(computes) == 1 and _filler(computes[0][1], body) and not total
-    ):  # no temporary to keep in the cache
-        length = math.prod(shape)
+    if len(computes) == 1 and _filler(computes[0][1], body) and not total:
+        length = math.prod(shape)  # there is no temporary to keep in the cache
 
     stores = () if total else loop.stores
     # A result goes straight to its array, unless that array's old value is read later.
@@ -84,7 +82,7 @@ def bind_pieces(step: Step, loop: Nest, types: Sequence[Type]) -> Callable[[list
                     slots[store.address.slot] = np.empty(type.shape, type.dtype)
             scratch = [_aligned(length, dtype) for dtype in dtypes]
             filled = [(place, np.full(length, values[place])) for place in bounds]
-            if step.overwrites:  # see that there is room, as a piece that is written cannot be taken back
+            if step.overwrites:  # run out of memory now, if at all: a written piece cannot be undone
                 np.empty(room, np.uint8)
         except MemoryError:
             hand_back(step, slots)

@@ -22,7 +22,7 @@ _BY_KIND = {"f": launch.FLOAT32, "b": launch.BOOLEAN, "i": launch.SIGNED, "u": l
 
 
 class Given(NamedTuple):
-    """A tensor's address, or the bits of a dynamic value."""
+    """An argument that each launch supplies: a tensor's address, or the bits of a dynamic value."""
 
     how: int
     slot: int
@@ -30,7 +30,7 @@ class Given(NamedTuple):
 
 
 class Offset(NamedTuple):
-    """A constant, plus products of a factor and one or two dynamic values. -1 stands for no second."""
+    """A constant plus products, each (factor, slot, slot) of dynamic values. A second slot of -1 means 1."""
 
     constant: int
     products: tuple[tuple[int, int, int], ...]
@@ -63,7 +63,7 @@ def start_of(fixed: Linear, unit: int) -> Argument:
 
 
 def bits_of(number: Number) -> list[Argument]:
-    """Of a real number, or of both parts of a complex one."""
+    """The arguments that carry a number's bits: one, or two for a complex number."""
     dtype, value = part_dtype(number.dtype), number.value
     how = launch.FLOAT64 if dtype == FLOAT64 else _BY_KIND[kind(dtype)]
     if not isinstance(value, Symbol):
@@ -73,7 +73,7 @@ def bits_of(number: Number) -> list[Argument]:
 
 
 def filler(arguments: Sequence[Argument]) -> launch.Arguments:
-    """With a word for each."""
+    """The core's object that holds a 64-bit word for each argument, and fills them at each launch."""
     words, rules = (ctypes.c_int64 * len(arguments))(), list[tuple[int, ...]]()
     for word, argument in enumerate(arguments):
         if isinstance(argument, int):

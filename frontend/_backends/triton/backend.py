@@ -55,12 +55,12 @@ class TritonBackend:
             counts.syncs += 1
             transfers.upload(source, data := torch.empty_like(source, device=self._device))
             return data
-        # The copy is not waited for, so memory that is pinned, and so read late, must not be the user's.
+        # A copy from pinned memory is asynchronous, and the user could change that memory meanwhile.
         pinned = self._device.type == "cuda" and source.is_pinned()
         return devices.upload(source.clone() if pinned else source, self._device)
 
     def _upload_inline(self, values: np.ndarray) -> torch.Tensor | None:
-        """Through the driver, in a quarter of torch's time."""
+        """Upload through the driver, in a quarter of torch's time. None if that is not possible now."""
         index = self._device.index
         if index is None or index != torch._C._cuda_getDevice() or torch._C._cuda_isCurrentStreamCapturing():
             return None
@@ -131,7 +131,7 @@ class TritonBackend:
             return work(), time.perf_counter() - started
         start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
         with torch.cuda.device(self._device):
-            torch.cuda._sleep(_CYCLES_FOR_THE_HOST)  # so that the step is queued before its turn comes
+            torch.cuda._sleep(_CYCLES_FOR_THE_HOST)  # keeps the host's launch time out of the result
             start.record()
             result = work()
             end.record()
@@ -152,7 +152,9 @@ class TritonBackend:
             assert code is not None
             return bind_kernels(step, types, code, self._device)
         run, op = self._bind_call(step.work), step.work.op
-        return BoundStep(_sparing(run, step) if step.overwrites and op is not None and op.is_ours else run)
+        return BoundStep(
+            _recoverable(run, step) if step.overwrites and op is not None and op.is_ours else run
+        )
 
     def _bind_call(self, call: Invocation) -> Callable[[list[Any], list[Any]], Sequence[Verdict] | None]:
         op, params = call.op, call.params
@@ -174,7 +176,7 @@ class TritonBackend:
             returned, verdicts = faults.collected(form, params, needed, *operands)
             counts.launches += max(launcher.counts.launches - launches, 1)
             counts.compiles += launcher.counts.compiles - compiles
-            if not (op.is_declared and _took_as_they_are(returned, call, slots)):
+            if not (op.is_declared and _adopted_unchecked(returned, call, slots)):
                 self._adopt(returned, call, operands, slots)
             return verdicts
 
@@ -202,8 +204,8 @@ class TritonBackend:
             slots[slot] = value
 
 
-def _took_as_they_are(returned: Any, call: Invocation, slots: list[Any]) -> bool:
-    """Results that need no checks, if they are dense from the start of their memory."""
+def _adopted_unchecked(returned: Any, call: Invocation, slots: list[Any]) -> bool:
+    """Store a declared op's results in their slots. False if one is missing, offset or not contiguous."""
     for (slot, _), value in zip(call.results, returned if call.several else (returned,)):
         if slot is not None:
             if value is None or value.storage_offset() or not value.is_contiguous():
@@ -212,14 +214,14 @@ def _took_as_they_are(returned: Any, call: Invocation, slots: list[Any]) -> bool
     return True
 
 
-def _sparing(run: Callable[..., Any], step: Step) -> Callable[..., Any]:
-    """An update in place that keeps its array if memory runs out before it writes.
+def _recoverable(run: Callable[..., Any], step: Step) -> Callable[..., Any]:
+    """Wrap an update in place, so that its array survives if memory runs out before it writes.
 
-    Our calls count a write in the tensor's version before they allocate again.
+    Our calls bump the tensor's version after a write, before they allocate again.
     """
     (new,) = step.overwrites
 
-    def run_sparing(slots: list[Any], dynamic: list[Any]) -> Any:
+    def run_recoverably(slots: list[Any], dynamic: list[Any]) -> Any:
         version = slots[new]._version
         try:
             return run(slots, dynamic)
@@ -228,11 +230,11 @@ def _sparing(run: Callable[..., Any], step: Step) -> Callable[..., Any]:
                 hand_back(step, slots)
             raise
 
-    return run_sparing
+    return run_recoverably
 
 
 def _with_one_batch_axis(operands: Sequence[Any]) -> Sequence[Any]:
-    """If their strides allow it. For torch to merge the axes takes the host as long as the launch."""
+    """Merge the batch axes, if the strides allow it. torch takes as long for that as for the launch."""
     merged = []
     for operand in operands:
         shape = operand.type.shape

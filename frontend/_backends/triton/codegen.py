@@ -7,9 +7,8 @@ import numpy as np
 from frontend._backends.dims import extent
 from frontend._backends.triton import matrix_entries, private_bins
 from frontend._backends.triton.column_sums import added_to_sums, walking
-from frontend._backends.triton.drafts import Draft
+from frontend._backends.triton.drafts import Draft, Temporary
 from frontend._backends.triton.reshaping import (
-    Temporary,
     copies_for,
     split_in_two,
     with_components_unrolled,
@@ -26,7 +25,7 @@ from frontend._core.dtypes import BOOL, is_half, working_dtype
 from frontend._core.types import Type
 from frontend._ir.host_scans import identity
 
-_TERMS_A_TURN = 4  # where a tile is one term wide
+_TERMS_A_TURN = 4  # the unroll factor of a reduction whose tile is one column wide
 
 
 def drafts_of(loop: Nest, types: Sequence[Type], processors: int) -> tuple[list[Draft], list[Temporary]]:
@@ -66,6 +65,7 @@ def drafts_of(loop: Nest, types: Sequence[Type], processors: int) -> tuple[list[
 
 
 def on_lines(loop: Nest, types: Sequence[Type]) -> Draft:
+    """The draft for a member of a bundle `BY_LINES`."""
     return _Writer(loop, tile_lines(loop), _buffers_of(loop, types)).draft()
 
 
@@ -165,7 +165,7 @@ class _Writer(Writer):
         return bool(self._loop.reduced) and is_per_row(store.address, self._loop.reduced)
 
     def _barrier(self, stores: Iterable[Store]) -> list[str]:
-        """For stores over what other warps may not have loaded yet.
+        """A barrier, if the stores may overwrite what other warps have not loaded yet.
 
         Every warp of a row loads that row's own operands. And a load that serves another output may be
         spread over the warps otherwise than this store is.
@@ -176,6 +176,7 @@ class _Writer(Writer):
         return ["tl.debug_barrier()"] * overwrites
 
     def _at_once(self, definitions: list[str], stores: dict[Store, str]) -> list[str]:
+        """The kernel's lines if it needs no loop: for a map, or for rows that fit one tile."""
         lines = self._before + self._inside
         for place, value in enumerate(self._loop.body):
             if isinstance(value, Reduce):
@@ -189,7 +190,7 @@ class _Writer(Writer):
         """One loop over the row for each stage. What varies along the row is computed again in each."""
         body, stage = self._loop.body, stages(self._loop.body)
         along = [store for store in stores if not self._is_per_row(store)]
-        # They wait for the last pass, as they may overwrite what the others read.
+        # Stores along the row wait for the last pass, as they may overwrite what earlier passes read.
         last = max([max(stage) - 1, *(stage[store.value] for store in along)])
         lines = list(self._before)
         for now in range(max(stage) + 1):
@@ -224,7 +225,7 @@ class _Writer(Writer):
         return f"for start in range({bounds}):"
 
     def _along_row(self, roots: Iterable[int]) -> list[int]:
-        """The values behind `roots` that vary along the row, in order."""
+        """The values that `roots` depend on and that vary along the row, in order."""
         found, stack = set(), list(roots)
         while stack:
             place = stack.pop()
@@ -234,7 +235,7 @@ class _Writer(Writer):
         return sorted(found)
 
     def _reduction(self, place: int, reduction: Reduce) -> tuple[list[str], str, str]:
-        """The lines that start it, that add a tile, and that finish it across the lanes."""
+        """The lines that start a reduction, that add a tile to it, and that finish it across the lanes."""
         if is_scaled_product(reduction):
             return self._scaled_product(place, reduction)
         body, name, inside = self._loop.body, reduction.name.removeprefix("arg"), self._mask({"x"})
@@ -263,7 +264,10 @@ class _Writer(Writer):
         )
 
     def _scaled_product(self, place: int, reduction: Reduce) -> tuple[list[str], str, str]:
-        """A partial product is stored as a complex number, of its fraction and its exponent."""
+        """As `_reduction`, for a product of floats.
+
+        A partial result is stored as a complex number, whose parts are its fraction and its exponent.
+        """
         value, total, exponent = f"v{reduction.operands[0]}", f"total{place}", f"exponent{place}"
         is_partial = self._loop.body[reduction.operands[0]].dtype.kind == "c"
         factor, inside = f"factor{place}", self._mask({"x"})

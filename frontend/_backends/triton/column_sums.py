@@ -1,4 +1,4 @@
-"""Turn the lines for one tile of rows into a walk over many, which sums their columns on the way."""
+"""Wrap the code for one tile of rows in a loop over many tiles, which keeps running sums of the columns."""
 
 import re
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ def added_to_sums(slot: int, value: str) -> str:
 
 
 def walking(lines: list[str], tiling: Tiling, temporaries: Sequence[tuple[int, str, str]]) -> list[str]:
-    """`lines` use `program` for the tile's number. A temporary is a slot, its pointer and its dtype."""
+    """The whole kernel. In `lines`, `program` numbers the tile. A temporary is (slot, pointer, dtype)."""
     once, each_time = _split_by_need(lines, {"program", *(f"sums{~slot}" for slot, _, _ in temporaries)})
     tile, tiles = f"[{tiling.rows}, {tiling.columns}]", f"tl.cdiv(ny, {tiling.rows})"
     return [
@@ -30,7 +30,7 @@ def walking(lines: list[str], tiling: Tiling, temporaries: Sequence[tuple[int, s
 
 
 def _split_by_need(lines: list[str], changing: set[str]) -> tuple[list[str], list[str]]:
-    """The assignments that need none of these names, and the rest. Triton hoists no load past a store."""
+    """The loop-invariant assignments, and the other lines. Triton itself hoists no load past a store."""
     parsed = [(line, set(re.findall(r"\w+", line)), re.match(r"([\w, ]+) = ", line)) for line in lines]
     for _, names, assignment in parsed:
         if assignment and names & changing:

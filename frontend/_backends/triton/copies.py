@@ -29,13 +29,13 @@ def {kernel}(table, {parameters}, OUTWARD: tl.constexpr, WORDS: tl.constexpr):
 
 class Copy(NamedTuple):
     argument: int  # which of a call's arguments is the other end
-    offset: int  # in bytes, past that
+    offset: int  # in bytes, from the address in that argument
     address: int
     nbytes: int  # 0 for an argument that is itself the value, to be stored as 8 bytes
 
 
 class Copier:
-    """A call takes `arguments` unsigned integers. An `outward` one copies from the fixed addresses."""
+    """Called with `arguments` unsigned integers. If `outward`, it copies from the fixed addresses."""
 
     def __init__(self, copies: Sequence[Copy], arguments: int, outward: bool, device: torch.device) -> None:
         step = 8 * _WORDS_A_PROGRAM

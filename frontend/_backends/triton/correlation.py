@@ -1,4 +1,4 @@
-"""The sums of a real signal's windows times some taps."""
+"""Launch the kernel that cross-correlates a real 1-D signal with a vector of taps."""
 
 import torch
 
@@ -13,7 +13,7 @@ _correlate = Handwritten("correlation", "correlate")
 
 
 def correlate(signal: torch.Tensor, taps: torch.Tensor, before: int, after: int) -> torch.Tensor:
-    """The windows start `before` places ahead of the signal, and end `after` places behind it."""
+    """The signal counts as padded with `before` zeros in front and `after` zeros behind."""
     reach = before + len(signal) + after
     results = reach - len(taps) + 1
     if not (before or after) and results < min(len(taps), _FEWEST_RESULTS):  # a matrix with a few long rows

@@ -1,4 +1,4 @@
-"""A kernel's lines and arguments, and the source that makes one launch of one draft or of several."""
+"""Drafts of kernels, and the Triton source that runs one draft, or several, in one launch."""
 
 import itertools
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from frontend._backends.triton.arguments import Argument, address_of, count_of
-from frontend._compiler.bundles import MOST_ABREAST
+from frontend._compiler.bundles import MOST_SIDE_BY_SIDE
 from frontend._compiler.plan import Number
 from frontend._core.dtypes import BOOL, part_dtype
 from frontend._ir.indexing import Complaint
@@ -28,13 +28,21 @@ _WARPS_OF_ONE_PROGRAM = 8
 _FIRST_LINE = "pid = tl.program_id(0)"
 
 
+class Temporary(NamedTuple):
+    """Memory that only one step's kernels use."""
+
+    size: int
+    dtype: np.dtype
+    is_zeroed: bool = False
+
+
 class Check(NamedTuple):
     complaint: Complaint
     high: Number | None  # the upper bound, unless it is in a buffer
 
 
 class Draft(NamedTuple):
-    """Its lines name the program `pid`, the slots `p0`, `p1` and so on, and the numbers `a0`, `a1`."""
+    """A kernel's body and arguments. The lines use `pid`, pointers `p0`, `p1`, ... and numbers `a0`, ..."""
 
     lines: tuple[str, ...]
     programs: int
@@ -47,7 +55,7 @@ class Draft(NamedTuple):
 
     @property
     def counts_programs(self) -> bool:
-        """Then it needs a launch of its own."""
+        """Whether it reads the size of its grid, and so needs a launch of its own."""
         return any("num_programs" in line for line in self.lines)
 
     def parameters(self) -> list[str]:
@@ -87,19 +95,22 @@ def function(name: str, parameters: Sequence[str], lines: Sequence[str], options
 
 
 def side_by_side(drafts: Sequence[Draft]) -> Kernel:
-    """For drafts of the same lines. A table has where each one's programs end, then their arguments."""
+    """One kernel for independent drafts that have the same lines.
+
+    Its table starts with the program id at which each draft ends, and then has a row of arguments for each.
+    """
     first, ends = drafts[0], [*itertools.accumulate(draft.programs for draft in drafts)]
-    table = [*map(count_of, ends), *[_NEVER] * (MOST_ABREAST - len(drafts))]
+    table = [*map(count_of, ends), *[_NEVER] * (MOST_SIDE_BY_SIDE - len(drafts))]
     for draft, start in zip(drafts, [0, *ends]):
         table += count_of(start), *map(address_of, draft.slots), *draft.numbers
     names = first.parameters()
     passed = [
         f"(tl.load(table + {start} + tl.arange(0, {_LANES})) <= pid).to(tl.int32)"
-        for start in range(0, MOST_ABREAST, _LANES)
+        for start in range(0, MOST_SIDE_BY_SIDE, _LANES)
     ]
     lines = [
         _FIRST_LINE,
-        f"row = table + {MOST_ABREAST} + tl.sum({' + '.join(passed)}) * {1 + len(names)}",
+        f"row = table + {MOST_SIDE_BY_SIDE} + tl.sum({' + '.join(passed)}) * {1 + len(names)}",
         "pid -= tl.load(row).to(tl.int32)",
     ]
     for place, (name, dtype) in enumerate(itertools.zip_longest(names, first.dtypes), 1):
@@ -113,7 +124,7 @@ def side_by_side(drafts: Sequence[Draft]) -> Kernel:
 
 
 def in_turn(drafts: Sequence[Draft], in_one_program: bool) -> Draft:
-    """Each program does its part of one draft after another, or else one program does all of each."""
+    """Run the drafts in order: each program its own tile of each, or else one program all of them."""
     slots: dict[int, np.dtype] = {}
     numbers: list[Argument] = []
     parts: dict[tuple[str, ...], str] = {}
@@ -139,7 +150,7 @@ def in_turn(drafts: Sequence[Draft], in_one_program: bool) -> Draft:
 
 
 def on_fewer_programs(draft: Draft, programs: int) -> Draft:
-    """Each does the work of several, one after another."""
+    """The draft on a smaller grid, in which each program loops over several tiles."""
     loop = f"for turn in range(tl.program_id(0), tl.cast(a{len(draft.numbers)}, tl.int32), {programs}):"
     lines = loop, "    pid = tl.cast(turn, tl.int32)", *(f"    {line}" for line in draft.lines)
     return draft._replace(lines=lines, programs=programs, numbers=(*draft.numbers, count_of(draft.programs)))

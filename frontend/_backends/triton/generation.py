@@ -6,10 +6,17 @@ from typing import NamedTuple
 
 from frontend._backends.triton.arguments import Argument, count_of
 from frontend._backends.triton.codegen import drafts_of, on_lines
-from frontend._backends.triton.drafts import Draft, Kernel, finished, in_turn, on_fewer_programs, side_by_side
-from frontend._backends.triton.reshaping import Temporary
+from frontend._backends.triton.drafts import (
+    Draft,
+    Kernel,
+    Temporary,
+    finished,
+    in_turn,
+    on_fewer_programs,
+    side_by_side,
+)
 from frontend._backends.triton.tiling import resident_programs
-from frontend._compiler.bundles import FEWEST_ABREAST
+from frontend._compiler.bundles import FEWEST_SIDE_BY_SIDE
 from frontend._compiler.plan import BY_LINES, SIDE_BY_SIDE, Bundle, Step
 from frontend._core.types import Type
 
@@ -34,7 +41,9 @@ def generate(step: Step, types: Sequence[Type], processors: int) -> Code:
         temporaries += more
     drafts = [draft for member in members for draft in member]
     if how == SIDE_BY_SIDE:
-        kernels = [kernel for stage in itertools.zip_longest(*members) for kernel in _abreast(stage)]
+        kernels = [
+            kernel for stage in itertools.zip_longest(*members) for kernel in _side_by_side_kernels(stage)
+        ]
     elif how == BY_LINES:
         draft, most = in_turn(drafts, False), resident_programs(step.nests()[-1], processors)
         kernels = [finished(draft if most is None else on_fewer_programs(draft, most))]
@@ -53,13 +62,13 @@ def _with_temporaries_from(first: int, draft: Draft) -> Draft:
     return draft._replace(slots=tuple([slot - first if slot < 0 else slot for slot in draft.slots]))
 
 
-def _abreast(drafts: Iterable[Draft | None]) -> Iterator[Kernel]:
-    """Sizes may have given nests of one structure different tiles."""
+def _side_by_side_kernels(drafts: Iterable[Draft | None]) -> Iterator[Kernel]:
+    """A kernel for each group of equal drafts. Nests of one structure may differ in their tiles."""
     alike: dict[tuple[object, ...], list[Draft]] = {}
     for draft in filter(None, drafts):
         alike.setdefault((draft.lines, draft.dtypes, *draft.options.items()), []).append(draft)
     for group in alike.values():
-        if 2 * len(group) >= FEWEST_ABREAST and not group[0].counts_programs:
+        if 2 * len(group) >= FEWEST_SIDE_BY_SIDE and not group[0].counts_programs:
             yield side_by_side(group)
         else:
             yield from map(finished, group)

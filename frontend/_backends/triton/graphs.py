@@ -27,7 +27,7 @@ _address = torch.Tensor.data_ptr
 
 
 class PlanGraph:
-    """`moving` are the slots of inputs that are copied in. `words` launches of a run may report a fault."""
+    """`moving` are the slots of the inputs that are copied in. `words` counts a run's fault words."""
 
     def __init__(
         self, executable: Executable, plan: Plan, device: torch.device, given: list[Any], dynamic: list[Any],
@@ -49,7 +49,7 @@ class PlanGraph:
                 slots[slot] = staged[slot] = memory[: types[slot].size].view(types[slot].shape)
             faults.with_captured_words(words, device, lambda: run_steps(executable, run, False))
 
-        # Only addresses are kept. Graphs share their memory, as each is done with it when its call returns.
+        # Only addresses are kept. Graphs share one pool, as none needs its memory between replays.
         copies = counts.copies
         self._graph = captured(work, device)
         counts.copies = copies
@@ -120,7 +120,7 @@ class PlanGraph:
 
 
 def are_identical(first: list[Any], second: list[Any]) -> bool:
-    """Equal numbers of one class are, but for the sign of a zero, which a complex number may hide."""
+    """Whether two lists of numbers have the same types and bits. `==` alone would miss a zero's sign."""
     if all(map(operator.is_, first, second)):
         return True
     kinds = [*map(type, first)]

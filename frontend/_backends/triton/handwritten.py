@@ -1,4 +1,4 @@
-"""Launch a kernel of the `kernels` package as generated ones are launched, so with no import of Triton."""
+"""Launch hand-written kernels of the `kernels` package like generated ones, without importing Triton."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,9 +15,9 @@ from tritonops.runtime import devices
 
 
 class Handwritten:
-    """The kernel takes aligned tensors, then numbers that are not negative, then constants.
+    """A kernel that takes aligned tensors, then non-negative integers, then constants.
 
-    A caller holds the lock.
+    The caller must hold the core's lock, as the buffer of arguments is shared.
     """
 
     def __init__(self, module: str, name: str) -> None:
@@ -43,7 +43,7 @@ def empty(size: int, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
 
 
 def aligned(tensor: torch.Tensor) -> torch.Tensor:
-    """Dense, and at an address that the kernels take."""
+    """The tensor, or a copy of it, that is contiguous and aligned as the kernels assume."""
     if tensor.is_contiguous() and tensor.data_ptr() % ALIGNMENT == 0:
         return tensor
     counts.copies += 1
@@ -51,6 +51,6 @@ def aligned(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def spans(length: int, tile: int, most: int) -> tuple[int, int]:
-    """Cut `length` into at most so many spans of whole tiles. Gives their number and their length."""
+    """Cut `length` into at most `most` spans of whole tiles. Returns their number and their length."""
     span = devices.ceil_div(length, max(most, 1) * tile) * tile
     return devices.ceil_div(length, span), span

@@ -28,7 +28,7 @@ _HELPERS = (
 )
 _loaded: dict[tuple[binaries.Source, torch.device], driver.Function] = {}
 
-# It takes the tensors by slot, and the dynamic values. Its caller counts the launch.
+# Launches a kernel, given the tensors by slot and the dynamic values. The caller counts the launch.
 Run = Callable[[Sequence[Any], list[Any]], None]
 
 

@@ -1,4 +1,4 @@
-"""All the entries of one small matrix, as a few vector loads, or as one store in memory order."""
+"""Load the entries of a tiny matrix as a few vectors, and store them at once in memory order."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -16,12 +16,12 @@ _LOADS, _VECTOR_BYTES = 16, 16
 
 
 def _fill_each_place(addresses: Sequence[Address], tiling: Tiling) -> bool:
-    """Whether they are, in their order, the elements between one iteration's place and the next one's."""
+    """Whether the addresses are consecutive, and successive iterations leave no gap between them."""
     first, count = addresses[0], len(addresses)
     if tiling.y or len(tiling.x) != 1:
         return False
     wanted = [(first.slot, linear.combine([linear.offset(i)], [1], first.form), ()) for i in range(count)]
-    return [address[:3] for address in addresses] == wanted and tiling.x[0].strides[first.form] == count
+    return [address.location for address in addresses] == wanted and tiling.x[0].strides[first.form] == count
 
 
 def can_join_stores(stores: Sequence[Store], tiling: Tiling) -> bool:
@@ -29,7 +29,7 @@ def can_join_stores(stores: Sequence[Store], tiling: Tiling) -> bool:
 
 
 def loads_to_join(loop: Nest, tiling: Tiling) -> tuple[tuple[int, ...], ...]:
-    """For each matrix, the places of its entries in the body."""
+    """For each matrix that can be loaded as vectors, the positions of its loads in the body."""
     if loop.reduced or any(store.mode != "store" for store in loop.stores):
         return ()
     by_slot: dict[int, dict[int, Address]] = defaultdict(dict)
@@ -46,7 +46,7 @@ def loads_to_join(loop: Nest, tiling: Tiling) -> tuple[tuple[int, ...], ...]:
 
 
 def joined_loads(places: Sequence[int], buffer: str, itemsize: int) -> str:
-    """A vector stays in its thread. As one tile, the entries would each change threads between barriers."""
+    """A load for each 16 bytes, which stay in their thread. One wide load would cost barriers."""
     width, lines = _VECTOR_BYTES // itemsize, []
     shape = [1, MATRICES_A_TILE, *[2] * (width.bit_length() - 1)]
     for first in range(0, _LOADS, width):
@@ -57,7 +57,7 @@ def joined_loads(places: Sequence[int], buffer: str, itemsize: int) -> str:
 
 
 def _splits(places: Sequence[int]) -> list[str]:
-    """The first name holds them all, and then each half of them is held by its own first name."""
+    """Lines that unpack a vector, held by the first variable, into all the variables by halving it."""
     if len(places) == 1:
         return []
     halving = f"v{places[0]}, v{places[1]} = tl.split(v{places[0]})"
@@ -65,7 +65,7 @@ def _splits(places: Sequence[int]) -> list[str]:
 
 
 def joined_store(stores: Sequence[Store], pointer: str) -> str:
-    """`pointer` is that of the first."""
+    """One store in place of all `stores`. `pointer` is that of the first."""
     width, tile = ceil_pow2(len(stores)), [1, MATRICES_A_TILE]
     values = [f"tl.broadcast_to(v{stores[i % len(stores)].value}, {tile})" for i in range(width)]
     entry = f"tl.arange(0, {width})"

@@ -7,7 +7,7 @@ from tritonops.runtime import devices, driver
 from tritonops.runtime.devices import ceil_div, ceil_pow2
 
 _DIGITS, _COUNTED_TILE, _COUNTING_PROGRAMS_A_PROCESSOR = 256, 2048, 4
-# Of a thread that moves values: by their bytes, and whether their places go along.
+# For a thread of `move`: its items, by (itemsize, whether indices are moved too), and its registers.
 _ITEMS, _REGISTERS = {(4, False): 20, (8, False): 16, (4, True): 16, (8, True): 12}, 80
 _MOST_SPANS = 1024
 _TILE, _WARPS, _SELECTING_PROGRAMS_A_PROCESSOR, _RANKS_A_PROGRAM = 2048, 8, 6, 4
@@ -35,7 +35,7 @@ def _spans(x: torch.Tensor, tile: int, programs_a_processor: int) -> tuple[int, 
 
 
 def sort(x: torch.Tensor, gives_places: bool) -> torch.Tensor:
-    """Stable, for 32 or 64 bits. It gives the values, or as int32 the places that they came from."""
+    """A stable sort of 32-bit or 64-bit values. With `gives_places`, it returns their int32 indices."""
     x, device, passes, items = aligned(x), x.device, x.itemsize, _ITEMS[x.itemsize, gives_places]
     rows, length, count, span = _spans(x, _COUNTED_TILE, _COUNTING_PROGRAMS_A_PROCESSOR)
     tiles = rows * ceil_div(length, _DIGITS * items)
@@ -52,7 +52,7 @@ def sort(x: torch.Tensor, gives_places: bool) -> torch.Tensor:
 
 
 def select(keys: torch.Tensor, ranks: torch.Tensor, partitions: bool) -> torch.Tensor:
-    """The places of each row's ranks; or if it `partitions`, an order that has its one rank right."""
+    """The indices of each row's `ranks`. If it `partitions`, argpartition's order for a row's one rank."""
     keys, ranks, device = aligned(keys), aligned(ranks), keys.device
     (rows, length, count, span), a_row = _spans(keys, _TILE, _SELECTING_PROGRAMS_A_PROCESSOR), ranks.shape[-1]
     out = empty((keys if partitions else ranks).numel(), torch.int64, device)

@@ -53,14 +53,14 @@ class PlanReplayer:
         self._plan, self._device, self._pools_results = plan, device, pools_results
         self._arrays = [slot for slot in plan.inputs.values() if slot not in executable.scalar_slots]
         self._moving: set[int] = set()
-        self._words = 0  # the launches of one run that may report a fault
+        self._words = 0  # fault words: one for each launch of a run that may report a fault
         self._addresses: dict[int, int] = {}
         self._arrivals: dict[int, int] = {}  # by slot: the call at which its address was new
         self._calls = self._plain_runs = self._captures = 0
         self._this_thread = threading.local()
         self._graph: PlanGraph | None = None
         self._unfitting: list[Any] = []  # the last dynamic values that the graph was not made for
-        self._misses = 0  # calls in a row with those
+        self._misses = 0  # consecutive calls with those same values
 
     def graph_for(self, slots: list[Any], dynamic: list[Any]) -> PlanGraph | None:
         graph = self._graph
@@ -116,7 +116,7 @@ class PlanReplayer:
                     self._words,
                     self._pools_results,
                 )
-            except Exception as error:  # nothing has run, and the plain way will say what is wrong
+            except Exception as error:  # nothing has run, and running the steps will raise any real error
                 if is_interrupt(error):
                     raise
                 message = f"capturing a CUDA graph failed, so the plan runs without: {error}"

@@ -1,12 +1,10 @@
-"""Change a loop into others that give the same results, and suit the device better."""
+"""Transform a loop into equivalent ones that suit a GPU better: unrolled, or split into two kernels."""
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
-
-import numpy as np
 
 from frontend._backends.dims import Dim
+from frontend._backends.triton.drafts import Temporary
 from frontend._compiler import linear
 from frontend._compiler.fusion import MOST_NODES_IN_A_KERNEL, SMALL_LOOP
 from frontend._compiler.plan import Address, Compute, Load, Nest, Number, Reduce, Store, Value, Within
@@ -29,14 +27,6 @@ from frontend._ir.elementwise import add, bitwise_and, equal, where
 
 _LONGEST_SHORT_AXIS = 4
 _MOST_COPIES, _MOST_COPIED_ELEMENTS, _FEWEST_TERMS_A_COPY = 64, 2**19, 8
-
-
-class Temporary(NamedTuple):
-    """Memory that only one step's kernels use."""
-
-    size: int
-    dtype: np.dtype
-    is_zeroed: bool = False
 
 
 def with_short_axis_unrolled(loop: Nest) -> Nest:
@@ -67,7 +57,7 @@ def with_short_axis_unrolled(loop: Nest) -> Nest:
 
 
 def with_components_unrolled(loop: Nest) -> Nest:
-    """Give one thread all the components of a place, if each is computed in its own way."""
+    """Unroll a short last axis if each of its components is computed by a different expression."""
     axis = len(loop.shape) - 1
     if loop.reduced or axis < 1 or is_symbolic(size := loop.shape[axis]) or not 1 < size <= MOST_COMPONENTS:
         return loop
@@ -89,7 +79,7 @@ def with_components_unrolled(loop: Nest) -> Nest:
 
 
 def _folded_into(body: Values, values: Sequence[Value], index: Sequence[linear.Linear]) -> list[int]:
-    """Add the values at this index, with the bounds that it decides taken out. Gives their places."""
+    """Append `values` at `index`, folding the bounds that become constant. Returns their new positions."""
     places: list[int] = []
     truths: dict[int, bool] = {}
     for value in values:
@@ -108,7 +98,7 @@ def _folded_into(body: Values, values: Sequence[Value], index: Sequence[linear.L
 
 
 def split_in_two(loop: Nest, splits: int) -> tuple[Nest, Nest, list[Temporary]]:
-    """A loop whose programs store partial results, one that combines those in a fixed order, and their types.
+    """Split a reduction: a loop for partial results, one that combines them in order, and the temporaries.
 
     The temporaries are the slots ~0, ~1 and so on. No reduction in the loop may wait for another.
     """
@@ -162,14 +152,20 @@ def with_partial_column_sums(
     return loop._replace(stores=tuple(stores)), Nest(shape, tuple(body), tuple(totals), (0,)), temporaries
 
 
-def copies_for(loop: Nest, target: int) -> int:
-    """Atomics on one address take turns. So many terms for few places go to several copies of those."""
+def is_large_scatter_add(loop: Nest, target: int) -> bool:
+    """Whether the loop only adds many 32-bit or 64-bit terms atomically, to a target of known size."""
     (store, *others), terms = loop.stores, hint(math.prod(loop.shape))
     if others or store.mode != "atomic_add" or terms <= SMALL_LOOP or is_symbolic(target):
-        return 1
+        return False
     dtype = loop.body[store.value].dtype
-    if dtype.kind not in "fi" or dtype.itemsize < 4:
+    return dtype.kind in "fi" and dtype.itemsize >= 4
+
+
+def copies_for(loop: Nest, target: int) -> int:
+    """How many copies of its target a scatter should add to, as atomics on one address are serialised."""
+    if not is_large_scatter_add(loop, target):
         return 1
+    terms = hint(math.prod(loop.shape))
     most = min(_MOST_COPIES, _MOST_COPIED_ELEMENTS // target, terms // (_FEWEST_TERMS_A_COPY * target))
     return 1 << max(most.bit_length() - 1, 0)
 

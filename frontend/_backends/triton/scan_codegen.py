@@ -6,11 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 
 from frontend._backends.dims import extent, scan_dims
-from frontend._backends.triton.drafts import HEADER, Draft
-from frontend._backends.triton.reshaping import Temporary
+from frontend._backends.triton.drafts import HEADER, Draft, Temporary, function
 from frontend._backends.triton.writer import Writer, literal, template
 from frontend._compiler.plan import Load, Nest, Scan, Scanned, Store, Value
-from frontend._compiler.values import behind
+from frontend._compiler.values import dependencies
 from frontend._core.dtypes import BOOL, COMPLEX64, INT64, is_half, kind, working_dtype
 from frontend._core.program import Program
 from frontend._core.views import IDENTITY
@@ -25,7 +24,7 @@ from tritonops._scan.kernels.parts import read, working, write
 from tritonops._scan.kernels.skeleton import scan
 from tritonops._scan.kernels.states import flagged
 """
-_PARAMETERS = "context, y, x, yin, xin"
+_PARAMETERS, _OPTIONS = ("context", "y", "x", "yin", "xin"), "OPTIONS: tl.constexpr"
 
 
 def generate_scan(
@@ -73,15 +72,11 @@ class _ScanWriter(Writer):
         load, store = self._load(), self._store()
         context = ", ".join(self._parameters()) + ","
         board = self._pointer_to(~0) if self.board else "None"
-        functions = {
-            f"load({_PARAMETERS}, OPTIONS: tl.constexpr)": [f"{context} = context", *load],
-            f"store({_PARAMETERS}, state, OPTIONS: tl.constexpr)": [f"{context} = context", *store],
-        }
-        if isinstance(self._scan.combiner, Program):
-            functions |= _combine(self._scan.combiner)
         head = HEADER + _IMPORTS
-        for signature, lines in functions.items():
-            head += f"\n\n@triton.jit\ndef {signature}:\n" + "".join(f"    {line}\n" for line in lines)
+        head += function("load", [*_PARAMETERS, _OPTIONS], [f"{context} = context", *load])
+        head += function("store", [*_PARAMETERS, "state", _OPTIONS], [f"{context} = context", *store])
+        if isinstance(self._scan.combiner, Program):
+            head += _combine(self._scan.combiner)
         combine = f'combiner("{self._kind}", {self._parts}, {self._has_resets})' if self._kind else "combine"
         is_checked = self._kind in RECURRENCES
         mend = f"walk_{self._kind}" if is_checked else None
@@ -110,7 +105,7 @@ class _ScanWriter(Writer):
         rounded = f"{state} != 0" if value.dtype == BOOL else f"{state}.to(tl.{value.dtype.name})"
         return rounded + ".to(tl.float32)" * is_half(value.dtype), {"y", "x"}
 
-    # As one int64, a complex64 forms vectors with its neighbours, and is prefetched.
+    # These three overrides move a complex64 as one int64, so that Triton vectorises and prefetches it.
 
     def _offset_by(self, dtype: np.dtype, pointer: str, *offsets: str) -> str:
         if dtype != COMPLEX64:
@@ -136,7 +131,7 @@ class _ScanWriter(Writer):
             first = self._size(self._problem.length - 1) if scan.reverse else "0"
             shift = [f"follows = x != {first}", f"x, xin = x {'+' if scan.reverse else '-'} 1, xin & follows"]
         self._begin_function()
-        body = self._define_all(behind(self._loop.body, scan.values))
+        body = self._define_all(dependencies(self._loop.body, scan.values))
         if self._kind is None:
             state = ", ".join(
                 _as_state(f"v{value}", dtype) for value, dtype in zip(scan.values, self._dtypes)
@@ -156,7 +151,7 @@ class _ScanWriter(Writer):
 
     def _store(self) -> list[str]:
         self._begin_function()
-        stores = self._define_all(behind(self._loop.body, [store.value for store in self._loop.stores]))
+        stores = self._define_all(dependencies(self._loop.body, [store.value for store in self._loop.stores]))
         for store in self._loop.stores:
             pointer, _ = self._pointer(store.address)
             places = f"{pointer} + tl.zeros_like(x) + tl.zeros_like(y)"
@@ -171,7 +166,7 @@ def _parts(value: str, dtype: np.dtype) -> list[str]:
 
 
 def _as_state(value: str, dtype: np.dtype) -> str:
-    """The skeleton moves whole 32-bit words."""
+    """A value as fields of the scan's state, which must be whole 32-bit words."""
     return f"{value}.to(tl.int32)" if working_dtype(dtype).itemsize < 4 else ", ".join(_parts(value, dtype))
 
 
@@ -183,8 +178,11 @@ def _from_state(parts: list[str], dtype: np.dtype) -> str:
     return f"{parts[0]}.to(tl.{dtype.name})" if working_dtype(dtype).itemsize < 4 else parts[0]
 
 
-def _combine(program: Program) -> dict[str, list[str]]:
-    """A combiner can read nothing but its arguments, so what it captured is scanned along, unchanged."""
+def _combine(program: Program) -> str:
+    """The source of a user's combiner.
+
+    It can read nothing but its arguments, so the values that it captured are scanned along, unchanged.
+    """
     count = len(program.outputs)
     widths = [len(_parts("", type.dtype)) for type in program.inputs[count:]]
     earlier, later = (
@@ -198,9 +196,9 @@ def _combine(program: Program) -> dict[str, list[str]]:
     for place, (op, params, type, operands, _) in enumerate(program.operations, len(program.inputs)):
         form = "{0}" if op is IDENTITY else template(op, params, program.type_of(operands[-1]).dtype)
         text = form.format(*(f"v{operand}" for operand in operands))
-        if op is CAST and is_half(type.dtype):  # but for those, 16-bit floats are scanned in float32
+        if op is CAST and is_half(type.dtype):  # only an explicit cast rounds: the scan is in float32
             text = f"({text}).to(tl.{type.dtype.name}).to(tl.float32)"
         lines.append(f"v{place} = {text}")
     results = [_as_state(f"v{output}", program.type_of(output).dtype) for output in program.outputs]
     parameters, results = itertools.chain(*earlier, *later), [*results, *itertools.chain(*later[count:])]
-    return {f"combine({', '.join(parameters)})": [*lines, f"return ({', '.join(results)},)"]}
+    return function("combine", [*parameters], [*lines, f"return ({', '.join(results)},)"])

@@ -15,7 +15,8 @@ from tritonops.runtime import faults
 from tritonops.runtime.graphs import Graph, can_capture
 
 ALIGNMENT = 16  # kernels are compiled for buffers that start at a multiple of this
-# Rows that start elsewhere are padded, which takes a second copy of the stack; or else copied at their step.
+# Unaligned rows are padded, at the cost of a second copy of the stack. Long rows of a large stack are not:
+# the loop copies each of those when it gets there.
 _MOST_BYTES_TO_PAD, _LONG_ROW = 2**20, 2**12
 
 
@@ -78,5 +79,5 @@ class _Recording:
 
 
 def captured(work: Callable[[], None], device: torch.device) -> Graph[None]:
-    """An interrupt could leave torch on the stream that captures, so it waits."""
+    """Capture `work` as a CUDA graph. Interrupts wait, as one could leave torch on the capturing stream."""
     return uninterrupted(lambda: Graph(work, device, shares_memory=True, counts=counts))

@@ -32,11 +32,11 @@ class StreamOrder:
             if cards.is_forked():
                 raise RuntimeError(f"this array is on {self._device}, but {cards.FORKED}")
             with torch.cuda.device(self._device):
-                if torch.cuda.is_current_stream_capturing():  # it may not wait for work outside the capture
+                if torch.cuda.is_current_stream_capturing():  # a capture may not wait for outside work
                     return
                 self._change(torch.cuda.current_stream())
         if self._has_changed:
-            # Or torch would reuse freed memory as soon as the stream that allocated it is done with it.
+            # Otherwise torch would reuse freed memory once the stream that allocated it is done with it.
             for tensor in data:
                 if isinstance(tensor, torch.Tensor) and tensor.get_device() == self._index:
                     tensor.record_stream(self._stream)

@@ -1,4 +1,4 @@
-"""Between NumPy's arrays and dtypes, and torch's."""
+"""Convert between NumPy's arrays and dtypes and torch's, and view a call's operands as tensors."""
 
 import functools
 from collections.abc import Callable
@@ -25,7 +25,7 @@ def numpy_dtype(dtype: torch.dtype) -> np.dtype:
 
 
 def as_tensor(values: np.ndarray) -> torch.Tensor:
-    """A tensor on the same memory if torch can describe it, else on a copy. Treat it as `values` is."""
+    """A tensor on the same memory if torch can describe it, else on a copy. Never write a read-only one."""
     if min(values.strides, default=0) < 0:
         values = values.copy()
     elif not values.flags.writeable:  # torch warns of these, although nothing will be written
@@ -68,6 +68,8 @@ def fetcher(operand: Strided | Number, lends: bool = False) -> Callable[[list[An
 
 
 class _Writable:
+    """Exposes a read-only array's memory as writable, and keeps that array alive."""
+
     def __init__(self, values: np.ndarray) -> None:
         self._owner = values
         interface = values.__array_interface__

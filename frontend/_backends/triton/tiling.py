@@ -31,7 +31,7 @@ _LINES_TILE, _SWEEPS_A_PROCESSOR = 128, 4
 _PAIR_ROWS, _PAIR_WARPS = 512, 4
 _GUARDED_ROWS = 512
 _PROGRAMS_A_PROCESSOR = 8
-# Where columns are summed too. Every warp of a row repeats that row's own work, so a row gets few.
+# For kernels with column sums. Every warp of a row repeats that row's scalar work, so a row gets few warps.
 _COLUMNS_A_WARP, _WALKED_A_WARP, _WALKING_WARPS_A_PROCESSOR = 256, 512, 16
 _PARTIAL_SUMS_TILE = (8, 512)
 # Each lane of a reduction adds at most this many terms in a row, which bounds its rounding error.
@@ -48,9 +48,9 @@ class Tiling(NamedTuple):
     warps: int = 4
     holds_rows: bool = False  # a tile is as wide as a row, so no loop is needed
     copies: int = 1  # of a scatter's target, so that its atomics seldom meet
-    has_bins: bool = False  # those copies are each program's own, in shared memory
-    joins_stores: bool = False  # those of a matrix's entries
-    joined_loads: tuple[tuple[int, ...], ...] = ()  # for each matrix, their places in the body
+    has_bins: bool = False  # the copies are each program's own, in shared memory
+    joins_stores: bool = False  # a tiny matrix's entries are stored at once
+    joined_loads: tuple[tuple[int, ...], ...] = ()  # for each tiny matrix, the loads that become vectors
     walkers: int = 0  # programs that share all the rows, each with running sums of the columns
 
     def programs(self, reduces: bool) -> int:
@@ -82,12 +82,12 @@ def tile(loop: Nest, processors: int) -> Tiling:
 
 
 def tile_lines(loop: Nest) -> Tiling:
-    """In the order of its axes, so that loops of one shape give each program the same iterations."""
+    """A flat tiling in axis order, so that loops of one shape give each program the same iterations."""
     return Tiling([], merged(long_axes(loop)[0].values()), 1, _LINES_TILE, "")
 
 
 def resident_programs(loop: Nest, processors: int) -> int | None:
-    """A sweep across memory uses a cache line for several turns, if only so many tiles are under way."""
+    """A cap on the grid of a strided sweep, so that its cache lines last until they are reused, or None."""
     dims = tile_lines(loop).x
     most = _SWEEPS_A_PROCESSOR * processors
     is_across = bool(dims) and any(abs(hint(stride)) > 1 for stride in dims[-1].strides.values())
@@ -99,7 +99,7 @@ def _blocks(dims: Sequence[Dim], block: int) -> int:
 
 
 def _holds(columns: int, terms: int) -> bool:
-    """Whether a tile is as wide as a row. Only a yes needs a guard."""
+    """Whether a tile is as wide as a row. With symbols, only the answer yes leaves a guard."""
     return hint(terms) <= columns and terms <= columns
 
 
@@ -141,14 +141,14 @@ def _tile_column_sums(kept: list[Dim], reduced: list[Dim], processors: int) -> T
 
 
 def tile_partial_sums(loop: Nest) -> Tiling:
-    """For a sum over axis 0 that is too short to split, so that narrow tiles must give it programs."""
+    """The tiling that adds up partial column sums. They are too short to split, so its tiles are narrow."""
     dims, (lead, *_), _ = long_axes(loop)
     down = [dims.pop(0)] if 0 in dims else []
     return Tiling(collapsed(list(dims.values()), lead), down, *_PARTIAL_SUMS_TILE, "")
 
 
 def _columns_for_registers(body: Sequence[Value]) -> int:
-    """Of a long row's tile. With over 64 registers a thread, not all its programs run at once."""
+    """The width of a long row's tile. With over 64 registers a thread, not all programs are resident."""
     reductions = [value for value in body if isinstance(value, Reduce)]
     totals = {(value.name.removeprefix("arg"), value.operands[0]) for value in reductions}
     has_pair = any(len(value.operands) > 1 or is_scaled_product(value) for value in reductions)
@@ -171,7 +171,7 @@ def _tile_reduction(loop: Nest, kept: list[Dim], reduced: list[Dim], lead: Linea
         or all(any(hint(dim.strides[address.form]) for dim in dims) for dims in (kept, reduced))
     ]
     if not (is_small or in_full) and outputs >= _PAIR_ROWS:
-        # Pairs of two lists. A thread keeps its rows' operands, and all threads take one term at a time.
+        # An all-pairs loop. A thread keeps its rows' operands, and all threads take one term at a time.
         return Tiling(kept, reduced, _PAIR_ROWS, 1, "", warps=_PAIR_WARPS)
 
     if kept and distance(kept[-1], lead) < distance(reduced[-1], lead) and (terms > 8 or not is_small):

@@ -10,12 +10,12 @@ import torch
 
 from tritonops.runtime import devices
 
-# Two are pinned at a time, and torch never returns those. Less has too few huge pages for the threads.
+# Two pieces are pinned, and torch never frees them. A smaller piece has too few huge pages for the threads.
 PIECE_BYTES = 2**25
 
 
 def upload(source: torch.Tensor, target: torch.Tensor) -> None:
-    """It has read the source when it returns, and the last pieces are under way."""
+    """On return the source has been read, though the last pieces may still be under way."""
     under_way: deque[torch.cuda.Event] = deque()
     for piece, on_card in zip(_pieces(source), _pieces(target)):
         if len(under_way) == 2:
@@ -51,5 +51,5 @@ def _pieces(dense: torch.Tensor) -> tuple[torch.Tensor, ...]:
 
 
 def _pinned(like: torch.Tensor) -> torch.Tensor:
-    """Of one size, so that torch's cache has it. That reuses none before its copies are done."""
+    """A staging buffer. All have one size, to hit torch's cache, which reuses none before its copy ends."""
     return torch.empty(PIECE_BYTES, dtype=torch.uint8, device="cpu", pin_memory=True)[: len(like)]

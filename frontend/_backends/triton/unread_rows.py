@@ -13,7 +13,7 @@ _SHORTEST_ROW_BYTES = 128
 
 
 def guarded_loads(loop: Nest) -> dict[int, tuple[int, bool]]:
-    """For a load's place in the body: the place of a condition, and the value of it that needs the load."""
+    """By a load's position in the body: its condition's position, and the truth value that selects it."""
     selections = [
         value.operands for value in loop.body if isinstance(value, Compute) and value.op is where.primitive
     ]

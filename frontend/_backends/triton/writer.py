@@ -23,7 +23,7 @@ from tritonops.runtime.devices import LARGEST_NARROW_INDEX
 
 
 class Writer:
-    """A subclass names `y` and `x`, a tile's place in the two groups of dims, and masks `yin` and `xin`."""
+    """A subclass's lines define the indices `y` and `x` in the two groups of dims, and `yin`, `xin`."""
 
     def __init__(
         self,
@@ -79,7 +79,7 @@ class Writer:
         return f"a{len(self._numbers) - 1}"
 
     def _size(self, number: int, vectors: bool = False) -> str:
-        """Passed as a count of vectors, a number is known to the compiler as a multiple of one."""
+        """An expression for a size. With `vectors` it is passed in vectors, so Triton sees it is aligned."""
         if vectors:
             return (
                 f"tl.cast({self._argument(count_of(number // self._vector))}, {self._index}) * {self._vector}"
@@ -124,7 +124,7 @@ class Writer:
         self._offsets[form] = name, varies
 
     def _is_aligned(self, form: Linear, dims: list[Dim]) -> bool:
-        """Whether its tiles start at whole vectors, if it does itself."""
+        """Whether every tile of the form starts at a whole vector, given that the form's start does."""
         group = self._vectorised
         if not group or self._groups[group][-1].strides[form] != 1:
             return False
@@ -144,7 +144,7 @@ class Writer:
         return self._offset_by(self._buffers[address.slot][1], *terms), varies
 
     def _offset_by(self, dtype: np.dtype, pointer: str, *offsets: str) -> str:
-        """A pointer to complex numbers points to parts. Doubled, an offset might overflow."""
+        """A complex buffer is addressed in parts. Offsets are added twice, as doubling might overflow."""
         return " + ".join([pointer, *offsets * (2 if dtype.kind == "c" else 1)])
 
     def _define(self, value: Value, guard: tuple[int, bool] | None) -> tuple[str, set[str]]:
@@ -172,7 +172,7 @@ class Writer:
             (offset, varies), unsigned = self._offset(value.form), self._index.replace("int", "uint")
             text = f"{offset}.to({unsigned}) < {self._size(value.limit)}.to({unsigned})"
         elif isinstance(value, Reduce):
-            varies, text = {"y"}, ""  # how depends on the tile
+            varies, text = {"y"}, ""  # the subclass writes it, as it depends on the tile
         else:
             assert isinstance(value, Compute)
             varies = set().union(*(self._varies[operand] for operand in value.operands))

@@ -1,4 +1,4 @@
-"""The polynomials with which MT19937 jumps. One over GF(2) is held as the bits of an integer.
+"""Jump-ahead polynomials for MT19937. A polynomial over GF(2) is held as the bits of an integer.
 
 If `t**J` is the sum of some `t**e` modulo the characteristic polynomial, word `n + J` of the raw stream
 is the exclusive or of the words `n + e`.
@@ -20,7 +20,7 @@ def _exponents(polynomial: int) -> np.ndarray:
 
 @functools.cache
 def _characteristic() -> list[int]:
-    """Its exponents, by Horner's rule over the bits of the twist."""
+    """The exponents of the characteristic polynomial, by Horner's rule over the bits of the twist."""
     polynomial = 1
     for bit in range(32):
         shift = int(bit < 31)
@@ -44,5 +44,5 @@ def _power(doublings: int) -> int:
 
 
 def jump_exponents(distance: int) -> np.ndarray:
-    """`distance` is a power of two."""
+    """The exponents of `t**distance` modulo the characteristic polynomial. `distance` is a power of two."""
     return _exponents(_power(distance.bit_length() - 1))

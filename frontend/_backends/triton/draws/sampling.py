@@ -16,7 +16,7 @@ from frontend._core.counts import counts
 from tritonops.runtime import devices
 
 _THREADS, _ITEMS = 128, 4
-_PART, _GROUP, _MOST_GROUPS = 128, 63 * 128, 4096  # the places of a lane that counts, and of its program
+_PART, _GROUP, _MOST_GROUPS = 128, 63 * 128, 4096  # attempts per lane and per program of `count`
 _MOST_ATTEMPTS = _MOST_GROUPS * _GROUP - _PART  # in a round, which bounds the memory for their words
 _SUCCESSES = {"normal": 0.978, "exponential": 0.966, "polar": math.pi / 4}  # for each place in the stream
 
@@ -46,7 +46,7 @@ def drawn(
 
 
 def plain(source: Source, count: int, dtype: np.dtype) -> torch.Tensor:
-    """Words as uint32, or float64 in [0, 1)."""
+    """The stream's own values: uint32 words, or float64 in [0, 1)."""
     values = source.peek(count, torch_dtype(dtype))
     source.skip(count, values.dtype)
     return values
@@ -60,7 +60,7 @@ def ziggurat(source: Source, count: int, dtype: np.dtype, name: str) -> torch.Te
 
 
 def polar(source: Source, count: int, dtype: np.dtype) -> torch.Tensor:
-    """`count` is even."""
+    """Normal values by the polar method, which gives pairs, so `count` is even."""
     out = empty(count, torch_dtype(dtype), source.device)
     _fill(out, count // 2, source, _Method("polar", torch.float64, 128, _SUCCESSES["polar"]))
     return out
@@ -82,7 +82,7 @@ def integers(
 
 
 def _fill(out: torch.Tensor, wanted: int, source: Source, method: _Method) -> None:
-    """A round makes enough attempts to be the last, all but surely, unless that would be too many."""
+    """Fill `out` in rounds. One almost surely suffices, unless it would exceed `_MOST_ATTEMPTS`."""
     done = 0
     while (left := wanted - done) > 0:
         attempts = _attempts_for(left, method.successes)
@@ -98,6 +98,7 @@ def _fill(out: torch.Tensor, wanted: int, source: Source, method: _Method) -> No
 
 
 def _by_numpy(out: torch.Tensor, source: Source, method: _Method) -> None:
+    """Redo a ziggurat's round on the host, as a decision in it was too close to call."""
     generator = getattr(np.random, source.state["bit_generator"])(0)
     generator.state = source.state
     draw = getattr(np.random.Generator(generator), f"standard_{method.name}")
@@ -116,14 +117,18 @@ def _words_for(attempts: int, method: _Method) -> int:
 
 @functools.cache
 def _mailbox(device: torch.device) -> tuple[torch.Tensor, np.ndarray, Any]:
-    """Memory of the host's that a kernel can write, and an event for when it has."""
+    """Pinned memory for a round's outcome, as a tensor and an array, and the event that says it is there."""
     is_gpu = device.type == "cuda"
     outcome = torch.zeros(4, dtype=torch.int32, device="cpu", pin_memory=is_gpu)
     return outcome, outcome.numpy()[:2], torch.cuda.Event() if is_gpu else None
 
 
 def _round(out: torch.Tensor, done: int, wanted: int, attempts: int, source: Source, method: _Method) -> Any:
-    """It waits only to give how many results it stores, or -1 for a doubt, and the place after the last."""
+    """Launch one round, and return the number of results and the stream position after the last.
+
+    The number is -1 if rounding could have changed a decision. The host waits for these two only, not for the
+    results.
+    """
     device, name, is_ziggurat = source.device, method.name, method.name in ziggurats.METHODS
     size = attempts + _PART * is_ziggurat
     groups, programs = devices.ceil_div(size, _GROUP), devices.ceil_div(size, _THREADS * _ITEMS)

@@ -31,10 +31,10 @@ class Source(Protocol):
     device: torch.device
 
     def peek(self, count: int, dtype: torch.dtype) -> torch.Tensor:
-        """The next values, which stay in the stream."""
+        """The next values, without advancing the stream."""
 
     def skip(self, count: int, dtype: torch.dtype) -> None:
-        """Move past some of those that were last peeked at."""
+        """Advance the stream past the first `count` values of the last `peek`."""
 
 
 class Pcg64:
@@ -77,7 +77,7 @@ def _spare_pcg64() -> Any:
 
 
 class Twister:
-    """The stream is cut into runs. Jumps find their starts, halving the distance, and then all go at once."""
+    """MT19937. The stream is cut into runs, whose starts are found by jumps, and generated in parallel."""
 
     def __init__(self, state: dict[str, Any], device: torch.device) -> None:
         self.state, self.device = state, device

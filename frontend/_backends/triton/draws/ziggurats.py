@@ -8,13 +8,13 @@ import torch
 from tritonops.runtime import devices
 
 _LAYERS = 256
-# Where a word has the layer, and the distance along it; and the bits of that distance in float64.
+# In a 64-bit word: the bit offset of the layer, that of the position within it, and the position's width.
 _FIELDS = {"normal": (0, 9, 52), "exponential": (3, 11, 53)}
 METHODS = tuple(_FIELDS)
 
 
 def _edges(method: str) -> np.ndarray:
-    """Read from NumPy itself, by a word that is one step into each layer."""
+    """The layers' widths, read from NumPy by feeding it a word that is one step into each layer."""
     bits, (layer_at, steps_at, digits) = np.random.PCG64(0), _FIELDS[method]
     draw, state, widths = getattr(np.random.Generator(bits), f"standard_{method}"), bits.state, []
     for layer in range(_LAYERS):
@@ -26,9 +26,10 @@ def _edges(method: str) -> np.ndarray:
 
 @functools.cache
 def tables(method: str, dtype: torch.dtype, device: torch.device) -> tuple[torch.Tensor, ...]:
-    """The layers' bounds, widths and heights, then the tail's start and its reciprocal.
+    """The ziggurat's table, and its coarse bounds.
 
-    And coarse bounds, which are a little lower, for the leading 32 bits of the steps.
+    The table has the layers' bounds, widths and heights, then the tail's start and its reciprocal. The coarse
+    bounds are a little lower, and are compared with the leading 32 bits of a position.
     """
     edges, steps = _edges(method), 2.0 ** (_FIELDS[method][2] if dtype == torch.float64 else 23)
     bounds = np.rint(np.concatenate([[edges[-1] / edges[0], 0], edges[1:-1] / edges[2:]]) * steps)

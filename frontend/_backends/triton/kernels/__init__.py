@@ -1,1 +1,1 @@
-"""Triton functions that generated kernels call."""
+"""Triton source: the functions that generated kernels call, and the backend's hand-written kernels."""

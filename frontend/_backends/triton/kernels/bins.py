@@ -1,4 +1,4 @@
-"""A program's private bins. Each has some copies side by side, over which a warp's lanes are spread."""
+"""A program's private bins in shared memory. Each bin has several copies, so that lanes seldom collide."""
 
 import triton
 import triton.language as tl
@@ -8,7 +8,7 @@ from tritonops.runtime import shared_memory
 
 @triton.jit
 def _nothing(target, THREADS: tl.constexpr):
-    """Adding it changes no number, not even -0.0."""
+    """The identity of addition: -0.0 for floats, as adding 0.0 would change a -0.0."""
     zeros = tl.zeros([THREADS], target.dtype.element_ty)
     return zeros * -1.0 if zeros.dtype.is_floating() else zeros
 
@@ -25,7 +25,7 @@ def empty(target, BYTES: tl.constexpr, THREADS: tl.constexpr):
 
 @triton.jit
 def add(bins, copies, x, place, value, mask):
-    """Neighbouring lanes may be 1, 2, 4 or 8 apart in `x`."""
+    """Add `value` to a copy of its bin. `x` chooses the copy, and may step by 1, 2, 4 or 8 between lanes."""
     copy = (x + (x >> 5)).to(tl.int32) & (copies - 1)
     size: tl.constexpr = value.dtype.primitive_bitwidth // 8
     shared_memory.add(bins + size * (place.to(tl.int32) * copies + copy), value, mask)
@@ -41,6 +41,6 @@ def add_to(target, bins, count, copies, THREADS: tl.constexpr):
         for copy in range(copies):
             cell = tl.minimum(place, count - 1) * copies + ((copy + place) & (copies - 1))
             total += shared_memory.load(bins + dtype.primitive_bitwidth // 8 * cell, dtype)
-        # An atomic flushes a subnormal float32, so it spares the places that had no term.
+        # An atomic flushes a subnormal float32, so bins that got no term are skipped.
         has_terms = total.to(bits, bitcast=True) != _nothing(target, THREADS).to(bits, bitcast=True)
         tl.atomic_add(target + place, total, has_terms & (place < count), sem="relaxed")

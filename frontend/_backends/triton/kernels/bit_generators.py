@@ -6,7 +6,7 @@ import triton.language as tl
 from frontend._backends.triton.kernels import marks
 from tritonops.runtime.device_functions import for_any_size
 
-# With carries, which Triton's language lacks, it takes half the instructions.
+# PTX has carry flags, which Triton lacks. They halve the instructions of a 128-bit multiply-add.
 _MULTIPLY_ADD = tl.constexpr(
     "/* multiply and add 128 bits */ { .reg .u32 a<4>, b<4>, r<4>; "
     "mov.b64 {a2, a3}, $2; mov.b64 {a0, a1}, $3; "
@@ -60,9 +60,9 @@ def pcg64(
     times_high: tl.int64, times_low: tl.int64, plus_high: tl.int64, plus_low: tl.int64,
     has_half: tl.int64, half: tl.int64, LANES: tl.constexpr, ZIGGURAT: tl.constexpr,
 ):  # fmt: skip
-    """There are `2**lane_bits` lanes in all. A `half` that is left from an earlier word comes first.
+    """Write `count` words, on `2**lane_bits` lanes. A `half` that an earlier word left over comes first.
 
-    With the name of a ZIGGURAT, it marks the words that may be `slow`.
+    If ZIGGURAT names one, the words that may miss its fast path are marked in `slow`.
     """
     lane = tl.program_id(0) * LANES + tl.arange(0, LANES)
     nothing = tl.zeros([], tl.uint64)
@@ -80,7 +80,7 @@ def pcg64(
         plus = _affine(plus, times, plus)
         times = _affine(times, times, (nothing, nothing))
 
-    # It is bound by integer arithmetic, so the pointers move along, and a lane counts its turns in 32 bits.
+    # Integer arithmetic limits the speed, so the loop advances pointers and keeps its counter in 32 bits.
     lanes = tl.num_programs(0) * LANES
     last = tl.cast(count, tl.int64) - 1
     own_turns, out, slow = (last - lane >> lane_bits).to(tl.int32) + 1, out + lane, slow + (lane >> 5)
@@ -111,7 +111,7 @@ def twist(raw, size: tl.int64, stride: tl.int64, length: tl.int64):
     """Each program extends the 624 words at its stride to `length`, within `size`."""
     first, lane = tl.program_id(0) * tl.cast(stride, tl.int64), tl.arange(0, 256)
     length = tl.minimum(tl.cast(length, tl.int64), size - first).to(tl.int32)
-    # A word needs the one 227 places back, so a lane keeps that, and only every 623 words must wait.
+    # A word needs the one 227 places back. Its lane has that, so a barrier every 623 words is enough.
     for start in range(0, length - 624, 623):
         known, most = raw + first + start + lane, tl.minimum(length - 624 - start, 623)
         masks = (lane < 227) & (lane < most), (lane < 227) & (lane + 227 < most), lane + 454 < most
@@ -129,7 +129,7 @@ def jump(
     raw, exponents, size: tl.int64, terms: tl.int64, distance: tl.int64,
     TERMS: tl.constexpr, WORDS: tl.constexpr,
 ):  # fmt: skip
-    """From the words at each even multiple of `distance`, the 624 at the next odd one."""
+    """From the words at each even multiple of `distance`, compute the 624 at the next odd multiple."""
     across: tl.constexpr = (624 + WORDS - 1) // WORDS
     first = tl.program_id(0) // across * 2 * tl.cast(distance, tl.int64)
     word = tl.program_id(0) % across * WORDS + tl.arange(0, WORDS)

@@ -103,7 +103,7 @@ def sqrt(z):
 
 @triton.jit
 def _times_exp(factor, x):
-    """exp(x) may overflow where the product does not."""
+    """factor * exp(x), even where exp(x) alone would overflow."""
     half = libdevice.exp(x * 0.5)
     return tl.where(x > 80, factor * half * half, factor * libdevice.exp(x))
 

@@ -1,4 +1,4 @@
-"""A program of `copies.Copier`. Its row of the table is a `Copy` of at most WORDS words of 8 bytes."""
+"""The body of `copies.Copier`'s kernel. A program's row of the table is a `Copy` of at most WORDS words."""
 
 import triton
 import triton.language as tl

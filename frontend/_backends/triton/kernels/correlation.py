@@ -19,7 +19,7 @@ def _vector(signal, first, length, WIDTH: tl.constexpr, GUARDED: tl.constexpr):
 
 @triton.jit
 def _four(signal, first, length, GUARDED: tl.constexpr):
-    """In loads of 16 bytes, as Triton would spread a wider one over several threads."""
+    """Four neighbouring samples, in loads of 16 bytes: Triton would spread a wider load over threads."""
     if signal.dtype.element_ty == tl.float64:
         a, b = tl.split(_vector(signal, first, length, 2, GUARDED))
         c, d = tl.split(_vector(signal, first + 2, length, 2, GUARDED))
@@ -45,10 +45,10 @@ def _added(sums, window, j: tl.constexpr, tap, first, length, GUARDED: tl.conste
 def _summed(
     totals, signal, taps, first, begin, end, length, count, RAGGED: tl.constexpr, GUARDED: tl.constexpr
 ):
-    """With the taps from `begin` up to `end`, four at a time. Tap 0 of the first result meets sample `first`.
+    """Add the taps from `begin` up to `end` to `totals`. Tap 0 of the first result meets sample `first`.
 
-    Some taps may be missing if it is RAGGED, and some samples if it is GUARDED.
-    A product outside either vector is left out: with a zero, an infinity would give NaN.
+    With RAGGED, taps may be out of range, and with GUARDED, samples may. Those products are skipped
+    rather than padded with zeros, as 0 * inf is NaN.
     """
     for run in range(begin, end, _RUN):
         nothing = tl.zeros_like(totals[0])

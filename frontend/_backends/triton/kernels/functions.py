@@ -39,14 +39,14 @@ def times_root(power, x):
 
 @triton.jit
 def hypot(x, y):
-    """The library's last-place error takes the largest float to infinity."""
+    """Skips libdevice's where one side is negligible: its rounding takes the largest float to infinity."""
     longer = tl.maximum(tl.abs(x), tl.abs(y), tl.PropagateNan.ALL)
     return tl.where(tl.minimum(tl.abs(x), tl.abs(y)) < longer * 1e-9, longer, libdevice.hypot(x, y))
 
 
 @triton.jit
 def cosine(x, y, radius):
-    """0 at the origin, and NaN where the radius has overflowed."""
+    """x / radius, but 0 at the origin, and NaN where the radius has overflowed."""
     is_lost = (radius == float("inf")) & (tl.abs(y) != float("inf"))
     return tl.where(is_lost, float("nan"), tl.where(radius == 0, 0.0, divide(x, radius)))
 
@@ -58,13 +58,13 @@ def chain(g, partial):
 
 @triton.jit
 def _approximate(INSTRUCTION: tl.constexpr, x):
-    """Triton's own forms add several more instructions, for subnormals."""
+    """One approximate PTX instruction. Triton's own forms add several more, for subnormals."""
     return tl.inline_asm_elementwise(INSTRUCTION, "=f,f", [x], tl.float32, True, 1)
 
 
 @triton.jit
 def tanh(x):
-    """The library's branches on the size of x, which keeps a thread from working on its other elements."""
+    """Branch-free in float32. libdevice's branches, which keeps a thread from overlapping its elements."""
     if x.dtype == tl.float32:
         size, square = tl.abs(x), x * x
         series = tl.fma(tl.fma(square, -0.0057049887, 0.02063909), square, -0.053739715)  # a minimax fit
@@ -153,7 +153,7 @@ def integer_divmod(x, y):
 
 @triton.jit
 def _as_tiles(x, y):
-    """Both in one shape, which a loop needs of what it carries."""
+    """Broadcast both to one shape, as a Triton loop's variables may not change theirs."""
     zeros = tl.zeros_like(x) + tl.zeros_like(y) + tl.zeros([1, 1], x.dtype)
     return x + zeros, y + zeros
 

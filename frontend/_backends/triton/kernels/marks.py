@@ -1,4 +1,4 @@
-"""One bit for each place of a random stream, in words of 32."""
+"""Bit masks with one bit for each position of a random stream, and the test that marks slow words."""
 
 import triton
 import triton.language as tl
@@ -8,14 +8,14 @@ _BALLOT = tl.constexpr("/* ballot */ { .reg .pred p; setp.ne.b32 p, $1, 0; vote.
 
 @triton.jit
 def store(entries, place, is_marked, inside):
-    """A thread has one place, and a warp 32 in a row, from a multiple of 32."""
+    """Store a warp's flags as one word. Its threads hold 32 consecutive places, from a multiple of 32."""
     bits = tl.inline_asm_elementwise(_BALLOT, "=r,r", [is_marked.to(tl.int32)], tl.int32, False, 1)
     tl.store(entries, bits, mask=(place & 31 == 0) & inside)
 
 
 @triton.jit
 def fields(word, METHOD: tl.constexpr):
-    """A ziggurat's layer, and the distance along it."""
+    """The ziggurat's layer that a word chooses, and the position within that layer."""
     is_wide: tl.constexpr = word.dtype == tl.uint64
     if METHOD == "normal":
         layer, steps = word, word << 3 >> 12 if is_wide else word >> 9
@@ -26,6 +26,6 @@ def fields(word, METHOD: tl.constexpr):
 
 @triton.jit
 def may_be_slow(word, coarse_bounds, METHOD: tl.constexpr):
-    """Whether it may lie outside the part of its layer that is all under the density."""
+    """Whether a word may miss the fast path: the part of its layer that lies wholly under the density."""
     layer, steps = fields(word, METHOD)
     return (steps >> 32 if word.dtype == tl.uint64 else steps).to(tl.int32) >= tl.load(coarse_bounds + layer)

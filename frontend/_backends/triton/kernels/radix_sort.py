@@ -43,7 +43,7 @@ def _digit(x, shift):
 
 @triton.jit
 def _passes(varying, shift):
-    """Whether this pass runs, as the first always does, and how many later ones. The last writes `out`."""
+    """Whether this pass runs, and how many later ones do. The first always does. The last writes `out`."""
     left, later = (tl.load(varying).to(tl.uint64) | 1) >> tl.cast(shift, tl.uint64), 0
     for octet in tl.static_range(1, 8):
         later += ((left >> 8 * octet & 255) != 0).to(tl.int32)
@@ -106,7 +106,7 @@ def move(
     counters = tile + DIGITS * size * ITEMS  # by warp and digit
     offsets = counters + 4 * _WARPS * DIGITS  # by digit: from a slot of the tile to a column of the row
     if runs:
-        # A ticket, not the program's number: all the tiles that it may wait for must have started.
+        # Tiles go by ticket, not by program id, so that any tile that this one waits for has started.
         ticket, tiles = (
             tl.atomic_add(scratch + 2 + turn, 1, sem="relaxed"),
             tl.cdiv(length, DIGITS * ITEMS).to(tl.int32),

@@ -29,7 +29,7 @@ def prod_finish(total):
 
 @triton.jit
 def _normalised(x):
-    """A float64 that is not subnormal, as one from 1 to 2 and a power of two. 0, inf and NaN stay."""
+    """Split a normal float64 into a fraction from 1 to 2 and an exponent. 0, inf and NaN stay as they are."""
     bits = x.to(tl.int64, bitcast=True)
     field = (bits >> 52).to(tl.int32) & 2047
     exponent = tl.where((field == 0) | (field == 2047), 0, field - 1023)
@@ -65,7 +65,7 @@ def unscaled(fraction, exponent):
 
 @triton.jit
 def max_step(total, value):
-    if total.dtype == tl.float64:  # the card has no such instruction, and Triton's stand-in takes thirty
+    if total.dtype == tl.float64:  # the GPU has no instruction for it, and Triton's emulation takes 30
         is_negative = total.to(tl.int64, bitcast=True) < 0
         return tl.where((value > total) | (value != value) | ((value == total) & is_negative), value, total)
     else:
@@ -93,7 +93,7 @@ def min_finish(total):
 
 @triton.jit
 def pick_step(best, place, value, position, inside, LARGEST: tl.constexpr):
-    """A NaN beats every number, and of equals the first wins."""
+    """A step of argmax or argmin. A NaN beats every number, and of equal values the first wins."""
     beats = value > best if LARGEST else value < best
     wins = inside & (beats | ((value != value) & (best == best)) | (same(value, best) & (position < place)))
     return tl.where(wins, value, best), tl.where(wins, position, place)

@@ -12,7 +12,8 @@ from frontend._backends.triton.kernels import marks, ziggurat
 from tritonops.runtime.device_functions import for_any_size
 
 # Marked places; those that succeed; those that start an attempt; and earlier successes in their group.
-# A group is the places of one program of `count`. The last row has a total for each, or -1 for a doubt.
+# A group is the places of one program of `count`. The last row has a total for each group, or -1 if rounding
+# could have changed one of its decisions (a "doubt", see `ziggurat`).
 _MARKED, _KEPT, _STARTS, _BEFORE, _TOTALS = (tl.constexpr(row) for row in range(5))
 _LANES = tl.constexpr(64)
 _GROUP = tl.constexpr(4 * (_LANES.value - 1))  # entries. The first lane repeats the last of the group before
@@ -25,7 +26,7 @@ def _row(scratch, size, row: tl.constexpr):
 
 @triton.jit
 def _integer(words, place, inside, choices, limit, METHOD: tl.constexpr, BITS: tl.constexpr):
-    """The value, and whether it is kept. `limit` is the least remainder, or the largest value."""
+    """An integer, and whether it is accepted. `limit` is Lemire's threshold, or the largest masked value."""
     choices, limit = tl.cast(choices, tl.int64).to(tl.uint64), tl.cast(limit, tl.int64).to(tl.uint64)
     if BITS < 32:
         word = tl.load(words + place // (32 // BITS), mask=inside, other=0)
@@ -54,7 +55,7 @@ def mark(
     words, coarse_bounds, scratch, size: tl.int64, choices: tl.int64, limit: tl.int64,
     METHOD: tl.constexpr, BITS: tl.constexpr, THREADS: tl.constexpr, ITEMS: tl.constexpr,
 ):  # fmt: skip
-    """The places that succeed; or for a ziggurat, those that may be slow."""
+    """Mark the attempts that succeed, or for a ziggurat, those that may miss the fast path."""
     first, found = tl.program_id(0) * THREADS * ITEMS + tl.arange(0, THREADS), ()
     for i in tl.static_range(ITEMS):
         place = first + i * THREADS
@@ -78,7 +79,10 @@ def _in_pairs(row):
 
 @for_any_size
 def count(words, table, scratch, size: tl.int64, METHOD: tl.constexpr, IS_TWISTER: tl.constexpr):
-    """A lane has 128 places. A ziggurat makes no attempt at the last 128, which earlier ones may take."""
+    """Count the successes, with 128 places to a lane.
+
+    A ziggurat starts no attempt in the last 128 places, as earlier attempts may need those words.
+    """
     lane = tl.arange(0, _LANES)
     part, parts = tl.program_id(0) * (_LANES - 1) - 1 + lane, (size // 128).to(tl.int32)
     inside, is_own = (part >= 0) & (part < parts), (lane > 0) & (part < parts)
@@ -116,7 +120,7 @@ def count(words, table, scratch, size: tl.int64, METHOD: tl.constexpr, IS_TWISTE
 def conclude(
     scratch, outcome, size: tl.int64, wanted: tl.int64, IS_ZIGGURAT: tl.constexpr, GROUPS: tl.constexpr
 ):
-    """The totals become those of all earlier groups.
+    """Turn the groups' totals into exclusive prefix sums.
 
     `outcome` gets how many of the `wanted` results there are, or -1 for a doubt; and where the last ends.
     """
@@ -146,7 +150,7 @@ def conclude(
 
 @triton.jit
 def _rank(scratch, size, place, wanted):
-    """Among the successes, and whether it is one that is wanted."""
+    """A place's index among the successes, and whether it is a success among the first `wanted`."""
     entry, inside = place >> 5, place < size
     bits = tl.load(_row(scratch, size, _KEPT) + entry, mask=inside, other=0)
     before = tl.load(_row(scratch, size, _BEFORE) + entry, mask=inside, other=0)

@@ -1,4 +1,4 @@
-"""What a scale that is not finite does to the weights that a sparse update leaves alone."""
+"""Spread the NaN of a non-finite scale to the weights that a sparse update did not touch."""
 
 import triton
 import triton.language as tl
@@ -8,7 +8,7 @@ from tritonops.runtime.device_functions import widen
 
 @triton.jit(do_not_specialize=["size"], do_not_specialize_on_alignment=["weights", "scale"])
 def untouched_to_nan_kernel(weights, scale, size: tl.int64, BLOCK: tl.constexpr):
-    """After such an update, the weights that are still finite are those that lack their 0 * scale."""
+    """If `scale` is not finite, set the finite weights to NaN: a dense update would add 0 * scale to them."""
     factor = tl.load(scale)
     if (factor != factor) | (tl.abs(factor) == float("inf")):
         first, step = tl.program_id(0).to(tl.int64) * BLOCK, tl.num_programs(0).to(tl.int64) * BLOCK

@@ -15,7 +15,7 @@ BINS, RANKS = tl.constexpr(2048), tl.constexpr(4)  # a program's histograms
 
 @triton.jit
 def _keys(pointer, mask):
-    """Unsigned, in the same order."""
+    """Load signed integers as unsigned keys that sort in the same order."""
     x = tl.load(pointer, mask=mask, other=0)
     unsigned: tl.constexpr = tl.uint64 if x.dtype == tl.int64 else tl.uint32
     return x.to(unsigned, bitcast=True) ^ tl.full([], 2 ** (x.dtype.primitive_bitwidth - 1), unsigned)
@@ -42,7 +42,10 @@ def count_digits(
     x, pivots, counts, length: tl.int64, span: tl.int64, ranks: tl.int64, shift: tl.int64, bits: tl.int64,
     first_count: tl.int64, TILE: tl.constexpr, THREADS: tl.constexpr,
 ):  # fmt: skip
-    """Of the elements that have a query's leading bits. `pivots` start as zeros, and so does `counts`."""
+    """Histogram the next digit of the keys whose leading bits are a query's pivot.
+
+    `pivots` and `counts` start as zeros.
+    """
     row, _, _, first, end, query, queries = _work(length, span, ranks)
     bins, size = shared_memory.allocate(4 * BINS * RANKS), 1 << tl.cast(bits, tl.int32)
     thread = tl.arange(0, THREADS)
@@ -101,7 +104,7 @@ def locate(
     x, pivots, left, sides, out, length: tl.int64, span: tl.int64, ranks: tl.int64,
     TILE: tl.constexpr, SPANS: tl.constexpr,
 ):  # fmt: skip
-    """The column of the element that has `left` equal ones before it."""
+    """Store the column of the element that equals the pivot, and has `left` equal ones before it."""
     query, spans, place = tl.program_id(0).to(tl.int64), tl.cdiv(length, span), tl.arange(0, SPANS)
     equal = (tl.load(sides + query * spans + place, mask=place < spans, other=0) >> 32).to(tl.int32)
     before = tl.load(left + query).to(tl.int32)
@@ -121,7 +124,7 @@ def locate(
 
 @triton.jit
 def _partitioned(column, side, running, less_before, equal_before, less, equal):
-    """An element's place. `running` sums the sides up to it, after those that are counted as before."""
+    """An element's position in the partition. `running` is the tile's inclusive prefix sum of `_sides`."""
     less_before, equal_before = less_before + (running & 0xFFFF), equal_before + (running >> 16)
     greater = less + equal + column - less_before - equal_before
     return tl.where(side == 1, less_before - 1, tl.where(side > 1, less + equal_before - 1, greater))
@@ -155,7 +158,7 @@ def in_registers(
     x, wanted, out, rows: tl.int64, length: tl.int64, ranks: tl.int64,
     PARTITIONS: tl.constexpr, ROWS: tl.constexpr, COLUMNS: tl.constexpr,
 ):  # fmt: skip
-    """As `locate`, or as `partition`."""
+    """The whole selection for short rows. It stores what `locate` does, or what `partition` does."""
     row, column = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS), tl.arange(0, COLUMNS)[None, :]
     inside = (row < rows)[:, None] & (column < tl.cast(length, tl.int32))
     keys = _keys(x + row[:, None] * length + column, inside)

@@ -1,7 +1,8 @@
 """NumPy's ziggurats. Most attempts take one word, one in a wedge takes two, and one in the tail two or more.
 
 Only the few words that are marked as slow need a look. A lane walks over those of its 128 places in order.
-A decision is in doubt if another library's last place could change it, which would shift all later numbers.
+A decision is in doubt if the last bit of the host's `exp` or `log` could change it. That would shift all
+later numbers, so NumPy then repeats the round.
 """
 
 import triton
@@ -57,7 +58,7 @@ def _normal_tail(words, table, in_tail, IS_TWISTER: tl.constexpr):
 
 @triton.jit
 def _attempt(words, table, is_made, METHOD: tl.constexpr, IS_TWISTER: tl.constexpr):
-    """How many words it takes, whether it fails, and whether either is in doubt."""
+    """How many words an attempt takes, whether it fails, and whether either is in doubt."""
     layer, steps = fields(tl.load(words, mask=is_made, other=0), METHOD)
     unit = unit_of(tl.load(words + 1, mask=is_made, other=0), IS_TWISTER)
     steps, bound = steps.to(unit.dtype), tl.load(table + _BOUNDS + layer)
@@ -76,7 +77,7 @@ def _attempt(words, table, is_made, METHOD: tl.constexpr, IS_TWISTER: tl.constex
 
 @triton.jit
 def _below(place):
-    """The bits under a place, which may lie outside the word."""
+    """A mask of the bits below `place`, which may lie outside 0 to 64."""
     one = tl.full([], 1, tl.uint64)
     return tl.where(place >= 64, 0 - one, (one << tl.minimum(tl.maximum(place, 0), 63).to(tl.uint64)) - one)
 
@@ -88,10 +89,10 @@ def _count(bits):
 
 @triton.jit
 def walked(words, table, slow, METHOD: tl.constexpr, IS_TWISTER: tl.constexpr):
-    """`slow` has the marks of the 64 places before a lane's `words`, and of its own two times 64.
+    """Bit masks of the places that start an attempt and of those that succeed, and whether any is in doubt.
 
-    Gives for those two which places start an attempt, and which of them succeed; and the doubts.
-    A lane guesses that an attempt starts a few places early. It is right if it agrees with the lane before.
+    `slow` is three words of marks: for the 64 places before a lane's `words`, and for its own 128. A lane
+    guesses that an attempt starts a few places early. The guess is right if it agrees with the lane before.
     """
     slow = slow[0] >> (64 - _LEAD) << (64 - _LEAD), slow[1], slow[2]
     nothing, doubt = tl.zeros_like(slow[1]), tl.zeros(words.shape, tl.int1)
@@ -125,7 +126,7 @@ def walked(words, table, slow, METHOD: tl.constexpr, IS_TWISTER: tl.constexpr):
 
 @triton.jit
 def length_at(starts, place, mask):
-    """Of the attempt that starts there."""
+    """The number of words in the attempt that starts at `place`."""
     near = tl.load(starts + (place >> 5), mask=mask, other=0).to(tl.uint32).to(tl.uint64)
     far = tl.load(starts + (place >> 5) + 1, mask=mask, other=0).to(tl.uint32).to(tl.uint64)
     later = (far << 32 | near) >> ((place & 31) + 1).to(tl.uint64)
@@ -134,7 +135,7 @@ def length_at(starts, place, mask):
 
 @triton.jit
 def value(word, table, METHOD: tl.constexpr):
-    """Unless it is in the tail, which it also tells."""
+    """A word's value, and whether it falls in the tail, where `tail_value` must replace it."""
     layer, steps = fields(word, METHOD)
     steps = steps.to(table.dtype.element_ty)
     x = steps * tl.load(table + _WIDTHS + layer)

@@ -26,24 +26,31 @@ def with_products_as_sums(terms: Iterable[Term]) -> Iterator[Term]:
 
 
 def _is_of_tiny_matrices(product: Term) -> bool:
-    """Or of one, with many rows or columns. cuBLAS would pad them to tiles that are far larger."""
+    """Whether a factor is tiny, and the result large. cuBLAS would pad it to a far larger tile."""
     side, (rows, columns) = elimination.LARGEST_SIDE, product.shape[-2:]
     is_tiny = product.args[0].shape[-1] <= side and (rows <= side or columns <= side)
     return is_tiny and product.size >= side * elimination.FEWEST_MATRICES
 
 
 def _made_short_sums(product: Term) -> list[Term]:
+    """Turn a product of tiny matrices into a sum in place, and return the new terms that it reads."""
     a, b = product.args
     elimination.require_known(a.shape[-1])
     left, right = (*a.shape, 1), (*b.shape[:-2], 1, *b.shape[-2:])
-    factors = product.beside(RESHAPE, (a,), left, left), product.beside(RESHAPE, (b,), right, right)
-    terms = product.beside(multiply.primitive, factors, (), (*a.shape, b.shape[-1]))
+    factors = (
+        product.intermediate(RESHAPE, (a,), left, left),
+        product.intermediate(RESHAPE, (b,), right, right),
+    )
+    terms = product.intermediate(multiply.primitive, factors, (), (*a.shape, b.shape[-1]))
     product.become(SUM, (terms,), (len(a.shape) - 1,))
     return [*factors, terms]
 
 
 def _made_a_sum(product: Term) -> list[Term]:
-    """The new terms. They keep the matrix in its own axis order, so that two sums over it can be joined."""
+    """Turn a product with a vector into a sum in place, and return the new terms that it reads.
+
+    The matrix keeps its own axis order, so that two sums over it can be joined.
+    """
     side = 0 if product.shape[1] == 1 else 1
     matrix, vector, axis = product.args[side], product.args[1 - side], 1 - side
     while matrix.op is IDENTITY or matrix.op is PERMUTE:
@@ -52,9 +59,9 @@ def _made_a_sum(product: Term) -> list[Term]:
     shape, axis = ((1, *matrix.shape), axis + 1) if side else ((*matrix.shape, 1), axis)
     along = tuple(size if one == axis else 1 for one, size in enumerate(shape))
     factors = (
-        product.beside(RESHAPE, (matrix,), shape, shape),
-        product.beside(RESHAPE, (vector,), along, along),
+        product.intermediate(RESHAPE, (matrix,), shape, shape),
+        product.intermediate(RESHAPE, (vector,), along, along),
     )
-    terms = product.beside(multiply.primitive, factors, (), shape)
+    terms = product.intermediate(multiply.primitive, factors, (), shape)
     product.become(SUM, (terms,), (axis,))
     return [*factors, terms]
