@@ -31,7 +31,7 @@ def _bilinear(
     vjp: Callable[..., Any],
     axes: Any = (None, None),
 ) -> Callable[[Array, Array, Geometry], Array]:
-    """`axes` has each operand's batch axis, if the result has one."""
+    """Define the op that runs `cudnn.<function>`. `axes` has each operand's batch axis, for `vmap`."""
 
     def run(ops: Any, first: Any, second: Any, geometry: Geometry) -> Any:
         from frontend._families import cudnn

@@ -40,7 +40,7 @@ def grad_weight(img: Tensor, topgrad: Tensor, geometry: Any) -> Tensor:
 
 
 def _operand(tensor: Tensor) -> Tensor:
-    """cuDNN sums 16-bit floats in float32. On the host that is not promised."""
+    """Widen 16-bit floats on the CPU, where torch does not promise to sum in float32 as cuDNN does."""
     return tensor if tensor.is_cuda else tensor.to(working_dtype(tensor.dtype))
 
 

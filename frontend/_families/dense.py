@@ -1,7 +1,6 @@
 """Rewrites that take `@`, `dot` and `outer` to the dense kernels.
 
-A product with other work around it is better generated, and fused with that. These are for one by itself.
-
+They apply to a product that stands alone: one with other work around it is better generated and fused.
 They run after the tape has recorded the gradients, so these ops need no derivatives of their own.
 """
 
@@ -60,7 +59,7 @@ def _matrix_times_vector(product: Expression) -> Array | None:
 
 @built_in_rewrite("gemv", ["matmul"])
 def _narrow_matrix_times_vector(product: Expression) -> Array | None:
-    """As a sum of products, each term would be rounded to 16 bits."""
+    """16-bit products always use the kernel, as a generated sum would round each term to 16 bits."""
     return _matrix_times_vector(product) if is_half(product.dtype) else None
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from frontend._array.conversion import convert
 from frontend._core.array import Array
 from frontend._core.dtypes import FLOAT64
-from frontend._families.lookup import implementations
+from frontend._families.lookup import implementations, is_reference
 from frontend._plugins.primitives import ArraySpec, primitive
 from frontend._transforms.tape import stop_gradient
 
@@ -20,9 +20,7 @@ def _effect(name: str, type_rule: Any, run: Any, **options: Any) -> Any:
 
 
 def _load(ops: Any, W: Any, *, factors: Any) -> Any:
-    import tritonops
-
-    factors().load(W, kernels=ops is not tritonops.reference)
+    factors().load(W, kernels=not is_reference(ops))
     return W.new_empty(0)
 
 
@@ -48,7 +46,7 @@ def _outputs_vjp(g: Any, inputs: Any, results: Any, **static: Any) -> list[Array
     return [input_gradient(convert(inputs[0], FLOAT64), *stop_gradient(results[3:]), *g[:3]), None]
 
 
-# A, q and s; and for the gradient, the chosen rows and the probe as they are now.
+# Gives the layer's A, q and s. The gradient also needs the chosen rows and the probe, as they are now.
 outputs = _effect(
     "factored_outputs", _output_types, _outputs, vjp=_outputs_vjp, saves_inputs=(0,), saves_outputs=(3, 4)
 )

@@ -52,17 +52,21 @@ def on_numpy(function: Callable[..., Any], operands: Sequence[Any]) -> Any:
     return None if returned is None else as_numpy(returned)
 
 
+def is_reference(ops: Any) -> bool:
+    return ops.__name__.endswith("reference")
+
+
 @functools.cache
 def engine(ops: Any, family: str) -> Any:
-    """A family's operations without torch's autograd, from the same side as `ops`."""
+    """A family's operations without torch's autograd: on the kernels or on the reference, as `ops` is."""
     from tritonops.runtime import declaring
 
-    return declaring.engine(f"tritonops.{family}", kernels=not ops.__name__.endswith("reference"))
+    return declaring.engine(f"tritonops.{family}", kernels=not is_reference(ops))
 
 
 @contextmanager
 def _threads_for(size: int) -> Iterator[None]:
-    """torch's threads and NumPy's both spin while idle, so taking turns on small arrays doubles the time."""
+    """Give torch one thread for small arrays. Its pool and NumPy's both spin when idle, and would compete."""
     import torch
 
     threads = torch.get_num_threads()

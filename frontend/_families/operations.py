@@ -1,7 +1,7 @@
 """A family's operation as a primitive, with its type, derivatives and batching taken from the declaration.
 
-A node has no absent operands, so a scalar stands in for each. A primitive's results are row-major, so it
-gives those that have another memory order with their axes in that order, and they are viewed in their own.
+A node cannot have None as an operand, so a scalar stands in for it. A primitive's results are row-major, so a
+result with another memory order is recorded with its axes in memory order, and returned as a transposed view.
 """
 
 import functools
@@ -36,7 +36,7 @@ class _Static(Static):
 
 
 class Recorder:
-    """`library_on` gives the `Library` for a device, which the operation's rules are run with."""
+    """Records calls of an operation. `library_on` gives a device's `Library`, for the operation's rules."""
 
     def __init__(self, operation: Operation, library_on: Callable[[str], Library]) -> None:
         self._operation, self._library_on, self._count = operation, library_on, len(operation.operands)
@@ -75,7 +75,7 @@ class Recorder:
         node = apply(self._primitive, tuple(map(node_of, operands)), static)
         if not node.type.parts:
             return _viewed(wrap(node), static.order)
-        held = [Cell(part) for part in outputs_of(node)]  # all of them, before any can start a flush
+        held = [Cell(part) for part in outputs_of(node)]  # hold every output before one can start a flush
         return tuple([_viewed(wrap(cell.node), static.order) for cell in held[: len(held) - hidden]])
 
     @staticmethod
@@ -122,7 +122,7 @@ class Recorder:
 
     def _saves(self, wanted: Sequence[bool]) -> list[int]:
         operation = self._operation
-        # A rule for tangents may read any operand, and one of an outline's gradient needs its array.
+        # A forward rule may read any operand. One that is read only for its shape must be saved too.
         read = operation.read_for([True] * self._count if operation.tangents else wanted)
         return [*read, *map(operation.operands.index, operation.outlines), *[OUTPUT] * (0 in operation.saves)]
 

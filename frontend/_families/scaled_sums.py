@@ -1,6 +1,6 @@
 """`factor_sum`: `sum(c * x)` as `c * sum(x)`, where the product would be a pass of its own.
 
-That is only so on `cpu`. A generated kernel multiplies as it adds, so there the rewrite would save nothing.
+It applies only on `cpu`. A generated kernel multiplies as it adds, so there it would save nothing.
 """
 
 import math
@@ -20,7 +20,7 @@ _LARGEST_FACTOR = 2.0**32  # a larger one may take ordinary terms out of range, 
 def _on_host(x: np.ndarray, factor: np.ndarray, *, axes: tuple[int, ...]) -> np.ndarray:
     if abs(factor.item()) <= _LARGEST_FACTOR:
         total = np.asarray(factor.reshape(()) * SUM.numpy(axes, x), x.dtype)
-        if np.isfinite(total).all():  # or else a small factor might have kept the sum in range
+        if np.isfinite(total).all():  # if not, scaling first might avoid the overflow
             return total
     return np.asarray(SUM.numpy(axes, factor * x), x.dtype)
 

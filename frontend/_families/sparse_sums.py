@@ -13,7 +13,7 @@ import numpy as np
 
 from frontend._core.array import Array
 from frontend._core.types import Shape
-from frontend._families.lookup import engine, implementations
+from frontend._families.lookup import engine, implementations, is_reference
 from frontend._plugins.primitives import primitive
 
 # A partial product further than this from both 1 and the whole may take ordinary gradients out of range.
@@ -30,7 +30,10 @@ class Factor(NamedTuple):
 
 
 class Term(NamedTuple):
-    """Its operands are those of `sparse_block_outer`, or else values and one or two flat indices."""
+    """One sparse term, whose own operands are `operands[start:stop]`.
+
+    Those are the operands of `sparse_block_outer`, or else values and one or two flat indices.
+    """
 
     start: int
     stop: int
@@ -55,7 +58,7 @@ def _prepared(ops: Any, A: Any, operands: Sequence[Any], term: Term, scale: Any)
 
 
 def _applied(scale: Any, factor: Any, divides: bool) -> Any:
-    """Each is a Python float or a 0-d tensor. The result is float64."""
+    """`scale` times or over `factor`, in float64. Each is a Python float or a 0-d tensor."""
     if not isinstance(factor, float):
         factor = factor.double()
     elif factor == 1:
@@ -105,7 +108,7 @@ def _dense_sum(ops: Any, total: Any, operands: Sequence[Any], terms: Sequence[Te
 
 
 def _untouched_to_nan(A: Any, scale: Any) -> None:
-    """The device looks at the scale, as the host would have to wait for it."""
+    """Make the untouched weights NaN if `scale` is not finite. A kernel checks, so the host need not wait."""
     from frontend._backends.triton.kernels.scaling import untouched_to_nan_kernel
     from tritonops.runtime.launcher import launch
 
@@ -114,7 +117,7 @@ def _untouched_to_nan(A: Any, scale: Any) -> None:
 
 
 def _run(ops: Any, A: Any, *operands: Any, terms: tuple[Term, ...]) -> None:
-    if ops.__name__.endswith("reference"):
+    if is_reference(ops):
         operands = (*map(float, operands[: terms[0].start]), *operands[terms[0].start :])
     scales = {}
     for term in terms:

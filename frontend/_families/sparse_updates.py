@@ -23,7 +23,8 @@ from frontend._numpy.creation.arrays import zeros
 from frontend._plugins.rewrites import Expression, built_in_rewrite
 
 _OUTER = "sparse_block_outer"
-_TERMS = ("scatter_add", "sorted_scatter_add", _OUTER)
+_SCATTERS = ("scatter_add", "sorted_scatter_add")
+_TERMS = (*_SCATTERS, _OUTER)
 _MOST_VISITS = 4096
 _MOST_FACTORS = 8
 _FEW_INDICES = 16384
@@ -42,7 +43,7 @@ class _Term(NamedTuple):
 
 
 def _operands(term: _Term) -> tuple[list[Array], tuple[Shape, Shape]]:
-    """The term's own, and the shape and strides of the grid that it is added to."""
+    """The term's own operands, and the shape and strides of the grid that it is added to."""
     expression = term.expression
     _, *operands = (operand.array for operand in expression.inputs)
     if expression.op == _OUTER:
@@ -90,7 +91,7 @@ def _terms(total: Expression, dtype: np.dtype, sign: int = 1) -> list[_Term] | N
     stack, met = [_Term(total, dense_strides(total.shape), sign)], set[_Scaling]()
     for _ in range(_MOST_VISITS):
         if not stack:
-            # A factor of plain zeros would be lost, and it may be NaN.
+            # Refuse if a factor multiplies only zeros: it would be dropped, though it may be NaN.
             return terms[::-1] if terms and met == {x for term in terms for x in term.scalings} else None
         term = stack.pop()
         met.update(term.scalings)
@@ -110,9 +111,7 @@ def _terms(total: Expression, dtype: np.dtype, sign: int = 1) -> list[_Term] | N
 
 def _is_scatter(expression: Expression) -> bool:
     return (
-        expression.op in ("scatter_add", "sorted_scatter_add")
-        and not expression.static["view"]
-        and expression.inputs[2].op == "scalar"
+        expression.op in _SCATTERS and not expression.static["view"] and expression.inputs[2].op == "scalar"
     )
 
 
@@ -157,7 +156,7 @@ def _update(total: Expression) -> tuple[Expression, list[_Term]] | None:
             A = source
         elif narrowed or source is not None:
             continue
-        # A sum of terms waits for the array that it is added to.
+        # If `A` is itself zeros or sparse terms, wait for the later sum that brings in the dense array.
         if (terms := _terms(change, dtype, sign)) and (
             total.is_result or not (A.is_zero or _terms(A, dtype))
         ):
@@ -199,7 +198,7 @@ def _add_terms(total: Expression) -> Array | None:
     A, terms = update
     if not (A.is_zero or _terms(A, total.dtype)):  # a failure between two ops would lose the array
         return _merged(A.array, terms)
-    # An op for each lets its operands go sooner.
+    # With an op for each term, each term's operands are freed sooner.
     return functools.reduce(lambda A, term: _merged(A, [term]), terms, A.array)
 
 

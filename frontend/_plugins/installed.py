@@ -19,7 +19,7 @@ _GROUP = "tritonops.plugins"
 
 @functools.cache
 def _waiting() -> list["EntryPoint"]:
-    """The next one is last. They go by name, so that rewrites have one order on every machine."""
+    """The plugins not yet loaded, with the next one last. Sorting gives rewrites one order everywhere."""
     from importlib.metadata import entry_points  # slow to import
 
     try:
@@ -50,7 +50,7 @@ def _load(entry: "EntryPoint") -> None:
     try:
         entry.load()
     except BaseException:
-        # A module that failed may lack what its rules use. Those that it imported are whole.
+        # A module that failed may lack what its rules use. Keep those of the modules that did import.
         added[:] = [(identity, rewrite) for identity, rewrite in added if identity.module in sys.modules]
         raise
     finally:

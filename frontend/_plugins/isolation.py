@@ -1,8 +1,8 @@
-"""Keep a plugin from changing arrays that are not its own, at no cost in copies to one that behaves.
+"""Keep a plugin from changing arrays that are not its own, without copies for a plugin that behaves.
 
-Its first call with each kind of operands is a trial, on copies. One that writes or keeps them gets copies
-from then on. Any other gets the arrays' own memory, and is only watched. A result is copied if anything else
-refers to its memory.
+A plugin's first call with each kind of operands is a trial, on copies. If it writes or keeps them, it gets
+copies from then on. Otherwise it gets the arrays' own memory, and is only watched. A result is copied if
+anything else refers to its memory.
 """
 
 import abc
@@ -68,14 +68,14 @@ class Isolated(abc.ABC):
         return run([self.copy(x) if i in places else x for i, x in enumerate(operands)])
 
     def on_trial(self, run: Run, operands: Sequence[Any], places: Sequence[int]) -> tuple[Any, bool]:
-        """The result, and whether the trial could be held."""
+        """Run on copies and check them. Returns the result, and whether the trial was conclusive."""
         copies = {place: self.stand_in(operands[place]) for place in places}
         before = self._holders_of(copies)
         returned = self.watching(run, [copies.get(i, x) for i, x in enumerate(operands)], places)
         if not all(self.are_equal(copy, operands[place]) for place, copy in copies.items()):
             self.distrust("writes to")
         several = isinstance(returned, tuple | list)
-        if self._holders_of(copies) != before:  # perhaps only the results are views of them, or garbage is
+        if self._holders_of(copies) != before:  # perhaps only the results, or garbage, refer to the copies
             returned = list(map(self.copy, returned)) if several else self.copy(returned)
             gc.collect()
             if self._holders_of(copies) != before:
@@ -96,7 +96,7 @@ class Isolated(abc.ABC):
 
     @abc.abstractmethod
     def kind_of(self, operand: Any) -> Any:
-        """What an implementation is likely to choose its path by. None for what has no elements to spoil."""
+        """What an implementation is likely to branch on. None for a number or an empty array."""
 
     @abc.abstractmethod
     def on_originals(self, run: Run, operands: Sequence[Any], places: Sequence[int]) -> Any: ...
@@ -111,7 +111,7 @@ class Isolated(abc.ABC):
 
     @abc.abstractmethod
     def copy(self, value: Any) -> Any:
-        """Anything but an array stands for itself."""
+        """A dense copy of an array. Any other value is returned as it is."""
 
     @abc.abstractmethod
     def stand_in(self, operand: Any) -> Any:
@@ -122,15 +122,15 @@ class Isolated(abc.ABC):
 
     @abc.abstractmethod
     def holders(self, operand: Any) -> int:
-        """A count that goes up by one for each view of its memory."""
+        """A count that goes up by one for each view of the operand's memory."""
 
     @abc.abstractmethod
     def are_equal(self, first: Any, second: Any) -> bool:
-        """Bit for bit."""
+        """Whether two arrays are equal bit for bit."""
 
 
 class OnArrays(Isolated):
-    """The inputs are read-only, which NumPy enforces. The trial is for libraries that do not."""
+    """For NumPy's arrays. The inputs are read-only, so the trial is for libraries that ignore that flag."""
 
     def kind_of(self, operand: Any) -> Any:
         if isinstance(operand, np.ndarray) and operand.size:

@@ -101,9 +101,7 @@ def primitive(
     variables = None if is_built_in or effect else Variables(gpu, reference)
 
     def form(function: Callable[..., Any], library: Callable[[], type[Isolated]]) -> Callable[..., Any]:
-        if is_built_in and skips_outputs:
-            return lambda static, needed, *operands: function(*operands, needed=needed, **static)
-        if is_built_in:
+        if is_built_in and not skips_outputs:
             return lambda static, needed, *operands: function(*operands, **static)
         isolated = functools.cache(lambda: library()(name, overwrites, effect))
 
@@ -148,14 +146,14 @@ def primitive(
         overwrites=overwrites,
         numbers=tuple(numbers),
         foreign=True,
-        is_ours=hasattr(gpu, "_replayable"),  # which `families.implementations` sets
-        is_built_in=is_built_in or hasattr(gpu, "_replayable"),
+        is_ours=hasattr(gpu, "_replayable"),  # see `_families.lookup.implementations`
+        is_built_in=is_built_in,
         effect=effect,
         reports=True,
         replayable=getattr(gpu, "_replayable", False),
         saved_parts=None if saves_outputs is None else lambda static, traits: saves_outputs,
     )
-    forget_plans()  # rewrites may have put an earlier definition in them
+    forget_plans()  # a rewrite may have put an earlier definition of this op in a cached plan
 
     # An effect runs at the call, and may be meant to change its arguments.
     is_watched = not is_built_in and bool(vjp or jvp or not effect)
@@ -174,7 +172,7 @@ def primitive(
             trace.checks.append(lambda: given.is_unchanged() and not (variables and variables.changed(read)))
         node = apply(op, tuple(map(node_of, arrays)), given)
         nodes = outputs_of(node) if node.type.parts else [node]
-        holds = [Cell(output) for output in nodes]  # all of them, before any can start a flush
+        holds = [Cell(output) for output in nodes]  # hold every output before one can start a flush
         outputs = tuple(result(hold.node) for hold in holds)
         if effect:
             take_effect(nodes)

@@ -107,7 +107,7 @@ class Identity(NamedTuple):
     function: str | None
 
 
-# While an installed plugin is imported, its rewrites wait here until that has gone well.
+# While an installed plugin is imported, its rewrites wait here until the import has succeeded.
 held_back: ContextVar[list[tuple[Identity, Rewrite]] | None] = ContextVar("frontend rewrites", default=None)
 is_rewriting: ContextVar[bool] = ContextVar("frontend is rewriting", default=False)
 
@@ -126,7 +126,10 @@ def rewrite(name: str, *, needs: Sequence[str] = ()) -> Callable[[Rule], Rule]:
 def built_in_rewrite(
     name: str, only_with: Collection[str], needs: Sequence[str] = (), most_ops: int | None = None
 ) -> Callable[[Rule], Rule]:
-    """Asking a rule about every op would double the time to plan, so ours say which programs they are for."""
+    """As `rewrite`, but tried only on programs with one of the ops `only_with`, and `most_ops` at most.
+
+    Asking a rule about every op of every program would double the time to plan.
+    """
     return _registering(name, needs, frozenset(only_with), most_ops)
 
 
@@ -146,7 +149,7 @@ def _registering(name: str, needs: Sequence[str], *programs: Any) -> Callable[[R
             finally:
                 settings.scoped.reset(token)
                 is_rewriting.reset(outer)
-            if programs:  # ours change only the speed, so a plan without them is right at any size
+            if programs:  # a built-in rewrite affects only speed, so skipping it is right at any size
                 needed.saw_sizes = saw_sizes
             if replacement is not None and not isinstance(replacement, Array):
                 raise TypeError(

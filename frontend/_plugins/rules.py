@@ -1,4 +1,4 @@
-"""Call a plugin's rules, which work on arrays, for the graph, which works on nodes. Check what they give."""
+"""Call a plugin's vjp, jvp and batch rules on arrays in place of nodes, and check what they return."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -51,7 +51,7 @@ class Static(dict[str, Any]):
         self.require_unchanged(op)
         try:
             return function(*args, **more, **self)
-        finally:  # it may have filled a cache in one of them
+        finally:  # the function may have filled a cache in an argument
             self.states = tuple([(name, state_of(self[name])) for name, _ in self.states])
 
 
@@ -59,9 +59,9 @@ _statics: weakref.WeakValueDictionary[Any, Static] = weakref.WeakValueDictionary
 
 
 def interned(op: str, arguments: dict[str, Any], is_watched: bool, variables: tuple[Any, ...] = ()) -> Static:
-    """1, 1.0 and True are different arguments, and so are the two zeros.
+    """The one `Static` for these arguments. 1, 1.0 and True count as different, and so do 0.0 and -0.0.
 
-    If they are watched, so is an object whose contents have changed.
+    With `is_watched`, an object also differs from itself once its contents have changed.
     """
     names = sorted(arguments)
     key = tuple([(name, _exactly(arguments[name])) for name in names]) + variables
@@ -85,7 +85,7 @@ def _exactly(value: Any) -> Any:
     if value is None or type(value) in (int, str):
         return value
     if isinstance(value, Array):
-        return []  # a scalar array can be hashed, but its gradient would be lost
+        return []  # unhashable on purpose: a 0-d array has a hash, but would lose its gradient
     if isinstance(value, tuple):
         return type(value), *map(_exactly, value)
     return type(value), value, repr(value)
@@ -96,7 +96,7 @@ def is_plain(value: Any) -> bool:
 
 
 class _Same:
-    """Equal for one object only. Holding that keeps another from taking its address."""
+    """Compares by identity. It holds the object, so that no other can get the same `id`."""
 
     def __init__(self, value: Any) -> None:
         self._value = value

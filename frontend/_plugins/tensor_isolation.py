@@ -22,7 +22,7 @@ class _Stopped(RuntimeError):
 
 
 class OnTensors(Isolated):
-    """A Triton launch is judged by its source before it runs. torch's own ops leave a mark when they have."""
+    """A Triton launch is checked by its source before it runs. torch's writes show in `_version` after."""
 
     def kind_of(self, operand: Any) -> Any:
         if isinstance(operand, Tensor) and (size := operand.numel()):
@@ -32,7 +32,7 @@ class OnTensors(Isolated):
     def on_trial(self, run: Run, operands: Sequence[Any], places: Sequence[int]) -> tuple[Any, bool]:
         if places and operands[places[0]].is_cuda and torch.cuda.is_current_stream_capturing():
             return self.on_copies(run, operands, places), False  # a comparison would wait for the device
-        try:  # the copies, and as much again for the comparison
+        try:  # is there room for the copies, and as much again for the comparison?
             room = [
                 torch.empty(2 * _extent(x), dtype=x.dtype, device=x.device)
                 for x in (operands[i] for i in places)
@@ -104,7 +104,10 @@ class OnTensors(Isolated):
         return value.clone(memory_format=torch.contiguous_format)
 
     def stand_in(self, operand: Tensor) -> Tensor:
-        """With its strides and alignment, and with what follows it, which `check_op` has made NaN."""
+        """A copy with the operand's strides and alignment.
+
+        It includes the memory that follows, which `check_op` fills with NaN to catch stray reads.
+        """
         offset = operand.storage_offset()
         start, stored = offset - offset % _ALIGNMENT, operand.untyped_storage().nbytes() // operand.itemsize
         stop = min(offset + _extent(operand) + _MARGIN, stored)
@@ -133,7 +136,7 @@ def _holders_of_a_new_tensor() -> int:
 
 
 def _extent(tensor: Tensor) -> int:
-    """The elements from its first to its last."""
+    """The number of elements in memory from the tensor's first to its last."""
     return 1 + sum((size - 1) * stride for size, stride in zip(tensor.shape, tensor.stride()))
 
 

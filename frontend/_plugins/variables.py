@@ -1,4 +1,7 @@
-"""The numbers, strings and arrays that a plugin reads from its globals and closures, long after its call."""
+"""Detect changes to the numbers, strings and arrays that a plugin reads from its globals and closures.
+
+The implementation may run long after the op was called.
+"""
 
 import dis
 import functools
@@ -44,7 +47,10 @@ class _Variable(NamedTuple):
 
 
 class Variables:
-    """Those of some functions, and of their helpers in the same module, but for any that a plugin changes."""
+    """The variables that some functions read, directly or through helpers in the same module.
+
+    A variable that a plugin itself changes is taken for scratch space, and is no longer watched.
+    """
 
     def __init__(self, *functions: Callable[..., Any]) -> None:
         self._functions = functions
@@ -55,7 +61,7 @@ class Variables:
     def _variables(self) -> list[_Variable]:
         functions = [function for function in self._functions if type(function) is FunctionType]
         found = {}
-        for function in functions:  # it grows
+        for function in functions:  # helpers are appended as they are found
             for variable in _named(function, function.__code__):
                 value = variable.value()
                 helper = value.__func__ if isinstance(value, MethodType) else value
@@ -75,7 +81,7 @@ class Variables:
 
     @contextmanager
     def as_they_were(self, op: str, then: Values) -> Iterator[None]:
-        """Around a run of the op. What that changes is a counter or a scratch buffer, and no input."""
+        """Around a run of the op: raise if a variable has changed, and forget any that the run changes."""
         if changed := self.changed(then):
             raise RuntimeError(
                 f"{op}: it reads the variable {str(self._variables[changed[0]])!r}, which was changed after "
@@ -85,7 +91,7 @@ class Variables:
             yield
         finally:
             if keys := {self._variables[i].key for i in self.changed(then)}:
-                for each in list(_of_every_plugin):  # several may share it
+                for each in list(_of_every_plugin):  # several plugins may share a variable
                     each._scratch.update(i for i, x in enumerate(each._variables) if x.key in keys)
 
 

@@ -25,7 +25,7 @@ from frontend._transforms.tape import Tape
 from tritonops.runtime.gradients import refused
 
 _RESULT = object()  # stands where the function returned an array
-# Without it, a tape lasts as long as torch's graph.
+# If torch lacks this private function, a tape lasts as long as torch's graph.
 _retains_graph = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)
 # For the tape of each call, the tensors that it watches.
 _watched = weakref.WeakKeyDictionary[Recording, list[weakref.ref[Tensor]]]()
@@ -37,7 +37,7 @@ def call(f: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -
     tensors = [leaf for leaf in leaves((args, kwargs)) if isinstance(leaf, Tensor)]
     record = _Call(getattr(f, "__name__", type(f).__name__), torch.is_grad_enabled())
     made = _Function.apply(record, lambda: record.forward(f, (args, kwargs), tensors), *tensors)
-    results = map(record.tied, made, record.earlier)
+    results = map(record.guarded, made, record.earlier)
     returned, record.returned, record.earlier = record.returned, None, []
     return tree_map(lambda leaf: next(results) if leaf is _RESULT else leaf, returned)
 
@@ -81,8 +81,11 @@ class _Call:
         self._versions = [(tensor.detach(), tensor._version) for tensor in needed]
         return results
 
-    def tied(self, result: Tensor, earlier: Sequence[Recording]) -> Tensor:
-        """Torch cannot see a path from one call to another through an array that the function kept."""
+    def guarded(self, result: Tensor, earlier: Sequence[Recording]) -> Tensor:
+        """Make the backward pass raise if `result` depends on an array that `f` kept from an earlier call.
+
+        torch cannot see that path, and would silently drop its gradient.
+        """
         if not earlier:
             return result
         sources = [x for tape in earlier for link in _watched[tape] if (x := link()) is not None]
@@ -93,7 +96,7 @@ class _Call:
         return refused(refusal, result, *sources, torch.empty(0, requires_grad=True))
 
     def _record(self, f: Callable[..., Any], given: Any, shared: SharedTensors) -> list[Value]:
-        """No array is left when it returns, but those that `f` has kept."""
+        """Run `f` on the tape. On return, the only arrays still alive are those that `f` has kept."""
         tape, inputs = self._tape, list[tuple[Cell, Node]]()
 
         def as_array(leaf: Any) -> Any:

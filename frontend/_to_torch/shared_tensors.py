@@ -41,7 +41,7 @@ class Value(NamedTuple):
 
 
 def value_of(node: Node) -> Value:
-    """Pending transposes and reshapes stay strides, where they can."""
+    """A node as strides on a buffer, so that pending transposes and reshapes need no copy."""
     chain = [node]
     while chain[-1].op in (IDENTITY, PERMUTE, RESHAPE) and (args := chain[-1].args):
         chain.append(args[0])
@@ -56,13 +56,13 @@ def value_of(node: Node) -> Value:
 
 
 class SharedTensors:
-    """Those of one pass, forward or backward."""
+    """The tensors that share memory with nodes during one pass, forward or backward."""
 
     def __init__(self) -> None:
         self._tensors: dict[Node, Tensor] = {}
 
     def borrow(self, tensor: Tensor) -> tuple[Node, Order | None]:
-        """The tensor's value on its own memory, with its axes in the order that comes with it."""
+        """A node on the tensor's own memory, and the order in which it has the tensor's axes, if permuted."""
         if tensor.layout is not torch.strided or tensor.is_nested or not (tensor.is_cuda or tensor.is_cpu):
             raise TypeError(
                 "to_torch: tensors must be dense, and on a CUDA device or the CPU; "
@@ -98,11 +98,11 @@ class SharedTensors:
         return node
 
     def _add(self, node: Node, tensor: Tensor) -> None:
-        node.owners += 1  # for good
+        node.owners += 1  # so that no flush overwrites the buffer
         self._tensors[node] = tensor
 
     def hand_over(self, values: Sequence[Value], saved: Iterable[Node], may_repeat: bool) -> list[Tensor]:
-        """Compute `values`, as tensors. One is a copy if more than a tape, which has `saved`, still needs it.
+        """Compute `values` as tensors. One is copied if more than the tape, which has `saved`, needs it.
 
         With `may_repeat`, equal values are one tensor, which may be a borrowed one.
         """
@@ -144,7 +144,7 @@ class SharedTensors:
 
 
 def _with_readers(nodes: Iterable[Node]) -> set[Node]:
-    """They, and all the pending work that depends on them."""
+    """The nodes, and all the pending work that depends on them."""
     found = set(nodes)
     stack = list(found)
     while stack:
@@ -156,12 +156,12 @@ def _with_readers(nodes: Iterable[Node]) -> set[Node]:
 
 
 def _kept(nodes: Iterable[Node], ours: Counter[Node]) -> list[Node]:
-    """Those of them and their readers that have more owners than `ours`."""
+    """The nodes, and their pending readers, that have more owners than `ours` accounts for."""
     return [node for node in _with_readers(nodes) if node.owners and node.owners > ours[node]]
 
 
 def _on_memory(data: Any, value: Value) -> Tensor:
-    """Not a view, which would share its version with other results, and which torch could not write to."""
+    """A tensor on `data`. A view would share its version with other results, and refuse writes."""
     flat = data if isinstance(data, Tensor) else as_tensor(np.asarray(data).reshape(-1))
     if 0 in value.shape:
         return flat.new_empty(value.shape)

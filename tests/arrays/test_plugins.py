@@ -395,3 +395,16 @@ def test_a_plugin_cannot_change_how_a_stored_array_is_read(kernels):
     for _ in range(2):
         assert flipped(x).tolist() == [[1, 3], [2, 4]]
     assert (x @ x).tolist() == [[7, 10], [15, 22]]
+
+
+def test_an_implementation_is_told_which_outputs_it_may_skip(device):
+    asked = []
+
+    def both(x, needed):
+        asked.append(needed)
+        return x + 1 if needed[0] else None, x * 2 if needed[1] else None
+
+    op = fnp.primitive("both", type_rule=lambda x: [x, x], gpu=both, reference=both, skips_outputs=True)
+    doubled = op(fnp.array([1.0, 2.0]))[1]
+    assert doubled.tolist() == [2, 4]
+    assert asked == [(False, True)]
