@@ -10,7 +10,7 @@ cdef int _ADD, _SUB, _MUL, _DIV, _LT, _LE, _GT, _GE, _EQ, _NE
 cdef Py_ssize_t _MOST_BYTES
 
 cdef object on_numbers(int code, x, y)
-cdef bint _is_short(value) except -1
+cdef bint _is_small_int(value) except -1
 cdef double _as_double(integer) except? -1
 cdef object _on_doubles(int code, double x, double y)
 cdef bint _compare(int code, double x, double y) noexcept

@@ -15,21 +15,21 @@ if cython.compiled:
 
 OPERATORS = _ADD, _SUB, _MUL, _DIV, _LT, _LE, _GT, _GE, _EQ, _NE = range(10)
 _TRUE, _FALSE, _FLOAT64, _int64, _ndarray = np.True_, np.False_, FLOAT64, np.int64, np.ndarray
-_MOST_BYTES = 2**12  # beyond it, NumPy's wider instructions make up for its call
+_MOST_BYTES = 2**12  # above this, NumPy's SIMD loops make up for the overhead of its call
 
 
 def on_numbers(code: int, x: Any, y: Any) -> Any:
-    """For float64 and int64, where NumPy could not warn. None for any other case."""
+    """An operator on two float64 or int64 scalars. None for other types, or where NumPy might warn."""
     x_is_float, y_is_float = isinstance(x, float), isinstance(y, float)
-    if not ((x_is_float or _is_short(x)) and (y_is_float or _is_short(y))):
+    if not ((x_is_float or _is_small_int(x)) and (y_is_float or _is_small_int(y))):
         return None
     if x_is_float or y_is_float or code >= _DIV:
         return _on_doubles(code, float(x), float(y))
     return x + y if code == _ADD else x - y if code == _SUB else x * y
 
 
-def _is_short(value: Any) -> bool:
-    """Whether it is an integer that neither rounds nor, times another such, overflows."""
+def _is_small_int(value: Any) -> bool:
+    """Whether `value` is an integer below 2**31 in size: exact as a float, and no product overflows."""
     return (type(value) is int or type(value) is _int64) and -(2**31) < _as_double(value) < 2**31
 
 
@@ -60,7 +60,10 @@ def _compare(code: int, x: float, y: float) -> bool:
 
 
 def on_vectors(code: int, x: Any, y: Any, limit: int) -> Any:
-    """Compiled only: arithmetic on row-major arrays of one shape, or on one and a number. Or else None."""
+    """Arithmetic on row-major float64 arrays of one shape, or on an array and a number. Compiled only.
+
+    None for any other operands.
+    """
     like, number = x if type(x) is _ndarray else y, 0.0
     if type(like) is not _ndarray:
         return None
@@ -79,12 +82,12 @@ def on_vectors(code: int, x: Any, y: Any, limit: int) -> Any:
 
 
 def _doubles_of(value: Any, model: Any, spare: Any) -> Any:
-    """Their address, or null. A number is put in `spare`."""
+    """The address of an operand's float64 data, or null if unsuitable. A number is stored in `spare`."""
     if type(value) is _ndarray:
         values: Any = value
         fits = values.descr is _FLOAT64 and PyArray_SAMESHAPE(values, model) and PyArray_ISCARRAY_RO(values)
         return cython.cast(cython.p_double, PyArray_DATA(values)) if fits else cython.NULL
-    if not (isinstance(value, float) or _is_short(value)):
+    if not (isinstance(value, float) or _is_small_int(value)):
         return cython.NULL
     spare[0] = value
     return spare

@@ -35,19 +35,19 @@ if not cython.compiled:
 _hooks, _counts, _growth, _FRESH, _WRITE = hooks, counts, growth, FRESH, WRITE
 _float64, _int64, _ndarray, _REMOTE = np.float64, np.int64, np.ndarray, REMOTE
 _ADD, _SUB, _MUL, _DIV, _LT, _LE, _GT, _GE, _EQ, _NE = OPERATORS
-# With an array on its right, a ufunc is this method of the array.
+# For a ufunc whose right operand is an Array: the operator's code, and the Array method that it amounts to.
 _REFLECTIONS = {
     np.add: (_ADD, "__radd__"), np.subtract: (_SUB, "__rsub__"), np.multiply: (_MUL, "__rmul__"),
     np.divide: (_DIV, "__rtruediv__"), np.less: (_LT, "__gt__"), np.less_equal: (_LE, "__ge__"),
     np.greater: (_GT, "__lt__"), np.greater_equal: (_GE, "__le__"),
 }  # fmt: skip
-_operators: list[Any] = [None] * (2 * len(OPERATORS))  # their methods, each followed by its reflection
-_ITEM_TESTERS = ("matplotlib", "pandas")
+_operators: list[Any] = [None] * (2 * len(OPERATORS))  # at 2 * code: its Method, then the reflected one
+_ITEM_TESTERS = ("matplotlib", "pandas")  # they test the types of the items that they iterate over
 
 
 @cython.no_gc
 class Fields:
-    """Those of an Array, whose own `__new__` takes a shape and may give NumPy's array."""
+    """An Array's fields. They have a base class because `Array.__new__` takes a shape, as ndarray's does."""
 
     __slots__ = (
         "__weakref__", "_device", "_held", "_is_scalar", "_key", "_layout", "_of", "_parent", "_value",
@@ -56,7 +56,7 @@ class Fields:
     _is_scalar: bool  # it stands for what NumPy returns as a scalar
     _held: Any  # its cell. A host scalar has none until it needs one
     _layout: Any  # its view; None for the whole cell
-    _key: Any  # unless None, the view is not worked out yet: it is `_parent.index(_key)`
+    _key: Any  # if not None, `_layout` is yet to be computed, as `_parent.index(_key)`
     _parent: Any
     _value: Any  # the host scalar, or NumPy's view of the host value `_of`
     _of: Any
@@ -193,7 +193,7 @@ class Array(Fields):
             _double(abs(float(value)), self) if isinstance(value, float) else _hooks.methods["__abs__"](self)
         )
 
-    # These are in C, as a loop over elements spends its time in them.
+    # These operators are defined in the core, as a loop over elements spends its time in them.
     def __add__(self, other: Any) -> "Array":
         return _operate(_ADD, False, "__add__", self, other)
 
@@ -255,7 +255,7 @@ class Array(Fields):
         return _update("__itruediv__", self, other)
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        """An operator with one of NumPy's scalars on its left comes this way, perhaps with a 0-d array."""
+        """`numpy_scalar + array` arrives here, perhaps with the scalar as a 0-d array."""
         if method == "__call__" and not kwargs and ufunc in _REFLECTIONS:
             left = inputs[0][()] if type(inputs[0]) is _ndarray and not inputs[0].ndim else inputs[0]
             if type(left) is _float64 and _hooks.is_a_program(calling_module()):
@@ -271,7 +271,7 @@ class Array(Fields):
             if PyErr_Occurred():
                 raise BufferError("torch would misread this array's buffer: use torch.as_tensor(x)")
             values = _hooks.methods["__buffer__"](self, flags)
-            # Cython has made None its owner. A memoryview overwrites that even when it refuses.
+            # Cython has set `buffer.obj` to None, and a memoryview overwrites that even when it fails.
             Py_DECREF(None)
             PyObject_GetBuffer(values, buffer, flags)
 
@@ -286,10 +286,10 @@ class Array(Fields):
 
 
 class Method:
-    """What stands behind an operator. `dispatch` has the only kind."""
+    """The implementation of an operator. Its one subclass, `dispatch.Dispatch`, cannot be imported here."""
 
     def _on_large(self, x: Any, y: Any) -> Array | None:
-        """The commonest op to record: on plain arrays and numbers, with a large result. Or else None."""
+        """The fast path for recording: plain arrays and numbers, with a large result. Otherwise None."""
         raise NotImplementedError
 
     def _call(self, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
@@ -297,7 +297,7 @@ class Method:
 
 
 class Brackets:
-    """What stands behind indexing. `indexing` has the only kind, and making one puts it in charge."""
+    """The implementation of indexing. Creating its one subclass, `indexing.Indexing`, installs that."""
 
     def __init__(self) -> None:
         global _brackets
@@ -330,6 +330,7 @@ class Rows:
 
 
 def _double(value: float, like: Array) -> Array:
+    """Count a host op, and return its float64 result as a scalar on the device of `like`."""
     _counts.host_ops += 1
     return scalar_array(value, like._device)
 
@@ -358,7 +359,7 @@ def _operate(code: int, is_reflected: bool, name: str, array: Array, other: Any)
 
 
 def _vector_in(value: Any, beside: Array) -> Any:
-    """The host value of a whole array, or of a scalar, that may meet `beside`."""
+    """The host value of `value`, if it is a whole array or a scalar on the device of `beside`."""
     if type(value) is not Array:
         return None
     array = value
@@ -378,7 +379,7 @@ def _update(name: str, array: Array, other: Any) -> Any:
 
 
 def _number_in(value: Any, beside: Array) -> Any:
-    """The value of a host scalar that may meet `beside`."""
+    """The host value of `value`, if it is a scalar on the device of `beside`."""
     if type(value) is not Array:
         return None
     array = value
@@ -390,7 +391,7 @@ def _number_in(value: Any, beside: Array) -> Any:
 
 
 def blank(kind: type = Array) -> Any:
-    """An instance of Array or a subclass, which its maker must still give a cell."""
+    """An uninitialised instance of Array or a subclass. The caller must give it a cell."""
     array: Any = Fields.__new__(kind)
     array._is_scalar = False
     return array
@@ -414,12 +415,12 @@ def scalar_array(value: Any, device: str) -> Array:
 
 
 def on_the_host(values: Any, device: str) -> Array:
-    """It takes `values` over: a row-major array, or a scalar for a 0-d one."""
+    """A new array that takes ownership of `values`: a row-major ndarray, or a scalar for a 0-d array."""
     return _new(host_cell(values, device), device, False)
 
 
 def host_view(array: Array, key: Any, seen: np.ndarray, values: np.ndarray) -> Array:
-    """`array[key]`. The array's host value is `seen`, of which NumPy has made `values`."""
+    """`array[key]` for a host value, where `seen` is NumPy's view of `array` and `values` is `seen[key]`."""
     view = _new(array._held, array._device, False)
     view._parent, view._key = layout_of(array), (None,) if key is None else key
     view._value, view._of = values, seen if view._parent is None else array._of
@@ -442,7 +443,7 @@ def own_cell(array: Array) -> Cell:
         if array._value is None:
             raise TypeError("this array was never initialised")
         cell = host_cell(array._value, array._device)
-        cell.serial = 0  # it was made outside any function that is being recorded
+        cell.serial = 0  # host scalars are made outside any function that is being recorded
         array._held = cell
     elif array._held.proxy is not None:
         array._held.get_type()  # so that no other code meets a selection
@@ -450,7 +451,7 @@ def own_cell(array: Array) -> Cell:
 
 
 def selection_of(value: Any) -> Any:
-    """What stands behind an `x[mask]` whose length nothing has needed yet, or else None."""
+    """The `Selection` behind an `x[mask]` whose length nothing has needed yet, or else None."""
     array = value if type(value) is Array else None
     if array is None or array._held is None or array._held._type is not None:
         return None
@@ -507,7 +508,7 @@ def type_of(array: Array) -> Type:
 
 
 def values_of(array: Array) -> Any:
-    """Its value on the host, to read. None if it has none, or if a tape must see what is done with it."""
+    """The array's host value, to read. None if it has none, or if a tape must see what is done with it."""
     cell = array._held
     if cell is None:
         return array._value
@@ -532,7 +533,7 @@ def is_writeable(array: Array) -> bool:
 
 
 def values_to_write(array: Array, limit: int) -> Any:
-    """NumPy's view of its host value, or None if a write must be recorded."""
+    """A writable NumPy view of the array's host value, or None if a write must be recorded."""
     if array._held is None or not is_writeable(array) or not claim(array._held, limit):
         return None
     return values_of(array)
@@ -551,15 +552,15 @@ def node_of(array: Array) -> Node:
                     return host_node(type_of(array), values.copy())
     if layout is None:
         return cell.get_node()
-    array._value = array._of = None  # which would keep an outdated host value alive
+    array._value = array._of = None  # or they would keep an outdated host value alive
     if cell.tail is not None:
-        cell = layout = None  # type: ignore[assignment]  # the hook looks whether anything else has these
+        cell = layout = None  # type: ignore[assignment]  # the hook checks their reference counts
         return _hooks.through_tail(array)
     return cell.through(layout)
 
 
 def wrap_large(node: Node) -> Array:
-    """As `wrap`, outside any stage, for a new node with an axis that the host will not compute."""
+    """A quicker `wrap` for a new node that is not 0-d, is too large for the host, and is in no stage."""
     node.position = caller()
     array = _new(node_cell(node), node.type.device, False)
     if node.depth >= _growth.depth_limit or _growth.is_due:
@@ -576,7 +577,7 @@ def wrap(node: Node, is_scalar: bool = False) -> Array:
 
 
 def result(node: Node) -> Array:
-    """As `wrap`, for a function that NumPy has return a scalar in place of a 0-d array."""
+    """As `wrap`, for a function where NumPy returns a scalar in place of a 0-d array."""
     return wrap(node, not node.type.shape)
 
 
@@ -586,7 +587,7 @@ def replace(array: Array, node: Node) -> None:
 
 
 def write_through(array: Array, layout: View, value: Node) -> None:
-    """For an exact view of the array's cell that shows only some of it. `value` has the view's type."""
+    """Write `value` to a part of the array's cell. `layout` is exact, and `value` has its type."""
     if value.type.size:
         cell = cell_of(array)
         base = cell.get_node()
@@ -614,7 +615,7 @@ def _flush_if_due(node: Node) -> None:
 
 
 def set_layout(array: Array, layout: View | None, cell: Cell | None = None) -> None:
-    """Change what this very array stands for. A `jit` function that closed over it must record again."""
+    """Change the array's view or cell in place. A `jit` function that closed over it must record again."""
     old = own_cell(array)
     if staging.is_outside(old.serial):
         staging.refuse("change the shape or flags of an array from outside it", "change a copy")
@@ -624,7 +625,7 @@ def set_layout(array: Array, layout: View | None, cell: Cell | None = None) -> N
 
 def alias(array: Array, layout: View) -> Array:
     """Another view of the array's cell."""
-    # A scalar shares with nothing.
+    # NumPy's scalars are immutable, so a view of one gets a cell of its own.
     cell = node_cell(cell_of(array).get_node()) if array._is_scalar else own_cell(array)
     is_whole = not layout.structure and layout.writeable and layout_of(array) is None
     return handle(cell, None if is_whole else layout)

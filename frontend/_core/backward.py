@@ -1,4 +1,4 @@
-"""The loop of a backward walk. It records the gradient as more nodes."""
+"""The inner loop of reverse-mode differentiation: walk a tape backwards, recording gradients as nodes."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,16 +19,16 @@ if not cython.compiled:
     from frontend._core.tape import Entry
     from frontend._core.views import is_a_part, slice_gradient
 
-# Given an op's entry, the gradient that it made, and what that was made from.
+# Called with an op's entry, a gradient that its rule made, and the values that the rule read.
 Inspector = Callable[[Entry, Node, Sequence[Node]], None]
-# From an op's entry, the gradient of each of its results and which operands want one, to their gradients.
+# (an op's entry, its results' gradients, which operands want one) -> the operands' gradients
 Step = Callable[[Entry, list[Any], tuple[bool, ...]], Sequence[Any]]
 
 _PART, _SLICE, _WRITE, _AS_VIEW, _BY_UPDATE, _hooks = PART, SLICE, WRITE, AS_VIEW, BY_UPDATE, hooks
 
 
 def descendants(entries: Sequence[Entry], sources: Sequence[Entry]) -> set[Entry]:
-    """With the sources themselves."""
+    """The entries that depend on `sources`, and the sources themselves."""
     found = set(sources)
     for entry in entries:
         for parent in entry.parents:
@@ -41,7 +41,7 @@ def descendants(entries: Sequence[Entry], sources: Sequence[Entry]) -> set[Entry
 def key_of(
     entries: Sequence[Entry], seeds: Sequence[tuple[Entry, Node]], sources: Sequence[Entry]
 ) -> tuple[Any, ...] | None:
-    """Equal for tapes whose walks record the same ops, as those of a training loop do."""
+    """A key that is equal for tapes whose walks record the same ops, as in a training loop, or None."""
     key: list[Any] = []
     for number, entry in enumerate(entries):
         entry.number = number
@@ -55,9 +55,9 @@ def key_of(
 
 
 def walk_again(program: Program, entries: Sequence[Entry], values: list[Node]) -> list[Cell | None]:
-    """As `walk`, by the `program` for the same key. That takes `values`, then what the entries saved.
+    """As `walk`, but replay the `program` that was recorded for a tape with the same `key_of`.
 
-    In place of a position, each operation has the number of its entry.
+    The program's inputs are `values`, then what the entries saved. Its `positions` hold entry numbers.
     """
     for entry in entries:
         for value in entry.saved.values():
@@ -79,10 +79,10 @@ def walk(
 ) -> list[Cell | None]:  # fmt: skip
     """The gradient for each of `sources`, or None for zero. `varying` has their descendants.
 
-    If the tape `is_smooth`, with no pole to mind, `step` is not asked about an op whose program is known.
+    If the tape `is_smooth` (has no pole), an op's cached gradient program is replayed in place of `step`.
     Gradients within the host's `limit` are computed on the way, while they are in the cache.
     """
-    # Held, because a plugin's rule may flush.
+    # Gradients are kept in cells, because a plugin's rule may flush.
     gradients: dict[Entry, Cell] = {}
     parts: dict[Any, list[Cell | None]] = {}
     add = operators["add"].primitive  # type: ignore[attr-defined]
@@ -134,7 +134,10 @@ def walk(
 
 
 def _added_to_its_part(gradients: dict[Entry, Cell], entry: Entry, g: Node, add: Any) -> bool:
-    """What `hooks.add_gradients` does for a slice, for the loops over elements that must not call Python."""
+    """Add a slice's gradient to its array's gradient in place, or return False.
+
+    It repeats `hooks.add_gradients` for this case, so that a loop over elements calls no Python.
+    """
     total = gradients.get(entry.parents[0])  # type: ignore[arg-type]
     if total is None or not is_a_part(g.type, total.get_type()):
         return False

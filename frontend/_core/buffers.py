@@ -17,7 +17,7 @@ class Unavailable(RuntimeError):
 
 
 class Verdict(Protocol):
-    """Whether a launch met bad input. `error` is final once `settled`."""
+    """Whether a launch met bad input. `error` is final once `settled` is true."""
 
     settled: bool
     error: Exception | None
@@ -33,7 +33,7 @@ class Fault(NamedTuple):
 
 
 def still_possible(faults: Iterable[Fault]) -> tuple[Fault, ...]:
-    """Without repeats, and without launches that are known to have gone well. One failure is enough."""
+    """`faults` without repeats or launches known to have succeeded. A known failure is returned alone."""
     unsettled: dict[Fault, None] = {}
     for fault in faults:
         if not fault.verdict.settled:
@@ -44,14 +44,14 @@ def still_possible(faults: Iterable[Fault]) -> tuple[Fault, ...]:
 
 
 class Growth:
-    """How much may pile up before pending work runs by itself."""
+    """The thresholds and state by which `_runtime.triggers` flushes before too much work piles up."""
 
     def __init__(self) -> None:
-        self.depth_limit = 256
-        self.limit = 2**27  # each time that arrays grow by this, work that keeps dead ones alive is run
+        self.depth_limit = 256  # of a pending chain
+        self.limit = 2**27  # each time live bytes grow by this, work that keeps dead buffers alive is run
         self.is_due = False
-        self.low_water = 0  # the fewest live bytes since the last look
-        self.stored: set[ref[Any]] = set()
+        self.low_water = 0  # the fewest live bytes since the last check
+        self.stored: set[ref[Any]] = set()  # the stored nodes, except tiny ones
 
 
 growth = _growth = Growth()
@@ -72,7 +72,7 @@ class Buffer:
 
     @property
     def data(self) -> Any:
-        """Its first use uploads a value that only the host has."""
+        """The value on its device. One that only the host has is uploaded first."""
         return self.on_device()
 
     @data.setter

@@ -18,10 +18,10 @@ FRESH = _FRESH = -1  # the patience of a cell that has made no trip
 @cython.no_gc
 @cython.freelist(64)
 class Cell:
-    """It has a node, of which it counts as an owner, or a host value that it alone may change, or a proxy.
+    """Holds one of: a node, which it co-owns; a host value, which it alone may change; or a proxy.
 
-    A flush may overwrite a buffer that has no owner and no pending reader, so code that keeps a
-    node across anything that can flush must keep it in a cell.
+    A flush may overwrite a buffer that has no owner and no pending reader, so code that keeps a node across
+    anything that can flush must keep it in a cell.
     """
 
     __slots__ = (
@@ -31,14 +31,14 @@ class Cell:
     _node: Any
     _type: Any  # None until a host value or a selection is asked for it
     host: Any  # a row-major NumPy array, or a scalar
-    proxy: Any  # what has the value if it lives elsewhere, with a cell's `node`, `through`, `replace`, `root`
+    proxy: Any  # for a value that lives elsewhere. It has a cell's `node`, `through`, `replace` and `root`
     device: str
     serial: int
-    outdated: int  # a serial from when one of its arrays last took another shape, or left it
-    patience: int  # see `placement`
-    debt: int
-    moved: str | None  # why, if it has come from a device
-    tail: Any  # for the stack of a loop's states: the last of them, which can be had without it
+    outdated: int  # a serial from when one of its arrays last changed its layout or its cell
+    patience: int  # the trips left before the value moves to the host: see `placement`
+    debt: int  # the host accesses still needed to pay for its move to the host
+    moved: str | None  # the reason, if its value has moved to the host
+    tail: Any  # if it holds a loop's stacked states: the last ones, which are available with no stack
 
     def __init__(self, node: Node) -> None:
         _start(self, node.type.device)
@@ -63,7 +63,7 @@ class Cell:
 
     @property
     def node(self) -> Node:
-        """From now on a host value belongs to the node, and so does not change."""
+        """The value as a node. A host value passes to that node, and so no longer changes."""
         return self.get_node()
 
     def get_node(self) -> Node:
@@ -94,7 +94,7 @@ class Cell:
             old.owners -= 1
 
     def take(self, values: Any, proxy: Any) -> None:
-        """Let go of the node, for a host value or a proxy."""
+        """Replace the node by a host value or a proxy."""
         old, self._node, self.host, self.proxy = self._node, None, values, proxy
         if old is not None:
             old.owners -= 1
@@ -144,7 +144,7 @@ def proxy_cell(proxy: Any, type: Type) -> Cell:
 
 
 def selection_cell(selection: Any, device: str) -> Cell:
-    """Its length is not known. Whatever asks for its type makes it a plain cell of `selection.resolved()`."""
+    """A cell of unknown length. Asking for its type makes it a plain cell of `selection.resolved()`."""
     cell = host_cell(None, device)
     cell.proxy = selection
     return cell

@@ -46,7 +46,7 @@ cdef bint _are_options(Dispatch function, tuple args, dict kwargs) except -1
 cdef bint _is_option(Dispatch function, value) except -1
 cdef bint _is_pair(item) except -1
 @cython.locals(patience=Py_ssize_t, limit=Py_ssize_t, count=Py_ssize_t, now=Settings, made=object)
-cdef object _quickly(Dispatch function, tuple args, dict kwargs)
+cdef object _fast_path(Dispatch function, tuple args, dict kwargs)
 @cython.locals(
     left=Node, right=Node, first=object, second=object, rule=Rule, now=Settings, made=Type, is_left=bint,
     is_right=bint, is_swapped=Py_ssize_t,

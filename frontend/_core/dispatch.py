@@ -1,4 +1,4 @@
-"""The way in of a function or an operator: run it on the host, record it by a rule, or leave it to Python."""
+"""Dispatch a function or an operator: run it on the host, record it by a rule, or leave it to Python."""
 
 import math
 import sys
@@ -51,12 +51,10 @@ else:
     from frontend._core.views import whole
     from frontend._core.writes import can_write, write
 
-# How large a result can be, which must be known before NumPy is asked for it. A function may say, too.
-AS_OPERANDS, BROADCAST_OF_OPERANDS, MATRIX_PRODUCT = _SAME, _BROADCAST, _PRODUCT = (
-    "same",
-    "broadcast",
-    "product",
-)
+# Values of `size`, which bounds a result before NumPy computes it. It may also be a function, in bytes.
+AS_OPERANDS = _SAME = "same"
+BROADCAST_OF_OPERANDS = _BROADCAST = "broadcast"
+MATRIX_PRODUCT = _PRODUCT = "product"
 
 _FRESH, _ndarray, _dtype, _hooks, _lock = FRESH, np.ndarray, np.dtype, hooks, lock
 _NUMBERS = NUMBERS
@@ -65,11 +63,12 @@ _FEW_ITEMS = 16
 
 
 class Dispatch(Method):
-    """It stands for `general`, whose first arguments are that many `operands`, and the rest options.
+    """Wraps the Python function `general` with the two fast paths: NumPy on the host, and cached rules.
 
-    `on_host` is the same for NumPy's arrays. `Rules` says what `has_rules`, `joins` and `in_order` mean.
-    An operator in place has the `forward` one. The rules of one that `is_power` take a small exponent as
-    an option, since that is structure. The only strings that are options are its `words`.
+    The first `operands` arguments are operands, and the rest options. A string is an option only if it is in
+    `words`. `on_host` is NumPy's equivalent function. An in-place operator has its plain form as `forward`.
+    With `is_power`, a small exponent counts as an option, as it decides which ops are recorded. See `Rules`
+    for `joins` and `in_order`.
     """
 
     def __init__(
@@ -118,11 +117,11 @@ class Dispatch(Method):
             return self._general(*args, **kwargs or {}) if made is None else made
         if not cython.compiled:
             with lock:
-                made = _quickly(self, args, kwargs)
+                made = _fast_path(self, args, kwargs)
         else:
             _lock.acquire()
             try:
-                made = _quickly(self, args, kwargs)
+                made = _fast_path(self, args, kwargs)
             finally:
                 _lock.release()
         return pass_on(made, self._general(*args, **kwargs or {})) if type(made) is int else made
@@ -134,7 +133,7 @@ class Dispatch(Method):
 
 
 class Named:
-    """It has a dict, for a function's name and docstring."""
+    """A mixin that gives an extension type a `__dict__`, for a function's name and docstring."""
 
     def __reduce__(self) -> str:
         return self.__qualname__  # type: ignore[attr-defined]
@@ -148,7 +147,7 @@ class Function(Dispatch, Named):
 
 
 def _on_selections(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
-    """Another selection, or None if the function needs their length."""
+    """The result, as another selection. None if the function needs the selections' length."""
     is_elementwise = function._size is _BROADCAST or function._name in ("astype", "copy", "round")
     if not is_elementwise or len(args) < function._operands or not _are_options(function, args, kwargs):
         return None
@@ -193,8 +192,8 @@ def _is_pair(item: Any) -> bool:
     return type(item) is tuple and len(item) == 2 and type(item[0]) is int and type(item[1]) is int
 
 
-def _quickly(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
-    """The result. Or else an int: the patience for the result that `general` will give."""
+def _fast_path(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any] | None) -> Any:
+    """The result. If `general` must compute it, an int: the patience for that result to inherit."""
     patience, now = _FRESH, current()
     if function._on_host is not None and (
         now._limit or (function._is_ufunc and not isinstance(args[0], Array))
@@ -254,7 +253,10 @@ def _plain_node(array: Array) -> Any:
 
 
 def _plain_spec(value: Any, limit: int) -> Any:
-    """A number's class, or the type of a whole array or a large view, if it has a node and no trips."""
+    """The rule's key for an operand of the fast path, or None if it does not qualify.
+
+    That is a number's class, or the type of a whole array or large view that has a node and no trips.
+    """
     if type(value) is not Array:
         return type(value) if type(value) is float or type(value) is int else None
     array = value
@@ -275,7 +277,7 @@ def _are_numbers(args: tuple[Any, ...]) -> bool:
 
 
 def _device_of(values: Any, count: int, limit: int) -> str | None:
-    """That of the first array, in lists as deep and as long as `operand` takes."""
+    """The device of the first Array in `values`, searching lists as far as `operand` would accept them."""
     for place in range(count):
         value = values[place]
         if isinstance(value, Array):
@@ -313,7 +315,7 @@ def _on_host(
 
 
 def _host_arguments(function: Dispatch, args: tuple[Any, ...], device: str, limit: int) -> Any:
-    """None unless the operands are small, on the host, and not all numbers."""
+    """The arguments for NumPy. None unless the operands are small, on the host, and not all numbers."""
     if function._operands == 2 and len(args) == 2 and isinstance(args[0], Array):
         x = operand(args[0], device, limit)
         if x is None or (y := operand(args[1], device, limit)) is None or type(y) is list:
@@ -331,7 +333,7 @@ def _host_arguments(function: Dispatch, args: tuple[Any, ...], device: str, limi
 
 
 def _least_bytes(function: Dispatch, given: tuple[Any, ...], kwargs: dict[str, Any] | None) -> float:
-    """Of the result, near enough that no large one is computed for nothing."""
+    """An estimate of the result's bytes, so that NumPy does not compute a large one for nothing."""
     width, elements = 1, 1.0
     for value in given:
         if type(value) is _ndarray:
@@ -354,6 +356,7 @@ def _least_bytes(function: Dispatch, given: tuple[Any, ...], kwargs: dict[str, A
 
 
 def _adopted(function: Dispatch, made: Any, given: tuple[Any, ...], device: str, limit: int) -> Array | None:
+    """NumPy's result as an Array. None if it is large, aliases an operand, or has an unsupported layout."""
     if type(made) is not _ndarray:
         return scalar_array(made, device) if is_small(made, limit) else None
     values = made
@@ -397,7 +400,7 @@ def _joined_by_rule(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str,
 
 
 def _operands_of_rule(function: Dispatch, args: tuple[Any, ...]) -> int:
-    """It is 0 where what is recorded depends on an exponent's value, and that is no option."""
+    """How many arguments a rule takes as operands. 0 if no rule can serve this exponent."""
     if not function._is_power:
         return function._operands
     exponent = args[0] if function._is_reflected else args[1]
@@ -422,7 +425,7 @@ def _into_out(function: Dispatch, args: tuple[Any, ...], kwargs: dict[str, Any])
 
 
 def _written_by_rule(function: Dispatch, args: tuple[Any, ...], array: Array) -> Any:
-    """The array, if the result fits it as it is."""
+    """Record the op into `array`, and return that. None if the result would need a cast or a broadcast."""
     layout, count = layout_of(array), _operands_of_rule(function, args)
     if not (count and is_writeable(array) and can_write(layout)):
         return None

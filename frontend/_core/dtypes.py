@@ -75,12 +75,12 @@ def working_dtype(dtype: np.dtype) -> np.dtype:
 
 
 def part_dtype(dtype: np.dtype) -> np.dtype:
-    """That of the real part."""
+    """The dtype of the real part."""
     return dtype if dtype.kind != "c" else FLOAT32 if dtype == COMPLEX64 else FLOAT64
 
 
 def complex_dtype(dtype: np.dtype) -> np.dtype:
-    """The narrowest that holds a floating-point `dtype`."""
+    """The narrowest complex dtype that holds a floating-point `dtype`."""
     return COMPLEX128 if part_dtype(dtype) == FLOAT64 else COMPLEX64
 
 

@@ -1,6 +1,5 @@
 cimport cython
 from cpython.contextvars cimport PyContext_Copy, PyContext_Enter, PyContext_Exit
-from frontend._core.buffers cimport Buffer
 from frontend._core.counts cimport Counts
 from frontend._core.hooks cimport Hooks
 from frontend._core.locking cimport Lock
@@ -23,9 +22,9 @@ cpdef settle(Node node, Py_ssize_t limit)
 cpdef bint evaluate(Node root, Py_ssize_t limit) except -1
 cdef _settle(Node node, Py_ssize_t limit)
 @cython.locals(arg=Node, first=Node, last=Node)
-cdef bint _on_floats(Node node) except -1
+cdef bint _try_floats(Node node) except -1
 @cython.locals(cut=Node)
-cdef bint _is_picked(Node node) except -1
+cdef bint _try_element(Node node) except -1
 @cython.locals(views=list)
 cdef object _operand(Node node)
 @cython.locals(how=int)

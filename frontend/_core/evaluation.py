@@ -35,7 +35,10 @@ _silent.run(np.seterr, all="ignore")
 def silently(
     function: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any] | None = None
 ) -> Any:
-    """The context is a copy, as one can be entered only once at a time."""
+    """Call `function` with NumPy's floating-point warnings off.
+
+    The context is copied, as one context cannot be entered twice at once.
+    """
     if not cython.compiled:
         return _silent.copy().run(function, *args, **kwargs or {})
     else:
@@ -47,7 +50,7 @@ def silently(
 
 
 def known(node: Node) -> Any:
-    """Its value if the host has that, and else None: a scalar, or a row-major array that must not change."""
+    """The node's value if the host has it, else None: a scalar, or a row-major array that must not change."""
     buffer = node.buffer
     if buffer is None:
         if node.op is not _SCALAR or node.span:
@@ -62,7 +65,7 @@ def known(node: Node) -> Any:
 
 
 def settle(node: Node, limit: int) -> None:
-    """Compute it now if that is small work on what the host has."""
+    """Compute the node now, if that is small work on values that the host has."""
     if (
         limit
         and node.span <= limit
@@ -82,12 +85,12 @@ def settle(node: Node, limit: int) -> None:
 
 
 def _settle(node: Node, limit: int) -> None:
-    if node.buffer is None and node.op is not _SCALAR and not (_on_floats(node) or _is_picked(node)):
+    if node.buffer is None and node.op is not _SCALAR and not (_try_floats(node) or _try_element(node)):
         silently(evaluate, (node, limit))
 
 
 def evaluate(root: Node, limit: int) -> bool:
-    """False if it needs a value that only a device has. Call it `silently`, with the lock held."""
+    """Compute `root`. False if that needs a value on a device. Call it `silently`, with the lock held."""
     stack = [root]
     while stack:
         node = stack[-1]
@@ -104,15 +107,15 @@ def evaluate(root: Node, limit: int) -> bool:
                 elif arg.span and (arg.buffer is None or known(arg) is None):
                     root.span = _REMOTE
                     return False
-            if len(stack) == height and not (_on_floats(node) or _is_picked(node)):
+            if len(stack) == height and not (_try_floats(node) or _try_element(node)):
                 _compute(node, limit)
         if len(stack) == height:
             stack.pop()
     return True
 
 
-def _on_floats(node: Node) -> bool:
-    """NumPy takes ten times as long over a float64 scalar as Python does."""
+def _try_floats(node: Node) -> bool:
+    """Compute a float64 scalar op with Python's floats, ten times as quick as NumPy, or return False."""
     if node.type.shape or node.type.dtype is not _FLOAT64 or (form := node.op.on_floats) is None:
         return False
     for arg in node.args:
@@ -128,8 +131,8 @@ def _on_floats(node: Node) -> bool:
     return True
 
 
-def _is_picked(node: Node) -> bool:
-    """Take it if it is an element of a known array, which needs no view of NumPy's."""
+def _try_element(node: Node) -> bool:
+    """Read a single element of a host value with no intermediate views, or return False."""
     if node.op is not _RESHAPE or node.type.shape:
         return False
     cut = node.args[0]
@@ -141,7 +144,7 @@ def _is_picked(node: Node) -> bool:
 
 
 def _operand(node: Node) -> np.ndarray:
-    """It may be a view of another node's value."""
+    """The host value of a known node, or of a chain of views on one. It is not copied."""
     views: Any = [] if node.args else None
     while node.args:
         views.append(node)
@@ -207,7 +210,7 @@ def _call_routine(node: Node, operands: list[np.ndarray]) -> None:
 
 
 def _update(node: Node, limit: int) -> None:
-    """A large write takes its base's memory. Done again after an interrupt, it gives the same values."""
+    """Compute an update. A large write reuses its base's memory, and is safe to repeat after an interrupt."""
     base = node.args[0]
     operands = [_operand(arg) for arg in node.args[1:]]
     fill = base.args[0] if base.op is BROADCAST and base.args else base

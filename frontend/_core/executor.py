@@ -33,7 +33,7 @@ class ExecutableStep:
     completes: tuple[int, ...]  # slots that hold their values after it
     frees: tuple[int, ...]
     origin: int  # the value that it is named for
-    can_stop_before: bool  # all that is left can then be computed again
+    can_stop_before: bool  # stopping before it loses no value
     signal_mode: int  # while it runs
 
 
@@ -53,7 +53,7 @@ class Run:
 
 
 class Executable:
-    """What each run of a plan needs. A subclass fills it in, and has the methods for all that is rare.
+    """What each run of a plan needs. A subclass fills in the fields, and implements the rare paths.
 
     A place is an index into a run's nodes.
     """
@@ -61,8 +61,7 @@ class Executable:
     __slots__ = (
         "copies", "extra_bytes", "given_up", "holds_signals", "inputs", "is_blocked", "is_warm", "on_host",
         "outputs", "passed_over", "renewed", "replayer", "scalar_slots", "slot_count", "source_bits",
-        "sources", "steps",
-        "stream_followers", "uses_torch",
+        "sources", "steps", "stream_followers", "uses_torch",
     )  # fmt: skip
     steps: tuple[ExecutableStep, ...]
     slot_count: int
@@ -70,7 +69,7 @@ class Executable:
     outputs: Pairs
     given_up: tuple[int, ...]  # the places of inputs that are overwritten
     renewed: Pairs  # overwritten inputs that keep their nodes, with the slots of their new values
-    passed_over: tuple[int, ...]
+    passed_over: tuple[int, ...]  # the places of values that are computed, but left pending
     scalar_slots: tuple[int, ...]  # 0-d inputs that the host fills
     sources: list[int]  # by slot: a bit for each input, check and plugin that its value depends on
     source_bits: dict[int, int]  # slot: its bit
@@ -95,7 +94,7 @@ class Executable:
         raise NotImplementedError
 
     def stopped(self, run: Run, error: BaseException) -> None:
-        """Give the inputs back, and keep what is complete."""
+        """Called when a run raises, to restore the inputs and keep the results that are complete."""
         raise NotImplementedError
 
 
@@ -106,7 +105,7 @@ def execute(
     scalars: Sequence[Any] = (),
     context: Any = None,
 ) -> None:
-    """`scalars` are NumPy's, for the plan's `scalar_slots`."""
+    """`scalars` are NumPy scalars, one for each of the plan's `scalar_slots`."""
     if plan.uses_torch and are_on():
         without(execute, plan, nodes, dynamic, scalars, context)
         return

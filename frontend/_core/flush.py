@@ -29,7 +29,7 @@ _hooks = hooks
 
 
 def exclusively() -> AbstractContextManager[bool]:
-    """Called with the lock held. A flush inside another would overwrite buffers that the outer one needs."""
+    """Guard against a nested flush, which would overwrite the outer one's buffers. Hold the lock first."""
     if _running.locked():
         raise Unavailable(
             "a rewrite or an op's implementation cannot read a pending array; pass it as an operand"
@@ -43,7 +43,10 @@ def is_flushing() -> bool:
 
 
 def flush(nodes: Iterable[Node], why: str, take_readers: bool = True) -> None:
-    """Start all the work that `nodes` need. The caller holds them, or took them under its lock."""
+    """Start all the work that `nodes` need. The caller holds them in cells, or has held the lock throughout.
+
+    With `take_readers`, other pending work may run too, and a loop's work may be cut into pieces.
+    """
     with lock:
         _flush(nodes, why, take_readers)
 
@@ -59,7 +62,7 @@ def _flush(nodes: Iterable[Node], why: str, take_readers: bool) -> None:
 
 
 def run_whole(nodes: Iterable[Node], why: str) -> None:
-    """As one plan. The caller is inside `exclusively`."""
+    """Run `nodes` as one plan, not in pieces. The caller is inside `exclusively`."""
     if targets := pending(nodes):
         _run_with_readers(prepare(targets), targets, why, True)
 
@@ -72,7 +75,10 @@ def _run_with_readers(prepared: Any, targets: dict[Node, None], why: str, take_r
 
 
 def flush_arrays(trees: Any, why: str) -> bool:
-    """False, with nothing done, if an array has a proxy or a tail, or a function is being recorded."""
+    """The fast path for flushing the arrays in `trees`.
+
+    False, with nothing done, if an array has a proxy or a tail, or a function is being recorded.
+    """
     values, nodes = leaves(trees), []
     with lock:
         for value in values:
@@ -104,7 +110,10 @@ def pending(nodes: Iterable[Node]) -> dict[Node, None]:
 
 
 def prepare(targets: Collection[Node], may_cut: bool = False) -> Any:
-    """`targets` are pending and distinct. If it `may_cut`, None stands for work that should run by turns."""
+    """Find the plan for `targets`, which are pending and distinct.
+
+    With `may_cut`, it gives None for a loop's work that should run in pieces.
+    """
     found = walk(targets)
     known = _by_walk.get(key := (found.key, current().exclude))
     if known is None and (known := _hooks.plan(found, key, may_cut)) is None:

@@ -12,22 +12,22 @@ class Hooks:
     shortened: Callable[..., Any]  # (view): the same with fewer steps
     is_a_program: Callable[[str], bool]  # (module): not a library that needs NumPy's own arrays
     is_sparse: Callable[..., bool]  # (node)
-    learn: Callable[..., Any]  # (function, operands, options, keywords): a rule, or None
+    learn: Callable[..., Any]  # (function, joins, specs, options, keywords, as_recipe): a rule or recipe
     gather: Callable[..., Any]  # getitem for a key with arrays
     scatter: Callable[..., None]  # setitem for any key and value
     on_selections: Callable[..., Any]  # (function, operands, options, keywords): its result, or None
-    report: Callable[[str], None] | None  # is told of each op on the host
+    report: Callable[[str], None] | None  # (name): called for each op on the host
     plan: Callable[..., Any]  # (walk, key, may_cut): what `by_walk` has for a key, or None to cut
     run_by_turns: Callable[..., None]  # (targets, why)
-    run_with_readers: Callable[..., None]  # (prepared, targets, why), if readers keep a buffer intact
-    report_flush: Callable[..., Any] | None  # (plan, nodes, why): a plan that tells what it does
-    signature: Callable[..., Any]  # (node, key): a tape entry's
-    traits_of: Callable[..., int]  # (number)
-    traits_of_source: Callable[[int, int], int]  # (its own, those of its history outside)
+    run_with_readers: Callable[..., None]  # (prepared, targets, why), if pending readers force a copy
+    report_flush: Callable[..., Any] | None  # (plan, nodes, why): a plan that logs its steps
+    signature: Callable[..., Any]  # (node, key): the signature for its tape entry
+    traits_of: Callable[..., int]  # (number): its bits, as `_ir.autodiff.traits` defines them
+    traits_of_source: Callable[[int, int], int]  # (own traits, outer history's): a watched value's
     past_the_root: Callable[..., Any]  # (entry, entries): the entry for what may be the square of a root
     through_tail: Callable[..., Any]  # (array): the node of a view of a loop's stack
     add_gradients: Callable[..., Any]  # (total, term): their sum, at the cost of what a sparse term touches
-    methods: dict[str, Any]  # behind those of Array's operators that the core defines
+    methods: dict[str, Any]  # by name: the general forms of the Array methods that the core defines
 
 
 hooks = Hooks()

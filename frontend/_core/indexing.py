@@ -1,4 +1,4 @@
-"""Square brackets: on the host where an array is, and recorded for a key that gives a view."""
+"""The fast paths of indexing: reads and writes of host values, and recording for basic keys."""
 
 import operator
 from opcode import opname
@@ -72,7 +72,7 @@ class Indexing(Brackets):
 
 
 def _is_basic(key: Any) -> bool:
-    """Whether it holds only Python's own integers, slices of them, None and an ellipsis."""
+    """Whether the key holds only Python's own integers, slices of them, None and an ellipsis."""
     if type(key) is not tuple:
         return _is_basic_item(key)
     for item in key:
@@ -93,7 +93,7 @@ def _is_bound(bound: Any) -> bool:
 
 
 def _as_basic(key: Any, limit: int) -> Any:
-    """With Python's integers for others that the host knows."""
+    """The key with NumPy's and host scalars' integers as Python's, or `_ADVANCED` if it is not basic."""
     if _is_basic(key):
         return key
     if type(key) is not tuple:
@@ -209,7 +209,10 @@ def _gather_on_host(array: Array, key: Any, limit: int) -> Any:
 
 
 def _write_element(array: Array, key: Any, value: Any) -> bool:
-    """A number that needs no rounding. Nothing here may start a collection, which lets other threads run."""
+    """Write a number to one float64 or int64 element of a host value, or return False.
+
+    It runs without the lock, so nothing here may start a garbage collection, which lets other threads run.
+    """
     cell = array._held
     if cell is None or type(values := cell.host) is not _ndarray or cell.debt:
         return False
@@ -295,7 +298,7 @@ def _write_on_host(array: Array, key: Any, basic: Any, value: Any, limit: int) -
 
 
 def _moves_for_write(array: Array, layout: View, value: Any, limit: int) -> bool:
-    """Count a small write that cannot run on the host, and tell whether now it can."""
+    """Count a small write that cannot run on the host. True if its operands have now moved there."""
     if array._held is None or array._held.proxy is not None:
         return False
     cell, cells, is_fed = array._held, [], False
@@ -309,7 +312,7 @@ def _moves_for_write(array: Array, layout: View, value: Any, limit: int) -> bool
             return False
         if own_cell(source) is not cell and is_remote(own_cell(source), limit):
             cells.append(own_cell(source))
-            is_fed = own_cell(source).patience == _FRESH  # by large work, which the host would wait for
+            is_fed = own_cell(source).patience == _FRESH  # large work made it: the host would wait for that
     is_large = cell.get_type().nbytes > limit
     if is_large and cell.host is not None:
         return bool(cells) and move(cells, limit, "it is written to a large array that is there")
@@ -322,9 +325,9 @@ def _moves_for_write(array: Array, layout: View, value: Any, limit: int) -> bool
 
 
 def _refuse_blind_swap() -> None:
-    """NumPy's `shuffle` does `x[i], x[j] = x[j], x[i]` to what is not its own, which loses a row.
+    """Refuse the `x[i], x[j] = x[j], x[i]` that NumPy's `shuffle` does to foreign arrays: it loses a row.
 
-    It is compiled, so the nearest Python frame is at a call, where a program's own write is at a subscript.
+    `shuffle` is compiled, so the nearest Python frame is at a call. A user's own write is at a subscript.
     """
     frame = frame_above_the_core()
     code = frame.f_code

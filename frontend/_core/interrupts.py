@@ -39,7 +39,7 @@ signals = _signals = Signals()
 
 
 def hold() -> bool:
-    """Put signals off until `release`. If it gives False there is nothing to put off, or to release."""
+    """Put signals off until `release`. After False, nothing was put off and `release` must not be called."""
     if _signals.swapped or _this_thread() != _signals.main_thread:
         return False
     try:
@@ -84,7 +84,7 @@ def deliver() -> None:
 
 
 def uninterrupted(function: Callable[..., _Result], *args: Any) -> _Result:
-    """The call's result. Signals wait until it ends, even within a step that allows them."""
+    """Call `function` with signals put off until it ends, even within a step that allows them."""
     if hold():
         try:
             return function(*args)
@@ -102,7 +102,7 @@ def uninterrupted(function: Callable[..., _Result], *args: Any) -> _Result:
 
 
 def is_interrupt(error: BaseException) -> bool:
-    """Whether a signal's handler raised it, as for a time limit. Code that swallows errors must ask."""
+    """Whether a signal handler raised `error`, as for a time limit. Code that swallows errors must check."""
     codes = set()
     for number in _signal.valid_signals():
         handler = _get_handler(number)

@@ -15,10 +15,11 @@ _FIELDS = 5
 
 
 class Arguments:
-    """`words` is a ctypes array of int64, and a rule is `(word, how, slot, second, factor)`.
+    """Fills a kernel's argument buffer `words`, a ctypes array of int64, by a table of rules.
 
-    `second` is the part of a dynamic value to take. A PRODUCT adds `factor` times the dynamic value at `slot`
-    to its word, and times that at `second` unless that is -1.
+    A rule is `(word, how, slot, second, factor)`, where `second` is WHOLE, REAL or IMAGINARY. A PRODUCT
+    instead adds `factor * dynamic[slot] * dynamic[second]` to its word, with no last factor if `second` is
+    -1.
     """
 
     def __init__(self, words: Any, rules: Sequence[tuple[int, ...]]) -> None:
@@ -82,7 +83,7 @@ class Launcher:
 
     def __call__(self, tensors: Sequence[Any], dynamic: list[Any]) -> None:
         self._arguments.fill(tensors, dynamic)
-        self._grid[0] = self._arguments._signed[0] + 0x100000000  # the word holds the second axis too
+        self._grid[0] = self._arguments._signed[0] + 0x100000000  # the high half is the grid's y: 1
         self._stream[0] = self._current_stream(self._device)
         # A thread that has not used the device yet has no context, so a failure is tried again with one.
         if self._current_device() != self._device or self._status():

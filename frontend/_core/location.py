@@ -14,9 +14,9 @@ _CORE = os.path.dirname(sys.modules[__package__ or ""].__file__ or "") + os.sep
 _FRONTEND = os.path.dirname(os.path.dirname(_CORE))
 # tritonops has the functions of `nn`, which record ops too.
 _PACKAGES = _FRONTEND + os.sep, os.path.join(os.path.dirname(_FRONTEND), "tritonops", "")
-_top_frame = sys._getframe  # compiled code has no frame, so there it is the caller's
-_last_code: Any = None  # known to be the user's
-_recent: list[Any] = [(None, 0)] * 64  # positions, by their offsets: the turns of a loop share theirs
+_top_frame = sys._getframe  # compiled code has no frame, so there this gives its caller's
+_last_code: Any = None  # the last code object that was found to be the user's
+_recent: list[Any] = [(None, 0)] * 64  # a cache by offset, so that a loop's turns share their positions
 
 
 class Location(NamedTuple):

@@ -1,4 +1,4 @@
-"""The one lock. A flush holds it, and so does an op from reading its operands to writing its result."""
+"""The global lock. A flush holds it, and so does an op from reading its operands to writing its result."""
 
 import os
 import threading
@@ -11,7 +11,10 @@ if not cython.compiled:
 
 
 class Lock:
-    """Reentrant, and only if compiled: the GIL then guards its fields. Threads wait at `_gate`."""
+    """A quick reentrant lock. It is used only when compiled, as the GIL must guard its fields.
+
+    `_gate`, a real lock, is touched only when threads contend.
+    """
 
     def __init__(self) -> None:
         self.depth = self._owner = 0
@@ -24,7 +27,7 @@ class Lock:
         thread = get_ident()
         if (self.depth and self._owner != thread) or (not self.depth and self._waiting):
             if not (self._is_shut or self._waiting):
-                self._is_shut = self._gate.acquire()  # for the owner, who then opens it
+                self._is_shut = self._gate.acquire()  # on behalf of the owner, who will release it
             self._waiting += 1
             try:
                 self._gate.acquire()
@@ -56,7 +59,7 @@ _lock = lock
 
 def _release_in_child() -> None:
     if cython.compiled:
-        _lock._open_the_gate()  # those that waited are gone
+        _lock._open_the_gate()  # the threads that waited are gone
     lock.release()
 
 
@@ -65,5 +68,5 @@ if hasattr(os, "register_at_fork"):
 
 
 def is_idle() -> bool:
-    """Compiled code that calls no Python cannot be preempted, so if this holds it need not take the lock."""
+    """Whether no thread holds the lock. Compiled code that calls no Python then need not take it."""
     return cython.compiled and _lock.depth == 0

@@ -1,3 +1,3 @@
-cdef list _questions
+cdef list _mode_getters
 
 cpdef bint are_on() except -1

@@ -14,25 +14,25 @@ _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
 
 
-_questions: list[Callable[[], bool]] = []
+_mode_getters: list[Callable[[], bool]] = []
 
 
 def are_on() -> bool:
-    if not _questions:
+    if not _mode_getters:
         if (torch := sys.modules.get("torch")) is None:
             return False
-        _questions[:] = (
+        _mode_getters[:] = (
             torch.is_inference_mode_enabled,
             torch._C._is_any_autocast_enabled,
             torch._C._is_torch_function_mode_enabled,
         )
-    return _questions[0]() or _questions[1]() or _questions[2]()
+    return _mode_getters[0]() or _mode_getters[1]() or _mode_getters[2]()
 
 
 def without(
     function: Callable[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs
 ) -> _Result:
-    """The call's result, with the modes off."""
+    """Call `function` with torch's modes off."""
     import torch
 
     with contextlib.ExitStack() as stack:

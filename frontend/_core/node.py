@@ -33,7 +33,7 @@ PART = Primitive("part", Kind.PART, lambda index, whole: whole.parts[index])
 
 _NEVER, _AS_VIEW, _BY_GATHER = NEVER, AS_VIEW, BY_GATHER
 REMOTE = _REMOTE = sys.maxsize  # the span of what the host cannot evaluate
-_SMALLEST_TRACKED = 2**12
+_SMALLEST_TRACKED = 2**12  # bytes of a buffer, for `growth.stored`
 _CPU, _ndarray, _RunTimeNumber, _growth = sys.intern("cpu"), np.ndarray, RunTimeNumber, growth
 _NUMBERS, _FLOAT32, _FLOAT64 = (int, np.float32), FLOAT32, FLOAT64
 _serial = 0
@@ -63,7 +63,7 @@ class Node:
     args: tuple["Node", ...]
     params: Any
     type: Type
-    dynamic: Any  # a scalar's value, perhaps not yet rounded, or a slice's starts: no part of a plan's key
+    dynamic: Any  # a scalar's value, perhaps not yet rounded, or a slice's starts. Not in a plan's key
     serial: int  # operands always have lower ones; a literal's is negative
     buffer: Any
     marks: dict[Any, Any] | None  # its entry on each tape that follows it
@@ -74,13 +74,13 @@ class Node:
 
     owners: int  # the cells and tapes that hold it
     uses: int  # as an operand of pending nodes
-    too_many_uses: int  # with this many, a flush found its readers not worth running
-    link: Any  # to itself, which does not keep it alive. 0 stands for none
+    too_many_uses: int  # its `uses` when a flush last found its readers not worth running
+    link: Any  # a weak link to this node, for its operands to list it as a reader. 0 stands for none
     first_reader: Any  # a link. Most nodes have one or two readers, and so need no dict
     second_reader: Any
     other_readers: dict[Any, None] | None
 
-    walk: int  # the last one that met it, its place in that, and the uses that it saw
+    walk: int  # the last walk that met this node, its place in that walk, and the uses that the walk saw
     place: int
     uses_walked: int
 
@@ -92,7 +92,7 @@ class Node:
         self._stop_reading(old)
 
     def become_scalar(self, value: Any) -> None:
-        """The host has computed it, so kernels can take it as an argument."""
+        """Turn into a scalar node with a value that the host computed, which kernels take as an argument."""
         old = self.args
         self.args, self.dynamic, self.op, self.params, self.depth, self.span = (), value, _SCALAR, (), 0, 0
         self._stop_reading(old)
@@ -125,7 +125,7 @@ class Node:
             arg.uses -= 1
 
     def set_args(self, args: tuple["Node", ...]) -> None:
-        """A use is counted first and dropped last, as too many only cost a copy."""
+        """New uses are counted before old ones are dropped, as an overcount only costs a copy."""
         for arg in args:
             arg.uses += 1
         old, self.args = self.args, args
@@ -194,7 +194,7 @@ class Node:
 
 @cython.no_gc
 class Follower:
-    """What `marks` are keyed by. `tape` has the only kind."""
+    """The base of a tape, by which `Node.marks` is keyed. Its one subclass is `tape.Recording`."""
 
     __slots__ = ("is_released",)
     is_released: bool
@@ -208,11 +208,11 @@ def _address_of(value: Any) -> int:
 
 
 def _link_to(node: Node) -> Any:
-    """Compiled, it is an address. A node takes that out of its operands before it is freed."""
+    """A weak link. Compiled, it is the bare address, which a node removes from its operands when freed."""
     if cython.compiled:
         return _address_of(node)
     else:
-        hash(link := ref(node))  # a dead one has a hash only if it had one before
+        hash(link := ref(node))  # a dead weakref can be hashed only if it was hashed before
         return link
 
 
@@ -297,7 +297,7 @@ def tell_tapes(node: Node, args: tuple[Node, ...]) -> None:
 
 
 def is_watched(node: Node) -> bool:
-    """Whether a tape that may yet be walked follows it."""
+    """Whether a tape that may yet be walked follows the node."""
     if node.marks:
         for tape in node.marks:
             if not tape.is_released:
@@ -323,7 +323,7 @@ def input_node(type: Type, data: Any, faults: tuple[Fault, ...] = ()) -> Node:
 
 
 def host_node(type: Type, values: Any) -> Node:
-    """It takes `values` over: a scalar, or a row-major array."""
+    """A node that takes ownership of `values`: a scalar, or a row-major array."""
     if type.shape:
         return store_on_host(new_node(INPUT, (), (), type), values)
     return new_node(_SCALAR, (), (), type, type.dtype.type(values))
@@ -347,7 +347,7 @@ def _scalar_type(dtype: np.dtype, device: str) -> Type:
 
 
 def scalar(value: Any, dtype: np.dtype, device: str) -> Node:
-    """A `RunTimeNumber` stays as it is, for `jit` to fill in."""
+    """A scalar node. A `RunTimeNumber` stays as it is, for `jit` to fill in."""
     if type(value) is RunTimeNumber and dtype.kind == "c":  # a replay passes its numbers in 8 bytes each
         part = part_dtype(dtype)
         return operators["complex"](scalar(value.real, part, device), scalar(value.imag, part, device))
@@ -356,14 +356,17 @@ def scalar(value: Any, dtype: np.dtype, device: str) -> Node:
 
 
 def literal(value: Any, type: Type) -> Node:
-    """A scalar that is only ever an operand. Any number of ops may share it: a plan has one for each use."""
+    """A scalar that is only ever an operand. Ops may share the node: a plan has a symbol for each use."""
     node = new_node(_SCALAR, (), type, type, value)
     node.serial = -1
     return node
 
 
 def scalar_value(number: Any, type: Type) -> Any:
-    """None unless it is one of Python's numbers, or of NumPy's floats, that fits the 0-d `type`."""
+    """`number` as the `dynamic` of a scalar node of `type`.
+
+    None unless it is a Python int or float, or a NumPy float, that fits the dtype.
+    """
     dtype, is_float = type.dtype, isinstance(number, float)
     if isinstance(number, _RunTimeNumber) or not (is_float or isinstance(number, _NUMBERS)):
         return None
@@ -378,7 +381,7 @@ def scalar_value(number: Any, type: Type) -> Any:
 
 
 def literal_for(number: Any, type: Type) -> Node | None:
-    """None if it has no `scalar_value`. A loop's constants come again, so the recent ones are kept."""
+    """A literal node, or None if `scalar_value` refuses. Recent ones are cached for a loop's constants."""
     place = ((_address_of(number) ^ _address_of(type)) >> 5) & 63
     recent = _recent_literals[place]
     if recent is not None and recent[0] is number:

@@ -1,4 +1,4 @@
-"""A float argument of `jit`, and what Python's arithmetic makes of it."""
+"""`jit`'s float arguments as symbols, so that Python's arithmetic on them can be repeated at each call."""
 
 import operator
 from collections.abc import Callable
@@ -12,11 +12,14 @@ _NUMBERS = (int, float, complex, np.number, np.bool_)
 
 
 class ValueNeeded(BaseException):
-    """Ends a recording, for `jit` to make one with that float fixed. No `except Exception` may catch it."""
+    """Aborts a recording, so that `jit` records again with a constant. `except Exception` must miss it."""
 
 
 class Sums(list[Any]):
-    """For each run-time number: None if it is an argument, else a function and its operands."""
+    """The arithmetic of one recording, by `RunTimeNumber.place`.
+
+    An item is None for an argument, and else a function and its operands.
+    """
 
     def __init__(self) -> None:
         self.is_recording = True
@@ -39,7 +42,7 @@ def _operator(function: Callable[..., Any], reflected: bool = False) -> Callable
 
 
 class RunTimeNumber:
-    """It promotes as `example` does. Its arithmetic goes on `sums`, for the host to repeat at each call.
+    """A number that is known only at each call. It promotes as `example` does, and logs ops in `sums`.
 
     It is no subclass of float, or `math.sqrt` would freeze its first value in silence.
     """

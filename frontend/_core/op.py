@@ -1,9 +1,9 @@
-"""What the core reads of a primitive at every op, in fields that C can reach."""
+"""The fields of a primitive that the core reads at every op, in a base class that Cython compiles."""
 
 from collections.abc import Callable
 from typing import Any
 
-# How the host evaluates it on small values.
+# Values of `Op.on_host`: how the host evaluates a primitive on small values.
 NEVER, AS_VIEW, BY_FORM, BY_GATHER, BY_UPDATE, AS_PART = range(6)
 
 

@@ -1,4 +1,4 @@
-"""The operands of an op that NumPy runs at its call, and the trip that the op counts as if it cannot."""
+"""Turn an op's operands into NumPy's, to run it on the host, and count a trip where that cannot be done."""
 
 from typing import Any
 
@@ -18,14 +18,8 @@ else:
     from frontend._core.array import Array, type_of, values_of
     from frontend._core.placement import is_a_trip, is_remote, trip
 
-_FRESH, _FULL_PRECISION, _float64, _generic, _ndarray = (
-    FRESH,
-    FULL_PRECISION,
-    np.float64,
-    np.generic,
-    np.ndarray,
-)
-_counts, _hooks = counts, hooks
+_FRESH, _FULL_PRECISION, _counts, _hooks = FRESH, FULL_PRECISION, counts, hooks
+_float64, _generic, _ndarray = np.float64, np.generic, np.ndarray
 
 
 def operand(value: Any, device: str, limit: int) -> Any:
@@ -42,7 +36,7 @@ def operand(value: Any, device: str, limit: int) -> Any:
             value = np.asarray(value)
         elif type(value) is float:
             return _float64(value)
-        if type(value) is _ndarray and itemsize_of(value) != 2:  # which spares a look at the dtype
+        if type(value) is _ndarray and itemsize_of(value) != 2:  # so not a half: no need to check the dtype
             return value if 0 < nbytes_of(value) <= limit else None
     elif kind is list or kind is tuple:
         return _items(value, device, limit)
@@ -71,14 +65,17 @@ def _items(sequence: Any, device: str, limit: int) -> list[Any] | None:
 
 
 def is_small(value: Any, limit: int) -> bool:
-    """Whether it is NumPy's, and NumPy treats it as we do. It warns of empty arrays, and adds in 16 bits."""
+    """Whether `value` is a small NumPy array or scalar that NumPy treats as we do.
+
+    That excludes empty arrays, of which NumPy warns, and halves, which it adds in 16 bits.
+    """
     if type(value) is _ndarray:
         return 0 < nbytes_of(value) <= limit and value.dtype in _FULL_PRECISION
     return type(value) is _float64 or (isinstance(value, _generic) and value.dtype in _FULL_PRECISION)
 
 
 def are_alike(operands: tuple[Any, ...]) -> bool:
-    """Whether there are at most two, and broadcasting stretches no array among them."""
+    """Whether there are at most two operands, and broadcasting stretches no array among them."""
     if len(operands) != 2:
         return len(operands) == 1
     x, y = operands
@@ -88,7 +85,7 @@ def are_alike(operands: tuple[Any, ...]) -> bool:
 
 
 def broadcast_size(operands: tuple[Any, ...]) -> float:
-    """Of the arrays among them, or more if they do not fit one another."""
+    """The elements that the arrays among `operands` broadcast to. It does not check that they fit."""
     rank = 0
     for item in operands:
         if type(item) is _ndarray:
@@ -125,7 +122,7 @@ def count_op(name: str) -> None:
 
 
 def count_trip(arrays: tuple[Any, ...], limit: int) -> int:
-    """For an op that could not run on the host. It gives 0 if now it can, and else its result's patience."""
+    """Count an op that could not run on the host. 0 if its operands moved, else its result's patience."""
     cells: Any = None
     for value in arrays:
         if isinstance(value, Array):
@@ -145,6 +142,7 @@ def count_trip(arrays: tuple[Any, ...], limit: int) -> int:
 
 
 def pass_on(patience: int, made: Any) -> Any:
+    """Let the result `made` inherit `patience`, and return it."""
     if patience > 0 and isinstance(made, Array):
         array = made
         if array._held is not None and array._held.patience == _FRESH:

@@ -16,7 +16,10 @@ _PARAMS, _BROADCAST, _RESHAPE, _SLICE, _UPDATE = PARAMS, BROADCAST, RESHAPE, SLI
 
 
 def outline(found: Walk) -> tuple[tuple[Any, ...], tuple[int, ...], list[int]]:
-    """The key, the needs at its end, and every size: in views' and updates' parameters, then of nodes."""
+    """Split a walk's key into its structure, its needs, and its sizes.
+
+    The sizes are those in the parameters of views and updates, then the shapes of the nodes.
+    """
     end = len(found.key) - 1 - 2 * found.key[-1]
     given = found.key[:end]
     key: list[Any] = []
@@ -62,7 +65,7 @@ def _split(op: Any, params: Any, key: list[Any], sizes: list[int]) -> None:
 
 
 def symbols_in(sizes: list[int], pattern: list[int]) -> list[int] | None:
-    """The value of each symbol, if `sizes` fit. In a pattern, symbols are ~0, ~1 and so on, in order."""
+    """The value of each symbol, or None if `sizes` do not fit. `pattern` has ~0, ~1 and so on for symbols."""
     symbols: list[int] = []
     for place in range(len(pattern)):
         wanted, size = pattern[place], sizes[place]

@@ -22,12 +22,12 @@ if not cython.compiled:
 
 _FRESH, _CPU, _ndarray = FRESH, sys.intern("cpu"), np.ndarray
 _LEAST_PATIENCE, _LIMIT_OVER_LARGEST_TRIP = 32, 4
-# A trip that needs a new plan costs as much as copying the first, and one that has its plan the second.
+# The bytes that could be copied in the time of one trip: with a new plan, and with a known one.
 _BYTES_A_FIRST_TRIP, _BYTES_A_TRIP = 2**20, 2**14
 
 
 def values_in(cell: Cell) -> Any:
-    """Its value on the host, to read. None if it has none, or if a tape must see what is done with it."""
+    """The cell's host value, to read. None if it has none, or if a tape must see what is done with it."""
     if cell.host is not None:
         return cell.host
     node = cell._node
@@ -35,6 +35,7 @@ def values_in(cell: Cell) -> Any:
 
 
 def is_remote(cell: Cell, limit: int) -> bool:
+    """Whether the host neither has the cell's value nor can compute it as small work."""
     node = cell._node
     if node is None:
         return False
@@ -44,7 +45,7 @@ def is_remote(cell: Cell, limit: int) -> bool:
 
 
 def is_a_trip(operand: Type, limit: int) -> bool:
-    """Near the limit, NumPy takes longer than a launch that nothing waits for."""
+    """Whether an op on `operand` counts. Near the limit, NumPy is slower than an asynchronous launch."""
     return (1 if operand.device is _CPU else _LIMIT_OVER_LARGEST_TRIP) * operand.nbytes <= limit
 
 
@@ -73,13 +74,13 @@ def claim(cell: Cell, limit: int) -> bool:
 
 
 def trip(cells: list[Cell], limit: int) -> int:
-    """The patience for the result to inherit. It is 0 if the cells have moved."""
+    """Count a trip on `cells`, and return the patience for its result to inherit: 0 if they have moved."""
     left = 0
     for cell in cells:
         if cell.patience == _FRESH:
             cell.patience = _full_patience(cell)
         cell.patience = max(cell.patience - 1, 0)
-        # What is taken from a large array outlasts it, and so is computed from its copy.
+        # A result is more patient than a large array that it is cut from, so that the array moves first.
         is_large = cell.patience and cell.get_type().nbytes > limit
         left = max(left, cell.patience + (_LEAST_PATIENCE if is_large else 0))
     if left == 0 and not move(cells, limit, "Python works through it in small steps"):
@@ -101,6 +102,7 @@ def move(cells: list[Cell], limit: int, why: str) -> bool:
 
 
 def repay(cell: Cell) -> None:
+    """Count an access on the host against the cost of the cell's move."""
     cell.debt -= 1
     if not cell.debt:
         cell.get_type().wasted_moves = 0

@@ -1,4 +1,4 @@
-"""What a primitive is made of."""
+"""The definition of a primitive: its kind, type rule, NumPy and GPU forms, and derivative rules."""
 
 import enum
 import inspect
@@ -47,11 +47,11 @@ class Call(NamedTuple):
     types: Sequence[Type]
     params: Any
     dynamic: Any
-    # The rest is the walk's choice. See `_ir.autodiff.dependence`.
+    # The backward walk sets the rest, to treat zero times infinity. See `_ir.autodiff.dependence`.
     times: Any = None  # the product of a gradient and a partial, if not `chain`
     live: Sequence[Any] = ()  # for a rule that walks a program: a mask for each gradient, or tangent
     varies: Sequence[Any] = ()  # and where needed, one for each operand and then each result
-    traits: Sequence[int] = ()  # its operands', and last its own
+    traits: Sequence[int] = ()  # those of each operand, then of the result
 
 
 class Reverse(NamedTuple):
@@ -80,11 +80,11 @@ class Primitive(Op):
     batch: Callable[[Any, Sequence[Any], Sequence[bool]], Any] | None = None
     # Elementwise, from `per_operand`: values that are zero where the slope for that operand is not finite.
     poles: Reverse | None = None
-    # A call's: for each result, None or a boolean that is true where it has no derivative.
+    # For a call: gives for each result None or a boolean that is true where it has no derivative.
     undefined: Callable[[Call], Sequence[Any]] | None = None
-    # An op that runs a program: (params, the operands' traits) gives that, and its inputs' traits.
+    # For an op that runs a program: (params, the operands' traits) gives the program and its inputs' traits.
     body: Callable[[Any, Sequence[int]], tuple[Any, Sequence[int]]] | None = None
-    # For such an op: (params, a result's place) gives the params that square that result, or None.
+    # For an op with a `body`: (params, a result's place) gives the params that square that result, or None.
     squaring: Callable[[Any, int], Any] | None = None
     overwrites: int | None = None  # the operand whose buffer becomes the result
     numbers: Container[int] = ()  # operands that a call takes as Python numbers when they are scalars

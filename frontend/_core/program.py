@@ -1,4 +1,4 @@
-"""A list of ops with no nodes in it, and the loop that records it on some."""
+"""`Program`, a list of ops on numbered values with no nodes in it, and how one is recorded on nodes."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -31,7 +31,7 @@ class Program(NamedTuple):
     operations: tuple[Operation, ...]
     outputs: tuple[int, ...]  # -1 for one that is absent, as a gradient of zero is
     literals: tuple[Any, ...] = ()  # nodes: the last inputs, which are the same every time
-    positions: tuple[Position | None, ...] = ()  # by operation; a key has none, as any line may use its plan
+    positions: tuple[Position | None, ...] = ()  # by operation; empty in a cache key, which any line may use
 
     def operation_of(self, value: int) -> Operation:
         count = len(self.inputs)
@@ -46,10 +46,11 @@ class Program(NamedTuple):
 def record(
     program: Program, inputs: list[Node], make: Callable[[Operation, Any], Any] | None = None
 ) -> list[Node | None]:
-    """The outputs, on the graph and on the tapes that follow `inputs`. That list grows to hold every value.
+    """Record the program on `inputs` and the tapes that follow them, and return its outputs.
 
-    `make(operation, args)` gives each value. Without it an operation becomes a node as it stands, so the
-    inputs must have the program's types, and no op may have several results or stop a gradient.
+    The list `inputs` is extended with every value. `make(operation, args)` gives each one. Without it an
+    operation becomes a node as it stands, so the inputs must have the program's types, and no op may have
+    several results or stop a gradient.
     """
     _, operations, outputs, literals, _ = _fields_of(program)
     values = inputs
@@ -70,5 +71,5 @@ def record(
 
 
 def _fields_of(named: Any) -> tuple[Any, ...]:
-    """Cython would unpack a named tuple through an iterator."""
+    """A named tuple as a plain one, which Cython unpacks with no iterator."""
     return cython.cast(tuple, named) if cython.compiled else named

@@ -1,4 +1,4 @@
-"""A value that depends on sizes, such as a rule, and the steps that work it out for given ones."""
+"""Recipes: small programs that compute a value that depends on sizes, such as a rule, for given sizes."""
 
 from typing import Any
 
@@ -24,7 +24,10 @@ class Recipe:
         self._least = least  # it holds only for sizes from this up
 
     def worked_out(self, values: list[Any]) -> Any:
-        """`values` grows to hold them all. None if a size is too small, or comes to 1 or less."""
+        """The result. None if a given size is too small, or a sum or a product comes to less than 2.
+
+        `values` has the given values, and is extended with those of the steps.
+        """
         for value in values:
             if type(value) is int and value < self._least:
                 return None

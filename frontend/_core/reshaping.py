@@ -1,4 +1,4 @@
-"""The way in of `reshape` and `ravel`, which of a contiguous array only make a view."""
+"""The fast path of `reshape` and `ravel`: on a contiguous array they only make a view."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,18 +6,17 @@ from typing import Any
 import cython
 
 from frontend._core.dispatch import Named
+from frontend._core.views import MOST_AXES
 
 if not cython.compiled:
     from frontend._core.array import Array, alias, view_of
     from frontend._core.dispatch import Dispatch
 
-_MOST_AXES = 64  # as in NumPy
-
 
 class Reshaping(Dispatch):
-    """After the array come at least `least` arguments and at most `most`, which are its new shape."""
+    """Takes the array, then from `least` to `most` arguments that give its new shape."""
 
-    def __init__(self, general: Callable[..., Any], least: int, most: int = _MOST_AXES) -> None:
+    def __init__(self, general: Callable[..., Any], least: int, most: int = MOST_AXES) -> None:
         Dispatch.__init__(self, general, 1)
         self._least, self._most = least, most
 
@@ -38,7 +37,7 @@ class ReshapingFunction(Reshaping, Named):
 
 
 def _resolved(shape: tuple[int, ...], wanted: tuple[Any, ...]) -> tuple[int, ...] | None:
-    """None unless `wanted` is Python's own integers that fit, with no size of 0."""
+    """`wanted` with its -1 filled in. None unless it is positive Python ints that fit `shape`."""
     rest, unknown = 1, -1
     for size in shape:
         rest *= size
@@ -53,7 +52,7 @@ def _resolved(shape: tuple[int, ...], wanted: tuple[Any, ...]) -> tuple[int, ...
             return None
         else:
             rest //= size
-    if len(wanted) > _MOST_AXES:
+    if len(wanted) > MOST_AXES:
         return None
     if unknown < 0:
         return wanted if rest == 1 else None

@@ -20,7 +20,7 @@ cdef class Rule:
 cdef class Rules:
     cdef object _general
     cdef bint _is_elementwise, _has_options, _joins, _in_order
-    cdef dict _by_families, _by_types, _by_pattern, _lessons
+    cdef dict _by_families, _by_types, _by_pattern, _learnt_counts
     cdef Rule last, _older
 
     @cython.locals(rule=Rule)
@@ -37,7 +37,7 @@ cdef class Rules:
     cdef object _learnt(self, tuple key, tuple args, Py_ssize_t count, dict kwargs, bint as_recipe)
 
 cdef frozenset _NUMBERS
-cdef Py_ssize_t _MOST_RULES, _MOST_LESSONS
+cdef Py_ssize_t _MOST_RULES, _MOST_LEARNT
 cdef double _LARGEST_FLOAT_OPTION
 cdef object _ABSENT, _MET_ONCE
 

@@ -1,7 +1,7 @@
-"""A function's rules: what its Python code recorded for such operands before.
+"""Rules: a cache of the ops that a function's Python code recorded, by the types of its operands.
 
-One elementwise op serves all shapes. Any other rule is for exact types, and comes from the recipe for their
-pattern. That is all that types say but their sizes: of those, only which are 0, 1, or equal to one another.
+A rule of one elementwise op serves all shapes. Any other is for exact types, and comes from the recipe for
+their pattern. A pattern is the types without their sizes, except for which are 0, 1, or equal to one another.
 """
 
 import math
@@ -25,14 +25,14 @@ if not cython.compiled:
 
 NUMBERS = _NUMBERS = frozenset((float, int, np.float32, np.float64))  # the classes that a rule can take
 _MOST_RULES = 4096
-_MOST_LESSONS = 16
-_LARGEST_FLOAT_OPTION = 16  # an exponent, which is structure only if it is a small whole or half number
+_MOST_LEARNT = 16
+_LARGEST_FLOAT_OPTION = 16  # only a small whole or half exponent changes which ops are recorded
 _ABSENT, _MET_ONCE = object(), object()
 
 
 @cython.no_gc
 class Rule:
-    """One op on the operands in some `order`, or else a `program`. `learning.Fields` says what these are."""
+    """One op on the operands in some `order`, or else a `program`. See `_numpy.calls.learning.Fields`."""
 
     __slots__ = (
         "first", "is_scalar", "number_types", "op", "order", "params", "program", "second",
@@ -40,14 +40,14 @@ class Rule:
     )  # fmt: skip
     op: Any
     params: Any
-    type: Type  # if it takes any shape, that of a recent result
+    type: Type  # the result's. With `takes_any_shape`, that of a recent call
     program: Any
     order: tuple[int, ...]
     number_types: tuple[Any, ...]
     is_scalar: bool
     view_step: Any
     takes_any_shape: bool
-    first: Any  # if so, the families that it is for
+    first: Any  # with `takes_any_shape`, the families of the two operands
     second: Any
 
 
@@ -62,12 +62,14 @@ def _new_rule(fields: Any) -> Rule | None:
 
 
 class Rules:
-    """What `general` records may depend on nothing but its operands' types and orders of axes, its options
-    and `tf32`. Within a pattern, only sums and products of sizes may show, and a size may be compared
-    only with the options.
+    """The rules of the function `general`.
 
-    One that `joins` takes its operands as a list. With `in_order`, it looks at more of a layout than the
-    order of its axes, so only operands in row-major order get rules.
+    What it records may depend on nothing but its operands' types and orders of axes, its options and `tf32`.
+    Within a pattern, only sums and products of sizes may show, and a size may be compared only with the
+    options.
+
+    A function that `joins` takes its operands as a list. With `in_order`, it looks at more of a layout than
+    the order of its axes, so only operands in row-major order get rules.
     """
 
     def __init__(
@@ -76,15 +78,15 @@ class Rules:
     ) -> None:  # fmt: skip
         self._general, self._is_elementwise, self._has_options = general, is_elementwise, has_options
         self._joins, self._in_order = joins, in_order
-        self._by_families: dict[tuple[Any, ...], Any] = {}  # those that take any shape
+        self._by_families: dict[tuple[Any, ...], Any] = {}  # rules that take any shape
         self._by_types: dict[tuple[Any, ...], Any] = {}
         self._by_pattern: dict[tuple[Any, ...], Any] = {}  # recipes
-        self._lessons: dict[tuple[Any, ...], int] = {}  # by pattern, options aside: what no recipe gave
-        self.last: Any = None  # the last two for any shape, up to two operands and no options
+        self._learnt_counts: dict[tuple[Any, ...], int] = {}  # rules learnt with no recipe, by pattern
+        self.last: Any = None  # with `_older`, the last two results of `simple_rule`
         self._older: Any = None
 
     def simple_rule(self, first: Any, second: Any, count: int) -> Rule | None:
-        """A known one of those, for these specs. If there is only one operand, both are its own."""
+        """The known rule for any shape and no options, if any. For one operand, `second` is `first`."""
         first, second = _family_of(first), _family_of(second)
         rule = self.last
         if rule.first is first and rule.second is second:
@@ -137,10 +139,10 @@ class Rules:
         return _kept(self._by_families, families, rule)
 
     def _spec_of(self, value: Any) -> Any:
-        """A number's class, or an array's type. None if no rule can take it.
+        """What a rule depends on of an operand: a number's class or an array's type. None if unsuitable.
 
-        For an array that is out of order, it is a pair: its type, and how its strides rank. So it is for a
-        scalar, which a function with options, such as `copy`, may tell from a 0-d array.
+        An array whose axes are out of order gives a pair: its type, and how its strides rank. So does a
+        scalar if the function has options, as `copy` and others may tell it from a 0-d array.
         """
         if not isinstance(value, Array):
             return type(value) if type(value) is float or type(value) in _NUMBERS else None
@@ -153,9 +155,10 @@ class Rules:
     def _fields_for(
         self, key: tuple[Any, ...], args: tuple[Any, ...], count: int, kwargs: dict[str, Any] | None
     ) -> Any:
-        """A recipe takes longer to learn than a rule, so a pattern gets one only when it comes again.
+        """The fields of a rule for a new key, from its pattern's recipe or else newly learnt.
 
-        What keeps changing and has no recipe, as a shift may, is learnt only if it comes again too.
+        A recipe takes longer to learn than a rule, so a pattern gets one only at its second use. Where keys
+        keep changing with no recipe, as a shift's may, this gives `_MET_ONCE`: learn only if the key returns.
         """
         values: list[Any] = []
         outline = _pattern_of(key, count, values)
@@ -173,7 +176,7 @@ class Rules:
                 return None
             if fields is not None:
                 return fields
-        if _kept(self._lessons, outline, self._lessons.get(outline, 0) + 1) > _MOST_LESSONS:
+        if _kept(self._learnt_counts, outline, self._learnt_counts.get(outline, 0) + 1) > _MOST_LEARNT:
             return _MET_ONCE
         return self._learnt(key, args, count, kwargs, False)
 
@@ -215,6 +218,7 @@ def _add_option(specs: list[Any], value: Any) -> bool:
 
 
 def is_small_half(value: float) -> bool:
+    """Whether `value` is a small multiple of 0.5."""
     return abs(value) <= _LARGEST_FLOAT_OPTION and value % 0.5 == 0
 
 
@@ -226,7 +230,7 @@ def _kept(cache: dict[Any, Any], key: Any, value: Any) -> Any:
 
 
 def _pattern_of(key: tuple[Any, ...], count: int, values: list[Any]) -> tuple[Any, ...]:
-    """Of the operands. `values` gets what a recipe is given: the distinct sizes above 1, then the types."""
+    """The operands' pattern. `values` gets a recipe's inputs: the distinct sizes above 1, then the types."""
     pattern, types = [], []
     for place in range(count):
         spec = key[place]
@@ -255,7 +259,7 @@ def _place_among(sizes: list[Any], size: Any) -> int:
 
 
 def type_by(rule: Rule, args: tuple[Any, ...]) -> Type | None:
-    """The result's. None if the operands do not broadcast."""
+    """The type of the rule's result. None if the operands do not broadcast."""
     if not rule.takes_any_shape:
         return rule.type
     made: Any = None
@@ -270,7 +274,7 @@ def type_by(rule: Rule, args: tuple[Any, ...]) -> Type | None:
 
 
 def broadcast_type(rule: Rule, first: Type, second: Type) -> Type | None:
-    """With the dtype of the rule's result. None if they do not broadcast, or if it would be too big."""
+    """The broadcast of two types, with the rule's dtype. None if they do not fit, or it would be too big."""
     made = rule.type
     shape = first.shape if first is second else common_shape(first.shape, second.shape)
     if shape is first.shape and first.family is made.family:
@@ -288,7 +292,7 @@ def broadcast_type(rule: Rule, first: Type, second: Type) -> Type | None:
 
 
 def node_by(rule: Rule, args: tuple[Any, ...], type: Type) -> Node | None:
-    """None if a number does not fit its dtype."""
+    """Record the rule on `args`. None if a number does not fit its dtype."""
     count = len(rule.order)
     if rule.program is None and count <= 2:
         x = _operand(rule, args, 0)

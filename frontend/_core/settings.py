@@ -57,7 +57,7 @@ _scoped: ContextVar[Settings | None] = ContextVar("frontend settings", default=N
 _stage: ContextVar[Any] = ContextVar("frontend stage", default=None)
 scoped, stage = _scoped, _stage
 _scoped.set(None)  # Python caches the look-up only of a variable that is set
-_stages = 0  # open in any thread, so that an op need not look for one of its own
+_stages = 0  # the stages open in all threads. While 0, an op skips the context variable
 
 
 def count_stages(change: int) -> None:
@@ -92,7 +92,7 @@ def host_limit(device: str) -> int:
 
 
 def default_device() -> str | None:
-    """As the settings or FRONTEND_DEVICE name it."""
+    """The device that the settings or FRONTEND_DEVICE name, if any."""
     if (device := current().device) is not None:
         return device
     if cython.compiled:  # `os.environ` would take longer than making a small array
@@ -109,7 +109,7 @@ def is_deterministic() -> bool:
 
 
 class HostOff:
-    """In its block every op is recorded, for code that goes on to look at the graph."""
+    """A block in which every op is recorded and none runs on the host, for code that inspects the graph."""
 
     def __enter__(self) -> None:
         self._outer = get_value(_scoped)

@@ -34,7 +34,7 @@ class Argument:
     _version: Any
 
     def is_written(self) -> bool:
-        """Other tapes' watches count too."""
+        """A watch by another tape counts as a write."""
         return _version_of(self.array) != self._version
 
     def is_written_elsewhere(self) -> bool:
@@ -48,7 +48,7 @@ def source_of(entry: Entry, array: Array) -> Source:
 
 
 def watch_new(recording: Recording, array: Array) -> Source:
-    """For an array that nothing else has seen."""
+    """Watch an array in place. Nothing else may have seen it yet."""
     cell = own_cell(array)
     node, entry = watch(recording, cell.get_node())
     cell.replace(node)
@@ -56,7 +56,7 @@ def watch_new(recording: Recording, array: Array) -> Source:
 
 
 def watched(recording: Recording, values: list[Any], as_new_array: Callable[[Any], Array]) -> list[Argument]:
-    """`as_new_array` is for all but whole arrays of floats."""
+    """Watch a new array for each value. `as_new_array` makes it, unless the value is a whole float array."""
     arguments = []
     for value in values:
         argument = Argument.__new__(Argument)
@@ -72,7 +72,7 @@ def watched(recording: Recording, values: list[Any], as_new_array: Callable[[Any
 
 
 def written(arguments: list[Argument]) -> list[Argument]:
-    """Under either name."""
+    """The arguments that were written to, through the watched array or the caller's own."""
     found = []
     for argument in arguments:
         if argument.is_written() or argument.is_written_elsewhere():
@@ -81,7 +81,7 @@ def written(arguments: list[Argument]) -> list[Argument]:
 
 
 def _version_of(value: Any) -> int | None:
-    """None for what is not ours, and for memory that another library can reach."""
+    """A number that changes at each write. None for a non-Array, or memory that another library can reach."""
     if not isinstance(value, Array):
         return None
     proxy = own_cell(value).proxy

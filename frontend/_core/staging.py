@@ -1,4 +1,4 @@
-"""Whether a user's function is being recorded on placeholders, to be run many times over."""
+"""Stages: the state while `jit`, `vmap` or a loop records a user's function on placeholders."""
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
@@ -12,7 +12,7 @@ from frontend._core.node import Node, next_serial, placeholder
 
 
 class Mirror(NamedTuple):
-    """A copy that stands for a view whose place is not known until the function runs."""
+    """A copy that stands for a view whose offset is not known until the function runs."""
 
     base: Cell
     copy: Cell
@@ -24,15 +24,15 @@ class Trace:
     """What `jit` learns of its function. Cells from outside are never touched: each has a stand-in."""
 
     def __init__(self, on_draw: Callable[[str], None], give_up: Callable[[str], None]) -> None:
-        """Both take what the function does. After `give_up`, it is simply called."""
+        """Both callbacks are told what the function does. After `give_up`, it runs unrecorded."""
         self.on_draw, self.give_up = on_draw, give_up
         self.start = next_serial()
         self.stand_ins: dict[Cell, Cell] = {}
         self.inputs: dict[Cell, Cell] = {}  # by outside cell: the placeholder that its stand-in began with
         self.closed_over: dict[Cell, None] = {}
-        self.checks: list[Callable[[], bool]] = []  # of what ops will read when they run
+        self.checks: list[Callable[[], bool]] = []  # guards that must hold for each replay
         self.effects: list[Cell] = []
-        self.arrays: list[ref[Any]] = []  # all that it has made
+        self.arrays: list[ref[Any]] = []  # all that the function has made
 
     def stand_in(self, cell: Cell) -> Cell:
         if cell not in self.stand_ins:
@@ -48,7 +48,7 @@ class Stage(NamedTuple):
     mirrors: list[Mirror]
     trace: Trace | None  # of the `jit` that this is, or is inside
     ops: frozenset[str]  # its own, and those of the stages that it is inside
-    arrays: list[ref[Any]] | None  # in a checkpoint, all that it has made
+    arrays: list[ref[Any]] | None  # in a checkpoint, all that the function has made
 
     def propagate(self, written: Cell) -> None:
         for mirror in self.mirrors:
@@ -105,7 +105,7 @@ def refuse(what: str, remedy: str, unless: Collection[str] = ()) -> None:
 
 
 def host_draw(what: str = "draw random numbers on the host") -> None:
-    """`jit` can call its function each time. `vmap` and `scan` would repeat one draw, so they raise."""
+    """Note a random draw. `jit` can call its function each time. `vmap` and `scan` cannot, and raise."""
     refuse(what, "draw for all steps or examples beforehand, and pass that in", ["jit", "checkpoint"])
     if (trace := current_trace()) is not None:
         trace.on_draw("draws random numbers on the host")

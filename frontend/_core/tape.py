@@ -25,33 +25,25 @@ if not cython.compiled:
 # The mark of a value that depends on a watched one through ops that ran while the tape was closed.
 UNRECORDED: Any = object()
 _FLOATS = frozenset((float, np.float32, np.float64))
-_literal_traits: dict[Any, int] = {}  # of those
+_literal_traits: dict[Any, int] = {}  # by a number whose class is in `_FLOATS`
 _UNRECORDED, _SCALAR, _OUTPUT, _hooks = UNRECORDED, SCALAR, OUTPUT, hooks
 
 
 class Facts:
-    """What the core reads of an entry's signature, in fields that C can reach."""
+    """The fields of an entry's signature that the core reads, in a base class that Cython compiles."""
 
     __slots__ = (
-        "is_plain",
-        "is_repeatable",
-        "may_square",
-        "op",
-        "params",
-        "programs",
-        "saves",
-        "traits",
-        "types",
-    )
+        "is_plain", "is_repeatable", "may_square", "op", "params", "programs", "saves", "traits", "types",
+    )  # fmt: skip
     op: Any
     params: Any
     types: tuple[Any, ...]  # of its operands
     traits: int
     saves: tuple[int, ...]
     is_plain: bool  # its derivatives depend on types alone
-    programs: dict[Any, Any]  # of those, if so
-    is_repeatable: bool  # they depend on no more than types and settings
-    may_square: bool
+    programs: dict[Any, Any]  # if plain: its recorded gradient, by which operands want one
+    is_repeatable: bool  # its derivatives depend on no more than types and settings
+    may_square: bool  # it may be the square of a root
 
 
 @cython.no_gc
@@ -67,7 +59,7 @@ class Entry:
     parents: Sequence["Entry | None"]
     saved: dict[Any, Node]
     number: int  # its place on the tape, once that is walked
-    tangent: Any  # once the tape of `jvp` has passed it
+    tangent: Any  # set when `jvp`'s forward walk passes it
 
 
 def new_entry(node: Node, args: tuple[Node, ...], parents: tuple[Entry | None, ...]) -> Entry:
@@ -120,7 +112,7 @@ class Recording(Follower):
     __slots__ = ("__weakref__", "_owner", "entries", "is_open")
 
     def __init__(self, owner: object) -> None:
-        """Marks keep it alive, so it is released when its `owner` is gone."""
+        """Nodes' marks keep a recording alive, so it releases its history when `owner` is collected."""
         self.entries: list[Entry] = []
         self.is_open = self.is_released = False
         self._owner: Any = ref(owner, self.release)
@@ -175,7 +167,7 @@ class Recording(Follower):
 def watch(recording: Recording, x: Node, traits: int = 0) -> tuple[Node, Entry]:
     """A fresh node with x's value, and its entry. Other tapes that follow x follow it too.
 
-    In a loop's body, `traits` tell of the history outside.
+    In a loop's body, `traits` are those of x's history outside the loop.
     """
     node = detached(x)
     for tape in tuple(x.marks) if x.marks else ():

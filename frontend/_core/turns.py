@@ -1,4 +1,4 @@
-"""Cut pending work at the turns of a Python loop, so that its body is planned once.
+"""The graph walks for cutting pending work at the turns of a Python loop, as `_runtime.turns` does.
 
 A seam is two positions in the user's code that follow one another where a turn ends and the next begins.
 `_runtime.seams` finds them, and says how many turns make a piece.
@@ -77,7 +77,7 @@ def turn_ends(nodes: list[Node]) -> list[tuple[int, Any]]:
 
 
 def carried(piece: list[Node]) -> list[Node]:
-    """What to store: the values that later work reads, if worth a buffer, and results that are held."""
+    """The nodes of a piece to store: those that later work reads, if worth a buffer, and held results."""
     stamp, targets = next_serial(), []
     updated: set[Node] = set()
     for node in piece:
@@ -113,7 +113,7 @@ def _is_spread(node: Node) -> bool:
 
 
 def _largest_source(node: Node, levels: int, enough: int) -> int:
-    """The most elements of any buffer that it is computed from, or any number past `enough`."""
+    """The size of the largest buffer that `node` is computed from. It stops once that exceeds `enough`."""
     if not node.args:
         return 0 if node.buffer is None else node.type.size
     kind = node.op.kind
@@ -130,14 +130,17 @@ def _largest_source(node: Node, levels: int, enough: int) -> int:
 
 
 def _is_result(node: Node, kind: Any) -> bool:
-    """Left pending, a few elements that are logged at each turn would keep all of each state alive."""
+    """Whether to store a held node that no later work reads.
+
+    Left pending, a few elements that are logged at each turn would keep all of each state alive.
+    """
     if kind not in _RECOMPUTABLE or (kind is not _VIEW and not node.type.shape):
         return True
     return _is_cut_from(node, _DEEPEST_SPREAD, _SPREAD * max(node.type.size, 1))
 
 
 def _is_cut_from(node: Node, levels: int, size: int) -> bool:
-    """Whether it comes of an array of at least `size`."""
+    """Whether an array of at least `size` elements lies within `levels` ops behind `node`'s operands."""
     for other in node.args:
         if other.type.size >= size or (levels and _is_cut_from(other, levels - 1, size)):
             return True
@@ -152,7 +155,7 @@ def has_scatters(nodes: list[Node]) -> bool:
 
 
 def measure_depths(nodes: list[Node]) -> None:
-    """After some of them have been stored."""
+    """Recompute the depths of `nodes`, oldest first, after some of their operands have been stored."""
     for node in nodes:
         if node.args:
             depth = 0

@@ -13,7 +13,7 @@ from frontend._core.locking import lock
 
 Shape = tuple[int, ...]
 _MOST_BYTES = sys.maxsize
-_name_of = functools.cache(str)  # NumPy takes microseconds
+_name_of = functools.cache(str)  # `str(dtype)` takes microseconds
 
 
 @cython.no_gc
@@ -28,10 +28,10 @@ class Type:
     nbytes: int
     is_float: bool  # real or complex: what can have a gradient
     scalar_class: Any
-    _element: Any  # the 0-d type, unless it is that
-    family: Any  # what the types of one dtype and device share
-    whole: Any  # a link to the view of all of such an array
-    wasted_moves: int  # of such arrays to the host, in a row
+    _element: Any  # the 0-d type of its dtype and device; None in that type itself
+    family: Any  # a token that the types of one dtype and device share
+    whole: Any  # a weak reference to the View of a whole array of this type
+    wasted_moves: int  # consecutive moves to the host, of arrays of this type, that did not pay
 
     def with_shape(self, shape: Shape) -> "Type":
         key = (shape, self.family)
@@ -93,12 +93,8 @@ def _new_type(shape: Shape, element: Type) -> Type:
         raise ValueError(f"array is too big: {element.dtype} of shape {shape} is more than can be addressed")
     type = Type.__new__(Type)
     type.shape, type.dtype, type.device, type.parts = shape, element.dtype, element.device, ()
-    type.size, type.nbytes, type.is_float, type.scalar_class = (
-        size,
-        nbytes,
-        element.is_float,
-        element.scalar_class,
-    )
+    type.size, type.nbytes = size, nbytes
+    type.is_float, type.scalar_class = element.is_float, element.scalar_class
     type._element, type.family, type.whole, type.wasted_moves = element, element.family, None, 0
     return type
 
@@ -148,7 +144,7 @@ def broadcast_shapes(op: str, *shapes: Shape) -> Shape:
 
 
 def common_shape(first: Shape, second: Shape) -> Shape | None:
-    """What they broadcast to, which is one of the two if it can be. None if they do not."""
+    """The broadcast of two shapes, as one of the two objects if it can be. None if they do not fit."""
     if _stretches(second, first):
         return first
     if _stretches(first, second):

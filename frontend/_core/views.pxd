@@ -23,7 +23,7 @@ cdef class View:
     cdef View copy(self)
     @cython.locals(view=View)
     cdef View permuted(self, tuple axes)
-    @cython.locals(view=View, axis=Py_ssize_t)
+    @cython.locals(view=View)
     cdef View transposed(self)
     @cython.locals(view=View)
     cdef View reshaped(self, tuple shape)

@@ -4,7 +4,6 @@ A cell's node is row-major in NumPy's terms, and any other axis order is a view 
 layout alone decides what is a view and what a copy; buffers are the compiler's business.
 """
 
-import functools
 import math
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -68,23 +67,18 @@ SLICE = _SLICE = Primitive("slice", Kind.VIEW, _sliced)
 # Diagonals and sliding windows.
 REINDEX = Primitive("reindex", Kind.VIEW, lambda params, x: x.with_shape(params.shape))
 # Its parameters and dynamic values are a view's `structure` and `starts`.
-WRITE = Primitive(
-    "write",
-    Kind.UPDATE,
-    lambda params, base, value: base,
-    _write,
-    overwrites=0,
-)
+WRITE = Primitive("write", Kind.UPDATE, lambda params, base, value: base, _write, overwrites=0)
 
 KNOWN_ZERO = "zero"  # a scalar's parameter
 STOPS_GRADIENT = "stops gradient"  # an identity's parameter
 _SCALAR = SCALAR
 _MOST_STEPS = 8  # or views of views would cost more and more
 _EVERYTHING = slice(None)
+# A model is a cached view. Slices that differ from it only in their starts are made as copies of it.
 _MOST_MODELS = 32
-_MOST_STEPS_TO_A_MODEL = 2  # which bounds the models of models
-_MOST_AXES = 64  # as in NumPy
-_ALL, _ONE = "all", "one"  # a whole axis, and an integer
+_MOST_STEPS_TO_A_MODEL = 2  # so that models do not nest without bound
+MOST_AXES = _MOST_AXES = 64  # as in NumPy
+_ALL, _ONE = "all", "one"  # in a key's pattern: a whole axis, and an integer
 
 
 class ViewStep(NamedTuple):
@@ -110,10 +104,10 @@ class View:
     def __init__(self, shape: Shape, strides: Shape, offset: int = 0, writeable: bool = True) -> None:
         self.structure: tuple[tuple[Primitive, Any], ...] = ()  # each step's op and parameters
         self.starts: tuple[Any, ...] = ()
-        self.source = self.shape = shape  # the cell's, and its own
+        self.source = self.shape = shape  # the cell's shape, and the view's
         self.strides = strides  # in elements
         self.offset, self.writeable = offset, writeable
-        self.is_exact = not offset and strides == dense_strides(shape)  # the steps do give that layout
+        self.is_exact = not offset and strides == dense_strides(shape)  # the steps alone give this layout
         self._models: Any = None  # views that `index` and `reshaped` have made, to use again
         self._model: Any = None
         self._is_in_order = False  # only a model's is set
@@ -157,7 +151,7 @@ class View:
         return view
 
     def then(self, step: ViewStep) -> "View | None":
-        """None if `step` is a reshape that needs a copy."""
+        """The view after one more step. None if `step` is a reshape that needs a copy."""
         op, params, starts = step
         strides = strides_after(op, params, self.shape, self.strides)
         if strides is None:
@@ -186,12 +180,12 @@ class View:
         if self._transposed is not None:
             return self._transposed
         view = self.permuted(tuple(range(len(self.shape) - 1, -1, -1)))
-        if not self.structure or self.structure[-1][0] is not PERMUTE:  # or `x = x.T` would keep every one
+        if not self.structure or self.structure[-1][0] is not PERMUTE:  # or `x = x.T` in a loop would leak
             self._transposed = view
         return view
 
     def reshaped(self, shape: Shape) -> "View":
-        """For one that `is_contiguous`."""
+        """The view must be contiguous."""
         if shape == self.shape:
             return self
         key = (_RESHAPE, shape)
@@ -344,7 +338,7 @@ class View:
         return self
 
     def is_in_order(self) -> bool:
-        """Whether copies of such views, and results computed from them alone, are row-major."""
+        """Whether NumPy would make a copy of this view, or an elementwise result of it, row-major."""
         if self._model is not None:
             return self._model._is_in_order
         last = 0
@@ -366,7 +360,7 @@ class View:
         return True
 
     def stride_ranks(self) -> tuple[int, ...]:
-        """With its shape, all that NumPy's choice of an order for a result depends on. Only 0 has rank 0."""
+        """Each stride's rank by magnitude, 0 only for 0. With the shape, they fix a result's axis order."""
         distinct = [0]
         for stride in self.strides:
             if abs(stride) not in distinct:
@@ -376,15 +370,15 @@ class View:
 
     def is_rearrangement(self) -> bool:
         """Whether it shows each element of its cell exactly once."""
-        if self._model is not None:  # only a slice has one
+        if self._model is not None:  # only a slice has a model
             return False
         for step in self.structure:
-            if step[0] is _SLICE or (step[0] is not _RESHAPE and step[0] is not PERMUTE):
+            if step[0] is not _RESHAPE and step[0] is not _PERMUTE:
                 return False
         return True
 
     def types(self, source: Type) -> tuple[Type, ...]:
-        """The cell's, and that after each step."""
+        """The cell's type `source`, then the type after each step."""
         view = self if self._model is None else self._model
         types = view._types
         if types is None or types[0] is not source:
@@ -397,11 +391,11 @@ class View:
         return types
 
     def type_in(self, source: Type) -> Type:
-        """Its own, in a cell of that type."""
+        """The view's type, in a cell of type `source`."""
         return self.types(source)[len(self.structure)]
 
     def of(self, node: Node) -> Node:
-        """Record the steps."""
+        """Record the view's steps on `node`."""
         types = self.types(node.type)
         for place in range(len(self.structure)):
             step = self.structure[place]
@@ -413,7 +407,7 @@ class View:
 
 
 def _at(model: View, earlier: tuple[Any, ...], starts: tuple[int, ...]) -> View:
-    """`earlier` has the starts of the steps before the model's last slice."""
+    """A copy of `model` whose last slice has `starts`. `earlier` has the starts of the steps before that."""
     view = model.copy()
     view._model = model
     view.starts = earlier + ((starts,) if len(model.structure) == len(earlier) + 1 else (starts, None))
@@ -421,7 +415,7 @@ def _at(model: View, earlier: tuple[Any, ...], starts: tuple[int, ...]) -> View:
 
 
 def _range_of(item: slice, size: int) -> tuple[int, int, int]:
-    """Its start, length and step, which is 1 if that does not matter."""
+    """The slice's start, length and step. With fewer than two elements, the step is 1."""
     start = stop = step = length = 0
     if cython.compiled:
         PySlice_GetIndicesEx(
@@ -441,7 +435,7 @@ def _range_of(item: slice, size: int) -> tuple[int, int, int]:
 
 
 def _clipped(index: int) -> int:
-    """To what C's integers hold."""
+    """The index, clamped to the range of a C integer."""
     return PyNumber_AsSsize_t(index, cython.NULL) if cython.compiled else index
 
 
@@ -477,7 +471,7 @@ def whole(shape: Shape) -> View:
 
 
 def whole_of(type: Type) -> View:
-    """As `whole`, with no look-up. The link is weak, as the views that are made of it keep types alive."""
+    """As `whole`, cached on the type. The link is weak, as the view's caches keep types alive."""
     view = None if type.whole is None else type.whole()
     if view is None:
         type.whole = ref(view := whole(type.shape))
@@ -485,7 +479,7 @@ def whole_of(type: Type) -> View:
 
 
 def zeros(type: Type) -> Node:
-    """Unlike other scalars, this one is known to plans."""
+    """Zeros that the compiler knows to be zero, while other scalars are symbols to it."""
     zero = new_node(_SCALAR, (), KNOWN_ZERO, type.element(), type.scalar_class(0))
     return new_node(BROADCAST, (zero,), type.shape, type) if type.shape else zero
 
@@ -496,7 +490,7 @@ def ones(type: Type) -> Node:
 
 
 def detached(x: Node, stops_gradient: bool = False) -> Node:
-    """A new node with x's value that no tape follows. With `stops_gradient`, nor will any once inlined."""
+    """A new node with x's value that no tape follows. `stops_gradient` keeps that so when it is inlined."""
     args = x.args  # read once: another thread may be storing x
     if x.op is _IDENTITY and args:
         return new_node(_IDENTITY, args, STOPS_GRADIENT if stops_gradient else x.params, x.type)
@@ -504,7 +498,7 @@ def detached(x: Node, stops_gradient: bool = False) -> Node:
 
 
 def is_a_part(part: Type, whole: Type) -> bool:
-    """Whether it is small enough to be worth an update of its own. A stencil's slices are better fused."""
+    """Whether `part` is small enough to be worth its own update. A stencil's slices are better fused."""
     return 0 < 16 * part.size <= whole.size
 
 
@@ -525,7 +519,6 @@ def phantom(shape: Shape, strides: Shape, offset: int = 0) -> np.ndarray:
     return np.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
 
 
-@functools.lru_cache(maxsize=4096)
 def shape_after(op: Primitive, params: Any, shape: Shape) -> Shape:
     if op is _SLICE:
         return _cut_shape(shape, params)

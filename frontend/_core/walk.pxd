@@ -19,5 +19,5 @@ cdef _describe_starts(starts, list key, list dynamic, dict slots)
 cdef _describe_component(Node node, cuts, starts, list key, list components)
 cpdef component_of(cuts, starts)
 cdef object _need_of(Node node, dict earlier, bint may_be_sparse)
-cdef _note(Node node, dict earlier)
-cdef bint _succeeds_one(Node node, dict earlier) except -1
+cdef _note_dead_value(Node node, dict earlier)
+cdef bint _is_loop_state(Node node, dict earlier) except -1

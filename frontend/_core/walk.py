@@ -29,7 +29,7 @@ _NO_PARAMS = ()
 UNROLLED = "unrolled"  # marks a short reduction that one plan wrote out, as the next must do too
 # A held chain this long is stored when a second flush needs it, so that it is not recomputed for ever.
 _DEPTH_WORTH_STORING = 8
-# On a last axis this short, a large array has components. A plan knows which one a slice takes.
+# A large array with a last axis this short has components, as x, y, z. A slice's component is in the key.
 MOST_COMPONENTS = _MOST_COMPONENTS = 32
 LEAST_WITH_COMPONENTS = 2**17
 
@@ -41,7 +41,7 @@ class Walk:
     nodes: list[Node]  # the targets first
     dynamic: list[Any]  # by slot of a Symbol
     slots: dict[int, int]  # by the id of a slice's starts
-    components: list[Any]  # the starts whose last is in the key
+    components: list[Any]  # the starts of slices that take one component
 
     @property
     def needs(self) -> Needs:
@@ -68,10 +68,10 @@ def walk(targets: Collection[Node]) -> Walk:
         if not node.args:
             _describe_leaf(node, key, dynamic)
             if node.buffer is not None and not node.owners:
-                _note(node, earlier)
+                _note_dead_value(node, earlier)
             continue
         if node.passed_over and not node.owners:
-            _note(node, earlier)
+            _note_dead_value(node, earlier)
         if node.passed_over and node.op.kind is Kind.REDUCE:
             key.append(UNROLLED)
         if node.params is not _NO_PARAMS:
@@ -149,7 +149,7 @@ def _describe_component(node: Node, cuts: Any, starts: Any, key: list[Any], comp
 
 
 def component_of(cuts: Any, starts: Any) -> int | None:
-    """The place, if a slice takes one known place on the last axis, and more than one on another."""
+    """The index on the last axis, if a slice takes one known index there and several on another axis."""
     last = cuts[-1] if cuts else None
     if last is None or last[0] != 1 or type(starts[-1]) is not int:
         return None
@@ -159,8 +159,8 @@ def component_of(cuts: Any, starts: Any) -> int | None:
     return None
 
 
-def _note(node: Node, earlier: dict[tuple[int, int], int]) -> None:
-    """By position: the bytes of a value that another flush has computed, and that no array holds any more."""
+def _note_dead_value(node: Node, earlier: dict[tuple[int, int], int]) -> None:
+    """Note, by position, the bytes of a value that an earlier flush computed and no array holds any more."""
     if (position := node.position) is not None:
         earlier[id(position[0]), position[1]] = node.type.nbytes
 
@@ -168,15 +168,18 @@ def _note(node: Node, earlier: dict[tuple[int, int], int]) -> None:
 def _need_of(node: Node, earlier: dict[tuple[int, int], int], may_be_sparse: bool) -> int:
     if node.args and (node.op is _WRITE or node.op.kind is _ELEMENTWISE):
         is_long = node.passed_over and node.depth > _DEPTH_WORTH_STORING
-        if (is_long or (node.owners and _succeeds_one(node, earlier))) and not (
+        if (is_long or (node.owners and _is_loop_state(node, earlier))) and not (
             may_be_sparse and hooks.is_sparse(node)
         ):
             return _WANTED
     return _OWNED if node.owners else _READ
 
 
-def _succeeds_one(node: Node, earlier: dict[tuple[int, int], int]) -> bool:
-    """Whether it is the next value of a loop's state. Left pending, each read would run all turns so far."""
+def _is_loop_state(node: Node, earlier: dict[tuple[int, int], int]) -> bool:
+    """Whether the node's line also made a dead value that this flush reads, as a loop's state does.
+
+    Left pending, such a node would make each read run all turns so far.
+    """
     if not earlier or (position := node.position) is None:
         return False
     return node.type.nbytes <= 2 * earlier.get((id(position[0]), position[1]), -1)
@@ -199,5 +202,6 @@ def _unreadable() -> Unavailable:
     return Unavailable(
         "this array stands for a value that does not exist yet, and cannot be read. In the function "
         "of a loop or a cond, values cannot decide an if, a shape or a slice, or go to NumPy: use where, "
-        "cond, until or an index array, and return what you want to see"
+        "cond, until or an index array, pass a NumPy array through asarray before you index it, and "
+        "return what you want to see"
     )

@@ -17,7 +17,7 @@ _BROADCAST, _RESHAPE, _SCALAR = BROADCAST, RESHAPE, SCALAR
 
 
 def can_write(layout: View | None) -> bool:
-    """Whether `write` takes this view: a part of its cell, or all of that in its own order."""
+    """Whether `write` takes this view: a part of its cell, or the whole cell in row-major order."""
     if layout is None:
         return True
     if not layout.is_exact:
@@ -28,7 +28,7 @@ def can_write(layout: View | None) -> bool:
 
 
 def write(array: Array, layout: View | None, value: Node) -> None:
-    """`value` has the type of that view of the array's cell."""
+    """Write `value` through `layout`, a view of the array's cell. `value` has the view's type."""
     if layout is not None and not layout.is_rearrangement():
         return write_through(array, layout, value)
     type = own_cell(array).get_type()
@@ -36,7 +36,7 @@ def write(array: Array, layout: View | None, value: Node) -> None:
 
 
 def assign(array: Array, layout: View, value: Any) -> bool:
-    """Write a number or an array to that view of the array's cell. False leaves it, and errors, to Python."""
+    """Write a number or an array through `layout`. False leaves the write, and any error, to Python."""
     if not can_write(layout):
         return False
     part = layout.type_in(own_cell(array).get_type())
