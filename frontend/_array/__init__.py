@@ -1,1 +1,1 @@
-"""The Array handle: a mutable cell and a view of it."""
+"""What an Array does beyond the core's fast paths: advanced indexing, conversion, reading and printing."""

@@ -1,6 +1,6 @@
-"""Keep other threads out while code has an array's node in hand, and nothing holds it.
+"""Keep other threads out while code uses an array's node that no cell of its own holds.
 
-One of them could update the array meanwhile, and a flush would then overwrite the node's buffer.
+Another thread could update the array meanwhile, and a flush would then overwrite the node's buffer.
 """
 
 import functools
@@ -16,7 +16,7 @@ _Result = TypeVar("_Result")
 
 
 def atomic(function: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
-    """For a function that calls no code of the user's, which might wait for another thread."""
+    """Run `function` under the lock. It must call no user code, which might wait for another thread."""
 
     @functools.wraps(function)
     def call(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:

@@ -17,7 +17,7 @@ from frontend._runtime.transfer import require_sound
 
 
 class Lens:
-    """An array seen in another dtype, as by `z.real`. `put` gives the array's value from ours."""
+    """An array seen in another dtype, as by `z.real`. `get` maps the source's value, and `put` maps back."""
 
     def __init__(self, source: Array, get: Callable[[Node], Node], put: Callable[[Node], Node]) -> None:
         self.source, self._get, self._put = source, get, put
@@ -48,7 +48,7 @@ class Lens:
 def through_lens(
     array: Array, layout: View, get: Callable[[Node], Node], put: Callable[[Array, Node], Node]
 ) -> Array:
-    """`layout` has no steps, and the strides that NumPy would give the result."""
+    """A view of `array` through a `Lens`. `layout` has no steps, and the strides that NumPy would give."""
     source = blank()  # unknown to `jit`, which would take it for an array left in Python's state
     source._become(cell_of(array), array._view)
     lens = Lens(source, get, lambda node: put(source, node))

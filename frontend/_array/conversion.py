@@ -26,7 +26,7 @@ _are_arrays = frozenset((Array,)).issuperset
 
 
 def convert(value: Any, dtype: Any = None, device: str | None = None) -> Array:
-    """`value` itself if it is an Array of `dtype`. `device` is a resolved name, and places host data only."""
+    """An Array of `dtype` is returned as it is. `device` is a resolved name, and places host data only."""
     if isinstance(value, Array):
         if dtype is None or value.dtype == dtype:
             return value
@@ -57,7 +57,7 @@ def convert(value: Any, dtype: Any = None, device: str | None = None) -> Array:
 
 
 def convert_all(*values: Any) -> list[Array]:
-    """Host data goes to the device of the first Array."""
+    """Convert each value. Host data goes to the device of the first Array."""
     if _are_arrays(map(type, values)):
         return [*values]
     device = common_device(values)

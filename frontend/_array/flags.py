@@ -1,4 +1,4 @@
-"""`Array.flags`."""
+"""`Array.flags`: NumPy's flags object, for the layout that NumPy would give the array."""
 
 from typing import Any
 

@@ -29,8 +29,7 @@ def concatenation_order(views: Sequence[View], axis: int) -> Order | None:
 
 def _outline(view: View) -> tuple[Shape, Shape]:
     """All that NumPy's choice of order depends on: which axes are trivial, and how the strides rank."""
-    ranks = sorted({0, *map(abs, view.strides)})
-    return tuple([min(size, 2) for size in view.shape]), tuple([ranks.index(abs(s)) for s in view.strides])
+    return tuple([min(size, 2) for size in view.shape]), view.stride_ranks()
 
 
 def _iterate(operands: list[np.ndarray], _: None) -> np.ndarray:
@@ -53,5 +52,5 @@ def _order(
         miniatures.append(np.ndarray(shape, np.uint8, bytes(sum(strides) + 1), 0, strides))
     result = function(miniatures, argument)
     order = tuple(sorted(range(result.ndim), key=lambda axis: -result.strides[axis]))
-    telling = [axis for axis in order if result.shape[axis] > 1]
-    return None if math.prod(result.shape) == 0 or telling == sorted(telling) else order
+    nontrivial = [axis for axis in order if result.shape[axis] > 1]
+    return None if math.prod(result.shape) == 0 or nontrivial == sorted(nontrivial) else order

@@ -3,20 +3,20 @@
 import operator
 from typing import Any
 
-from frontend._array import shortening  # noqa: F401
+from frontend._array import shortening  # noqa: F401 (it sets a hook)
 from frontend._array.geometry import Order, copy_order
 from frontend._core import staging
 from frontend._core.array import Array, alias, cell_of, replace, view_of, wrap
 from frontend._core.locking import lock
 from frontend._core.node import Node
 from frontend._core.types import Shape, require_same_device
-from frontend._core.views import PERMUTE, View, ViewStep, whole
+from frontend._core.views import PERMUTE, View, ViewStep, shape_after, whole
 from frontend._ir.views import inverse_permutation, permute, reshape, write
-from frontend._runtime import fetching, readers, triggers  # noqa: F401
+from frontend._runtime import fetching, readers, triggers  # noqa: F401 (they set hooks)
 
 
 class IndexScalar(Array):
-    """The scalar that `argmax` gives. pandas takes no integer but Python's and NumPy's, yet calls a key."""
+    """The scalar that `argmax` gives. pandas refuses our integers as keys, but accepts a callable."""
 
     __slots__ = ()
 
@@ -85,7 +85,7 @@ def assign(array: Array, value: Node) -> None:
 def _rearranged_back(value: Node, layout: View, shape: Shape) -> Node:
     shapes = [shape]
     for step in layout.steps[:-1]:
-        shapes.append(tuple(shapes[-1][axis] for axis in step.params) if step.op is PERMUTE else step.params)
+        shapes.append(shape_after(step.op, step.params, shapes[-1]))
     for step, before in zip(reversed(layout.steps), reversed(shapes)):
         args = value.args
         if step.op is not PERMUTE:

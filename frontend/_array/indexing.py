@@ -21,7 +21,7 @@ from frontend._ir.indexing import SCATTER, adding_scatter, gather, last_occurren
 from frontend._ir.views import broadcast, inverse_permutation, permute, reshape
 from frontend._runtime.masks import Mask
 
-_LEAST_TO_FETCH = 2**20  # places
+_LEAST_TO_FETCH = 2**20  # indexed places, from which a scatter with repeats may become a gather
 
 
 def getitem(array: Array, key: Any) -> Array:
@@ -29,7 +29,7 @@ def getitem(array: Array, key: Any) -> Array:
         places = convert(checked(key, 0, array.shape[0], for_writing=False), INT64, array.device)
         return wrap(gather(node_of(array), [node_of(places)]))
     array, key = with_mask_alone(array, key)
-    if (mask := _mask_to_put_off(array, key)) is not None:
+    if (mask := _deferred_mask(array, key)) is not None:
         return selected(array, mask)
     parsed = parse(array, key, for_writing=False)
     part = alias(array, parsed.view)
@@ -42,15 +42,15 @@ def getitem(array: Array, key: Any) -> Array:
 
 
 def _selects_rows(array: Array, indices: Array) -> bool:
-    """The commonest key needs no parsing."""
+    """Whether `indices` simply picks rows: the commonest key, which needs no parsing."""
     return bool(array.shape and indices.shape) and 0 not in indices.shape and indices.device == array.device
 
 
-def _mask_to_put_off(array: Array, key: Any) -> Mask | None:
+def _deferred_mask(array: Array, key: Any) -> Mask | None:
     if not (isinstance(key, Array) and key.shape and is_leading_mask(array, key)):
         return None
     mask = Mask(node_of(key))
-    return mask if mask.is_worth_putting_off() else None
+    return mask if mask.is_worth_deferring() else None
 
 
 def _gathered(part: Array, key: Key) -> Node:
@@ -101,7 +101,7 @@ def _is_written_by_where(array: Array, key: Any, value: Array) -> bool:
     if value.size == 1 and value.ndim <= 1:
         chosen = convert(_plain(key), None, array.device)
         write_where(array, node_of(chosen), _fitted(value, (), array.dtype))
-    elif broadcasts_to(value.shape, row) and (mask := _mask_to_put_off(array, key)) is not None:
+    elif broadcasts_to(value.shape, row) and (mask := _deferred_mask(array, key)) is not None:
         write_where(array, mask.node, node_of(value))
     else:
         return False
@@ -155,7 +155,7 @@ def _scatter(part: Array, key: Key, value: Array, op: Primitive = SCATTER) -> No
     # Equal values may race. But only one of them may get the gradient.
     contested = key.may_repeat and math.prod(key.shape) > 1 and (value.size > 1 or _may_be_followed(value))
     contested = contested and op is SCATTER
-    # One access at a random place for each, where a scatter that knows the winners has two.
+    # Gathering each place's last value takes one random access, where a scatter of the winners takes two.
     fetches = (
         contested and part.device != "cpu" and _LEAST_TO_FETCH <= math.prod(sizes) <= 2 * math.prod(key.shape)
     )
@@ -177,14 +177,14 @@ def _scatter(part: Array, key: Key, value: Array, op: Primitive = SCATTER) -> No
 
 
 def _may_be_followed(value: Array) -> bool:
-    """A function that is being recorded may be differentiated later."""
+    """Whether a tape follows `value`, or may later, as a recorded function can be differentiated."""
     return bool(cell_of(value).node.marks) or (
         staging.current.get() is not None and cell_of(value).node.op is not SCALAR
     )
 
 
 def _last_occurrences(key: Key, indices: list[Array], sizes: Shape) -> Array | None:
-    """Which indices win their place, or None if all do."""
+    """A mask of the indices that are the last to name their place, or None if all are."""
     if not all(isinstance(array, np.ndarray) for array in key.indices):
         return wrap(last_occurrences(_index_nodes(indices, key.shape), sizes))
     places = np.ravel_multi_index(tuple(map(np.asarray, key.indices)), sizes).ravel()

@@ -19,7 +19,7 @@ from frontend._core.views import PERMUTE, RESHAPE, View, ViewStep
 from frontend._ir.indexing import Complaint, checked_index, require_in_range
 from frontend._runtime.masks import Mask
 
-# In range and not negative. Those that the host knows stay there until they are used.
+# Indices that are in range and not negative. Those that the host knows stay there until they are used.
 IndexArray = np.ndarray | Array
 
 
@@ -50,7 +50,7 @@ def with_mask_alone(array: Array, key: Any) -> tuple[Array, Any]:
 
 
 def flattened(array: Array, rank: int) -> View | None:
-    """Its view with that many leading axes as one, if there is such a view."""
+    """The array's view with `rank` leading axes merged, or None if that needs a copy."""
     layout = view_of(array)
     shape = (math.prod(layout.shape[:rank]), *layout.shape[rank:])
     return layout if rank == 1 else layout.then(ViewStep(RESHAPE, shape))
@@ -69,8 +69,8 @@ def parse(array: Array, key: Any, for_writing: bool) -> Key:
     lost_view = False
     if not (is_element or for_writing or any(_is_array(item) and not _is_scalar(item) for item in items)):
         # NumPy's scalars give views, and a view needs its offset now.
-        with contextlib.suppress(Unavailable):  # a recorded function's are not known yet, and gather
-            if not staging.is_in("cond"):  # there one may be out of range, if the branch is not taken
+        with contextlib.suppress(Unavailable):  # in a recorded function they are unknown, so it gathers
+            if not staging.is_in("cond"):  # a branch that is not taken may index out of range
                 items = [int(item) if _is_scalar(item) else item for item in items]
         lost_view = any(map(_is_scalar, items))
     if not any(item is Ellipsis for item in items):
@@ -177,7 +177,10 @@ def _complaint(axis: int) -> Complaint:
 
 
 def checked(indices: IndexArray, axis: int, size: int, for_writing: bool) -> IndexArray:
-    """A write gets those that the host knows as NumPy's, to find the repeats among them."""
+    """The indices, bounds-checked and with negative ones wrapped.
+
+    For a write, those that the host knows come as an ndarray, so that repeats can be found among them.
+    """
     complaint, given = _complaint(axis), indices
     if isinstance(indices, Array):
         if size and not is_at_hand(indices):

@@ -39,7 +39,7 @@ def write_where(array: Array, mask: Node, value: Node) -> None:
 
 
 def write_back(array: Array, mask: Mask, selection: Selection) -> bool:
-    """`array[mask] = selection`. False if that needs its length."""
+    """`array[mask] = selection`. False, with nothing done, if that needs the selection's length."""
     row, given = array.shape[len(mask.shape) :], selection.formula.shape[1:]
     if len(given) != len(row) or not broadcasts_to(given, row) or not selection.goes_with(mask):
         return False
@@ -94,7 +94,7 @@ def _stand_in(value: Any, rank: int, device: str, sources: dict[Node, Source]) -
         return value
     if type(value) is np.ndarray and value.ndim < rank and is_supported(value.dtype):
         value = convert(value, None, device)
-    # With as many axes, it would have to fit the length. A layout of its own might become the result's.
+    # An operand of full rank must match the unknown length. A view's layout might pass to the result.
     if not isinstance(value, Array) or value.ndim >= rank or (value.ndim > 1 and value._view is not None):
         return NotImplemented
     shared = placeholder(type_of(value))

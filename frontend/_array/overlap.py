@@ -11,7 +11,7 @@ from frontend._core.views import phantom
 
 
 def _footprint(value: Array | np.ndarray) -> tuple[Any, np.ndarray]:
-    """The memory that it looks into, and an array whose bytes lie where its own do."""
+    """A key for the memory that `value` looks into, and an array whose bytes have the same addresses."""
     if isinstance(value, np.ndarray):
         return "host", value
     memory: Any = cell_of(value).root
@@ -19,15 +19,14 @@ def _footprint(value: Array | np.ndarray) -> tuple[Any, np.ndarray]:
     if isinstance(memory.proxy, Exposed):
         data, device = memory.proxy.data, memory.type.device
         memory = device if device.startswith("cuda") else "host"
-        start = (data.ctypes.data if isinstance(data, np.ndarray) else data.data_ptr()) - phantom(
-            (), ()
-        ).ctypes.data
+        address = data.ctypes.data if isinstance(data, np.ndarray) else data.data_ptr()
+        start = address - phantom((), ()).ctypes.data
     strides = (*(stride * width for stride in layout.strides), 1)
     return memory, phantom((*layout.shape, width), strides, start + layout.offset * width)
 
 
 def overlap(first: Any, second: Any, test: Callable[..., bool] = np.shares_memory) -> bool:
-    """False unless both are arrays, ours or NumPy's."""
+    """Whether they share memory, by `test`. False unless both are arrays, ours or NumPy's."""
     if not (isinstance(first, Array | np.ndarray) and isinstance(second, Array | np.ndarray)):
         return False
     (here, x), (there, y) = _footprint(first), _footprint(second)

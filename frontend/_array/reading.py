@@ -1,4 +1,4 @@
-"""From an Array to values on the host: NumPy arrays, Python numbers and text. Each runs the pending work."""
+"""Read an Array into NumPy arrays and Python numbers. Each read runs the pending work."""
 
 import contextlib
 import math
@@ -40,7 +40,7 @@ def read(array: Array) -> np.ndarray:
 
 
 def _count_read(view: Array) -> None:
-    """Part of a small array costs as much to read as all of it, and a short part of a large one is a trip."""
+    """Reading part of a small array fetches all of it, at no more cost. Part of a large one is a trip."""
     cell, limit = view._cell, host_limit(view.device)
     if limit and view.nbytes <= limit and is_remote(cell, limit):
         if cell.type.nbytes > limit:
@@ -51,7 +51,7 @@ def _count_read(view: Array) -> None:
 
 
 def settle(*arrays: Array) -> None:
-    """Start their work, and raise now what reading one of them would raise."""
+    """Start the arrays' pending work, and raise now what reading one of them would raise."""
     require_sound([cell_of(array) for array in arrays if not is_on_host(array)])
 
 
@@ -103,7 +103,7 @@ def item(array: Array, *index: Any) -> Any:
 
 
 def on_host(value: Any) -> Any:
-    """An argument that decides a shape, or that NumPy will take, as NumPy would have it."""
+    """`value` with NumPy's arrays and scalars in place of ours, as for an argument that decides a shape."""
     if isinstance(value, list | tuple):
         return type(value)(map(on_host, value)) if type(value) in (list, tuple) else value
     return value if not isinstance(value, Array) else to_numpy(value)[() if value._is_scalar else ...]
@@ -138,7 +138,7 @@ def to_float(array: Array) -> float:
 
 
 def to_bytes(array: Array) -> bytes:
-    """Without it, `bytes` would take each element for one byte."""
+    """`__bytes__`. Without it, `bytes` would take each element for one byte."""
     return bytes(on_host(array))
 
 
@@ -160,13 +160,13 @@ def to_index(array: Array) -> int:
         and array.itemsize > 1
         and "bytearray" in users_frame().f_code.co_names
     ):
-        # After a TypeError, it would take each element for one byte.
+        # After a TypeError, `bytearray` would take each element for one byte.
         raise BufferError("bytearray cannot read a lazy array: use bytearray(x.tobytes())")
     return operator.index(_only_element(array if array.shape else as_closed_over(array), "index"))
 
 
 def as_closed_over(array: Array) -> Array:
-    """To read. Under `jit`, an array that follows from closed-over ones has its true value, and a guard."""
+    """The array to read. Under `jit`, one made from closed-over arrays gets its true value and a guard."""
     if staging.current_trace() is None:
         return array
     with lock:

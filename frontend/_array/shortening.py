@@ -1,4 +1,4 @@
-"""Say a view of views of views in a few steps, so that one more costs no more than the first did."""
+"""Express a long chain of views in a few steps, so that views of views do not cost more and more."""
 
 import itertools
 import math
@@ -9,7 +9,7 @@ from frontend._ir.views import inverse_permutation
 
 
 def shortened(view: View) -> View | None:
-    """A run of the memory, reshaped, sliced, permuted and reshaped. None if that does not give this view."""
+    """The same view as a slice of the flat memory, reshaped, sliced, permuted and reshaped, or None."""
     real: View | None = whole(view.source)
     for step in view.steps:  # each on a view with no steps, or it would be shortened in its turn
         real = real and View(real.shape, real.strides, real.offset).then(step)
@@ -37,9 +37,9 @@ def shortened(view: View) -> View | None:
 
 
 def _sliced(flat: View, sizes: list[int], strides: list[int], offset: int, multiple: int) -> View | None:
-    """The view with these sizes and falling strides, as slices of a block whose strides divide theirs.
+    """The view with these sizes and falling strides, as slices of a reshaped block of `flat`.
 
-    They divide `multiple` too.
+    The block's strides divide both `strides` and `multiple`.
     """
     if not sizes:
         return flat.index(offset)

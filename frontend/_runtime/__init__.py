@@ -1,1 +1,1 @@
-"""When to flush, the plan cache, and running a plan."""
+"""Running pending work: when and where to flush, the plan caches, loops, and moves to and from the host."""

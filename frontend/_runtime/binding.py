@@ -22,7 +22,7 @@ LATE = "late"  # in place of a step's code: it is bound at each run, when its si
 
 
 def code_for(step: Step, types: Sequence[Type], has_symbols: bool) -> Any:
-    """Generated kernels take sizes as arguments. A library, and a scan's choice of strategy, need numbers."""
+    """The step's generated code, or LATE. Only generated kernels other than scans take symbolic sizes."""
     takes_sizes = step.device != "cpu" and step.nests() and not step.nests()[0].scan
     if has_symbols and not takes_sizes and [*map(slot_of, _sizes_of(step, types))]:
         return LATE

@@ -1,4 +1,4 @@
-"""A plan with its backends' steps, as the executor takes it, and what is kept when it stops."""
+"""A plan bound to its backends, as the executor takes it, with its recovery from a failed run."""
 
 import functools
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ Values = dict[int, tuple[Any, tuple[Fault, ...]]]  # by slot: its data and its f
 
 
 class BoundPlan(Executable):
-    """A run has a node for each value of the program."""
+    """The plan of a flush. A run's nodes are those of the program's values, in order."""
 
     def __init__(self, plan: Plan, bound_steps: Sequence[BoundStep]) -> None:
         self.plan, self.bound_steps = plan, bound_steps
@@ -62,7 +62,7 @@ class BoundPlan(Executable):
 
     @functools.cached_property
     def cost(self) -> tuple[int, int] | None:
-        """Its launches, and the bytes that they move. None unless they only queue work on the device."""
+        """The number of launches, and the bytes that they move. None unless all steps only queue work."""
         costs = []
         for step, bound in zip(self.plan.steps, self.bound_steps):
             if not (bound.cost or _only_queues(step)):
@@ -71,7 +71,7 @@ class BoundPlan(Executable):
         return sum(launches for launches, _ in costs), sum(nbytes for _, nbytes in costs)
 
     def plan_at(self, dynamic: list[Any]) -> Plan:
-        """With the sizes of one run."""
+        """The plan with the sizes of one run in place of symbols."""
         return self.plan
 
     def get_ready(self) -> None:
@@ -131,11 +131,8 @@ class BoundPlan(Executable):
 def _executable_step(step: Step, bound: BoundStep, can_stop_before: bool) -> ExecutableStep:
     made, op = ExecutableStep(), _op_of(step)
     made.run, made.origin, made.can_stop_before = bound.run, step.origin, can_stop_before
-    made.moves, made.completes, made.frees = (
-        tuple(step.overwrites.items()),
-        (*step.completes,),
-        (*step.frees,),
-    )
+    made.moves = tuple(step.overwrites.items())
+    made.completes, made.frees = tuple(step.completes), tuple(step.frees)
     if can_stop_before and not step.overwrites and not (op and op.effect):
         made.signal_mode = interrupts.AT_ONCE
     else:
@@ -157,7 +154,7 @@ def _stopping_points(plan: Plan) -> list[bool]:
     """For each step, whether the plan can stop before it and lose nothing.
 
     Once an input is overwritten, the work cannot start over. So it can stop only where each value that is
-    still needed is complete, and has a node to keep it. One that a rewrite has made has none.
+    still needed is complete, and has a node to keep it. A value that a rewrite has made has no node.
     """
     if not plan.overwritten:
         return [True] * len(plan.steps)

@@ -30,7 +30,7 @@ def plan_call(
         plain = CallPlan(work, sums, windows, written, spare, numbers_on_device=False)
         if plain.replayer is None or not any(is_given(x.dynamic, sums) for x in work.operations):
             return plain
-        # A graph has its kernels' arguments built in. This plan may come out too short for one.
+        # A CUDA graph fixes its kernels' arguments, so it needs a plan that reads the floats from the device.
         graphed = CallPlan(work, sums, windows, written, spare, numbers_on_device=True)
         return plain if graphed.replayer is None else graphed
 
@@ -68,7 +68,7 @@ class CallPlan(BoundPlan):
             else home
             for home in map(holder, results)
         ]
-        # Only an input whose new value is its alone can keep its node.
+        # An input can keep its node only if it shares its new value with no other input.
         takers = {x: place for place, x in zip(written, outputs) if place in spare and x.buffer is None}
         free = set(takers.values())
         held = [
@@ -140,14 +140,14 @@ class CallPlan(BoundPlan):
         self.get_ready()
         self.is_warm = True
 
-    def position(self, run: Run, instruction: int) -> Position | None:
-        return self._positions[instruction]
+    def position(self, run: Run, value: int) -> Position | None:
+        return self._positions[value]
 
     def _buffers_read(self, run: Run) -> list[Buffer]:
         return [*super()._buffers_read(run), *(holder(cell.node).buffer for cell, _ in run.context[1])]
 
     def _salvage(self, run: Run, complete: Values) -> None:
-        """An input that is intact keeps its old value. Any other gets its new one, perhaps pending."""
+        """An intact input keeps its old value. An overwritten one gets its new value, perhaps pending."""
         (cells, windows, numbers), work, old_slots = run.context, self._work, dict(self.inputs)
         changed = {place: new for place, new in self.renewed if run.slots[old_slots[place]] is None}
         for place, _ in self.renewed:

@@ -26,12 +26,15 @@ _MAY_RUN_USERS_CODE = (Kind.CALL, Kind.PART, Kind.OVERRIDE)
 
 
 def pin(node: Node) -> None:
-    """From now on the node stands for one value. A `jit` call updates a node in place if it has one owner."""
+    """Keep `jit` from updating the node in place, which it does to a node with one owner."""
     node.owners += 1
 
 
 class Unchanged:
-    """The guard. A small value is compared when the arrays have been written, and a large one is given up."""
+    """A guard that a value computed from closed-over arrays is still the same.
+
+    After a write to those arrays, a small value is computed again and compared, and a large one fails.
+    """
 
     def __init__(self, program: Program, cells: list[Cell], constants: list[Node]) -> None:
         self._program, self._constants = program, [*map(Cell, constants)]
@@ -75,7 +78,7 @@ class Unchanged:
 
 
 def true_value(node: Node) -> Cell:
-    """What `node` stands for, if it depends on closed-over arrays alone. Or else `node` itself."""
+    """The value that `node` stands for, if it depends on closed-over arrays alone. Otherwise `node`."""
     trace = staging.current_trace()
     if trace is None:
         return Cell(node)

@@ -1,4 +1,4 @@
-"""FRONTEND_DEBUG, on standard error. 1: flushes, copies, moves, compiles. 2: each step. 3: sources."""
+"""Log to standard error, by FRONTEND_DEBUG. 1: flushes, copies, moves, compiles. 2: steps. 3: sources."""
 
 import functools
 import os
@@ -38,7 +38,7 @@ def say(text: str) -> None:
 
 
 def reporting(bound: _Bound, position: Locator, why: str) -> _Bound:
-    """The same plan, whose steps tell what they do."""
+    """Log a flush, and return a copy of its plan whose steps log what they do."""
     plan, is_new = bound.plan, id(bound.plan) not in _plans_seen
     _plans_seen[id(plan)] = plan
     say(
@@ -55,10 +55,10 @@ def reporting(bound: _Bound, position: Locator, why: str) -> _Bound:
                 f"  compiled {counts.compiles - before} kernels in {time.perf_counter() - start:.2f} s, as "
                 f"these ops, dtypes, layouts or sizes are not in the cache: {'; '.join(made)}"
             )
-    return bound.with_steps([BoundStep(_telling(bound, number, at)) for number, at in enumerate(places)])
+    return bound.with_steps([BoundStep(_logging_step(bound, number, at)) for number, at in enumerate(places)])
 
 
-def _telling(bound: BoundPlan, number: int, place: Location) -> Callable[..., Any]:
+def _logging_step(bound: BoundPlan, number: int, place: Location) -> Callable[..., Any]:
     runnable = bound.bound_steps[number]
 
     def run(slots: list[Any], dynamic: list[Any]) -> Any:

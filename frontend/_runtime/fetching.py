@@ -4,6 +4,9 @@ Small work that is still pending on them is done there: planning it would cost f
 """
 
 from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
 
 from frontend._backends.devices import backend_of
 from frontend._core.buffers import Buffer
@@ -24,7 +27,7 @@ _LARGEST_FILL = 2**26  # filling and uploading more would cost far more than a k
 
 
 def fetch(nodes: Sequence[Node], limit: int, why: str) -> bool:
-    """The caller holds the lock, and the nodes."""
+    """Make the nodes' values known on the host, or return False. The caller holds the lock, and the nodes."""
     try:
         _download([Cell(node) for node in _sources(nodes, limit)], why)
         return all(silently(evaluate, (node, limit)) for node in nodes)
@@ -65,7 +68,7 @@ def _sources(nodes: Sequence[Node], limit: int) -> list[Node]:
 
 
 def needs_no_device(root: Node, limit: int) -> bool:
-    """Whether it is only small work on large arrays that no device has yet, as a table of zeros is."""
+    """Whether `root` is only small work on large arrays that no device has yet, such as a table of zeros."""
     if root.span == REMOTE:  # something that it reads was only on a device
         return False
     seen, stack = {root}, [root]
@@ -98,7 +101,7 @@ def _download(cells: list[Cell], why: str) -> None:
 
 
 def keep_on_host(node: Node, why: str) -> None:
-    """For a stored node."""
+    """Give a stored node's buffer a copy on the host."""
     buffer: Buffer = node.buffer
     buffer.require_intact()
     buffer.raise_faults()
@@ -109,13 +112,13 @@ def keep_on_host(node: Node, why: str) -> None:
             debug.say(f"{node.type} moves to the host at {decode(caller())}, as {why}")
 
 
-def _upload(values: object, device: str) -> object:
+def _upload(values: np.ndarray, device: str) -> Any:
     if device == "cpu":
         return values
-    data = backend_of(device).upload(values)  # type: ignore[arg-type]
+    data = backend_of(device).upload(values)
     counts.moves += 1
     if debug.level:
-        described = f"{values.dtype}{list(values.shape)}"  # type: ignore[attr-defined]
+        described = f"{values.dtype}{list(values.shape)}"
         debug.say(f"{described} moves to {device} at {decode(caller())}, as recorded work reads it")
     return data
 

@@ -1,4 +1,4 @@
-"""The places at which a mask is true. Finding them is a wait, so they are kept for as long as its node is."""
+"""The indices at which a mask is true. Finding them waits for the device, so they are cached by its node."""
 
 import math
 from typing import Any
@@ -27,13 +27,16 @@ _kept: dict[ref[Node], dict[Steps, Cell]] = {}
 
 
 class Mask:
-    """The value of a boolean array, as a view of its cell's node: each use of a view has nodes of its own."""
+    """A boolean array's value, as a node and the view steps on it.
+
+    Each use of a view records new nodes, so only the node under them can identify the mask.
+    """
 
     def __init__(self, node: Node) -> None:
         self.shape, self.device = node.shape, node.type.device
         steps: list[ViewStep] = []
         while node.op.kind is Kind.VIEW and not node.owners and (args := node.args):
-            if steps or node.op is not RESHAPE:  # which leaves the flat places as they are
+            if steps or node.op is not RESHAPE:  # a final reshape does not change the flat indices
                 steps.insert(0, ViewStep(node.op, node.params, node.dynamic))
             node = args[0]
         self.source, self._steps = Cell(node), tuple(steps)
@@ -49,17 +52,17 @@ class Mask:
             and _are_alike(self.source.node, other.source.node)
         )
 
-    def is_worth_putting_off(self) -> bool:
+    def is_worth_deferring(self) -> bool:
         """Whether asking for its places would wait for a device, or might fail."""
         if staging.current.get() is None and (self.device == "cpu" or settings.current().runs_each_op):
             return False
         return self._known_places() is None and at_hand(self.node) is None
 
     def places(self) -> Node:
-        """In row-major order, as indices of the flattened mask."""
+        """The true elements' indices in the flattened mask, in row-major order."""
         with lock:
             if (found := self._known_places()) is None:
-                found = Cell(_found(self.node))
+                found = Cell(_true_places(self.node))
                 source = self.source.node
                 if ref(source) not in _kept:
                     pin(source)
@@ -68,7 +71,7 @@ class Mask:
             return found.node
 
     def indices(self) -> list[Node]:
-        """One for each axis."""
+        """The true elements' indices on each axis."""
         return unravelled(self.places(), self.shape)
 
     def _known_places(self) -> Cell | None:
@@ -76,7 +79,7 @@ class Mask:
         return None if views is None else views.get(self._steps)
 
 
-def _found(mask: Node) -> Node:
+def _true_places(mask: Node) -> Node:
     hold = true_value(reshape(mask, (math.prod(mask.shape),)))
     values = at_hand(hold.node)
     if values is None or hold.device == "cpu":
@@ -96,16 +99,16 @@ def _are_alike(first: Node, second: Node) -> bool:
             x.op.kind in (Kind.ELEMENTWISE, Kind.VIEW) and x.args and y.args and x.params == y.params
         ):
             return False
-        if _spelt(x.dynamic) != _spelt(y.dynamic):
+        if _comparable(x.dynamic) != _comparable(y.dynamic):
             return False
         pairs += zip(x.args, y.args)
     return True
 
 
-def _spelt(dynamic: Any) -> Any:
+def _comparable(dynamic: Any) -> Any:
     """A scalar or a slice's starts, in a form that tells 0.0 from -0.0 and asks `jit` for no value."""
     if type(dynamic) is tuple:
-        return tuple(map(_spelt, dynamic))
+        return tuple(map(_comparable, dynamic))
     if type(dynamic) is RunTimeNumber:
         return id(dynamic)
     return None if dynamic is None else (type(dynamic), np.asarray(dynamic).tobytes())

@@ -27,7 +27,7 @@ from frontend._runtime.turns import forget_seams, should_cut
 edition = 0  # it changes when plans made earlier must no longer be used
 _by_program: dict[tuple[Program, Needs, frozenset[str], frozenset[int] | None], BoundPlan] = {}
 _by_outline: dict[Hashable, Family] = {}
-# A plan takes about 3 KB a value. The oldest go first: these are the keys of `by_walk`, with a running total.
+# The keys of `by_walk`, oldest first, with a running total of their plans' values, of about 3 KB each.
 _ends: deque[tuple[Hashable, int]] = deque()
 _MOST_VALUES, _VALUES_A_PLAN = 2**17, 16
 _rewrites: dict[Hashable, Rewrite] = {}
@@ -37,7 +37,7 @@ Known = tuple[BoundPlan, list[int]]  # a plan, and the place in the walk of each
 
 
 class _Planned(NamedTuple):
-    """All the work that goes into a walk's plan, as plain data."""
+    """The result of planning a walk, as plain data that can be kept on disk."""
 
     plan: Plan
     codes: list[Any]
@@ -124,7 +124,7 @@ def forget_plans() -> None:
 
 
 def add_rewrite(identity: Hashable, rewrite: Rewrite) -> None:
-    """It replaces an earlier one with the same `identity`."""
+    """Add a rewrite, in place of any earlier one with the same `identity`."""
     _rewrites[identity] = rewrite
     forget_plans()
 

@@ -8,9 +8,10 @@ from frontend._core.interrupts import is_interrupt
 from frontend._core.node import Node
 from frontend._core.primitive import RECOMPUTABLE
 from frontend._core.views import holder
+from frontend._ir.control.switch import may_never_end
 from frontend._ir.program import serial_of
 from frontend._ir.sparsity import is_sparse_term
-from frontend._runtime import plans  # noqa: F401
+from frontend._runtime import plans  # noqa: F401 (it sets a hook)
 
 _FEW_READERS = 16
 
@@ -19,7 +20,7 @@ def run_with_readers(own: Prepared, targets: dict[Node, None], why: str) -> None
     widened = _widened(targets, own)
     if widened is None:
         return run(own, why)
-    own[1].clear()  # which would keep what the readers free
+    own[1].clear()  # or its list of nodes would keep alive what the readers free
     try:
         return run(widened, f"{why}, and a buffer's readers go ahead of its update")
     except Exception as error:  # the fault may lie in a reader that nobody asked for
@@ -47,14 +48,15 @@ def _widened(targets: dict[Node, None], own: Prepared) -> Prepared | None:
     stored = {nodes[i] for i in plan.homes}
     extras = set[Node]()
     for node in (nodes[i] for i in plan.blocked):
-        # Or reading each of many readers in turn would list them all each time.
+        # Back off, or reading each of many readers in turn would list them all each time.
         if not 0 < node.too_many_uses < 2 * node.uses:
             readers = _readers_to_run(node, stored, planned)
             node.too_many_uses = node.uses if not readers and node.uses > _FEW_READERS else 0
             extras |= readers
     if extras:
         try:
-            return prepare(targets | dict.fromkeys(sorted(extras, key=serial_of)))
+            widened = prepare(targets | dict.fromkeys(sorted(extras, key=serial_of)))
+            return None if may_never_end(x for x in widened[1] if x not in planned) else widened
         except Exception as error:  # a reader that cannot be planned raises when it is read
             if is_interrupt(error):
                 raise
@@ -62,7 +64,7 @@ def _widened(targets: dict[Node, None], own: Prepared) -> Prepared | None:
 
 
 def _readers_to_run(buffer: Node, stored: set[Node], planned: set[Node]) -> set[Node]:
-    """Nodes that, once stored, leave `buffer` with no reader. None if a copy of it would move fewer bytes."""
+    """Nodes that, once stored, leave `buffer` with no reader. Empty if a copy would move fewer bytes."""
     budget = 2 * buffer.type.nbytes
     found: set[Node] = set()
     seen, stack = set(), [buffer]

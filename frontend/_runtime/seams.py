@@ -11,7 +11,7 @@ from frontend._core.primitive import RECOMPUTABLE, Kind
 
 # An inner loop of fewer turns, as over the axes or the components, is better fused with what surrounds it.
 MANY_TURNS = 12
-# A piece is as many turns as stay within both, so that a flush costs little beside its work.
+# A piece has as many turns as fit these limits, so that a flush costs little beside its work.
 _MOST_NODES, _MOST_BYTES, _SHORT_TURN = 192, 2**27, 48
 _MOST_INDEPENDENT_NODES = 2048  # up to this, turns that do not build on each other are better in one plan
 
@@ -26,10 +26,10 @@ class Seam(NamedTuple):
 
 
 def find_seam(nodes: Sequence[Node], fewest_turns: int) -> Seam | None:
-    """`nodes` are pending, oldest first. The loop is that which makes them deep, or else many."""
-    marks = _marks(_longest_chain(nodes), fewest_turns)
+    """The seam of the loop that made `nodes` deep, or else many. They are pending, and oldest first."""
+    marks = _evenly_spaced(_longest_chain(nodes), fewest_turns)
     if not marks and len(nodes) > _MOST_INDEPENDENT_NODES:
-        marks = _marks(nodes, MANY_TURNS)
+        marks = _evenly_spaced(nodes, MANY_TURNS)
     if not marks:
         return None
     places = {node: place for place, node in enumerate(nodes)}
@@ -64,8 +64,8 @@ def _longest_chain(nodes: Sequence[Node]) -> list[Node]:
     return chain[::-1]
 
 
-def _marks(nodes: Sequence[Node], fewest_turns: int) -> list[Node]:
-    """Evenly spaced nodes of one position: of a loop of many turns, or else of one that spans most nodes."""
+def _evenly_spaced(nodes: Sequence[Node], fewest_turns: int) -> list[Node]:
+    """Evenly spaced nodes of one position: one a turn, of a loop that has many turns or spans most nodes."""
     placed = [node for node in nodes if node.position is not None]
     by_place: dict[_Place, list[int]] = {}
     for number, node in enumerate(placed):

@@ -24,10 +24,10 @@ from frontend._ir.program import between
 from frontend._ir.views import reshape
 from frontend._runtime.masks import Mask
 
-ROWS = 2  # the length of a formula's values. Only 1 would broadcast in another way than the true one
+ROWS = 2  # stands for the unknown length in a formula's types. It must not be 1, which would broadcast
 _MOST_NODES = 64  # or a loop that never reads would cost more and more
 
-_made: dict[ref[Cell], None] = {}  # oldest first
+_made: dict[ref[Cell], None] = {}  # the cells of selections, oldest first
 
 
 class Source(NamedTuple):
@@ -38,7 +38,7 @@ class Source(NamedTuple):
 
 class Selection:
     def __init__(self, mask: Mask, formula: Node, sources: dict[Node, Source]) -> None:
-        """`sources` are by the formula's placeholders."""
+        """`sources` has the value for each of the formula's placeholders."""
         self.mask, self.formula, self.sources = mask, formula, sources
         self.is_being_written = False
         self._stage, self._position = staging.current.get(), caller()
@@ -52,7 +52,7 @@ class Selection:
         return cell
 
     def goes_with(self, mask: Mask) -> bool:
-        """Whether it is by that mask, and recording its work now is as good as when it was made."""
+        """Whether it selects by `mask`, and the stage and the open tapes are still those of its creation."""
         return (
             self._stage is staging.current.get()
             and all(tape.is_open == was_open for tape, was_open in self._tapes.items())
@@ -89,14 +89,14 @@ class Selection:
             if x.op is SCALAR:
                 values[x] = x if x.serial < 0 else new_node(SCALAR, (), x.params, x.type, x.dynamic)
             else:
-                op = multiply.primitive if x.op is outer.primitive else x.op  # perhaps no column and row now
+                op = multiply.primitive if x.op is outer.primitive else x.op  # the shapes have changed
                 values[x] = apply(op, tuple([values[arg] for arg in x.args]), x.params)
                 values[x].position = x.position
         return values[self.formula]
 
     @contextlib.contextmanager
     def _as_when_made(self) -> Iterator[None]:
-        """A tape may have closed since, or a function that was being recorded may have returned."""
+        """Restore the stage and the open tapes of the selection's creation, which may have ended since."""
         changed = [tape for tape, was_open in self._tapes.items() if tape.is_open != was_open]
         stage = staging.current.get()
         try:
@@ -111,7 +111,10 @@ class Selection:
 
 
 def is_formula(node: Node, rank: int, sources: dict[Node, Source]) -> bool:
-    """Whether it is short, and elementwise. A check would meet the elements that are not selected."""
+    """Whether `node` is short elementwise work on `sources`.
+
+    An op that checks its input is excluded, as it would meet the elements that are not selected.
+    """
     inner = between([*sources], [node])
     return (
         (len(node.shape), node.shape[:1]) == (rank, (ROWS,))
@@ -143,6 +146,6 @@ def release_sources(least: int) -> None:
 
 
 def _buffers_behind(holds: list[Cell], ours: Counter[Node]) -> list[Node]:
-    """But for those behind a node that an array holds too."""
+    """The stored nodes behind `holds`, skipping any held node that an array holds too."""
     nodes = [hold.node for hold in holds if hold.node.owners == ours[hold.node]]
     return [x for x in between((), nodes) if x.buffer is not None]

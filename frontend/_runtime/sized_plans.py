@@ -18,7 +18,7 @@ from frontend._runtime.bound_plan import BoundPlan
 
 _VECTOR = 8  # a size that has always been a multiple of this is taken to stay one
 _MOST_VARIANTS = 32
-_OWN_PLANS = 2  # a batch and a shorter last one are no sign that sizes will keep changing
+_OWN_PLANS = 2  # sets of sizes: a batch and a shorter last one are no sign that sizes will keep changing
 # Sizes that come this often get a plan of their own after all, which can become a CUDA graph.
 _MOST_REPEATS, _MOST_COUNTED = 64, 16
 # Tiles are chosen for the sizes in hand. They serve until one changes by this factor, unless all is small.
@@ -26,7 +26,7 @@ _DRIFT, _SMALL_SIZE = 4, 1024
 
 
 class Formulas(NamedTuple):
-    """They define `evaluate(*symbols)`, which gives values to append to a walk's dynamic ones."""
+    """Two definitions of `evaluate(*symbols)`, which gives the sizes to append to a walk's dynamic values."""
 
     for_running: bytes  # marshalled code
     for_showing: str  # source, for those values and then every other size in the plan
@@ -54,7 +54,7 @@ def _function(source: str | CodeType) -> Callable[..., list[int] | None]:
 
 
 class SizedPlan(BoundPlan):
-    """`first_slot` is the number of a walk's own dynamic values."""
+    """A plan whose sizes are symbols. `first_slot` is the number of a walk's own dynamic values."""
 
     def __init__(
         self, plan: Plan, bound_steps: Sequence[BoundStep], formulas: Formulas, first_slot: int
@@ -65,7 +65,7 @@ class SizedPlan(BoundPlan):
         self._bytes_slot = plan.extra_bytes.slot if isinstance(plan.extra_bytes, Size) else None
 
     def take(self, symbols: list[int], dynamic: list[Any]) -> bool:
-        """If its guards hold, extend the dynamic values for a run, which must come next."""
+        """If the plan's guards hold for `symbols`, extend `dynamic` for a run, which must come next."""
         values = self._evaluate(*symbols)
         if values is None:
             return False
@@ -92,7 +92,7 @@ class SizedPlan(BoundPlan):
 
 
 class Family:
-    """What is known of the walks of one outline. A plan is for one set of `needs`."""
+    """The sizes seen for one outline, and its plans with symbols. Each plan is for one set of `needs`."""
 
     def __init__(self, sizes: list[int], needs_known_sizes: bool) -> None:
         self.needs_known_sizes = needs_known_sizes
@@ -112,7 +112,7 @@ class Family:
         return None
 
     def has_settled(self, sizes: list[int]) -> bool:
-        """Count a walk that could take a plan with symbols."""
+        """Count a walk at `sizes`, and tell whether they have come often enough for a plan of their own."""
         key = tuple(sizes)
         return remember(self._repeats, key, self._repeats.get(key, 0) + 1, _MOST_COUNTED) > _MOST_REPEATS
 

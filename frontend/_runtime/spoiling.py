@@ -1,4 +1,4 @@
-"""Values that a plugin has written to, and that nobody may read any more."""
+"""Discard the inputs that a plugin wrongly wrote to, so that nothing reads them."""
 
 from collections.abc import Callable, Iterable
 from typing import Any

@@ -54,7 +54,7 @@ class StoredPlan:
         forms = sorted([(op.name, op.kind.name, op.triton is None, op.torch is None) for op in used])
         calls = [node.type for node in found.nodes if node.op.kind is Kind.CALL]
         text = repr((found.key, calls, forms, devices, facts, _code_digest()))
-        if " at 0x" not in text:  # a parameter that only this process knows
+        if " at 0x" not in text:  # an address in a parameter's repr means nothing to another process
             self._path = _folder() / f"{hashlib.sha256(text.encode()).hexdigest()[:40]}.plan"
 
     def read(self) -> Any:
@@ -96,7 +96,7 @@ class _Writer(pickle.Pickler):
 
 
 def _named(name: str) -> Any:
-    """A reader puts a look-up in place of this."""
+    """Stands in a pickle for a look-up by name, which `_Reader` substitutes."""
     raise pickle.UnpicklingError(name)
 
 
@@ -125,7 +125,7 @@ def _prune(folder: Path) -> None:
 
 @functools.cache
 def _code_digest() -> str:
-    """Of every source that planning could run. As with Python's own bytecode, a file's size and time tell."""
+    """A hash of the sizes and dates of every source file that planning could run."""
     import tritonops
 
     stamps = []

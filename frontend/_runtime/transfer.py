@@ -34,13 +34,13 @@ def from_host(values: np.ndarray, device: str) -> Node:
 def is_on_a_gpu(value: Any) -> bool:
     """Whether it is another library's array that NumPy would refuse to read, as CuPy's and torch's are."""
     kind = type(value)
-    if not hasattr(kind, "__cuda_array_interface__") or kind.__module__.startswith("jax"):  # JAX's it reads
+    if not hasattr(kind, "__cuda_array_interface__") or kind.__module__.startswith("jax"):  # NumPy reads JAX
         return False
     return hasattr(kind, "__dlpack__") and dlpack.gpu_of(value) is not None
 
 
 def from_gpu(value: Any) -> Node:
-    """A stored copy of such an array, on its own GPU."""
+    """A stored copy of another library's GPU array, on the same GPU."""
     if is_torchs := hasattr(value, "resolve_neg"):
         value = value.resolve_conj().resolve_neg()
     tensor, reversed_axes, _ = dlpack.imported(value)
@@ -55,7 +55,7 @@ def from_gpu(value: Any) -> Node:
 
 
 def to_host(node: Node) -> np.ndarray:
-    """A copy. A small value stays known."""
+    """A NumPy copy of the node's value. A small value also stays on the host."""
     hold = Cell(node)
     if (values := known_on_host(hold)) is not None:
         return np.array(values, node.type.dtype).reshape(node.type.shape)
@@ -73,7 +73,7 @@ def at_hand(node: Node) -> Any:
 
 
 def _limit_outside_stages(device: str) -> int:
-    """What a function that is being recorded closes over is still where it was."""
+    """The host limit as if no function were being recorded, for the values that one closes over."""
     if (stage := staging.current.get()) is None:
         return host_limit(device)
     try:

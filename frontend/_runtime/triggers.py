@@ -20,18 +20,18 @@ from frontend._runtime.nans import check_result
 from frontend._runtime.selections import release_sources
 from frontend._runtime.turns import run_finished_turns
 
-recent_draws: deque[ref[Node]] = deque(maxlen=8)  # those made on a device
+recent_draws: deque[ref[Node]] = deque(maxlen=8)  # random draws on a device, which `frontend.random` appends
 
 # A long chain with no seam runs when it next reaches the line of the last cut, so that it repeats its plans.
 _last_cut: Position | None = None
 _next_search = 0  # a depth. A chain that had no turns to run is not looked at again for each op
-_were_dead: set[int] = set()  # serials
-_unreadable: set[ref[Node]] = set()  # chains that could not be cut, as they start from no value
+_were_dead: set[int] = set()  # the serials of the stored nodes that had no owner at the last check
+_unreadable: set[ref[Node]] = set()  # chains that could not be cut, as they start from a placeholder
 _requests: dict[Callable[[], None], None] = {}
 
 
 def request(work: Callable[[], None]) -> None:
-    """Have it done when an array is next given a value, as a flush is safe then."""
+    """Run `work` when an array is next given a value, as a flush is safe then."""
     _requests[work] = None
     growth.is_due = True
 
@@ -92,7 +92,7 @@ def take_effect(results: Sequence[Node]) -> None:
 
 
 def _follows_unreadable(node: Node) -> bool:
-    """Asking a flush would walk the whole of an ever longer chain."""
+    """Whether `node` extends a chain that could not be cut. A flush would walk all of it to find that out."""
     known = {x for link in _unreadable.copy() if (x := link()) is not None and x.buffer is None}
     return bool(known) and any(not known.isdisjoint(x.args) for x in between(list(known), [node]))
 
@@ -109,27 +109,32 @@ def _release_dead_buffers() -> None:
     growth.is_due = False
     release_sources(growth.limit // 2)
     dead = [node for link in growth.stored.copy() if (node := link()) is not None and not node.owners]
-    # A turn of a loop keeps its inputs for a while. Only those that were dead at the last look pile up.
+    # A turn of a loop keeps its inputs for a while. Only those that were dead at the last check pile up.
     lingering = sum(node.buffer.nbytes for node in dead if node.serial in _were_dead)
     suspect = sum(node.buffer.nbytes for node in dead) - lingering
     _were_dead.clear()
     _were_dead.update(node.serial for node in dead)
     if 2 * lingering > growth.limit:
         waiting = _held_readers(dead)
-        del dead
-        _run_those_that_pin(waiting)
+        del dead  # or this list would keep the buffers alive
+        _run_if_pinning(waiting)
     early = growth.limit // 2 if 2 * suspect > growth.limit else 0  # to see soon whether those linger
     growth.is_due, growth.low_water = False, counts.live_bytes - early
 
 
 def release_old_draws() -> None:
-    """Cut a loop at its draws, where the pieces repeat. Growth would cut it at another place each time."""
+    """Before a new draw, run the work that keeps earlier draws alive.
+
+    A Monte Carlo loop is then cut at the same place in every turn, and so reuses its plans. The growth
+    trigger alone would cut it wherever the limit is crossed, and compile new kernels for each such place.
+    """
     with lock:
         waiting = _held_readers([x for link in recent_draws if (x := link()) is not None and not x.owners])
-        _run_those_that_pin(waiting)
+        _run_if_pinning(waiting)
 
 
-def _run_those_that_pin(waiting: list[Cell]) -> None:
+def _run_if_pinning(waiting: list[Cell]) -> None:
+    """Run each value whose pending work keeps alive dead buffers of over twice its own bytes."""
     for hold in waiting:
         for cut in (_cut, lambda node, why: flush([node], why)):  # a sum of sparse terms may pin much too
             if (pinned := _pinned_by(hold.node)) <= 2 * hold.node.type.nbytes:
@@ -143,6 +148,7 @@ def _run_those_that_pin(waiting: list[Cell]) -> None:
 
 
 def _held_readers(sources: list[Node]) -> list[Cell]:
+    """The pending nodes that depend on `sources` and that an array holds, oldest first."""
     found, seen, stack = set(), set(), list(sources)
     while stack:
         for reader in stack.pop().pending_readers():

@@ -26,7 +26,7 @@ _OTHER_WORK = 16  # nodes. Fewer are a branch within a turn
 _MOST_SEAMS, _MOST_SEAMS_AT_AN_OFFSET = 256, 8
 
 _cuts: dict[Any, int] = {}  # by a walk's key: how often it was cut
-_searched: dict[Any, None] = {}  # the lengths and ends of stretches that have no seam
+_searched: dict[Any, None] = {}  # the lengths and end positions of stretches that have no seam
 
 
 def forget_seams() -> None:
@@ -35,7 +35,7 @@ def forget_seams() -> None:
 
 
 def should_cut(found: Walk) -> bool:
-    """For a flush that has no plan."""
+    """Whether a flush that has no plan yet should run in pieces."""
     count = len(found.nodes)
     if count < (_FEWEST_NODES if seams else _LONG_STRETCH):
         return False
@@ -53,7 +53,7 @@ def run_by_turns(targets: Collection[Node], why: str) -> None:
 
 
 def run_finished_turns(node: Node, why: str) -> None:
-    """All but the last whole turn, which shows what the earlier ones must leave. Depths are then exact."""
+    """Run all but the last whole turn, which shows what the earlier ones must store, and update depths."""
     _run_pieces([node], 2, 1, why)
 
 
@@ -75,7 +75,10 @@ def _run_pieces(roots: Collection[Node], fewest_turns: int, held_back: int, why:
 
 
 def _run_piece(pieces: list[list[Node]], wanted: Collection[Node], may_be_sparse: bool, why: str) -> bool:
-    """Whether the last could be run. No node of it may be kept, or its operands would count as needed."""
+    """Pop and run the last of `pieces`, and tell whether that succeeded.
+
+    No reference to its nodes may remain during the run, or their operands would count as needed.
+    """
     targets = carried(pieces[-1])
     if may_be_sparse:
         targets = [x for target in targets for x in _in_place_of(target)]
@@ -91,6 +94,7 @@ def _run_piece(pieces: list[list[Node]], wanted: Collection[Node], may_be_sparse
 
 
 def _in_place_of(target: Node) -> list[Node]:
+    """What to store for `target`: the small sources of a sparse value, or else itself."""
     sources = small_sources(target) if is_sparse(target) else None
     return [target] if sources is None else sources
 

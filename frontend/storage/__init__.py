@@ -1,1 +1,1 @@
-"""Pickles name `storage.pickling.unpickled`, so this package is part of their format."""
+"""The import path that pickles name, `storage.pickling.unpickled`, which is part of their format."""

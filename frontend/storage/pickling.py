@@ -1,4 +1,4 @@
-"""Pickles name `unpickled` and this module, so neither may ever move."""
+"""Pickle an Array. Pickles name `unpickled` and this module, so neither may ever move."""
 
 import pickle
 from typing import Any
