@@ -36,7 +36,7 @@ def _method(name: str, ours: Function) -> Function:
 
 
 def bind_array(public: Mapping[str, Any]) -> None:
-    hooks.is_a_program = libraries.is_a_program
+    hooks.is_users_code = libraries.is_users_code
     attributes = operators.operators()
     dispatcher = dispatch.Dispatcher(public)
     special = {

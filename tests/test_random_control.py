@@ -111,6 +111,13 @@ def test_random_control(request, device, check):
     run(request, device, check)
 
 
+@pytest.mark.parametrize("check", [forward, mapped_forward], ids=lambda check: check.__name__)
+def test_jvp_may_carry_its_tangents_forward_at_any_op(request, on_cpu, monkeypatch, check):
+    monkeypatch.setattr("frontend._transforms.forward_tape._MOST_ENTRIES", 1)
+    monkeypatch.setattr("frontend._transforms.forward_tape._FEWEST_ENTRIES", 1)
+    run(request, "cpu", check)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("check", [plain, reverse, second_order], ids=lambda check: check.__name__)
 def test_as_if_long_and_large(request, on_cpu, long_loops, on_host, check):

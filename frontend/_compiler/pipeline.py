@@ -67,7 +67,7 @@ def compile_program(
     needed = _needed_afterwards(program, needs, homes)
     outputs = {position: slot for position, slot in homes.items() if needed[position]}
     kept = {slot for position, slot in (inputs | outputs).items() if needed[position]}
-    if placed is None and may_never_end(program):  # so that Ctrl-C can stop it with nothing lost
+    if placed is None and may_never_end(program.operations):  # so that Ctrl-C can stop it with nothing lost
         kept |= set(inputs.values())
     types = [term.type for term in terms]
     steps = joined(lowering.steps, lowering.joinable, kept, set(inputs.values()) - kept)

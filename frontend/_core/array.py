@@ -258,7 +258,7 @@ class Array(Fields):
         """`numpy_scalar + array` arrives here, perhaps with the scalar as a 0-d array."""
         if method == "__call__" and not kwargs and ufunc in _REFLECTIONS:
             left = inputs[0][()] if type(inputs[0]) is _ndarray and not inputs[0].ndim else inputs[0]
-            if type(left) is _float64 and _hooks.is_a_program(calling_module()):
+            if type(left) is _float64 and _hooks.is_users_code(calling_module()):
                 code, name = _REFLECTIONS[ufunc]
                 return _operate(code, True, name, self, left)
         return _hooks.methods["__array_ufunc__"](self, ufunc, method, *inputs, **kwargs)

@@ -10,7 +10,7 @@ class Hooks:
     fetch: Callable[..., bool]  # (nodes, limit, why): make their values known on the host, if that can be
     default_device: Callable[[], str]
     shortened: Callable[..., Any]  # (view): the same with fewer steps
-    is_a_program: Callable[[str], bool]  # (module): not a library that needs NumPy's own arrays
+    is_users_code: Callable[[str], bool]  # (module): not a library that needs NumPy's own arrays
     is_sparse: Callable[..., bool]  # (node)
     learn: Callable[..., Any]  # (function, joins, specs, options, keywords, as_recipe): a rule or recipe
     gather: Callable[..., Any]  # getitem for a key with arrays

@@ -4,9 +4,12 @@ import dataclasses
 import functools
 import types
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar
 
 _Result = TypeVar("_Result")
+# Each is told when our code reads a dataclass's attributes: `jit` needs guards on those.
+observers: ContextVar[tuple[Callable[[Any], None], ...]] = ContextVar("frontend observers", default=())
 
 
 class _Class(NamedTuple):
@@ -16,6 +19,7 @@ class _Class(NamedTuple):
 
 
 def _by_class(function: Callable[[Any], _Result]) -> Callable[[type], _Result]:
+    """`lru_cache`, with a type that mypy lets classes into."""
     return functools.lru_cache(256)(function)
 
 
@@ -30,13 +34,15 @@ def _facts(cls: Any) -> _Class:
 
 
 @_by_class
-def is_record(cls: type) -> bool:
-    """Whether it is a dataclass whose attributes are all of its state."""
-    return dataclasses.is_dataclass(cls) and cls.__new__ is object.__new__
+def is_record(cls: Any) -> bool:
+    """Whether it is a dataclass whose attributes are all of its state, and that is no array itself."""
+    return dataclasses.is_dataclass(cls) and cls.__new__ is object.__new__ and not hasattr(cls, "__array__")
 
 
 def attributes(record: Any) -> dict[str, Any]:
     """Its fields, and whatever else was assigned to it."""
+    for observer in observers.get():
+        observer(record)
     slots = {name: getattr(record, name) for name in _facts(type(record)).slots if hasattr(record, name)}
     return slots | getattr(record, "__dict__", {})
 
@@ -64,5 +70,8 @@ def refill(record: Any, values: Mapping[str, Any]) -> None:
 
 
 def with_attributes(record: Any, values: Mapping[str, Any]) -> Any:
-    refill(other := object.__new__(type(record)), values)
+    """A copy with these attributes. Methods among them that are bound to the record go to the copy."""
+    other = object.__new__(type(record))
+    own = {name: x for name, x in values.items() if type(x) is types.MethodType and x.__self__ is record}
+    refill(other, {**values, **{name: types.MethodType(x.__func__, other) for name, x in own.items()}})
     return other

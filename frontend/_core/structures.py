@@ -1,5 +1,6 @@
 """Name the leaves of a tree, and match one tree against another."""
 
+import types
 from collections.abc import Iterator
 from typing import Any
 
@@ -76,6 +77,10 @@ def _matched(op: str, model: Any, tree: Any, at: str, is_exact: bool, within: An
         yield from [None] * len(leaves(model))
     elif given is None or given.keys() != expected.keys() or _kind(model) != _kind(tree):
         raise _mismatch(op, model, tree, at)
+    elif is_exact and hasattr(model, "_fields") and getattr(tree, "_fields", model._fields) != model._fields:
+        raise ValueError(
+            f"{op}: expected the fields {model._fields}{f' for {at}' * bool(at)}, got {tree._fields}"
+        )
     else:
         if is_exact and not isinstance(model, CONTAINERS):
             for key, old in static_attributes(model).items():
@@ -95,6 +100,7 @@ def _mismatch(op: str, model: Any, tree: Any, at: str) -> ValueError:
 
 
 def require_unchanged(op: str, at: str, old: Any, new: Any) -> None:
-    is_plain = type(old) is type(new) and isinstance(old, str | bytes | int | float | complex | tuple)
-    if new is not old and not (is_plain and new == old):
+    if type(old) is type(new) is types.MethodType:  # each copy of a dataclass has its own
+        old, new = old.__func__, new.__func__
+    if new is not old and not (type(old) is type(new) and (new == old) is True):
         raise ValueError(f"{op}: {at} is no array, so it cannot change, but it is both {old!r} and {new!r}")

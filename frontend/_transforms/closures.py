@@ -68,7 +68,7 @@ class _Reached:
             parts = {"": value.func, ".args": value.args, ".keywords": value.keywords}
             yield from ((name, part, keys) for name, part in parts.items())
         elif isinstance(value, dict):
-            yield from ((f"[{key!r}]", value[key], keys) for key in keys & value.keys() or value)
+            yield from ((_subscript(key), value[key], keys) for key in keys & value.keys() or value)
         elif isinstance(value, list | tuple):
             yield from ((f"[{place}]", item, keys) for place, item in enumerate(value))
         elif not isinstance(value, types.ModuleType):
@@ -92,6 +92,11 @@ class _Reached:
         variables |= zip(code.co_varnames[: code.co_argcount][::-1], (function.__defaults__ or ())[::-1])
         variables["self"] = getattr(function, "__self__", variables.get("self"))
         yield from ((f".{name}", value, keys | mentions.keys) for name, value in variables.items())
+
+
+def _subscript(key: Any) -> str:
+    """The repr of any other key might read an array."""
+    return f"[{key!r}]" if isinstance(key, str | int) else f"[<object {id(key)}>]"
 
 
 def _state(value: Any) -> Any:

@@ -15,8 +15,8 @@ from frontend._core.array import Array, node_of, result, wrap
 from frontend._core.cell import Cell
 from frontend._core.node import Node
 from frontend._core.numbers import RunTimeNumber
-from frontend._core.structures import leaves_like, outline
-from frontend._core.trees import leaves, tree_map, with_leaves
+from frontend._core.structures import children, leaves_like, outline
+from frontend._core.trees import CONTAINERS, inside, leaves, like, tree_map, with_leaves
 from frontend._core.views import zeros
 from frontend._ir.autodiff.recording import is_followed
 from frontend._ir.control.overrides import Nodes, Refused, closes_over, overridden
@@ -64,12 +64,12 @@ class custom_vjp:
         bound.apply_defaults()
         if bound.kwargs:
             raise TypeError(f"{self._name}: a custom_vjp function cannot have keyword-only arguments")
-        args = bound.args
+        args = _sealed(bound.args, _needs_no_copy)
         inputs = [held_value(x) for x in leaves(args) if isinstance(x, Array)]
         if self in _running.get():
-            return self._f(*args)
+            return self._f(*bound.args)
         if staging.current.get() is None and not any(is_followed(x.node) for x in inputs):
-            returned = self._f(*args)
+            returned = self._f(*bound.args)
             if any(is_followed(node_of(x)) for x in leaves(returned) if isinstance(x, Array)):
                 raise closes_over(self._name)
             return returned
@@ -100,16 +100,51 @@ class custom_vjp:
 
 
 def _forward(name: str, fwd: Callable[..., Any], args: Sequence[Any]) -> tuple[Any, Any]:
-    pair, device = fwd(*args), common_device(leaves(args))
+    pair, device = fwd(*_unsealed(args)), common_device(leaves(args))
     if not (isinstance(pair, tuple | list) and len(pair) == 2):
         raise TypeError(f"{name}: fwd must return a pair (result, residuals)")
+
+    sealed = {id(x.record) for x in leaves(args) if type(x) is _Sealed}
+    residuals = _sealed(pair[1], lambda record: id(record) in sealed)
 
     def kept(x: Any) -> Any:
         if isinstance(x, np.ndarray) and would_change_meaning(x):
             return x.copy()
         return convert(x, None, device) if isinstance(x, np.ndarray) or type(x) is RunTimeNumber else x
 
-    return tree_map(lambda x: convert(x, None, device), pair[0]), tree_map(kept, pair[1])
+    return tree_map(lambda x: convert(x, None, device), pair[0]), tree_map(kept, residuals)
+
+
+class _Sealed:
+    """A dataclass that the user's functions must get as it is, and not as a copy. It is a leaf."""
+
+    def __init__(self, record: Any) -> None:
+        self.record = record
+
+    def __hash__(self) -> int:
+        return id(self.record)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Sealed) and other.record is self.record
+
+
+def _needs_no_copy(record: Any) -> bool:
+    """While a function is recorded, a tape may yet follow its arrays. Only its identity outweighs that."""
+    arrays = [x for x in leaves(record) if isinstance(x, Array)]
+    may_be_followed = staging.current.get() is not None and type(record).__eq__ is not object.__eq__
+    return not (arrays and may_be_followed) and not any(is_followed(node_of(x)) for x in arrays)
+
+
+def _sealed(tree: Any, stays_whole: Callable[[Any], bool], within: tuple[int, ...] = ()) -> Any:
+    if (parts := children(tree, within)) is None:
+        return tree
+    if not isinstance(tree, CONTAINERS) and stays_whole(tree):
+        return _Sealed(tree)
+    return like(tree, [_sealed(x, stays_whole, inside(tree, within)) for x in parts.values()])
+
+
+def _unsealed(tree: Any) -> Any:
+    return tree_map(lambda x: x.record if type(x) is _Sealed else x, tree)
 
 
 class _Place(int):
@@ -139,7 +174,9 @@ class _Rule:
             args,
         )
         given = set(map(id, leaves(args)))
-        self._hides = not all(isinstance(x, _TRANSPARENT) or id(x) in given for x in leaves(residuals))
+        self._hides = not all(
+            isinstance(x, (*_TRANSPARENT, _Sealed)) or id(x) in given for x in leaves(residuals)
+        )
         self._returned = with_leaves(returned, map(_Place, range(count)))
         self._residuals = tree_map(lambda x: places[id(x)] if isinstance(x, Array) else x, residuals)
         self._types = [x._cell.type.with_shape(x.shape) for x in arrays]
@@ -181,7 +218,7 @@ class _Rule:
         return [x and next(tied) for x in gradients]
 
     def _by_bwd(self, residuals: Any, g: Any) -> list[Any]:
-        made = call_rule(self._bwd, residuals, g)
+        made = call_rule(self._bwd, _unsealed(residuals), g)
         if not isinstance(made, tuple | list) or len(made) != len(self._args):
             raise TypeError(f"{self._name}: bwd must return a tuple of {len(self._args)} gradients, or Nones")
         found = []

@@ -38,7 +38,7 @@ class ForwardRecording(Recording):
         super().__init__(owner)
         self._thread, self._stage = threading.get_ident(), staging.current.get()
         self._nodes: dict[Entry, ref[Node]] = {}
-        self._roots: set[Entry] = set()  # left on the tape by the last move
+        self._kept = 0  # the entries that the last move left on the tape
         self._tangents: WeakSet[Tangent] = WeakSet()
         self._other_tapes: set[Recording] = set()
         self._bytes = self._largest = 0
@@ -72,11 +72,12 @@ class ForwardRecording(Recording):
         self._bytes += sum([value.type.nbytes for value in entry.saved.values()])
         # A move may cost as much as the largest array that is touched, even if only a row of it is.
         self._largest = max(self._largest, *[x.nbytes for x in (node.type, *entry.signature.types)])
+        room = min(self._largest // _BYTES_AN_ENTRY, _MOST_ENTRIES)
         fullness = max(
             self._bytes / max(_MOST_VALUES * self._largest, _FEWEST_BYTES),
-            len(self.entries) / min(max(self._largest // _BYTES_AN_ENTRY, _FEWEST_ENTRIES), _MOST_ENTRIES),
+            (len(self.entries) - self._kept) / max(room, _FEWEST_ENTRIES, self._kept),
         )
-        # Cuts at one line of a loop repeat their plans.
+        # It waits for the line of the last move, so that the plans of a loop repeat.
         if fullness > (1 if self._last_cut in (None, entry.position) else 2) and self._can_move():
             self._last_cut = entry.position
             request(self._move_on)
@@ -104,8 +105,8 @@ class ForwardRecording(Recording):
         if not self._can_move():
             return
         held, targets = self._still_usable()
-        # The square of a root has a rule of its own, which needs the root's history. That stays for one move.
-        roots = _root_chains(entry for entry in held if entry not in self._roots)
+        # The square of a root has a rule of its own, which needs the root's history.
+        roots = _root_chains(held)
         recent = set(self.entries) - roots
         kept = {*held, *(parent for root in roots for parent in root.parents)}
         ends = [entry for entry in self.entries if entry in kept and entry in recent]
@@ -121,7 +122,7 @@ class ForwardRecording(Recording):
             self._pass(entry, found.get(entry))
         self.entries = [entry for entry in self.entries if entry in roots]
         self._nodes = {entry: node for entry, node in self._nodes.items() if entry in roots}
-        self._roots, self._bytes, self._largest, self._may_move = roots, 0, 0, True
+        self._kept, self._bytes, self._largest, self._may_move = len(roots), 0, 0, True
         if self._stage is None:
             targets += [cell for tangent in found.values() for cell in tangent.cells()]
             del found, ends, recent, kept, held
@@ -157,18 +158,19 @@ class ForwardRecording(Recording):
 
     def release(self, dead_owner: object = None) -> None:
         super().release()
-        self._nodes, self._roots, self._other_tapes = {}, set(), set()
+        self._nodes, self._other_tapes = {}, set()
         for tangent in self._tangents:  # the results' marks still lead to these
             tangent.clear()
 
 
 def _root_chains(entries: Iterable[Entry]) -> set[Entry]:
+    """The entries that are roots, scaled or indexed, with those between each and its root."""
     found, stack = set[Entry](), [*entries]
     while stack:
-        if (count := (entry := stack.pop()).traits & ROOT) and entry not in found:
+        if (distance := (entry := stack.pop()).traits & ROOT) and entry not in found:
             parents = [*filter(None, entry.parents)]
             found.update([entry, *(parents if entry.signature.op is PART else ())])
-            stack += [parent for parent in parents if parent.traits & ROOT < count]
+            stack += [parent for parent in parents if parent.traits & ROOT < distance]
     return found
 
 

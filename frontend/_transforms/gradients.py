@@ -17,7 +17,7 @@ from frontend._core.cell import Cell
 from frontend._core.dtypes import kind
 from frontend._core.locking import lock
 from frontend._core.sources import Argument, Source, source_of, watched, written
-from frontend._core.structures import leaves_like
+from frontend._core.structures import leaves_like, places
 from frontend._core.tape import Entry
 from frontend._core.trees import leaves, tree_map, with_leaves
 from frontend._core.types import Type
@@ -204,9 +204,10 @@ def _call_watched(
     """
     passed, inputs, by_position = list(args), {}, dict[int, list[Argument]]()
     everything = leaves((args, kwargs))
-    new_array = functools.partial(_new_array, op, common_device(everything))
+    device = common_device(everything)
     with tape:
         for position in dict.fromkeys(positions):
+            new_array = functools.partial(_new_array, op, device, args[position])
             with lock:
                 by_position[position] = watched(tape._recording, leaves(args[position]), new_array)
             new = [argument.array for argument in by_position[position]]
@@ -220,10 +221,13 @@ def _call_watched(
     return returned, tuple([inputs[position] for position in positions]), sources
 
 
-def _new_array(op: str, device: str, value: Any) -> Array:
+def _new_array(op: str, device: str, tree: Any, value: Any) -> Array:
     array = as_argument(op, value, device)
     if kind(array.dtype) not in "fc":
-        raise TypeError(f"{op}: only floating-point arguments have gradients, not {array.dtype}")
+        at = next(at for at, leaf in zip(places(tree), leaves(tree)) if leaf is value)
+        advice = '; declare it with field(metadata={"static": True})' * at.rpartition(".")[2].isidentifier()
+        where = f" at {at}{advice}" if at else ""
+        raise TypeError(f"{op}: only floating-point arguments have gradients, not {array.dtype}{where}")
     fresh = wrap(node_of(array)) if array._view is None else stand_in_for(node_of(array), array._view)
     fresh._is_scalar = array._is_scalar or isinstance(value, float | complex | np.generic)
     return fresh

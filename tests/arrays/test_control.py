@@ -1,5 +1,6 @@
 """`cond`, `while_loop` and `fori_loop`. `test_random_control` has their values and derivatives."""
 
+import collections
 import dataclasses
 import itertools
 import signal
@@ -234,3 +235,61 @@ def test_second_derivatives_of_nested_loops_around_a_pole(on_cpu):
         return fnp.fori_loop(0, 2, lambda i, x: fnp.fori_loop(0, i + 1, inner, x), x)
 
     fnp.check_grads(f, [np.array([[0.3, -1], [0.5, 0.8]]), np.array([0.4, -0.7])])
+
+
+@pytest.mark.parametrize("wrap", [lambda f: f, fnp.jit, fnp.vmap], ids=["plain", "jit", "vmap"])
+def test_the_last_row_of_until_can_be_written(on_cpu, wrap):
+    def f(x):
+        rows = fnp.scan(lambda r: (r * 2, fnp.until(r.sum() > 9)), None, x, n_steps=99)
+        last = rows[-1]
+        last += 100
+        rows[-1] *= 2
+        return rows[-1]
+
+    assert wrap(f)(fnp.ones((1, 1))).item() == 264
+
+
+def test_a_loop_over_an_empty_array(on_cpu):
+    empty = fnp.zeros(0)
+    assert fnp.fori_loop(0, len(empty), lambda i, total: total + empty[i], 2.5) == 2.5
+
+
+def test_named_tuples_must_have_the_same_fields(on_cpu):
+    first, second = (collections.namedtuple("Pair", fields)(1, 2) for fields in ("a b", "b a"))
+    with pytest.raises(ValueError, match=r"expected the fields \('a', 'b'\)"):
+        fnp.cond(False, lambda: first, lambda: second)
+
+
+def test_a_step_cannot_write_to_a_dataclass_that_is_not_copied(on_cpu):
+    def step(i, state):
+        state[1].name = "b"
+        return state
+
+    particle = Particle(None)
+    with pytest.raises(RuntimeError, match="changes the attribute name"):
+        fnp.fori_loop(0, 2, step, (0, particle))
+    assert particle.name == "a"
+
+
+def test_a_pending_loop_that_never_ends_does_not_hold_up_its_input(on_cpu, ctrl_c):
+    x = fnp.compute(fnp.ones(3) * 2)
+    endless = fnp.fori_loop(0, 2, lambda i, x: fnp.while_loop(lambda x: x[0] > 0, lambda x: x + 1, x), x)
+    signal.signal(signal.SIGALRM, lambda *_: pytest.fail("the loop ran"))
+    signal.alarm(20)
+    x += 1
+    assert x.tolist() == [3] * 3 and endless.shape == (3,)
+    signal.alarm(0)
+
+
+@pytest.mark.parametrize("entries", [1, 2**17], ids=["moves at each op", "moves at last"])
+def test_jvp_knows_a_roots_square_however_long_ago_the_root_was_taken(on_cpu, monkeypatch, entries):
+    monkeypatch.setattr("frontend._transforms.forward_tape._MOST_ENTRIES", entries)
+    monkeypatch.setattr("frontend._transforms.forward_tape._FEWEST_ENTRIES", entries)
+
+    def f(x):
+        norm = fnp.sqrt((x * x).sum())
+        for _ in range(9):
+            x = x + fnp.cos(x) * norm**2
+        return x
+
+    assert fnp.jvp(f, [fnp.zeros(2)], [fnp.ones(2)])[1].tolist() == [1, 1]

@@ -34,13 +34,20 @@ def by_while_loop(u, w, **options):
     return fnp.while_loop(lambda s: s[0] < STEPS, lambda s: (s[0] + 1, step(s[1], w)), (0, u), **options)[1]
 
 
+def by_until(u, w, **options):
+    def counted(count, u):
+        return count + 1, step(u, w), fnp.until(count + 1 == STEPS)
+
+    return fnp.scan(counted, None, [0, u], n_steps=999, **options)[1][-1]
+
+
 def by_python(u, w):
     for _ in range(STEPS):
         u = step(u, w)
     return u
 
 
-LOOPS = [by_scan, by_fori_loop, by_while_loop]
+LOOPS = [by_scan, by_fori_loop, by_while_loop, by_until]
 
 
 @pytest.fixture

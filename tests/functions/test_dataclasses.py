@@ -91,21 +91,104 @@ def test_associative_scan(on_cpu):
 def test_jit_replays_for_new_instances_and_records_for_a_new_static_field(layer, debug_level, capsys):
     f = fnp.jit(loss)
     debug_level(1)
-    found = [f(dataclasses.replace(layer, b=fnp.array(b))).item() for b in (1.0, 2.0, 3.0)]
-    assert found == [5, 10, 15] and capsys.readouterr().err.count("jit records") == 1
+    found = [f(dataclasses.replace(layer, b=fnp.array(b))).item() for b in (1.0, 2.0, 3.0, 4.0)]
+    assert found == [5, 10, 15, 20] and capsys.readouterr().err.count("jit records") == 2
     assert f(dataclasses.replace(layer, power=3)) == 27
 
 
-def test_jit_repeats_what_the_function_assigns(on_cpu):
+def test_jit_carries_a_state_from_call_to_call(layer):
     @fnp.jit
     def step(layer):
-        layer.w = layer.w * 2
-        layer.b += 1
+        layer.b[...] += 1
+        return dataclasses.replace(layer, w=layer.w * 2)
 
-    layer = Layer(fnp.ones(2), fnp.zeros(()))
-    for _ in range(3):
-        step(layer)
-    assert values(layer) == (Layer, [8, 8], 3, 2)
+    for _ in range(100):
+        layer = step(layer)
+    assert values(layer)[1:] == ([2.0**100, 2.0**101], 103, 2)
+
+
+@fnp.custom_vjp
+def own_loss(layer):
+    return loss(layer)
+
+
+own_loss.defvjp(lambda layer: (loss(layer), None), lambda _, g: (None,))
+THROUGH = {
+    "grad": lambda layer: fnp.value_and_grad(loss)(layer)[0],
+    "jvp": lambda layer: fnp.jvp(loss, [layer], [layer])[0],
+    "custom_vjp": own_loss,
+    "cond": lambda layer: fnp.cond(True, loss, loss, layer),
+    "fori_loop": lambda layer: loss(fnp.fori_loop(0, 1, lambda i, x: x, layer)),
+}
+
+
+@pytest.mark.parametrize("is_argument", [False, True])
+@pytest.mark.parametrize("use", THROUGH.values(), ids=THROUGH)
+def test_jit_sees_a_change_to_fields_that_only_a_transform_reads(on_cpu, use, is_argument):
+    layer = Layer(fnp.array([1.0, 2]), 3.0)
+    f = functools.partial(fnp.jit(use), layer) if is_argument else fnp.jit(lambda: use(layer))
+    assert [f(), f()] == [15, 15]
+    layer.b = 2.0
+    assert f() == 10
+    old, layer.w = layer.w, np.array([1.0, 3])
+    assert f() == 20 and old.tolist() == [1, 2]
+    layer.w[0] = 2
+    assert f() == 26
+
+
+@dataclasses.dataclass(eq=False)
+class Unique:
+    w: object
+
+
+def test_a_function_that_looks_a_dataclass_up_gets_the_very_one(on_cpu):
+    layers = [Unique(fnp.ones(())) for _ in range(4)]
+    scales = {layers[2]: 5.0}
+
+    def scaled(x, layer):
+        return x * layer.w * scales.get(layer, 1.0)
+
+    own = fnp.custom_vjp(scaled)
+    own.defvjp(lambda x, layer: (scaled(x, layer), layer), lambda layer, g: (scaled(g, layer), None))
+    for f in (fnp.jit(scaled), fnp.grad(own), fnp.jit(fnp.grad(own))):
+        assert [f(fnp.ones(()), layer).item() for layer in layers] == [1, 1, 5, 1]
+
+
+def test_jit_takes_a_mask_from_a_field(on_cpu):
+    f = fnp.jit(lambda layer: layer.w[layer.b].sum())
+    for place in range(3):
+        assert f(Layer(fnp.arange(3.0), fnp.arange(3) >= place)) == sum(range(place, 3))
+
+
+def test_a_method_in_a_field_is_bound_to_the_copy(on_cpu):
+    @dataclasses.dataclass
+    class Model:
+        w: object
+        call: object = dataclasses.field(default=None, metadata={"static": True})
+
+        def doubled(self):
+            return 2 * self.w
+
+    model = Model(fnp.ones(()))
+    model.call = model.doubled
+    assert fnp.grad(lambda model: model.call())(model).w == 2
+    assert fnp.fori_loop(0, 3, lambda i, x: Model(x.call(), x.call), model).w == 8
+
+
+def test_a_field_with_no_gradient_is_named(on_cpu):
+    with pytest.raises(TypeError, match=r"not int64 at \.b; declare it with field"):
+        fnp.grad(loss)(Layer(1.0, 2))
+
+
+def test_a_dataclass_that_is_an_array_is_no_container(on_cpu):
+    @dataclasses.dataclass
+    class Wrapped:
+        data: object
+
+        def __array__(self, dtype=None, copy=None):
+            return self.data
+
+    assert fnp.scan(lambda x: 2 * x, Wrapped(np.ones(2))).tolist() == [2, 2]
 
 
 def test_a_cached_property_is_computed_from_the_followed_arrays(on_cpu):
@@ -149,3 +232,12 @@ def test_only_a_dump_with_a_dataclass_has_the_newer_version(layer):
 def test_a_class_that_has_changed_is_refused(on_cpu, fields, message):
     with pytest.raises(ValueError, match=f"its Layer {message}"):
         fnp.restore(dumped(Layer(1, 2)), classes=[dataclasses.make_dataclass("Layer", fields, slots=True)])
+
+
+def test_classes_of_one_name_and_a_dataclass_that_holds_itself_are_refused(on_cpu):
+    with pytest.raises(ValueError, match="two of the classes are named Layer"):
+        fnp.restore(dumped(1), classes=[Layer, dataclasses.make_dataclass("Layer", [])])
+    layer = Layer(1, 2)
+    layer.b = layer
+    with pytest.raises(ValueError, match="hold itself"):
+        dumped(layer)

@@ -227,6 +227,7 @@ TRANSFORMS = {
 
 
 @pytest.mark.seldom_interpreted
+@pytest.mark.filterwarnings("error:jit")
 @pytest.mark.parametrize("base", BASES)
 @pytest.mark.parametrize(("outer", "inner"), list(itertools.product(TRANSFORMS, repeat=2)))
 def test_every_pair_composes(device, base, outer, inner):

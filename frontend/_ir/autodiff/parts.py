@@ -131,9 +131,9 @@ def _starts(part: _Part, layout: View, width: int) -> np.ndarray:
 def as_sparse(gradient: Node) -> Node:
     """A gradient of a few slices as scatters into zeros, the form that the rewrites know."""
     parts, type = _parts(gradient), gradient.type
-    if not parts or not any(_is_sliced(part) or part.op is WRITE for part in parts):
-        if not parts or gradient.op not in _ADDING or len(parts) == 1:
-            return gradient
+    has_slices = any(_is_sliced(part) or part.op is WRITE for part in parts or ())
+    if not parts or not (has_slices or (gradient.op in _ADDING and len(parts) > 1)):
+        return gradient
     by_width, pieces = defaultdict[int, list[tuple[_Part, View]]](list), 0
     for part in parts:
         if (layout := _layout(part, type)) is None or not part.values.type.size:

@@ -6,12 +6,12 @@ second is recorded for `ANY_COUNT` steps, and gets its true sizes when it runs.
 
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from frontend._core.node import Node, apply, next_serial, placeholder
 from frontend._core.primitive import Call, Kind, Primitive, Reverse
-from frontend._core.program import Program
+from frontend._core.program import Operation, Program
 from frontend._core.types import Type, tuple_type
 from frontend._core.views import SLICE, zeros
 from frontend._ir.autodiff.recording import outputs_of
@@ -77,12 +77,12 @@ def is_small(programs: Sequence[Program]) -> bool:
     return sum(type.size for type in types) <= most
 
 
-def may_never_end(program: Program) -> bool:
+def may_never_end(operations: Iterable[Operation | Node]) -> bool:
     return any(
-        x.params.stops or may_never_end(x.params.body)
+        x.params.stops or may_never_end(x.params.body.operations)
         if x.op is LOOP
-        else any(map(may_never_end, x.params.programs))
-        for x in program.operations
+        else any(may_never_end(program.operations) for program in x.params.programs)
+        for x in operations
         if x.op is LOOP or x.op is SWITCH
     )
 

@@ -16,8 +16,8 @@ from frontend._numpy.calls.ufuncs import ufuncs
 from frontend._numpy.dtypes import iscomplexobj
 from frontend._numpy.interop.libraries import (
     HOST_LIBRARIES,
-    is_a_program,
     is_asked_by,
+    is_users_code,
     needs_a_copy,
     refuse_if_taken_for_scalar,
 )
@@ -36,7 +36,7 @@ def array_ufunc(dispatcher: "Dispatcher") -> Callable[..., Any]:
     def ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         ours = ufuncs.get(ufunc.__name__)
         if ours is not None and method == "__call__" and not kwargs and ours._model is ufunc:
-            if is_a_program(sys._getframe(1).f_globals.get("__name__")):
+            if is_users_code(sys._getframe(1).f_globals.get("__name__")):
                 for value in inputs:
                     if type(value) is np.ndarray and value.dtype.hasobject:
                         break

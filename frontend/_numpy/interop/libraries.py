@@ -45,7 +45,7 @@ def _asking_frame() -> tuple[str, CodeType]:
 
 
 @functools.lru_cache(1024)
-def is_a_program(module: Any) -> bool:
+def is_users_code(module: Any) -> bool:
     """Whether `module` is the user's code, so that no library that needs real NumPy arrays is the caller."""
     return str(module).partition(".")[0] not in ("frontend", "numpy", *HOST_LIBRARIES)
 

@@ -150,7 +150,10 @@ def dump(tree: Any, file: Any) -> None:
     places comes back as one; views come back as arrays of their own.
     """
     writer = _Writer()
-    encoded = writer.encoded(tree, "tree")
+    try:
+        encoded = writer.encoded(tree, "tree")
+    except RecursionError:
+        raise ValueError("dump: the tree is nested too deeply: does a part of it hold itself?") from None
     structure = json.dumps({"format": FORMAT, "version": writer.version, "tree": encoded})
 
     if hasattr(file, "write") and file.seekable() and file.tell():  # only a file's last archive can be found
@@ -169,8 +172,10 @@ def restore(file: Any, *, device: Any = None, classes: Iterable[type] = ()) -> A
     So a dataclass or a named tuple gets the one of `classes` that has its name, or else a new class.
     Arrays go to `device`; or else to the one they were on, if that was not the default and is present.
     """
-    device, known = device and resolve(device), {cls.__name__: cls for cls in classes}
-    for cls in known.values():
+    device, known = device and resolve(device), dict[str, type]()
+    for cls in classes:
+        if known.setdefault(cls.__name__, cls) is not cls:
+            raise ValueError(f"restore: two of the classes are named {cls.__name__}")
         if not (is_record(cls) or (issubclass(cls, tuple) and hasattr(cls, "_fields"))):
             raise TypeError(f"restore: classes must be dataclasses or named tuples, got {cls.__name__}")
     with opened(file) as stream, reading("restore", file):

@@ -8,6 +8,7 @@ from frontend._array.conversion import common_device
 from frontend._array.reading import is_on_host
 from frontend._core import staging
 from frontend._core.array import Array, node_of, result
+from frontend._core.buffers import Unavailable
 from frontend._core.cell import Cell
 from frontend._core.dtypes import INT64
 from frontend._core.flush import flush
@@ -39,10 +40,15 @@ def fori_loop(
     structure, streams = Structure("fori_loop", "state", state), Streams()
     held = structure.held(state, device)
     number, variables = placeholder(array_type((), INT64, device)), [placeholder(x.type) for x in held]
-    with streams.recording("fori_loop") as draws:
-        given = [result(number if first == 0 else number + first), structure.with_arrays(variables)]
-        returned = call_for_all("fori_loop", body, given, {}, structure.constants)
-        outputs = structure.next_values(returned, [x.type for x in held], "body")
+    try:
+        with streams.recording("fori_loop") as draws:
+            given = [result(number if first == 0 else number + first), structure.with_arrays(variables)]
+            returned = call_for_all("fori_loop", body, given, {}, structure.constants)
+            outputs = structure.next_values(returned, [x.type for x in held], "body")
+    except (IndexError, Unavailable):
+        if not (isinstance(first, int) and isinstance(end, int) and end <= first):
+            raise
+        return structure.with_arrays([x.node for x in held])  # as for the rows of an empty array
     if isinstance(first, int) and isinstance(end, int):
         count: int | Node = max(end - first, 0)
     else:
@@ -54,9 +60,8 @@ def fori_loop(
         [*outputs, *draws.ends()],
         [*(x.node for x in held), *streams.positions()],
     )
-    values = carried.ended(
-        carried.state and repeat(carried.step, count, *carried.operands, options(checkpoint))
-    )
+    lasts = repeat(carried.step, count, *carried.operands, options(checkpoint)) if carried.state else []
+    values = carried.ended(lasts)
     counts = [x * count if x is not None and isinstance(count, int) else None for x in draws.counts()]
     finish(streams, [x.node for x in values[len(held) :]], counts)
     return structure.with_arrays([x.node for x in values[: len(held)]])
@@ -107,9 +112,9 @@ def run_while(
     carried = Carried(op, number, [*variables, placeholder(initial[-1].type)], outputs, initial)
     is_recorded = staging.current.get() is not None
     is_followed = is_recorded or any(is_watched(x) for some in carried.operands for x in some)
-    values = carried.ended(repeat_while(carried.step, *carried.operands, options(checkpoint), is_followed))[
-        :-1
-    ]
+    *values, _ = carried.ended(
+        repeat_while(carried.step, *carried.operands, options(checkpoint), is_followed)
+    )
     if not is_recorded:  # left pending, one that never ends would hold up other arrays too
         for value in values:
             value.node.position = value.node.position or caller()

@@ -36,6 +36,9 @@ from frontend._transforms.control.unknown_length import refuse_length, with_last
 from frontend._transforms.streams import Streams, finish
 from frontend._transforms.watching.repeating import call_for_all
 
+# Bytes. A loop with `until` and larger rows stacks them in a second run, and only if they are read.
+_LARGEST_ROW_TO_KEEP = 2**16
+
 
 class until:
     """Returned last by `scan`'s step: the loop ends after the first step at which `cond` is true."""
@@ -160,10 +163,10 @@ class _Scan:
         if steps == 0:
             types = [self._body.type_of(output) for output in self._body.outputs[: self._count]]
             return self._trees([wrap(zeros(stack_type(type, 0))) for type in types])
-        known: list[Cell] = []
+        known: dict[int, Cell] = {}
         if self._stops:
             try:
-                steps, known = _run_until(*arranged(steps))
+                steps, known = _run_until(*arranged(steps), self._count)
             except Unavailable:
                 if staging.current.get() is None:
                     raise
@@ -171,13 +174,13 @@ class _Scan:
                     refuse_length("truncates the gradient of", staging.current_trace())
                 return self._last_rows(*arranged(steps), checkpoint)
         made = [*map(Cell, (run_in_segments if checkpoint else run_loop)(*arranged(steps)))]
-        for stack, ran in zip(made[: self._count], known):
-            store(stack.node, ran.node.buffer.data, ran.node.buffer.faults)
+        for place, ran in known.items():
+            store(made[place].node, ran.node.buffer.data, ran.node.buffer.faults)
         lasts = [x.node for x in made[len(self._body.outputs) :]]
         ends = [reshape(x, ()) for x in lasts[len(lasts) - len(self._streams.variables) :]]
-        finish(self._streams, ends, [x and x * steps for x in self._draws.counts()])
+        finish(self._streams, ends, [None if x is None else x * steps for x in self._draws.counts()])
         arrays = [wrap(x.node) for x in made[: self._count]]
-        for state, last in zip(self._states, lasts) if not known else ():
+        for state, last in zip(self._states, lasts):
             if state.output < self._count:
                 set_tail(arrays[state.output], last)
         return self._trees(arrays)
@@ -212,8 +215,11 @@ class _Scan:
         return trees[0] if len(trees) == 1 else trees
 
 
-def _run_until(loop: Loop, operands: list[Node]) -> tuple[int, list[Cell]]:
-    """The count of steps, and the stacks. It runs now, and tapes then record a loop of that length."""
+def _run_until(loop: Loop, operands: list[Node], outputs: int) -> tuple[int, dict[int, Cell]]:
+    """Run it now, for the count of steps. Tapes then record a loop of that length.
+
+    Also gives results of that loop, by their places: the states' last values, and the first `outputs` stacks.
+    """
     sequences, initials, captured = loop.split([detached(x) for x in operands])
     device = operands[0].type.device
     number, goes_on = (placeholder(array_type((), dtype, device)) for dtype in (INT64, BOOL))
@@ -225,11 +231,15 @@ def _run_until(loop: Loop, operands: list[Node]) -> tuple[int, list[Cell]]:
     )
     starts = [full(stack_type(x.type, 1), value) for x, value in ((number, 0), (goes_on, True))]
     results = run_loop(trial, [*sequences, *initials, *starts, *constants])
-    stacks, count = [*map(Cell, results[: len(made)])], Cell(results[-2])
-    del results
+    is_small = sum(x.type.nbytes for x in made) <= _LARGEST_ROW_TO_KEEP
+    known = {place: Cell(results[place]) for place in range(outputs * is_small)}
+    lasts = results[len(made) + 2 : -2]
+    known |= {place: Cell(x) for place, x in enumerate(lasts, len(loop.body.outputs))}
+    count = Cell(results[-2])
+    del results, lasts
     count.node.position = caller()
     flush([count.node], "a scan with until is called", take_readers=False)
-    return int(to_host(count.node)[0]), stacks
+    return int(to_host(count.node)[0]), known
 
 
 _BAD_RESULT = "scan: fn must return an array for each output, and then, if it may stop, until(cond)"

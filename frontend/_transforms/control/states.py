@@ -13,8 +13,8 @@ from frontend._core.cell import Cell
 from frontend._core.dtypes import BOOL
 from frontend._core.node import Node
 from frontend._core.numbers import RunTimeNumber
-from frontend._core.structures import leaves_like, places, require_unchanged
-from frontend._core.trees import leaves, with_leaves
+from frontend._core.structures import children, leaves_like, places, require_unchanged
+from frontend._core.trees import CONTAINERS, inside, leaves, with_leaves
 from frontend._core.types import Type
 from frontend._ir.elementwise import cast
 from frontend._ir.views import reshape
@@ -39,6 +39,7 @@ class Structure:
         self._op, self._name = op, name
         self._tree = with_leaves(tree, [_Slot() if is_data(leaf) else leaf for leaf in leaves(tree)])
         self.constants = [leaf for leaf in leaves(self._tree) if type(leaf) is not _Slot]
+        self.constants += _shared_records(self._tree)
         self.names = [name + at for at, leaf in zip(places(tree), leaves(tree)) if is_data(leaf)]
 
     def filled(self, values: Iterable[Any]) -> Any:
@@ -82,6 +83,15 @@ class Structure:
                     f"{self._op}: {name} is on {type.device}, but {who} returns it on {node.type.device}"
                 )
         return nodes
+
+
+def _shared_records(tree: Any, within: tuple[int, ...] = ()) -> list[Any]:
+    """The dataclasses that hold no array or number. They are not copied, so a step must not write to them."""
+    if (parts := children(tree, within)) is None:
+        return []
+    if not isinstance(tree, CONTAINERS) and _Slot not in map(type, leaves(tree)):
+        return [tree]
+    return [x for part in parts.values() for x in _shared_records(part, inside(tree, within))]
 
 
 class _Slot:

@@ -3,9 +3,10 @@
 from typing import Any, NoReturn
 
 from frontend._core import staging
-from frontend._core.array import Array, blank, result
+from frontend._core.array import Array, blank, wrap
 from frontend._core.buffers import Unavailable
 from frontend._core.cell import Cell, selection_cell
+from frontend._ir.views import reshape
 
 
 def refuse_length(what: str, trace: staging.Trace | None) -> NoReturn:
@@ -32,15 +33,19 @@ class UnknownLength(Array):
     __slots__ = ("_last",)
 
     def __getitem__(self, key: Any) -> Array:
-        first, *rest = key if isinstance(key, tuple) and key else (key,)
-        if type(first) is not int or first != -1:
-            return super().__getitem__(key)
-        row = result(self._last.node)
-        return row[tuple(rest)] if rest else row
+        return self._last[key] if _is_in_last_row(key) else super().__getitem__(key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        Array.__setitem__(self._last if _is_in_last_row(key) else self, key, value)
+
+
+def _is_in_last_row(key: Any) -> bool:
+    first = key[0] if isinstance(key, tuple) and key else key
+    return type(first) is int and first == -1
 
 
 def with_last_row(last: Cell) -> Array:
     array = blank(UnknownLength)
     array._become(selection_cell(_NoLength(), last.device), None)
-    array._last = last
+    array._last = wrap(reshape(last.node, (1, *last.type.shape)))
     return array

@@ -8,6 +8,7 @@ from typing import Any
 
 from _tritonops.caches import remember
 from frontend._core import settings, staging
+from frontend._core.buffers import Unavailable
 from frontend._core.cell import Cell
 from frontend._core.interrupts import is_interrupt, uninterrupted
 from frontend._core.location import Position, caller, decode, warning_level
@@ -43,7 +44,7 @@ def jit(f: Callable[..., Any]) -> Callable[..., Any]:
         now = settings.current()
         if now.eager or now.check_nan or staging.current.get() is not None:
             return f(*args, **kwargs)
-        return function.call(Arguments(args, kwargs), now)
+        return function.call(Arguments(args, kwargs, function.opened), now)
 
     return jitted
 
@@ -65,11 +66,19 @@ class _Jitted:
         self._passed_over: dict[int, list[weakref.ref[Any]]] = {}  # by a key's hash: whose ids are in it
         self._keys = self._replays = 0
         self._has_warned = False
+        # A dataclass is known by its identity until another of its class comes. The class is then opened:
+        # its instances are given anew, as dicts are. If recording then fails, it is closed for good.
+        self.opened: set[type] = set()
+        self._closed: set[type] = set()
+        self._instances: dict[type, set[int]] = {}  # their ids, in the first call that could be replayed
 
     def call(self, call: Arguments, now: settings.Settings) -> Any:
         key = (now, settings.is_deterministic(), *call.key)
         entry = self._entries.get(key)
         if entry is None:
+            if classes := self._with_new_instances(call):
+                self.opened |= classes
+                return self.call(Arguments(*call.given, self.opened), now)
             return self._start(call, key)
         variants = entry.variants
         for variant in variants:
@@ -84,6 +93,10 @@ class _Jitted:
         if entry.debt >= _DEBT_LIMIT:
             return self._f(*call.given[0], **call.given[1])
         return self._record(call, entry, _why(entry, call))
+
+    def _with_new_instances(self, call: Arguments) -> set[type]:
+        records = [x for x in call.could_open() if type(x) in self._instances] if self._instances else []
+        return {type(x) for x in records if id(x) not in self._instances[type(x)]} - self._closed
 
     def _start(self, call: Arguments, key: tuple[Any, ...]) -> Any:
         """Once most calls have had new keys, only one that comes again is worth recording."""
@@ -109,8 +122,13 @@ class _Jitted:
         debt = max(entry.debt - entry.replays / _REPLAYS_PER_RECORDING, 0)
         try:
             made = self._with_varying_floats(call, entry) or recorded(self._f, call, Sums(), frozenset())
-        except Misled as misled:
-            entry.debt, why, made = _DEBT_LIMIT, misled.event, None
+        except (Misled, Unavailable) as error:
+            if classes := {*map(type, call.records())}:  # as when a mask is among their fields
+                self.opened, self._closed = self.opened - classes, self._closed | classes
+                return self.call(Arguments(*call.given, self.opened), settings.current())
+            if not isinstance(error, Misled):
+                raise
+            entry.debt, why, made = _DEBT_LIMIT, error.event, None
         if made is None:
             self._warn(why)
             return self._f(*call.given[0], **call.given[1])
@@ -118,6 +136,9 @@ class _Jitted:
         try:
             if variant.obstacle is None:
                 entry.variants = [variant, *entry.variants][:_MOST_VARIANTS]
+                records = call.could_open()
+                for cls in {*map(type, records)}:
+                    self._instances.setdefault(cls, {id(x) for x in records})
             cost = 1 if variant.obstacle is None else _DEBT_OF_AN_OBSTACLE
             entry.debt, entry.replays = debt + cost, 0
             result = deliver(variant.replay, call, cells)

@@ -1,7 +1,7 @@
 """Split a call's arguments into a key, and what is given anew each time: arrays, floats and offsets."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any
 
 import numpy as np
@@ -45,10 +45,13 @@ def given_anew(record: Any) -> list[str]:
 class Arguments:
     """Each list is in the order of a depth-first walk."""
 
-    __slots__ = ("arrays", "cells", "containers", "given", "hosts", "key", "numbers", "objects", "seen")
+    __slots__ = (
+        "arrays", "cells", "containers", "given", "hosts", "key", "numbers", "objects", "opened", "seen",
+    )  # fmt: skip
 
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.given = (args, kwargs)
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], opened: Container[type]) -> None:
+        """Dataclasses of the `opened` classes are known by their contents, and others by their identity."""
+        self.given, self.opened = (args, kwargs), opened
         self.key: list[Any] = [len(args), *kwargs]
         self.arrays: list[Array] = []
         self.cells: dict[Cell, int] = {}  # each one's place among the inputs
@@ -60,6 +63,14 @@ class Arguments:
         self._take(args)
         if kwargs:
             self._take(kwargs.values())
+
+    def records(self) -> list[Any]:
+        """The dataclasses that were opened."""
+        return [x for x in self.containers if not isinstance(x, CONTAINERS)]
+
+    def could_open(self) -> list[Any]:
+        """The other dataclasses that hold our arrays."""
+        return [x for x in self.objects if is_record(type(x)) and given_anew(x)]
 
     def _take(self, values: Iterable[Any]) -> None:
         key, cells = self.key, self.cells
@@ -91,7 +102,7 @@ class Arguments:
         elif id(value) in self.seen:
             self.key.append(~self.seen[id(value)])
         elif not issubclass(cls, CONTAINERS):
-            if is_record(cls) and (names := given_anew(value)):
+            if cls in self.opened and (names := given_anew(value)):
                 self._take_record(value, names)
             else:
                 self.key.append(exact(value, self.objects))

@@ -65,7 +65,7 @@ def record(
 
     Of the call's floats, those at the places `varying` become run-time numbers.
     """
-    trace = staging.Trace(reads.cannot_guard, reads.is_misled)
+    trace = staging.Trace(reads.cannot_guard, reads.note_misled)
     return _Tracer(call, trace, reads, sums, varying).record(f), list(trace.stand_ins)
 
 

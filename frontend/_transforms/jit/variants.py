@@ -31,7 +31,7 @@ class Variant:
         self._changed = {id(guard.holder) for guard in reads.changes}
         self._changes = reads.changes if recording.escaped else []
         self._hosts = reads.hosts() if recording.written else []
-        self.may_alias = bool(self._hosts or (self._reached and recording.edits))
+        self.may_alias = bool(self._hosts or (self._reached and (recording.edits or call.records())))
 
     def take_back(self) -> None:
         """After a failed call, remove the arrays that it left in Python's state: they will get no values."""
@@ -51,6 +51,8 @@ class Variant:
         """The function gets copies of its arguments, so it would not see a change under another name."""
         recording = self.replay.recording
         if any(id(call.containers[place]) in self._reached for place, _ in recording.edits):
+            return True
+        if any(id(record) in self._reached for record in call.records()):  # it may be compared or hashed
             return True
         if not self._changed.isdisjoint(call.seen.keys() | call.hosts.keys()):
             return True

@@ -24,6 +24,7 @@ from frontend._transforms.watching.values import (
     METHODS_IN_C,
     MISSING,
     UNKNOWN,
+    attributes_of,
     inherited,
     is_atom,
     is_native,
@@ -37,6 +38,7 @@ if TYPE_CHECKING:
 
 # Descriptors that run none of the user's code when they are read. The last is a named tuple's field.
 _PASSIVE = (types.FunctionType, staticmethod, types.MemberDescriptorType, type(vars(Guard)["key"]))
+_DATA = (list, tuple, dict, np.ndarray)
 _OF_A_HOST_ARRAY = ("shape", "dtype", "ndim", "size", "base")
 NAMES_AN_ATTRIBUTE = (getattr, hasattr, setattr, delattr, object.__getattribute__, object.__setattr__)
 _REFLECTING_METHODS = {"__getattribute__", "__setattr__", "__delattr__", "__reduce_ex__", "__getstate__"}
@@ -185,6 +187,14 @@ class Attributes:
                     *[self._reads.read(by.STORED, holder, name) for name in slots_of(type(holder))]
                 )
                 self.get_all(type(holder))
+
+    def of_record(self, record: Any) -> None:
+        """Guard a dataclass that one of our transforms takes apart, as it would a dict."""
+        if id(record) in self._reads.known:
+            if type(record).__dictoffset__:
+                self._reads.read(by.NAMES, record)
+            values = [self._reads.read(by.STORED, record, name) for name in attributes_of(record)]
+            self._reads.expose(record, *[x for x in values if issubclass(type(x), _DATA)])
 
     def _all_of_module(self, module: types.ModuleType) -> None:
         if is_library(module):

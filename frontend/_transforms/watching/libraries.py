@@ -21,6 +21,7 @@ SUPPORTING = sys.stdlib_module_names | {
     "torch",
     "triton",
     "tritonops",
+    "weakrefset",  # `package` drops the underscore
 }
 INSTALLED = (sysconfig.get_path("purelib"), sysconfig.get_path("platlib"))
 

@@ -75,9 +75,9 @@ class Reads:
 
     def asks_identity(self) -> None:
         if self.stand_ins and not self.in_library:
-            self.is_misled("asks which object an argument is")
+            self.note_misled("asks which object an argument is")
 
-    def is_misled(self, what: str) -> None:
+    def note_misled(self, what: str) -> None:
         self.misled = self.misled or Event(what, self.position())
 
     def finish(self) -> None:

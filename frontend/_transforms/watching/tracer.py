@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from frontend._core.flush import is_flushing
+from frontend._core.records import observers
 from frontend._transforms.watching import events
 from frontend._transforms.watching.frames import Shadow, is_watched
 from frontend._transforms.watching.guards import HOST_DRAW
@@ -29,10 +30,12 @@ def watched(reads: Reads, f: Callable[..., Any], args: Any, kwargs: dict[str, An
     unseen = collections.Counter(map(id, outside)) - collections.Counter(map(id, given))
     reads.expose(*[value for value in outside if id(value) in unseen])
     tracer, collects = _Tracer(reads, id(sys._getframe())), gc.isenabled()
+    token = observers.set((*observers.get(), reads.attributes.of_record))
     try:
         gc.disable()  # its callbacks and finalisers would pass for the function's own code
         return events.reporting(tracer, f, args, kwargs)
     finally:
+        observers.reset(token)
         if collects:
             gc.enable()
         reads.frame = None
