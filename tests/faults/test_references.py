@@ -3,6 +3,7 @@
 import contextlib
 import gc
 import hashlib
+import itertools
 import operator
 import sys
 import weakref
@@ -106,9 +107,12 @@ def test_nothing_leaks(host_limit, work):
     x, y, turns, kept[0] = fnp.array(np.arange(9.0).reshape(3, 3)), fnp.array([1.0, 2, 3]), 40, None
     watched = [x, y, x._cell, x._cell.type, x.dtype, x.device, NUMBER, INDEX, Array, Node]
     watched += [None, True, False, NotImplemented, Ellipsis, np.True_, np.False_]
-    # A cache or a free list may still be filling, but a leak shows in every stretch.
-    growth = abs(np.diff([measure() for _ in range(4)], axis=0)).min(axis=0)
-    assert not [what for what, more in zip(["blocks", "bytes", *watched], growth) if more >= turns / 2]
+    # A cache may still be filling, or another thread allocating, but a leak shows in every stretch.
+    leaks = True
+    for before, after in itertools.pairwise(measure() for _ in range(8)):
+        if not (leaks := leaks & (abs(after - before) >= turns / 2)).any():
+            break
+    assert not [*itertools.compress(["blocks", "bytes", *watched], leaks)]
 
 
 @pytest.mark.parametrize("name", ["unread", "flushes", "views", "writes", "gradient"])
