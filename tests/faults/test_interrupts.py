@@ -466,7 +466,7 @@ def test_at_any_line_of_a_capture(kernels, replayers, case):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("inside", ["_run_all", "recorded"])
+@pytest.mark.parametrize("inside", ["_stacked", "recorded"])
 def test_at_any_line_of_a_replayed_loop(kernels, inside):
     sweep(LongLoop(), 30, inside)
 
