@@ -10,15 +10,16 @@ class Rows:
     """A sequence or a stack. Its rows may lie in several pieces, one after another."""
 
     def __init__(self, stacks: Stacks, pieces: Sequence[Any]) -> None:
-        self._stacks, self.pieces = stacks, [piece for piece in pieces if len(piece)]
+        self._stacks, self.pieces = stacks, [piece for piece in pieces if piece.shape[0]]
+        self._lengths = [piece.shape[0] for piece in self.pieces]  # asking a tensor at each step is slow
         self._are_buffers = all(map(stacks.are_buffers, self.pieces))
 
     def _row(self, place: int) -> Any:
-        for piece in self.pieces:
-            if place < piece.shape[0]:
-                break
-            place -= piece.shape[0]
-        return piece[place]
+        for piece, length in zip(self.pieces, self._lengths):
+            if place < length:
+                return piece[place]
+            place -= length
+        raise AssertionError("a step past the last row")
 
     def read(self, place: int) -> Any:
         """The row as a buffer that a kernel can read."""
@@ -33,10 +34,9 @@ class Rows:
 
     def spans(self, start: int, other: "Rows") -> Iterator[tuple[Any, Any]]:
         """Its rows from `start` on, each run of them with as many of `other`, until that ends."""
-        (theirs,), done = other.pieces, 0
-        for piece in self.pieces:
-            if start < len(piece) and done < len(theirs):
-                own = piece[start : start + len(theirs) - done]
-                yield own, theirs[done : done + len(own)]
-                done += len(own)
-            start = max(start - len(piece), 0)
+        (theirs,), (wanted,), done = other.pieces, other._lengths, 0
+        for piece, length in zip(self.pieces, self._lengths):
+            if (count := min(length - start, wanted - done)) > 0:
+                yield piece[start : start + count], theirs if count == wanted else theirs[done : done + count]
+                done += count
+            start = max(start - length, 0)

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import threading
 from collections import deque
 from collections.abc import Sequence
 from typing import Any
@@ -37,7 +38,7 @@ class BoundLoop:
         self.kept = [output for output in range(len(self.types)) if self.slots[output] is not None]
         self.lasts = [number for number, slot in enumerate(self.slots[len(self.types) :]) if slot is not None]
         sequences, initials, captured = self.loop.split(call.operands)
-        self.body = self._planned(captured, planner)
+        self.body, self._by_thread = self._planned(captured, planner), threading.local()
         self._fetches = [
             [self.stacks.fetcher(x) for x in operands]
             for operands in (sequences, [initials[number] for number in self.body.states], self.body.arrays)
@@ -101,13 +102,15 @@ class BoundLoop:
         loop, kept = self.loop, self.new_rows(self.loop.steps, self.kept)
         places = range(loop.steps)[:: -1 if loop.backwards else 1]
         stretch = self._stretch()
-        # The first step compiles its kernels.
-        start = 1 + (loop.steps - 1) % stretch if stretch else loop.steps
+        # A thread's first step compiles kernels and sets up cuBLAS, which cannot be done in a recording.
+        first = int(not hasattr(self._by_thread, "has_run"))
+        start = first + (loop.steps - first) % stretch if stretch else loop.steps
         self.run_steps(run, places[:start], sequences, kept, histories)
+        self._by_thread.has_run = True
         if stretch:
             replay = Replay(self, run, stretch, histories)
-            for first in range(start, loop.steps, stretch):
-                lowest = min(places[first], places[first + stretch - 1])
+            for step in range(start, loop.steps, stretch):
+                lowest = min(places[step], places[step + stretch - 1])
                 replay(sequences, lowest)
                 self.stacks.copy(x for rows, made in zip(kept, replay.made) for x in rows.spans(lowest, made))
             histories[:] = replay.histories()
@@ -137,7 +140,7 @@ class BoundLoop:
         if steps < _FEWEST_STEPS_TO_REPLAY or longest < _SHORTEST_STRETCH:
             return 0
         # Steps that are left over run from the host, like those that are recorded.
-        return min(range(longest // 2, longest + 1), key=lambda n: n + (steps - 1) % n + steps // n)
+        return min(range(longest // 2, longest + 1), key=lambda n: n + steps % n + steps // n)
 
 
 class Replay:

@@ -118,7 +118,8 @@ class _Backward:
         stacks, lasts = results[: len(sums.outputs)], results[len(sums.outputs) :]
 
         gradients: list[Node | None] = [None] * len(call.args)
-        for place, finish in finishes.items():
+        # The smallest first: the stacks that only they read are then free before the largest is formed.
+        for place, finish in sorted(finishes.items(), key=lambda pair: loop.body.inputs[pair[0]].size):
             total = finish(stacks, lasts[first_sum:])
             if place < loop.sequences:
                 total = _joined([_zero_rows(total, loop.untracked), total], loop.backwards)
