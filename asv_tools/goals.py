@@ -128,6 +128,7 @@ GOALS: dict[str, list[_Goal]] = {
     "linear_recurrence .*": [_faster(1.4)],
     "wave gradient, .*": [
         _peer(1, among=["jax"]),
+        _peer(1, "jit", ["jax"]),
         _at_most("≤ 2000 MB", 2000, lambda row: row.figure("peak_memory") / 1e6),
     ],
     r"ctc f\+b \d.*": [_faster(4), _LISTS_AS_FAST, _faster(6, implementation="frontend")],

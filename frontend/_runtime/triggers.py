@@ -27,6 +27,8 @@ _last_cut: Position | None = None
 _next_search = 0  # a depth. A chain that had no turns to run is not looked at again for each op
 _were_dead: set[int] = set()  # the serials of the stored nodes that had no owner at the last check
 _unreadable: set[ref[Node]] = set()  # chains that could not be cut, as they start from a placeholder
+_NODES_A_CHECK = 256  # that a scan for dead buffers may visit, on average
+_checks = _bytes_at_scan = 0  # the checks since the last scan, and the live bytes then
 _requests: dict[Callable[[], None], None] = {}
 
 
@@ -104,11 +106,29 @@ def _cut(node: Node, why: str) -> None:
         node.depth = 1
 
 
+def _is_worth_a_scan() -> bool:
+    """Each update in place of a huge array counts as growth. Scanning at each would take quadratic time."""
+    global _checks, _bytes_at_scan
+    _checks += 1
+    has_grown = 2 * (counts.live_bytes - _bytes_at_scan) > growth.limit
+    is_worth_it = has_grown or _checks * _NODES_A_CHECK >= len(growth.stored)
+    _bytes_at_scan = counts.live_bytes if is_worth_it else min(_bytes_at_scan, counts.live_bytes)
+    _checks *= not is_worth_it
+    return is_worth_it
+
+
+def _dead_nodes() -> list[Node]:
+    return [node for link in growth.stored.copy() if (node := link()) is not None and not node.owners]
+
+
 def _release_dead_buffers() -> None:
     """Run the arrays that keep more bytes alive, which nothing else holds, than their own values take."""
     growth.is_due = False
     release_sources(growth.limit // 2)
-    dead = [node for link in growth.stored.copy() if (node := link()) is not None and not node.owners]
+    if not _is_worth_a_scan():
+        growth.low_water = counts.live_bytes
+        return
+    dead = _dead_nodes()
     # A turn of a loop keeps its inputs for a while. Only those that were dead at the last check pile up.
     lingering = sum(node.buffer.nbytes for node in dead if node.serial in _were_dead)
     suspect = sum(node.buffer.nbytes for node in dead) - lingering

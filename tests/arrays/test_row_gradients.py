@@ -6,7 +6,9 @@ from sparse_models import Growth
 
 import frontend as fnp
 from frontend._backends.numpy.backend import HostBackend
+from frontend._core.buffers import growth
 from frontend._core.primitive import Kind
+from frontend._runtime import triggers
 from frontend.testing import assert_allclose
 
 WIDTH = 24
@@ -87,6 +89,14 @@ def test_a_loop_over_rows(whole_passes, loop, change):
     fnp.check_grads(f, [matrix(17)], order=1)
 
 
+def test_updates_of_a_huge_array_do_not_each_scan_all_the_rows_that_a_tape_keeps(on_cpu, monkeypatch):
+    visited, scan = [], triggers._dead_nodes
+    monkeypatch.setattr(triggers, "_dead_nodes", lambda: (visited.append(len(growth.stored)), scan())[1])
+    monkeypatch.setattr(growth, "limit", 2**22)
+    fnp.compute(fnp.grad(lambda A: in_python(1, len(A), written, A.copy()))(fnp.ones((4000, 512))))
+    assert 0 < sum(visited) < 70 * 4000
+
+
 ROWS = np.array([7, 900, 7])
 LOOKUPS = {
     "E[3]": lambda E: E[3],
@@ -102,11 +112,11 @@ LOOKUPS = {
 def test_a_lookup_gets_a_sparse_update(device, lookup):
     start = matrix(2000)
     E = fnp.compute(fnp.array(start))
-    growth, g = Growth(), fnp.grad(lambda E: (lookup(E) ** 2).sum())(E)
+    grown, g = Growth(), fnp.grad(lambda E: (lookup(E) ** 2).sum())(E)
     E -= 0.1 * g
     assert fnp.explain(E).steps[-1].inplace
     fnp.compute(E)
-    assert growth.is_less_than_half_of(start)
+    assert grown.is_less_than_half_of(start)
     direction = np.random.default_rng(1).standard_normal(start.shape)
     ahead, behind = ((lookup(start + h * direction) ** 2).sum() for h in (1e-5, -1e-5))
     assert_allclose(((start - np.asarray(E)) * direction).sum(), 0.1 * (ahead - behind) / 2e-5, 1e-7)
