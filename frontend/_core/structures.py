@@ -20,12 +20,12 @@ def children(value: Any, within: tuple[int, ...] = ()) -> dict[Any, Any] | None:
 def _subscript(container: Any, key: Any) -> str:
     if not isinstance(container, CONTAINERS):
         return f".{key}"
-    return f"[{key!r}]" if _prints_plainly(key) else "[...]"
+    return f"[{key!r}]" if prints_plainly(key) else "[...]"
 
 
-def _prints_plainly(key: Any) -> bool:
+def prints_plainly(key: Any) -> bool:
     """Whether its repr is the same in every process."""
-    return all(map(_prints_plainly, key)) if isinstance(key, tuple) else isinstance(key, str | int | float)
+    return all(map(prints_plainly, key)) if isinstance(key, tuple) else isinstance(key, str | int | float)
 
 
 def places(tree: Any, prefix: str = "", within: tuple[int, ...] = ()) -> Iterator[str]:

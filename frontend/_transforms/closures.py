@@ -17,6 +17,7 @@ from frontend._core.array import Array, node_of
 from frontend._core.cell import Cell
 from frontend._core.location import is_ours
 from frontend._core.node import Node
+from frontend._core.structures import prints_plainly
 from frontend._core.views import detached, whole
 
 _DEEPEST = 6
@@ -96,7 +97,7 @@ class _Reached:
 
 def _subscript(key: Any) -> str:
     """The repr of any other key might read an array."""
-    return f"[{key!r}]" if isinstance(key, str | int) else f"[<object {id(key)}>]"
+    return f"[{key!r}]" if prints_plainly(key) else f"[<object {id(key)}>]"
 
 
 def _state(value: Any) -> Any:

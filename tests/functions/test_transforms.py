@@ -482,3 +482,13 @@ def test_a_plugins_own_forward_and_batching_rules(device):
         fnp.jvp(define(), [x], [x])
     with pytest.raises(TypeError, match=r"cube: batch must return an Array of shape \(2, 2\)"):
         fnp.vmap(define(batch=lambda inputs, mapped: inputs[0][0]))(x)
+
+
+def test_a_rule_sees_that_a_number_under_a_tuple_key_has_changed(on_cpu):
+    rates = {tuple(range(2)): 2.0}
+    scaled = fnp.custom_vjp(lambda x: x * rates[0, 1])
+    scaled.defvjp(lambda x: (scaled(x), None), lambda _, g: (g * rates[0, 1],))
+    _, pull_back = fnp.vjp(scaled, 1.0)
+    rates = {tuple(range(2)): 3.0}
+    with pytest.raises(RuntimeError, match=r"rates\[\(0, 1\)\]`, which its rule reads, has changed"):
+        pull_back(1.0)
