@@ -111,10 +111,11 @@ def _is_worth_a_scan() -> bool:
     global _checks, _bytes_at_scan
     _checks += 1
     has_grown = 2 * (counts.live_bytes - _bytes_at_scan) > growth.limit
-    is_worth_it = has_grown or _checks * _NODES_A_CHECK >= len(growth.stored)
-    _bytes_at_scan = counts.live_bytes if is_worth_it else min(_bytes_at_scan, counts.live_bytes)
-    _checks *= not is_worth_it
-    return is_worth_it
+    if has_grown or _checks * _NODES_A_CHECK >= len(growth.stored):
+        _checks, _bytes_at_scan = 0, counts.live_bytes
+        return True
+    _bytes_at_scan = min(_bytes_at_scan, counts.live_bytes)
+    return False
 
 
 def _dead_nodes() -> list[Node]:

@@ -64,10 +64,10 @@ class custom_vjp:
         bound.apply_defaults()
         if bound.kwargs:
             raise TypeError(f"{self._name}: a custom_vjp function cannot have keyword-only arguments")
-        args = _sealed(bound.args, _needs_no_copy)
-        inputs = [held_value(x) for x in leaves(args) if isinstance(x, Array)]
         if self in _running.get():
             return self._f(*bound.args)
+        args = _sealed(bound.args, _needs_no_copy)
+        inputs = [held_value(x) for x in leaves(args) if isinstance(x, Array)]
         if staging.current.get() is None and not any(is_followed(x.node) for x in inputs):
             returned = self._f(*bound.args)
             if any(is_followed(node_of(x)) for x in leaves(returned) if isinstance(x, Array)):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from frontend._core.node import Node
 from frontend._core.primitive import Kind
-from frontend._core.views import IDENTITY, STOPS_GRADIENT
+from frontend._ir.autodiff.traits import passes_gradients
 from frontend._ir.elementwise import CHAINS
 from frontend._ir.program import depending_on
 
@@ -35,7 +35,7 @@ def is_linear(results: Sequence[Node], variables: Sequence[Node]) -> bool:
 
 def _keeps_linear(node: Node, varies: Sequence[bool]) -> bool:
     name = node.op.name
-    if not node.type.is_float or (node.op is IDENTITY and node.params == STOPS_GRADIENT):
+    if not passes_gradients(node.op, node.params, node.type):
         return False
     if name in _PRODUCTS:
         return sum(varies) == 1

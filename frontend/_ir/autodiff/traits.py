@@ -91,12 +91,15 @@ def of_result(op: Primitive, params: Any, type: Type, operands: Sequence[int], i
     return traits | is_real * _sign(op, params, operands, is_square) | _root_count(op, type, operands)
 
 
+def passes_gradients(op: Primitive, params: Any, type: Type) -> bool:
+    return type.is_float and not (op is IDENTITY and params == STOPS_GRADIENT)
+
+
 def _of_body(whole: Primitive, settings: Any, program: Any, inputs: Sequence[int]) -> int:
     values, traits = [x & ~ROOT for x in inputs], 0
     for op, params, type, places, _ in program.operations:
         operands = [values[place] for place in places]
-        passes = type.is_float and not (op is IDENTITY and params == STOPS_GRADIENT)
-        is_watched = passes and any(operand & WATCHED for operand in operands)
+        is_watched = passes_gradients(op, params, type) and any(operand & WATCHED for operand in operands)
         is_square = len(places) == 2 and places[0] == places[1]
         values.append(of_result(op, params, type, operands, is_square) if is_watched else 0)
         traits |= values[-1] & (HISTORY | EXPOSED | SECOND_ORDER)

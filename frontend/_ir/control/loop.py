@@ -9,8 +9,8 @@ from frontend._core.primitive import Kind, Primitive
 from frontend._core.program import Program
 from frontend._core.types import Type, tuple_type
 from frontend._ir.autodiff.recording import outputs_of
-from frontend._ir.autodiff.traits import WATCHED
-from frontend._ir.control.residuals import outputs_to_save, passes_gradients, with_reads
+from frontend._ir.autodiff.traits import WATCHED, passes_gradients
+from frontend._ir.control.residuals import outputs_to_save, with_reads
 from frontend._ir.program import squaring
 from frontend._ir.views import axis_slice, view
 
@@ -88,9 +88,9 @@ def row_type(type: Type) -> Type:
 def influences(body: Program, differentiable: bool) -> list[set[int]]:
     """For each output, the inputs that it depends on, or only those that its gradient can reach."""
     reach = [{place} if x.is_float or not differentiable else set() for place, x in enumerate(body.inputs)]
-    for operation in body.operations:
-        passes = not differentiable or passes_gradients(operation)
-        reach.append(set().union(*(reach[operand] for operand in operation.operands)) if passes else set())
+    for op, params, type, operands, _ in body.operations:
+        passes = not differentiable or passes_gradients(op, params, type)
+        reach.append(set().union(*(reach[operand] for operand in operands)) if passes else set())
     return [reach[output] for output in body.outputs]
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Collection, Mapping
 
 from frontend._core.primitive import OUTPUT, Kind
-from frontend._core.program import Operation, Program
-from frontend._core.views import IDENTITY, SLICE, STOPS_GRADIENT, is_a_part
+from frontend._core.program import Program
+from frontend._core.views import SLICE, is_a_part
+from frontend._ir.autodiff.traits import passes_gradients
 
 
 def _reads(body: Program, taps: Collection[int]) -> list[int]:
@@ -24,17 +25,12 @@ def with_reads(body: Program, taps: Collection[int]) -> Program:
     return body._replace(outputs=(*body.outputs, *(x for x in _reads(body, taps) if x not in body.outputs)))
 
 
-def passes_gradients(operation: Operation) -> bool:
-    return operation.type.is_float and not (operation.op is IDENTITY and operation.params == STOPS_GRADIENT)
-
-
 def _read_by_rules(body: Program, inputs: Collection[int]) -> set[int]:
     """The values that a tape would keep of one step, if it followed these inputs."""
     watched, found = set(inputs), set[int]()
-    for value, operation in enumerate(body.operations, len(body.inputs)):
-        op, _, type, operands, _ = operation
+    for value, (op, params, type, operands, _) in enumerate(body.operations, len(body.inputs)):
         wanted = [operand in watched for operand in operands]
-        if any(wanted) and passes_gradients(operation):
+        if any(wanted) and passes_gradients(op, params, type):
             watched.add(value)
             for place in op.reverse.saves(wanted) if op.reverse else ():
                 found.add(value if place == OUTPUT else operands[place])

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from frontend._core.array import Array
+from frontend._core.trees import CONTAINERS
 from frontend._transforms.watching import guards as by
 from frontend._transforms.watching.guards import Guard
 from frontend._transforms.watching.libraries import (
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 
 # Descriptors that run none of the user's code when they are read. The last is a named tuple's field.
 _PASSIVE = (types.FunctionType, staticmethod, types.MemberDescriptorType, type(vars(Guard)["key"]))
-_DATA = (list, tuple, dict, np.ndarray)
+_DATA = (*CONTAINERS, np.ndarray)
 _OF_A_HOST_ARRAY = ("shape", "dtype", "ndim", "size", "base")
 NAMES_AN_ATTRIBUTE = (getattr, hasattr, setattr, delattr, object.__getattribute__, object.__setattr__)
 _REFLECTING_METHODS = {"__getattribute__", "__setattr__", "__delattr__", "__reduce_ex__", "__getstate__"}
