@@ -4,7 +4,9 @@ import pytest
 import triton
 import triton.language as tl
 from triton.language import store as put
+from triton.runtime import interpreter
 
+from tritonops.runtime import writes
 from tritonops.runtime.writes import written
 
 
@@ -71,6 +73,21 @@ def by_a_function_passed_in(a, b, c):
     c(a, tl.load(b))
 
 
+def in_assembly(a, b, c):
+    tl.inline_asm_elementwise("st.global.b32 [$1], $2;", "=r,l,r", [a, tl.load(b)], tl.int32, False, 1)
+
+
+@pytest.fixture
+def patched_language():
+    """`tl` as it is while another thread interprets a kernel, or after Ctrl-C has stopped one."""
+    patches = interpreter._patch_lang(scatter)
+    writes._effects.cache_clear()
+    yield
+    patches.restore()
+    writes._effects.cache_clear()
+
+
+@pytest.mark.parametrize("is_patched", [False, True])
 @pytest.mark.parametrize(
     ("kernel", "constants", "names"),
     [
@@ -85,7 +102,19 @@ def by_a_function_passed_in(a, b, c):
         (chosen_by_a_flag, {"c": True}, "b"),
         (chosen_by_a_flag, {}, "abc"),
         (by_a_function_passed_in, {}, "a"),
+        (in_assembly, {}, "a"),
     ],
 )
-def test_stores_are_traced_to_parameters(kernel, constants, names):
+def test_stores_are_traced_to_parameters(kernel, constants, names, is_patched, request):
+    if is_patched:
+        request.getfixturevalue("patched_language")
     assert written(kernel, tuple(constants.items())) == set(names)
+
+
+def test_a_store_that_was_imported_from_the_patched_language(patched_language):
+    keep = tl.store
+
+    def kernel(a, b):
+        keep(a, tl.load(b))
+
+    assert written(kernel) == {"a"}

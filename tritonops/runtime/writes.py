@@ -199,7 +199,7 @@ class _Walk:
         positional = [self._roots(arg, scope) for arg in call.args]
         named = {keyword.arg: self._roots(keyword.value, scope) for keyword in call.keywords}
         callee = self._global(call.func, scope)
-        name = getattr(callee, "__name__", getattr(call.func, "attr", ""))
+        name = self._name_of(call.func, callee, scope)
         if callee is None and isinstance(call.func, ast.Attribute):  # a method
             positional.insert(0, self._roots(call.func.value, scope))
         everything = _NONE.union(*positional, *named.values())
@@ -218,9 +218,20 @@ class _Walk:
             return _NONE
         is_passed_in = isinstance(call.func, ast.Name) and call.func.id in scope
         # An unknown callee may write through any argument.
-        if helper or is_passed_in or name == "inline_asm_elementwise":
+        if helper or is_passed_in or name in ("inline_asm_elementwise", "<lambda>"):
             self.written |= everything
         return _NONE if name.startswith("load") else everything
+
+    def _name_of(self, node: ast.expr, callee: Any, scope: dict[str, _Roots]) -> str:
+        """Triton's functions go by how they are spelt.
+
+        Its interpreter replaces them with lambdas during a launch, and for good if that is interrupted.
+        """
+        if not isinstance(node, ast.Attribute):
+            return getattr(callee, "__name__", "")
+        if getattr(self._global(node.value, scope), "__name__", "").startswith("triton."):
+            return node.attr
+        return getattr(callee, "__name__", node.attr)
 
     def _global(self, node: ast.expr, scope: dict[str, _Roots]) -> Any:
         if isinstance(node, ast.Attribute):
