@@ -113,13 +113,13 @@ def _rewrite(node: Node, rewrites: Sequence[Rewrite], needs: NodeNeeds) -> Node:
 
 def _adopt(image: Node, position: int, graph: Graph) -> None:
     """Enter the nodes that a rewrite made into the graph."""
-    fresh, stack = set(), [image]
+    fresh, stack = dict[Node, None](), [image]
     while stack:
         node = stack.pop()
         if node not in graph.origins and node not in fresh:
             if node.buffer is not None or (node.op.kind is Kind.INPUT and node not in graph.needs):
                 raise ValueError("a rewrite may use only the expression's own arrays, and Python numbers")
-            fresh.add(node)
+            fresh[node] = None
             stack.extend(node.args)
     for node in sorted(fresh, key=serial_of):
         graph.origins[node] = position

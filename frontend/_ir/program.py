@@ -24,12 +24,14 @@ Inner = dict[Node, tuple[Node, ...]]
 def between(inputs: Sequence[Node], outputs: Sequence[Node], after: float = -math.inf) -> list[Node]:
     """The nodes from `inputs` (excluded) to `outputs`, operands first. Only serials above `after` count."""
     seen, stack = set(inputs), list(outputs)
+    found = []  # literals share a serial, so a set would order them by their addresses
     while stack:
         node = stack.pop()
         if node not in seen and node.serial > after:
             seen.add(node)
+            found.append(node)
             stack += node.args
-    return sorted(seen.difference(inputs), key=serial_of)
+    return sorted(found, key=serial_of)
 
 
 def depending_on(variables: Sequence[Node], outputs: Sequence[Node], since: float = math.inf) -> Inner:

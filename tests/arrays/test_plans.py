@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import frontend as fnp
+from frontend._core.node import literal, placeholder
+from frontend._ir.program import program_between
 from frontend.testing import assert_array_equal, assert_close
 
 RNG = np.random.default_rng(0)
@@ -75,6 +77,18 @@ def test_new_scalars_and_offsets_reuse_the_plan(device):
         fnp.compute(a)
     assert (fnp.stats()["plans"], fnp.stats()["compiles"]) == (0, 0)
     assert_array_equal(a, expected)
+
+
+def test_a_programs_literals_have_the_same_order_wherever_they_are_allocated():
+    """Or a `jit` function that is recorded again would be planned again, as another program."""
+
+    def program():
+        start = placeholder(fnp.zeros(())._cell.node.type)
+        end = sum([literal(np.float64(number), start.type) for number in range(30)], start)
+        return program_between([start], [end])
+
+    first, *others = [[x.dynamic for x in one.literals] for one in [program() for _ in range(3)]]
+    assert sorted(first) == [*range(30)] and others == [first, first]
 
 
 def test_compiles_grow_with_buckets_not_sizes(kernels):
