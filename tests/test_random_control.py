@@ -8,7 +8,7 @@ import frontend as fnp
 from frontend.testing import assert_allclose
 
 pytestmark = pytest.mark.unguarded
-PROGRAMS = {"cpu": 8, "interpret": 1, "cuda": 6}
+PROGRAMS = {"cpu": 12, "interpret": 1, "cuda": 6}
 
 
 def moved(x, direction, step):
