@@ -65,6 +65,7 @@ _ONE_KERNEL = _at_most("1 launch", 1, lambda row: row.figure("launches"))
 _NO_SQUARE_BUFFER = _at_most(
     "no n by n buffer, MB", 8192**2 / 1e6, lambda row: row.figure("peak_memory") / 1e6
 )
+_WITHIN_2_GB = _at_most("≤ 2000 MB", 2000, lambda row: row.figure("peak_memory") / 1e6)
 _NEAR_THE_COMPILERS = _peer(2, among=("compile", "jax"))
 _LISTS_AS_FAST = _at_most(
     "lists ≤ 1.15× that", 1.15, lambda row: row.figure("time", "with lists") / row.figure("time")
@@ -126,16 +127,12 @@ GOALS: dict[str, list[_Goal]] = {
     "logcumsumexp .*": [_faster(5), _FRONTEND_AS_FAST],
     r"recurrence f\+b .* complex64": [_faster(3)],
     "linear_recurrence .*": [_faster(1.4)],
-    "wave gradient, .*": [
-        _peer(1, among=["jax"]),
-        _peer(1, "jit", ["jax"]),
-        _at_most("≤ 2000 MB", 2000, lambda row: row.figure("peak_memory") / 1e6),
-    ],
+    "wave gradient, .*": [_peer(1, among=["jax"]), _peer(1, "jit", ["jax"]), _WITHIN_2_GB],
     r"ctc f\+b \d.*": [_faster(4), _LISTS_AS_FAST, _faster(6, implementation="frontend")],
     r"ctc_align (1000, 200|15000, 4500), 32, 1": [_faster(10, "torchaudio")],
     "ctc_align 180000, .*": [
         _at_most("≤ 2000 ms", 2000, lambda row: 1e3 * row.figure("time")),
-        _at_most("≤ 2000 MB", 2000, lambda row: row.figure("peak_memory") / 1e6),
+        _WITHIN_2_GB,
     ],
     "ctc_beam_search, 4-gram .*": [_faster(50, "pyctcdecode")],
     r"rnnt_loss f\+b 16, 150, 40, 28": [_faster(3)],

@@ -9,7 +9,7 @@ from torch import Tensor
 from tritonops._dense import operations
 from tritonops._library import autocast, public
 from tritonops.runtime.declaring import Library
-from tritonops.runtime.operands import FLOATS, apart_from, assigned, require_overwritable
+from tritonops.runtime.operands import FLOATS, apart_from, assigned, require_overwritable, require_real
 
 _INTEGERS = frozenset((torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64))
 _DTYPES = FLOATS | _INTEGERS
@@ -64,8 +64,7 @@ def _operands(lib: Library, op: str, operands: dict[str, Tensor]) -> Sequence[Te
 
 
 def _check_scale(op: str, name: str, scale: float, A: Tensor) -> None:
-    if type(scale) not in (int, float) and not isinstance(scale, numbers.Real):
-        raise TypeError(f"{op}: {name} must be a real number, not {type(scale).__name__}")
+    require_real(op, name, scale)
     # Scales reach the kernels as float64, which holds whole numbers exactly up to 2**53.
     if A.dtype in _INTEGERS and not (isinstance(scale, numbers.Integral) and abs(scale) <= 2**53):
         raise TypeError(f"{op}: {name} must be an integer of at most 2**53 for {A.dtype}, got {scale}")

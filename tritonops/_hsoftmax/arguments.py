@@ -10,6 +10,7 @@ from tritonops.runtime.operands import (
     Integers,
     checked_rate,
     match_axes,
+    require_integer,
     require_overwritable,
     require_within,
 )
@@ -28,8 +29,7 @@ def checked_operands(
     operands = lib.alike(OP, dict(zip(_NAMES, given)), large="W2")
     shapes = [operand.shape for operand in operands]
     for name, size in zip(_SIZES, sizes):
-        if not hasattr(size, "__index__"):
-            raise TypeError(f"{OP}: {name} must be an integer, not {type(size).__name__}")
+        require_integer(OP, name, size)
     B, outputs, C, R = map(as_size, sizes)
     d = shapes[0][-1] if shapes[0] else 0
     if tuple(shapes) != ((B, d), (d, C), (C,), (C, d, R), (C, R)):

@@ -167,7 +167,7 @@ def require_integer(op: str, name: str, value: Any) -> None:
 
 
 def require_real(op: str, name: str, value: Any) -> None:
-    if type(value) is not float and not isinstance(value, numbers.Real):
+    if type(value) not in (int, float) and not isinstance(value, numbers.Real):
         raise TypeError(f"{op}: {name} must be a real number, not {type(value).__name__}")
 
 
