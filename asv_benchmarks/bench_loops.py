@@ -81,8 +81,8 @@ class WideLayer(Recorded, Benchmark):
 class Waves(Benchmark):
     """The gradient of `examples/fit_waves.py`'s solver for its speed map, with checkpoints."""
 
-    workloads = {"wave gradient, 1024x1024, 1000 steps": [1024, 25, 40]}
-    implementations, peers = ["frontend", "jit"], ["jax"]
+    workloads = {"wave gradient, 1024x1024, 1000 steps": [1024, 40, 25]}  # the stretches that ours chooses
+    implementations, peers, version = ["frontend", "jit"], ["jax"], "2"
 
     def prepare(self, implementation: str, size: int, segments: int, length: int) -> Call:
         library = "jax" if implementation == "jax" else "frontend"
