@@ -5,7 +5,7 @@ from frontend._core.hooks cimport Hooks
 from frontend._core.node cimport Node, apply, recorded
 from frontend._core.program cimport record
 from frontend._core.tape cimport Entry
-from frontend._core.views cimport is_a_part, slice_gradient
+from frontend._core.views cimport interned, is_a_part, slice_gradient
 
 cdef object _PART, _SLICE, _WRITE
 cdef int _AS_VIEW, _BY_UPDATE

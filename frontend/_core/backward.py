@@ -17,7 +17,7 @@ if not cython.compiled:
     from frontend._core.node import Node, apply, recorded
     from frontend._core.program import record
     from frontend._core.tape import Entry
-    from frontend._core.views import is_a_part, slice_gradient
+    from frontend._core.views import interned, is_a_part, slice_gradient
 
 # Called with an op's entry, a gradient that its rule made, and the values that the rule read.
 Inspector = Callable[[Entry, Node, Sequence[Node]], None]
@@ -144,7 +144,7 @@ def _added_to_its_part(gradients: dict[Entry, Cell], entry: Entry, g: Node, add:
     base, cuts, starts = total.get_node(), entry.signature.params, entry.dynamic
     part = recorded(_SLICE, (base,), cuts, g.type, starts)
     sum = recorded(add, (part, g), (), g.type, None)
-    base = recorded(_WRITE, (base, sum), ((_SLICE, cuts),), base.type, (starts,))
+    base = recorded(_WRITE, (base, sum), interned(((_SLICE, cuts),)), base.type, (starts,))
     part.position = sum.position = base.position = entry.position
     total.replace(base)
     return True

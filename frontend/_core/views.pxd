@@ -60,7 +60,7 @@ cdef class View:
 cdef object _IDENTITY, _SCALAR, _RESHAPE, _SLICE, _PERMUTE
 cdef object _ALL, _ONE, _EVERYTHING
 cdef Py_ssize_t _MOST_STEPS, _MOST_STEPS_TO_A_MODEL, _MOST_MODELS, _MOST_AXES
-cdef dict _wholes
+cdef dict _wholes, _structures
 
 @cython.locals(start=Py_ssize_t, stop=Py_ssize_t, step=Py_ssize_t, length=Py_ssize_t)
 cdef (Py_ssize_t, Py_ssize_t, Py_ssize_t) _range_of(item, Py_ssize_t size) except *
@@ -79,6 +79,7 @@ cdef View whole_of(Type type)
 cpdef Node zeros(Type type)
 cpdef Node ones(Type type)
 cpdef Node detached(Node x, bint stops_gradient=*)
+cpdef tuple interned(tuple structure)
 cpdef Node slice_gradient(Node g, Type source, cuts, starts)
 cpdef Node holder(Node node)
 @cython.locals(start=Py_ssize_t, length=Py_ssize_t, step=Py_ssize_t, stop=Py_ssize_t, taken=Py_ssize_t)

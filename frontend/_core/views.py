@@ -456,6 +456,7 @@ def _slice_of_slice(first: Any, first_starts: Any, second: Any, second_starts: A
 
 
 _wholes: dict[Shape, View] = {}
+_structures: dict[Any, tuple[Any, ...]] = {}
 
 
 def whole(shape: Shape) -> View:
@@ -502,8 +503,14 @@ def is_a_part(part: Type, whole: Type) -> bool:
     return 0 < 16 * part.size <= whole.size
 
 
+def interned(structure: tuple[Any, ...]) -> tuple[Any, ...]:
+    """One copy for all equal structures. The cycle collector tracks each copy, as it holds primitives."""
+    known = _structures.get(structure)
+    return remember(_structures, structure, structure) if known is None else known
+
+
 def slice_gradient(g: Node, source: Type, cuts: Any, starts: Any) -> Node:
-    return recorded(WRITE, (zeros(source), g), ((_SLICE, cuts),), source, (starts,))
+    return recorded(WRITE, (zeros(source), g), interned(((_SLICE, cuts),)), source, (starts,))
 
 
 def holder(node: Node) -> Node:

@@ -18,6 +18,7 @@ from frontend._core.views import (
     WRITE,
     Steps,
     ViewStep,
+    interned,
     slice_gradient,
     strides_after,
     zeros,
@@ -97,7 +98,7 @@ def inverse_permutation(axes: Sequence[int]) -> tuple[int, ...]:
 
 def update(op: Primitive, base: Node, steps: Sequence[ViewStep], *operands: Node) -> Node:
     """Record an op of kind UPDATE on the part of `base` that `steps` select."""
-    structure = tuple([(step.op, step.params) for step in steps])
+    structure = interned(tuple([(step.op, step.params) for step in steps]))
     if len(steps) > 1 and (strided := _count_strided(base.type, structure)) < len(steps):
         # A reshape here needs a copy on a dense buffer. So update that copy, and write it back.
         outer, inner = steps[:strided], steps[strided:]

@@ -1,5 +1,7 @@
 """A derivative costs what the forward pass touched: more rows make no more passes over the whole array."""
 
+import gc
+
 import numpy as np
 import pytest
 from sparse_models import Growth
@@ -8,6 +10,7 @@ import frontend as fnp
 from frontend._backends.numpy.backend import HostBackend
 from frontend._core.buffers import growth
 from frontend._core.primitive import Kind
+from frontend._core.views import SLICE
 from frontend._runtime import triggers
 from frontend.testing import assert_allclose
 
@@ -95,6 +98,17 @@ def test_updates_of_a_huge_array_do_not_each_scan_all_the_rows_that_a_tape_keeps
     monkeypatch.setattr(growth, "limit", 2**22)
     fnp.compute(fnp.grad(lambda A: in_python(1, len(A), written, A.copy()))(fnp.ones((4000, 512))))
     assert 0 < sum(visited) < 70 * 4000
+
+
+def test_rows_share_what_the_cycle_collector_would_have_to_walk(on_cpu):
+    def structures():
+        gc.collect()
+        return sum(type(x) is tuple and len(x) == 2 and x[0] is SLICE for x in gc.get_objects())
+
+    before = structures()
+    gradient = fnp.grad(lambda A: in_python(1, len(A), written, A.copy()))(fnp.asarray(matrix(60)))
+    assert structures() - before < 10
+    assert gradient[-1, 0] > 0
 
 
 ROWS = np.array([7, 900, 7])
