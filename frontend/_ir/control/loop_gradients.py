@@ -37,8 +37,12 @@ def _during(loop: Loop, x: Node, start: int, stop: int) -> Node:
     return rows(x, x.shape[0] - stop if loop.backwards else start, stop - start)
 
 
+def _in_row_order(parts: Sequence[Node], backwards: bool) -> list[Node]:
+    return [part for part in (parts[::-1] if backwards else parts) if part.shape[0]]
+
+
 def _joined(parts: Sequence[Node], backwards: bool = False) -> Node:
-    present = [part for part in (parts[::-1] if backwards else parts) if part.shape[0]]
+    present = _in_row_order(parts, backwards)
     return present[0] if len(present) == 1 else concatenate(present, 0)
 
 
@@ -50,10 +54,10 @@ def _plus(total: Node | None, term: Node) -> Node:
     return term if total is None else total + term
 
 
-def _input_stacks(loop: Loop, operands: Sequence[Node], stacks: Sequence[Node]) -> list[Node]:
-    """All the values of each of the body's sequences and taps, at the steps that have gradients."""
+def _input_pieces(loop: Loop, operands: Sequence[Node], stacks: Sequence[Node]) -> dict[Node, list[Node]]:
+    """For a placeholder of each sequence and tap, the pieces of its stack at the steps with gradients."""
     sequences, initials, _ = loop.split(operands)
-    found = [_during(loop, x, loop.untracked, loop.steps) for x in sequences]
+    found = [[_during(loop, x, loop.untracked, loop.steps)] for x in sequences]
     for number, lag in loop.taps.values():
         initial, stack = initials[number], stacks[loop.states[number].output]
         start, stop = loop.untracked - lag, loop.steps - lag
@@ -61,8 +65,8 @@ def _input_stacks(loop: Loop, operands: Sequence[Node], stacks: Sequence[Node]) 
         if start < 0:
             early = rows(initial, initial.shape[0] + start, min(stop, 0) - start)
             parts.insert(0, _reversed(early) if loop.backwards else early)
-        found.append(_joined(parts, loop.backwards))
-    return found
+        found.append(_in_row_order(parts, loop.backwards))
+    return {placeholder(row_type(pieces[0].type)): pieces for pieces in found}
 
 
 class _Backward:
@@ -86,6 +90,7 @@ class _Backward:
         self._asked = {place: x for place, x in operands if place not in self._taps and wanted[x]}
         # For each node that the backward step is given, all its values.
         self._given: dict[Node, Node] = {}
+        self._pieces: dict[Node, list[Node]] = {}  # of those stacks that are joined
         self._variables: list[Node] = []
         self._initials: list[Node] = []
         self._states: list[State] = []
@@ -94,7 +99,7 @@ class _Backward:
         loop, call, live = self._loop, self._call, self._live
         step, varies = self._step(), self._where_inputs_vary()
         seeds = self._seeds(self._g)
-        sums, masks = StepSums(self._given, self._count), dict[int, Mask]()
+        sums, masks = StepSums(self._given, self._pieces, self._count), dict[int, Mask]()
         probes = self._probes(seeds) if step.is_exposed else None
         if probes is not None:
             masks = {output: reached(x) for output, x in probes.items()}
@@ -137,7 +142,10 @@ class _Backward:
         """The forward step, on rows of the stacks. A stack that was not saved is made again, if needed."""
         loop, call = self._loop, self._call
         stacks = [saved or again for saved, again in zip(call.out, run_loop(loop, call.args))]
-        self._given |= {placeholder(row_type(x.type)): x for x in _input_stacks(loop, call.args, stacks)}
+        for row, pieces in _input_pieces(loop, call.args, stacks).items():
+            self._given[row] = _joined(pieces)
+            if len(pieces) > 1:
+                self._pieces[row] = pieces
         step = Linearised(
             loop.body,
             [*self._given, *loop.split(call.args)[2]],
@@ -160,7 +168,7 @@ class _Backward:
             for m, x in zip(call.varies, types)
         ]
         operands, stacks = whole[: len(call.types)], whole[len(call.types) :]
-        masks = {placeholder(row_type(x.type)): x for x in _input_stacks(loop, operands, stacks)}
+        masks = {row: _joined(pieces) for row, pieces in _input_pieces(loop, operands, stacks).items()}
         self._given |= masks
         return [*masks, *loop.split(operands)[2]]
 

@@ -1,14 +1,17 @@
 """Sum the gradient of a loop's constant over the steps, doing as little as can be inside the loop."""
 
 import functools
+import itertools
 import operator
 from collections.abc import Callable, Sequence
 
 from frontend._core.dtypes import working_dtype
 from frontend._core.node import SCALAR, Node, placeholder
 from frontend._core.primitive import Kind
-from frontend._core.views import IDENTITY, PERMUTE, RESHAPE, STOPS_GRADIENT, zeros
+from frontend._core.types import Shape, dense_strides
+from frontend._core.views import IDENTITY, PERMUTE, RESHAPE, STOPS_GRADIENT, strides_after, zeros
 from frontend._ir.autodiff.parts import add_gradients
+from frontend._ir.control.loop import rows
 from frontend._ir.elementwise import CAST, add, cast, outer
 from frontend._ir.indexing import SCATTER_ADD, SORTED_SCATTER_ADD, scatter
 from frontend._ir.products import MATMUL, matmul
@@ -25,13 +28,16 @@ _FEW_BYTES, _TIMES_THE_WEIGHT = 2**22, 2
 
 
 class StepSums:
-    """Collects the outputs of the backward step. `given` has the stacks of the nodes that it takes."""
+    """Collects the outputs of the backward step.
 
-    def __init__(self, given: dict[Node, Node], steps: int) -> None:
+    `given` has the stacks of the nodes that it takes, and `pieces` what those of the states are joined from.
+    """
+
+    def __init__(self, given: dict[Node, Node], pieces: dict[Node, list[Node]], steps: int) -> None:
         self.outputs: list[Node] = []
         # Sums that the loop carries: the placeholder for each, and the output that feeds it.
         self.accumulators: list[tuple[Node, int]] = []
-        self._given, self._steps = given, steps
+        self._given, self._pieces, self._steps = given, pieces, steps
         self._stacked: set[Node] = set()
 
     def output(self, node: Node) -> int:
@@ -39,18 +45,19 @@ class StepSums:
             self.outputs.append(node)
         return self.outputs.index(node)
 
-    def stack(self, node: Node) -> Finish:
-        """Every step's value of `node`. Of a view, it is the same view of a stack."""
+    def stack(self, node: Node, steps: range | None = None) -> Finish:
+        """The values of `node` at these steps, or at all. Of a view, it is the same view of a stack."""
+        steps = steps or range(self._steps)
         if node in self._given:
-            return lambda stacks, sums: self._given[node]
+            return lambda stacks, sums: self._given_rows(node, steps)
         if not self._is_view(node):
             self._stacked.add(node)
             place = self.output(node)
-            return lambda stacks, sums: stacks[place]
-        inner = self.stack(node.args[0])
+            return lambda stacks, sums: rows(stacks[place], steps.start, len(steps))
+        inner = self.stack(node.args[0], steps)
         if node.op is PERMUTE:
             return lambda *results: permute(inner(*results), (0, *(axis + 1 for axis in node.params)))
-        return lambda *results: reshape(inner(*results), (self._steps, *node.shape))
+        return lambda *results: reshape(inner(*results), (len(steps), *node.shape))
 
     def totals(self, gradients: dict[int, Node]) -> dict[int, Finish]:
         terms = {place: _terms(gradient) for place, gradient in gradients.items()}
@@ -96,6 +103,16 @@ class StepSums:
 
         return finish
 
+    def _given_rows(self, node: Node, steps: range) -> Node:
+        """Rows that lie in one piece come from that, so that the pieces need not be joined."""
+        for piece, start in zip(self._pieces.get(node, ()), self._seams(node)):
+            if start <= steps.start and steps.stop <= start + piece.shape[0]:
+                return rows(piece, steps.start - start, len(steps))
+        return rows(self._given[node], steps.start, len(steps))
+
+    def _seams(self, node: Node) -> list[int]:
+        return [0, *itertools.accumulate(piece.shape[0] for piece in self._pieces.get(node, ()))]
+
     def _is_view(self, node: Node) -> bool:
         return bool(node.args) and node.op in (RESHAPE, PERMUTE, IDENTITY) and node.params != STOPS_GRADIENT
 
@@ -113,11 +130,11 @@ class StepSums:
         return lambda *results: reduce(SUM, stack(*results), (0, *(axis + 1 for axis in axes)))
 
     def _fit(self, nodes: Sequence[Node], weight: Node) -> bool:
-        """Whether there is room for the stacks of these. A long loop must keep little beside its states."""
-        most = max(_FEW_BYTES, _TIMES_THE_WEIGHT * weight.type.nbytes)
-        return all(
-            self._steps * x.type.nbytes <= most or self._is_stored(self._behind_views(x)) for x in nodes
-        )
+        return all(self._has_room(x, weight) or self._is_stored(self._behind_views(x)) for x in nodes)
+
+    def _has_room(self, node: Node, weight: Node) -> bool:
+        """For a new stack of `node`. A long loop must keep little beside its states."""
+        return self._steps * node.type.nbytes <= max(_FEW_BYTES, _TIMES_THE_WEIGHT * weight.type.nbytes)
 
     def _is_stored(self, node: Node) -> bool:
         """Whether its stack is in memory anyway. One that is joined or elementwise is made row by row."""
@@ -128,7 +145,37 @@ class StepSums:
     def _are_small(self, product: Node) -> bool:
         """Whether its factors are like the rows that are stacked anyway, or vectors beside their product."""
         limit = max(_SLACK * self._largest_row(), product.type.size // _SLACK)
-        return all(factor.type.size <= limit for factor in product.args) and self._fit(product.args, product)
+        return all(factor.type.size <= limit for factor in product.args)
+
+    def _merges_in_place(self, factor: Node, inner: int) -> bool:
+        """Whether its stack is in memory anyway, whole or in pieces, and `_merged` gives a view of that."""
+        base, strides, size = self._behind_views(factor), self._strides(factor), factor.shape[inner]
+        if strides is None or not (base in self._pieces or self._is_stored(base)):
+            return False
+        return size == 1 or size * strides[inner] == factor.type.size
+
+    def _strides(self, node: Node) -> Shape | None:
+        """Within a row of the stack that it is a view of. None if a reshape copies."""
+        if node is self._behind_views(node):
+            return dense_strides(node.shape)
+        strides = self._strides(source := node.args[0])
+        return None if strides is None else strides_after(node.op, node.params, source.shape, strides)
+
+    def _product(self, term: Node) -> Finish | None:
+        """One product of the stacked factors, or one for each piece of a stack that is too large to join."""
+        seams = {0, self._steps}
+        for factor, inner in zip(term.args, (-1, -2)):
+            if not self._has_room(factor, term):
+                if not self._merges_in_place(factor, inner):
+                    return None
+                seams.update(self._seams(self._behind_views(factor)))
+        pairs = [
+            [self.stack(x, range(*ends)) for x in term.args] for ends in itertools.pairwise(sorted(seams))
+        ]
+        tf32 = term.params if term.op is MATMUL else None
+        return lambda *results: functools.reduce(
+            operator.add, [matmul(_merged(a(*results), -1), _merged(b(*results), -2), tf32) for a, b in pairs]
+        )
 
     def _largest_row(self) -> int:
         return max((row.type.size for row in self._given), default=0)
@@ -136,9 +183,7 @@ class StepSums:
     def _after_loop(self, term: Node) -> Finish | None:
         """One product or one scatter of the stacked operands, in place of a matrix for every step."""
         if term.op in (MATMUL, outer.primitive) and term.args and self._are_small(term):
-            left, right = map(self.stack, term.args)
-            tf32 = term.params if term.op is MATMUL else None
-            return lambda *results: matmul(_merged(left(*results), -1), _merged(right(*results), -2), tf32)
+            return self._product(term)
         added = term.args[0] if term.op is CAST and term.args else term
         if added.op in (SCATTER_ADD, SORTED_SCATTER_ADD) and added.args and not added.params:
             base, values, keep, *indices = added.args
