@@ -5,9 +5,9 @@ from frontend._core.hooks cimport Hooks
 from frontend._core.node cimport Node, apply, recorded
 from frontend._core.program cimport record
 from frontend._core.tape cimport Entry
-from frontend._core.views cimport interned, is_a_part, slice_gradient
+from frontend._core.views cimport is_a_part, slice_gradient, write_slice
 
-cdef object _PART, _SLICE, _WRITE
+cdef object _PART, _SLICE
 cdef int _AS_VIEW, _BY_UPDATE
 cdef Hooks _hooks
 

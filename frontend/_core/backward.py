@@ -9,7 +9,7 @@ from frontend._core.hooks import hooks
 from frontend._core.node import PART, operators
 from frontend._core.op import AS_VIEW, BY_UPDATE
 from frontend._core.program import Program
-from frontend._core.views import SLICE, WRITE
+from frontend._core.views import SLICE
 
 if not cython.compiled:
     from frontend._core.cell import Cell, node_cell
@@ -17,14 +17,14 @@ if not cython.compiled:
     from frontend._core.node import Node, apply, recorded
     from frontend._core.program import record
     from frontend._core.tape import Entry
-    from frontend._core.views import interned, is_a_part, slice_gradient
+    from frontend._core.views import is_a_part, slice_gradient, write_slice
 
 # Called with an op's entry, a gradient that its rule made, and the values that the rule read.
 Inspector = Callable[[Entry, Node, Sequence[Node]], None]
 # (an op's entry, its results' gradients, which operands want one) -> the operands' gradients
 Step = Callable[[Entry, list[Any], tuple[bool, ...]], Sequence[Any]]
 
-_PART, _SLICE, _WRITE, _AS_VIEW, _BY_UPDATE, _hooks = PART, SLICE, WRITE, AS_VIEW, BY_UPDATE, hooks
+_PART, _SLICE, _AS_VIEW, _BY_UPDATE, _hooks = PART, SLICE, AS_VIEW, BY_UPDATE, hooks
 
 
 def descendants(entries: Sequence[Entry], sources: Sequence[Entry]) -> set[Entry]:
@@ -144,7 +144,7 @@ def _added_to_its_part(gradients: dict[Entry, Cell], entry: Entry, g: Node, add:
     base, cuts, starts = total.get_node(), entry.signature.params, entry.dynamic
     part = recorded(_SLICE, (base,), cuts, g.type, starts)
     sum = recorded(add, (part, g), (), g.type, None)
-    base = recorded(_WRITE, (base, sum), interned(((_SLICE, cuts),)), base.type, (starts,))
+    base = write_slice(base, sum, cuts, starts)
     part.position = sum.position = base.position = entry.position
     total.replace(base)
     return True

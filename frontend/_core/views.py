@@ -509,8 +509,12 @@ def interned(structure: tuple[Any, ...]) -> tuple[Any, ...]:
     return remember(_structures, structure, structure) if known is None else known
 
 
+def write_slice(base: Node, value: Node, cuts: Any, starts: Any) -> Node:
+    return recorded(WRITE, (base, value), interned(((_SLICE, cuts),)), base.type, (starts,))
+
+
 def slice_gradient(g: Node, source: Type, cuts: Any, starts: Any) -> Node:
-    return recorded(WRITE, (zeros(source), g), interned(((_SLICE, cuts),)), source, (starts,))
+    return write_slice(zeros(source), g, cuts, starts)
 
 
 def holder(node: Node) -> Node:

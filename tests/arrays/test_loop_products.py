@@ -76,7 +76,7 @@ def test_the_products_of_a_states_pieces_add_up(request, on_cpu, shape, options)
     operands = [fnp.array(0.4 * rng.standard_normal(x)) for x in (shape, (3, *shape[1:]), (4, 4))]
     expected = fnp.compute(fnp.grad(loss, (0, 1, 2))(*operands))
     request.getfixturevalue("little_room")
-    for found, right in zip(fnp.grad(lambda *xs: loss(*xs), (0, 1, 2))(*operands), expected):
+    for found, right in zip(fnp.grad(loss, (0, 1, 2))(*operands), expected):
         assert_allclose(found, right, 1e-12, 1e-13)
     if "truncate_gradient" not in options:
         fnp.check_grads(loss, operands)
