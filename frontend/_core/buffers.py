@@ -108,8 +108,10 @@ class Buffer:
         self._data, self.host, self.nbytes = None, None, 0
 
     def __del__(self) -> None:
-        if cython.compiled or (_counts is not None and hasattr(self, "nbytes")):  # at exit, or interrupted
+        try:
             _counts.live_bytes -= self.nbytes
+        except AttributeError:  # uncompiled: at exit, or interrupted while it was made
+            return
 
 
 def new_buffer(data: Any, host: Any, device: str, nbytes: int, faults: tuple[Fault, ...]) -> Buffer:

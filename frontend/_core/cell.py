@@ -100,8 +100,12 @@ class Cell:
             old.owners -= 1
 
     def __del__(self) -> None:
-        if (cython.compiled or hasattr(self, "_node")) and self._node is not None:
-            self._node.owners -= 1
+        try:  # and no test of `cython.compiled`, as globals are None at exit
+            node = self._node
+        except AttributeError:  # uncompiled, and interrupted while it was made
+            return
+        if node is not None:
+            node.owners -= 1
             self._node = None
 
 

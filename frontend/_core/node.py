@@ -143,8 +143,12 @@ class Node:
         return readers
 
     def __del__(self) -> None:
-        if (cython.compiled or hasattr(self, "args")) and self.args:
-            old, self.args = self.args, ()
+        try:  # and no test of `cython.compiled`, as globals are None at exit
+            old = self.args
+        except AttributeError:  # uncompiled, and interrupted while it was made
+            return
+        if old:
+            self.args = ()
             self._stop_reading(old)
 
     @property

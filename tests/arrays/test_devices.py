@@ -52,7 +52,8 @@ def test_cuda_without_a_gpu_says_so():
 
 
 @pytest.mark.slow
-def test_arrays_and_tapes_that_outlive_our_modules_go_quietly():
+@pytest.mark.parametrize("compiled", ["0", "1"])
+def test_arrays_and_tapes_that_outlive_our_modules_go_quietly(compiled):
     script = """
 import sys, numpy, frontend as fnp
 x = fnp.compute(fnp.ones(4096) + 1)
@@ -61,7 +62,7 @@ with fnp.Tape() as tape:
     y = x * x
 numpy.kept = x, y, tape, dict(sys.modules)  # at exit, Python empties the later modules first
 """
-    finished = run_python(script, FRONTEND_DEVICE="cpu")
+    finished = run_python(script, FRONTEND_DEVICE="cpu", FRONTEND_COMPILED=compiled)
     assert (finished.returncode, finished.stderr) == (0, "")
 
 
