@@ -17,9 +17,10 @@ from frontend._core.views import PERMUTE, RESHAPE, SLICE, WRITE, Steps, View, Vi
 from frontend._ir.elementwise import add
 from frontend._ir.indexing import SCATTER_ADD, SORTED_SCATTER_ADD, gather_gradient, scatter
 from frontend._ir.structure import concatenate
-from frontend._ir.views import inverse_permutation, is_zeros, reshape, update_steps, view, write
+from frontend._ir.views import behind_views, inverse_permutation, is_zeros, reshape, update_steps, view, write
 
 _ADDING = (SCATTER_ADD, SORTED_SCATTER_ADD)
+_JOINING = (add.primitive, WRITE, *_ADDING)
 _MOST_PIECES = 2**14  # of contiguous memory, that slices may stand for in a sparse gradient
 
 
@@ -130,6 +131,8 @@ def _starts(part: _Part, layout: View, width: int) -> np.ndarray:
 
 def as_sparse(gradient: Node) -> Node:
     """A gradient of a few slices as scatters into zeros, the form that the rewrites know."""
+    if behind_views(gradient).op not in _JOINING:  # a dense gradient must not pay for the search
+        return gradient
     parts, type = _parts(gradient), gradient.type
     has_slices = any(_is_sliced(part) or part.op is WRITE for part in parts or ())
     if not parts or not (has_slices or (gradient.op in _ADDING and len(parts) > 1)):
