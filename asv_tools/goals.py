@@ -90,6 +90,7 @@ GOALS: dict[str, list[_Goal]] = {
     MEANS["SmallPrograms"]: _on_both_devices(2),
     MEANS["Scripts"]: [_faster(2.5), _at_most("cold ≤ 2× CuPy", 2, lambda row: row.over_cupy("cold"))],
     MEANS["FurtherScripts"]: [_faster(2, "cupy")],
+    MEANS["Applications"]: [_faster(0.8)],
     MEANS["Sweep"]: [
         _faster(1.5),
         _at_most("slowest ≤ 1.5× CuPy", 1.5, lambda row: 1 / row.figure("least_speed_up")),

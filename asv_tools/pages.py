@@ -66,7 +66,7 @@ def _cards(runs: Sequence[_Run]) -> str:
     """The names of the GPUs on which the headline's and the chart's figures were measured."""
 
     def is_shown(row: Row) -> bool:
-        return bool(outcomes(row)) or row.group == "Applications" or tables.is_in_a_family(row)
+        return bool(outcomes(row)) or tables.is_in_a_family(row)
 
     shown = [run for run in runs if any(map(is_shown, run.rows))]
     return " and an ".join(dict.fromkeys(run.results.params["gpu"] for run in shown))

@@ -11,8 +11,10 @@ MEANS = {
     "SmallPrograms": "small programs, geometric mean",
     "Scripts": "scripts, geometric mean",
     "FurtherScripts": "further scripts, geometric mean",
+    "Applications": "everyday programs, geometric mean",
     "Sweep": "all calls that CuPy has, geometric mean",
 }
+FASTEST = "fastest"  # a mean's peer: the fastest one of each workload
 
 
 @dataclass
@@ -71,5 +73,5 @@ def _mean(rows: Sequence[Row]) -> Row:
             mean.peers[peer] = statistics.geometric_mean(row.peers[peer] for row in rows)
     if len(peers) > 1:
         fastest = [min(row.peers.values(), default=math.nan) for row in rows]
-        mean.peers["fastest"] = statistics.geometric_mean(fastest)
+        mean.peers[FASTEST] = statistics.geometric_mean(fastest)
     return mean

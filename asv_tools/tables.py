@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Sequence
 
 from asv_tools.goals import outcomes
-from asv_tools.rows import MEANS, Row
+from asv_tools.rows import FASTEST, MEANS, Row
 
 _PEER_NAMES = {"jax": "JAX", "cupy": "CuPy", "cudnn": "cuDNN", "tf32": "cuDNN, TF32", "numpy": "NumPy"}
 _SCRIPTS = {"Scripts": "simulations and loops", "FurtherScripts": "of other kinds"}
@@ -55,7 +55,7 @@ def workloads(rows: Sequence[Row], extras: Sequence[str]) -> str:
         columns[name] = column(lambda row, name=name: row.figure("time", name))  # type: ignore[misc]
     if "wall" not in extras:
         columns["GPU alone"] = column(lambda row: row.figure("device_time"))
-    for peer in dict.fromkeys(peer for row in rows for peer in row.peers):
+    for peer in dict.fromkeys(peer for row in rows for peer in row.peers if peer != FASTEST):
         columns[_PEER_NAMES.get(peer, peer)] = [_number(row.peers.get(peer, math.nan) / unit) for row in rows]
     columns["speed-up"] = [_ratio(row.speed_up()) for row in rows]
     for count in ("launches", "compiles"):
@@ -125,7 +125,7 @@ def _kernels(rows: Sequence[Row]) -> dict[str, list[str]]:
 
 def headline(rows: Sequence[Row]) -> str:
     """Whole programs, the everyday ones, the families of kernels, and the goals that were missed."""
-    everyday = [row for row in rows if row.group == "Applications"]
+    everyday = [row for row in rows if row.group == "Applications" and row.workload not in MEANS.values()]
     programs = {f"{len(everyday)} everyday NumPy programs": ["with no decorator", "under `jit`"]}
     for title, peers in (
         ("eager torch and CuPy", ("eager", "cupy")),

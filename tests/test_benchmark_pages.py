@@ -124,6 +124,17 @@ def test_the_small_programs_are_judged_alone_and_by_their_mean():
     }
 
 
+def test_the_everyday_programs_are_judged_by_the_fastest_peer_of_each():
+    figures = {}
+    for name, ratios in {"Adam": {"compile": 0.5, "jax": 2}, "Jacobi": {"compile": 2, "jax": 0.5}}.items():
+        figures[Key("Applications", "time", (name, "frontend"))] = 1
+        for peer, ratio in ratios.items():
+            figures[Key("Applications", "ratio_to_peer", (name, "frontend", peer))] = ratio
+    headline = tables.headline(rows_of(figures))
+    assert "| 2 everyday NumPy programs |" in headline
+    assert f"| {MEANS['Applications']} | ≥ 0.8× as fast: **0.50, missed** |" in headline
+
+
 def script_figures(name, ours, cupy, numpy=math.nan, compiles=0):
     figures = {Key("Scripts", "compiles", (name, "again")): compiles}
     for call, time, theirs in zip(("first", "again", "cold"), ours, cupy):
