@@ -164,7 +164,7 @@ _GOALS_OF_CLASSES = {
 
 
 def outcomes(row: Row) -> list[Outcome]:
-    if row.group in _GOALS_OF_CLASSES and row.workload not in MEANS.values():
+    if row.group in _GOALS_OF_CLASSES and not row.is_mean:
         return [goal(row) for goal in _GOALS_OF_CLASSES[row.group]]
     return [
         goal(row) for pattern, goals in GOALS.items() if re.fullmatch(pattern, row.workload) for goal in goals

@@ -25,6 +25,10 @@ class Row:
     ours: dict[str, dict[str, float]] = field(default_factory=dict)
     peers: dict[str, float] = field(default_factory=dict)  # their times, beside the first implementation
 
+    @property
+    def is_mean(self) -> bool:
+        return self.workload in MEANS.values()
+
     def figure(self, name: str, implementation: str = "") -> float:
         """By default, of the first implementation."""
         return self.ours.get(implementation or next(iter(self.ours)), {}).get(name, math.nan)

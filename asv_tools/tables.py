@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Callable, Sequence
 
 from asv_tools.goals import outcomes
-from asv_tools.rows import FASTEST, MEANS, Row
+from asv_tools.rows import FASTEST, Row
 
 _PEER_NAMES = {"jax": "JAX", "cupy": "CuPy", "cudnn": "cuDNN", "tf32": "cuDNN, TF32", "numpy": "NumPy"}
 _SCRIPTS = {"Scripts": "simulations and loops", "FurtherScripts": "of other kinds"}
@@ -88,7 +88,7 @@ def _span(values: Sequence[float]) -> str:
 
 
 def _whole_programs(rows: Sequence[Row]) -> dict[str, list[str]]:
-    means = [row for row in rows if row.group in _SCRIPTS and row.workload in MEANS.values()]
+    means = [row for row in rows if row.group in _SCRIPTS and row.is_mean]
     classes = [(mean, [row for row in rows if row.group == mean.group and row is not mean]) for mean in means]
     ratios: dict[str, Callable[[Row], float]] = {
         "first run: speed-up over the faster of CuPy and NumPy": Row.speed_up,
@@ -125,7 +125,7 @@ def _kernels(rows: Sequence[Row]) -> dict[str, list[str]]:
 
 def headline(rows: Sequence[Row]) -> str:
     """Whole programs, the everyday ones, the families of kernels, and the goals that were missed."""
-    everyday = [row for row in rows if row.group == "Applications" and row.workload not in MEANS.values()]
+    everyday = [row for row in rows if row.group == "Applications" and not row.is_mean]
     programs = {f"{len(everyday)} everyday NumPy programs": ["with no decorator", "under `jit`"]}
     for title, peers in (
         ("eager torch and CuPy", ("eager", "cupy")),
