@@ -46,9 +46,19 @@ def _groups(words: Sequence[str]) -> list[str]:
     return [word for word in words if word[0].isupper() and "/" not in word]
 
 
+def _shown_groups(root: Path) -> list[str]:
+    return _groups(" ".join(_PART.findall((root / _MANUAL).read_text())).split())
+
+
+def _rows(root: Path, runs: Sequence[_Run]) -> list[Row]:
+    """In the manual's order, whichever run each comes from."""
+    order = _shown_groups(root)
+    return sorted((row for run in runs for row in run.rows), key=lambda row: order.index(row.group))
+
+
 def _load(root: Path, files: Sequence[Path]) -> tuple[list[_Run], set[str]]:
     """The runs that have something to show, and the classes that none of them has."""
-    wanted = set(_groups(" ".join(_PART.findall((root / _MANUAL).read_text())).split()))
+    wanted = set(_shown_groups(root))
     runs = []
     for file in files:
         if not file.is_file():
@@ -73,7 +83,7 @@ def _cards(runs: Sequence[_Run]) -> str:
 
 
 def _sources(runs: Sequence[_Run]) -> str:
-    first, *others = runs
+    first, *others = sorted(runs, key=lambda run: -len(run.rows))
     paragraphs = [f"These figures are {first.described()}"]
     for run in others:
         groups = ", ".join(dict.fromkeys(f"`{row.group}`" for row in run.rows))
@@ -85,7 +95,7 @@ def _sources(runs: Sequence[_Run]) -> str:
 
 def filled_pages(root: Path, files: Sequence[Path]) -> dict[Path, str]:
     runs, _ = _load(root, files)
-    rows = [row for run in runs for row in run.rows]
+    rows = _rows(root, runs)
 
     def part(found: re.Match[str]) -> str:
         words = found[1].split()
@@ -110,5 +120,5 @@ def write_pages(root: Path, new: Sequence[Path]) -> set[str]:
     runs, missing = _load(root, files)
     for page, text in filled_pages(root, files).items():
         page.write_text(text)
-    chart.draw([row for run in runs for row in run.rows], _cards(runs), root / _CHART)
+    chart.draw(_rows(root, runs), _cards(runs), root / _CHART)
     return missing

@@ -36,10 +36,10 @@ def trackers():
                     yield f"{file.stem}.{group}.{name}", getattr(method, "params", None) or cls.params
 
 
-def made_up_run(root, without="no class", commit="0123456789"):
+def made_up_run(root, without="no class", only="", commit="0123456789"):
     results = Results(FACTS | {"gpu": "Imaginary 9000"}, {}, commit, 0, "3", "some", {})
     for name, axes in trackers():
-        if f".{without}." not in name:
+        if f".{without}." not in name and f".{only}" in name:
             values = [FIGURES.get(name.partition(".track_")[2], 1) for _ in itertools.product(*axes)]
             nothing = [None] * len(values)
             benchmark = {"name": name, "params": [list(map(repr, axis)) for axis in axes], "version": "1"}
@@ -102,6 +102,17 @@ def test_what_a_run_lacks_keeps_its_figures_and_names_their_commit(root):
     manual = (root / "docs/performance.md").read_text()
     assert pages.present_runs(root) == [new, old] and "\n| ctc f+b 150, 40, 28, 64 | 300 |" in manual
     assert "figures are from commit `abcdef01`" in manual and "of `CTC` are from commit `01234567`" in manual
+
+
+def test_timing_one_class_again_changes_only_its_source(root):
+    pages.write_pages(root, [made_up_run(root)])
+    before = [(root / page).read_text() for page in ("README.md", "docs/speed.svg")]
+    pages.write_pages(root, [made_up_run(root, only="Outer", commit="abcdef0123")])
+    assert [(root / page).read_text() for page in ("README.md", "docs/speed.svg")] == before
+    manual = (root / "docs/performance.md").read_text()
+    assert (
+        "figures are from commit `01234567`" in manual and "of `Outer` are from commit `abcdef01`" in manual
+    )
 
 
 def test_a_missing_file_changes_no_page(root):
