@@ -46,19 +46,10 @@ def _groups(words: Sequence[str]) -> list[str]:
     return [word for word in words if word[0].isupper() and "/" not in word]
 
 
-def _shown_groups(root: Path) -> list[str]:
-    return _groups(" ".join(_PART.findall((root / _MANUAL).read_text())).split())
-
-
-def _rows(root: Path, runs: Sequence[_Run]) -> list[Row]:
-    """In the manual's order, whichever run each comes from."""
-    order = _shown_groups(root)
-    return sorted((row for run in runs for row in run.rows), key=lambda row: order.index(row.group))
-
-
-def _load(root: Path, files: Sequence[Path]) -> tuple[list[_Run], set[str]]:
-    """The runs that have something to show, and the classes that none of them has."""
-    wanted = set(_shown_groups(root))
+def _load(root: Path, files: Sequence[Path]) -> tuple[list[_Run], list[Row], set[str]]:
+    """The runs that have something to show, their rows in the manual's order, and the classes they lack."""
+    order = _groups(" ".join(_PART.findall((root / _MANUAL).read_text())).split())
+    wanted = set(order)
     runs = []
     for file in files:
         if not file.is_file():
@@ -69,7 +60,8 @@ def _load(root: Path, files: Sequence[Path]) -> tuple[list[_Run], set[str]]:
             wanted -= {row.group for row in rows}
     if not runs:
         raise UserError(f"no run has figures to show: give one, as in RESULTS={_RESULTS}/...json")
-    return runs, wanted
+    shown = sorted((row for run in runs for row in run.rows), key=lambda row: order.index(row.group))
+    return runs, shown, wanted
 
 
 def _cards(runs: Sequence[_Run]) -> str:
@@ -94,8 +86,7 @@ def _sources(runs: Sequence[_Run]) -> str:
 
 
 def filled_pages(root: Path, files: Sequence[Path]) -> dict[Path, str]:
-    runs, _ = _load(root, files)
-    rows = _rows(root, runs)
+    runs, rows, _ = _load(root, files)
 
     def part(found: re.Match[str]) -> str:
         words = found[1].split()
@@ -117,8 +108,8 @@ def filled_pages(root: Path, files: Sequence[Path]) -> dict[Path, str]:
 def write_pages(root: Path, new: Sequence[Path]) -> set[str]:
     """Figures that the new runs lack are kept. Returns the benchmark classes that no run has."""
     files = [*new, *present_runs(root)]
-    runs, missing = _load(root, files)
+    runs, rows, missing = _load(root, files)
     for page, text in filled_pages(root, files).items():
         page.write_text(text)
-    chart.draw(_rows(root, runs), _cards(runs), root / _CHART)
+    chart.draw(rows, _cards(runs), root / _CHART)
     return missing
